@@ -1,0 +1,70 @@
+# One make for the whole tree. Each folder adds to these lists in its own Makefile.mk.
+
+ACLOCAL_AMFLAGS = -I m4
+AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir) -I$(srcdir)/include
+AM_CFLAGS = $(WEIR_CFLAGS)
+
+bin_PROGRAMS =
+noinst_PROGRAMS =
+check_PROGRAMS =
+check_LTLIBRARIES =
+pkginclude_HEADERS = include/weir/weir.h
+BUILT_SOURCES =
+CLEANFILES =
+EXTRA_DIST = COPYING README.md
+TESTS =
+
+# The tests link all of the library's objects, so that they can reach its hidden functions.
+noinst_LTLIBRARIES = libinternal.la
+libinternal_la_SOURCES =
+nodist_libinternal_la_SOURCES =
+libinternal_la_LIBADD = -lm
+
+lib_LTLIBRARIES = libweir.la
+libweir_la_SOURCES =
+libweir_la_LIBADD = libinternal.la
+libweir_la_LDFLAGS = -no-undefined -version-info 0:0:0
+
+pkgconfigdir = $(libdir)/pkgconfig
+pkgconfig_DATA = weir.pc
+
+include hal/base/Makefile.mk
+include hal/core/Makefile.mk
+include hal/tensor/Makefile.mk
+include hal/copy/Makefile.mk
+include hal/plan/Makefile.mk
+include hal/plan/prepare/Makefile.mk
+include hal/plan/wire/Makefile.mk
+include hal/hlo/Makefile.mk
+include hal/hlo/lower/Makefile.mk
+include hal/dlpack/Makefile.mk
+include hal/debug/Makefile.mk
+include backends/host/Makefile.mk
+include backends/host/copy/Makefile.mk
+include backends/gpu/Makefile.mk
+include backends/gpu/kernels/Makefile.mk
+include backends/cuda/Makefile.mk
+include backends/hip/Makefile.mk
+include tools/Makefile.mk
+include tools/bench/Makefile.mk
+include bindings/pjrt/Makefile.mk
+include bindings/python/Makefile.mk
+include examples/Makefile.mk
+include docs/Makefile.mk
+
+include tests/support/Makefile.mk
+include tests/base/Makefile.mk
+include tests/tensor/Makefile.mk
+include tests/core/Makefile.mk
+include tests/drivers/Makefile.mk
+include tests/copy/Makefile.mk
+include tests/kernels/Makefile.mk
+include tests/plan/Makefile.mk
+include tests/prepare/Makefile.mk
+include tests/wire/Makefile.mk
+include tests/hlo/Makefile.mk
+include tests/lower/Makefile.mk
+include tests/debug/Makefile.mk
+include tests/dlpack/Makefile.mk
+include tests/command/Makefile.mk
+include tests/fuzz/Makefile.mk

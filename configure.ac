@@ -1,0 +1,36 @@
+AC_PREREQ([2.69])
+AC_INIT([weir], [0.1.0])
+AC_CONFIG_SRCDIR([include/weir/weir.h])
+AC_CONFIG_AUX_DIR([build-aux])
+AC_CONFIG_MACRO_DIRS([m4])
+AC_REQUIRE_AUX_FILE([tap-driver.sh])
+AM_INIT_AUTOMAKE([1.14 foreign subdir-objects tar-ustar -Wall -Werror])
+AM_SILENT_RULES([yes])
+
+AC_PROG_CC
+AC_PROG_CXX
+AC_PROG_AWK
+AC_SYS_LARGEFILE
+AM_PROG_AR
+LT_INIT([pic-only])
+
+WEIR_COMPILER_FLAGS
+AC_SEARCH_LIBS([pthread_create], [pthread], [], [AC_MSG_ERROR([weir needs POSIX threads])])
+AC_SEARCH_LIBS([dlopen], [dl], [], [AC_MSG_ERROR([weir needs dlopen])])
+
+WEIR_GPU_BACKENDS
+
+AC_CONFIG_HEADERS([config.h])
+AC_CONFIG_FILES([Makefile weir.pc])
+AC_OUTPUT
+
+AC_MSG_NOTICE([
+
+  weir $PACKAGE_VERSION
+    prefix     $prefix
+    compiler   $CC $CFLAGS
+    libraries  shared: $enable_shared, static: $enable_static
+    host       yes
+    cuda       $weir_cuda_summary
+    hip        $weir_hip_summary
+])

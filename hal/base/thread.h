@@ -1,0 +1,45 @@
+/* The library's own threads, and the clock that they wait by. */
+#ifndef WEIR_BASE_THREAD_H
+#define WEIR_BASE_THREAD_H
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <weir/status.h>
+
+/* A deadline that never comes. */
+#define WR_FOREVER UINT64_MAX
+
+/* Nanoseconds on the monotonic clock. */
+uint64_t wr_now(void);
+
+/* The time `timeout_ns` from now, or WR_FOREVER if that is past the clock's end. */
+uint64_t wr_deadline(uint64_t timeout_ns);
+
+/* Starts a thread that takes none of the program's signals. `name` has at most 15 characters. */
+weir_status wr_thread_start(pthread_t *thread, const char *name, void *(*function)(void *),
+                            void *argument);
+
+/* Initialises a condition variable on the monotonic clock. */
+void wr_condition_init(pthread_cond_t *condition);
+
+/* Waits on such a variable. False if the deadline passed. */
+bool wr_condition_wait(pthread_cond_t *condition, pthread_mutex_t *mutex, uint64_t deadline);
+
+/* The processors that this process may run on; at least 1. */
+unsigned wr_processor_count(void);
+
+/* A count of references. */
+typedef atomic_size_t wr_references;
+
+static inline void wr_reference_add(wr_references *references)
+{
+    atomic_fetch_add_explicit(references, 1, memory_order_relaxed);
+}
+
+/* True for the last reference, whose holder then sees all that the others wrote. */
+static inline bool wr_reference_drop(wr_references *references)
+{
+    return atomic_fetch_sub_explicit(references, 1, memory_order_acq_rel) == 1;
+}
+
+#endif

@@ -1,0 +1,81 @@
+/*
+ * How the layers above put work on a stream. One submission is one operation as the user, the race
+ * checker and the tracer see it, however many driver calls it takes:
+ *
+ *     wr_submission submission;
+ *     WR_TRY(wr_submit_begin(&submission, stream, WR_WORK_COPY, "copy", 0));
+ *     return wr_submit_end(&submission, enqueue(&submission, ...));
+ */
+#ifndef WEIR_CORE_SUBMIT_H
+#define WEIR_CORE_SUBMIT_H
+
+#include <weir/backend.h>
+
+typedef enum wr_work_kind {
+    WR_WORK_COPY,
+    WR_WORK_FILL,
+    WR_WORK_LAUNCH,
+    WR_WORK_CALLBACK,
+    WR_WORK_NATIVE /* Enqueued by the caller on the native handle. */
+} wr_work_kind;
+
+/* Flags of wr_submit_begin(). */
+enum {
+    WR_SUBMIT_NOT_CAPTURABLE = 1 << 0
+};
+
+typedef struct wr_submission {
+    weir_stream *stream;
+    const weir_backend *backend; /* Its slots may be called until the end, with these two: */
+    void *native_device;
+    void *native_stream;
+    uint64_t capture; /* The capture that the stream is in, or 0. */
+    bool observed;    /* Whether wr_submit_touch() is worth preparing for. */
+} wr_submission;
+
+/*
+ * Locks the stream, refuses work after a failure, and makes the device current. `name` is borrowed
+ * until the end. Until then the thread must not begin another submission on this stream, wait for
+ * queued work, or run a user's code.
+ */
+weir_status wr_submit_begin(wr_submission *submission, weir_stream *stream, wr_work_kind kind,
+                            const char *name, unsigned flags);
+
+/* Ends the submission, which `status` is the outcome of, and returns the outcome. */
+weir_status wr_submit_end(wr_submission *submission, weir_status status);
+
+/* Keeps a buffer alive until the work is done, or the graph that captures it is gone. */
+weir_status wr_submit_keep(wr_submission *submission, weir_buffer *buffer);
+
+/*
+ * Has `release` called on the reaper's thread at that same point. It is not called if this fails.
+ * It costs an event, which wr_submit_keep() does not.
+ */
+weir_status wr_submit_defer(wr_submission *submission, weir_release_fn release, void *user);
+
+/*
+ * Tells the observers what the work touches. `exact` is false where it touches only some of those
+ * bytes, chosen by data on the device.
+ */
+void wr_submit_touch(wr_submission *submission, const weir_use *use, bool exact);
+
+/* Enqueues a callback whose failure latches on the stream. `release` is as for wr_submit_defer().
+ */
+weir_status wr_submit_callback(wr_submission *submission, weir_callback_fn function, void *user,
+                               weir_release_fn release);
+
+/*
+ * Gives the pinned word that a kernel sets to report a bad index. If it is not 0 when the work is
+ * found to be done, WEIR_OUT_OF_RANGE latches on the stream, with no callback to stall it.
+ */
+weir_status wr_submit_fault_word(wr_submission *submission, weir_backend_memory *out_word);
+
+/*
+ * Lends a short-lived buffer from the device's cache; release it once the work is enqueued. Device
+ * memory is usable by the work that follows on `stream`. Pinned memory is idle, so the host may
+ * fill it at once. Under capture the memory goes to the graph. Not within a submission on `stream`.
+ */
+weir_status wr_stream_scratch(weir_stream *stream, weir_memory memory, size_t size,
+                              weir_buffer **out_buffer);
+
+#endif

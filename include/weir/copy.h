@@ -1,0 +1,131 @@
+/** weir_copy - plain, batched, strided and paged copies
+ *
+ * Every copy is checked against its buffers and runs in the order of its stream. Either side may be
+ * on the stream's device, on another device, or on the host, pinned or not. A copy that overlaps
+ * itself reads before it writes. Calls here work from any thread, and only those that take a raw
+ * host pointer wait for queued work.
+ */
+#ifndef WEIR_COPY_H
+#define WEIR_COPY_H
+
+#include <weir/stream.h>
+#include <weir/tensor.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/** Ways in which bytes are moved. One call can use several. */
+enum {
+    WEIR_COPY_BY_DRIVER = 1 << 0,       /**< The driver's plain copies. */
+    WEIR_COPY_BY_DRIVER_BATCH = 1 << 1, /**< The driver's batched copy. */
+    WEIR_COPY_BY_KERNEL = 1 << 2,       /**< weir's kernels. */
+    WEIR_COPY_BY_STAGING = 1 << 3       /**< Through an intermediate buffer. */
+};
+
+/** Flags of weir_copy_options. */
+enum {
+    /** No byte is written twice, which saves the work of making the last write win. */
+    WEIR_COPY_UNIQUE = 1 << 0,
+    /** Use no multiprocessor: only the driver's copies. */
+    WEIR_COPY_NO_KERNELS = 1 << 1
+};
+
+/** How a copy went. */
+typedef struct weir_copy_report {
+    size_t struct_size;
+    uint64_t methods;    /**< The WEIR_COPY_BY_* that were picked. */
+    uint64_t operations; /**< Launches and driver copies enqueued. */
+} weir_copy_report;
+
+/** Limits on a copy. The defaults leave room for other work beside a transfer over the link. */
+typedef struct weir_copy_options {
+    size_t struct_size;
+    uint64_t flags;                /**< WEIR_COPY_* flags. */
+    uint64_t max_bytes_per_second; /**< A cap on the rate. */
+    uint32_t max_multiprocessors;  /**< A cap on those used; see also WEIR_COPY_NO_KERNELS. */
+    uint32_t staging_threads;      /**< Host threads that move pageable memory. */
+    size_t staging_bytes;          /**< The most intermediate memory in use at once. */
+    weir_copy_report *report;      /**< Filled in on return, if given. */
+} weir_copy_options;
+
+/** One piece of a batch. */
+typedef struct weir_piece {
+    weir_buffer *dst;
+    size_t dst_offset;
+    weir_buffer *src;
+    size_t src_offset;
+    size_t size;
+} weir_piece;
+
+/** One side of paged copies, described once: a list of views that are cut into pages. */
+typedef struct weir_pages weir_pages;
+
+/** A list of page numbers: in host memory at `entries` or, if that is NULL, in `buffer`, where it
+ * is read in the order of the stream. With neither, entry i is i. */
+typedef struct weir_page_table {
+    const void *entries;
+    weir_buffer *buffer;
+    size_t offset;  /**< Into `buffer`, in bytes. */
+    weir_type type; /**< WEIR_S32 or WEIR_S64. */
+} weir_page_table;
+
+/** Which pages to move. Page `dst_table[i]` of each destination view receives page `src_table[i]`
+ * of the matching source view. */
+typedef struct weir_page_copy {
+    size_t struct_size;
+    weir_pages *dst;
+    weir_pages *src;
+    weir_page_table dst_table;
+    weir_page_table src_table;
+    size_t count;      /**< Entries in each table. */
+    size_t first_view; /**< The first of the views to move. */
+    size_t view_count; /**< By default, the rest. */
+} weir_page_copy;
+
+/** Enqueues a copy of `size` bytes. */
+WEIR_API weir_status weir_stream_copy(weir_stream *stream, weir_buffer *dst, size_t dst_offset,
+                                      weir_buffer *src, size_t src_offset, size_t size);
+
+/** Copies from any host memory, in the order of the stream. `src` is free to reuse on return, so
+ * the call may wait for queued work. Cannot be captured. */
+WEIR_API weir_status weir_stream_upload(weir_stream *stream, weir_buffer *dst, size_t dst_offset,
+                                        const void *src, size_t size);
+
+/** Copies to any host memory, in the order of the stream, and blocks until `dst` holds the bytes.
+ * Cannot be captured. */
+WEIR_API weir_status weir_stream_download(weir_stream *stream, void *dst, weir_buffer *src,
+                                          size_t src_offset, size_t size);
+
+/** Enqueues a list of copies, with the result of making them one after another. Adjacent pieces
+ * merge. If any piece is wrong, none is copied. */
+WEIR_API weir_status weir_stream_copy_batch(weir_stream *stream, const weir_piece *pieces,
+                                            size_t count, const weir_copy_options *options);
+
+/** Enqueues a copy between two views of one shape and element size. `dst` must not overlap itself.
+ */
+WEIR_API weir_status weir_stream_copy_view(weir_stream *stream, const weir_view *dst,
+                                           const weir_view *src, const weir_copy_options *options);
+
+/** Describes paged memory: each view is cut along `page_axis`. The handle keeps the buffers alive.
+ * May block. */
+WEIR_API weir_status weir_pages_create(const weir_view *views, size_t view_count,
+                                       uint32_t page_axis, weir_pages **out_pages);
+
+/** Adds a reference and returns `pages`. Does not block. */
+WEIR_API weir_pages *weir_pages_retain(weir_pages *pages);
+
+/** Drops a reference. Does not block. */
+WEIR_API void weir_pages_release(weir_pages *pages);
+
+/** Enqueues a copy of pages. A pair with a negative entry is skipped. An entry that is too large
+ * fails the call; in a table in a buffer, it is skipped and latches WEIR_OUT_OF_RANGE on the
+ * stream. Where a destination is named twice the last wins. */
+WEIR_API weir_status weir_stream_copy_pages(weir_stream *stream, const weir_page_copy *copy,
+                                            const weir_copy_options *options);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,60 @@
+/** weir_pool - stream-ordered memory
+ *
+ * A pool hands out device memory without waiting for the driver, and takes it back when a buffer
+ * is released. Memory is reused only in the order of the work that used it. Calls here work from
+ * any thread.
+ */
+#ifndef WEIR_POOL_H
+#define WEIR_POOL_H
+
+#include <weir/stream.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/** A cache of device memory. Its buffers keep it alive. */
+typedef struct weir_pool weir_pool;
+
+/** How to create a pool. */
+typedef struct weir_pool_options {
+    size_t struct_size;
+    size_t max_bytes; /**< The most that it may hold. By default, what the device has. */
+} weir_pool_options;
+
+/** What a pool holds, in bytes. */
+typedef struct weir_pool_statistics {
+    size_t struct_size;
+    size_t used;          /**< In buffers that are not released. */
+    size_t reserved;      /**< Taken from the device. */
+    size_t peak_used;     /**< The most that `used` has been. */
+    size_t peak_reserved; /**< The most that `reserved` has been. */
+} weir_pool_statistics;
+
+/** Creates an empty pool. May block. */
+WEIR_API weir_status weir_pool_create(weir_device *device, const weir_pool_options *options,
+                                      weir_pool **out_pool);
+
+/** Adds a reference and returns `pool`. Does not block. */
+WEIR_API weir_pool *weir_pool_retain(weir_pool *pool);
+
+/** Drops a reference. Does not block. */
+WEIR_API void weir_pool_release(weir_pool *pool);
+
+/** Allocates `size` bytes, aligned to 256, for the work that follows on `stream`. Another stream
+ * must wait for `stream` before it uses them. Blocks only if the pool has to grow. */
+WEIR_API weir_status weir_pool_allocate(weir_pool *pool, weir_stream *stream, size_t size,
+                                        weir_buffer **out_buffer);
+
+/** Reads the statistics. The caller sets `out_statistics->struct_size`. Does not block. */
+WEIR_API weir_status weir_pool_query(weir_pool *pool, weir_pool_statistics *out_statistics);
+
+/** Gives idle memory back to the device until at most `keep_bytes` are reserved, or none of it is
+ * idle. May block. */
+WEIR_API weir_status weir_pool_trim(weir_pool *pool, size_t keep_bytes);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

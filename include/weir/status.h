@@ -1,0 +1,87 @@
+/** weir_status - status codes, error messages and the library's version
+ *
+ * Every call that can fail returns a weir_status and leaves its outputs untouched on failure. The
+ * cause is kept as a message in the calling thread. The library never prints, exits or aborts.
+ *
+ * These rules hold in every header, unless a comment says otherwise. A call works from any thread
+ * and leaves that thread's current context or device as it was. It does not wait for queued work.
+ * It borrows its arguments, so structs, arrays and strings are free to reuse on return. A handle
+ * returned through an `out_` argument is one reference, which the caller releases; releasing NULL
+ * does nothing.
+ *
+ * A struct that begins with `struct_size` can grow in later releases: set that field to the
+ * struct's sizeof. Zero in any other field means its default, and NULL for a struct of options
+ * means all defaults.
+ */
+#ifndef WEIR_STATUS_H
+#define WEIR_STATUS_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#if defined(__GNUC__)
+#define WEIR_API __attribute__((visibility("default")))
+#else
+#define WEIR_API
+#endif
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/** The release that these headers belong to. */
+#define WEIR_VERSION_MAJOR 0
+#define WEIR_VERSION_MINOR 1
+#define WEIR_VERSION_PATCH 0
+
+/** The outcome of a call. Later releases may add codes. */
+typedef enum weir_status {
+    WEIR_OK = 0,
+    WEIR_INVALID_ARGUMENT = 1,    /**< An argument is wrong, whatever the state. */
+    WEIR_OUT_OF_RANGE = 2,        /**< An offset, size or index leaves what it refers to. */
+    WEIR_NOT_FOUND = 3,           /**< No such device, kernel, symbol or entry. */
+    WEIR_FAILED_PRECONDITION = 4, /**< Not possible in this state, such as during a capture. */
+    WEIR_UNSUPPORTED = 5,         /**< Valid, but beyond this device or this release. */
+    WEIR_UNAVAILABLE = 6,         /**< The backend has no driver or no device here. */
+    WEIR_OUT_OF_MEMORY = 7,       /**< Host or device memory ran out. */
+    WEIR_LIMIT_EXCEEDED = 8,      /**< The input is larger than a documented limit. */
+    WEIR_MALFORMED = 9,           /**< A module, saved plan or foreign tensor is not valid. */
+    WEIR_IO_ERROR = 10,           /**< A file could not be read or written. */
+    WEIR_NOT_READY = 11,          /**< Work is still queued. A state, not a failure. */
+    WEIR_TIMED_OUT = 12,          /**< A wait gave up; the work goes on. */
+    WEIR_CANCELLED = 13,          /**< The caller asked to stop. */
+    WEIR_RACE = 14,               /**< The race checker found unordered accesses. */
+    WEIR_DRIVER_ERROR = 15,       /**< The driver refused; see weir_error_native_code(). */
+    WEIR_DEVICE_LOST = 16,        /**< The device is unusable until the process ends. */
+    WEIR_INTERNAL = 17            /**< A fault in weir. */
+} weir_status;
+
+/** Gives back something that weir borrowed. It runs exactly once, under no lock of weir's. */
+typedef void (*weir_release_fn)(void *user);
+
+/** Returns the version of the library in use, such as "0.1.0", as a static string. */
+WEIR_API const char *weir_version(void);
+
+/** Returns a code's name, such as "out of range", as a static string. */
+WEIR_API const char *weir_status_name(weir_status status);
+
+/** Returns the cause of the calling thread's latest failure. The string belongs to the thread and
+ * is valid until its next call into weir. */
+WEIR_API const char *weir_error_message(void);
+
+/** Returns the driver's own code for the calling thread's latest failure, or 0 if it had none. */
+WEIR_API int64_t weir_error_native_code(void);
+
+/** Records the cause of a failure in the calling thread and returns `status`. It is for code that
+ * weir calls, and is allowed in every callback, also one in a stream. `message` is copied. */
+WEIR_API weir_status weir_error_set(weir_status status, int64_t native_code, const char *message);
+
+/** Frees text or bytes that a call handed to its caller. NULL is ignored. */
+WEIR_API void weir_free(void *memory);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,134 @@
+/** weir_stream - queues of work that run in order
+ *
+ * Work on one stream runs in the order of the calls; work on different streams is ordered only by
+ * waits. Any number of threads may use a stream at once.
+ *
+ * A failure of queued work latches on its stream, and reaches whoever waits for the stream or for
+ * an event recorded after it. Work already queued may still run, with undefined outputs. New work
+ * is refused until weir_stream_clear_failure().
+ *
+ * While a caller's graph captures a stream, the graph keeps alive all that the captured work uses.
+ * A call that cannot be captured fails with WEIR_FAILED_PRECONDITION and leaves the capture valid.
+ */
+#ifndef WEIR_STREAM_H
+#define WEIR_STREAM_H
+
+#include <weir/buffer.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/** A queue of work on one device. */
+typedef struct weir_stream weir_stream;
+
+/** How urgent a stream's work is. It is a hint to the device. */
+typedef enum weir_priority {
+    WEIR_PRIORITY_DEFAULT = 0,
+    WEIR_PRIORITY_LOWEST = 1,
+    WEIR_PRIORITY_HIGHEST = 2,
+    WEIR_PRIORITY_NUMBER = 3 /**< Given by `priority_number`. */
+} weir_priority;
+
+/** How to create a stream. */
+typedef struct weir_stream_options {
+    size_t struct_size;
+    const char *name; /**< As for weir_stream_set_name(). */
+    weir_priority priority;
+    int32_t priority_number; /**< Lower is more urgent. Clamped to the device's range. */
+} weir_stream_options;
+
+/** A callback in a stream. It holds the stream while it runs. It must not call weir, other than
+ * weir_error_set(), nor the driver, nor take a lock that an enqueuing thread holds. A failure
+ * latches on the stream. */
+typedef weir_status (*weir_callback_fn)(void *user);
+
+/** A callback on completion. It runs on a thread of weir's, holds nothing, and may call weir and
+ * take locks. `status` is the stream's, with its cause in weir_error_message(). */
+typedef void (*weir_completion_fn)(void *user, weir_status status);
+
+/** Creates a stream that is not ordered with the driver's default stream. May block. */
+WEIR_API weir_status weir_stream_create(weir_device *device, const weir_stream_options *options,
+                                        weir_stream **out_stream);
+
+/** Wraps a CUstream, a hipStream_t or one of their special handles, NULL included. The native
+ * stream must outlive the wrapper. Does not block. */
+WEIR_API weir_status weir_stream_wrap(weir_device *device, void *native, weir_stream **out_stream);
+
+/** Lends a healthy stream from the pool of `parent`, creating one if none is
+ * free. Its last release returns it. Neither orders it with `parent`. May block. */
+WEIR_API weir_status weir_stream_substream(weir_stream *parent, weir_stream **out_stream);
+
+/** Adds a reference and returns `stream`. Does not block. */
+WEIR_API weir_stream *weir_stream_retain(weir_stream *stream);
+
+/** Drops a reference. Does not block; queued work goes on. */
+WEIR_API void weir_stream_release(weir_stream *stream);
+
+/** Returns the stream's device, without adding a reference. */
+WEIR_API weir_device *weir_stream_device(const weir_stream *stream);
+
+/** Returns the CUstream or hipStream_t, valid while `stream` is. Follow work that is enqueued on it
+ * directly with weir_stream_record_use(). */
+WEIR_API void *weir_stream_native(weir_stream *stream);
+
+/** Returns the number of the stream's priority. */
+WEIR_API int32_t weir_stream_priority(const weir_stream *stream);
+
+/** Names the stream in the vendor's profiler, in race reports and in traces. `name` is copied. */
+WEIR_API weir_status weir_stream_set_name(weir_stream *stream, const char *name);
+
+/** Returns the stream's name. The string is valid while the stream is, also after a renaming. */
+WEIR_API const char *weir_stream_name(const weir_stream *stream);
+
+/** Makes later work on `stream` wait for the work now on `other`, which may be on any device. The
+ * host does not wait. */
+WEIR_API weir_status weir_stream_wait_stream(weir_stream *stream, weir_stream *other);
+
+/** Returns WEIR_OK if all work is done, WEIR_NOT_READY if not, or the latched failure. Does not
+ * block. */
+WEIR_API weir_status weir_stream_query(weir_stream *stream);
+
+/** Blocks until the work queued so far is done, callbacks of both kinds included, and returns the
+ * latched failure if there is one. */
+WEIR_API weir_status weir_stream_synchronize(weir_stream *stream);
+
+/** As weir_stream_synchronize(), but gives up with WEIR_TIMED_OUT after `timeout_ns`. */
+WEIR_API weir_status weir_stream_synchronize_for(weir_stream *stream, uint64_t timeout_ns);
+
+/** Blocks until the work queued so far is over, then lets the stream take work again.
+ * WEIR_DEVICE_LOST cannot be cleared, and is returned. */
+WEIR_API weir_status weir_stream_clear_failure(weir_stream *stream);
+
+/** Enqueues `function`; see weir_callback_fn. Captured, it runs at each replay. `release`, if
+ * given, is called with `user` once the callback can run no more, unless this call fails. */
+WEIR_API weir_status weir_stream_add_callback(weir_stream *stream, weir_callback_fn function,
+                                              void *user, weir_release_fn release);
+
+/** Has `function` called exactly once, when the work queued so far is done or has failed; see
+ * weir_completion_fn. A stream that has failed takes it too. Cannot be captured. */
+WEIR_API weir_status weir_stream_on_completion(weir_stream *stream, weir_completion_fn function,
+                                               void *user);
+
+/** Declares what work that was just enqueued on the native handle touches. The buffers stay alive
+ * until it is done, and the race checker and the tracer see it as `name`. Does not block. */
+WEIR_API weir_status weir_stream_record_use(weir_stream *stream, const char *name,
+                                            const weir_use *uses, size_t use_count);
+
+/** Enqueues setting `size` bytes to zero. */
+WEIR_API weir_status weir_stream_zero(weir_stream *stream, weir_buffer *dst, size_t offset,
+                                      size_t size);
+
+/** Enqueues setting `size` bytes to `value`. */
+WEIR_API weir_status weir_stream_fill8(weir_stream *stream, weir_buffer *dst, size_t offset,
+                                       size_t size, uint8_t value);
+
+/** Enqueues repeating `value` over `size` bytes. The address and `size` must be multiples of 4. */
+WEIR_API weir_status weir_stream_fill32(weir_stream *stream, weir_buffer *dst, size_t offset,
+                                        size_t size, uint32_t value);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,19 @@
+/** weir - move tensors and order work on CUDA, HIP and the CPU
+ *
+ * This header gathers the whole stable interface. The rules that hold for every call are in
+ * <weir/status.h>.
+ */
+#ifndef WEIR_WEIR_H
+#define WEIR_WEIR_H
+
+#include <weir/buffer.h>
+#include <weir/copy.h>
+#include <weir/device.h>
+#include <weir/event.h>
+#include <weir/kernel.h>
+#include <weir/pool.h>
+#include <weir/status.h>
+#include <weir/stream.h>
+#include <weir/tensor.h>
+
+#endif

@@ -1,0 +1,3 @@
+check_PROGRAMS += tests/base/base.test
+TESTS += tests/base/base.test
+tests_base_base_test_SOURCES = tests/base/base.c

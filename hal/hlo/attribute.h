@@ -1,0 +1,56 @@
+/*
+ * Decodes an instruction's attributes. A failure names the file, line and instruction, and is
+ * WEIR_MALFORMED, also when the attribute is absent: test an optional one with
+ * wr_hlo_attribute_text.
+ */
+#ifndef WEIR_HLO_ATTRIBUTE_H
+#define WEIR_HLO_ATTRIBUTE_H
+
+#include "hal/hlo/module.h"
+
+/* A list with at most one entry for each dimension. */
+typedef struct wr_hlo_list {
+    uint32_t count;
+    int64_t items[WR_HLO_MAX_RANK];
+} wr_hlo_list;
+
+/* `slice={[start:limit:stride], ...}` */
+typedef struct wr_hlo_slice {
+    uint32_t rank;
+    struct {
+        int64_t start, limit, stride;
+    } axes[WR_HLO_MAX_RANK];
+} wr_hlo_slice;
+
+/* `padding=LOW_HIGH_INTERIORxLOW_HIGH...` */
+typedef struct wr_hlo_padding {
+    uint32_t rank;
+    struct {
+        int64_t low, high, interior;
+    } axes[WR_HLO_MAX_RANK];
+} wr_hlo_padding;
+
+/* The value as written, or NULL. */
+const char *wr_hlo_attribute_text(const weir_hlo_instruction *instruction, const char *name);
+
+/* Whether the value is `word`, in quotes or not: direction=LT, unique_indices=true,
+ * custom_call_target="Sharding". */
+bool wr_hlo_attribute_is(const weir_hlo_instruction *instruction, const char *name,
+                         const char *word);
+
+weir_status wr_hlo_attribute_integer(const weir_hlo_instruction *instruction, const char *name,
+                                     int64_t *out_value);
+weir_status wr_hlo_attribute_list(const weir_hlo_instruction *instruction, const char *name,
+                                  wr_hlo_list *out_list);
+weir_status wr_hlo_attribute_slice(const weir_hlo_instruction *instruction, wr_hlo_slice *out);
+weir_status wr_hlo_attribute_padding(const weir_hlo_instruction *instruction, wr_hlo_padding *out);
+
+/* The value without its quotes and escapes, in `arena`. */
+weir_status wr_hlo_attribute_string(const weir_hlo_instruction *instruction, const char *name,
+                                    wr_arena *arena, const char **out_string);
+
+/* The same for an entry of frontend_attributes, but one that is absent gives NULL. */
+weir_status wr_hlo_frontend_attribute(const weir_hlo_instruction *instruction, const char *key,
+                                      wr_arena *arena, const char **out_string);
+
+#endif

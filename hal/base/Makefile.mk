@@ -10,4 +10,5 @@ libinternal_la_SOURCES += \
 	hal/base/options.c hal/base/options.h \
 	hal/base/text.c hal/base/text.h \
 	hal/base/thread.c hal/base/thread.h \
-	hal/base/version.c
+	hal/base/version.c \
+	hal/base/workers.c hal/base/workers.h

@@ -58,27 +58,41 @@ typedef struct weir_piece {
     size_t size;
 } weir_piece;
 
-/** One side of paged copies, described once: a list of views that are cut into pages. */
+/** One side of paged copies, described once: a list of views that are cut into pages, and pages
+ * that may be cut into slots. A page that is not cut is one slot. */
 typedef struct weir_pages weir_pages;
 
-/** A list of page numbers: in host memory at `entries` or, if that is NULL, in `buffer`, where it
- * is read in the order of the stream. With neither, entry i is i. */
+/** The slot axis of pages that are not cut. */
+#define WEIR_NO_AXIS UINT32_MAX
+
+/** Flags of weir_page_table. */
+enum {
+    /** Entries name single slots: `page * slots in a page + slot`. */
+    WEIR_TABLE_OF_SLOTS = 1 << 0
+};
+
+/** A list of pages, which stands for their slots one after another. It is in host memory at
+ * `entries` or, if that is NULL, in `buffer`, where it is read in the order of the stream. With
+ * neither, entry i is i. */
 typedef struct weir_page_table {
     const void *entries;
     weir_buffer *buffer;
     size_t offset;  /**< Into `buffer`, in bytes. */
+    size_t skip;    /**< Slots to pass over at the start of the list. */
     weir_type type; /**< WEIR_S32 or WEIR_S64. */
+    uint32_t flags; /**< WEIR_TABLE_* flags. */
 } weir_page_table;
 
-/** Which pages to move. Page `dst_table[i]` of each destination view receives page `src_table[i]`
- * of the matching source view. */
+/** Which pages to move. In each destination view, the slots that `dst_table` lists receive those
+ * that `src_table` lists in the matching source view. Slots have the same shape on both sides, but
+ * pages need not have as many of them, and the last page of a list may be partly used. */
 typedef struct weir_page_copy {
     size_t struct_size;
     weir_pages *dst;
     weir_pages *src;
     weir_page_table dst_table;
     weir_page_table src_table;
-    size_t count;      /**< Entries in each table. */
+    size_t count;      /**< Slots to move in each view. Each table has the entries that it takes. */
     size_t first_view; /**< The first of the views to move. */
     size_t view_count; /**< By default, the rest. */
 } weir_page_copy;
@@ -107,10 +121,12 @@ WEIR_API weir_status weir_stream_copy_batch(weir_stream *stream, const weir_piec
 WEIR_API weir_status weir_stream_copy_view(weir_stream *stream, const weir_view *dst,
                                            const weir_view *src, const weir_copy_options *options);
 
-/** Describes paged memory: each view is cut along `page_axis`. The handle keeps the buffers alive.
- * May block. */
+/** Describes paged memory: each view is cut into pages along `page_axis`, and those into slots
+ * along `slot_axis`, which may be WEIR_NO_AXIS. All views have the same extents along those two.
+ * The handle keeps the buffers alive. Does not block. */
 WEIR_API weir_status weir_pages_create(const weir_view *views, size_t view_count,
-                                       uint32_t page_axis, weir_pages **out_pages);
+                                       uint32_t page_axis, uint32_t slot_axis,
+                                       weir_pages **out_pages);
 
 /** Adds a reference and returns `pages`. Does not block. */
 WEIR_API weir_pages *weir_pages_retain(weir_pages *pages);

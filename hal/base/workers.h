@@ -1,0 +1,24 @@
+/* A pool of threads, shared by the whole process, for loops whose steps are independent. */
+#ifndef WEIR_BASE_WORKERS_H
+#define WEIR_BASE_WORKERS_H
+
+#include <stddef.h>
+
+enum {
+    WR_MAX_WORKERS = 64
+};
+
+/* One step. No two steps of a loop that run at once have the same `worker`. */
+typedef void (*wr_step_fn)(void *context, size_t index, unsigned worker);
+
+/* How many threads a loop with a limit of `threads` can have. 0 asks for one for each processor. */
+unsigned wr_worker_count(unsigned threads);
+
+/*
+ * Runs steps 0 to `count` - 1, and returns when all are done. They begin in rising order, and
+ * `worker` is below wr_worker_count(threads). The caller is worker 0 and never waits for the pool
+ * to be free, so this cannot fail, and is safe in a stream's callback, in a step and after a fork.
+ */
+void wr_parallel_for(size_t count, unsigned threads, wr_step_fn step, void *context);
+
+#endif

@@ -118,8 +118,8 @@ typedef struct weir_descriptor_program {
     uint32_t length;              /**< Of the code. */
     uint8_t dst_register;
     uint8_t src_register;
-    uint8_t when_register; /**< The item is skipped where this is 0. */
-    uint8_t reserved;
+    uint8_t when_register;  /**< The item is skipped where this is 0. */
+    uint8_t register_count; /**< The code names only registers below this. */
 } weir_descriptor_program;
 
 /** A block of `run` contiguous bytes repeated along the axes, moved once for each item. Axes are in
@@ -130,7 +130,7 @@ typedef struct weir_descriptor_move {
     weir_descriptor_placement placement;
     weir_descriptor_order order;
     /** A power of two, at most 16, that divides the size of each run and its address on both sides,
-     * leaving aside what a program's registers add. */
+     * for every item. */
     uint32_t alignment;
     int64_t count;      /**< Items; for pages, those in one view. */
     int64_t view_count; /**< For pages; else 1. */

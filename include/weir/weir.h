@@ -7,10 +7,15 @@
 #define WEIR_WEIR_H
 
 #include <weir/buffer.h>
+#include <weir/builder.h>
+#include <weir/call.h>
 #include <weir/copy.h>
 #include <weir/device.h>
 #include <weir/event.h>
+#include <weir/executable.h>
+#include <weir/index.h>
 #include <weir/kernel.h>
+#include <weir/plan.h>
 #include <weir/pool.h>
 #include <weir/status.h>
 #include <weir/stream.h>

@@ -1,0 +1,24 @@
+/* What thunks read and write. */
+#ifndef WEIR_PLAN_FOOTPRINT_H
+#define WEIR_PLAN_FOOTPRINT_H
+
+#include "hal/plan/plan.h"
+#include "hal/tensor/region.h"
+
+/* The bytes of its buffer that a slice can cover, over all values of its indices. */
+wr_region wr_slice_reach(const weir_plan *plan, const wr_slice *slice);
+
+typedef weir_status (*wr_access_visitor)(void *context, uint32_t slice, weir_access access);
+
+/* Visits the slice of each load under the roots, as a read. `pool` is the plan's or a clone. */
+weir_status wr_loads_visit(const wr_indices *pool, const wr_index *roots, size_t count,
+                           wr_access_visitor visit, void *context);
+
+/* Visits the slices that a thunk itself touches, loads included, but not those of its children. */
+weir_status wr_thunk_visit_accesses(const weir_thunk *thunk, wr_access_visitor visit,
+                                    void *context);
+
+/* The same for a thunk and all below it, in order. */
+weir_status wr_tree_visit_accesses(const weir_thunk *thunk, wr_access_visitor visit, void *context);
+
+#endif

@@ -1,0 +1,41 @@
+/* Questions about whole expressions, and rewriting them. */
+#ifndef WEIR_PLAN_INDEX_ANALYSIS_H
+#define WEIR_PLAN_INDEX_ANALYSIS_H
+
+#include "hal/base/text.h"
+#include "hal/plan/index/expression.h"
+
+enum {
+    WR_MAX_AFFINE_TERMS = 24
+};
+
+/* `constant + sum of factor * atom`, over the integers, with no wrapping. */
+typedef struct wr_affine {
+    int64_t constant;
+    uint32_t count;
+    struct {
+        wr_index atom; /* A variable, or whatever could not be taken apart. Each occurs once. */
+        int64_t factor;
+    } terms[WR_MAX_AFFINE_TERMS];
+} wr_affine;
+
+/* Always succeeds: at worst the index is its own atom. */
+wr_affine wr_index_affine_form(const wr_indices *pool, wr_index index);
+
+/*
+ * Replaces each `from[i]`, any node, by `to[i]`, of the same type, and simplifies again. What was
+ * simplified before relied on the range of `from[i]`, so `to[i]` must take no value outside it.
+ */
+wr_index wr_index_substitute(wr_indices *pool, wr_index index, const wr_index *from,
+                             const wr_index *to, size_t count);
+
+typedef weir_status (*wr_node_visitor)(void *context, wr_index index);
+
+/* Visits each node under the roots once, operands first. A root may be WR_NO_INDEX. */
+weir_status wr_index_visit(const wr_indices *pool, const wr_index *roots, size_t count,
+                           wr_node_visitor visit, void *context);
+
+/* Appends a short form for people, such as "(i0 * 389 + 3) % 1024". A long one is cut. */
+void wr_index_print(const wr_indices *pool, wr_index index, wr_text *text);
+
+#endif

@@ -1,0 +1,77 @@
+/* A buffer as the layers above see it, and how it looks from each device. */
+#ifndef WEIR_CORE_BUFFER_H
+#define WEIR_CORE_BUFFER_H
+
+#include "hal/core/device.h"
+#include "hal/core/name.h"
+#include "hal/core/resource.h"
+
+/* A registration larger than this is cut wherever the host address is a multiple of it. */
+#define WR_REGISTRATION_CHUNK (UINT64_C(16) << 30)
+
+struct weir_buffer {
+    /* Fixed while the buffer has references. */
+    weir_device *device;
+    weir_buffer *root;  /* The buffer that it is a slice of, or itself. Never a slice. */
+    size_t root_offset; /* Where it begins in `root`. */
+    size_t size;
+    char *host_address;   /* NULL if the host cannot reach it. */
+    char *device_address; /* NULL if the kernels of `device` cannot reach it. */
+    weir_memory memory;
+    bool read_only;
+    bool chunked; /* Registered in chunks; see wr_buffer_run(). */
+
+    /* The rest is core's own. */
+    wr_name name;
+    wr_resource resource; /* Usages are noted on the root's. */
+};
+
+/* The name for messages: the buffer's own, else its root's, else "buffer". */
+const char *wr_buffer_name(const weir_buffer *buffer);
+
+/*
+ * What the memory is to `device`. Host memory that another backend owns, and the device memory of
+ * a device with WEIR_DEVICE_HAS_HOST_MEMORY, is WEIR_MEMORY_PAGEABLE to any other backend.
+ * WEIR_MEMORY_DEVICE may still be another device's.
+ */
+weir_memory wr_buffer_memory_for(const weir_buffer *buffer, const weir_device *device);
+
+/* The address by which kernels on `device` reach the buffer, or NULL if they cannot. */
+char *wr_buffer_address_for(const weir_buffer *buffer, const weir_device *device);
+
+/* How many of `size` bytes at `offset` one driver call may take: it must stay within a chunk. */
+static inline size_t wr_buffer_run(const weir_buffer *buffer, size_t offset, size_t size)
+{
+    if (!buffer->chunked)
+        return size;
+    const uint64_t left =
+        WR_REGISTRATION_CHUNK - (uintptr_t)(buffer->host_address + offset) % WR_REGISTRATION_CHUNK;
+    return size < left ? size : (size_t)left;
+}
+
+/* Refuses NULL, a range that leaves the buffer, and writing to one that is read-only. `role` is
+ * such as "the destination". */
+weir_status wr_buffer_check(const weir_buffer *buffer, size_t offset, size_t size,
+                            weir_access access, const char *role);
+
+/* The same for a strided use. Its access may be 0. */
+weir_status wr_use_check(const weir_use *use, const char *role);
+
+/* The use of a plain range of bytes. */
+weir_use wr_use_of_range(weir_buffer *buffer, size_t offset, size_t size, weir_access access);
+
+/* The rest is core's own. */
+
+/* Starts a zeroed buffer as its own root, with one reference. */
+void wr_buffer_init(weir_buffer *buffer, weir_device *device, wr_disposal disposal,
+                    void (*destroy)(wr_resource *));
+
+/* Makes `buffer` stand for `size` bytes at `offset` of the memory of `whole`. */
+void wr_buffer_point_into(weir_buffer *buffer, const weir_buffer *whole, size_t offset,
+                          size_t size);
+
+/* A dedicated allocation that does not try to make room. */
+weir_status wr_buffer_allocate(weir_device *device, weir_memory memory, size_t size,
+                               weir_buffer **out_buffer);
+
+#endif

@@ -1,0 +1,129 @@
+/* A device as the layers above see it: its backend, what it can do, and state kept with it. */
+#ifndef WEIR_CORE_DEVICE_H
+#define WEIR_CORE_DEVICE_H
+
+#include "hal/base/error.h"
+#include "hal/core/job.h"
+
+#include <weir/backend.h>
+#include <weir/event.h>
+#include <weir/pool.h>
+
+enum {
+    WR_DEVICE_KEY_COUNT = WEIR_DEVICE_HAS_BATCHED_COPIES + 1,
+    WR_BACKEND_NAME_CAPACITY = 32
+};
+
+struct weir_device {
+    /* Fixed while the device is open. */
+    const weir_backend *backend; /* Whole: a slot that the backend lacks is NULL. */
+    void *native;
+    int ordinal;
+    int64_t numbers[WR_DEVICE_KEY_COUNT]; /* By key; 0 where the device has no answer. */
+    char name[WR_BACKEND_NAME_CAPACITY + sizeof ":2147483647"];
+
+    /* The rest is core's own. */
+    uint64_t id;         /* Never used again in this process. */
+    unsigned generation; /* The wr_generation that opened it. */
+    weir_pool *scratch[WEIR_MEMORY_PINNED + 1];
+    wr_references references; /* Handles, and objects that are not yet released. */
+    atomic_size_t objects;    /* Streams and resources that are not yet destroyed. */
+    atomic_bool lost;
+    wr_error loss; /* Fixed once `lost` is set. */
+    struct wr_observer *_Atomic observers;
+    struct wr_attachment *_Atomic attachments;
+    struct wr_peer *_Atomic peers;
+    pthread_mutex_t attaching;
+    bool checked; /* The race checker is attached. Guarded by the lock that opening takes. */
+
+    /* Under the core lock. */
+    weir_device *next;
+    weir_stream *streams;
+    struct wr_marker *spare_markers;
+    struct wr_callback *abandoned_callbacks;
+    size_t jobs;          /* Queued or running. */
+    size_t awaited_frees; /* Resources that are released but not yet back with the driver. */
+    size_t blockers;      /* Queued callbacks and delays, which hold a stream. */
+    uint64_t unblockings; /* How many of those have ended. */
+    wr_lane deleters;
+    wr_lane frees;
+    wr_job closing;
+};
+
+/* Whether a WEIR_DEVICE_HAS_* key answers 1. The slots that it needs are then there. */
+static inline bool wr_device_has(const weir_device *device, weir_device_key key)
+{
+    return device->numbers[key] != 0;
+}
+
+/* A time during which the backend's slots may be called. A submission is one already. */
+typedef struct wr_device_scope {
+    weir_device *device;
+    void *previous;
+    int capture_mode;
+} wr_device_scope;
+
+/*
+ * Makes the device current, and lets the thread allocate and wait without harm to a capture. Fails
+ * if the device is lost or was inherited through fork().
+ */
+weir_status wr_device_enter(weir_device *device, wr_device_scope *scope);
+
+/* Ends the scope, and returns `status`, the outcome of its calls. WEIR_DEVICE_LOST latches. */
+weir_status wr_device_leave(wr_device_scope *scope, weir_status status);
+
+/* Whether kernels on `device` can address the device memory of `peer`, which may be itself. */
+bool wr_device_reaches(const weir_device *device, const weir_device *peer);
+
+/* State that a layer keeps with each device. The address of this struct is its key. */
+typedef struct wr_attachment_kind {
+    weir_status (*create)(weir_device *device, void **out_state);
+    void (*destroy)(void *state); /* On closing, once queued work is over. Slots still work. */
+} wr_attachment_kind;
+
+/* Finds the state, without a lock, or creates it once. `create` must not ask for another. */
+weir_status wr_device_attachment(weir_device *device, const wr_attachment_kind *kind,
+                                 void **out_state);
+
+/*
+ * An object that an attachment keeps would keep its device open for ever. Each of these, called
+ * once on a new object, stops that; `destroy` must then release it. Scratch needs no such call.
+ */
+void wr_buffer_give_to_device(weir_buffer *buffer);
+void wr_stream_give_to_device(weir_stream *stream);
+void wr_event_give_to_device(weir_event *event);
+
+/* The rest is core's own. */
+
+/* How many times fork() lies between this process and the one that first used weir. */
+extern unsigned wr_generation;
+
+/* Whether the device belongs to a parent process. Nothing of it may then be locked or freed. */
+static inline bool wr_device_is_inherited(const weir_device *device)
+{
+    return device->generation != wr_generation;
+}
+
+/* Says why a device is lost or inherited. */
+weir_status wr_device_refuse(const weir_device *device);
+
+static inline weir_status wr_device_check(const weir_device *device)
+{
+    const bool usable = !wr_device_is_inherited(device) &&
+                        !atomic_load_explicit(&device->lost, memory_order_acquire);
+    return usable ? WEIR_OK : wr_device_refuse(device);
+}
+
+/* Returns the outcome of a slot, having latched it if it is WEIR_DEVICE_LOST. */
+weir_status wr_device_note(weir_device *device, weir_status status);
+
+/* As wr_device_enter(), for giving things back: it works on a lost device too. */
+bool wr_device_enter_to_free(weir_device *device, wr_device_scope *scope);
+
+/* Drops a reference without blocking: one of our threads does the closing. */
+void wr_device_drop(weir_device *device);
+
+/* Counts a stream or a resource as destroyed. The device may be gone on return. */
+void wr_device_object_ended(weir_device *device);
+
+#endif

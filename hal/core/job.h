@@ -1,0 +1,61 @@
+/* weir's own threads: jobs that run on them, and the lock and the waiting that all of core shares.
+ */
+#ifndef WEIR_CORE_JOB_H
+#define WEIR_CORE_JOB_H
+
+#include "hal/base/thread.h"
+
+#include <weir/device.h>
+
+#define WR_CONTAINER(pointer, type, member)                                                        \
+    ((type *)(void *)((char *)(pointer)-offsetof(type, member)))
+
+/* Work for one of our threads. It runs under no lock, may block, and may free itself. */
+typedef struct wr_job {
+    struct wr_job *next;
+    void (*run)(struct wr_job *job);
+    weir_device *device; /* Whose draining and closing wait for it. */
+} wr_job;
+
+/* Jobs that run one at a time, in order. No lane waits for another. Zero is an idle lane. */
+typedef struct wr_lane {
+    wr_job turn; /* Its place among those that wait for a thread. */
+    wr_job *first;
+    wr_job *last;
+    uint64_t finished;
+    bool busy; /* Its memory may go only while this is false. */
+} wr_lane;
+
+/* The core lock. Nothing that blocks, calls a driver or runs a user's code is done under it. */
+void wr_lock(void);
+void wr_unlock(void);
+
+/* Sleeps until wr_announce(). False once the deadline has passed. Needs the core lock. */
+bool wr_await(uint64_t deadline);
+
+/* Wakes those in wr_await(). Needs the core lock. */
+void wr_announce(void);
+
+/* Queues a job. Needs the core lock. */
+void wr_lane_post(wr_lane *lane, wr_job *job, weir_device *device);
+
+/* Queues a job that belongs to no lane and no device. Needs the core lock. */
+void wr_job_post(wr_job *job);
+
+/* Whether the caller is inside a job, and so must not wait for other jobs. */
+bool wr_in_job(void);
+
+/* Keeps the threads running for one more open device, or lets them go. */
+weir_status wr_threads_retain(void);
+void wr_threads_release(void);
+
+/* Tells the watcher that there is more to poll, and whether to look at once. Needs the core lock.
+ */
+void wr_threads_wake_watcher(bool urgent);
+
+/* Waits briefly for running jobs; from then on the threads work only while a caller waits. */
+void wr_threads_pause_for_exit(void);
+
+void wr_threads_forget_after_fork(void);
+
+#endif

@@ -1,0 +1,82 @@
+/* What queued work keeps alive: buffers, modules and kernels. See hal/core/stream.h for the scheme.
+ */
+#ifndef WEIR_CORE_RESOURCE_H
+#define WEIR_CORE_RESOURCE_H
+
+#include "hal/core/job.h"
+
+#include <weir/stream.h>
+
+/* Something to do once a stream has reached a position. */
+typedef struct wr_waiter {
+    struct wr_waiter *next;
+    uint64_t position;
+    /* Called under the core lock. `device` is the stream's, or NULL if there was no need to wait.
+     */
+    void (*reached)(struct wr_waiter *waiter, weir_device *device);
+} wr_waiter;
+
+typedef struct wr_resource wr_resource;
+
+/* The last use of a resource on one stream, which it holds. */
+typedef struct wr_usage {
+    wr_waiter waiter;
+    weir_stream *stream;
+    wr_resource *resource;
+} wr_usage;
+
+/* Where a resource is destroyed. */
+typedef enum wr_disposal {
+    WR_DISPOSE_ANYWHERE,  /* It cannot block: by the releasing thread, if no work is left. */
+    WR_DISPOSE_BY_USER,   /* It runs a deleter. */
+    WR_DISPOSE_BY_DRIVER, /* The driver blocks while any stream is held. */
+} wr_disposal;
+
+enum {
+    WR_INLINE_USAGES = 2
+};
+
+struct wr_resource {
+    wr_references references;
+    weir_device *device;
+    bool keeps_open; /* It has a reference to the device. */
+    wr_disposal disposal;
+    void (*destroy)(wr_resource *resource);
+    void (*recycle)(wr_resource *resource); /* If set, takes the resource at its last release. */
+
+    pthread_mutex_t lock; /* Guards the usages while there are references. */
+    wr_usage *usages;
+    size_t usage_count;
+    size_t usage_capacity;
+    wr_usage inline_usages[WR_INLINE_USAGES];
+
+    size_t awaited; /* Streams that its destruction waits for. Core lock. */
+    wr_job job;
+};
+
+/* Starts a zeroed resource with one reference. */
+void wr_resource_init(wr_resource *resource, weir_device *device, wr_disposal disposal,
+                      void (*destroy)(wr_resource *));
+
+/* Makes the resource the device's own, so that it no longer keeps the device open. */
+void wr_resource_give_to_device(wr_resource *resource);
+
+void wr_resource_release(wr_resource *resource);
+
+/* Destroys a resource that has no references, once its usages are over. Does not block. */
+void wr_resource_retire(wr_resource *resource);
+
+/* Notes that `stream` uses the resource until `position`. */
+weir_status wr_resource_use(wr_resource *resource, weir_stream *stream, uint64_t position);
+
+/* Drops the usages that are known to be over. The caller has the resource to itself, or its lock.
+ */
+void wr_resource_prune(wr_resource *resource);
+
+/* Drops all usages, under the same condition. */
+void wr_resource_forget(wr_resource *resource);
+
+/* Waits, for a bounded time, until the memory of released buffers is back with the driver. */
+void wr_resources_reclaim(weir_device *device);
+
+#endif

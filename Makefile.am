@@ -11,7 +11,7 @@ check_LTLIBRARIES =
 pkginclude_HEADERS = include/weir/weir.h
 BUILT_SOURCES =
 CLEANFILES =
-EXTRA_DIST = COPYING README.md
+EXTRA_DIST = COPYING README.md bootstrap
 TESTS =
 
 # The tests link all of the library's objects, so that they can reach its hidden functions.

@@ -1,0 +1,51 @@
+# shellcheck shell=bash
+# What the stages share. Sourcing it moves to the root of the tree.
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+
+# Libtool compiles each file twice, and the builds have their generated code in common.
+PATH=$PWD/build-ci/python/bin:/usr/lib/ccache:$PATH
+
+# sources PATTERN...
+# Lists the project's files, committed or not.
+sources() {
+    git ls-files --cached --others --exclude-standard -- "$@"
+}
+
+# configure_build NAME [CONFIGURE_OPTION]...
+# Configures build-ci/NAME, once. GPU kernels take long, and only the main build has them.
+configure_build() {
+    local directory=build-ci/$1
+    shift
+    [[ -f $directory/Makefile ]] && return
+    [[ -f configure ]] || ./bootstrap
+    mkdir -p "$directory"
+    (cd "$directory" &&
+        ../../configure --quiet --disable-static --without-cuda-arch --without-hip-arch "$@")
+}
+
+# run_tests DIRECTORY COMMAND...
+# Runs a command that runs the tests of a build, shows the failures, and counts the results.
+run_tests() {
+    local directory=$1 status=0
+    shift
+    [[ ! -d $directory ]] || find "$directory" -name '*.trs' -delete
+    VERBOSE=1 "$@" | grep -vE '^(PASS:|  [A-Z]+ +[^ ]+$|checking )' || status=$?
+    find "$directory" -name '*.trs' -exec sed -n 's/^:test-result: //p' {} + \
+        >>"${WEIR_CI_RESULTS:-/dev/null}"
+    return "$status"
+}
+
+# test_sanitized NAME SANITIZERS
+test_sanitized() {
+    configure_build "$1" \
+        {C,CXX}FLAGS="-O1 -g1 -fsanitize=$2 -fno-sanitize-recover=all -fno-omit-frame-pointer"
+    WEIR_TEST_EFFORT=${WEIR_TEST_EFFORT:-25} \
+        run_tests "build-ci/$1" make -s -C "build-ci/$1" -j"$(nproc)" check
+}
+
+# Builds everything with clang, and notes each file's flags for clang-tidy.
+build_with_clang() {
+    configure_build clang --enable-werror CC=clang CXX=clang++ CFLAGS=-O0 CXXFLAGS=-O0
+    (cd build-ci/clang && bear --append -- make -s -j"$(nproc)" check TESTS=)
+}

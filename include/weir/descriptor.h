@@ -56,17 +56,17 @@ typedef enum weir_descriptor_kind {
     WEIR_DESCRIPTOR_STORE = 2
 } weir_descriptor_kind;
 
-/** Where a side's block begins, for item i. */
+/** Where a side's block begins for item i: at `address + i * item_stride`, plus what follows. */
 typedef enum weir_descriptor_placement {
-    /** One item, at `address`. */
+    /** Nothing, and there is one item. */
     WEIR_PLACE_ONCE = 0,
-    /** At `address + i * item_stride`, plus `table[i]`, an int64_t, if the side has a table. */
+    /** `table[i]`, an int64_t, if the side has a table. */
     WEIR_PLACE_OFFSETS = 1,
-    /** At `address + i * item_stride`, plus the side's register of the program. */
+    /** The side's register of the program, run for item `first_item + i`. */
     WEIR_PLACE_PROGRAM = 2,
-    /** In each of `view_count` views, at `views[v]` plus what weir_descriptor_pages says. */
+    /** In each of `view_count` views, `views[v]` and what weir_descriptor_pages says. */
     WEIR_PLACE_PAGES = 3,
-    /** Where `dst.table[i]`, a weir_descriptor_piece, says. The rank is 0. Copies only. */
+    /** The address in `dst.table[i]`, a weir_descriptor_piece. The rank is 0. Copies only. */
     WEIR_PLACE_PIECES = 4
 } weir_descriptor_placement;
 
@@ -97,7 +97,7 @@ typedef struct weir_descriptor_pages {
     uint64_t entry_size; /**< 4 or 8. Entries are signed. */
 } weir_descriptor_pages;
 
-/** The destination or the source of a move. What its placement does not mention is zero. */
+/** The destination or the source of a move. With pieces, all but the table is zero. */
 typedef struct weir_descriptor_side {
     uint64_t address;
     int64_t item_stride;
@@ -115,7 +115,8 @@ typedef struct weir_descriptor_program {
     weir_descriptor_list code;    /**< Of weir_index_instruction. */
     weir_descriptor_list scalars; /**< Of int64_t. */
     weir_descriptor_list tables;  /**< Addresses, as uint64_t. */
-    uint32_t length;              /**< Of the code. */
+    int64_t first_item;
+    uint32_t length; /**< Of the code. */
     uint8_t dst_register;
     uint8_t src_register;
     uint8_t when_register;  /**< The item is skipped where this is 0. */

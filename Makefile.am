@@ -29,6 +29,7 @@ pkgconfigdir = $(libdir)/pkgconfig
 pkgconfig_DATA = weir.pc
 
 include hal/base/Makefile.mk
+include hal/base/cpu/Makefile.mk
 include hal/core/Makefile.mk
 include hal/tensor/Makefile.mk
 include hal/copy/Makefile.mk
@@ -40,7 +41,6 @@ include hal/hlo/lower/Makefile.mk
 include hal/dlpack/Makefile.mk
 include hal/debug/Makefile.mk
 include backends/host/Makefile.mk
-include backends/host/copy/Makefile.mk
 include backends/gpu/Makefile.mk
 include backends/gpu/kernels/Makefile.mk
 include backends/cuda/Makefile.mk

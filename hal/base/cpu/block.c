@@ -1,0 +1,274 @@
+#include "hal/base/cpu/block.h"
+
+#include "hal/base/arithmetic.h"
+#include "hal/base/cpu/transpose.h"
+
+#include <string.h>
+
+enum {
+    PART_BYTES = 1 << 18,  /* Of a long run. */
+    LONG_RUN = 256,        /* From here on, runs use the cache well in any order. */
+    TILE_ROW_BYTES = 512,  /* What a group of axes tries to reach. */
+    MIN_TILE_ENTRIES = 64, /* A smaller tile costs more to set up than it saves. */
+    PATTERN_BYTES = 2048
+};
+
+static inline __attribute__((always_inline)) void
+copy_sized(unsigned char *dst, const unsigned char *src, weir_descriptor_axis along, size_t size)
+{
+#pragma GCC unroll 4
+    for (int64_t i = 0; i < along.count; i++)
+        memcpy(dst + i * along.dst_stride, src + i * along.src_stride, size);
+}
+
+/* Copies runs of `size` bytes along one axis. Common sizes become single instructions. */
+static void copy_along(unsigned char *dst, const unsigned char *src, weir_descriptor_axis along,
+                       int64_t size)
+{
+    if (size == 1)
+        copy_sized(dst, src, along, 1);
+    else if (size == 2)
+        copy_sized(dst, src, along, 2);
+    else if (size == 3)
+        copy_sized(dst, src, along, 3);
+    else if (size == 4)
+        copy_sized(dst, src, along, 4);
+    else if (size == 8)
+        copy_sized(dst, src, along, 8);
+    else if (size == 16)
+        copy_sized(dst, src, along, 16);
+    else
+        copy_sized(dst, src, along, (size_t)size);
+}
+
+/* What the runs of an item are read from: its source, or `period` bytes of a repeated pattern. */
+typedef struct source {
+    const unsigned char *bytes;
+    int64_t period; /* 0 for a copy. */
+    unsigned char repeated[PATTERN_BYTES];
+} source;
+
+static void open_source(source *from, const weir_descriptor_move *move, const wr_item *item)
+{
+    from->bytes = wr_pointer(item->src);
+    from->period = 0;
+    if (move->kind == WEIR_DESCRIPTOR_COPY)
+        return;
+    const int64_t size = move->pattern_size;
+    for (int64_t i = 0; i < size; i++)
+        from->repeated[i] = move->kind == WEIR_DESCRIPTOR_FILL
+                                ? move->pattern[i]
+                                : (unsigned char)(item->src >> (8 * i));
+    from->bytes = from->repeated;
+    from->period = item->run <= PATTERN_BYTES ? item->run : PATTERN_BYTES / size * size;
+    for (int64_t have = size; have < from->period; have *= 2)
+        memcpy(from->repeated + have, from->repeated, (size_t)WR_MIN(have, from->period - have));
+}
+
+/* Writes bytes `first` to `end` - 1 of the run at `dst`, whose source is `src_offset` on. */
+static void put_part(unsigned char *dst, const source *from, int64_t src_offset, int64_t first,
+                     int64_t end)
+{
+    if (from->period == 0) {
+        memcpy(dst + first, from->bytes + src_offset + first, (size_t)(end - first));
+        return;
+    }
+    for (int64_t phase = first % from->period; first < end; phase = 0) {
+        const int64_t size = WR_MIN(from->period - phase, end - first);
+        memcpy(dst + first, from->bytes + phase, (size_t)size);
+        first += size;
+    }
+}
+
+static void move_parts(const wr_block_plan *plan, const wr_item *item, const source *from,
+                       int64_t first, int64_t end)
+{
+    const weir_descriptor_move *move = plan->move;
+    unsigned char *dst = wr_pointer(item->dst);
+    wr_cursor at;
+    wr_cursor_seek(&at, move->axes, move->rank, first / plan->parts);
+    for (int64_t part = first % plan->parts; first < end; part = 0) {
+        const int64_t parts = WR_MIN(plan->parts - part, end - first);
+        put_part(dst + at.dst, from, at.src, part * PART_BYTES,
+                 WR_MIN((part + parts) * PART_BYTES, item->run));
+        first += parts;
+        wr_cursor_next(&at, move->axes, move->rank);
+    }
+}
+
+static void move_rows(const weir_descriptor_move *move, const wr_item *item, const source *from,
+                      int64_t first, int64_t end)
+{
+    unsigned char *dst = wr_pointer(item->dst);
+    weir_descriptor_axis row = move->axes[0];
+    wr_cursor at;
+    wr_cursor_seek(&at, move->axes + 1, move->rank - 1, first / row.count);
+    for (int64_t skip = first % row.count; first < end; skip = 0) {
+        row.count = WR_MIN(move->axes[0].count - skip, end - first);
+        copy_along(dst + at.dst + skip * row.dst_stride,
+                   from->bytes + at.src + skip * row.src_stride, row, move->run);
+        first += row.count;
+        wr_cursor_next(&at, move->axes + 1, move->rank - 1);
+    }
+}
+
+static int64_t tile_count(const wr_axis_group *group)
+{
+    return (int64_t)wr_divide_up((uint64_t)group->count, (uint64_t)group->side);
+}
+
+/* Lists where a tile's rows begin on the side in which the group is not even, and counts them. */
+static int64_t list_rows(const wr_axis_group *group, int64_t first, bool in_dst, int64_t *rows)
+{
+    const int64_t count = WR_MIN(group->side, group->count - first);
+    const int64_t step = in_dst ? group->axes[0].dst_stride : group->axes[0].src_stride;
+    wr_cursor at;
+    wr_cursor_seek(&at, group->axes + 1, group->rank - 1, first / group->axes[0].count);
+    for (int64_t listed = 0, index = first % group->axes[0].count; listed < count; index = 0) {
+        const int64_t base = in_dst ? at.dst : at.src;
+        const int64_t stop = WR_MIN(count, listed + group->axes[0].count - index);
+        while (listed < stop)
+            rows[listed++] = base + index++ * step;
+        wr_cursor_next(&at, group->axes + 1, group->rank - 1);
+    }
+    return count;
+}
+
+/* Copies element by element, in strips of source rows that are evenly spaced. */
+static void copy_tile(const wr_tile *tile)
+{
+    const int64_t size = tile->element_size;
+    for (int64_t i = 0; i < tile->width; i++) {
+        int64_t count = 1;
+        const int64_t step = i + 1 < tile->width ? tile->src_rows[i + 1] - tile->src_rows[i] : 0;
+        while (i + count < tile->width &&
+               tile->src_rows[i + count] == tile->src_rows[i] + count * step)
+            count++;
+        const weir_descriptor_axis row = {count, tile->dst_step, step};
+        for (int64_t j = 0; j < tile->height; j++)
+            copy_along(tile->dst + tile->dst_rows[j] + i * tile->dst_step,
+                       tile->src + tile->src_rows[i] + j * tile->src_step, row, size);
+        i += count - 1;
+    }
+}
+
+static void move_tiles(const wr_block_plan *plan, const wr_item *item, int64_t first, int64_t end)
+{
+    const int64_t tiles_across = tile_count(&plan->across);
+    const int64_t tiles_down = tile_count(&plan->down);
+    wr_tile tile;
+    tile.element_size = plan->move->run;
+    tile.dst_step = plan->across.axes[0].dst_stride;
+    tile.src_step = plan->down.axes[0].src_stride;
+    for (int64_t unit = first; unit < end; unit++) {
+        const int64_t i = unit % tiles_across * plan->across.side;
+        const int64_t j = unit / tiles_across % tiles_down * plan->down.side;
+        wr_cursor at;
+        wr_cursor_seek(&at, plan->outer.axes, plan->outer.rank, unit / tiles_across / tiles_down);
+        tile.dst = wr_pointer(item->dst + (uint64_t)(at.dst + i * tile.dst_step));
+        tile.src = wr_pointer(item->src + (uint64_t)(at.src + j * tile.src_step));
+        tile.width = list_rows(&plan->across, i, false, tile.src_rows);
+        tile.height = list_rows(&plan->down, j, true, tile.dst_rows);
+        if (!wr_tile_transpose(&tile))
+            copy_tile(&tile);
+    }
+}
+
+void wr_block_move(const wr_block_plan *plan, const wr_item *item, int64_t first, int64_t end)
+{
+    const weir_descriptor_move *move = plan->move;
+    if (move->kind == WEIR_DESCRIPTOR_COPY && item->dst == item->src)
+        return;
+    if (plan->tiled) {
+        move_tiles(plan, item, first, end);
+        return;
+    }
+    source from;
+    open_source(&from, move, item);
+    if (move->rank == 0)
+        put_part(wr_pointer(item->dst), &from, 0, first * PART_BYTES,
+                 WR_MIN(end * PART_BYTES, item->run));
+    else if (move->run > PATTERN_BYTES)
+        move_parts(plan, item, &from, first, end);
+    else
+        move_rows(move, item, &from, first, end);
+}
+
+static void take_axis(wr_axis_group *group, wr_axis_group *rest, uint32_t axis)
+{
+    group->count = (group->rank > 0 ? group->count : 1) * rest->axes[axis].count;
+    group->axes[group->rank++] = rest->axes[axis];
+    rest->count /= rest->axes[axis].count;
+    memmove(&rest->axes[axis], &rest->axes[axis + 1], (--rest->rank - axis) * sizeof *rest->axes);
+}
+
+/* Takes the axis that carries on from a short group, if there is one. */
+static bool extend(wr_axis_group *group, wr_axis_group *rest, int64_t run, bool in_dst)
+{
+    const int64_t step = in_dst ? group->axes[0].dst_stride : group->axes[0].src_stride;
+    int64_t wanted;
+    if (group->count * run >= TILE_ROW_BYTES || !wr_multiply(step, group->count, &wanted))
+        return false;
+    for (uint32_t axis = 0; axis < rest->rank; axis++) {
+        if ((in_dst ? rest->axes[axis].dst_stride : rest->axes[axis].src_stride) == wanted) {
+            take_axis(group, rest, axis);
+            return true;
+        }
+    }
+    return false;
+}
+
+/* The axis with the shortest steps in the source, leaving aside those that repeat it. */
+static uint32_t source_axis(const weir_descriptor_move *move)
+{
+    uint32_t best = 0;
+    for (uint32_t axis = 1; axis < move->rank; axis++)
+        if (move->axes[axis].src_stride != 0 &&
+            wr_magnitude(move->axes[axis].src_stride) < wr_magnitude(move->axes[best].src_stride))
+            best = axis;
+    return best;
+}
+
+/* Makes tiles as square as the groups allow, and all of about one size. */
+static void choose_sides(wr_block_plan *plan)
+{
+    const int64_t entries = WR_TILE_BYTES / plan->move->run;
+    const bool across_is_short = plan->across.count <= plan->down.count;
+    wr_axis_group *shorter = across_is_short ? &plan->across : &plan->down;
+    wr_axis_group *longer = across_is_short ? &plan->down : &plan->across;
+    int64_t side = 1;
+    while (4 * side * side <= entries)
+        side *= 2;
+    shorter->side = shorter->count < 2 * side ? shorter->count : side;
+    side = WR_MIN(entries / shorter->side, WR_TILE_MAX_SIDE);
+    longer->side = WR_MIN(longer->count, side >= 32 ? side / 16 * 16 : side);
+}
+
+static bool plan_tiles(wr_block_plan *plan, uint32_t down_axis)
+{
+    const weir_descriptor_move *move = plan->move;
+    plan->across.rank = plan->down.rank = 0;
+    plan->outer.rank = move->rank;
+    plan->outer.count = wr_block_size(move) / move->run;
+    memcpy(plan->outer.axes, move->axes, sizeof move->axes);
+    take_axis(&plan->down, &plan->outer, down_axis);
+    take_axis(&plan->across, &plan->outer, 0);
+    for (bool extended = true; extended;)
+        extended = (plan->across.count <= plan->down.count &&
+                    extend(&plan->across, &plan->outer, move->run, true)) ||
+                   extend(&plan->down, &plan->outer, move->run, false) ||
+                   extend(&plan->across, &plan->outer, move->run, true);
+    choose_sides(plan);
+    return plan->across.side * plan->down.side >= MIN_TILE_ENTRIES;
+}
+
+void wr_block_plan_init(wr_block_plan *plan, const weir_descriptor_move *move)
+{
+    const uint32_t down_axis = source_axis(move);
+    plan->move = move;
+    plan->parts = (int64_t)wr_divide_up((uint64_t)move->run, PART_BYTES);
+    plan->tiled = down_axis != 0 && move->run < LONG_RUN && plan_tiles(plan, down_axis);
+    plan->units = plan->tiled
+                      ? plan->outer.count * tile_count(&plan->across) * tile_count(&plan->down)
+                      : wr_block_size(move) / move->run * plan->parts;
+}

@@ -1,0 +1,180 @@
+#include "hal/base/cpu/execute.h"
+
+#include "hal/base/arithmetic.h"
+#include "hal/base/cpu/block.h"
+#include "hal/base/error.h"
+#include "hal/base/memory.h"
+#include "hal/base/thread.h"
+#include "hal/base/workers.h"
+
+#include <string.h>
+#include <time.h>
+
+enum {
+    STEP_BYTES = 1 << 19, /* A thread's share at a time. Waking one for less does not pay. */
+    ITEM_BYTES = 64,      /* What finding an item costs, in bytes that could be moved instead. */
+    LIST_COUNT = 7
+};
+
+/* Some items of a move, as a row of units that is cut into steps. */
+typedef struct progress {
+    const weir_descriptor *descriptor;
+    wr_block_plan plan;
+    int64_t first_item;
+    int64_t units;
+    int64_t step_units;
+    uint64_t start;
+    uint64_t moved; /* Kept only under a cap on the rate, where there is one thread. */
+} progress;
+
+static void report_fault(const weir_descriptor *descriptor)
+{
+    atomic_store_explicit((_Atomic uint32_t *)wr_pointer(descriptor->fault_word), 1,
+                          memory_order_relaxed);
+}
+
+static void pace(progress *work, const wr_item *item, int64_t units)
+{
+    const weir_descriptor_move *move = work->plan.move;
+    const int64_t block = move->rank > 0 ? wr_block_size(move) : item->run;
+    work->moved += wr_divide_up((uint64_t)block, (uint64_t)work->plan.units) * (uint64_t)units;
+    wr_cpu_pace(work->start, work->moved, work->descriptor->max_bytes_per_second);
+}
+
+/* Moves a range of the units that one item has in all its views. */
+static void move_item(progress *work, int64_t index, int64_t first, int64_t end)
+{
+    const weir_descriptor_move *move = work->plan.move;
+    const int64_t units = work->plan.units;
+    wr_item item;
+    const wr_item_state state = wr_item_locate(move, index, &item);
+    if (state == WR_ITEM_TOO_LARGE)
+        report_fault(work->descriptor);
+    if (state != WR_ITEM_MOVES)
+        return;
+    for (int64_t view = first != 0 ? first / units : 0; view * units < end; view++) {
+        const wr_item in_view = {item.dst + wr_view_base(&move->dst, view),
+                                 item.src + wr_view_base(&move->src, view), item.run};
+        wr_block_move(&work->plan, &in_view, WR_MAX(first - view * units, 0),
+                      WR_MIN(end - view * units, units));
+    }
+    if (work->descriptor->max_bytes_per_second != 0)
+        pace(work, &item, end - first);
+}
+
+static void run_step(void *context, size_t step, unsigned worker)
+{
+    progress *work = context;
+    const int64_t item_units = work->plan.units * work->plan.move->view_count;
+    const int64_t first = (int64_t)step * work->step_units;
+    const int64_t end = WR_MIN(first + work->step_units, work->units);
+    (void)worker;
+    for (int64_t item = first / item_units; item * item_units < end; item++)
+        move_item(work, work->first_item + item, WR_MAX(first - item * item_units, 0),
+                  WR_MIN(end - item * item_units, item_units));
+}
+
+static void run_items(progress *work, int64_t first, int64_t count, unsigned threads)
+{
+    work->first_item = first;
+    work->units = count * work->plan.move->view_count * work->plan.units;
+    wr_parallel_for(wr_divide_up((uint64_t)work->units, (uint64_t)work->step_units), threads,
+                    run_step, work);
+}
+
+static void run_move(progress *work, const weir_descriptor_move *move)
+{
+    const weir_descriptor *descriptor = work->descriptor;
+    const unsigned threads = descriptor->max_bytes_per_second ? 1 : descriptor->max_multiprocessors;
+    const int64_t block = wr_block_size(move);
+    wr_block_plan_init(&work->plan, move);
+    work->step_units = WR_MAX(STEP_BYTES / ((block + ITEM_BYTES) / work->plan.units), 1);
+    if (move->order == WEIR_ORDER_ANY) {
+        run_items(work, 0, move->count, threads);
+    } else if (block * move->view_count <= STEP_BYTES) {
+        run_items(work, 0, move->count, 1);
+    } else {
+        for (int64_t item = 0; item < move->count; item++)
+            run_items(work, item, 1, threads);
+    }
+}
+
+void wr_cpu_execute(const weir_descriptor *descriptor)
+{
+    progress work;
+    work.descriptor = descriptor;
+    work.start = descriptor->max_bytes_per_second != 0 ? wr_now() : 0;
+    work.moved = 0;
+    for (uint32_t i = 0; i < descriptor->move_count; i++)
+        run_move(&work, &descriptor->moves[i]);
+}
+
+void wr_cpu_copy(void *dst, const void *src, size_t size, unsigned threads)
+{
+    if (size <= STEP_BYTES) {
+        memcpy(dst, src, size);
+        return;
+    }
+    const weir_descriptor_move move = {.count = 1,
+                                       .view_count = 1,
+                                       .run = (int64_t)size,
+                                       .dst.address = (uintptr_t)dst,
+                                       .src.address = (uintptr_t)src};
+    wr_cpu_execute(
+        &(weir_descriptor){.max_multiprocessors = threads, .move_count = 1, .moves = &move});
+}
+
+void wr_cpu_pace(uint64_t start, uint64_t bytes, uint64_t bytes_per_second)
+{
+    const double due = (double)bytes / (double)bytes_per_second;
+    for (;;) {
+        const double left = due - (double)(wr_now() - start) * 1e-9;
+        if (left <= 0)
+            return;
+        nanosleep(&(struct timespec){0, (long)(WR_MIN(left, 0.5) * 1e9) + 1}, NULL);
+    }
+}
+
+static weir_descriptor_list *list_of(weir_descriptor_move *move, unsigned number)
+{
+    weir_descriptor_list *const lists[LIST_COUNT] = {
+        &move->dst.table,    &move->src.table,       &move->dst.pages.views, &move->src.pages.views,
+        &move->program.code, &move->program.scalars, &move->program.tables};
+    return lists[number];
+}
+
+static size_t padded(size_t size)
+{
+    return (size + 7) / 8 * 8;
+}
+
+weir_status wr_descriptor_clone(const weir_descriptor *descriptor, weir_descriptor **out_clone)
+{
+    if (descriptor->version != WEIR_DESCRIPTOR_VERSION)
+        return wr_fail(WEIR_UNSUPPORTED, "a descriptor has version %u, not %d", descriptor->version,
+                       WEIR_DESCRIPTOR_VERSION);
+    const size_t moves_size = descriptor->move_count * sizeof(weir_descriptor_move);
+    size_t size = sizeof *descriptor + moves_size;
+    for (uint32_t i = 0; i < descriptor->move_count; i++)
+        for (unsigned number = 0; number < LIST_COUNT; number++)
+            size +=
+                padded(list_of((weir_descriptor_move *)&descriptor->moves[i], number)->inline_size);
+    weir_descriptor *clone = wr_allocate(1, size);
+    if (!clone)
+        return WEIR_OUT_OF_MEMORY;
+
+    weir_descriptor_move *moves = memcpy(clone + 1, descriptor->moves, moves_size);
+    char *spare = (char *)moves + moves_size;
+    for (uint32_t i = 0; i < descriptor->move_count; i++) {
+        for (unsigned number = 0; number < LIST_COUNT; number++) {
+            weir_descriptor_list *list = list_of(&moves[i], number);
+            if (list->inline_size != 0)
+                list->address = memcpy(spare, list->address, list->inline_size);
+            spare += padded(list->inline_size);
+        }
+    }
+    *clone = *descriptor;
+    clone->moves = moves;
+    *out_clone = clone;
+    return WEIR_OK;
+}

@@ -1,0 +1,76 @@
+/* Where the items of a move are, worked out on the host. It must reach all the move's lists. */
+#ifndef WEIR_BASE_CPU_ITEM_H
+#define WEIR_BASE_CPU_ITEM_H
+
+#include <weir/descriptor.h>
+
+typedef enum wr_item_state {
+    WR_ITEM_MOVES,
+    WR_ITEM_SKIPPED,
+    WR_ITEM_TOO_LARGE /* Skipped, and to be reported. */
+} wr_item_state;
+
+typedef struct wr_item {
+    uint64_t dst; /* For pages, wr_view_base() is still to be added. */
+    uint64_t src; /* Likewise; or the value of a store. */
+    int64_t run;
+} wr_item;
+
+wr_item_state wr_item_locate(const weir_descriptor_move *move, int64_t index, wr_item *out_item);
+
+static inline uint64_t wr_view_base(const weir_descriptor_side *side, int64_t view)
+{
+    const uint64_t *views = side->pages.views.address;
+    return views ? views[view] : 0;
+}
+
+/* The bytes in one block of a move. */
+static inline int64_t wr_block_size(const weir_descriptor_move *move)
+{
+    int64_t size = move->run;
+    for (uint32_t axis = 0; axis < move->rank; axis++)
+        size *= move->axes[axis].count;
+    return size;
+}
+
+/* Descriptors hold addresses as numbers, because most are not the host's. */
+static inline void *wr_pointer(uint64_t address)
+{
+    return (void *)(uintptr_t)address; /* NOLINT(performance-no-int-to-ptr) */
+}
+
+/* A place among the entries of some axes, the first of which changes fastest. */
+typedef struct wr_cursor {
+    int64_t dst;
+    int64_t src;
+    int64_t index[WEIR_MAX_RANK];
+} wr_cursor;
+
+static inline void wr_cursor_seek(wr_cursor *cursor, const weir_descriptor_axis *axes,
+                                  uint32_t rank, int64_t entry)
+{
+    cursor->dst = cursor->src = 0;
+    for (uint32_t axis = 0; axis < rank; axis++) {
+        cursor->index[axis] = entry != 0 ? entry % axes[axis].count : 0;
+        entry = entry != 0 ? entry / axes[axis].count : 0;
+        cursor->dst += cursor->index[axis] * axes[axis].dst_stride;
+        cursor->src += cursor->index[axis] * axes[axis].src_stride;
+    }
+}
+
+/* False after the last entry. */
+static inline bool wr_cursor_next(wr_cursor *cursor, const weir_descriptor_axis *axes,
+                                  uint32_t rank)
+{
+    for (uint32_t axis = 0; axis < rank; axis++) {
+        const int64_t steps = cursor->index[axis] + 1 < axes[axis].count ? 1 : -cursor->index[axis];
+        cursor->index[axis] += steps;
+        cursor->dst += steps * axes[axis].dst_stride;
+        cursor->src += steps * axes[axis].src_stride;
+        if (steps == 1)
+            return true;
+    }
+    return false;
+}
+
+#endif

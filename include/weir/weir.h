@@ -15,6 +15,7 @@
 #include <weir/executable.h>
 #include <weir/index.h>
 #include <weir/kernel.h>
+#include <weir/lower.h>
 #include <weir/plan.h>
 #include <weir/pool.h>
 #include <weir/status.h>

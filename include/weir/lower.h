@@ -1,0 +1,90 @@
+/** weir_lower - turning an HLO module into a plan, and binding the instructions that compute
+ *
+ * Lowering covers data movement, control flow and integer arithmetic. Any other instruction, or a
+ * fusion that holds one, is shown to the caller's binder, which answers with a launch or a call.
+ *
+ * The plan's first buffers are the arrays of the module's parameters, in order and with tuples
+ * flattened. An output follows for each array of the result that input_output_alias does not put in
+ * a parameter; weir_plan_results() lists them all. Each has its layout from the module and one byte
+ * or more for an element, and is pinned if the module places it on the host. Tokens have no buffer.
+ */
+#ifndef WEIR_LOWER_H
+#define WEIR_LOWER_H
+
+#include <weir/executable.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+struct weir_hlo_module;
+struct weir_hlo_instruction;
+
+/** What runs in place of an instruction. Its operands are the arrays of the instruction's operands,
+ * which it only reads, and then those of its result, which it writes whole, with tuples flattened.
+ * Each is dense, in the layout and memory space of its shape. A result shares no memory with an
+ * operand, unless the output_to_operand_aliasing of a custom call says so. */
+typedef struct weir_hlo_binding {
+    size_t struct_size;
+    const char *name; /**< What a saved plan knows it by. By default, the instruction's name. */
+    /** Left zero, it is found by name when the plan is prepared. Lowering takes over `user` if the
+     * binder succeeds, and retains the kernel. */
+    weir_target target;
+    const void *payload; /**< Saved with the plan, and shown to the resolver and the function. */
+    size_t payload_size;
+    uint64_t flags; /**< WEIR_CALL_* flags. */
+    /** WEIR_THUNK_LAUNCH or WEIR_THUNK_FOREIGN_CALL. By default, a launch if there is a kernel. */
+    weir_thunk_kind kind;
+    uint32_t grid[3];      /**< Of a launch, as in weir_launch. Its arguments are addresses. */
+    uint32_t block[3];     /**< Likewise. */
+    uint32_t cluster[3];   /**< Likewise. */
+    uint32_t shared_bytes; /**< Likewise. */
+    uint32_t reserved;     /**< Zero. */
+} weir_hlo_binding;
+
+/** Fills in `binding`, which comes zeroed but for its size, or declines with WEIR_NOT_FOUND. Any
+ * other failure ends the lowering. It is called on the lowering thread, once for each place where
+ * the instruction runs. The name and the payload are copied before it is called again. */
+typedef weir_status (*weir_hlo_bind_fn)(void *user, const struct weir_hlo_instruction *instruction,
+                                        weir_hlo_binding *binding);
+
+/** How to lower a module. */
+typedef struct weir_lower_options {
+    size_t struct_size;
+    weir_hlo_bind_fn bind; /**< Without it, an instruction that computes is an error. */
+    void *user;            /**< Its first argument. */
+    uint32_t stream_count; /**< For XLA's numbering of the thunks' streams. By default, 4. */
+    uint32_t reserved;     /**< Zero. */
+} weir_lower_options;
+
+/** Lowers a module. A failure names the file, line and instruction: WEIR_MALFORMED if shapes or
+ * attributes are wrong, WEIR_UNSUPPORTED if an instruction computes and is not bound. The plan does
+ * not need the module. Does not block, and threads may lower one module at once. */
+WEIR_API weir_status weir_hlo_lower(const struct weir_hlo_module *module,
+                                    const weir_lower_options *options, weir_plan **out_plan);
+
+/** What a binder library offers. Either function may be NULL. */
+typedef struct weir_binder {
+    size_t struct_size;
+    weir_hlo_bind_fn bind;   /**< For weir_lower_options. */
+    weir_resolve_fn resolve; /**< For weir_prepare_options: targets left zero, and saved plans. */
+    void *user;              /**< The first argument of all three. */
+    weir_release_fn release; /**< Called last, when every run has finished. */
+} weir_binder;
+
+/** The symbol that `weir run --bind LIB.so` looks up, a weir_binder_open_fn. A change that would
+ * break existing libraries gets a new number. */
+#define WEIR_BINDER_SYMBOL "weir_binder_open_v1"
+
+/** Fills in `binder`, which comes zeroed but for its size. `device` is where the plan will run, and
+ * outlives the binder; it is NULL if the plan will only be saved. */
+typedef weir_status (*weir_binder_open_fn)(weir_device *device, weir_binder *binder);
+
+/** The entry point. A binder library defines it; libweir does not. */
+WEIR_API weir_status weir_binder_open_v1(weir_device *device, weir_binder *binder);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,7 +1,7 @@
 /*
- * Decodes an instruction's attributes. A failure names the file, line and instruction, and is
- * WEIR_MALFORMED, also when the attribute is absent: test an optional one with
- * wr_hlo_attribute_text.
+ * Decodes an instruction's attributes, beside the weir_hlo_attribute_*() calls of <weir/hlo.h>. A
+ * failure names the file, line and instruction. Here an attribute that is absent is WEIR_MALFORMED:
+ * test an optional one with weir_hlo_attribute_text().
  */
 #ifndef WEIR_HLO_ATTRIBUTE_H
 #define WEIR_HLO_ATTRIBUTE_H
@@ -30,9 +30,6 @@ typedef struct wr_hlo_padding {
     } axes[WR_HLO_MAX_RANK];
 } wr_hlo_padding;
 
-/* The value as written, or NULL. */
-const char *wr_hlo_attribute_text(const weir_hlo_instruction *instruction, const char *name);
-
 /* Whether the value is `word`, in quotes or not: direction=LT, unique_indices=true,
  * custom_call_target="Sharding". */
 bool wr_hlo_attribute_is(const weir_hlo_instruction *instruction, const char *name,
@@ -44,13 +41,5 @@ weir_status wr_hlo_attribute_list(const weir_hlo_instruction *instruction, const
                                   wr_hlo_list *out_list);
 weir_status wr_hlo_attribute_slice(const weir_hlo_instruction *instruction, wr_hlo_slice *out);
 weir_status wr_hlo_attribute_padding(const weir_hlo_instruction *instruction, wr_hlo_padding *out);
-
-/* The value without its quotes and escapes, in `arena`. */
-weir_status wr_hlo_attribute_string(const weir_hlo_instruction *instruction, const char *name,
-                                    wr_arena *arena, const char **out_string);
-
-/* The same for an entry of frontend_attributes, but one that is absent gives NULL. */
-weir_status wr_hlo_frontend_attribute(const weir_hlo_instruction *instruction, const char *key,
-                                      wr_arena *arena, const char **out_string);
 
 #endif

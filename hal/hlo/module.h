@@ -3,7 +3,7 @@
  *
  * The reader guarantees structure: operands come before their users, parameters are numbered
  * without gaps, layouts are permutations, sizes fit int64_t, calls form no cycle, and while,
- * conditional, call, fusion and the async opcodes have their callees and starts. As in XLA's
+ * conditional, call, fusion and async-start have their callees. As in XLA's
  * parser, other operand counts, and whether shapes suit an opcode, are for whoever interprets them
  * to check.
  */
@@ -19,16 +19,6 @@
 enum {
     WR_HLO_MAX_CALL_DEPTH = 256 /* Computations in the longest chain of calls. */
 };
-
-typedef struct weir_hlo_module weir_hlo_module;
-typedef struct weir_hlo_computation weir_hlo_computation;
-typedef struct weir_hlo_instruction weir_hlo_instruction;
-
-/* `name=value`, with the value as it was written. hal/hlo/attribute.h decodes it. */
-typedef struct wr_hlo_attribute {
-    const char *name;
-    const char *value;
-} wr_hlo_attribute;
 
 /* Places among an instruction's callees. A conditional's are its branches, the true one first. */
 enum {
@@ -57,12 +47,14 @@ struct weir_hlo_instruction {
     const weir_hlo_instruction *const *operands;
     const weir_hlo_instruction *const *predecessors; /* Its control-predecessors. */
     const weir_hlo_computation *const *callees;
-    const wr_hlo_attribute *attributes;
+    const weir_hlo_attribute *attributes;
 
     union {
         uint32_t parameter_number;         /* WR_HLO_PARAMETER */
         const char *literal;               /* WR_HLO_CONSTANT: text for hal/hlo/literal.h. */
-        const weir_hlo_instruction *start; /* WR_HLO_ASYNC_UPDATE and WR_HLO_ASYNC_DONE */
+        /* WR_HLO_ASYNC_UPDATE and WR_HLO_ASYNC_DONE, which have an operand. NULL if it comes through
+         * other instructions, as in a pipelined loop. */
+        const weir_hlo_instruction *start;
     };
 };
 
@@ -104,9 +96,7 @@ struct weir_hlo_module {
     const weir_hlo_shape *result_shape;
 
     uint32_t alias_count;
-    uint32_t attribute_count;
     const wr_hlo_alias *aliases; /* Each joins two leaves of one size, and no leaf is in two. */
-    const wr_hlo_attribute *attributes;
 };
 
 /* As wr_fail() and wr_fail_in(), with "FILE:LINE: NAME: " of an instruction before the cause. */

@@ -2,24 +2,12 @@
 #ifndef WEIR_HLO_SHAPE_H
 #define WEIR_HLO_SHAPE_H
 
-#include <weir/tensor.h>
+#include <weir/hlo.h>
 
 enum {
     WR_HLO_MAX_RANK = 64,
     WR_HLO_MAX_TUPLE_DEPTH = 64
 };
-
-/* The extent of a dimension written `?`. */
-#define WR_HLO_UNBOUNDED (-1)
-
-typedef enum weir_hlo_shape_kind {
-    WEIR_HLO_ARRAY = 0,
-    WEIR_HLO_TUPLE = 1,
-    WEIR_HLO_TOKEN = 2,
-    WEIR_HLO_OPAQUE = 3
-} weir_hlo_shape_kind;
-
-typedef struct weir_hlo_shape weir_hlo_shape;
 
 struct weir_hlo_shape {
     weir_hlo_shape_kind kind;
@@ -27,6 +15,7 @@ struct weir_hlo_shape {
 
     uint32_t part_count;
     const weir_hlo_shape *const *parts;
+    const uint32_t *first_leaves; /* For each part, the leaves before it. */
 
     weir_type type;
     uint32_t rank;

@@ -1,0 +1,185 @@
+#include "hal/hlo/literal.h"
+
+#include "hal/base/memory.h"
+#include "hal/hlo/real.h"
+#include "hal/tensor/type.h"
+
+#include <inttypes.h>
+
+typedef struct decoder {
+    wr_scanner in;
+    const weir_hlo_shape *shape;
+    unsigned char *next;
+} decoder;
+
+static void store(decoder *d, weir_type type, uint64_t bits)
+{
+    for (uint32_t left = weir_type_size(type); left > 0; left--, bits >>= 8)
+        *d->next++ = (unsigned char)bits;
+}
+
+static weir_status decode_integer(decoder *d)
+{
+    const weir_type type = d->shape->type;
+    const uint64_t mask = type == WEIR_PRED ? 1 : UINT64_MAX >> (64 - weir_type_bits(type));
+    bool negative = false;
+    uint64_t magnitude = wr_scan_accept_word(&d->in, "true");
+    if (magnitude == 0 && !wr_scan_accept_word(&d->in, "false"))
+        WR_TRY(wr_scan_magnitude(&d->in, &negative, &magnitude));
+    /* XLA reads every integer as 64 bits, so those of that width may be written with either sign. */
+    const bool is_signed = wr_type_is_signed(type) || type == WEIR_U64;
+    const uint64_t most_negative = is_signed ? mask / 2 + 1 : 0;
+    const uint64_t most_positive = wr_type_is_signed(type) ? mask / 2 : mask;
+    if (magnitude > (negative ? most_negative : most_positive))
+        return wr_fail(WEIR_MALFORMED, "%s cannot hold %s%" PRIu64, weir_type_name(type),
+                       negative ? "-" : "", magnitude);
+    store(d, type, (negative ? 0 - magnitude : magnitude) & mask);
+    return WEIR_OK;
+}
+
+static weir_status decode_real(decoder *d, weir_type type)
+{
+    uint64_t bits;
+    WR_TRY(wr_scan_real(&d->in, type, &bits));
+    store(d, type, bits);
+    return WEIR_OK;
+}
+
+static weir_status decode_element(decoder *d)
+{
+    const weir_type type = d->shape->type;
+    if (wr_type_is_integer(type))
+        return decode_integer(d);
+    if (type != WEIR_C64 && type != WEIR_C128)
+        return decode_real(d, type);
+    const weir_type part = type == WEIR_C64 ? WEIR_F32 : WEIR_F64;
+    WR_TRY(wr_scan_expect(&d->in, '('));
+    WR_TRY(decode_real(d, part));
+    WR_TRY(wr_scan_expect(&d->in, ','));
+    WR_TRY(decode_real(d, part));
+    return wr_scan_expect(&d->in, ')');
+}
+
+static weir_status decode_axis(decoder *d, uint32_t axis)
+{
+    if (axis == d->shape->rank)
+        return decode_element(d);
+    WR_TRY(wr_scan_expect(&d->in, '{'));
+    const int64_t extent = d->shape->dimensions[axis];
+    int64_t count = 0;
+    for (; count < extent && wr_scan_peek(&d->in) != '}'; count++) {
+        WR_TRY(decode_axis(d, axis + 1));
+        wr_scan_accept(&d->in, ','); /* As in XLA, a space is enough. */
+    }
+    if (count == extent && wr_scan_accept(&d->in, '}'))
+        return WEIR_OK;
+    return wr_fail(WEIR_MALFORMED, "the value has too %s entries for dimension %u of %s",
+                   count < extent ? "few" : "many", axis, wr_hlo_shape_format(d->shape).text);
+}
+
+static weir_status check_not_elided(wr_scanner in)
+{
+    wr_scan_accept(&in, '{');
+    if (!wr_scan_accept_text(&in, "..."))
+        return WEIR_OK;
+    return wr_fail(WEIR_MALFORMED,
+                   "the constant's value was elided, as {...}. Print the module with its large "
+                   "constants: set print_large_constants in HloPrintOptions, or dump it with "
+                   "XLA_FLAGS=--xla_dump_large_constants=true");
+}
+
+/* Passes one part of a tuple, and the comma after it. */
+static weir_status skip_part(wr_scanner *in)
+{
+    wr_word value;
+    WR_TRY(wr_scan_value(in, &value));
+    return wr_scan_expect(in, ',');
+}
+
+/* Old releases of XLA repeat an array's shape before its value. */
+static void skip_repeated_shape(wr_scanner *in)
+{
+    wr_scanner ahead = *in;
+    if (wr_scan_word(&ahead).length > 0 && wr_scan_here(&ahead) == '[' &&
+        wr_scan_skip_group(&ahead) == WEIR_OK)
+        *in = ahead;
+}
+
+/* Moves from the value of a shape to that of one of its leaves. */
+static weir_status find_leaf(decoder *d, uint32_t leaf)
+{
+    while (d->shape->kind == WEIR_HLO_TUPLE) {
+        WR_TRY(check_not_elided(d->in));
+        WR_TRY(wr_scan_expect(&d->in, '('));
+        const weir_hlo_shape *const *part = d->shape->parts;
+        for (; leaf >= (*part)->leaf_count; part++) {
+            leaf -= (*part)->leaf_count;
+            WR_TRY(skip_part(&d->in));
+        }
+        d->shape = *part;
+    }
+    skip_repeated_shape(&d->in);
+    return WEIR_OK;
+}
+
+static weir_status check_decodable(const decoder *d)
+{
+    if (d->shape->kind != WEIR_HLO_ARRAY || d->shape->dynamic != 0)
+        return wr_fail(WEIR_UNSUPPORTED, "a constant of shape %s has no fixed elements",
+                       wr_hlo_shape_format(d->shape).text);
+    if (d->shape->element_count > 0)
+        WR_TRY(check_not_elided(d->in));
+    if (d->shape->element_count > d->in.end - d->in.at)
+        return wr_fail(WEIR_MALFORMED, "the value has too few entries for %s",
+                       wr_hlo_shape_format(d->shape).text);
+    return WEIR_OK;
+}
+
+static weir_status decode(const weir_hlo_instruction *constant, uint32_t leaf, void **out_bytes)
+{
+    decoder d = {.in = wr_scanner_of(constant->literal), .shape = constant->shape};
+    WR_TRY(find_leaf(&d, leaf));
+    WR_TRY(check_decodable(&d));
+    unsigned char *bytes =
+        wr_allocate((size_t)d.shape->element_count, weir_type_size(d.shape->type));
+    if (!bytes)
+        return WEIR_OUT_OF_MEMORY;
+    d.next = bytes;
+    weir_status status = WEIR_OK;
+    if (d.shape->element_count > 0) {
+        status = decode_axis(&d, 0);
+        const char *followers = d.shape == constant->shape ? "" : ",)";
+        if (status == WEIR_OK && !strchr(followers, wr_scan_peek(&d.in)))
+            status = wr_scan_fail(&d.in, "the value's end");
+    }
+    if (status == WEIR_OK)
+        *out_bytes = bytes;
+    else
+        free(bytes);
+    return status;
+}
+
+weir_status wr_hlo_literal_decode(const weir_hlo_instruction *constant, uint32_t leaf,
+                                  void **out_bytes)
+{
+    const weir_status status = decode(constant, leaf, out_bytes);
+    return status == WEIR_OK ? WEIR_OK : wr_hlo_fail_in(constant, status);
+}
+
+weir_status weir_hlo_literal(const weir_hlo_instruction *constant, size_t leaf, void **out_bytes,
+                             size_t *out_size)
+{
+    WR_REQUIRE(constant);
+    WR_REQUIRE(out_bytes);
+    WR_REQUIRE(out_size);
+    if (constant->opcode != WR_HLO_CONSTANT)
+        return wr_hlo_fail(constant, WEIR_INVALID_ARGUMENT, "%s is not a constant",
+                           constant->opcode_text);
+    if (leaf >= constant->shape->leaf_count)
+        return wr_hlo_fail(constant, WEIR_OUT_OF_RANGE, "%s has no leaf %zu",
+                           wr_hlo_shape_format(constant->shape).text, leaf);
+    WR_TRY(wr_hlo_literal_decode(constant, (uint32_t)leaf, out_bytes));
+    const weir_hlo_shape *shape = wr_hlo_shape_leaf(constant->shape, (uint32_t)leaf);
+    *out_size = (size_t)shape->element_count * weir_type_size(shape->type);
+    return WEIR_OK;
+}

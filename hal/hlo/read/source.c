@@ -1,0 +1,110 @@
+/* A file's encoding, and the formats that are mistaken for HLO text. */
+#include "hal/base/arithmetic.h"
+#include "hal/hlo/read/reader.h"
+
+#define HOW_TO_PRINT                                                                               \
+    "In JAX, print HLO text with jit(f).lower(...).as_text(dialect=\"hlo\"), or "                  \
+    ".compile().as_text()"
+
+enum {
+    SNIFFED_BYTES = 4096
+};
+
+static bool begins_with(wr_scanner text, const char *prefix)
+{
+    const size_t length = strlen(prefix);
+    return (size_t)(text.end - text.at) >= length && memcmp(text.at, prefix, length) == 0;
+}
+
+static char *append_utf8(char *out, uint32_t code)
+{
+    static const unsigned char leads[] = {0, 0xc0, 0xe0, 0xf0};
+    int tail = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
+    *out++ = (char)(leads[tail] | code >> 6 * tail);
+    while (tail-- > 0)
+        *out++ = (char)(0x80 | (code >> 6 * tail & 0x3f));
+    return out;
+}
+
+static uint32_t utf16_unit(const unsigned char *bytes, size_t index)
+{
+    const size_t high = bytes[0] == 0xff; /* The byte-order mark is unit 0. */
+    return (uint32_t)bytes[2 * index + high] << 8 | bytes[2 * index + 1 - high];
+}
+
+/* Windows PowerShell writes UTF-16 when output is sent to a file. */
+static weir_status convert_utf16(const unsigned char *bytes, size_t units, wr_scanner *out_text,
+                                 char **out_copy)
+{
+    char *out = wr_allocate(units, 3);
+    if (!out)
+        return WEIR_OUT_OF_MEMORY;
+    out_text->at = *out_copy = out;
+    for (size_t i = 1; i < units; i++) {
+        uint32_t code = utf16_unit(bytes, i);
+        if (code >> 10 == 0x36 && i + 1 < units && utf16_unit(bytes, i + 1) >> 10 == 0x37)
+            code = 0x10000 + ((code & 0x3ff) << 10 | (utf16_unit(bytes, ++i) & 0x3ff));
+        out = append_utf8(out, code);
+    }
+    out_text->end = out;
+    return WEIR_OK;
+}
+
+weir_status wr_source_open(const void *bytes, size_t size, wr_scanner *out_text, char **out_copy)
+{
+    /* Lines and instructions are counted in 32 bits. */
+    if (size >= UINT32_MAX)
+        return wr_fail(WEIR_LIMIT_EXCEEDED, "the text has %zu bytes; the limit is 4 GiB", size);
+    const char *const text = size > 0 ? bytes : "";
+    *out_text = (wr_scanner){text, text + size};
+    if (begins_with(*out_text, "\xff\xfe") || begins_with(*out_text, "\xfe\xff"))
+        return convert_utf16(bytes, size / 2, out_text, out_copy);
+    if (begins_with(*out_text, "\xef\xbb\xbf"))
+        out_text->at += 3;
+    return WEIR_OK;
+}
+
+static bool is_binary(wr_scanner text)
+{
+    const size_t size = WR_MIN((size_t)(text.end - text.at), SNIFFED_BYTES);
+    for (size_t i = 0; i < size; i++) {
+        const unsigned char c = (unsigned char)text.at[i];
+        if (c < ' ' && (c < '\t' || c > '\r'))
+            return true;
+    }
+    return false;
+}
+
+static const char *describe_binary(wr_scanner text)
+{
+    if (begins_with(text, "ML\xefR"))
+        return "StableHLO (MLIR) bytecode, not HLO text. " HOW_TO_PRINT;
+    if (begins_with(text, "\x93NUMPY"))
+        return "a NumPy array, not HLO text";
+    if (begins_with(text, "\x1f\x8b"))
+        return "compressed with gzip: unpack it first";
+    /* HloModuleProto and the messages that wrap it begin with field 1, a string or a message. */
+    if (begins_with(text, "\n"))
+        return "a binary HLO proto, by the look of it, not HLO text. " HOW_TO_PRINT
+               "; or dump it with XLA_FLAGS=--xla_dump_hlo_as_text";
+    return "binary data, not HLO text";
+}
+
+static const char *describe_text(wr_scanner text)
+{
+    if (wr_scan_accept_word(&text, "module") || wr_scan_accept_word(&text, "func.func") ||
+        wr_scan_accept_text(&text, "#loc") || wr_scan_accept_text(&text, "\"builtin.module\""))
+        return "StableHLO (MLIR) text, not HLO text. " HOW_TO_PRINT;
+    if (wr_scan_accept_text(&text, "name:") || wr_scan_accept_word(&text, "hlo_module"))
+        return "an HLO proto in protobuf's text format, not HLO text. " HOW_TO_PRINT;
+    return wr_scan_peek(&text) == '\0' ? "empty: it holds no HLO module" : NULL;
+}
+
+weir_status wr_source_check_format(wr_scanner text)
+{
+    wr_scanner header = text;
+    if (wr_scan_accept_word(&header, "HloModule"))
+        return WEIR_OK;
+    const char *what = is_binary(text) ? describe_binary(text) : describe_text(text);
+    return what ? wr_fail(WEIR_MALFORMED, "this file is %s", what) : WEIR_OK;
+}

@@ -26,7 +26,8 @@ static weir_status decode_integer(decoder *d)
     uint64_t magnitude = wr_scan_accept_word(&d->in, "true");
     if (magnitude == 0 && !wr_scan_accept_word(&d->in, "false"))
         WR_TRY(wr_scan_magnitude(&d->in, &negative, &magnitude));
-    /* XLA reads every integer as 64 bits, so those of that width may be written with either sign. */
+    /* XLA reads every integer as 64 bits, so those of that width may be written with either sign.
+     */
     const bool is_signed = wr_type_is_signed(type) || type == WEIR_U64;
     const uint64_t most_negative = is_signed ? mask / 2 + 1 : 0;
     const uint64_t most_positive = wr_type_is_signed(type) ? mask / 2 : mask;

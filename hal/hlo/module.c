@@ -11,10 +11,11 @@ void wr_hlo_locate_error(const weir_hlo_instruction *instruction)
                     instruction->name);
 }
 
-void weir_hlo_retain(weir_hlo_module *module)
+weir_hlo_module *weir_hlo_retain(weir_hlo_module *module)
 {
     if (module)
         wr_reference_add(&module->references);
+    return module;
 }
 
 void weir_hlo_release(weir_hlo_module *module)
@@ -25,7 +26,7 @@ void weir_hlo_release(weir_hlo_module *module)
     free(module);
 }
 
-weir_status weir_hlo_module_get_info(const weir_hlo_module *module, weir_hlo_module_info *out_info)
+weir_status weir_hlo_module_describe(const weir_hlo_module *module, weir_hlo_module_info *out_info)
 {
     WR_REQUIRE(module);
     const weir_hlo_module_info info = {
@@ -39,7 +40,7 @@ weir_status weir_hlo_module_get_info(const weir_hlo_module *module, weir_hlo_mod
     return WR_WRITE_STRUCT(out_info, &info);
 }
 
-weir_status weir_hlo_computation_get_info(const weir_hlo_computation *computation,
+weir_status weir_hlo_computation_describe(const weir_hlo_computation *computation,
                                           weir_hlo_computation_info *out_info)
 {
     WR_REQUIRE(computation);
@@ -54,7 +55,7 @@ weir_status weir_hlo_computation_get_info(const weir_hlo_computation *computatio
     return WR_WRITE_STRUCT(out_info, &info);
 }
 
-weir_status weir_hlo_instruction_get_info(const weir_hlo_instruction *instruction,
+weir_status weir_hlo_instruction_describe(const weir_hlo_instruction *instruction,
                                           weir_hlo_instruction_info *out_info)
 {
     WR_REQUIRE(instruction);
@@ -74,7 +75,8 @@ weir_status weir_hlo_instruction_get_info(const weir_hlo_instruction *instructio
         .callee_count = instruction->callee_count,
         .attributes = instruction->attributes,
         .attribute_count = instruction->attribute_count,
-        .parameter_number = opcode == WR_HLO_PARAMETER ? (int64_t)instruction->parameter_number : -1,
+        .parameter_number =
+            opcode == WR_HLO_PARAMETER ? (int64_t)instruction->parameter_number : -1,
     };
     return WR_WRITE_STRUCT(out_info, &info);
 }

@@ -93,6 +93,43 @@ static bool encode_nan(const format *f, uint64_t payload, uint64_t *out_bits)
     return payload == 0 && f->specials != ALL_FINITE;
 }
 
+static uint64_t with_sign(const format *f, bool negative, uint64_t bits)
+{
+    const bool has_sign =
+        f->specials != POWERS_OF_TWO && (f->specials != NAN_NEGATIVE_ZERO || bits != 0);
+    return negative && has_sign ? bits | sign_bit(f) : bits;
+}
+
+uint64_t wr_real_encode(weir_type type, double value)
+{
+    const format *f = &formats[type];
+    const bool negative = signbit(value) != 0;
+    uint64_t bits;
+    if (isnan(value) || !encode_finite(f, fabs(value), &bits) ||
+        (negative && f->specials == POWERS_OF_TWO)) {
+        if (f->specials == IEEE && !isnan(value))
+            bits = top_exponent(f);
+        else
+            encode_nan(f, 0, &bits); /* Where there is none, its code is the largest value. */
+    }
+    return with_sign(f, negative, bits);
+}
+
+double wr_real_decode(weir_type type, uint64_t bits)
+{
+    const format *f = &formats[type];
+    const double sign = bits & sign_bit(f) ? -1 : 1;
+    const uint64_t magnitude = bits & (sign_bit(f) - 1);
+    if (f->specials == NAN_NEGATIVE_ZERO && bits == sign_bit(f))
+        return NAN;
+    if (magnitude > largest_finite(f))
+        return copysign(f->specials == IEEE && magnitude == top_exponent(f) ? INFINITY : NAN, sign);
+    const int field = (int)(magnitude >> f->mantissa_bits);
+    const bool is_normal = field > 0 || f->specials == POWERS_OF_TWO;
+    const uint64_t significand = magnitude % implicit_bit(f) + (is_normal ? implicit_bit(f) : 0);
+    return sign * ldexp((double)significand, field + !is_normal - f->bias - f->mantissa_bits);
+}
+
 static weir_status scan_payload(wr_scanner *in, uint64_t *out_payload)
 {
     *out_payload = 0;
@@ -156,8 +193,6 @@ weir_status wr_scan_real(wr_scanner *in, weir_type type, uint64_t *out_bits)
         const wr_word word = {first, (size_t)(in->at - first)};
         return wr_fail(WEIR_MALFORMED, "%s cannot hold %.*s", weir_type_name(type), WR_WORD(word));
     }
-    const bool has_sign =
-        f->specials != POWERS_OF_TWO && (f->specials != NAN_NEGATIVE_ZERO || bits != 0);
-    *out_bits = negative && has_sign ? bits | sign_bit(f) : bits;
+    *out_bits = with_sign(f, negative, bits);
     return WEIR_OK;
 }

@@ -14,9 +14,9 @@ enum {
 };
 
 static const unsigned char classes[256] = {
-    [' '] = SPACE,  ['\t'] = SPACE, ['\n'] = SPACE, ['\r'] = SPACE, ['\f'] = SPACE, ['\v'] = SPACE,
-    ['('] = OPENS,  ['['] = OPENS,  ['{'] = OPENS,  [')'] = CLOSES, [']'] = CLOSES, ['}'] = CLOSES,
-    ['"'] = QUOTE,  ['\''] = QUOTE, ['/'] = SLASH,  [','] = COMMA,
+    [' '] = SPACE, ['\t'] = SPACE, ['\n'] = SPACE, ['\r'] = SPACE, ['\f'] = SPACE, ['\v'] = SPACE,
+    ['('] = OPENS, ['['] = OPENS,  ['{'] = OPENS,  [')'] = CLOSES, [']'] = CLOSES, ['}'] = CLOSES,
+    ['"'] = QUOTE, ['\''] = QUOTE, ['/'] = SLASH,  [','] = COMMA,
 };
 
 static bool is(char c, unsigned wanted)

@@ -61,7 +61,7 @@ bool wr_scan_accept_text(wr_scanner *in, const char *text);
 bool wr_scan_accept_word(wr_scanner *in, const char *word);
 
 /* Fails with "expected WHAT", and what stands there instead. */
-#define wr_scan_fail(in, what) (wr_scan_explain((in), (what)), WEIR_MALFORMED)
+#define wr_scan_fail(in, what) (wr_scan_explain((in), (what)), (weir_status)WEIR_MALFORMED)
 void wr_scan_explain(wr_scanner *in, const char *what);
 
 weir_status wr_scan_expect(wr_scanner *in, char c);
@@ -77,8 +77,9 @@ weir_status wr_scan_magnitude(wr_scanner *in, bool *out_negative, uint64_t *out_
 weir_status wr_scan_integer(wr_scanner *in, int64_t *out_value);
 
 /*
- * Steps through a list with commas, whose opening bracket has been taken, by taking the comma or the
- * `close` that comes before item number `index`. False at the list's end, or with `*status` set:
+ * Steps through a list with commas, whose opening bracket has been taken, by taking the comma or
+ * the `close` that comes before item number `index`. False at the list's end, or with `*status`
+ * set:
  *
  *     for (size_t i = 0; wr_scan_next_item(in, '}', i, &status); i++)
  */

@@ -87,7 +87,7 @@ wr_hlo_shape_text wr_hlo_shape_format(const weir_hlo_shape *shape)
     return out;
 }
 
-weir_status weir_hlo_shape_get_info(const weir_hlo_shape *shape, weir_hlo_shape_info *out_info)
+weir_status weir_hlo_shape_describe(const weir_hlo_shape *shape, weir_hlo_shape_info *out_info)
 {
     WR_REQUIRE(shape);
     const weir_hlo_shape_info info = {

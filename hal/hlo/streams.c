@@ -45,8 +45,9 @@ static bool continues_async(const weir_hlo_instruction *instruction)
 
 bool weir_hlo_is_async(const weir_hlo_instruction *instruction)
 {
-    return instruction && (instruction->opcode == WR_HLO_COPY_START ||
-                           instruction->opcode == WR_HLO_ASYNC_START || continues_async(instruction));
+    return instruction &&
+           (instruction->opcode == WR_HLO_COPY_START || instruction->opcode == WR_HLO_ASYNC_START ||
+            continues_async(instruction));
 }
 
 static uint64_t next_stream(numbering *n)
@@ -111,7 +112,8 @@ static weir_status number_computation(numbering *n, const weir_hlo_computation *
             uint64_t *destination = &n->pairs[instruction->id].destination;
             WR_TRY(choose_destination(n, instruction, destination));
             WR_TRY(queue_callees(n, instruction, *destination));
-        } else if (opcode == WR_HLO_CALL || opcode == WR_HLO_WHILE || opcode == WR_HLO_CONDITIONAL) {
+        } else if (opcode == WR_HLO_CALL || opcode == WR_HLO_WHILE ||
+                   opcode == WR_HLO_CONDITIONAL) {
             WR_TRY(queue_callees(n, instruction, stream));
         }
     }
@@ -205,7 +207,7 @@ static weir_status number_module(numbering *n, const weir_hlo_module *module)
     return WEIR_OK;
 }
 
-weir_status weir_hlo_streams_create(weir_hlo_module *module,
+weir_status weir_hlo_streams_create(const weir_hlo_module *module,
                                     const weir_hlo_streams_options *options,
                                     weir_hlo_streams **out_streams)
 {
@@ -229,17 +231,17 @@ weir_status weir_hlo_streams_create(weir_hlo_module *module,
         return status;
     }
     atomic_init(&streams->references, 1);
-    weir_hlo_retain(module);
-    streams->module = module;
+    streams->module = weir_hlo_retain((weir_hlo_module *)module);
     streams->pairs = n.pairs;
     *out_streams = streams;
     return WEIR_OK;
 }
 
-void weir_hlo_streams_retain(weir_hlo_streams *streams)
+weir_hlo_streams *weir_hlo_streams_retain(weir_hlo_streams *streams)
 {
     if (streams)
         wr_reference_add(&streams->references);
+    return streams;
 }
 
 void weir_hlo_streams_release(weir_hlo_streams *streams)
@@ -257,11 +259,10 @@ static weir_status look_up(const weir_hlo_streams *streams, const weir_hlo_instr
     if (instruction->computation->module != streams->module)
         return wr_hlo_fail(instruction, WEIR_INVALID_ARGUMENT, "it belongs to another module");
     if (weir_hlo_is_async(instruction) != as_async)
-        return wr_hlo_fail(instruction,
-                           instruction->opcode == WR_HLO_COPY_START ? WEIR_NOT_FOUND
-                                                                    : WEIR_INVALID_ARGUMENT,
-                           "%s is %s", instruction->opcode_text,
-                           as_async ? "synchronous" : "asynchronous");
+        return wr_hlo_fail(
+            instruction,
+            instruction->opcode == WR_HLO_COPY_START ? WEIR_NOT_FOUND : WEIR_INVALID_ARGUMENT,
+            "%s is %s", instruction->opcode_text, as_async ? "synchronous" : "asynchronous");
     *out_pair = streams->pairs[instruction->id];
     if (out_pair->source == NO_STREAM)
         return wr_hlo_fail(instruction, WEIR_NOT_FOUND,

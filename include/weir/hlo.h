@@ -5,8 +5,8 @@
  * to lowering to check that shapes suit their opcodes.
  *
  * A module never changes, so any number of threads may walk it. Computations, instructions and
- * shapes, and the strings and arrays that describe them, belong to the module and last as long as it
- * does. Names have no `%`. No call here touches a device.
+ * shapes, and the strings and arrays that describe them, belong to the module and last as long as
+ * it does. Names have no `%`. No call here touches a device.
  */
 #ifndef WEIR_HLO_H
 #define WEIR_HLO_H
@@ -117,26 +117,26 @@ typedef struct weir_hlo_shape_info {
 WEIR_API weir_status weir_hlo_read(const void *text, size_t size, const char *file_name,
                                    weir_hlo_module **out_module);
 
-/** Adds a reference. */
-WEIR_API void weir_hlo_retain(weir_hlo_module *module);
+/** Adds a reference and returns `module`. */
+WEIR_API weir_hlo_module *weir_hlo_retain(weir_hlo_module *module);
 
 /** Drops a reference. */
 WEIR_API void weir_hlo_release(weir_hlo_module *module);
 
-/** Describes a module. */
-WEIR_API weir_status weir_hlo_module_get_info(const weir_hlo_module *module,
+/** Describes a module. The caller sets `out_info->struct_size`. */
+WEIR_API weir_status weir_hlo_module_describe(const weir_hlo_module *module,
                                               weir_hlo_module_info *out_info);
 
-/** Describes a computation. */
-WEIR_API weir_status weir_hlo_computation_get_info(const weir_hlo_computation *computation,
+/** Describes a computation. The caller sets `out_info->struct_size`. */
+WEIR_API weir_status weir_hlo_computation_describe(const weir_hlo_computation *computation,
                                                    weir_hlo_computation_info *out_info);
 
-/** Describes an instruction. */
-WEIR_API weir_status weir_hlo_instruction_get_info(const weir_hlo_instruction *instruction,
+/** Describes an instruction. The caller sets `out_info->struct_size`. */
+WEIR_API weir_status weir_hlo_instruction_describe(const weir_hlo_instruction *instruction,
                                                    weir_hlo_instruction_info *out_info);
 
-/** Describes a shape. */
-WEIR_API weir_status weir_hlo_shape_get_info(const weir_hlo_shape *shape,
+/** Describes a shape. The caller sets `out_info->struct_size`. */
+WEIR_API weir_status weir_hlo_shape_describe(const weir_hlo_shape *shape,
                                              weir_hlo_shape_info *out_info);
 
 /** Finds an instruction by its computation's name and its own, or answers WEIR_NOT_FOUND. A NULL
@@ -165,8 +165,8 @@ WEIR_API weir_status weir_hlo_attribute_string(const weir_hlo_instruction *instr
 
 /** Gives the exact bits of a constant's elements, for weir_free(). `leaf` is 0, or counts the
  * arrays of a tuple depth first. Elements are in row-major order whatever the layout, and take
- * weir_type_size() bytes each, so one narrower than a byte has zeros above it. A value that the text
- * leaves out, as `{...}`, is an error. */
+ * weir_type_size() bytes each, so one narrower than a byte has zeros above it. A value that the
+ * text leaves out, as `{...}`, is an error. */
 WEIR_API weir_status weir_hlo_literal(const weir_hlo_instruction *constant, size_t leaf,
                                       void **out_bytes, size_t *out_size);
 
@@ -181,12 +181,12 @@ typedef struct weir_hlo_streams_options {
  * the next stream, except that an async-start with the frontend attribute `_xla_stream_annotation`
  * takes that one. A computation with several callers runs where the first to be visited puts it.
  * The result keeps the module alive, and never changes. */
-WEIR_API weir_status weir_hlo_streams_create(weir_hlo_module *module,
+WEIR_API weir_status weir_hlo_streams_create(const weir_hlo_module *module,
                                              const weir_hlo_streams_options *options,
                                              weir_hlo_streams **out_streams);
 
-/** Adds a reference. */
-WEIR_API void weir_hlo_streams_retain(weir_hlo_streams *streams);
+/** Adds a reference and returns `streams`. */
+WEIR_API weir_hlo_streams *weir_hlo_streams_retain(weir_hlo_streams *streams);
 
 /** Drops a reference. */
 WEIR_API void weir_hlo_streams_release(weir_hlo_streams *streams);

@@ -13,6 +13,7 @@
 #include <weir/device.h>
 #include <weir/event.h>
 #include <weir/executable.h>
+#include <weir/hlo.h>
 #include <weir/index.h>
 #include <weir/kernel.h>
 #include <weir/lower.h>

@@ -40,12 +40,14 @@ static weir_status follow(wr_reader *r, const weir_hlo_instruction *caller,
 {
     if (callee == caller->computation)
         return wr_read_fail_at(r, caller->line, WEIR_MALFORMED,
-                               "computation %.200s calls itself; HLO has no recursion", callee->name);
+                               "computation %.200s calls itself; HLO has no recursion",
+                               callee->name);
     if (heights[callee->id] == ON_PATH)
-        return wr_read_fail_at(r, caller->line, WEIR_MALFORMED,
-                               "computation %.200s calls itself, in a cycle through %.200s; HLO has "
-                               "no recursion",
-                               callee->name, caller->computation->name);
+        return wr_read_fail_at(
+            r, caller->line, WEIR_MALFORMED,
+            "computation %.200s calls itself, in a cycle through %.200s; HLO has "
+            "no recursion",
+            callee->name, caller->computation->name);
     if (depth + WR_MAX(heights[callee->id], 1) > WR_HLO_MAX_CALL_DEPTH)
         return wr_read_fail_at(r, caller->line, WEIR_LIMIT_EXCEEDED,
                                "calls are nested more than %d deep", WR_HLO_MAX_CALL_DEPTH);

@@ -106,9 +106,9 @@ weir_status wr_read_body(wr_reader *reader, wr_word name, weir_hlo_computation *
 {
     char made_up[sizeof "#4294967295.4294967295"];
     if (name.length == 0) /* No written name has a #. */
-        name = (wr_word){made_up, (size_t)snprintf(made_up, sizeof made_up, "#%u.%u",
-                                                   reader->module->instruction_count,
-                                                   reader->nesting)};
+        name = (wr_word){made_up,
+                         (size_t)snprintf(made_up, sizeof made_up, "#%u.%u",
+                                          reader->module->instruction_count, reader->nesting)};
     WR_TRY(wr_scan_expect(&reader->in, '{'));
     wr_scope scope;
     WR_TRY(open_scope(reader, wr_arena_string(reader->arena, name.text, name.length),

@@ -74,7 +74,8 @@ static weir_status read_in_place(wr_reader *r, wr_scope *scope, const weir_hlo_s
                                  const weir_hlo_instruction **out_operand)
 {
     char name[sizeof "#4294967295.4294967295"];
-    const int length = snprintf(name, sizeof name, "#%zu.%u", scope->instructions.count, r->nesting);
+    const int length =
+        snprintf(name, sizeof name, "#%zu.%u", scope->instructions.count, r->nesting);
     weir_hlo_instruction *instruction = new_instruction(r, (wr_word){name, (size_t)length});
     if (!instruction)
         return WEIR_OUT_OF_MEMORY;
@@ -99,7 +100,8 @@ static weir_status read_operand(wr_reader *r, wr_scope *scope,
     WR_TRY(wr_read_reference(r, scope, out_operand));
     const weir_hlo_instruction *operand = *out_operand;
     if (shape && !wr_hlo_shape_compatible(shape, operand->shape))
-        return wr_fail(WEIR_MALFORMED, "shapes disagree: operand %.200s is %s here and %s on line %u",
+        return wr_fail(WEIR_MALFORMED,
+                       "shapes disagree: operand %.200s is %s here and %s on line %u",
                        operand->name, wr_hlo_shape_format(shape).text,
                        wr_hlo_shape_format(operand->shape).text, operand->line);
     return WEIR_OK;
@@ -176,9 +178,10 @@ static weir_status settle_short_form(weir_hlo_instruction *instruction, wr_word 
     if (wrapped == WR_HLO_PARAMETER || wrapped == WR_HLO_CONSTANT ||
         (wrapped >= WR_HLO_ASYNC_DONE && wrapped <= WR_HLO_ASYNC_UPDATE))
         return wr_fail(WEIR_MALFORMED, "%s cannot be asynchronous", wr_hlo_opcode_text(wrapped));
-    const bool looks_right = step == WR_HLO_ASYNC_START ? has_async_shape(instruction)
-                                                        : instruction->operand_count > 0 &&
-                                                              is_in_flight(instruction->operands[0]);
+    const bool looks_right =
+        step == WR_HLO_ASYNC_START
+            ? has_async_shape(instruction)
+            : instruction->operand_count > 0 && is_in_flight(instruction->operands[0]);
     if (looks_right || wrapped != WR_HLO_UNKNOWN)
         instruction->opcode = step;
     return WEIR_OK;
@@ -192,7 +195,8 @@ static weir_status check_async(weir_hlo_instruction *instruction)
     if (instruction->opcode != WR_HLO_ASYNC_UPDATE && instruction->opcode != WR_HLO_ASYNC_DONE)
         return WEIR_OK;
     if (instruction->operand_count == 0)
-        return wr_fail(WEIR_MALFORMED, "%s needs its start as an operand", instruction->opcode_text);
+        return wr_fail(WEIR_MALFORMED, "%s needs its start as an operand",
+                       instruction->opcode_text);
     const weir_hlo_instruction *before = instruction->operands[0];
     if (is_in_flight(before))
         instruction->start = before->opcode == WR_HLO_ASYNC_START ? before : before->start;
@@ -200,8 +204,7 @@ static weir_status check_async(weir_hlo_instruction *instruction)
     return WEIR_OK;
 }
 
-static weir_status check_callees(const weir_hlo_instruction *instruction,
-                                 wr_hlo_opcode opcode)
+static weir_status check_callees(const weir_hlo_instruction *instruction, wr_hlo_opcode opcode)
 {
     const uint32_t count = instruction->callee_count;
     const char *needed = NULL;
@@ -217,8 +220,8 @@ static weir_status check_callees(const weir_hlo_instruction *instruction,
         needed = "a condition= and a body=";
     if (!needed)
         return WEIR_OK;
-    return wr_fail(WEIR_MALFORMED, "%.200s: %s needs %s",
-                           instruction->name, instruction->opcode_text, needed);
+    return wr_fail(WEIR_MALFORMED, "%.200s: %s needs %s", instruction->name,
+                   instruction->opcode_text, needed);
 }
 
 static weir_status read_opcode(wr_reader *r, weir_hlo_instruction *instruction, wr_word *out_word)

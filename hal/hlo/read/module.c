@@ -129,7 +129,8 @@ static weir_status read_source(weir_hlo_module *module, wr_scanner text)
         return wr_fail_in(WEIR_MALFORMED, "%s:1", module->file);
     if (r.in.at == text.end && text.end[-1] == '\n')
         r.in.at--;
-    return wr_fail_in(status, "%s:%u", module->file, r.error_line ? r.error_line : wr_read_line(&r));
+    return wr_fail_in(status, "%s:%u", module->file,
+                      r.error_line ? r.error_line : wr_read_line(&r));
 }
 
 static weir_status name_file(weir_hlo_module *module, const char *file_name)

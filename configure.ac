@@ -13,6 +13,7 @@ AC_PROG_AWK
 AC_SYS_LARGEFILE
 AM_PROG_AR
 LT_INIT([pic-only])
+AM_CONDITIONAL([STATIC_ONLY], [test "$enable_shared" = no])
 
 WEIR_COMPILER_FLAGS
 AC_SEARCH_LIBS([pthread_create], [pthread], [], [AC_MSG_ERROR([weir needs POSIX threads])])

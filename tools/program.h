@@ -1,0 +1,39 @@
+/* Takes a PROGRAM from its file to a plan, and from there to an executable on a device. */
+#ifndef WEIR_TOOLS_PROGRAM_H
+#define WEIR_TOOLS_PROGRAM_H
+
+#include <weir/lower.h>
+
+typedef struct program {
+    /* Set by the caller, who leaves the rest zero. */
+    const char *path;
+    const char *device_name;
+    const char *binder_path;
+
+    weir_device *device;
+    weir_binder binder;
+    weir_plan *plan;
+    weir_executable *executable;
+} program;
+
+/* The arguments that choose a program. */
+#define PROGRAM_ARGUMENT(result)                                                                   \
+    {                                                                                              \
+        "PROGRAM", NULL, "HLO text; - is standard input", .required = true, .value = (result)      \
+    }
+#define BIND_ARGUMENT(result)                                                                      \
+    {                                                                                              \
+        "--bind", "LIB.so", "a library that supplies the instructions that compute",               \
+            .value = (result)                                                                      \
+    }
+
+/* Sets `plan`. So that bad input is reported at once, only a binder makes it open the device. */
+weir_status program_load(program *p);
+
+/* Sets `device` and `executable`. */
+weir_status program_prepare(program *p);
+
+/* Waits for the device, and releases whatever has been set. It keeps the cause of a failure. */
+void program_close(program *p);
+
+#endif

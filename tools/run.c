@@ -1,0 +1,81 @@
+/* `weir run`: runs a program on arrays in .npy files. */
+#include "tools/arrays.h"
+#include "tools/command.h"
+#include "tools/program.h"
+#include "tools/progress.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+typedef struct job {
+    const char **input_paths;
+    size_t input_count;
+    const char *output_directory;
+    program program;
+    arrays arrays;
+    weir_stream *stream;
+} job;
+
+/* Ctrl-C needs no handler here: nothing has been written, so the signal may just end us. */
+static weir_status execute(job *j)
+{
+    progress shown;
+    const weir_run run = {sizeof run, .buffers = j->arrays.bound,
+                          .buffer_count = j->arrays.bound_count, .user = &shown,
+                          .progress = progress_report};
+    progress_start(&shown);
+    weir_status status = weir_stream_run(j->stream, j->program.executable, &run);
+    if (status == WEIR_OK)
+        status = weir_stream_synchronize(j->stream);
+    progress_stop(&shown);
+    return status;
+}
+
+static weir_status run_job(job *j)
+{
+    TRY(program_load(&j->program));
+    TRY(arrays_read(&j->arrays, j->program.plan, j->input_paths, j->input_count));
+    TRY(program_prepare(&j->program));
+    TRY(weir_stream_create(j->program.device, NULL, &j->stream));
+    TRY(arrays_upload(&j->arrays, j->stream));
+    TRY(execute(j));
+    output_set outputs = {0};
+    return output_finish(&outputs,
+                         arrays_write(&j->arrays, j->stream, j->output_directory, &outputs));
+}
+
+static void check_standard_input(const job *j, const char *command)
+{
+    size_t readers = strcmp(j->program.path, "-") == 0;
+    for (size_t i = 0; i < j->input_count; i++)
+        readers += strcmp(j->input_paths[i], "-") == 0;
+    if (readers > 1)
+        usage_error(command, "only one file can come from standard input");
+}
+
+weir_status run_main(int argc, char **argv)
+{
+    job j = {.input_paths = calloc((size_t)argc, sizeof(const char *))};
+    if (!j.input_paths)
+        return fail(WEIR_OUT_OF_MEMORY, "no memory to list the arguments");
+    const argument arguments[] = {
+        PROGRAM_ARGUMENT(&j.program.path),
+        DEVICE_ARGUMENT(&j.program.device_name),
+        {"--input", "A.npy", "one for each parameter, in order, with tuples flattened",
+         .value = j.input_paths, .count = &j.input_count},
+        {"--output-dir", "DIR", "where out0.npy, out1.npy, ... go; created if it is missing",
+         .required = true, .value = &j.output_directory},
+        BIND_ARGUMENT(&j.program.binder_path),
+    };
+    parse_arguments(argc, argv,
+                    "Runs a program, and writes its results in C order, with tuples flattened.\n"
+                    "After a failure, nothing has been written.",
+                    arguments, COUNT(arguments));
+    check_standard_input(&j, argv[0]);
+    const weir_status status = run_job(&j);
+    arrays_free(&j.arrays);
+    weir_stream_release(j.stream);
+    program_close(&j.program);
+    free(j.input_paths);
+    return status;
+}

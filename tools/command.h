@@ -31,6 +31,7 @@ weir_status info_main(int argc, char **argv);
 weir_status run_main(int argc, char **argv);
 weir_status streams_main(int argc, char **argv);
 weir_status explain_main(int argc, char **argv);
+weir_status bench_main(int argc, char **argv);
 
 /* An option or, without a leading dash in its name, the operand. It sets one of three results. */
 typedef struct argument {

@@ -1,0 +1,75 @@
+/* The group "batch": scattered pieces between pinned memory and the device. */
+#include "tools/bench/measure.h"
+
+typedef struct batch_case {
+    bool up;
+    size_t piece_size;
+} batch_case;
+
+typedef struct batch {
+    weir_piece *pieces;
+    size_t *origins;
+    raw_batch raw;
+} batch;
+
+static weir_status enqueue_batch(bench *b, void *work)
+{
+    const batch *list = work;
+    return weir_stream_copy_batch(b->stream, list->pieces, list->raw.count, NULL);
+}
+
+/* Lists the pieces in an order that is random on both sides. */
+static weir_status scatter(bench *b, weir_buffer *dst, weir_buffer *src, size_t size, batch *out)
+{
+    const size_t count = weir_buffer_size(dst) / size;
+    size_t *order = bench_array(b, count, sizeof *order);
+    out->pieces = bench_array(b, count, sizeof *out->pieces);
+    out->origins = bench_array(b, count, sizeof *out->origins);
+    if (!order || !out->pieces || !out->origins)
+        return WEIR_OUT_OF_MEMORY;
+    TRY(allocate_raw_batch(b, count, &out->raw));
+    uint64_t seed = 0;
+    random_order(&seed, order, count);
+    random_order(&seed, out->origins, count);
+    for (size_t i = 0; i < count; i++) {
+        out->pieces[i] =
+            (weir_piece){dst, order[i] * size, src, out->origins[order[i]] * size, size};
+        set_raw_piece(&out->raw, i, &out->pieces[i]);
+    }
+    return WEIR_OK;
+}
+
+static weir_status run_batch(bench *b, void *given)
+{
+    const batch_case *c = given;
+    const size_t bytes =
+        c->piece_size * bench_scale(b, 64 * MIB / c->piece_size, 64 * MIB / c->piece_size);
+    weir_buffer *src = NULL, *dst = NULL;
+    batch list;
+    TRY(random_buffer(b, c->up ? WEIR_MEMORY_PINNED : WEIR_MEMORY_DEVICE, bytes, &src));
+    TRY(bench_buffer(b, c->up ? WEIR_MEMORY_DEVICE : WEIR_MEMORY_PINNED, bytes, &dst));
+    TRY(scatter(b, dst, src, c->piece_size, &list));
+
+    const content result = {&dst, 1, generate_pieces, &(piece_map){c->piece_size, list.origins}};
+    raw_copy whole = raw_copy_between(&b->driver, dst, src, bytes);
+    contender ways[] = {
+        {"weir", enqueue_batch, &list, .result = &result},
+        plain_copy("one copy", &whole),
+        batched_copy(b, &list.raw, &result),
+    };
+    TRY(measure(b, &(trial){bytes}, ways, COUNT(ways)));
+    report_ratio(&b->report, "share of one copy", ways[1].seconds / ways[0].seconds,
+                 gpu_at_least(b, 0.85));
+    report_ratio(&b->report, "time over the driver's batch", ways[0].seconds / ways[2].seconds,
+                 gpu_at_most(b, 1.05));
+    return WEIR_OK;
+}
+
+void bench_batch(bench *b)
+{
+    static const size_t sizes[] = {4 * KIB, 32 * KIB, 256 * KIB, MIB, 8 * MIB};
+    for (int up = 1; up >= 0; up--)
+        for (size_t i = 0; i < COUNT(sizes); i++)
+            bench_case(b, run_batch, &(batch_case){up, sizes[i]}, "batch/%s/%zuKiB",
+                       up ? "up" : "down", sizes[i] / KIB);
+}

@@ -1,0 +1,165 @@
+/* Finds the functions of CUDA's or HIP's driver at run time. On the host, memcpy stands in. */
+#include "tools/bench/driver.h"
+
+#include "tools/bench/bench.h"
+
+#include <dlfcn.h>
+#include <string.h>
+
+static const struct vendor {
+    const char *backend;
+    const char *libraries[4];
+} vendors[] = {
+    {"cuda", {"libcuda.so.1"}},
+    {"hip", {"libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so.5"}},
+};
+
+#define SLOT(name) offsetof(driver, name)
+
+static const struct symbol {
+    size_t slot;
+    const char *names[COUNT(vendors)];
+} symbols[] = {
+    {SLOT(copy_on_device), {"cuMemcpyDtoDAsync_v2", "hipMemcpyDtoDAsync"}},
+    {SLOT(copy_up), {"cuMemcpyHtoDAsync_v2", "hipMemcpyHtoDAsync"}},
+    {SLOT(copy_down), {"cuMemcpyDtoHAsync_v2", "hipMemcpyDtoHAsync"}},
+    {SLOT(synchronize), {"cuStreamSynchronize", "hipStreamSynchronize"}},
+    {SLOT(copy_batch), {"cuMemcpyBatchAsync_v2", NULL}},
+    {SLOT(launch), {"cuLaunchKernel", "hipModuleLaunchKernel"}},
+    {SLOT(event_create), {"cuEventCreate", "hipEventCreateWithFlags"}},
+    {SLOT(event_record), {"cuEventRecord", "hipEventRecord"}},
+    {SLOT(event_destroy), {"cuEventDestroy_v2", "hipEventDestroy"}},
+    {SLOT(begin_capture), {"cuStreamBeginCapture_v2", "hipStreamBeginCapture"}},
+    {SLOT(end_capture), {"cuStreamEndCapture", "hipStreamEndCapture"}},
+    {SLOT(graph_instantiate), {"cuGraphInstantiateWithFlags", "hipGraphInstantiateWithFlags"}},
+    {SLOT(graph_launch), {"cuGraphLaunch", "hipGraphLaunch"}},
+    {SLOT(graph_destroy), {"cuGraphDestroy", "hipGraphDestroy"}},
+    {SLOT(executable_destroy), {"cuGraphExecDestroy", "hipGraphExecDestroy"}},
+    {SLOT(set_device), {NULL, "hipSetDevice"}},
+    {SLOT(context_retain), {"cuDevicePrimaryCtxRetain", NULL}},
+    {SLOT(context_set), {"cuCtxSetCurrent", NULL}},
+    {SLOT(context_release), {"cuDevicePrimaryCtxRelease_v2", NULL}},
+};
+
+void *open_library(const char *const *names)
+{
+    void *library = NULL;
+    for (; *names && !library; names++)
+        library = dlopen(*names, RTLD_NOW | RTLD_LOCAL);
+    return library;
+}
+
+bool find_function(void *library, const char *name, void *slot)
+{
+    void *function = name ? dlsym(library, name) : NULL;
+    memcpy(slot, &function, sizeof function);
+    return function != NULL;
+}
+
+weir_status driver_status(int result, const char *what)
+{
+    if (result == 0)
+        return WEIR_OK;
+    return fail(WEIR_DRIVER_ERROR, "the driver could not %s: error %d", what, result);
+}
+
+static int copy_on_host(void *dst, const void *src, size_t size, void *stream)
+{
+    (void)stream;
+    memcpy(dst, src, size);
+    return 0;
+}
+
+static weir_status make_current(driver *d)
+{
+    if (d->set_device)
+        return driver_status(d->set_device(d->ordinal), "set the device");
+    if (!d->context_retain || !d->context_set || !d->context_release)
+        return fail(WEIR_UNAVAILABLE, "the driver has no primary contexts");
+    TRY(driver_status(d->context_retain(&d->context, d->ordinal), "retain a context"));
+    return driver_status(d->context_set(d->context), "set a context");
+}
+
+static weir_status open_vendor(driver *d, size_t vendor)
+{
+    void *library = open_library(vendors[vendor].libraries);
+    if (!library)
+        return fail(WEIR_UNAVAILABLE, "cannot open the driver for the peers: %s", dlerror());
+    for (size_t i = 0; i < COUNT(symbols); i++)
+        find_function(library, symbols[i].names[vendor], (char *)d + symbols[i].slot);
+    if (!d->copy_on_device || !d->copy_up || !d->copy_down || !d->synchronize)
+        return fail(WEIR_UNAVAILABLE, "the driver lacks the copies that the peers use");
+    return make_current(d);
+}
+
+weir_status driver_open(driver *d, weir_stream *stream)
+{
+    weir_device *device = weir_stream_device(stream);
+    const char *backend = NULL;
+    int64_t ordinal = 0;
+    TRY(weir_device_query_text(device, WEIR_DEVICE_BACKEND, &backend));
+    if (strcmp(backend, "host") == 0) {
+        d->copy_on_device = d->copy_up = d->copy_down = copy_on_host;
+        return WEIR_OK;
+    }
+    TRY(weir_device_query(device, WEIR_DEVICE_ORDINAL, &ordinal));
+    d->ordinal = (int)ordinal;
+    d->stream = weir_stream_native(stream);
+    for (size_t i = 0; i < COUNT(vendors); i++)
+        if (strcmp(backend, vendors[i].backend) == 0)
+            return open_vendor(d, i);
+    return fail(WEIR_UNSUPPORTED, "there are no peers for the backend '%s'", backend);
+}
+
+void driver_close(driver *d)
+{
+    if (!d->context)
+        return;
+    d->context_set(NULL);
+    d->context_release(d->ordinal);
+}
+
+weir_status driver_synchronize(const driver *d)
+{
+    return d->synchronize ? driver_status(d->synchronize(d->stream), "synchronise") : WEIR_OK;
+}
+
+weir_status driver_copy_batch(const driver *d, const raw_batch *batch)
+{
+    /* CUmemcpyAttributes, for sources that are read in the order of the stream. */
+    struct {
+        int access_order;
+        int location_hints[4];
+        unsigned flags;
+    } attributes = {.access_order = 1};
+    size_t first = 0;
+    return driver_status(d->copy_batch(batch->dsts, batch->srcs, batch->sizes, batch->count,
+                                       &attributes, &first, 1, d->stream),
+                         "copy a batch");
+}
+
+static bool is_on_device(const weir_buffer *buffer)
+{
+    return weir_buffer_memory(buffer) == WEIR_MEMORY_DEVICE;
+}
+
+static char *raw_address(const weir_buffer *buffer)
+{
+    return is_on_device(buffer) ? weir_buffer_device_address(buffer)
+                                : weir_buffer_host_address(buffer);
+}
+
+void set_raw_piece(raw_batch *batch, size_t index, const weir_piece *piece)
+{
+    batch->dsts[index] = raw_address(piece->dst) + piece->dst_offset;
+    batch->srcs[index] = raw_address(piece->src) + piece->src_offset;
+    batch->sizes[index] = piece->size;
+}
+
+raw_copy raw_copy_between(const driver *d, weir_buffer *dst, weir_buffer *src, size_t size)
+{
+    const driver_copy_fn function = !is_on_device(src)   ? d->copy_up
+                                    : !is_on_device(dst) ? d->copy_down
+                                                         : d->copy_on_device;
+    return (raw_copy){function, raw_address(dst), raw_address(src), size};
+}

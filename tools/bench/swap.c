@@ -1,0 +1,149 @@
+/* The group "swap": a KV cache's blocks to and from the host, with fresh tables in every call. */
+#include "tools/bench/swap.h"
+
+enum {
+    BLOCK_SIZE = 32 * KIB,
+    ELEMENT_SIZE = 2
+};
+
+DEFINE_RELEASE(pages)
+
+/* A block's place in the side's buffers taken together, in blocks. */
+static size_t place_of(const swap_side *side, size_t layer, int32_t block)
+{
+    return layer * side->layer_stride + (size_t)block * side->block_stride;
+}
+
+static weir_buffer *locate(const swap_side *side, size_t place, size_t *out_offset)
+{
+    const size_t buffer_size = weir_buffer_size(side->buffers[0]);
+    *out_offset = place * BLOCK_SIZE % buffer_size;
+    return side->buffers[place * BLOCK_SIZE / buffer_size];
+}
+
+static weir_status create_side(bench *b, const swap *s, bool on_device, swap_side *side)
+{
+    const size_t pool = 2 * s->blocks;
+    const bool block_major = !on_device && s->kind.block_major;
+    side->buffer_count = on_device ? SWAP_LAYERS : 1;
+    side->layer_stride = block_major ? 1 : pool;
+    side->block_stride = block_major ? SWAP_LAYERS : 1;
+    for (size_t i = 0; i < side->buffer_count; i++)
+        TRY(bench_buffer(b, on_device ? WEIR_MEMORY_DEVICE : WEIR_MEMORY_PINNED,
+                         SWAP_LAYERS / side->buffer_count * pool * BLOCK_SIZE, &side->buffers[i]));
+
+    weir_view views[SWAP_LAYERS];
+    for (size_t layer = 0; layer < SWAP_LAYERS; layer++) {
+        views[layer] =
+            (weir_view){.element_size = ELEMENT_SIZE,
+                        .rank = 2,
+                        .shape = {(int64_t)pool, BLOCK_SIZE / ELEMENT_SIZE},
+                        .strides = {(int64_t)(side->block_stride * BLOCK_SIZE), ELEMENT_SIZE}};
+        views[layer].buffer = locate(side, place_of(side, layer, 0), &views[layer].offset);
+    }
+    TRY(weir_pages_create(views, SWAP_LAYERS, 0, WEIR_NO_AXIS, &side->pages));
+    return bench_own(b, side->pages, release_pages);
+}
+
+static void draw_table(swap *s, swap_side *side)
+{
+    size_t order[SWAP_POOL];
+    random_order(&s->seed, order, 2 * s->blocks);
+    for (size_t i = 0; i < s->blocks; i++)
+        side->table[i] = (int32_t)order[i];
+}
+
+void swap_refresh(void *work)
+{
+    swap *s = work;
+    draw_table(s, &s->dst);
+    draw_table(s, &s->src);
+    for (size_t i = 0; i < COUNT(s->origins); i++)
+        s->origins[i] = UNTOUCHED;
+    for (size_t layer = 0; layer < SWAP_LAYERS; layer++) {
+        for (size_t i = 0; i < s->blocks; i++) {
+            const size_t to = place_of(&s->dst, layer, s->dst.table[i]);
+            s->origins[to] = place_of(&s->src, layer, s->src.table[i]);
+            weir_piece piece = {.size = BLOCK_SIZE};
+            piece.dst = locate(&s->dst, to, &piece.dst_offset);
+            piece.src = locate(&s->src, s->origins[to], &piece.src_offset);
+            set_raw_piece(&s->batch, layer * s->blocks + i, &piece);
+        }
+    }
+}
+
+weir_status swap_create(bench *b, const swap_kind *kind, swap **out_swap)
+{
+    swap *s = *out_swap = bench_array(b, 1, sizeof *s);
+    if (!s)
+        return WEIR_OUT_OF_MEMORY;
+    s->kind = *kind;
+    s->blocks = bench_scale(b, SWAP_BLOCKS, SWAP_BLOCKS / 4);
+    TRY(create_side(b, s, kind->up, &s->dst));
+    TRY(create_side(b, s, !kind->up, &s->src));
+    TRY(write_content(b, &(content){s->src.buffers, s->src.buffer_count, generate_random, NULL}));
+    for (size_t layer = 0; kind->events && layer < SWAP_LAYERS; layer++)
+        TRY(bench_event(b, 0, &s->events[layer]));
+    TRY(allocate_raw_batch(b, SWAP_LAYERS * s->blocks, &s->batch));
+    s->map = (piece_map){BLOCK_SIZE, s->origins};
+    s->result = (content){s->dst.buffers, s->dst.buffer_count, generate_pieces, &s->map};
+    swap_refresh(s);
+
+    const size_t bytes = s->batch.count * BLOCK_SIZE;
+    weir_buffer *flat = NULL;
+    TRY(random_buffer(b, WEIR_MEMORY_DEVICE, bytes, &flat));
+    s->whole = kind->up ? raw_copy_between(&b->driver, flat, s->src.buffers[0], bytes)
+                        : raw_copy_between(&b->driver, s->dst.buffers[0], flat, bytes);
+    return WEIR_OK;
+}
+
+weir_status swap_enqueue(bench *b, void *work)
+{
+    const swap *s = work;
+    weir_page_copy copy = {
+        .struct_size = sizeof copy,
+        .dst = s->dst.pages,
+        .src = s->src.pages,
+        .dst_table = {.entries = s->dst.table, .type = WEIR_S32},
+        .src_table = {.entries = s->src.table, .type = WEIR_S32},
+        .count = s->blocks,
+    };
+    if (!s->kind.events)
+        return weir_stream_copy_pages(b->stream, &copy, NULL);
+    for (copy.view_count = 1; copy.first_view < SWAP_LAYERS; copy.first_view++) {
+        TRY(weir_stream_copy_pages(b->stream, &copy, NULL));
+        TRY(weir_stream_record_event(b->stream, s->events[copy.first_view]));
+    }
+    return WEIR_OK;
+}
+
+void swap_cases(bench *b, case_fn run, bool events, const char *prefix)
+{
+    for (int up = 1; up >= 0; up--)
+        for (int block_major = 0; block_major <= 1; block_major++)
+            bench_case(b, run, &(swap_kind){up, block_major, events}, "%s/%s/%s-major", prefix,
+                       up ? "up" : "down", block_major ? "block" : "layer");
+}
+
+static weir_status run_swap(bench *b, void *kind)
+{
+    swap *s = NULL;
+    TRY(swap_create(b, kind, &s));
+    contender ways[] = {
+        {"weir", swap_enqueue, s, .result = &s->result},
+        plain_copy("one copy", &s->whole),
+        batched_copy(b, &s->batch, &s->result),
+    };
+    TRY(measure(b, &(trial){s->whole.size, .refresh = swap_refresh, .work = s}, ways, COUNT(ways)));
+    report_ratio(&b->report, "share of one copy", ways[1].seconds / ways[0].seconds,
+                 gpu_at_least(b, 0.9));
+    report_ratio(&b->report, "time over the driver's batch", ways[0].seconds / ways[2].seconds,
+                 NO_TARGET);
+    return WEIR_OK;
+}
+
+void bench_swap(bench *b)
+{
+    swap_cases(b, run_swap, false, "swap/whole");
+    swap_cases(b, run_swap, true, "swap/event-per-layer");
+}

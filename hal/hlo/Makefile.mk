@@ -9,6 +9,7 @@ libinternal_la_SOURCES += \
 	hal/hlo/read/calls.c \
 	hal/hlo/read/computation.c \
 	hal/hlo/read/entry.c \
+	hal/hlo/read/infer.c \
 	hal/hlo/read/instruction.c \
 	hal/hlo/read/module.c \
 	hal/hlo/read/reader.h \

@@ -148,7 +148,9 @@ static weir_status decode(const weir_hlo_instruction *constant, uint32_t leaf, v
     d.next = bytes;
     weir_status status = WEIR_OK;
     if (d.shape->element_count > 0) {
-        status = decode_axis(&d, 0);
+        /* XLA lets a lone element go without its braces. */
+        const bool is_bare = d.shape->element_count == 1 && wr_scan_peek(&d.in) != '{';
+        status = is_bare ? decode_element(&d) : decode_axis(&d, 0);
         const char *followers = d.shape == constant->shape ? "" : ",)";
         if (status == WEIR_OK && !strchr(followers, wr_scan_peek(&d.in)))
             status = wr_scan_fail(&d.in, "the value's end");

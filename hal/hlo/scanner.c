@@ -10,23 +10,27 @@ enum {
     CLOSES = 4,
     QUOTE = 8,
     SLASH = 16,
-    COMMA = 32
+    COMMA = 32,
+    WORD = 64
 };
 
-static const unsigned char classes[256] = {
-    [' '] = SPACE, ['\t'] = SPACE, ['\n'] = SPACE, ['\r'] = SPACE, ['\f'] = SPACE, ['\v'] = SPACE,
-    ['('] = OPENS, ['['] = OPENS,  ['{'] = OPENS,  [')'] = CLOSES, [']'] = CLOSES, ['}'] = CLOSES,
-    ['"'] = QUOTE, ['\''] = QUOTE, ['/'] = SLASH,  [','] = COMMA,
-};
+#define CLASS(c)                                                                                   \
+    (((c) == ' ' || ((c) >= '\t' && (c) <= '\r')) * SPACE |                                        \
+     ((c) == '(' || (c) == '[' || (c) == '{') * OPENS |                                            \
+     ((c) == ')' || (c) == ']' || (c) == '}') * CLOSES | ((c) == '"' || (c) == '\'') * QUOTE |     \
+     ((c) == '/') * SLASH | ((c) == ',') * COMMA |                                                 \
+     ((((c) | ' ') >= 'a' && ((c) | ' ') <= 'z') || ((c) >= '0' && (c) <= '9') || (c) == '_' ||    \
+      (c) == '.' || (c) == '-') *                                                                  \
+         WORD)
+#define CLASS_4(c) CLASS(c), CLASS((c) + 1), CLASS((c) + 2), CLASS((c) + 3)
+#define CLASS_16(c) CLASS_4(c), CLASS_4((c) + 4), CLASS_4((c) + 8), CLASS_4((c) + 12)
+#define CLASS_64(c) CLASS_16(c), CLASS_16((c) + 16), CLASS_16((c) + 32), CLASS_16((c) + 48)
+
+static const unsigned char classes[256] = {CLASS_64(0), CLASS_64(64)};
 
 static bool is(char c, unsigned wanted)
 {
     return (classes[(unsigned char)c] & wanted) != 0;
-}
-
-static bool is_word_character(char c)
-{
-    return (unsigned)((c | ' ') - 'a') < 26 || wr_is_digit(c) || c == '_' || c == '.' || c == '-';
 }
 
 unsigned wr_hex_digit(char c)
@@ -60,23 +64,12 @@ static bool skip_comment(wr_scanner *in)
     return at != NULL;
 }
 
-char wr_scan_peek(wr_scanner *in)
+void wr_scan_skip_space(wr_scanner *in)
 {
-    for (;;) {
-        const char c = wr_scan_here(in);
-        if (is(c, SPACE))
+    do {
+        while (is(wr_scan_here(in), SPACE))
             in->at++;
-        else if (c != '/' || !skip_comment(in))
-            return c;
-    }
-}
-
-bool wr_scan_accept(wr_scanner *in, char c)
-{
-    if (wr_scan_peek(in) != c)
-        return false;
-    in->at++;
-    return true;
+    } while (skip_comment(in));
 }
 
 bool wr_scan_accept_text(wr_scanner *in, const char *text)
@@ -94,7 +87,7 @@ bool wr_scan_accept_word(wr_scanner *in, const char *word)
 {
     if (!wr_scan_accept_text(in, word))
         return false;
-    if (!is_word_character(wr_scan_here(in)))
+    if (!is(wr_scan_here(in), WORD))
         return true;
     in->at -= strlen(word);
     return false;
@@ -119,8 +112,10 @@ void wr_scan_explain(wr_scanner *in, const char *what)
 
 weir_status wr_scan_expect(wr_scanner *in, char c)
 {
+    if (wr_scan_accept(in, c))
+        return WEIR_OK;
     const char what[] = {'\'', c, '\'', '\0'};
-    return wr_scan_accept(in, c) ? WEIR_OK : wr_scan_fail(in, what);
+    return wr_scan_fail(in, what);
 }
 
 wr_word wr_scan_word(wr_scanner *in)
@@ -128,7 +123,7 @@ wr_word wr_scan_word(wr_scanner *in)
     wr_scan_peek(in);
     const char *const first = in->at;
     const char *at = first;
-    while (at < in->end && is_word_character(*at))
+    while (at < in->end && is(*at, WORD))
         at++;
     in->at = at;
     return (wr_word){first, (size_t)(at - first)};

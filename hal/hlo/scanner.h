@@ -52,11 +52,31 @@ static inline char wr_scan_here(const wr_scanner *in)
     return in->at < in->end ? *in->at : '\0';
 }
 
+void wr_scan_skip_space(wr_scanner *in);
+
 /* The next character that counts, which is not taken; NUL at the end. */
-char wr_scan_peek(wr_scanner *in);
+static inline char wr_scan_peek(wr_scanner *in)
+{
+    char c = wr_scan_here(in);
+    if (c == ' ') {
+        in->at++;
+        c = wr_scan_here(in);
+    }
+    if (c > ' ' && c != '/')
+        return c;
+    wr_scan_skip_space(in);
+    return wr_scan_here(in);
+}
 
 /* Each takes what it names if that comes next, and yields whether it did. */
-bool wr_scan_accept(wr_scanner *in, char c);
+static inline bool wr_scan_accept(wr_scanner *in, char c)
+{
+    if (wr_scan_peek(in) != c)
+        return false;
+    in->at++;
+    return true;
+}
+
 bool wr_scan_accept_text(wr_scanner *in, const char *text);
 bool wr_scan_accept_word(wr_scanner *in, const char *word);
 

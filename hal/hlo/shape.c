@@ -23,6 +23,16 @@ bool wr_hlo_shape_compatible(const weir_hlo_shape *a, const weir_hlo_shape *b)
     return true;
 }
 
+weir_status wr_hlo_shape_part(const weir_hlo_shape *shape, int64_t index,
+                              const weir_hlo_shape **out_part)
+{
+    if (index < 0 || index >= shape->part_count)
+        return wr_fail(WEIR_MALFORMED, "%s has no element %" PRId64,
+                       wr_hlo_shape_format(shape).text, index);
+    *out_part = shape->parts[index];
+    return WEIR_OK;
+}
+
 const weir_hlo_shape *wr_hlo_shape_leaf(const weir_hlo_shape *shape, uint32_t index)
 {
     while (shape->kind == WEIR_HLO_TUPLE) {

@@ -49,11 +49,9 @@ static weir_status read_path(wr_scanner *in, const weir_hlo_shape **shape, uint3
     for (size_t i = 0; wr_scan_next_item(in, '}', i, &status); i++) {
         int64_t part;
         WR_TRY(wr_scan_integer(in, &part));
-        if (part < 0 || part >= (*shape)->part_count)
-            return wr_fail(WEIR_MALFORMED, "%s has no element %" PRId64,
-                           wr_hlo_shape_format(*shape).text, part);
-        *out_leaf += (*shape)->first_leaves[part];
-        *shape = (*shape)->parts[part];
+        const weir_hlo_shape *tuple = *shape;
+        WR_TRY(wr_hlo_shape_part(tuple, part, shape));
+        *out_leaf += tuple->first_leaves[part];
     }
     return status;
 }

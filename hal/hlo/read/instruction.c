@@ -21,17 +21,13 @@ static weir_hlo_instruction *new_instruction(wr_reader *r, wr_word name)
 static weir_status add_element(wr_reader *r, wr_scope *scope, wr_word name, int64_t index,
                                const weir_hlo_instruction **tuple)
 {
-    const weir_hlo_shape *shape = (*tuple)->shape;
-    if (index < 0 || index >= shape->part_count)
-        return wr_fail(WEIR_MALFORMED, "%s has no element %" PRId64,
-                       wr_hlo_shape_format(shape).text, index);
     weir_hlo_instruction *element = new_instruction(r, name);
     if (!element)
         return WEIR_OUT_OF_MEMORY;
     const weir_hlo_attribute attribute = {"index", strrchr(element->name, '#') + 1};
     element->opcode = WR_HLO_GET_TUPLE_ELEMENT;
     element->opcode_text = wr_hlo_opcode_text(element->opcode);
-    element->shape = shape->parts[index];
+    WR_TRY(wr_hlo_shape_part((*tuple)->shape, index, &element->shape));
     element->operand_count = element->attribute_count = 1;
     element->operands = wr_arena_duplicate(r->arena, tuple, 1, sizeof *tuple);
     element->attributes = wr_arena_duplicate(r->arena, &attribute, 1, sizeof attribute);
@@ -84,18 +80,31 @@ static weir_status read_in_place(wr_reader *r, wr_scope *scope, const weir_hlo_s
     return read_operation(r, scope, instruction);
 }
 
-static bool at_opcode(wr_scanner in)
+typedef enum upcoming {
+    A_SHAPE,
+    AN_OPCODE,
+    A_NAME
+} upcoming;
+
+static upcoming look_ahead(wr_scanner in)
 {
-    return wr_scan_word(&in).length > 0 && wr_scan_peek(&in) == '(';
+    const wr_word word = wr_scan_word(&in);
+    const char next = wr_scan_peek(&in);
+    if (next == '(') /* A tuple, or a buffer: b(f32[8]). */
+        return word.length == 0 || wr_word_is(word, "b") ? A_SHAPE : AN_OPCODE;
+    return next == '[' ? A_SHAPE : A_NAME;
 }
 
 static weir_status read_operand(wr_reader *r, wr_scope *scope,
                                 const weir_hlo_instruction **out_operand)
 {
     const weir_hlo_shape *shape = NULL;
-    if (wr_read_at_shape(r))
+    upcoming next = look_ahead(r->in);
+    if (next == A_SHAPE) {
         WR_TRY(wr_read_shape(r, &shape));
-    if (shape && at_opcode(r->in))
+        next = look_ahead(r->in);
+    }
+    if (next == AN_OPCODE)
         return read_in_place(r, scope, shape, out_operand);
     WR_TRY(wr_read_reference(r, scope, out_operand));
     const weir_hlo_instruction *operand = *out_operand;
@@ -260,6 +269,8 @@ static weir_status read_operation(wr_reader *r, wr_scope *scope, weir_hlo_instru
     r->nesting--;
 
     r->error_line = instruction->line;
+    if (!instruction->shape)
+        WR_TRY(wr_read_infer_shape(r, instruction));
     const bool is_known = instruction->opcode != WR_HLO_UNKNOWN;
     wr_hlo_opcode wrapped = WR_HLO_UNKNOWN;
     if (!is_known)
@@ -286,7 +297,9 @@ weir_status wr_read_instruction(wr_reader *reader, wr_scope *scope)
         return WEIR_OUT_OF_MEMORY;
     if (is_root)
         scope->computation->root = instruction;
+    reader->marks_roots |= is_root;
     WR_TRY(wr_scan_expect(&reader->in, '='));
-    WR_TRY(wr_read_shape(reader, &instruction->shape));
+    if (look_ahead(reader->in) != AN_OPCODE)
+        WR_TRY(wr_read_shape(reader, &instruction->shape));
     return read_operation(reader, scope, instruction);
 }

@@ -81,8 +81,8 @@ static weir_status read_computations(wr_reader *r)
     } while (wr_scan_peek(&r->in) != '\0');
     if (r->module->entry)
         return WEIR_OK;
-    /* XLA takes the last computation, but always marks the entry of a module that it prints. */
-    if (r->entry_layout.at)
+    /* XLA takes the last computation. But where it printed this much, it marked the entry too. */
+    if (r->entry_layout.at && r->marks_roots)
         return wr_fail(WEIR_MALFORMED, "the module has no ENTRY: the text may be cut short");
     r->module->entry = r->written.items[r->written.count - 1];
     return WEIR_OK;

@@ -23,6 +23,11 @@ typedef struct wr_call {
     bool is_second;                     /* It follows the caller's other callees. */
 } wr_call;
 
+typedef struct wr_known_shape {
+    wr_word text;
+    const weir_hlo_shape *shape;
+} wr_known_shape;
+
 typedef WR_ARRAY(weir_hlo_computation *) wr_computation_list;
 
 typedef struct wr_reader {
@@ -33,6 +38,7 @@ typedef struct wr_reader {
     const char *counted; /* Lines have been counted up to here, */
     uint32_t line;       /* which is on this one. */
     uint32_t error_line; /* Where a failure is, if not at the scanner. */
+    bool marks_roots;    /* Some instruction is marked ROOT. */
     uint32_t nesting;    /* Of instructions and computations within instructions. */
 
     wr_computation_list written;
@@ -41,6 +47,7 @@ typedef struct wr_reader {
     wr_map shape_hashes;      /* To places in `shapes`. */
     WR_ARRAY(const weir_hlo_shape *) shapes;
     WR_ARRAY(wr_call) calls;
+    wr_known_shape known_shapes[256]; /* Recent ones, by the hash of their text. */
 
     /* Stacks for lists whose length is not known until their end. */
     WR_ARRAY(const weir_hlo_shape *) open_parts;
@@ -72,8 +79,17 @@ weir_status wr_source_open(const void *bytes, size_t size, wr_scanner *out_text,
 weir_status wr_source_check_format(wr_scanner text);
 
 /* shape.c */
-bool wr_read_at_shape(wr_reader *reader);
+
 weir_status wr_read_shape(wr_reader *reader, const weir_hlo_shape **out_shape);
+
+/* The module's own copy of a shape. */
+weir_status wr_read_intern(wr_reader *reader, const weir_hlo_shape *shape,
+                           const weir_hlo_shape **out_shape);
+/* Takes the open parts from `base` up, and makes their tuple. */
+weir_status wr_read_close_tuple(wr_reader *reader, size_t base, const weir_hlo_shape **out_shape);
+
+/* infer.c */
+weir_status wr_read_infer_shape(wr_reader *reader, weir_hlo_instruction *instruction);
 
 /* computation.c */
 weir_status wr_read_computation(wr_reader *reader);

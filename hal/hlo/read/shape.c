@@ -6,7 +6,8 @@
 #include <inttypes.h>
 
 enum {
-    MAX_TILING = 1024
+    MAX_TILING = 1024,
+    MAX_KNOWN_TEXT = 96
 };
 
 /* An array shape, with room for what it points to. */
@@ -71,21 +72,32 @@ static bool keep_layout(wr_arena *arena, weir_hlo_shape *shape)
     return shape->dimensions && shape->minor_to_major && (shape->tiling || !tiling);
 }
 
-static weir_status intern(wr_reader *r, const weir_hlo_shape *shape, const weir_hlo_shape **out)
+weir_status wr_read_intern(wr_reader *reader, const weir_hlo_shape *shape,
+                           const weir_hlo_shape **out_shape)
 {
     const uint64_t hash = hash_shape(shape);
     size_t cursor = 0;
-    for (uint64_t at; (at = wr_map_next(&r->shape_hashes, hash, &cursor)) != WR_MAP_NONE;) {
-        *out = r->shapes.items[at];
-        if (same_shape(*out, shape))
+    for (uint64_t at; (at = wr_map_next(&reader->shape_hashes, hash, &cursor)) != WR_MAP_NONE;) {
+        *out_shape = reader->shapes.items[at];
+        if (same_shape(*out_shape, shape))
             return WEIR_OK;
     }
-    weir_hlo_shape *kept = wr_arena_duplicate(r->arena, shape, 1, sizeof *shape);
-    if (!kept || !(kept->kind == WEIR_HLO_TUPLE ? keep_parts : keep_layout)(r->arena, kept))
+    weir_hlo_shape *kept = wr_arena_duplicate(reader->arena, shape, 1, sizeof *shape);
+    if (!kept || !(kept->kind == WEIR_HLO_TUPLE ? keep_parts : keep_layout)(reader->arena, kept))
         return WEIR_OUT_OF_MEMORY;
-    *out = kept;
-    WR_TRY(WR_APPEND(&r->shapes, kept));
-    return wr_map_add(&r->shape_hashes, hash, r->shapes.count - 1);
+    *out_shape = kept;
+    WR_TRY(WR_APPEND(&reader->shapes, kept));
+    return wr_map_add(&reader->shape_hashes, hash, reader->shapes.count - 1);
+}
+
+weir_status wr_read_close_tuple(wr_reader *reader, size_t base, const weir_hlo_shape **out_shape)
+{
+    const uint32_t count = (uint32_t)(reader->open_parts.count - base);
+    const weir_hlo_shape tuple = {.kind = WEIR_HLO_TUPLE,
+                                  .part_count = count,
+                                  .parts = count > 0 ? reader->open_parts.items + base : NULL};
+    reader->open_parts.count = base;
+    return wr_read_intern(reader, &tuple, out_shape);
 }
 
 static weir_status read_dimension(wr_scanner *in, draft *d)
@@ -246,41 +258,60 @@ __attribute__((noinline)) static weir_status read_leaf(wr_reader *r, const weir_
     WR_TRY(read_layout(in, &d));
     if (is_buffer)
         WR_TRY(wr_scan_expect(in, ')'));
-    return intern(r, &d.shape, out);
+    return wr_read_intern(r, &d.shape, out);
+}
+
+/* Where the array shape that comes next ends, if it is written as XLA writes it. */
+static wr_word guess_text(wr_scanner in)
+{
+    const char *const first = in.at;
+    const char *const end = in.end;
+    in.end = in.at + WR_MIN(in.end - in.at, MAX_KNOWN_TEXT);
+    while (in.at < in.end && *in.at++ != ']') {
+    }
+    if (wr_scan_peek(&(wr_scanner){in.at, end}) == '{')
+        while (in.at < in.end && *in.at++ != '}') {
+        }
+    return (wr_word){first, in.at < in.end ? (size_t)(in.at - first) : 0};
+}
+
+/* Most of a module's text is a few shapes, repeated. */
+static weir_status recall_leaf(wr_reader *r, const weir_hlo_shape **out)
+{
+    const wr_word text = guess_text(r->in);
+    wr_known_shape *known =
+        &r->known_shapes[wr_hash_bytes(0, text.text, text.length) % WR_COUNT(r->known_shapes)];
+    if (known->shape && known->text.length == text.length &&
+        memcmp(known->text.text, text.text, text.length) == 0) {
+        r->in.at += text.length;
+        *out = known->shape;
+        return WEIR_OK;
+    }
+    WR_TRY(read_leaf(r, out));
+    if (r->in.at == text.text + text.length)
+        *known = (wr_known_shape){text, *out};
+    return WEIR_OK;
 }
 
 static weir_status read_nested(wr_reader *r, unsigned depth, const weir_hlo_shape **out)
 {
     if (!wr_scan_accept(&r->in, '('))
-        return read_leaf(r, out);
+        return recall_leaf(r, out);
     if (depth == WR_HLO_MAX_TUPLE_DEPTH)
         return wr_fail(WEIR_LIMIT_EXCEEDED, "tuples are nested more than %d deep",
                        WR_HLO_MAX_TUPLE_DEPTH);
     const size_t base = r->open_parts.count;
-    weir_hlo_shape tuple = {.kind = WEIR_HLO_TUPLE};
     weir_status status;
-    for (; wr_scan_next_item(&r->in, ')', tuple.part_count, &status); tuple.part_count++) {
+    for (size_t i = 0; wr_scan_next_item(&r->in, ')', i, &status); i++) {
         const weir_hlo_shape *part;
         WR_TRY(read_nested(r, depth + 1, &part));
         WR_TRY(WR_APPEND(&r->open_parts, part));
     }
     WR_TRY(status);
-    tuple.parts = tuple.part_count > 0 ? r->open_parts.items + base : NULL;
-    r->open_parts.count = base;
-    return intern(r, &tuple, out);
+    return wr_read_close_tuple(r, base, out);
 }
 
 weir_status wr_read_shape(wr_reader *reader, const weir_hlo_shape **out_shape)
 {
     return read_nested(reader, 0, out_shape);
-}
-
-bool wr_read_at_shape(wr_reader *reader)
-{
-    const char first = wr_scan_peek(&reader->in);
-    if (first == '(' || first == '%')
-        return first == '(';
-    wr_scanner ahead = reader->in;
-    const wr_word word = wr_scan_word(&ahead);
-    return wr_scan_peek(&ahead) == (wr_word_is(word, "b") ? '(' : '[');
 }

@@ -95,6 +95,9 @@ static const char *describe_text(wr_scanner text)
     if (wr_scan_accept_word(&text, "module") || wr_scan_accept_word(&text, "func.func") ||
         wr_scan_accept_text(&text, "#loc") || wr_scan_accept_text(&text, "\"builtin.module\""))
         return "StableHLO (MLIR) text, not HLO text. " HOW_TO_PRINT;
+    while (wr_scan_accept(&text, '#'))
+        while (text.at < text.end && *text.at != '\n')
+            text.at++;
     if (wr_scan_accept_text(&text, "name:") || wr_scan_accept_word(&text, "hlo_module"))
         return "an HLO proto in protobuf's text format, not HLO text. " HOW_TO_PRINT;
     return wr_scan_peek(&text) == '\0' ? "empty: it holds no HLO module" : NULL;

@@ -1,3 +1,16 @@
 pkginclude_HEADERS += include/weir/copy.h include/weir/descriptor.h
 
-libinternal_la_SOURCES += hal/copy/transfer.h
+libinternal_la_SOURCES += \
+	hal/copy/copier.c hal/copy/copier.h \
+	hal/copy/describe.c hal/copy/describe.h \
+	hal/copy/driver.c hal/copy/driver.h \
+	hal/copy/overlap.c hal/copy/overlap.h \
+	hal/copy/pageable.c \
+	hal/copy/place.h \
+	hal/copy/route.c hal/copy/route.h \
+	hal/copy/stage.c hal/copy/stage.h \
+	hal/copy/task.c hal/copy/task.h \
+	hal/copy/touch.c hal/copy/touch.h \
+	hal/copy/transfer.c hal/copy/transfer.h \
+	hal/copy/tuning.h \
+	hal/copy/view.c

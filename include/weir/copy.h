@@ -20,12 +20,14 @@ enum {
     WEIR_COPY_BY_DRIVER = 1 << 0,       /**< The driver's plain copies. */
     WEIR_COPY_BY_DRIVER_BATCH = 1 << 1, /**< The driver's batched copy. */
     WEIR_COPY_BY_KERNEL = 1 << 2,       /**< weir's kernels. */
-    WEIR_COPY_BY_STAGING = 1 << 3       /**< Through an intermediate buffer. */
+    WEIR_COPY_BY_STAGING = 1 << 3,      /**< Through an intermediate buffer. */
+    WEIR_COPY_BY_HOST = 1 << 4 /**< The host's processors, from a callback in the stream. */
 };
 
 /** Flags of weir_copy_options. */
 enum {
-    /** No byte is written twice, which saves the work of making the last write win. */
+    /** A promise about a batch or pages: no byte is written twice, or both read and written. It
+     * saves the work of finding out. */
     WEIR_COPY_UNIQUE = 1 << 0,
     /** Use no multiprocessor: only the driver's copies. */
     WEIR_COPY_NO_KERNELS = 1 << 1

@@ -36,7 +36,7 @@ static inline int64_t wr_block_size(const weir_descriptor_move *move)
 /* Descriptors hold addresses as numbers, because most are not the host's. */
 static inline void *wr_pointer(uint64_t address)
 {
-    return (void *)(uintptr_t)address; /* NOLINT(performance-no-int-to-ptr) */
+    return (void *)(uintptr_t)address;
 }
 
 /* A place among the entries of some axes, the first of which changes fastest. */

@@ -1,0 +1,209 @@
+#include "hal/copy/copier.h"
+
+#include "hal/base/cpu/execute.h"
+#include "hal/base/memory.h"
+#include "hal/base/options.h"
+#include "hal/base/workers.h"
+#include "hal/copy/tuning.h"
+
+weir_status wr_copy_options_read(weir_copy_options *ours, const weir_copy_options *options)
+{
+    WR_TRY(WR_READ_STRUCT(ours, options));
+    WR_TRY(wr_check_flags(ours->flags, WEIR_COPY_UNIQUE | WEIR_COPY_NO_KERNELS, "options"));
+    /* Writing the report now finds a wrong struct_size before anything is enqueued. */
+    weir_copy_report *report = ours->report;
+    const weir_copy_report empty = {sizeof empty};
+    return report ? WR_WRITE_STRUCT(report, &empty) : WEIR_OK;
+}
+
+void wr_copier_begin(wr_copier *copier, weir_stream *stream, const char *name,
+                     const weir_copy_options *options)
+{
+    *copier = (wr_copier){.stream = stream, .device = weir_stream_device(stream), .name = name};
+    if (options)
+        copier->options = *options;
+    const size_t staging_bytes = copier->options.staging_bytes;
+    copier->options.staging_bytes =
+        staging_bytes != 0 ? WR_MAX(staging_bytes, WR_MIN_STAGING_BYTES) : WR_STAGING_BYTES;
+    copier->kernels = wr_device_has(copier->device, WEIR_DEVICE_HAS_COPY_KERNELS) &&
+                      !(copier->options.flags & WEIR_COPY_NO_KERNELS);
+}
+
+weir_status wr_copier_suspend(wr_copier *copier, weir_status status)
+{
+    if (!copier->submitting)
+        return status;
+    copier->submitting = false;
+    return wr_submit_end(&copier->submission, status);
+}
+
+static weir_status drop_helper(wr_copier *copier, weir_status status)
+{
+    if (!copier->helper)
+        return status;
+    status = wr_copier_end_child(copier->helper, copier, status);
+    free(copier->helper);
+    copier->helper = NULL;
+    return status;
+}
+
+weir_status wr_copier_end(wr_copier *copier, weir_status status)
+{
+    /* A stream that has failed refuses even a copy of nothing. */
+    if (status == WEIR_OK && copier->report.operations == 0 && !copier->helper)
+        status = wr_copier_submit(copier);
+    status = drop_helper(copier, wr_copier_suspend(copier, status));
+    for (size_t i = 0; i < WR_COUNT(copier->spares); i++)
+        weir_buffer_release(copier->spares[i]);
+    weir_copy_report *report = copier->options.report;
+    return status == WEIR_OK && report ? WR_WRITE_STRUCT(report, &copier->report) : status;
+}
+
+weir_status wr_copier_refuse_capture(wr_copier *copier, const char *what)
+{
+    WR_TRY(wr_copier_submit(copier));
+    if (copier->submission.capture == 0)
+        return WEIR_OK;
+    return wr_fail(WEIR_FAILED_PRECONDITION, "%s cannot be captured", what);
+}
+
+weir_status wr_copier_scratch(wr_copier *copier, weir_memory memory, size_t size,
+                              weir_buffer **out_buffer)
+{
+    WR_TRY(wr_copier_suspend(copier, WEIR_OK));
+    return wr_stream_scratch(copier->stream, memory, size, out_buffer);
+}
+
+weir_status wr_copier_take_staging(wr_copier *copier, weir_memory memory, size_t size,
+                                   weir_buffer **out_buffer)
+{
+    copier->report.methods |= WEIR_COPY_BY_STAGING;
+    for (size_t i = 0; i < WR_COUNT(copier->spares); i++) {
+        weir_buffer *spare = copier->spares[i];
+        if (spare && spare->memory == memory && spare->size >= size) {
+            copier->spares[i] = NULL;
+            *out_buffer = spare;
+            return WEIR_OK;
+        }
+    }
+    return wr_copier_scratch(copier, memory, size, out_buffer);
+}
+
+void wr_copier_return_staging(wr_copier *copier, weir_buffer *buffer)
+{
+    if (copier->spares[0]) {
+        weir_buffer_release(copier->spares[1]);
+        copier->spares[1] = copier->spares[0];
+    }
+    copier->spares[0] = buffer;
+}
+
+/* Fills in what a descriptor has in common for kernels and for the host. */
+static weir_status start_descriptor(wr_copier *copier, bool may_fault, bool on_host,
+                                    weir_descriptor *descriptor)
+{
+    weir_backend_memory word = {0};
+    WR_TRY(wr_copier_submit(copier));
+    if (may_fault)
+        WR_TRY(wr_submit_fault_word(&copier->submission, &word));
+    descriptor->version = WEIR_DESCRIPTOR_VERSION;
+    descriptor->max_bytes_per_second = copier->options.max_bytes_per_second;
+    descriptor->fault_word = (uintptr_t)(on_host ? word.host_address : word.device_address);
+    return WEIR_OK;
+}
+
+weir_status wr_copier_launch(wr_copier *copier, const weir_descriptor_move *moves, size_t count,
+                             uint32_t flags, bool may_fault)
+{
+    const wr_submission *submission = &copier->submission;
+    weir_descriptor descriptor = {.flags = flags,
+                                  .max_multiprocessors = copier->options.max_multiprocessors,
+                                  .move_count = (uint32_t)count,
+                                  .moves = moves};
+    if (flags != 0 && descriptor.max_multiprocessors == 0)
+        descriptor.max_multiprocessors = WR_LINK_MULTIPROCESSORS;
+    WR_TRY(start_descriptor(copier, may_fault, false, &descriptor));
+    wr_copier_count(copier, WEIR_COPY_BY_KERNEL);
+    return submission->backend->copy_descriptor(submission->native_device,
+                                                submission->native_stream, &descriptor);
+}
+
+static weir_status execute(void *descriptor)
+{
+    wr_cpu_execute(descriptor);
+    return WEIR_OK;
+}
+
+weir_status wr_copier_run_on_host(wr_copier *copier, const weir_descriptor_move *move,
+                                  bool may_fault)
+{
+    weir_descriptor descriptor = {
+        .max_multiprocessors = copier->options.staging_threads, .move_count = 1, .moves = move};
+    weir_descriptor *clone;
+    if (descriptor.max_multiprocessors == 0)
+        descriptor.max_multiprocessors = WR_MIN(wr_worker_count(0), WR_STAGING_THREADS);
+    WR_TRY(start_descriptor(copier, may_fault, true, &descriptor));
+    WR_TRY(wr_descriptor_clone(&descriptor, &clone));
+    wr_copier_count(copier, WEIR_COPY_BY_HOST);
+    const weir_status status = wr_submit_callback(&copier->submission, execute, clone, free);
+    if (status != WEIR_OK)
+        free(clone);
+    return status;
+}
+
+void wr_copier_begin_child(wr_copier *child, const wr_copier *parent, weir_stream *stream)
+{
+    wr_copier_begin(child, stream, parent->name, &parent->options);
+    child->options.report = NULL;
+}
+
+weir_status wr_copier_end_child(wr_copier *child, wr_copier *parent, weir_status status)
+{
+    status = wr_copier_end(child, status);
+    parent->report.methods |= child->report.methods;
+    parent->report.operations += child->report.operations;
+    weir_stream_release(child->stream);
+    return status;
+}
+
+weir_status wr_copier_helper(wr_copier *copier, weir_device *device, wr_copier **out_helper)
+{
+    WR_TRY(wr_copier_suspend(copier, WEIR_OK));
+    if (!copier->helper || copier->helper->device != device) {
+        const weir_stream_options options = {.struct_size = sizeof options, .name = "weir copies"};
+        weir_stream *stream;
+        WR_TRY(drop_helper(copier, WEIR_OK));
+        WR_TRY(weir_stream_create(device, &options, &stream));
+        copier->helper = wr_allocate(1, sizeof *copier->helper);
+        if (!copier->helper) {
+            weir_stream_release(stream);
+            return WEIR_OUT_OF_MEMORY;
+        }
+        wr_copier_begin_child(copier->helper, copier, stream);
+    }
+    copier->helper->options.max_bytes_per_second = copier->options.max_bytes_per_second;
+    *out_helper = copier->helper;
+    return WEIR_OK;
+}
+
+weir_status wr_copier_follow(wr_copier *waiter, wr_copier *other, weir_status status)
+{
+    status = wr_copier_suspend(waiter, wr_copier_suspend(other, status));
+    if (status == WEIR_OK)
+        return weir_stream_wait_stream(waiter->stream, other->stream);
+    wr_error first;
+    wr_error_save(&first, status);
+    (void)weir_stream_wait_stream(waiter->stream, other->stream);
+    return wr_error_raise(&first);
+}
+
+weir_status wr_await_stream(weir_stream *stream)
+{
+    weir_event *event;
+    WR_TRY(weir_event_create(weir_stream_device(stream), 0, &event));
+    weir_status status = weir_stream_record_event(stream, event);
+    if (status == WEIR_OK)
+        status = weir_event_synchronize(event);
+    weir_event_release(event);
+    return status;
+}

@@ -1,0 +1,89 @@
+/*
+ * One call into the engine: its stream, its limits, and the submission that its work goes in. The
+ * submission begins with the first work, and is suspended for whatever may not happen within one.
+ */
+#ifndef WEIR_COPY_COPIER_H
+#define WEIR_COPY_COPIER_H
+
+#include "hal/base/error.h"
+#include "hal/copy/place.h"
+#include "hal/core/submit.h"
+
+#include <weir/descriptor.h>
+
+typedef struct wr_copier {
+    weir_stream *stream;
+    weir_device *device;
+    const char *name;
+    weir_copy_options options; /* With the defaults of staging filled in. */
+    bool kernels;              /* The device has them, and the caller allows them. */
+    bool staging;              /* The work at hand is half of a staged copy. */
+    bool submitting;
+    wr_submission submission;
+    weir_copy_report report;
+    weir_buffer *spares[2];   /* Intermediate buffers that later work can use again. */
+    struct wr_copier *helper; /* On the other device that was last asked for. */
+} wr_copier;
+
+/* Reads and checks a caller's options. */
+weir_status wr_copy_options_read(weir_copy_options *ours, const weir_copy_options *options);
+
+/* `options` were read, or are NULL. */
+void wr_copier_begin(wr_copier *copier, weir_stream *stream, const char *name,
+                     const weir_copy_options *options);
+
+/* Fills in the caller's report, and returns the outcome, of which `status` is the part so far. */
+weir_status wr_copier_end(wr_copier *copier, weir_status status);
+
+/* Makes `copier->submission` usable, until the next call that suspends it. */
+static inline weir_status wr_copier_submit(wr_copier *copier)
+{
+    if (!copier->submitting)
+        WR_TRY(wr_submit_begin(&copier->submission, copier->stream, WR_WORK_COPY, copier->name, 0));
+    copier->submitting = true;
+    return WEIR_OK;
+}
+
+static inline void wr_copier_count(wr_copier *copier, uint64_t method)
+{
+    copier->report.methods |= method;
+    copier->report.operations++;
+}
+
+/* Ends the submission, if there is one, and returns the outcome. */
+weir_status wr_copier_suspend(wr_copier *copier, weir_status status);
+
+/* Fails if the stream is being captured. `what` names the obstacle. */
+weir_status wr_copier_refuse_capture(wr_copier *copier, const char *what);
+
+/* As wr_stream_scratch(). Suspends. */
+weir_status wr_copier_scratch(wr_copier *copier, weir_memory memory, size_t size,
+                              weir_buffer **out_buffer);
+
+/* The same for memory that is touched only in the order of the stream, and so can be used again. */
+weir_status wr_copier_take_staging(wr_copier *copier, weir_memory memory, size_t size,
+                                   weir_buffer **out_buffer);
+void wr_copier_return_staging(wr_copier *copier, weir_buffer *buffer);
+
+/* Has the device's kernels run some moves, whose buffers are kept already. */
+weir_status wr_copier_launch(wr_copier *copier, const weir_descriptor_move *moves, size_t count,
+                             uint32_t flags, bool may_fault);
+
+/* Has the host's processors run one, in the order of the stream. */
+weir_status wr_copier_run_on_host(wr_copier *copier, const weir_descriptor_move *move,
+                                  bool may_fault);
+
+/* Starts `child`, which takes over the reference to `stream`, with the limits of `parent`. */
+void wr_copier_begin_child(wr_copier *child, const wr_copier *parent, weir_stream *stream);
+weir_status wr_copier_end_child(wr_copier *child, wr_copier *parent, weir_status status);
+
+/* Gives a child on another device, which `copier` owns. */
+weir_status wr_copier_helper(wr_copier *copier, weir_device *device, wr_copier **out_helper);
+
+/* Makes the later work of `waiter` follow that of `other`, even if `status` is a failure. */
+weir_status wr_copier_follow(wr_copier *waiter, wr_copier *other, weir_status status);
+
+/* Blocks until the work now on a stream is done, without waiting for callbacks on completion. */
+weir_status wr_await_stream(weir_stream *stream);
+
+#endif

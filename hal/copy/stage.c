@@ -1,0 +1,208 @@
+#include "hal/copy/stage.h"
+
+#include "hal/copy/driver.h"
+#include "hal/copy/route.h"
+#include "hal/copy/tuning.h"
+
+/* Where a task's bytes rest between its halves. */
+typedef struct stopover {
+    wr_binding at;
+    bool like_dst;
+} stopover;
+
+/* Gives one side of `half` dense strides in the order of the task's side, and returns its size. */
+static int64_t lay_out_block(const wr_task *task, bool like_dst, bool as_dst,
+                             weir_descriptor_move *half)
+{
+    weir_descriptor_side *side = as_dst ? &half->dst : &half->src;
+    uint32_t order[WEIR_MAX_RANK];
+    int64_t size = task->move.run;
+    wr_move_sort_axes(&task->move, like_dst, order);
+    for (uint32_t i = 0; i < task->move.rank; i++) {
+        weir_descriptor_axis *axis = &half->axes[order[i]];
+        const int64_t model = wr_stride(&task->move.axes[order[i]], like_dst);
+        *(as_dst ? &axis->dst_stride : &axis->src_stride) = model < 0 ? -size : model ? size : 0;
+        if (model < 0)
+            side->address += (uint64_t)((axis->count - 1) * size);
+        if (model != 0)
+            size *= axis->count;
+    }
+    return size;
+}
+
+/*
+ * Makes the stopover the destination of `half`, or its source. Page tables stay, with strides of 0,
+ * so that both halves skip the same items. `views` has room for the task's.
+ */
+static void make_half(const wr_task *task, stopover stop, bool as_dst, wr_binding *views,
+                      wr_task *half)
+{
+    weir_descriptor_move *move = &half->move;
+    weir_descriptor_side *side = as_dst ? &move->dst : &move->src;
+    wr_task_side *end = as_dst ? &half->dst : &half->src;
+    *half = *task;
+    end->buffer = stop.at.buffer;
+    side->address = (uint64_t)stop.at.offset;
+    const int64_t block = lay_out_block(task, stop.like_dst, as_dst, move);
+    const bool views_together = wr_task_adjacent_views(task, stop.like_dst) > 0;
+    side->item_stride = views_together ? block * move->view_count : block;
+    if (move->placement == WEIR_PLACE_PAGES) {
+        for (int64_t view = 0; view < move->view_count; view++)
+            views[view] =
+                (wr_binding){end->buffer, view * (views_together ? block : block * move->count)};
+        end->views = views;
+        side->pages.outer_stride = side->pages.inner_stride = 0;
+    } else {
+        end->table = (wr_list){0};
+    }
+    if (move->placement == WEIR_PLACE_PROGRAM)
+        *(as_dst ? &move->program.dst_register : &move->program.src_register) =
+            WEIR_DESCRIPTOR_NO_REGISTER;
+    if (move->count == 1)
+        side->item_stride = 0;
+    if (as_dst)
+        move->order = WEIR_ORDER_ANY;
+    else
+        move->kind = WEIR_DESCRIPTOR_COPY;
+    wr_move_normalize(move);
+}
+
+/* Only one half keeps to a rate, or the two would take twice as long: the half with a device. */
+static weir_status copy_half(wr_copier *copier, const wr_task *task, stopover stop, bool first,
+                             bool by_driver)
+{
+    wr_binding views[WR_MAX_TASK_VIEWS];
+    wr_task half;
+    make_half(task, stop, first, views, &half);
+    const uint64_t rate = copier->options.max_bytes_per_second;
+    const bool was_staging = copier->staging;
+    if (first != wr_is_on_host(wr_place_of(task->dst.buffer, copier->device)))
+        copier->options.max_bytes_per_second = 0;
+    copier->staging = true;
+    const weir_status status =
+        by_driver ? wr_copy_by_driver(copier, &half) : wr_copy_tasks(copier, &half, 1);
+    copier->staging = was_staging;
+    copier->options.max_bytes_per_second = rate;
+    return status;
+}
+
+/*
+ * Parts take turns on the lanes. Each lane fills its buffer and empties it in the order of its own
+ * stream, so that the host works for one while the link works for another, and nobody waits.
+ */
+typedef struct pipeline {
+    weir_memory memory;
+    bool like_dst;
+    size_t part_size;
+    wr_copier *lanes[WR_STAGING_LANES];
+    size_t lane_count;
+    size_t parts;
+} pipeline;
+
+static weir_status stage_part(void *context, const wr_task *part)
+{
+    pipeline *pipe = context;
+    wr_copier *lane = pipe->lanes[pipe->parts++ % pipe->lane_count];
+    stopover stop = {.like_dst = pipe->like_dst};
+    const bool on_device = pipe->memory == WEIR_MEMORY_DEVICE;
+    WR_TRY(wr_copier_take_staging(lane, pipe->memory, pipe->part_size, &stop.at.buffer));
+    weir_status status = copy_half(lane, part, stop, true, on_device && !pipe->like_dst);
+    if (status == WEIR_OK)
+        status = copy_half(lane, part, stop, false, on_device && pipe->like_dst);
+    wr_copier_return_staging(lane, stop.at.buffer);
+    return pipe->lane_count > 1 ? wr_copier_suspend(lane, status) : status;
+}
+
+static weir_status add_lane(pipeline *pipe, wr_copier *lane)
+{
+    wr_copier *copier = pipe->lanes[0];
+    weir_stream *stream;
+    WR_TRY(wr_copier_suspend(copier, WEIR_OK));
+    WR_TRY(weir_stream_substream(copier->stream, &stream));
+    wr_copier_begin_child(lane, copier, stream);
+    pipe->lanes[pipe->lane_count++] = lane;
+    return wr_copier_follow(lane, copier, WEIR_OK);
+}
+
+static weir_status stage_in_lanes(pipeline *pipe, const wr_task *task)
+{
+    wr_copier *copier = pipe->lanes[0];
+    wr_copier others[WR_STAGING_LANES - 1];
+    weir_status status = WEIR_OK;
+    for (size_t i = 0; status == WEIR_OK && i < WR_COUNT(others); i++)
+        status = add_lane(pipe, &others[i]);
+    if (status == WEIR_OK)
+        status = wr_task_cut(task, pipe->like_dst, (int64_t)pipe->part_size, stage_part, pipe);
+    for (size_t i = 1; i < pipe->lane_count; i++)
+        status = wr_copier_end_child(pipe->lanes[i], copier,
+                                     wr_copier_follow(copier, pipe->lanes[i], status));
+    return status;
+}
+
+weir_status wr_copy_staged(wr_copier *copier, const wr_task *task, weir_memory memory,
+                           bool like_dst)
+{
+    const size_t size = (size_t)wr_task_size(task);
+    const size_t lane_size = copier->options.staging_bytes / WR_STAGING_LANES;
+    pipeline pipe = {memory, like_dst, WR_MIN(size, copier->options.staging_bytes), {copier}, 1};
+    if (memory == WEIR_MEMORY_PINNED && size > lane_size && !copier->staging &&
+        task->move.order == WEIR_ORDER_ANY && copier->options.max_bytes_per_second == 0 &&
+        !wr_task_may_fault(task)) {
+        pipe.part_size = lane_size;
+        return stage_in_lanes(&pipe, task);
+    }
+    return wr_task_cut(task, like_dst, (int64_t)pipe.part_size, stage_part, &pipe);
+}
+
+static weir_status copy_halves(wr_copier *copier, const wr_task *tasks, size_t count,
+                               weir_buffer *buffer, bool first)
+{
+    stopover stop = {{buffer, 0}, true};
+    for (size_t i = 0; i < count; i++) {
+        WR_TRY(copy_half(copier, &tasks[i], stop, first, false));
+        stop.at.offset += wr_task_size(&tasks[i]);
+    }
+    return WEIR_OK;
+}
+
+static weir_status copy_through_whole(wr_copier *copier, const wr_task *tasks, size_t count)
+{
+    const bool on_host = wr_is_on_host(wr_place_of(tasks->dst.buffer, copier->device));
+    weir_buffer *buffer;
+    int64_t size = 0;
+    for (size_t i = 0; i < count; i++)
+        if (!wr_add(size, wr_task_size(&tasks[i]), &size))
+            size = INT64_MAX;
+    WR_TRY(wr_copier_take_staging(copier, on_host ? WEIR_MEMORY_PINNED : WEIR_MEMORY_DEVICE,
+                                  (size_t)size, &buffer));
+    weir_status status = copy_halves(copier, tasks, count, buffer, true);
+    if (status == WEIR_OK)
+        status = copy_halves(copier, tasks, count, buffer, false);
+    wr_copier_return_staging(copier, buffer);
+    return status;
+}
+
+/* A plain copy needs only bounded memory, if it starts at the end that it moves towards. */
+static weir_status shift(wr_copier *copier, const wr_task *task)
+{
+    const weir_descriptor_move *move = &task->move;
+    const size_t size = (size_t)move->run;
+    const bool upwards = wr_byte_number(task->dst.buffer, move->dst.address) >
+                         wr_byte_number(task->src.buffer, move->src.address);
+    for (size_t done = 0, step; done < size; done += step) {
+        wr_task part = *task;
+        step = WR_MIN(copier->options.staging_bytes, size - done);
+        part.move.run = (int64_t)step;
+        part.move.dst.address += upwards ? size - done - step : done;
+        part.move.src.address += upwards ? size - done - step : done;
+        WR_TRY(copy_through_whole(copier, &part, 1));
+    }
+    return WEIR_OK;
+}
+
+weir_status wr_copy_overlapping(wr_copier *copier, const wr_task *tasks, size_t count)
+{
+    const bool plain = count == 1 && tasks->move.placement == WEIR_PLACE_ONCE &&
+                       tasks->move.kind == WEIR_DESCRIPTOR_COPY && tasks->move.rank == 0;
+    return plain ? shift(copier, tasks) : copy_through_whole(copier, tasks, count);
+}

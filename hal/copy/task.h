@@ -1,0 +1,103 @@
+/*
+ * A task is the one form that the engine works on: a descriptor's move whose addresses are still
+ * offsets into buffers, so that it can be given to kernels, to the driver or to the host.
+ */
+#ifndef WEIR_COPY_TASK_H
+#define WEIR_COPY_TASK_H
+
+#include "hal/base/cpu/item.h"
+#include "hal/copy/transfer.h"
+
+enum {
+    WR_MAX_TASK_VIEWS = 64,
+    WR_TASKS_AT_ONCE = 16 /* In one descriptor. */
+};
+
+/* An array that is in borrowed host memory, in a buffer, or the same in both. Zero is none. */
+typedef struct wr_list {
+    const void *host;
+    weir_buffer *buffer;
+    size_t offset;
+    size_t size;
+    int64_t origin; /* For a program's table: the offset by which loads name its first byte. */
+} wr_list;
+
+typedef struct wr_task_side {
+    weir_buffer *buffer;     /* NULL as the source of a fill. With views, one in their place. */
+    const wr_binding *views; /* For pages. */
+    wr_list table;
+    wr_span reach; /* With a program: the bytes of `buffer` that may be touched. */
+} wr_task_side;
+
+typedef struct wr_task {
+    weir_descriptor_move move; /* Without its lists, its alignment and its scratch. */
+    wr_task_side dst;
+    wr_task_side src;
+    uint64_t offset_bits; /* No offset from a table or a program has a lower bit than these. */
+    wr_list code;
+    wr_list scalars;
+    const wr_list *tables;
+    uint32_t table_count;
+} wr_task;
+
+static inline const wr_task_side *wr_side(const wr_task *task, bool dst)
+{
+    return dst ? &task->dst : &task->src;
+}
+
+static inline int64_t wr_stride(const weir_descriptor_axis *axis, bool dst)
+{
+    return dst ? axis->dst_stride : axis->src_stride;
+}
+
+/* Where a side's offsets count from, in one view. */
+static inline wr_binding wr_side_base(const wr_task_side *side, int64_t view)
+{
+    return side->views ? side->views[view] : (wr_binding){side->buffer, 0};
+}
+
+/* Makes `task` one plain copy. */
+void wr_task_of_piece(wr_task *task, const weir_piece *piece);
+
+/* Gives a move its block, once its kind and its addresses are set. False if the block is empty. */
+bool wr_move_set_block(weir_descriptor_move *move, uint32_t element_size, uint32_t rank,
+                       const int64_t *shape, const int64_t *dst_strides,
+                       const int64_t *src_strides);
+
+/* Puts a move's axes in a descriptor's form. Of a destination that repeats, the last is kept. */
+void wr_move_normalize(weir_descriptor_move *move);
+
+/* Lists the axes by the length of one side's steps. */
+void wr_move_sort_axes(const weir_descriptor_move *move, bool dst, uint32_t *out_order);
+
+/* The run that a side's block would have if the other side were no obstacle. */
+int64_t wr_move_side_run(const weir_descriptor_move *move, bool dst);
+
+/* The most bytes that the task writes, or INT64_MAX if that is less. */
+int64_t wr_task_size(const wr_task *task);
+
+/* Whether the host can tell where the items are without reading a buffer. */
+bool wr_task_is_known(const wr_task *task);
+
+/* Whether a page's entry can still turn out too large. */
+static inline bool wr_task_may_fault(const wr_task *task)
+{
+    return task->move.placement == WEIR_PLACE_PAGES && !wr_task_is_known(task);
+}
+
+/* A descriptor's alignment, if the buffers begin at addresses with no bits but `address_bits`. */
+uint32_t wr_task_alignment(const wr_task *task, uint64_t address_bits);
+
+/* How many views of a side have their block right after that of the view before. */
+int64_t wr_task_adjacent_views(const wr_task *task, bool dst);
+
+/* Narrows a task to some of its items. */
+void wr_task_take_items(wr_task *task, int64_t first, int64_t count);
+
+typedef weir_status (*wr_part_fn)(void *context, const wr_task *part);
+
+/* Calls `function` for parts of at most `max_size` bytes, in order, sparing one side's runs. */
+weir_status wr_task_cut(const wr_task *task, bool spare_dst, int64_t max_size, wr_part_fn function,
+                        void *context);
+
+#endif

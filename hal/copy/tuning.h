@@ -1,0 +1,45 @@
+/* Every threshold by which the engine picks a method. They come from NVIDIA's H100 and H200. */
+#ifndef WEIR_COPY_TUNING_H
+#define WEIR_COPY_TUNING_H
+
+enum {
+    /* Over a link, runs from which the driver keeps up with a kernel: in a batch, and one by one.
+     */
+    WR_LINK_BATCH_RUN = 512 << 10,
+    WR_LINK_CALL_RUN = 4 << 20,
+    /* Within a device, a run that is worth a call of its own rather than a share in a launch. */
+    WR_LOCAL_CALL_RUN = 32 << 20,
+    /* Copies from which one batched call is cheaper than a call for each. */
+    WR_MIN_DRIVER_BATCH = 4,
+
+    /* Blocks that fill a link, and leave the other multiprocessors to the caller's work. */
+    WR_LINK_MULTIPROCESSORS = 4,
+    /* From this size, short runs are gathered on the device so that the driver can carry them. */
+    WR_MIN_DEVICE_STAGING = 8 << 20,
+    /* From pinned to pinned memory, a kernel is done with less before a callback has begun. */
+    WR_MIN_HOST_COPY = 2 << 20,
+
+    /* Without kernels, the host rearranges runs shorter than this, unless there are few. */
+    WR_SHORT_RUN = 16 << 10,
+    WR_FEW_RUNS = 32,
+
+    /* Pageable memory. A thread has two chunks; a lane is a stream that takes every third. */
+    WR_STAGING_THREADS = 12,
+    WR_THREAD_CHUNK = 2 << 20,
+    WR_MIN_THREAD_CHUNK = 256 << 10,
+    WR_STAGING_LANES = 3,
+    WR_STAGING_BYTES = 2 * WR_STAGING_THREADS * WR_THREAD_CHUNK,
+    WR_MIN_STAGING_BYTES = 4 << 10,
+
+    /* A prepared list this short travels in a launch's arguments. */
+    WR_SHORT_LIST = 512,
+
+    /* A batch goes in waves that grow, so that the device starts while the host prepares more. */
+    WR_FIRST_WAVE = 1024,
+    WR_LARGEST_WAVE = 16384,
+
+    /* Under a cap on the rate, how often in a second the driver's copies pause. */
+    WR_PAUSES_PER_SECOND = 250
+};
+
+#endif

@@ -1,11 +1,15 @@
 pkginclude_HEADERS += include/weir/copy.h include/weir/descriptor.h
 
 libinternal_la_SOURCES += \
+	hal/copy/batch.c \
 	hal/copy/copier.c hal/copy/copier.h \
 	hal/copy/describe.c hal/copy/describe.h \
 	hal/copy/driver.c hal/copy/driver.h \
 	hal/copy/overlap.c hal/copy/overlap.h \
+	hal/copy/page_copy.c \
+	hal/copy/page_table.c hal/copy/page_table.h \
 	hal/copy/pageable.c \
+	hal/copy/pages.c hal/copy/pages.h \
 	hal/copy/place.h \
 	hal/copy/route.c hal/copy/route.h \
 	hal/copy/stage.c hal/copy/stage.h \
@@ -13,4 +17,5 @@ libinternal_la_SOURCES += \
 	hal/copy/touch.c hal/copy/touch.h \
 	hal/copy/transfer.c hal/copy/transfer.h \
 	hal/copy/tuning.h \
-	hal/copy/view.c
+	hal/copy/view.c \
+	hal/copy/wave.c hal/copy/wave.h

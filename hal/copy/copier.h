@@ -50,6 +50,14 @@ static inline void wr_copier_count(wr_copier *copier, uint64_t method)
     copier->report.operations++;
 }
 
+/* Sets the cap on the rate, or 0 for none, and returns the one before. */
+static inline uint64_t wr_copier_exchange_rate(wr_copier *copier, uint64_t rate)
+{
+    const uint64_t before = copier->options.max_bytes_per_second;
+    copier->options.max_bytes_per_second = rate;
+    return before;
+}
+
 /* Ends the submission, if there is one, and returns the outcome. */
 weir_status wr_copier_suspend(wr_copier *copier, weir_status status);
 

@@ -49,11 +49,10 @@ weir_status wr_list_snapshot(wr_copier *copier, const wr_list *list, weir_memory
     weir_piece piece = {.src = list->buffer, .src_offset = list->offset, .size = list->size};
     WR_TRY(wr_copier_scratch(copier, memory, list->size, &piece.dst));
     /* A list is no part of what the caller's rate and report are about. */
-    const uint64_t rate = copier->options.max_bytes_per_second;
+    const uint64_t rate = wr_copier_exchange_rate(copier, 0);
     const uint64_t methods = copier->report.methods;
-    copier->options.max_bytes_per_second = 0;
     const weir_status status = wr_copy_piece(copier, &piece);
-    copier->options.max_bytes_per_second = rate;
+    wr_copier_exchange_rate(copier, rate);
     copier->report.methods = methods;
     if (status != WEIR_OK)
         weir_buffer_release(piece.dst);

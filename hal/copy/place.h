@@ -75,6 +75,13 @@ static inline uint64_t wr_byte_number(const weir_buffer *buffer, size_t offset)
                                 : ((uintptr_t)buffer->device_address + offset) | UINT64_C(1) << 62;
 }
 
+static inline weir_status wr_piece_check(const weir_piece *piece)
+{
+    WR_TRY(
+        wr_buffer_check(piece->dst, piece->dst_offset, piece->size, WEIR_WRITE, "the destination"));
+    return wr_buffer_check(piece->src, piece->src_offset, piece->size, WEIR_READ, "the source");
+}
+
 static inline bool wr_piece_overlaps_itself(const weir_piece *piece)
 {
     const uint64_t dst = wr_byte_number(piece->dst, piece->dst_offset);

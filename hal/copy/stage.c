@@ -77,12 +77,12 @@ static weir_status copy_half(wr_copier *copier, const wr_task *task, stopover st
     const uint64_t rate = copier->options.max_bytes_per_second;
     const bool was_staging = copier->staging;
     if (first != wr_is_on_host(wr_place_of(task->dst.buffer, copier->device)))
-        copier->options.max_bytes_per_second = 0;
+        wr_copier_exchange_rate(copier, 0);
     copier->staging = true;
     const weir_status status =
         by_driver ? wr_copy_by_driver(copier, &half) : wr_copy_tasks(copier, &half, 1);
     copier->staging = was_staging;
-    copier->options.max_bytes_per_second = rate;
+    wr_copier_exchange_rate(copier, rate);
     return status;
 }
 

@@ -13,9 +13,8 @@ weir_status weir_stream_copy(weir_stream *stream, weir_buffer *dst, size_t dst_o
                              weir_buffer *src, size_t src_offset, size_t size)
 {
     WR_REQUIRE(stream);
-    WR_TRY(wr_buffer_check(dst, dst_offset, size, WEIR_WRITE, "the destination"));
-    WR_TRY(wr_buffer_check(src, src_offset, size, WEIR_READ, "the source"));
     const weir_piece piece = {dst, dst_offset, src, src_offset, size};
+    WR_TRY(wr_piece_check(&piece));
     wr_copier copier;
     wr_copier_begin(&copier, stream, "copy", NULL);
     weir_status status = size > 0 ? wr_copy_piece(&copier, &piece) : WEIR_OK;

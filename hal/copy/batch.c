@@ -1,0 +1,112 @@
+/*
+ * A batch goes in waves, one after another, so only pieces within a wave can be in each other's
+ * way. A wave in which some are is halved until none is.
+ */
+#include "hal/base/memory.h"
+#include "hal/copy/overlap.h"
+#include "hal/copy/route.h"
+#include "hal/copy/touch.h"
+#include "hal/copy/tuning.h"
+#include "hal/copy/wave.h"
+
+static inline bool is_valid(const weir_piece *piece)
+{
+    return piece->dst && piece->src && !piece->dst->read_only &&
+           wr_range_fits(piece->dst_offset, piece->size, piece->dst->size) &&
+           wr_range_fits(piece->src_offset, piece->size, piece->src->size);
+}
+
+static weir_status check_pieces(const weir_piece *pieces, size_t count)
+{
+    for (const weir_piece *piece = pieces; piece != pieces + count; piece++) {
+        if (is_valid(piece))
+            continue;
+        const weir_status status = wr_piece_check(piece);
+        if (status != WEIR_OK)
+            return wr_fail_in(status, "piece %td", piece - pieces);
+    }
+    return WEIR_OK;
+}
+
+typedef struct batch {
+    wr_copier copier;
+    const weir_piece *next;
+    const weir_piece *end;
+    weir_piece *wave;
+    wr_interval *room;
+} batch;
+
+/* Joins two pieces, unless the second reads what the first wrote. */
+static bool join(weir_piece *piece, const weir_piece *next)
+{
+    if (!wr_piece_continues(piece, next))
+        return false;
+    weir_piece joined = *piece;
+    joined.size += next->size;
+    if (wr_piece_overlaps_itself(&joined))
+        return false;
+    *piece = joined;
+    return true;
+}
+
+static size_t fill_wave(batch *work, size_t most)
+{
+    const weir_piece *next = work->next;
+    weir_piece *wave = work->wave;
+    size_t count = 0;
+    for (; next != work->end; next++) {
+        if (next->size == 0 || (count > 0 && join(&wave[count - 1], next)))
+            continue;
+        if (count == most)
+            break;
+        wave[count++] = *next;
+    }
+    work->next = next;
+    return count;
+}
+
+static weir_status copy_in_order(batch *work, weir_piece *pieces, size_t count)
+{
+    if (count == 1)
+        return wr_copy_piece(&work->copier, pieces);
+    if ((work->copier.options.flags & WEIR_COPY_UNIQUE) ||
+        !wr_pieces_conflict(pieces, count, work->room))
+        return wr_copy_wave(&work->copier, pieces, count);
+    WR_TRY(copy_in_order(work, pieces, count / 2));
+    return copy_in_order(work, pieces + count / 2, count - count / 2);
+}
+
+static weir_status copy_batch(batch *work, const weir_piece *pieces, size_t count)
+{
+    const size_t largest = WR_MIN(count, WR_LARGEST_WAVE);
+    const size_t each = sizeof *work->wave + WR_INTERVALS_PER_PIECE * sizeof *work->room;
+    /* Clearing this would take as long as using it. */
+    work->wave = malloc(largest * each);
+    if (!work->wave)
+        return wr_fail(WEIR_OUT_OF_MEMORY, "cannot allocate %zu bytes", largest * each);
+    work->room = (wr_interval *)(work->wave + largest);
+    work->next = pieces;
+    work->end = pieces + count;
+    weir_status status = WEIR_OK;
+    for (size_t most = WR_FIRST_WAVE; status == WEIR_OK && work->next != work->end;) {
+        status = copy_in_order(work, work->wave, fill_wave(work, most));
+        most = WR_MIN(4 * most, WR_LARGEST_WAVE);
+    }
+    free(work->wave);
+    return status == WEIR_OK ? wr_touch_pieces(&work->copier, pieces, count) : status;
+}
+
+weir_status weir_stream_copy_batch(weir_stream *stream, const weir_piece *pieces, size_t count,
+                                   const weir_copy_options *options)
+{
+    weir_copy_options ours;
+    batch work;
+    WR_REQUIRE(stream);
+    WR_TRY(wr_copy_options_read(&ours, options));
+    if (count > 0) {
+        WR_REQUIRE(pieces);
+        WR_TRY(check_pieces(pieces, count));
+    }
+    wr_copier_begin(&work.copier, stream, "copy batch", &ours);
+    return wr_copier_end(&work.copier, count > 0 ? copy_batch(&work, pieces, count) : WEIR_OK);
+}

@@ -1,0 +1,28 @@
+/* The table of one side of a paged copy: checking it, and what the host can tell from it. */
+#ifndef WEIR_COPY_PAGE_TABLE_H
+#define WEIR_COPY_PAGE_TABLE_H
+
+#include "hal/base/arena.h"
+#include "hal/copy/pages.h"
+#include "hal/copy/task.h"
+
+/* Just the entries that a copy uses. */
+typedef struct wr_page_table {
+    wr_list list; /* Empty if entry i is i. */
+    size_t entry_size;
+    int64_t entry_slots; /* Slots that an entry stands for. */
+    int64_t limit;       /* Of entries. */
+    int64_t skip;        /* Slots. With a list, fewer than `entry_slots`. */
+} wr_page_table;
+
+/* Checks a table for `count` slots, at least 1. The result may borrow from it and from `arena`. */
+weir_status wr_page_table_read(const weir_page_table *table, const weir_pages *pages, size_t count,
+                               wr_arena *arena, wr_page_table *out_table);
+
+/* Whether `table` may name a page or slot twice. */
+bool wr_page_table_may_repeat(const wr_page_table *table);
+
+/* Whether two tables of the same pages may name the same slot. */
+bool wr_page_tables_may_meet(const wr_page_table *a, const wr_page_table *b);
+
+#endif

@@ -1,0 +1,35 @@
+/* Paged memory as it was described, with what every copy would otherwise work out again. */
+#ifndef WEIR_COPY_PAGES_H
+#define WEIR_COPY_PAGES_H
+
+#include "hal/base/error.h"
+#include "hal/base/thread.h"
+#include "hal/copy/transfer.h"
+
+/* What alike views have in common: their strides, and the kind and device of their memory. */
+typedef struct wr_page_layout {
+    weir_view slot; /* The axes of one slot. Its buffer is that of any of the views. */
+    int64_t page_stride;
+    int64_t slot_stride;
+} wr_page_layout;
+
+typedef struct wr_paged_view {
+    wr_binding base;
+    wr_span span; /* In the numbers of wr_byte_number(). */
+    size_t layout;
+} wr_paged_view;
+
+/* Immutable. */
+struct weir_pages {
+    wr_references references;
+    int64_t page_count;
+    int64_t slot_count; /* In a page. */
+    wr_span hull;       /* Of the spans. */
+    wr_paged_view *views;
+    size_t view_count;
+    wr_page_layout *layouts;
+    size_t layout_count;
+    wr_error refusal; /* Why it cannot be a destination, if it cannot. */
+};
+
+#endif

@@ -1,0 +1,257 @@
+#include "hal/copy/wave.h"
+
+#include "hal/base/memory.h"
+#include "hal/copy/describe.h"
+#include "hal/copy/driver.h"
+#include "hal/copy/route.h"
+#include "hal/copy/tuning.h"
+
+/* The pieces of a wave that go one way go together. */
+typedef enum way {
+    KERNEL_WITHIN,
+    KERNEL_ACROSS,
+    DRIVER,
+    HOST,
+    STAGED_UP,   /* From pageable memory to the device. */
+    STAGED_DOWN, /* And back. */
+    ALONE
+} way;
+
+/* The way of pieces between two buffers: one below a size, and another from it on. */
+typedef struct rule {
+    const weir_buffer *dst;
+    const weir_buffer *src;
+    uint64_t size;
+    way below;
+    way above;
+} rule;
+
+static rule rule_for(const wr_copier *copier, const weir_buffer *dst, const weir_buffer *src)
+{
+    const wr_place to = wr_place_of(dst, copier->device);
+    const wr_place from = wr_place_of(src, copier->device);
+    const way plain = wr_driver_reaches(copier->device, dst, src) ? DRIVER : ALONE;
+    const uint32_t remote = wr_remote_flags(copier->device, dst, src);
+    if (wr_is_on_host(to) && wr_is_on_host(from))
+        return (rule){dst, src, WR_MIN_HOST_COPY, HOST, ALONE};
+    if (copier->kernels && wr_kernels_reach(to) && wr_kernels_reach(from)) {
+        const uint64_t size = (uint64_t)wr_driver_run(copier, remote);
+        const way small = remote != 0 ? KERNEL_ACROSS : KERNEL_WITHIN;
+        return size < WR_LOCAL_CALL_RUN && plain == DRIVER
+                   ? (rule){dst, src, size, small, DRIVER}
+                   : (rule){dst, src, WR_LOCAL_CALL_RUN, small, ALONE};
+    }
+    if ((to == WR_LOCAL && from == WR_PAGEABLE) || (to == WR_PAGEABLE && from == WR_LOCAL))
+        return (rule){dst, src, copier->options.staging_bytes / WR_STAGING_LANES,
+                      to == WR_LOCAL ? STAGED_UP : STAGED_DOWN, ALONE};
+    return (rule){dst, src, 0, plain, plain};
+}
+
+static way way_of(const wr_copier *copier, const weir_piece *piece, rule *latest)
+{
+    if (piece->dst != latest->dst || piece->src != latest->src)
+        *latest = rule_for(copier, piece->dst, piece->src);
+    return piece->size < latest->size ? latest->below : latest->above;
+}
+
+/* Moves the pieces that go the way of the first to the front, and counts them. */
+static size_t gather(const wr_copier *copier, weir_piece *pieces, size_t count, way *out_way)
+{
+    rule latest = rule_for(copier, pieces->dst, pieces->src);
+    const way wanted = way_of(copier, pieces, &latest);
+    size_t gathered = 1;
+    for (size_t i = 1; i < count; i++) {
+        if (way_of(copier, &pieces[i], &latest) != wanted)
+            continue;
+        if (i != gathered) {
+            const weir_piece other = pieces[gathered];
+            pieces[gathered] = pieces[i];
+            pieces[i] = other;
+        }
+        gathered++;
+    }
+    *out_way = wanted;
+    return gathered;
+}
+
+static size_t count_entries(const weir_piece *pieces, size_t count)
+{
+    size_t entries = 0;
+    for (size_t i = 0; i < count; i++)
+        entries += wr_divide_up(pieces[i].size, WEIR_DESCRIPTOR_MAX_PIECE);
+    return entries;
+}
+
+/* A move of pieces, and what goes with it. */
+typedef struct listing {
+    weir_descriptor_move move;
+    weir_descriptor_piece *entries;
+    bool on_host;
+    uint32_t flags;
+} listing;
+
+/* Keeps the buffers of a piece, and gives their addresses. */
+static weir_status enter_buffers(wr_copier *copier, const weir_piece *piece, listing *list,
+                                 weir_descriptor_piece *out_bases)
+{
+    const weir_device *device = copier->device;
+    out_bases->dst = (uintptr_t)(list->on_host ? piece->dst->host_address
+                                               : wr_kernel_address(piece->dst, device));
+    out_bases->src = (uintptr_t)(list->on_host ? piece->src->host_address
+                                               : wr_kernel_address(piece->src, device));
+    list->flags |= wr_remote_flags(device, piece->dst, piece->src);
+    WR_TRY(wr_submit_keep(&copier->submission, piece->dst));
+    return wr_submit_keep(&copier->submission, piece->src);
+}
+
+static weir_status list_pieces(wr_copier *copier, const weir_piece *pieces, size_t count,
+                               listing *list)
+{
+    weir_descriptor_piece *entry = list->entries;
+    weir_descriptor_piece bases = {0};
+    uint64_t bits = 16;
+    uint64_t total = 0;
+    WR_TRY(wr_copier_submit(copier));
+    for (const weir_piece *piece = pieces; piece < pieces + count; piece++) {
+        if (piece == pieces || piece->dst != piece[-1].dst || piece->src != piece[-1].src)
+            WR_TRY(enter_buffers(copier, piece, list, &bases));
+        const uint64_t dst = bases.dst + piece->dst_offset;
+        const uint64_t src = bases.src + piece->src_offset;
+        bits |= dst | src | piece->size;
+        total += piece->size;
+        for (size_t at = 0; at < piece->size; at += WEIR_DESCRIPTOR_MAX_PIECE)
+            *entry++ = (weir_descriptor_piece){dst + at, src + at,
+                                               WR_MIN(piece->size - at, WEIR_DESCRIPTOR_MAX_PIECE)};
+    }
+    list->move.placement = WEIR_PLACE_PIECES;
+    list->move.alignment = (uint32_t)(bits & (0 - bits));
+    list->move.view_count = 1;
+    list->move.run = (int64_t)wr_divide_up(total, (uint64_t)list->move.count);
+    return WEIR_OK;
+}
+
+/* A long list stays in pinned memory: kernels read each entry once, and can start at once. */
+static weir_status copy_by_kernel(wr_copier *copier, const weir_piece *pieces, size_t count)
+{
+    weir_descriptor_piece few[WEIR_DESCRIPTOR_MAX_INLINE / sizeof(weir_descriptor_piece)];
+    const size_t entries = count_entries(pieces, count);
+    listing list = {{.count = (int64_t)entries, .dst.table = {few, entries * sizeof *few}}, few};
+    weir_buffer *table = NULL;
+    if (entries > WR_COUNT(few)) {
+        WR_TRY(wr_copier_scratch(copier, WEIR_MEMORY_PINNED, entries * sizeof *few, &table));
+        list.entries = (void *)table->host_address;
+        list.move.dst.table = (weir_descriptor_list){wr_kernel_address(table, copier->device)};
+    }
+    weir_status status = list_pieces(copier, pieces, count, &list);
+    if (status == WEIR_OK && table)
+        status = wr_submit_keep(&copier->submission, table);
+    if (status == WEIR_OK)
+        status = wr_copier_launch(copier, &list.move, 1, list.flags, false);
+    weir_buffer_release(table);
+    return status;
+}
+
+static weir_status copy_by_host(wr_copier *copier, const weir_piece *pieces, size_t count)
+{
+    const size_t entries = count_entries(pieces, count);
+    listing list = {{.count = (int64_t)entries}, .on_host = true};
+    list.entries = wr_allocate(entries, sizeof *list.entries);
+    if (!list.entries)
+        return WEIR_OUT_OF_MEMORY;
+    list.move.dst.table = (weir_descriptor_list){list.entries, entries * sizeof *list.entries};
+    weir_status status = list_pieces(copier, pieces, count, &list);
+    if (status == WEIR_OK)
+        status = wr_copier_run_on_host(copier, &list.move, false);
+    free(list.entries);
+    return status;
+}
+
+static weir_status copy_by_driver(wr_copier *copier, const weir_piece *pieces, size_t count)
+{
+    wr_runs runs;
+    weir_status status = WEIR_OK;
+    wr_runs_begin(&runs, copier, false);
+    for (size_t i = 0; status == WEIR_OK && i < count; i++)
+        status = wr_runs_add(&runs, &pieces[i]);
+    return wr_runs_end(&runs, status);
+}
+
+/* Only the half with the device keeps to a rate. */
+static weir_status copy_host_half(wr_copier *copier, const weir_piece *pieces, size_t count)
+{
+    const uint64_t rate = wr_copier_exchange_rate(copier, 0);
+    const weir_status status = copy_by_host(copier, pieces, count);
+    wr_copier_exchange_rate(copier, rate);
+    return status;
+}
+
+/* Splits each piece into its half with the device, and its half on the host in `others`. */
+static weir_status copy_through(wr_copier *copier, weir_buffer *staging, bool up,
+                                weir_piece *pieces, weir_piece *others, size_t count)
+{
+    size_t offset = 0;
+    for (size_t i = 0; i < count; i++) {
+        weir_piece *first = up ? &others[i] : &pieces[i];
+        weir_piece *second = up ? &pieces[i] : &others[i];
+        others[i] = pieces[i];
+        first->dst = second->src = staging;
+        first->dst_offset = second->src_offset = offset;
+        offset += pieces[i].size;
+    }
+    if (up)
+        WR_TRY(copy_host_half(copier, others, count));
+    WR_TRY(wr_copy_wave(copier, pieces, count));
+    return up ? WEIR_OK : copy_host_half(copier, others, count);
+}
+
+static weir_status copy_staged(wr_copier *copier, bool up, weir_piece *pieces, size_t count)
+{
+    weir_piece *others = wr_allocate(count, sizeof *others);
+    weir_status status = others ? WEIR_OK : WEIR_OUT_OF_MEMORY;
+    for (size_t first = 0, end = 0; status == WEIR_OK && first < count; first = end) {
+        weir_buffer *staging;
+        size_t size = 0;
+        while (end < count && size + pieces[end].size <= copier->options.staging_bytes)
+            size += pieces[end++].size;
+        if (end < count)
+            size = copier->options.staging_bytes;
+        status = wr_copier_take_staging(copier, WEIR_MEMORY_PINNED, size, &staging);
+        if (status != WEIR_OK)
+            break;
+        status = copy_through(copier, staging, up, pieces + first, others, end - first);
+        wr_copier_return_staging(copier, staging);
+    }
+    free(others);
+    return status;
+}
+
+static weir_status copy_together(wr_copier *copier, way how, weir_piece *pieces, size_t count)
+{
+    switch (count > 1 ? how : ALONE) {
+    case KERNEL_WITHIN:
+    case KERNEL_ACROSS:
+        return copy_by_kernel(copier, pieces, count);
+    case DRIVER:
+        return copy_by_driver(copier, pieces, count);
+    case HOST:
+        return copy_by_host(copier, pieces, count);
+    case STAGED_UP:
+    case STAGED_DOWN:
+        return copy_staged(copier, how == STAGED_UP, pieces, count);
+    case ALONE:
+        break;
+    }
+    for (size_t i = 0; i < count; i++)
+        WR_TRY(wr_copy_piece(copier, &pieces[i]));
+    return WEIR_OK;
+}
+
+weir_status wr_copy_wave(wr_copier *copier, weir_piece *pieces, size_t count)
+{
+    for (size_t first = 0, gathered; first < count; first += gathered) {
+        way how;
+        gathered = gather(copier, pieces + first, count - first, &how);
+        WR_TRY(copy_together(copier, how, pieces + first, gathered));
+    }
+    return WEIR_OK;
+}

@@ -10,7 +10,6 @@
 typedef struct wr_open_thunk {
     weir_thunk *thunk;
     size_t first_child;
-    bool implied; /* A sequence that the builder opened by itself. */
 } wr_open_thunk;
 
 struct weir_builder {
@@ -29,28 +28,45 @@ struct weir_builder {
 /* Keeps `status`, with the thread's cause, if it is the first failure. Returns the first. */
 weir_status wr_builder_note(weir_builder *builder, weir_status status);
 
+/* The body of a public call: yields the builder's failure, or else makes `call` and notes its own.
+ */
+#define WR_BUILD(builder, call)                                                                    \
+    ((builder) && (builder)->failure.status == WEIR_OK ? wr_builder_note((builder), (call))        \
+                                                       : weir_builder_status(builder))
+
 /* Turns what a constructor of the plan's pool returned into a handle, and notes its failure. */
 weir_index wr_builder_index(weir_builder *builder, wr_index index);
+
+/* The pool's failure, if `index` is what a failed constructor returned. */
+static inline weir_status wr_builder_made(const weir_builder *builder, wr_index index)
+{
+    return index ? WEIR_OK : builder->plan->indices.status;
+}
 
 /* Refuse a handle that is not the builder's, or that uses the counter of a loop that has ended. */
 weir_status wr_builder_check_index(const weir_builder *builder, weir_index index, const char *name);
 weir_status wr_builder_check_slice(const weir_builder *builder, weir_slice slice, const char *name);
 
-/* Refuses an index that uses any item but `item`, which may be WR_NO_INDEX. */
-weir_status wr_builder_check_item(const weir_builder *builder, wr_index index, wr_index item,
-                                  const char *name);
+/* Also refuse any item but `item`, which may be WR_NO_INDEX: for what a thunk uses. */
+weir_status wr_builder_check_operand(const weir_builder *builder, weir_index index, wr_index item,
+                                     const char *name);
+weir_status wr_builder_check_slice_operand(const weir_builder *builder, weir_slice slice,
+                                           wr_index item, const char *name);
 
 /* Refuses a slice of a read-only buffer, and marks the buffer as written. */
 weir_status wr_builder_check_write(weir_builder *builder, weir_slice slice, const char *name);
 
 /*
- * Makes any slice that stays within its buffer. The arrays are copied; `position` and the terms'
- * `clamped` are ignored. A term whose index is constant joins the offset.
+ * Makes any slice that stays within its buffer. The arrays are copied; what follows `offset` and
+ * the terms' `clamped` are ignored. A term whose index is constant joins the offset.
  */
 weir_slice wr_builder_slice(weir_builder *builder, const wr_slice *description);
 
 /* Appends a thunk to the innermost sequence. The caller fills in what belongs to its kind. */
 weir_status wr_builder_append(weir_builder *builder, weir_thunk_kind kind, weir_thunk **out_thunk);
+
+/* Copies a string into the plan. NULL becomes "". */
+weir_status wr_builder_string(weir_builder *builder, const char *string, const char **out_copy);
 
 /* Opens the root; and closes it, unless another thunk is still open. */
 weir_status wr_builder_open_root(weir_builder *builder);

@@ -56,6 +56,8 @@ typedef struct wr_slice {
     const wr_term *terms;
     int64_t offset;
     wr_index position; /* That sum, as an s64. */
+    wr_index counter;  /* The deepest in any term's index, even one that the sum has lost. */
+    wr_index item;     /* Likewise. */
 } wr_slice;
 
 /* A copy of any kind, a fill or a store. Slices are given by number; 0 is none. */
@@ -154,6 +156,8 @@ const char *wr_thunk_kind_name(weir_thunk_kind kind);
 
 /* The bytes in a slice's elements. */
 int64_t wr_slice_size(const wr_slice *slice);
+
+weir_shape wr_slice_shape(const wr_slice *slice);
 
 /* Gives back a target's kernel and its user pointer. */
 void wr_target_release(const weir_target *target);

@@ -106,6 +106,16 @@ static void merge_axes(wr_region *region)
     }
 }
 
+/* Frees an axis, if none is free, by filling in the smallest gaps. */
+static void make_room(wr_region *region)
+{
+    if (region->rank == WEIR_MAX_RANK) {
+        region->run += (region->axes[0].count - 1) * region->axes[0].stride;
+        region->widened = true;
+        remove_axis(region, 0);
+    }
+}
+
 void wr_region_repeat(wr_region *region, int64_t count, int64_t stride)
 {
     if (count <= 0)
@@ -116,11 +126,7 @@ void wr_region_repeat(wr_region *region, int64_t count, int64_t stride)
         region->offset += (count - 1) * stride;
         stride = -stride;
     }
-    if (region->rank == WEIR_MAX_RANK) {
-        region->run += (region->axes[0].count - 1) * region->axes[0].stride;
-        region->widened = true;
-        remove_axis(region, 0);
-    }
+    make_room(region);
     uint32_t at = region->rank++;
     for (; at > 0 && region->axes[at - 1].stride > stride; at--)
         region->axes[at] = region->axes[at - 1];
@@ -144,6 +150,20 @@ wr_region wr_region_of_view(const weir_view *view)
 {
     return wr_region_strided((int64_t)view->offset, view->element_size, view->rank, view->shape,
                              view->strides);
+}
+
+weir_view wr_region_view(const wr_region *region, weir_buffer *buffer)
+{
+    wr_region fitted = *region;
+    make_room(&fitted);
+    weir_view view = {buffer, (size_t)fitted.offset, 1, fitted.rank + 1};
+    for (uint32_t axis = 0; axis < fitted.rank; axis++) {
+        view.shape[axis] = fitted.axes[fitted.rank - 1 - axis].count;
+        view.strides[axis] = fitted.axes[fitted.rank - 1 - axis].stride;
+    }
+    view.shape[fitted.rank] = fitted.run;
+    view.strides[fitted.rank] = 1;
+    return view;
 }
 
 wr_span wr_region_span(const wr_region *region)

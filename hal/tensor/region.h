@@ -35,6 +35,9 @@ wr_region wr_region_strided(int64_t offset, int64_t element_size, uint32_t rank,
 
 wr_region wr_region_of_view(const weir_view *view);
 
+/* The region as a view of bytes; a little more, if it has as many axes as a view can. */
+weir_view wr_region_view(const wr_region *region, weir_buffer *buffer);
+
 /* Makes `region` the union of `count` copies of itself, `stride` bytes apart. */
 void wr_region_repeat(wr_region *region, int64_t count, int64_t stride);
 

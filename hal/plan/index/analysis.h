@@ -35,7 +35,7 @@ typedef weir_status (*wr_node_visitor)(void *context, wr_index index);
 weir_status wr_index_visit(const wr_indices *pool, const wr_index *roots, size_t count,
                            wr_node_visitor visit, void *context);
 
-/* Appends a short form for people, such as "(i0 * 389 + 3) % 1024". A long one is cut. */
+/* Appends a short form for people, such as "(i0 + 3) % 1024". A long one is cut. */
 void wr_index_print(const wr_indices *pool, wr_index index, wr_text *text);
 
 #endif

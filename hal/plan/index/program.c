@@ -1,0 +1,234 @@
+#include "hal/plan/index/program.h"
+
+#include "hal/base/arithmetic.h"
+#include "hal/base/evaluate.h"
+#include "hal/plan/index/analysis.h"
+#include "hal/tensor/type.h"
+
+_Static_assert(WEIR_PROGRAM_MAX_REGISTERS == 64, "the busy registers are one 64-bit word");
+
+/* A leaf is loaded again for each use, so that only operations hold a register for long. */
+typedef struct compiler {
+    const wr_indices *pool;
+    wr_index item;
+    wr_program program;
+    wr_map uses;      /* Of each operation, those that are not yet compiled. */
+    wr_map registers; /* Of each operation that is. */
+    wr_map scalars;   /* The number of each variable. */
+    wr_map tables;    /* The number of each table, by table_key(). */
+    uint64_t busy;
+} compiler;
+
+static weir_status add_use(compiler *state, wr_index index)
+{
+    const uint64_t uses = wr_map_get(&state->uses, index);
+    return wr_map_set(&state->uses, index, uses == WR_MAP_NONE ? 1 : uses + 1);
+}
+
+static weir_status count_uses(void *context, wr_index index)
+{
+    compiler *state = context;
+    const wr_node *node = wr_index_node(state->pool, index);
+    for (size_t i = 0; i < WR_COUNT(node->operands) && node->operands[i]; i++)
+        WR_TRY(add_use(state, node->operands[i]));
+    return WEIR_OK;
+}
+
+static void release(compiler *state, uint8_t reg)
+{
+    state->busy &= ~(UINT64_C(1) << reg);
+}
+
+static weir_status finish_use(compiler *state, wr_index index, uint8_t reg)
+{
+    const uint64_t left =
+        wr_index_node(state->pool, index)->operands[0] ? wr_map_get(&state->uses, index) - 1 : 0;
+    if (left == 0)
+        release(state, reg);
+    return wr_map_set(&state->uses, index, left);
+}
+
+/* Appends an instruction whose result goes to a free register. */
+static weir_status emit(compiler *state, weir_index_instruction step, uint8_t *out_register)
+{
+    if (state->busy == UINT64_MAX)
+        return wr_fail(WEIR_LIMIT_EXCEEDED, "an index needs more than %d values at once",
+                       WEIR_PROGRAM_MAX_REGISTERS);
+    if (state->program.code.count == WEIR_PROGRAM_MAX_INSTRUCTIONS)
+        return wr_fail(WEIR_LIMIT_EXCEEDED, "an index has more than %d operations",
+                       WEIR_PROGRAM_MAX_INSTRUCTIONS);
+    step.result = (uint8_t)__builtin_ctzll(~state->busy);
+    state->busy |= UINT64_C(1) << step.result;
+    *out_register = step.result;
+    return WR_APPEND(&state->program.code, step);
+}
+
+static weir_status number_scalar(compiler *state, wr_index index, int64_t *out_number)
+{
+    if (wr_map_get(&state->scalars, index) == WR_MAP_NONE) {
+        WR_TRY(wr_map_add(&state->scalars, index, state->program.scalars.count));
+        WR_TRY(WR_APPEND(&state->program.scalars, index));
+    }
+    *out_number = (int64_t)wr_map_get(&state->scalars, index);
+    return WEIR_OK;
+}
+
+static uint64_t table_key(const wr_node *node)
+{
+    return (uint64_t)node->value << 8 | node->opcode;
+}
+
+static weir_status number_table(compiler *state, wr_index index, int64_t *out_number)
+{
+    const uint64_t key = table_key(wr_index_node(state->pool, index));
+    if (wr_map_get(&state->tables, key) == WR_MAP_NONE) {
+        WR_TRY(wr_map_add(&state->tables, key, state->program.tables.count));
+        WR_TRY(WR_APPEND(&state->program.tables, index));
+    }
+    *out_number = (int64_t)wr_map_get(&state->tables, key);
+    return WEIR_OK;
+}
+
+static weir_status compile_leaf(compiler *state, wr_index index, uint8_t *out_register)
+{
+    const wr_node *node = wr_index_node(state->pool, index);
+    weir_index_instruction step = {WEIR_OPCODE_CONSTANT, 64, true};
+    if (index == state->item) {
+        step.opcode = WEIR_OPCODE_ITEM;
+    } else if (!wr_index_is_constant(state->pool, index, &step.value)) {
+        if (node->opcode == WEIR_OPCODE_ITEM)
+            return wr_fail(WEIR_INTERNAL, "an index uses an item that has no value here");
+        step.opcode = WEIR_OPCODE_SCALAR;
+        WR_TRY(number_scalar(state, index, &step.value));
+    }
+    return emit(state, step, out_register);
+}
+
+/* Turns a position in a table into bytes, in a register of its own. */
+static weir_status scale_position(compiler *state, uint8_t position, uint8_t *out_register)
+{
+    weir_index_instruction step = {WEIR_OPCODE_CONSTANT, 64, true, .value = sizeof(int64_t)};
+    uint8_t size;
+    WR_TRY(emit(state, step, &size));
+    release(state, size);
+    step = (weir_index_instruction){WEIR_OP_MULTIPLY, 64, true, .a = position, .b = size};
+    return emit(state, step, out_register);
+}
+
+static weir_status compile_node(compiler *state, wr_index index, uint8_t *out_register);
+
+/* The costliest operand goes first, while the most registers are free. */
+static weir_status compile_operands(compiler *state, const wr_node *node, uint8_t registers[3])
+{
+    size_t first = 0;
+    size_t count = 1;
+    for (; count < WR_COUNT(node->operands) && node->operands[count]; count++)
+        if (wr_index_node(state->pool, node->operands[count])->cost >
+            wr_index_node(state->pool, node->operands[first])->cost)
+            first = count;
+    for (size_t i = 0; i < count; i++) {
+        const size_t at = (first + i) % count;
+        WR_TRY(compile_node(state, node->operands[at], &registers[at]));
+    }
+    return WEIR_OK;
+}
+
+static weir_status compile_operation(compiler *state, wr_index index, uint8_t *out_register)
+{
+    const wr_node *node = wr_index_node(state->pool, index);
+    const bool compares = node->opcode >= WEIR_OP_EQ && node->opcode <= WEIR_OP_GE;
+    const weir_type type =
+        compares ? wr_index_node(state->pool, node->operands[0])->type : node->type;
+    uint8_t in[3] = {0};
+    WR_TRY(compile_operands(state, node, in));
+
+    weir_index_instruction step = {
+        node->opcode, (uint8_t)wr_index_bits(type), wr_type_is_signed(type), .a = in[0], .b = in[1],
+        .c = in[2]};
+    if (node->opcode == WR_OPCODE_TABLE) {
+        step.opcode = WEIR_OPCODE_LOAD;
+        WR_TRY(scale_position(state, in[0], &step.a));
+        release(state, step.a);
+    }
+    if (step.opcode == WEIR_OPCODE_LOAD)
+        WR_TRY(number_table(state, index, &step.value));
+    for (size_t i = 0; i < WR_COUNT(node->operands) && node->operands[i]; i++)
+        WR_TRY(finish_use(state, node->operands[i], in[i]));
+    WR_TRY(emit(state, step, out_register));
+    return wr_map_add(&state->registers, index, *out_register);
+}
+
+static weir_status compile_node(compiler *state, wr_index index, uint8_t *out_register)
+{
+    if (!wr_index_node(state->pool, index)->operands[0])
+        return compile_leaf(state, index, out_register);
+    const uint64_t known = wr_map_get(&state->registers, index);
+    if (known == WR_MAP_NONE)
+        return compile_operation(state, index, out_register);
+    *out_register = (uint8_t)known;
+    return WEIR_OK;
+}
+
+static weir_status compile_roots(compiler *state, const wr_index *roots, uint32_t count)
+{
+    WR_TRY(wr_index_visit(state->pool, roots, count, count_uses, state));
+    for (uint32_t i = 0; i < count; i++) /* This use never ends, so the register is kept. */
+        WR_TRY(add_use(state, roots[i]));
+    for (uint32_t i = 0; i < count; i++)
+        WR_TRY(compile_node(state, roots[i], &state->program.outputs[i]));
+    state->program.output_count = count;
+    return WEIR_OK;
+}
+
+weir_status wr_program_compile(const wr_indices *pool, const wr_index *roots, uint32_t count,
+                               wr_index item, wr_program *out_program)
+{
+    compiler state = {pool, item};
+    const weir_status status = compile_roots(&state, roots, count);
+    wr_map_free(&state.uses);
+    wr_map_free(&state.registers);
+    wr_map_free(&state.scalars);
+    wr_map_free(&state.tables);
+    if (status == WEIR_OK)
+        *out_program = state.program;
+    else
+        wr_program_free(&state.program);
+    return status;
+}
+
+void wr_program_free(wr_program *program)
+{
+    free(program->code.items);
+    free(program->scalars.items);
+    free(program->tables.items);
+    *program = (wr_program){0};
+}
+
+void wr_program_scalars(const wr_indices *pool, const wr_program *program,
+                        const int64_t *parameters, const int64_t *counters, int64_t *out_scalars)
+{
+    for (size_t i = 0; i < program->scalars.count; i++) {
+        const wr_node *node = wr_index_node(pool, program->scalars.items[i]);
+        out_scalars[i] = (node->opcode == WR_OPCODE_COUNTER ? counters : parameters)[node->value];
+    }
+}
+
+void wr_program_tables(const wr_indices *pool, const wr_program *program,
+                       const unsigned char **out_tables)
+{
+    for (size_t i = 0; i < program->tables.count; i++) {
+        const wr_node *node = wr_index_node(pool, program->tables.items[i]);
+        if (node->opcode == WR_OPCODE_TABLE)
+            out_tables[i] = (const unsigned char *)pool->tables.items[node->value].entries;
+    }
+}
+
+void wr_program_evaluate(const wr_program *program, const int64_t *scalars,
+                         const unsigned char *const *tables, int64_t item, int64_t *out_values)
+{
+    int64_t registers[WEIR_PROGRAM_MAX_REGISTERS];
+    wr_evaluate(program->code.items, (uint32_t)program->code.count, scalars, tables, item,
+                registers);
+    for (uint32_t i = 0; i < program->output_count; i++)
+        out_values[i] = registers[program->outputs[i]];
+}

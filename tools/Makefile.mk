@@ -20,3 +20,5 @@ tools_weir_LDADD = libweir.la -lm
 if STATIC_ONLY
 tools_weir_LDFLAGS = -export-dynamic -Wl,--whole-archive,.libs/libweir.a,--no-whole-archive
 endif
+
+dist_man1_MANS = tools/weir.1

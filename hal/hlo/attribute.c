@@ -41,7 +41,8 @@ static weir_status fail_absent(const weir_hlo_instruction *instruction, const ch
 static weir_status fail_in_attribute(const weir_hlo_instruction *instruction, const char *name,
                                      weir_status status)
 {
-    return wr_hlo_fail_in(instruction, wr_fail_in(status, "attribute %s", name));
+    wr_error_prefix("attribute %s", name);
+    return wr_hlo_fail_in(instruction, status);
 }
 
 static weir_status add_integer(integers *list, int64_t value)

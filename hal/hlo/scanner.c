@@ -99,9 +99,9 @@ void wr_scan_explain(wr_scanner *in, const char *what)
     wr_scanner ahead = *in;
     const wr_word word = wr_scan_word(&ahead);
     if (c == '\0')
-        wr_error_format(0, "expected %s, but the text ends: it may be cut short", what);
+        wr_error_format(0, "expected %s, found the end" WR_CUT_SHORT, what);
     else if (at_comment(in))
-        wr_error_format(0, "a comment never ends: the text may be cut short");
+        wr_error_format(0, "a comment never ends" WR_CUT_SHORT);
     else if (word.length > 0)
         wr_error_format(0, "expected %s, found '%.*s'", what, WR_WORD(word));
     else if (c > ' ' && c <= '~')
@@ -193,7 +193,7 @@ static weir_status skip_string(wr_scanner *in)
         if (*at == '\\' && at + 1 < in->end)
             at++;
     }
-    return wr_fail(WEIR_MALFORMED, "a string never ends: the text may be cut short");
+    return wr_fail(WEIR_MALFORMED, "a string never ends" WR_CUT_SHORT);
 }
 
 static char closer_of(char open)
@@ -232,8 +232,7 @@ weir_status wr_scan_skip_group(wr_scanner *in)
             in->at++;
         } else if (!skip_comment(in)) {
             in->at = first;
-            return wr_fail(WEIR_MALFORMED, "'%c' is never closed: the text may be cut short",
-                           *first);
+            return wr_fail(WEIR_MALFORMED, "'%c' is never closed" WR_CUT_SHORT, *first);
         }
     } while (depth > 0);
     return WEIR_OK;

@@ -13,6 +13,8 @@ enum {
     WR_HLO_MAX_NESTING = 256
 };
 
+#define WR_CUT_SHORT "; the text may be cut short"
+
 /* Text that has yet to be read. It holds no NUL. */
 typedef struct wr_scanner {
     const char *at;

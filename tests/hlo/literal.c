@@ -127,7 +127,7 @@ static void arrays_are_row_major_whatever_the_layout(void)
 {
     const int16_t rows[] = {1, 2, 3, -4, 5, 6};
     check_leaf("s16[2,3]{0,1}", "{ /*i0=0*/ {1, 2, 3},\r\n{-4, 5, 6} }", 0, rows, sizeof rows);
-    check_leaf("s16[2,3]", "s16[2,3]{1,0} {{1,2,3},{-4,5,6}}", 0, rows, sizeof rows);
+    check_leaf("s16[2,3]", "s16[2,3] {{1,2,3},{-4,5,6}}", 0, rows, sizeof rows);
     check_leaf("s16[1,1]", "1", 0, rows, sizeof *rows);
     check_leaf("f32[2,0]", "{ {}, {} }", 0, rows, 0);
     check_leaf("c128[1]", "{(inf, 0.5)}", 0, (double[]){INFINITY, 0.5}, 2 * sizeof(double));

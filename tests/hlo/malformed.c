@@ -14,7 +14,7 @@ static void each_fault_is_named(void)
     } faults[] = {
         {"", "m.hlo:1: this file is empty"},
         {" \n// nothing\n", "this file is empty"},
-        {"HloModule m\n", "m.hlo:1: expected a computation, but the text ends"},
+        {"HloModule m\n", "m.hlo:1: expected a computation, found the end"},
         {"#loc1 = loc(\"x\")\nmodule @jit_f {}", "StableHLO (MLIR) text, not HLO text. In JAX"},
         {"module @jit_f attributes {a = 1} {\n func.func", "as_text(dialect=\"hlo\")"},
         {"ML\xefR\x01StableHLO", "StableHLO (MLIR) bytecode"},
@@ -173,10 +173,10 @@ static void a_damaged_dump_is_read_or_located(void)
     static const char replacements[] = "(){}[],=%\"/*#-0 9\n:<?";
     const size_t size = read_sample(text, sizeof text);
     for (unsigned seed = 0; seed < tap_cases(3000); seed++) {
-        random_state random = {seed};
-        char *victim = &text[random_below(&random, size)];
+        rng random = {seed};
+        char *victim = &text[rng_below(&random, size)];
         const char original = *victim;
-        *victim = replacements[random_below(&random, sizeof replacements)];
+        *victim = replacements[rng_below(&random, sizeof replacements)];
         tap_context("seed %u", seed);
         if (read_and_number(text, size) != WEIR_OK)
             CHECK(strncmp(weir_error_message(), "m.hlo:", strlen("m.hlo:")) == 0);

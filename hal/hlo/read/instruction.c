@@ -44,8 +44,7 @@ weir_status wr_read_reference(wr_reader *reader, wr_scope *scope,
     wr_word name;
     WR_TRY(wr_scan_name(in, "an operand", &name));
     *out_instruction = wr_scope_find(scope, name);
-    if (!*out_instruction && in->at == in->end)
-        return wr_scan_fail(in, "more operands");
+
     if (!*out_instruction)
         return wr_fail(WEIR_MALFORMED, "%.*s is not defined before its use in computation %.200s",
                        WR_WORD(name), scope->computation->name);

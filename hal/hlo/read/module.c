@@ -83,9 +83,27 @@ static weir_status read_computations(wr_reader *r)
         return WEIR_OK;
     /* XLA takes the last computation. But where it printed this much, it marked the entry too. */
     if (r->entry_layout.at && r->marks_roots)
-        return wr_fail(WEIR_MALFORMED, "the module has no ENTRY: the text may be cut short");
+        return wr_fail(WEIR_MALFORMED, "the module has no ENTRY" WR_CUT_SHORT);
     r->module->entry = r->written.items[r->written.count - 1];
     return WEIR_OK;
+}
+
+static weir_status read_parts(wr_reader *r)
+{
+    if (wr_scan_accept_word(&r->in, "HloModule"))
+        WR_TRY(read_header(r));
+    WR_TRY(skip_location_tables(&r->in));
+    return read_computations(r);
+}
+
+/* A cut in the middle of a word looks like any other fault, but no closing brace follows it. */
+static weir_status mention_cut(wr_scanner rest, const char *start, weir_status status)
+{
+    rest.at -= rest.at > start;
+    if (status != WEIR_MALFORMED || memchr(rest.at, '}', (size_t)(rest.end - rest.at)) ||
+        strstr(weir_error_message(), WR_CUT_SHORT))
+        return status;
+    return wr_fail(status, "%s" WR_CUT_SHORT, weir_error_message());
 }
 
 static weir_status read_text(wr_reader *r)
@@ -95,10 +113,9 @@ static weir_status read_text(wr_reader *r)
         r->in.at = nul;
         return wr_fail(WEIR_MALFORMED, "the text holds a NUL byte");
     }
-    if (wr_scan_accept_word(&r->in, "HloModule"))
-        WR_TRY(read_header(r));
-    WR_TRY(skip_location_tables(&r->in));
-    WR_TRY(read_computations(r));
+    const char *const start = r->in.at;
+    const weir_status status = read_parts(r);
+    WR_TRY(mention_cut(r->in, start, status));
     WR_TRY(wr_read_link(r));
     return wr_read_entry(r);
 }

@@ -147,7 +147,7 @@ static weir_status read_order(wr_scanner *in, draft *d)
         }
         wr_scan_accept(in, ',');
     }
-    if (wr_scan_peek(in) != '\0' && (!valid || count != d->shape.rank))
+    if (!valid || count != d->shape.rank)
         return wr_fail(WEIR_MALFORMED, "the layout of %s must list each dimension once",
                        wr_hlo_shape_format(&d->shape).text);
     return WEIR_OK;
@@ -229,7 +229,7 @@ static weir_status read_type(wr_scanner *in, weir_hlo_shape *shape)
     else if (name.length > 0 && wr_scan_here(in) == '[')
         return wr_fail(WEIR_MALFORMED, "%.*s is not an element type", WR_WORD(name));
     else {
-        in->at = wr_scan_here(in) ? name.text : in->at;
+        in->at = name.text;
         return wr_scan_fail(in, "a shape");
     }
     return wr_scan_expect(in, '[');

@@ -1,0 +1,110 @@
+#!/bin/sh
+# Programs as people save them give the same result, and a run that fails leaves nothing behind.
+# shellcheck source=tests/command/common.sh
+. "$WEIR_SOURCE_DIR/tests/command/common.sh"
+
+sample=$data/ring_buffer/optimized.hlo
+
+ordinary_files_give_the_same_result() {
+    { printf '\357\273\277// note\r\n' && awk '{ printf "%s\r\n", $0 }' "$sample"; } >windows.txt
+    printf %s "$(tr ' ' '\t' <"$sample" | tr -d %)" >'tabs, and no newline.weir'
+    for program in windows.txt ./*.weir; do
+        matches_case ring_buffer "$program" --device host
+    done
+    matches_case ring_buffer - --device=host <"$sample"
+}
+
+# refused TEXT: standard input is the program.
+refused() {
+    cat >m.hlo
+    exits 1 run m.hlo --device host --output-dir out
+    holds stderr "$1"
+    absent out
+}
+
+bad_programs_get_their_line_and_cause() {
+    printf '' | refused 'm.hlo:1: this file is empty' &&
+        sed 20q "$sample" | refused 'm.hlo:20: ' &&
+        echo 'module @jit_f {' | refused 'StableHLO' &&
+        printf 'e {\n c = f32[999] constant({...}) }' | refused 'm.hlo:2: c: the constant' &&
+        printf 'e { a = s32[4] iota(), iota_dimension=0\n s = s32[5] slice(a), slice={[0:5]} }' |
+        refused 'm.hlo:2: s: ' &&
+        printf 'e { a = f32[4] parameter(0)\n t = f32[4] tanh(a) }' | refused 'm.hlo:2: t: ' ||
+        exit
+    exits 1 run . --output-dir out
+    holds stderr 'cannot read .: Is a directory'
+    exits 1 run /dev/zero --output-dir out
+    holds stderr 'binary data'
+}
+
+a_missing_binder_is_named() {
+    exits 1 run "$sample" --bind none.so --output-dir out
+    holds stderr 'cannot load the binder: ./none.so'
+}
+
+# Its first result is small, and its second has 4 MB.
+write_module() {
+    echo 'e { a = f32[] constant(1) b = f32[1000000] broadcast(a), dimensions={} r = tuple(a, b) }' >m.hlo
+}
+
+fails_on_a_small_disk() {
+    (ulimit -f 64 && exits 1 run m.hlo --device host --output-dir "$1") || exit
+    holds stderr "cannot write $1/out1.npy: File too large"
+}
+
+a_failed_write_leaves_nothing_new() {
+    write_module
+    fails_on_a_small_disk new/out
+    absent new
+}
+
+a_failed_write_keeps_old_files() {
+    write_module
+    mkdir out
+    echo old | tee old >out/out0.npy
+    fails_on_a_small_disk out
+    mkdir out/out1.npy
+    exits 1 run m.hlo --device host --output-dir out
+    holds stderr 'out1.npy: Is a directory'
+    same out/out0.npy old
+    [ "$(echo out/*)" = 'out/out0.npy out/out1.npy' ] || fail "it left $(echo out/*)"
+    exits 1 run m.hlo --device host --output-dir old/out
+    holds stderr 'cannot create the directory old/out: Not a directory'
+}
+
+links_are_written_through() {
+    write_module
+    mkdir out
+    echo old >target
+    ln -s ../target out/out0.npy
+    exits 0 run m.hlo --device host --output-dir out/
+    holds target NUMPY
+    [ -w /dev/full ] || skip 'there is no /dev/full'
+    ln -sf /dev/full out/out1.npy
+    exits 1 run m.hlo --device host --output-dir out
+    holds stderr 'No space left'
+}
+
+# The second result goes to a pipe, which holds the command while its first file is pending. The
+# signal is TERM because a shell has its background jobs ignore INT.
+a_signal_while_writing_leaves_nothing() {
+    write_module
+    mkdir out
+    mkfifo out/out1.npy
+    "$weir" run m.hlo --device host --output-dir out &
+    exec 3<out/out1.npy
+    kill -TERM $!
+    cat <&3 >/dev/null
+    wait $!
+    [ $? -gt 128 ] || fail 'it did not end by the signal'
+    [ "$(echo out/*)" = out/out1.npy ] || fail "it left $(echo out/*)"
+}
+
+check ordinary_files_give_the_same_result
+check bad_programs_get_their_line_and_cause
+check a_missing_binder_is_named
+check a_failed_write_leaves_nothing_new
+check a_failed_write_keeps_old_files
+check links_are_written_through
+check a_signal_while_writing_leaves_nothing
+finish

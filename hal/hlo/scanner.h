@@ -51,7 +51,7 @@ unsigned wr_hex_digit(char c);
 /* The next character, be it a space; NUL at the end. */
 static inline char wr_scan_here(const wr_scanner *in)
 {
-    return in->at < in->end ? *in->at : '\0';
+    return (char)(in->at < in->end ? *in->at : '\0');
 }
 
 void wr_scan_skip_space(wr_scanner *in);

@@ -5,6 +5,7 @@ libinternal_la_SOURCES += \
 	hal/base/arithmetic.h \
 	hal/base/error.c hal/base/error.h \
 	hal/base/evaluate.h \
+	hal/base/file.c hal/base/file.h \
 	hal/base/map.c hal/base/map.h \
 	hal/base/memory.c hal/base/memory.h \
 	hal/base/options.c hal/base/options.h \

@@ -14,7 +14,7 @@
 /* Reduces a number to `bits`, and extends it again. */
 WR_EVALUATOR int64_t wr_wrap(uint64_t value, unsigned bits, bool is_signed)
 {
-    const unsigned spare = 64 - bits;
+    const unsigned spare = (64 - bits) % 64;
     return is_signed ? (int64_t)(value << spare) >> spare : (int64_t)(value << spare >> spare);
 }
 

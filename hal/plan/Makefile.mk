@@ -24,6 +24,7 @@ libinternal_la_SOURCES += \
 	hal/plan/index/range.c \
 	hal/plan/index/range.h \
 	hal/plan/offsets.c \
+	hal/plan/offsets.h \
 	hal/plan/plan.c \
 	hal/plan/plan.h \
 	hal/plan/thunk.c

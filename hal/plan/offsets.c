@@ -1,7 +1,7 @@
-/* A dynamic memcpy's offsets as XLA keeps them: one pair for each iteration of its loop. */
+#include "hal/plan/offsets.h"
+
 #include "hal/base/error.h"
 #include "hal/plan/index/program.h"
-#include "hal/plan/plan.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -22,13 +22,15 @@ static offsets_block *create_block(bool depends_on_loop, size_t src_count, size_
     return block;
 }
 
-static weir_status copy_table(const weir_offsets *table, weir_offsets **out_offsets)
+weir_status wr_offsets_duplicate(const weir_offsets *table, weir_offsets **out_offsets)
 {
     offsets_block *block = create_block(table->depends_on_loop, table->src_count, table->dst_count);
     if (!block)
         return WEIR_OUT_OF_MEMORY;
-    memcpy(block->entries, table->src, table->src_count * sizeof(int64_t));
-    memcpy(block->entries + table->src_count, table->dst, table->dst_count * sizeof(int64_t));
+    for (size_t i = 0; i < table->src_count; i++)
+        block->entries[i] = table->src[i];
+    for (size_t i = 0; i < table->dst_count; i++)
+        block->entries[table->src_count + i] = table->dst[i];
     *out_offsets = &block->table;
     return WEIR_OK;
 }
@@ -82,12 +84,20 @@ static weir_status tabulate(const weir_thunk *thunk, uint32_t slice, uint32_t ar
     return status;
 }
 
+weir_status wr_offsets_iterations(const weir_thunk *thunk, int64_t *out_iterations)
+{
+    *out_iterations = -1;
+    WR_TRY(count_entries(thunk, wr_plan_slice(thunk->plan, thunk->move.src)->position,
+                         out_iterations));
+    return count_entries(thunk, wr_plan_slice(thunk->plan, thunk->move.dst)->position,
+                         out_iterations);
+}
+
 static weir_status resolve_table(const weir_thunk *thunk, weir_offsets **out_offsets)
 {
     const wr_move_thunk *move = &thunk->move;
-    int64_t iterations = -1;
-    WR_TRY(count_entries(thunk, wr_plan_slice(thunk->plan, move->src)->position, &iterations));
-    WR_TRY(count_entries(thunk, wr_plan_slice(thunk->plan, move->dst)->position, &iterations));
+    int64_t iterations;
+    WR_TRY(wr_offsets_iterations(thunk, &iterations));
 
     const size_t count = iterations < 0 ? 1 : (size_t)iterations;
     offsets_block *block = create_block(iterations >= 0, count, count);
@@ -110,7 +120,7 @@ weir_status weir_thunk_offsets(const weir_thunk *thunk, weir_offsets **out_offse
     if (thunk->kind != WEIR_THUNK_COPY && thunk->kind != WEIR_THUNK_DYNAMIC_MEMCPY)
         return wr_fail(WEIR_INVALID_ARGUMENT, "this %s has no table of offsets",
                        wr_thunk_kind_name(thunk->kind));
-    return thunk->move.table ? copy_table(thunk->move.table, out_offsets)
+    return thunk->move.table ? wr_offsets_duplicate(thunk->move.table, out_offsets)
                              : resolve_table(thunk, out_offsets);
 }
 

@@ -19,6 +19,18 @@ weir_shape wr_slice_shape(const wr_slice *slice)
     return shape;
 }
 
+bool wr_slice_is_contiguous(const wr_slice *slice)
+{
+    return wr_is_row_major(weir_type_size(slice->type), slice->rank, slice->shape, slice->strides);
+}
+
+uint32_t wr_slice_array(const weir_plan *plan, uint32_t number)
+{
+    const wr_slice *slice = wr_plan_slice(plan, number);
+    const bool fixed_array = slice->term_count == 0 && wr_slice_is_contiguous(slice);
+    return fixed_array ? number : plan->buffers.items[slice->buffer].whole;
+}
+
 void wr_target_release(const weir_target *target)
 {
     weir_kernel_release(target->kernel);

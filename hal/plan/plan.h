@@ -159,6 +159,12 @@ int64_t wr_slice_size(const wr_slice *slice);
 
 weir_shape wr_slice_shape(const wr_slice *slice);
 
+/* Whether its elements follow each other in row-major order. */
+bool wr_slice_is_contiguous(const wr_slice *slice);
+
+/* The slice itself if it is contiguous and at a fixed offset, else the whole of its buffer. */
+uint32_t wr_slice_array(const weir_plan *plan, uint32_t number);
+
 /* Gives back a target's kernel and its user pointer. */
 void wr_target_release(const weir_target *target);
 

@@ -212,7 +212,8 @@ static bool restride(const weir_view *old, weir_view *reshaped)
     int64_t left = 1;
     int64_t stride = old->element_size;
     for (uint32_t axis = reshaped->rank; axis-- > 0;) {
-        while (left % reshaped->shape[axis] != 0 && untaken-- > 0) {
+        const int64_t extent = WR_MAX(reshaped->shape[axis], 1);
+        while (left % extent != 0 && untaken-- > 0) {
             int64_t next;
             if (old->shape[untaken] == 1)
                 continue;
@@ -223,8 +224,8 @@ static bool restride(const weir_view *old, weir_view *reshaped)
             left *= old->shape[untaken];
         }
         reshaped->strides[axis] = stride;
-        left /= reshaped->shape[axis];
-        if (!wr_multiply(stride, reshaped->shape[axis], &stride))
+        left /= extent;
+        if (!wr_multiply(stride, extent, &stride))
             stride = 0; /* Only past the last entry, where no stride is used. */
     }
     return true;

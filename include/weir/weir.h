@@ -22,5 +22,6 @@
 #include <weir/status.h>
 #include <weir/stream.h>
 #include <weir/tensor.h>
+#include <weir/wire.h>
 
 #endif

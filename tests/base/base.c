@@ -34,7 +34,7 @@ static void a_long_message_is_cut_between_characters(void)
 {
     char message[2 * WR_MESSAGE_CAPACITY + 2] = "x";
     for (size_t i = 0; i < WR_MESSAGE_CAPACITY; i++)
-        memcpy(message + 1 + 2 * i, "\xc3\xa9", 2);
+        memcpy(message + 1 + 2 * i, "\xc3\xa9", sizeof "\xc3\xa9");
     weir_error_set(WEIR_MALFORMED, 0, message);
     CHECK_TEXT(weir_error_message() + strlen(weir_error_message()) - 5, "\xc3\xa9...");
 }

@@ -3,22 +3,8 @@
 #include "hal/plan/builder.h"
 #include "hal/tensor/region.h"
 #include "hal/tensor/type.h"
-#include "hal/tensor/view.h"
 
 #include <string.h>
-
-static bool is_contiguous(const wr_slice *slice)
-{
-    return wr_is_row_major(weir_type_size(slice->type), slice->rank, slice->shape, slice->strides);
-}
-
-/* The slice itself if it is a fixed array, else the whole of its buffer. */
-static uint32_t enclosing_array(const weir_plan *plan, weir_slice handle)
-{
-    const wr_slice *slice = wr_plan_slice(plan, handle.id);
-    const bool fixed_array = slice->term_count == 0 && is_contiguous(slice);
-    return fixed_array ? handle.id : plan->buffers.items[slice->buffer].whole;
-}
 
 static weir_status check_items(const weir_builder *builder, weir_index item)
 {
@@ -63,7 +49,7 @@ static weir_status begin_move(weir_builder *builder, weir_slice dst,
                                 slice->strides) != WR_DISJOINT)
         return wr_fail(WEIR_INVALID_ARGUMENT, "elements of the destination overlap each other");
     move->dst = dst.id;
-    move->dst_array = enclosing_array(builder->plan, dst);
+    move->dst_array = wr_slice_array(builder->plan, dst.id);
     return WEIR_OK;
 }
 
@@ -81,7 +67,7 @@ static weir_thunk_kind kind_of_copy(const wr_move_thunk *move, const wr_slice *d
 {
     if (move->item || move->when)
         return WEIR_THUNK_INDEXED_COPY;
-    if (!is_contiguous(dst) || !is_contiguous(src))
+    if (!wr_slice_is_contiguous(dst) || !wr_slice_is_contiguous(src))
         return WEIR_THUNK_STRIDED_COPY;
     return dst->term_count + src->term_count > 0 ? WEIR_THUNK_DYNAMIC_MEMCPY : WEIR_THUNK_COPY;
 }
@@ -99,7 +85,7 @@ static weir_status add_copy(weir_builder *builder, weir_slice dst, weir_slice sr
         return wr_fail(WEIR_INVALID_ARGUMENT, "cannot copy %s to %s",
                        wr_shape_format(from->type, from->rank, from->shape).text,
                        wr_shape_format(to->type, to->rank, to->shape).text);
-    move.src_array = enclosing_array(builder->plan, src);
+    move.src_array = wr_slice_array(builder->plan, src.id);
     return append_move(builder, kind_of_copy(&move, to, from), &move);
 }
 

@@ -202,46 +202,46 @@ static weir_status reinterpret(draft *next, int64_t offset, const weir_shape *sh
 weir_slice weir_slice_window(weir_builder *builder, weir_slice slice, uint32_t axis,
                              weir_index start, int64_t size)
 {
-    draft next;
+    draft next = {0};
     return CHANGED(window(&next, axis, start, size));
 }
 
 weir_slice weir_slice_at(weir_builder *builder, weir_slice slice, uint32_t axis, weir_index index)
 {
-    draft next;
+    draft next = {0};
     return CHANGED(entry(&next, axis, index));
 }
 
 weir_slice weir_slice_range(weir_builder *builder, weir_slice slice, uint32_t axis, int64_t start,
                             int64_t count, int64_t step)
 {
-    draft next;
+    draft next = {0};
     return CHANGED(weir_view_range(&next.view, axis, start, count, step));
 }
 
 weir_slice weir_slice_permute(weir_builder *builder, weir_slice slice, const uint32_t *order)
 {
-    draft next;
+    draft next = {0};
     return CHANGED(weir_view_permute(&next.view, order));
 }
 
 weir_slice weir_slice_broadcast(weir_builder *builder, weir_slice slice, uint32_t axis,
                                 int64_t count)
 {
-    draft next;
+    draft next = {0};
     return CHANGED(weir_view_broadcast(&next.view, axis, count));
 }
 
 weir_slice weir_slice_reshape(weir_builder *builder, weir_slice slice, uint32_t rank,
                               const int64_t *shape)
 {
-    draft next;
+    draft next = {0};
     return CHANGED(weir_view_reshape(&next.view, rank, shape));
 }
 
 weir_slice weir_slice_reinterpret(weir_builder *builder, weir_slice slice, int64_t offset,
                                   const weir_shape *shape, const int64_t *strides)
 {
-    draft next;
+    draft next = {0};
     return CHANGED(reinterpret(&next, offset, shape, strides));
 }

@@ -201,40 +201,46 @@ wr_index wr_index_clamp(wr_indices *pool, wr_index x, int64_t limit)
     return wr_index_with(pool, WEIR_OP_MINIMUM, x, limit);
 }
 
-static wr_index table_entry(wr_indices *pool, int64_t table, wr_index position)
+weir_status wr_indices_add_table(wr_indices *pool, const int64_t *entries, size_t count)
 {
+    if (count == 0)
+        return wr_fail(WEIR_INVALID_ARGUMENT, "a table has no entries");
+    if (count > WR_MAX_TABLE_ENTRIES)
+        return wr_fail(WEIR_LIMIT_EXCEEDED, "a table has %zu entries; the limit is %d", count,
+                       WR_MAX_TABLE_ENTRIES);
+    wr_table table = {entries, count, {entries[0], entries[0]}, true};
+    for (size_t i = 1; i < count; i++) {
+        int64_t step;
+        table.even = table.even && wr_subtract(entries[i], entries[i - 1], &step) &&
+                     step == entries[1] - entries[0];
+        table.range.low = WR_MIN(table.range.low, entries[i]);
+        table.range.high = WR_MAX(table.range.high, entries[i]);
+    }
+    return WR_APPEND(&pool->tables, table);
+}
+
+wr_index wr_index_entry(wr_indices *pool, size_t table, wr_index position)
+{
+    const wr_table *known = &pool->tables.items[table];
     int64_t at;
+    position = wr_index_clamp(pool, position, (int64_t)known->count - 1);
     if (!position)
         return WR_NO_INDEX;
     if (wr_index_is_constant(pool, position, &at))
-        return wr_index_constant(pool, WEIR_S64, pool->tables.items[table].entries[at]);
-    return wr_node_intern(pool, (wr_node){WR_OPCODE_TABLE, WEIR_S64, {position}, table});
+        return wr_index_constant(pool, WEIR_S64, known->entries[at]);
+    if (!known->even)
+        return wr_node_intern(pool,
+                              (wr_node){WR_OPCODE_TABLE, WEIR_S64, {position}, (int64_t)table});
+    position =
+        wr_index_with(pool, WEIR_OP_MULTIPLY, position, known->entries[1] - known->entries[0]);
+    return wr_index_with(pool, WEIR_OP_ADD, position, known->entries[0]);
 }
 
 wr_index wr_index_table(wr_indices *pool, const int64_t *entries, size_t count, wr_index position)
 {
-    if (count == 0)
-        return REFUSE(pool, "a table has no entries");
-    if (count > WR_MAX_TABLE_ENTRIES)
-        return wr_indices_fail(pool, wr_fail(WEIR_LIMIT_EXCEEDED,
-                                             "a table has %zu entries; the limit is %d", count,
-                                             WR_MAX_TABLE_ENTRIES));
-    wr_table table = {entries, count, {entries[0], entries[0]}};
-    int64_t step = 0;
-    bool even = count == 1 || wr_subtract(entries[1], entries[0], &step);
-    for (size_t i = 1; i < count; i++) {
-        int64_t difference;
-        even = even && wr_subtract(entries[i], entries[i - 1], &difference) && difference == step;
-        table.range.low = WR_MIN(table.range.low, entries[i]);
-        table.range.high = WR_MAX(table.range.high, entries[i]);
-    }
-    position = wr_index_clamp(pool, position, (int64_t)count - 1);
-    if (even)
-        return wr_index_with(pool, WEIR_OP_ADD,
-                             wr_index_with(pool, WEIR_OP_MULTIPLY, position, step), entries[0]);
-    if (WR_APPEND(&pool->tables, table) != WEIR_OK)
-        return wr_indices_fail(pool, WEIR_OUT_OF_MEMORY);
-    return table_entry(pool, (int64_t)pool->tables.count - 1, position);
+    const weir_status status = wr_indices_add_table(pool, entries, count);
+    return status == WEIR_OK ? wr_index_entry(pool, pool->tables.count - 1, position)
+                             : wr_indices_fail(pool, status);
 }
 
 wr_index wr_index_load(wr_indices *pool, weir_type type, uint32_t slice, wr_index offset)
@@ -260,9 +266,7 @@ wr_index wr_index_rebuild(wr_indices *pool, wr_index index, const wr_index opera
     case WEIR_OPCODE_LOAD:
         return wr_index_load(pool, node.type, (uint32_t)node.value, operands[0]);
     case WR_OPCODE_TABLE:
-        return table_entry(
-            pool, node.value,
-            wr_index_clamp(pool, operands[0], (int64_t)pool->tables.items[node.value].count - 1));
+        return wr_index_entry(pool, (size_t)node.value, operands[0]);
     default:
         if (node.operands[1])
             return wr_index_binary(pool, node.opcode, operands[0], operands[1]);

@@ -63,6 +63,7 @@ typedef struct wr_table {
     const int64_t *entries; /* Borrowed: they outlive the pool. */
     size_t count;
     wr_range range;
+    bool even; /* Each entry is the same step from the one before. */
 } wr_table;
 
 /* Zero is an empty pool. */
@@ -106,7 +107,13 @@ wr_index wr_index_with(wr_indices *pool, weir_operator op, wr_index x, int64_t v
 /* `x`, of any integer type, as an s64 within [0, limit]. */
 wr_index wr_index_clamp(wr_indices *pool, wr_index x, int64_t limit);
 
-/* `entries[position]`, clamped. A table that rises evenly becomes arithmetic. */
+/* Adds a table, whose number is the count of those before it. */
+weir_status wr_indices_add_table(wr_indices *pool, const int64_t *entries, size_t count);
+
+/* Entry `position`, clamped, of a table. For an even table that is arithmetic. */
+wr_index wr_index_entry(wr_indices *pool, size_t table, wr_index position);
+
+/* Both of those at once. */
 wr_index wr_index_table(wr_indices *pool, const int64_t *entries, size_t count, wr_index position);
 
 /* A load of `type` at byte `offset`, an s64, of the buffer of a plan's slice. */

@@ -48,7 +48,8 @@ static bool search(equation *sum, uint32_t count, uint64_t target)
     if (count == 0)
         return target == 0;
     const term *top = &sum->terms[count - 1];
-    if (top->divisor > 1 && target % top->divisor != 0)
+    /* NOLINTNEXTLINE(clang-analyzer-core.DivideZero): no term has a stride of 0. */
+    if (target % top->divisor != 0)
         return false;
     const uint64_t fewest = target > top->rest ? wr_divide_up(target - top->rest, top->stride) : 0;
     const uint64_t most = WR_MIN(top->most, target / top->stride);

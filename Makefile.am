@@ -35,6 +35,7 @@ include hal/tensor/Makefile.mk
 include hal/copy/Makefile.mk
 include hal/plan/Makefile.mk
 include hal/plan/prepare/Makefile.mk
+include hal/plan/run/Makefile.mk
 include hal/plan/wire/Makefile.mk
 include hal/hlo/Makefile.mk
 include hal/hlo/lower/Makefile.mk

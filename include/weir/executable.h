@@ -17,10 +17,17 @@ extern "C" {
 /** A plan that is ready to run on one device. It keeps the plan and the device alive. */
 typedef struct weir_executable weir_executable;
 
-/** Flags of weir_prepare_options. */
+/** Flags of weir_prepare_options. Without them, loops are fused and streams are chosen so that
+ * uploads, downloads and kernels overlap. Whatever the streams, weir places the waits. */
 enum {
-    /** Enqueue each thunk as written, one after another, on the caller's stream. */
-    WEIR_PREPARE_IN_ORDER = 1 << 0
+    /** Enqueue each thunk as it is written. */
+    WEIR_PREPARE_NO_FUSION = 1 << 0,
+    /** Use only the caller's stream, also for pinned thunks. */
+    WEIR_PREPARE_ONE_STREAM = 1 << 1,
+    /** Both: what the plan means, with nothing clever. */
+    WEIR_PREPARE_IN_ORDER = WEIR_PREPARE_NO_FUSION | WEIR_PREPARE_ONE_STREAM,
+    /** Put each thunk on the stream of its number, as XLA does. 0 is the caller's. */
+    WEIR_PREPARE_NUMBERED_STREAMS = 1 << 2
 };
 
 /** Finds the target of a thunk that has none. On success the executable owns `*out_target`, and the
@@ -35,7 +42,10 @@ typedef struct weir_prepare_options {
     uint64_t flags;                /**< WEIR_PREPARE_* flags. */
     weir_resolve_fn resolve;       /**< Called only while preparing. */
     void *user;                    /**< Its first argument. */
-    const weir_copy_options *copy; /**< Limits on the plan's copies. */
+    const weir_copy_options *copy; /**< Limits on the plan's copies. It must have no report. */
+    /** The most copies that are kept of scratch that each iteration of a loop fills anew, so that
+     * iterations can overlap: from 1 to 8, by default 3. With 1, fusion adds no copies either. */
+    uint64_t scratch_copies;
 } weir_prepare_options;
 
 /** Told, on the thread that runs a plan, how much of it is enqueued. `total` is 0 if unknown. A
@@ -52,6 +62,20 @@ typedef struct weir_run {
     void *user;                /**< Shown to the plan's calls, and to `progress`. */
     weir_progress_fn progress; /**< Called now and then during a long run. */
 } weir_run;
+
+/** What one run enqueues. Counts stop at UINT64_MAX. */
+typedef struct weir_executable_info {
+    size_t struct_size;
+    uint64_t launches;       /**< Of copies, fills and stores: kernels or the driver's copies. */
+    uint64_t calls;          /**< Launches of the caller's kernels, foreign calls and callbacks. */
+    uint64_t waits;          /**< Of one stream for another. */
+    uint64_t read_backs;     /**< Times that the run blocks for a value in device memory. */
+    uint64_t scratch_size;   /**< Bytes of device memory that the run borrows for its buffers. */
+    uint64_t pinned_size;    /**< Likewise, of pinned memory. */
+    uint64_t table_entries;  /**< Offsets that were worked out in preparing, and are kept. */
+    uint32_t stream_count;   /**< With the caller's. */
+    uint32_t counts_are_max; /**< 1 if parameters or data decide, and the counts are bounds. */
+} weir_executable_info;
 
 /** Forms of an explanation. */
 typedef enum weir_explain_format {
@@ -70,13 +94,20 @@ WEIR_API weir_executable *weir_executable_retain(weir_executable *executable);
 /** Drops a reference. Does not block, and is safe while runs are queued or captured. */
 WEIR_API void weir_executable_release(weir_executable *executable);
 
+/** Counts the work of one run. The caller sets `out_info->struct_size`. Does not block. */
+WEIR_API weir_status weir_executable_describe(const weir_executable *executable,
+                                              weir_executable_info *out_info);
+
 /** Says what will be enqueued, what was fused, and why the rest was not. The caller frees the text
  * with weir_free(). Does not block. */
 WEIR_API weir_status weir_executable_explain(const weir_executable *executable,
                                              weir_explain_format format, char **out_text);
 
-/** Enqueues a run, which starts after the work now on `stream` and ends on it. It blocks only where
- * a branch or a trip count depends on device data, and such a plan cannot be captured. */
+/** Enqueues a run, which starts after the work now on `stream` and ends on it. Each binding has at
+ * least the size of its buffer. It may be host memory of any kind, unless a kernel or a foreign
+ * call must reach it. The call blocks only where weir_executable_info counts a read-back, and such
+ * a run cannot be captured. Bad arguments enqueue nothing. After another failure, what was enqueued
+ * still ends on `stream`, and the outputs are undefined. */
 WEIR_API weir_status weir_stream_run(weir_stream *stream, weir_executable *executable,
                                      const weir_run *run);
 

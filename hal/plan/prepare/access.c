@@ -1,0 +1,143 @@
+/* Lists what steps read and write. */
+#include "hal/plan/prepare/access.h"
+
+#include "hal/plan/index/analysis.h"
+
+static wr_access make_access(const weir_executable *executable, wr_place place,
+                             uint32_t element_size, uint32_t rank, const int64_t *shape,
+                             weir_access access)
+{
+    const bool overlapping = wr_storage_of(executable, place.storage)->may_overlap;
+    return (wr_access){
+        .place = place,
+        .element_size = element_size,
+        .rank = rank,
+        .shape = shape,
+        .reads = access & WEIR_READ,
+        .writes = access & WEIR_WRITE,
+        .space = overlapping ? WR_SPACE_OVERLAPPING : WR_SPACE_STORAGE + place.storage,
+    };
+}
+
+wr_access wr_motion_write(const weir_executable *executable, const wr_motion *motion)
+{
+    return make_access(executable, motion->dst, motion->element_size, motion->rank, motion->shape,
+                       WEIR_WRITE);
+}
+
+wr_access wr_motion_read(const weir_executable *executable, const wr_motion *motion)
+{
+    return make_access(executable, motion->src, motion->element_size, motion->rank, motion->shape,
+                       WEIR_READ);
+}
+
+wr_access wr_operand_access(const weir_executable *executable, const weir_operand *operand)
+{
+    const wr_slice *slice = wr_plan_slice(executable->plan, operand->slice.id);
+    const wr_place place = {slice->buffer, slice->position, slice->strides};
+    return make_access(executable, place, weir_type_size(slice->type), slice->rank, slice->shape,
+                       operand->access);
+}
+
+typedef struct load_search {
+    const weir_executable *executable;
+    wr_accesses *list;
+} load_search;
+
+static weir_status note_load(void *context, wr_index index)
+{
+    const load_search *search = context;
+    const wr_node *node = wr_node_of(search->executable, index);
+    if (node->opcode != WEIR_OPCODE_LOAD)
+        return WEIR_OK;
+    const wr_slice *slice = wr_plan_slice(search->executable->plan, (uint32_t)node->value);
+    const wr_place place = {slice->buffer, node->operands[0], NULL};
+    wr_access access =
+        make_access(search->executable, place, weir_type_size(node->type), 0, NULL, WEIR_READ);
+    access.is_load = true;
+    return WR_APPEND(search->list, access);
+}
+
+weir_status wr_list_loads(const weir_executable *executable, const wr_index *roots, size_t count,
+                          wr_accesses *list)
+{
+    load_search search = {executable, list};
+    for (size_t i = 0; i < count; i++)
+        if (wr_uses_load(executable, roots[i]))
+            return wr_index_visit(&executable->indices, roots, count, note_load, &search);
+    return WEIR_OK;
+}
+
+weir_status wr_list_motion(const weir_executable *executable, const wr_motion *motion,
+                           wr_accesses *list)
+{
+    const wr_index roots[] = {motion->dst.position, motion->src.position, motion->value,
+                              motion->when, motion->count};
+    WR_TRY(wr_list_loads(executable, roots, WR_COUNT(roots), list));
+    if (motion->kind == WR_MOVE_COPY)
+        WR_TRY(WR_APPEND(list, wr_motion_read(executable, motion)));
+    return WR_APPEND(list, wr_motion_write(executable, motion));
+}
+
+static weir_status list_operands(const weir_executable *executable, const weir_call_options *call,
+                                 bool only_written, wr_accesses *list)
+{
+    for (size_t i = 0; i < call->operand_count; i++) {
+        const weir_operand *operand = &call->operands[i];
+        if (operand->slice.id && (operand->access == WEIR_WRITE) == only_written &&
+            wr_slice_size(wr_plan_slice(executable->plan, operand->slice.id)) > 0)
+            WR_TRY(WR_APPEND(list, wr_operand_access(executable, operand)));
+    }
+    return WEIR_OK;
+}
+
+static weir_status list_call(const weir_executable *executable, const weir_call_options *call,
+                             wr_accesses *list)
+{
+    const wr_index grid[] = {call->grid[0].id, call->grid[1].id, call->grid[2].id};
+    WR_TRY(wr_list_loads(executable, grid, WR_COUNT(grid), list));
+    for (size_t i = 0; i < call->operand_count; i++) {
+        const weir_operand *operand = &call->operands[i];
+        const wr_index root = operand->slice.id
+                                  ? wr_plan_slice(executable->plan, operand->slice.id)->position
+                                  : operand->index.id;
+        WR_TRY(wr_list_loads(executable, &root, 1, list));
+    }
+    WR_TRY(list_operands(executable, call, false, list));
+    return list_operands(executable, call, true, list);
+}
+
+weir_status wr_list_step(const weir_executable *executable, const wr_step *step, wr_accesses *list)
+{
+    if (step->kind == WR_STEP_CALL)
+        return list_call(executable, step->thunk->call, list);
+    for (const wr_motion *motion = step->motions; motion; motion = motion->next)
+        WR_TRY(wr_list_motion(executable, motion, list));
+    return wr_list_loads(executable, &step->control, 1, list);
+}
+
+weir_status wr_list_tree(const weir_executable *executable, const wr_step *step, wr_accesses *list)
+{
+    WR_TRY(wr_list_step(executable, step, list));
+    for (size_t i = 0; i < step->body_count; i++)
+        for (const wr_step *inner = step->bodies[i].first; inner; inner = inner->next)
+            WR_TRY(wr_list_tree(executable, inner, list));
+    return WEIR_OK;
+}
+
+wr_span wr_block_span(const wr_access *access)
+{
+    wr_span span = {0, 0};
+    (void)wr_strided_span(0, access->element_size, access->rank, access->shape,
+                          access->place.strides, &span); /* It lies within its storage. */
+    return span;
+}
+
+wr_span wr_access_span(const weir_executable *executable, const wr_access *access)
+{
+    const int64_t size = wr_storage_of(executable, access->place.storage)->size;
+    const wr_range range = wr_node_of(executable, access->place.position)->range;
+    const wr_span block = wr_block_span(access);
+    return (wr_span){WR_MAX(range.low, -block.first) + block.first,
+                     WR_MIN(range.high, size - block.end) + block.end};
+}

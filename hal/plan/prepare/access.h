@@ -1,0 +1,52 @@
+/* What steps read and write. */
+#ifndef WEIR_PLAN_PREPARE_ACCESS_H
+#define WEIR_PLAN_PREPARE_ACCESS_H
+
+#include "hal/plan/prepare/step.h"
+
+/* Accesses in different spaces never meet. Each storage is a space too, after these. */
+enum {
+    WR_SPACE_OVERLAPPING = WR_HEAP_COUNT, /* All bindings that may overlap each other. */
+    WR_SPACE_CALLS,                       /* What calls share beyond their operands. */
+    WR_SPACE_STORAGE
+};
+
+/* A strided block of storage, at a position that indices move. */
+typedef struct wr_access {
+    wr_place place;
+    uint32_t element_size;
+    uint32_t rank;
+    const int64_t *shape;
+    bool reads;
+    bool writes;
+    bool is_load;
+    uint32_t space;
+    int64_t shift; /* Where the storage begins in its space. */
+} wr_access;
+
+typedef WR_ARRAY(wr_access) wr_accesses;
+
+wr_access wr_motion_write(const weir_executable *executable, const wr_motion *motion);
+
+/* Of a copy. */
+wr_access wr_motion_read(const weir_executable *executable, const wr_motion *motion);
+
+/* Of a call's operand that is a slice. */
+wr_access wr_operand_access(const weir_executable *executable, const weir_operand *operand);
+
+/* Each appends to a list. A motion's or a call's writes come after its reads. */
+weir_status wr_list_loads(const weir_executable *executable, const wr_index *roots, size_t count,
+                          wr_accesses *list);
+weir_status wr_list_motion(const weir_executable *executable, const wr_motion *motion,
+                           wr_accesses *list);
+weir_status wr_list_step(const weir_executable *executable, const wr_step *step,
+                         wr_accesses *list); /* Without the steps within it. */
+weir_status wr_list_tree(const weir_executable *executable, const wr_step *step, wr_accesses *list);
+
+/* The bytes of the block, from its first element. */
+wr_span wr_block_span(const wr_access *access);
+
+/* The bytes of its storage that it can reach. */
+wr_span wr_access_span(const weir_executable *executable, const wr_access *access);
+
+#endif

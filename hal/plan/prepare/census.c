@@ -1,0 +1,118 @@
+/* Counts the work of one run, without running it. */
+#include "hal/base/options.h"
+#include "hal/plan/prepare/compile.h"
+#include "hal/plan/prepare/passes.h"
+
+static void add_times(uint64_t *sum, uint64_t count, uint64_t times)
+{
+    if (!wr_multiply(count, times, &count) || !wr_add(*sum, count, sum))
+        *sum = UINT64_MAX;
+}
+
+static void add_census(wr_census *sum, const wr_census *part, uint64_t times)
+{
+    add_times(&sum->launches, part->launches, times);
+    add_times(&sum->calls, part->calls, times);
+    add_times(&sum->waits, part->waits, times);
+    add_times(&sum->read_backs, part->read_backs, times);
+    add_times(&sum->work, part->work, times);
+    sum->varies |= part->varies;
+}
+
+static wr_census larger_census(wr_census a, wr_census b)
+{
+    return (wr_census){WR_MAX(a.launches, b.launches), WR_MAX(a.calls, b.calls),
+                       WR_MAX(a.waits, b.waits),       WR_MAX(a.read_backs, b.read_backs),
+                       WR_MAX(a.work, b.work),         true};
+}
+
+static uint64_t count_fetches(const wr_formula *formulas, size_t count)
+{
+    uint64_t fetches = 0;
+    for (size_t i = 0; i < count; i++)
+        fetches += formulas[i].fetch != NULL;
+    return fetches;
+}
+
+static wr_census count_sequence(const weir_executable *executable, const wr_sequence *sequence,
+                                uint64_t iterations);
+
+static wr_census count_control(const weir_executable *executable, const wr_step *step)
+{
+    const wr_range range = wr_node_of(executable, step->control)->range;
+    wr_census sum = {0};
+    if (step->kind == WR_STEP_LOOP) {
+        sum = count_sequence(executable, step->bodies, (uint64_t)range.high);
+        add_times(&sum.work, 1, (uint64_t)range.high);
+    } else {
+        for (size_t i = 0; i < step->body_count; i++) {
+            const wr_census body = count_sequence(executable, &step->bodies[i], 1);
+            if (step->kind == WR_STEP_BRANCH)
+                sum = larger_census(sum, body);
+            else
+                add_census(&sum, &body, UINT64_MAX);
+        }
+    }
+    add_times(&sum.read_backs, count_fetches(step->formula, 1),
+              step->kind == WR_STEP_WHILE ? UINT64_MAX : 1);
+    sum.varies |= step->kind != WR_STEP_LOOP || range.low != range.high;
+    return sum;
+}
+
+static wr_census count_step(const weir_executable *executable, const wr_step *step)
+{
+    if (step->kind == WR_STEP_MOVES)
+        return (wr_census){.launches = step->batch->launches,
+                           .read_backs =
+                               count_fetches(step->batch->scalars, step->batch->scalar_count)};
+    if (step->kind == WR_STEP_CALL)
+        return (wr_census){.calls = 1,
+                           .read_backs =
+                               count_fetches(step->site->values, step->thunk->call->operand_count) +
+                               count_fetches(step->site->grid, WR_COUNT(step->site->grid))};
+    return count_control(executable, step);
+}
+
+static wr_census count_sequence(const weir_executable *executable, const wr_sequence *sequence,
+                                uint64_t iterations)
+{
+    wr_census sum = {0};
+    if (iterations == 0)
+        return sum;
+    sum.waits = (uint64_t)__builtin_popcount(sequence->joins);
+    for (const wr_step *step = sequence->first; step; step = step->next) {
+        const wr_census part = count_step(executable, step);
+        add_census(&sum, &part, iterations);
+        add_times(&sum.work, 1, iterations);
+        for (const wr_wait *wait = step->waits; wait && wait < step->waits + step->wait_count;
+             wait++)
+            add_times(&sum.waits, 1,
+                      wait->step ? iterations - WR_MIN(iterations, wait->distance) : 1);
+    }
+    return sum;
+}
+
+wr_census wr_take_census(const weir_executable *executable)
+{
+    return count_sequence(executable, &executable->root, 1);
+}
+
+weir_status weir_executable_describe(const weir_executable *executable,
+                                     weir_executable_info *out_info)
+{
+    WR_REQUIRE(executable);
+    WR_REQUIRE(out_info);
+    const wr_census census = wr_take_census(executable);
+    const weir_executable_info info = {
+        .launches = census.launches,
+        .calls = census.calls,
+        .waits = census.waits,
+        .read_backs = census.read_backs,
+        .scratch_size = (uint64_t)executable->heap_sizes[WR_HEAP_SCRATCH],
+        .pinned_size = (uint64_t)executable->heap_sizes[WR_HEAP_PINNED_SCRATCH],
+        .table_entries = executable->table_entries,
+        .stream_count = executable->lane_count,
+        .counts_are_max = census.varies,
+    };
+    return WR_WRITE_STRUCT(out_info, &info);
+}

@@ -1,0 +1,51 @@
+/* What a run needs of each step, and the state of the pass that makes it. */
+#ifndef WEIR_PLAN_PREPARE_COMPILE_H
+#define WEIR_PLAN_PREPARE_COMPILE_H
+
+#include "hal/plan/prepare/formula.h"
+
+/* What a slot of a transfer is bound to. The host works out the offset for each launch. */
+typedef struct wr_slot {
+    uint32_t storage;
+    wr_formula offset;
+} wr_slot;
+
+/* Motions, compiled. */
+typedef struct wr_batch {
+    const wr_transfer *transfer; /* NULL if nothing turned out to move. */
+    const char *name;
+    const wr_slot *slots;
+    const wr_formula *scalars;
+    uint32_t slot_count;
+    uint32_t scalar_count;
+    uint32_t launches;
+    uint32_t mailbox; /* The storage that a fetch leaves its value in. */
+} wr_batch;
+
+/* A call, compiled. */
+typedef struct wr_site {
+    weir_target target;
+    const char *name;
+    const wr_formula *values; /* For each operand: its position, or its value. */
+    wr_formula grid[3];
+} wr_site;
+
+typedef struct wr_compiler {
+    weir_executable *executable;
+    const weir_prepare_options *options;
+    wr_map table_storage; /* By the number of a table of the pool. */
+    uint32_t mailbox;     /* Or 0, while there is none: it is never the first storage. */
+} wr_compiler;
+
+/* Compiles a list of motions that do not depend on each other. */
+weir_status wr_compile_batch(wr_compiler *compiler, const wr_motion *motions,
+                             const wr_batch **out_batch);
+
+/* Compiles any index without an item. One with loads is fetched on behalf of `thunk`. */
+weir_status wr_compile_value(wr_compiler *compiler, const weir_thunk *thunk, wr_index index,
+                             wr_formula *out_formula);
+
+/* Gives the constant storage that holds a table of the pool. */
+weir_status wr_compile_table(wr_compiler *compiler, size_t table, uint32_t *out_storage);
+
+#endif

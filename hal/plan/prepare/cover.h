@@ -1,0 +1,34 @@
+/* Bytes of one storage that are sure to be written. */
+#ifndef WEIR_PLAN_PREPARE_COVER_H
+#define WEIR_PLAN_PREPARE_COVER_H
+
+#include "hal/plan/prepare/dependence.h"
+
+/* A few regions, each at an offset that stays the same while the outer `depth` loops do. It may
+ * forget, but never holds a byte that was not added. Zero is empty. */
+typedef struct wr_cover {
+    struct wr_patch *patches;
+} wr_cover;
+
+/* What the calls below share. The arena holds the patches. */
+typedef struct wr_covering {
+    weir_executable *executable;
+    wr_arena *arena;
+    uint32_t depth;
+} wr_covering;
+
+/* Adds what `count` disjoint blocks write, if they leave no gap in all that they can reach. */
+weir_status wr_cover_add(const wr_covering *covering, wr_cover *cover, const wr_access *write,
+                         int64_t count);
+
+/* The same for a motion, if it always runs. */
+weir_status wr_cover_add_motion(const wr_covering *covering, wr_cover *cover,
+                                const wr_motion *motion);
+
+/* Forgets whatever an access may touch. */
+void wr_cover_remove(const wr_covering *covering, wr_cover *cover, const wr_access *access);
+
+/* Whether it holds all that an access may touch. */
+bool wr_cover_holds(const wr_covering *covering, const wr_cover *cover, const wr_access *access);
+
+#endif

@@ -1,0 +1,311 @@
+/* Says what an executable enqueues, as text or as a graph for Graphviz. */
+#include "hal/plan/index/analysis.h"
+#include "hal/plan/prepare/compile.h"
+#include "hal/plan/prepare/passes.h"
+
+#include <inttypes.h>
+
+enum {
+    MAX_SHOWN_MOTIONS = 16
+};
+
+static void print_count(wr_text *text, uint64_t count, const char *one, const char *many)
+{
+    if (count == UINT64_MAX)
+        wr_text_format(text, "any number of %s", many);
+    else
+        wr_text_format(text, "%" PRIu64 " %s", count, count == 1 ? one : many);
+}
+
+static void print_name(wr_text *text, const char *name)
+{
+    wr_text_format(text, "\"");
+    wr_text_printable(text, name);
+    wr_text_format(text, "\"");
+}
+
+static void print_thunk(wr_text *text, const weir_thunk *thunk)
+{
+    wr_text_format(text, "thunk %" PRId64, thunk->id);
+    if (*thunk->annotation) {
+        wr_text_format(text, " ");
+        print_name(text, thunk->annotation);
+    }
+}
+
+static void print_index(wr_text *text, const weir_executable *executable, const char *before,
+                        wr_index index)
+{
+    wr_text_format(text, "%s", before);
+    wr_index_print(&executable->indices, index, text);
+}
+
+static void print_place(wr_text *text, const weir_executable *executable, const char *before,
+                        wr_place place)
+{
+    int64_t offset;
+    wr_text_format(text, "%s", before);
+    print_name(text, wr_storage_of(executable, place.storage)->name);
+    if (!wr_index_is_constant(&executable->indices, place.position, &offset) || offset != 0)
+        print_index(text, executable, " at ", place.position);
+}
+
+static void print_motion(wr_text *text, const weir_executable *executable, const wr_motion *motion)
+{
+    static const char *const verbs[] = {
+        [WR_MOVE_COPY] = "copy", [WR_MOVE_FILL] = "fill", [WR_MOVE_STORE] = "store"};
+    wr_text_format(text, "\n");
+    print_thunk(text, motion->thunk);
+    wr_text_format(text, ": %s ", verbs[motion->kind]);
+    if (motion->item) {
+        print_index(text, executable, "", motion->count);
+        wr_text_format(text, " items of ");
+    }
+    print_count(text, (uint64_t)wr_motion_size(motion), "byte", "bytes");
+    if (motion->kind == WR_MOVE_COPY)
+        print_place(text, executable, " from ", motion->src);
+    if (motion->kind == WR_MOVE_STORE)
+        print_index(text, executable, " of ", motion->value);
+    print_place(text, executable, motion->kind == WR_MOVE_COPY ? " to " : " in ", motion->dst);
+    if (motion->when)
+        print_index(text, executable, " where ", motion->when);
+    if (motion->order != WR_ITEMS_INDEPENDENT)
+        wr_text_format(text,
+                       motion->order == WR_ITEMS_SERIAL ? ", item by item" : ", the last wins");
+    if (motion->flags)
+        wr_text_format(text, ", read ahead into scratch");
+    if (motion->note)
+        wr_text_format(text, "\n  fused: %s", motion->note);
+}
+
+static void print_motions(wr_text *text, const weir_executable *executable, const wr_step *step)
+{
+    uint64_t count = 0;
+    for (const wr_motion *motion = step->motions; motion; motion = motion->next)
+        if (count++ < MAX_SHOWN_MOTIONS)
+            print_motion(text, executable, motion);
+    if (count > MAX_SHOWN_MOTIONS)
+        wr_text_format(text, "\nand %" PRIu64 " more", count - MAX_SHOWN_MOTIONS);
+}
+
+static void print_heading(wr_text *text, const weir_executable *executable, const wr_step *step)
+{
+    if (step->kind == WR_STEP_MOVES) {
+        print_count(text, step->batch->launches, "launch", "launches");
+        return;
+    }
+    print_thunk(text, step->thunk);
+    if (step->kind == WR_STEP_CALL) {
+        wr_text_format(text, ", %s ", wr_thunk_kind_name(step->thunk->kind));
+        print_name(text, step->thunk->call->name);
+        return;
+    }
+    if (step->kind != WR_STEP_BRANCH)
+        wr_text_format(text, ", loop over i%" PRIu32, step->sequence->depth);
+    print_index(text, executable,
+                step->kind == WR_STEP_LOOP    ? " below "
+                : step->kind == WR_STEP_WHILE ? " while "
+                                              : ", branch ",
+                step->control);
+    if (step->formula->fetch)
+        wr_text_format(text, ", which is read back");
+}
+
+static void print_wait(wr_text *text, const wr_wait *wait)
+{
+    if (!wait->step) {
+        wr_text_format(text, "\nwaits at first for the work before, on stream 0");
+        return;
+    }
+    wr_text_format(text, "\nwaits for step %" PRIu64 " on stream %" PRIu32, wait->step->number,
+                   wait->lane);
+    if (wait->distance > 0) {
+        wr_text_format(text, ", ");
+        print_count(text, wait->distance, "iteration back", "iterations back");
+    }
+}
+
+/* Some lines about one step, with no control character but the newlines between them. */
+static void print_step(wr_text *text, const weir_executable *executable, const wr_step *step)
+{
+    wr_text_format(text, "step %" PRIu64, step->number);
+    if (executable->lane_count > 1)
+        wr_text_format(text, " on stream %" PRIu32, step->lane);
+    wr_text_format(text, ": ");
+    print_heading(text, executable, step);
+    for (uint32_t i = 0; i < step->wait_count; i++)
+        print_wait(text, &step->waits[i]);
+    print_motions(text, executable, step);
+    if (step->note)
+        wr_text_format(text, "\nnot fused: %s", step->note);
+}
+
+static void print_summary(wr_text *text, const weir_executable *executable)
+{
+    const wr_census census = wr_take_census(executable);
+    wr_text_format(text, "a run on %s: %s", weir_device_name(executable->device),
+                   census.varies ? "at most " : "");
+    print_count(text, census.launches, "launch, ", "launches, ");
+    print_count(text, census.calls, "call, ", "calls, ");
+    print_count(text, census.waits, "wait, ", "waits, ");
+    print_count(text, census.read_backs, "read-back", "read-backs");
+    wr_text_format(text, "\nscratch: %" PRId64 " bytes on the device, %" PRId64 " pinned",
+                   executable->heap_sizes[WR_HEAP_SCRATCH],
+                   executable->heap_sizes[WR_HEAP_PINNED_SCRATCH]);
+    for (size_t i = 0; i < executable->storage.count; i++) {
+        const wr_storage *storage = &executable->storage.items[i];
+        if (storage->copies > 1) {
+            wr_text_format(text, "\nscratch ");
+            print_name(text, storage->name);
+            wr_text_format(text, " rotates through %" PRIu32 " copies", storage->copies);
+        }
+    }
+    for (uint32_t lane = 0; lane < executable->lane_count && executable->lane_count > 1; lane++)
+        wr_text_format(text, "\nstream %" PRIu32 ": %s", lane, executable->lanes[lane].name);
+    for (size_t i = 0; i < executable->omissions.count; i++) {
+        wr_text_format(text, "\ndropped ");
+        print_thunk(text, executable->omissions.items[i].thunk);
+        wr_text_format(text, ": %s", executable->omissions.items[i].reason);
+    }
+}
+
+typedef struct explainer {
+    const weir_executable *executable;
+    wr_text out;
+    wr_text lines; /* Waiting to be indented or quoted. */
+} explainer;
+
+/* Moves the waiting lines out, each but the first indented by `hanging` more. */
+static void flush_indented(explainer *work, int indent, int hanging)
+{
+    wr_text_format(&work->out, "%*s", indent, "");
+    for (size_t at = 0; at < work->lines.bytes.count; at++) {
+        wr_text_append(&work->out, &work->lines.bytes.items[at], 1);
+        if (work->lines.bytes.items[at] == '\n')
+            wr_text_format(&work->out, "%*s", indent + hanging, "");
+    }
+    wr_text_format(&work->out, "\n");
+    work->lines.bytes.count = 0;
+}
+
+static void print_body_name(wr_text *text, const wr_step *step, size_t body)
+{
+    if (step->kind == WR_STEP_BRANCH)
+        wr_text_format(text, "branch %zu", body);
+    else
+        wr_text_format(text, body + 1 < step->body_count ? "condition" : "body");
+}
+
+static void write_text(explainer *work, const wr_sequence *sequence, int indent)
+{
+    for (const wr_step *step = sequence->first; step; step = step->next) {
+        print_step(&work->lines, work->executable, step);
+        flush_indented(work, indent, 2);
+        for (size_t i = 0; i < step->body_count; i++) {
+            if (!step->bodies[i].first)
+                continue;
+            print_body_name(&work->lines, step, i);
+            wr_text_format(&work->lines, ":");
+            flush_indented(work, indent + 2, 0);
+            write_text(work, &step->bodies[i], indent + 4);
+        }
+    }
+    for (uint32_t lane = 1; lane < WR_MAX_LANES; lane++)
+        if (sequence->joins >> lane & 1)
+            wr_text_format(&work->out, "%*sat the end, stream 0 waits for stream %" PRIu32 "\n",
+                           indent, "", lane);
+}
+
+/* Moves the waiting lines out as a label, in which nothing is an escape or an entity. */
+static void flush_label(explainer *work)
+{
+    wr_text_format(&work->out, "label=\"");
+    for (size_t at = 0; at < work->lines.bytes.count; at++) {
+        const char next = work->lines.bytes.items[at];
+        if (next == '\n')
+            wr_text_format(&work->out, "\\l");
+        else if (next == '&')
+            wr_text_format(&work->out, "&amp;");
+        else
+            wr_text_format(&work->out, "%s%c", next == '"' || next == '\\' ? "\\" : "", next);
+    }
+    wr_text_format(&work->out, "\\l\"");
+    work->lines.bytes.count = 0;
+}
+
+/* Solid edges follow a stream, and dashed ones are waits. Node 0 is the summary. */
+static void write_edges(explainer *work, const wr_sequence *sequence)
+{
+    const uint64_t entry = sequence->parent ? sequence->parent->number : 0;
+    const wr_step *latest[WR_MAX_LANES] = {NULL};
+    for (const wr_step *step = sequence->first; step; step = step->next) {
+        if (latest[step->lane] || step->lane == 0 || !sequence->spread)
+            wr_text_format(&work->out, "n%" PRIu64 " -> n%" PRIu64 ";\n",
+                           latest[step->lane] ? latest[step->lane]->number : entry, step->number);
+        latest[step->lane] = step;
+        for (uint32_t i = 0; i < step->wait_count; i++) {
+            const wr_wait *wait = &step->waits[i];
+            wr_text_format(&work->out, "n%" PRIu64 " -> n%" PRIu64 " [style=dashed",
+                           wait->step ? wait->step->number : entry, step->number);
+            if (wait->distance > 0)
+                wr_text_format(&work->out, ", constraint=false, label=\"%" PRIu32 " back\"",
+                               wait->distance);
+            wr_text_format(&work->out, "];\n");
+        }
+    }
+}
+
+static void write_graph(explainer *work, const wr_sequence *sequence)
+{
+    for (const wr_step *step = sequence->first; step; step = step->next) {
+        wr_text_format(&work->out, "n%" PRIu64 " [fillcolor=%" PRIu32 ", ", step->number,
+                       step->lane % 12 + 1);
+        print_step(&work->lines, work->executable, step);
+        flush_label(work);
+        wr_text_format(&work->out, "];\n");
+        for (size_t i = 0; i < step->body_count; i++) {
+            wr_text_format(&work->out, "subgraph cluster_%" PRIu64 "_%zu {\n", step->number, i);
+            print_body_name(&work->lines, step, i);
+            flush_label(work);
+            wr_text_format(&work->out, ";\n");
+            write_graph(work, &step->bodies[i]);
+            wr_text_format(&work->out, "}\n");
+        }
+    }
+}
+
+static void write_dot(explainer *work)
+{
+    const wr_sequence *root = &work->executable->root;
+    wr_text_format(&work->out, "digraph plan {\n"
+                               "node [shape=box, style=filled, colorscheme=set312];\n"
+                               "n0 [style=solid, ");
+    flush_label(work);
+    wr_text_format(&work->out, "];\n");
+    write_graph(work, root);
+    write_edges(work, root); /* Outside the clusters, which would take in each node they name. */
+    for (const wr_step *step = root->first; step; step = wr_step_following(step))
+        for (size_t i = 0; i < step->body_count; i++)
+            write_edges(work, &step->bodies[i]);
+    wr_text_format(&work->out, "}\n");
+}
+
+weir_status weir_executable_explain(const weir_executable *executable, weir_explain_format format,
+                                    char **out_text)
+{
+    WR_REQUIRE(executable);
+    WR_REQUIRE(out_text);
+    if (format != WEIR_EXPLAIN_TEXT && format != WEIR_EXPLAIN_DOT)
+        return wr_fail(WEIR_INVALID_ARGUMENT, "%d is not a format of explanations", (int)format);
+    explainer work = {executable};
+    print_summary(&work.lines, executable);
+    if (format == WEIR_EXPLAIN_DOT) {
+        write_dot(&work);
+    } else {
+        flush_indented(&work, 0, 0);
+        write_text(&work, &executable->root, 0);
+    }
+    work.out.failed |= work.lines.failed;
+    wr_text_free(&work.lines);
+    return wr_text_finish(&work.out, out_text, NULL);
+}

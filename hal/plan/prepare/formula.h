@@ -1,0 +1,35 @@
+/* Indices that the host evaluates. */
+#ifndef WEIR_PLAN_PREPARE_FORMULA_H
+#define WEIR_PLAN_PREPARE_FORMULA_H
+
+#include "hal/plan/prepare/step.h"
+
+/* A formula's variables are the counters, by depth, and then the parameters. */
+enum {
+    WR_FIRST_PARAMETER = WR_MAX_LOOP_DEPTH
+};
+
+/* A constant, or a program. Zero is the constant 0. */
+typedef struct wr_formula {
+    int64_t constant;
+    const weir_index_instruction *code;
+    const unsigned char *const *tables;
+    uint32_t length;
+    uint8_t result;
+    /* For an index with loads, in place of all that: what stores it in the run's mailbox. */
+    const struct wr_batch *fetch;
+} wr_formula;
+
+/* Compiles an index without loads into an arena. None is the constant 0. */
+weir_status wr_formula_compile(const wr_indices *pool, wr_index index, wr_arena *arena,
+                               wr_formula *out_formula);
+
+int64_t wr_formula_run(const wr_formula *formula, const int64_t *variables, int64_t item);
+
+static inline int64_t wr_formula_value(const wr_formula *formula, const int64_t *variables,
+                                       int64_t item)
+{
+    return formula->length == 0 ? formula->constant : wr_formula_run(formula, variables, item);
+}
+
+#endif

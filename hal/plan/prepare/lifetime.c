@@ -1,0 +1,125 @@
+/* Finds where each scratch is used, and whether a loop carries its content around. */
+#include "hal/plan/prepare/cover.h"
+#include "hal/plan/prepare/passes.h"
+
+typedef struct usage {
+    const wr_step *first;
+    const wr_step *last;
+    wr_cover written; /* So far, in one pass through its home. */
+} usage;
+
+typedef struct survey {
+    weir_executable *executable;
+    usage *usages;
+    wr_accesses accesses;
+    wr_arena arena;
+} survey;
+
+/* The innermost sequence around `home` and a step that comes after a step of it. */
+static const wr_sequence *common_home(const wr_sequence *home, const wr_step *step)
+{
+    while (home->parent && step->number > home->last->last_number)
+        home = home->parent->sequence;
+    return home;
+}
+
+static weir_status find_homes(survey *work, const wr_step *step)
+{
+    work->accesses.count = 0;
+    WR_TRY(wr_list_step(work->executable, step, &work->accesses));
+    for (size_t i = 0; i < work->accesses.count; i++) {
+        const uint32_t number = work->accesses.items[i].place.storage;
+        wr_storage *storage = wr_storage_of(work->executable, number);
+        usage *use = &work->usages[number];
+        storage->home = storage->home ? common_home(storage->home, step) : step->sequence;
+        use->first = use->first ? use->first : step;
+        use->last = step;
+    }
+    return WEIR_OK;
+}
+
+static bool may_be_private(const wr_storage *storage)
+{
+    return storage->role == WEIR_ROLE_SCRATCH && storage->home->depth > 0 && !storage->carried;
+}
+
+/* Whether a call runs each time that it is reached: an empty grid launches nothing. */
+static bool always_runs(const weir_executable *executable, const weir_call_options *call)
+{
+    for (size_t axis = 0; axis < WR_COUNT(call->grid); axis++)
+        if (call->grid[axis].id && wr_node_of(executable, call->grid[axis].id)->range.low < 1)
+            return false;
+    return true;
+}
+
+/* Scratch is carried unless each pass through its home writes all that the pass goes on to read. */
+static weir_status find_carried(survey *work, const wr_step *step)
+{
+    weir_executable *executable = work->executable;
+    const wr_covering covering = {executable, &work->arena, 0};
+    work->accesses.count = 0;
+    WR_TRY(wr_list_step(executable, step, &work->accesses));
+    for (size_t i = 0; i < work->accesses.count; i++) {
+        const wr_access *access = &work->accesses.items[i];
+        wr_storage *storage = wr_storage_of(executable, access->place.storage);
+        wr_cover *written = &work->usages[access->place.storage].written;
+        if (!may_be_private(storage))
+            continue;
+        if (access->reads)
+            storage->carried = !wr_cover_holds(&covering, written, access);
+        else if (step->kind == WR_STEP_CALL && step->sequence == storage->home &&
+                 always_runs(executable, step->thunk->call))
+            WR_TRY(wr_cover_add(&covering, written, access, 1));
+    }
+    for (const wr_motion *motion = step->motions; motion; motion = motion->next) {
+        const wr_storage *storage = wr_storage_of(executable, motion->dst.storage);
+        if (may_be_private(storage) && step->sequence == storage->home)
+            WR_TRY(
+                wr_cover_add_motion(&covering, &work->usages[motion->dst.storage].written, motion));
+    }
+    return executable->indices.status;
+}
+
+/* The step of `sequence` that is `step` or holds it. */
+static const wr_step *step_within(const wr_sequence *sequence, const wr_step *step)
+{
+    while (step->sequence != sequence)
+        step = step->sequence->parent;
+    return step;
+}
+
+static weir_status take_survey(survey *work)
+{
+    weir_executable *executable = work->executable;
+    for (const wr_step *step = executable->root.first; step; step = wr_step_following(step))
+        WR_TRY(find_homes(work, step));
+    for (const wr_step *step = executable->root.first; step; step = wr_step_following(step))
+        if (step->sequence->depth > 0)
+            WR_TRY(find_carried(work, step));
+    for (size_t i = 0; i < executable->storage.count; i++) {
+        wr_storage *storage = &executable->storage.items[i];
+        if (!storage->home)
+            continue;
+        const wr_sequence *scope = storage->carried ? &executable->root : storage->home;
+        storage->born = step_within(scope, work->usages[i].first)->number;
+        storage->dies = step_within(scope, work->usages[i].last)->last_number;
+    }
+    return WEIR_OK;
+}
+
+weir_status wr_find_lifetimes(weir_executable *executable)
+{
+    survey work = {executable, wr_allocate(executable->storage.count, sizeof(usage))};
+    if (!work.usages)
+        return WEIR_OUT_OF_MEMORY;
+    wr_steps_number(executable);
+    for (size_t i = 0; i < executable->storage.count; i++) {
+        executable->storage.items[i].home = NULL;
+        executable->storage.items[i].carried = false;
+    }
+    const weir_status status = take_survey(&work);
+    free(work.usages);
+    free(work.accesses.items);
+    wr_arena_free(&work.arena);
+    return status;
+}

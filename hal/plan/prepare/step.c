@@ -1,0 +1,183 @@
+/* Making, linking and walking steps. */
+#include "hal/plan/prepare/step.h"
+
+#include "hal/plan/index/analysis.h"
+#include "hal/tensor/view.h"
+
+enum {
+    MAX_GUARDED_SNAPSHOT = 64 << 20 /* Bytes set aside for items that may not exist. */
+};
+
+wr_step *wr_step_create(weir_executable *executable, wr_step_kind kind, const weir_thunk *thunk,
+                        uint32_t depth, size_t body_count)
+{
+    wr_step *step = wr_arena_allocate(&executable->arena, 1, sizeof *step);
+    if (!step)
+        return NULL;
+    *step = (wr_step){.kind = kind, .thunk = thunk, .body_count = body_count};
+    if (body_count == 0)
+        return step;
+    step->bodies = wr_arena_allocate(&executable->arena, body_count, sizeof *step->bodies);
+    if (!step->bodies)
+        return NULL;
+    for (size_t i = 0; i < body_count; i++)
+        step->bodies[i] = (wr_sequence){.parent = step, .depth = depth + (kind != WR_STEP_BRANCH)};
+    return step;
+}
+
+void wr_sequence_insert(wr_sequence *sequence, wr_step *next, wr_step *step)
+{
+    step->sequence = sequence;
+    step->next = next;
+    step->previous = next ? next->previous : sequence->last;
+    *(step->previous ? &step->previous->next : &sequence->first) = step;
+    *(next ? &next->previous : &sequence->last) = step;
+}
+
+void wr_step_unlink(wr_step *step)
+{
+    *(step->previous ? &step->previous->next : &step->sequence->first) = step->next;
+    *(step->next ? &step->next->previous : &step->sequence->last) = step->previous;
+}
+
+void wr_sequence_splice(wr_sequence *sequence, wr_step *next, wr_sequence *from)
+{
+    while (from->first) {
+        wr_step *step = from->first;
+        wr_step_unlink(step);
+        wr_sequence_insert(sequence, next, step);
+    }
+}
+
+/* Lets the kernel try every item that there can be, so that the host need not learn the count. */
+static void guard_count(weir_executable *executable, wr_motion *motion)
+{
+    wr_indices *pool = &executable->indices;
+    const int64_t most = wr_motion_max_count(executable, motion);
+    if (!wr_uses_load(executable, motion->count) || most > WR_MAX_GUARDED)
+        return;
+    if ((motion->flags & WR_MOVE_SOURCE_OVERLAPS) &&
+        most > MAX_GUARDED_SNAPSHOT / wr_motion_size(motion))
+        return;
+    const wr_index exists = wr_index_binary(pool, WEIR_OP_LT, motion->item, motion->count);
+    motion->when = wr_both(pool, motion->when, exists);
+    motion->count = wr_index_constant(pool, WEIR_S64, most);
+}
+
+/* Appends a branch whose first body runs if `when` holds, and gives that body. */
+static weir_status add_gate(weir_executable *executable, wr_sequence **sequence,
+                            const weir_thunk *thunk, wr_index when)
+{
+    wr_indices *pool = &executable->indices;
+    wr_step *gate = wr_step_create(executable, WR_STEP_BRANCH, thunk, (*sequence)->depth, 2);
+    if (!gate)
+        return WEIR_OUT_OF_MEMORY;
+    gate->control = wr_index_convert(pool, wr_index_unary(pool, WEIR_OP_NOT, when), WEIR_S64);
+    wr_sequence_insert(*sequence, NULL, gate);
+    *sequence = &gate->bodies[0];
+    return pool->status;
+}
+
+weir_status wr_sequence_add_motion(weir_executable *executable, wr_sequence *sequence,
+                                   const wr_motion *motion, wr_wish wish)
+{
+    wr_motion own = *motion;
+    int64_t holds;
+    own.next = NULL;
+    if (own.when && wr_index_is_constant(&executable->indices, own.when, &holds)) {
+        if (!holds)
+            return WEIR_OK;
+        own.when = WR_NO_INDEX;
+    }
+    if (wr_motion_size(&own) == 0 || wr_motion_max_count(executable, &own) == 0)
+        return WEIR_OK;
+    if (own.when && !wr_uses_load(executable, own.when) &&
+        !wr_node_of(executable, own.when)->item) {
+        WR_TRY(add_gate(executable, &sequence, own.thunk, own.when));
+        own.when = WR_NO_INDEX;
+    }
+    guard_count(executable, &own);
+
+    wr_step *step = wr_step_create(executable, WR_STEP_MOVES, own.thunk, sequence->depth, 0);
+    if (!step || !(step->motions = wr_arena_duplicate(&executable->arena, &own, 1, sizeof own)))
+        return WEIR_OUT_OF_MEMORY;
+    step->wish = wish;
+    wr_sequence_insert(sequence, NULL, step);
+    return executable->indices.status;
+}
+
+/* The first step in `body` or a later body of the same step. */
+static wr_step *first_from(const wr_step *step, const wr_sequence *body)
+{
+    for (; body < step->bodies + step->body_count; body++)
+        if (body->first)
+            return body->first;
+    return NULL;
+}
+
+wr_step *wr_step_following(const wr_step *step)
+{
+    wr_step *found = step->body_count > 0 ? first_from(step, step->bodies) : NULL;
+    while (!found && step) {
+        const wr_sequence *sequence = step->sequence;
+        found = step->next;
+        step = sequence->parent;
+        if (!found && step)
+            found = first_from(step, sequence + 1);
+    }
+    return found;
+}
+
+static void number_sequence(wr_sequence *sequence, uint64_t *latest)
+{
+    for (wr_step *step = sequence->first; step; step = step->next) {
+        step->number = ++*latest;
+        for (size_t i = 0; i < step->body_count; i++)
+            number_sequence(&step->bodies[i], latest);
+        step->last_number = *latest;
+    }
+}
+
+void wr_steps_number(weir_executable *executable)
+{
+    uint64_t latest = 0;
+    number_sequence(&executable->root, &latest);
+}
+
+weir_status wr_omit(weir_executable *executable, const weir_thunk *thunk, const char *reason)
+{
+    return WR_APPEND(&executable->omissions, (wr_omission){thunk, reason});
+}
+
+weir_status wr_fail_in_thunk(weir_status status, const weir_thunk *thunk)
+{
+    const char *name = *thunk->annotation ? thunk->annotation : wr_thunk_kind_name(thunk->kind);
+    return wr_fail_in(status, "thunk %lld (%.200s)", (long long)thunk->id, name);
+}
+
+int64_t wr_motion_size(const wr_motion *motion)
+{
+    return wr_element_count(motion->rank, motion->shape) * motion->element_size;
+}
+
+int64_t wr_motion_max_count(const weir_executable *executable, const wr_motion *motion)
+{
+    return motion->item ? wr_node_of(executable, motion->count)->range.high : 1;
+}
+
+wr_index wr_both(wr_indices *pool, wr_index a, wr_index b)
+{
+    if (a == WR_NO_INDEX || b == WR_NO_INDEX)
+        return a == WR_NO_INDEX ? b : a;
+    return wr_index_binary(pool, WEIR_OP_AND, a, b);
+}
+
+void wr_motion_substitute(wr_indices *pool, wr_motion *motion, const wr_index *from,
+                          const wr_index *to, size_t count)
+{
+    wr_index *const indices[] = {&motion->dst.position, &motion->src.position, &motion->value,
+                                 &motion->when, &motion->count};
+    for (size_t i = 0; i < WR_COUNT(indices); i++)
+        if (*indices[i] != WR_NO_INDEX)
+            *indices[i] = wr_index_substitute(pool, *indices[i], from, to, count);
+}

@@ -1,0 +1,249 @@
+/*
+ * The prepared form of a plan: a tree of steps over numbered storage. Translation makes it, fusion
+ * and scheduling rewrite it, compiling adds what a run needs, and then it never changes.
+ */
+#ifndef WEIR_PLAN_PREPARE_STEP_H
+#define WEIR_PLAN_PREPARE_STEP_H
+
+#include "hal/base/error.h"
+#include "hal/copy/transfer.h"
+#include "hal/plan/plan.h"
+
+#include <weir/executable.h>
+
+enum {
+    WR_MAX_LANES = 16,
+    WR_MAX_COPIES = 8,
+    WR_MAX_LISTED = 1 << 21, /* Items whose offsets are worked out one by one. */
+    WR_MAX_GUARDED = 1 << 20 /* Items that a kernel tries, where device data gives their count. */
+};
+
+typedef struct wr_step wr_step;
+
+/* Memory that is not bound is part of one of these allocations. */
+typedef enum wr_heap {
+    WR_HEAP_SCRATCH,
+    WR_HEAP_PINNED_SCRATCH,
+    WR_HEAP_CONSTANTS,
+    WR_HEAP_PINNED_CONSTANTS,
+    WR_HEAP_COUNT
+} wr_heap;
+
+/* Steps that run in order. */
+typedef struct wr_sequence {
+    wr_step *first;
+    wr_step *last;
+    wr_step *parent; /* NULL for the root. */
+    uint32_t depth;  /* The loops around it. */
+    bool spread;     /* Its steps run on their own lanes, and not on that of the parent. */
+    bool forks;      /* Some step waits for its entry. */
+    uint32_t joins;  /* A bit for each lane that lane 0 waits for at its exit. */
+} wr_sequence;
+
+/* One of the plan's buffers, under the same number, or one that preparing added. */
+typedef struct wr_storage {
+    const char *name;
+    weir_role role;
+    weir_memory memory;
+    int64_t size;
+    const void *data;
+    bool may_overlap;
+    bool written;
+    bool needs_device_address;
+    bool needs_host_address;
+
+    /* Of scratch; see lifetime.h. */
+    const wr_sequence *home; /* The innermost around all its uses, or NULL if it has none. */
+    bool carried;            /* It may hold something from one pass through `home` to the next. */
+    uint64_t born;
+    uint64_t dies;
+
+    /* Where it is. Iteration i of the loop around `home` uses copy `i % copies`. */
+    uint32_t binding; /* Among the run's; or else `heap` holds it. */
+    wr_heap heap;
+    int64_t offset;
+    uint32_t copies;
+    int64_t pitch;
+} wr_storage;
+
+/* One side of a motion. The position is in bytes from the start of the storage. */
+typedef struct wr_place {
+    uint32_t storage;
+    wr_index position;
+    const int64_t *strides;
+} wr_place;
+
+/* A wr_move whose offsets are still expressions. */
+typedef struct wr_motion {
+    struct wr_motion *next;
+    const weir_thunk *thunk;
+    const char *note; /* How it was fused, or NULL. */
+    wr_move_kind kind;
+    wr_item_order order;
+    unsigned flags;
+    uint32_t element_size;
+    uint32_t rank;
+    const int64_t *shape;
+    wr_place dst;
+    wr_place src; /* Of a copy. */
+    const unsigned char *pattern;
+    wr_index value;
+    wr_index when;  /* A pred, or none. */
+    wr_index item;  /* A variable that takes each value below `count`, or none. */
+    wr_index count; /* With an item. */
+} wr_motion;
+
+/* Where a thunk asks to run. */
+typedef struct wr_wish {
+    uint32_t stream;
+    bool pinned;
+    bool asynchronous;
+} wr_wish;
+
+/* A wait for an event of another lane. */
+typedef struct wr_wait {
+    const wr_step *step; /* That records it, or NULL for the entry, in the first iteration only. */
+    uint32_t lane;
+    uint32_t back;     /* 1 for the lane's latest record, 2 for the one before, and so on. */
+    uint32_t distance; /* In iterations. It is skipped while there was no such iteration. */
+} wr_wait;
+
+typedef enum wr_step_kind {
+    WR_STEP_MOVES, /* Motions that do not depend on each other. */
+    WR_STEP_CALL,  /* A launch, a foreign call or a host callback. */
+    WR_STEP_LOOP,  /* One body, `control` times. */
+    WR_STEP_WHILE, /* A condition, and a body while `control` holds. */
+    WR_STEP_BRANCH /* The body whose number is `control`. */
+} wr_step_kind;
+
+struct wr_step {
+    wr_step *next;
+    wr_step *previous;
+    wr_sequence *sequence;
+    wr_step_kind kind;
+    const weir_thunk *thunk;
+    const char *note; /* Why it was not fused, or NULL. */
+    wr_wish wish;
+    wr_motion *motions;
+    wr_index control;
+    wr_index counter;
+    wr_sequence *bodies;
+    size_t body_count;
+
+    /* Its steps, and itself, have the numbers from `number` to `last_number`. */
+    uint64_t number;
+    uint64_t last_number;
+
+    /* A lane is a stream of the run. Lane 0 is the caller's. */
+    uint32_t lane;
+    bool records;
+    uint32_t wait_count;
+    wr_wait *waits;
+
+    union {
+        const struct wr_batch *batch;
+        const struct wr_site *site;
+        const struct wr_formula *formula; /* Of `control`. */
+    };
+};
+
+/* A thunk that takes no part in a run. */
+typedef struct wr_omission {
+    const weir_thunk *thunk;
+    const char *reason;
+} wr_omission;
+
+/* What a lane is for, and how many events it cycles through. */
+typedef struct wr_lane_plan {
+    const char *name;
+    uint32_t first_event;
+    uint32_t event_count;
+} wr_lane_plan;
+
+struct weir_executable {
+    wr_references references;
+    weir_plan *plan;
+    weir_device *device;
+    uint64_t flags;
+    uint32_t copies;
+    weir_copy_options copy_options;
+
+    wr_arena arena;
+    wr_indices indices; /* The plan's, and more. A pass fails if it leaves a failure here. */
+    bool loads_change;  /* Some index loads from storage that the plan writes. */
+    WR_ARRAY(wr_storage) storage;
+    WR_ARRAY(uint32_t) bound; /* The storage of each binding. */
+    wr_sequence root;
+    WR_ARRAY(wr_omission) omissions;
+
+    wr_lane_plan lanes[WR_MAX_LANES];
+    uint32_t lane_count;
+    uint32_t event_count;
+
+    int64_t heap_sizes[WR_HEAP_COUNT];
+    weir_buffer *heaps[WR_HEAP_COUNT]; /* Only those of constants. */
+    WR_ARRAY(wr_transfer *) transfers;
+    WR_ARRAY(weir_target) targets;
+    uint64_t table_entries;
+    uint64_t total_work; /* Steps and iterations in a run, or 0 if that varies. */
+    bool blocks;         /* A run may wait for device data. */
+};
+
+static inline const wr_node *wr_node_of(const weir_executable *executable, wr_index index)
+{
+    return wr_index_node(&executable->indices, index);
+}
+
+static inline bool wr_uses_load(const weir_executable *executable, wr_index index)
+{
+    return index != WR_NO_INDEX && wr_node_of(executable, index)->uses_load;
+}
+
+static inline wr_storage *wr_storage_of(const weir_executable *executable, uint32_t storage)
+{
+    return &executable->storage.items[storage];
+}
+
+/* A zeroed step, with `body_count` empty bodies, that is to stand within `depth` loops. */
+wr_step *wr_step_create(weir_executable *executable, wr_step_kind kind, const weir_thunk *thunk,
+                        uint32_t depth, size_t body_count);
+
+/* Puts a step before `next`, or last if that is NULL. */
+void wr_sequence_insert(wr_sequence *sequence, wr_step *next, wr_step *step);
+
+void wr_step_unlink(wr_step *step);
+
+/* Moves all steps of `from` to before `next`, or to the end if that is NULL. */
+void wr_sequence_splice(wr_sequence *sequence, wr_step *next, wr_sequence *from);
+
+/* Appends a step of one motion, which is copied. A condition that the host can decide becomes a
+ * branch, and a count in device memory a condition if it has a low enough bound. */
+weir_status wr_sequence_add_motion(weir_executable *executable, wr_sequence *sequence,
+                                   const wr_motion *motion, wr_wish wish);
+
+/* The step after `step` in a walk that takes each step before those within it, or NULL. */
+wr_step *wr_step_following(const wr_step *step);
+
+/* Sets `number` and `last_number`, from 1. */
+void wr_steps_number(weir_executable *executable);
+
+/* Notes, for the explanation, that a thunk was left out. */
+weir_status wr_omit(weir_executable *executable, const weir_thunk *thunk, const char *reason);
+
+/* Puts "thunk 7 (its annotation): " before the thread's cause, and returns `status`. */
+weir_status wr_fail_in_thunk(weir_status status, const weir_thunk *thunk);
+
+/* The bytes that one item writes. */
+int64_t wr_motion_size(const wr_motion *motion);
+
+/* The most items that it can have. */
+int64_t wr_motion_max_count(const weir_executable *executable, const wr_motion *motion);
+
+/* `a && b`, where either may be none. */
+wr_index wr_both(wr_indices *pool, wr_index a, wr_index b);
+
+/* Replaces nodes in all of a motion's indices, as wr_index_substitute() does. */
+void wr_motion_substitute(wr_indices *pool, wr_motion *motion, const wr_index *from,
+                          const wr_index *to, size_t count);
+
+#endif

@@ -1,0 +1,137 @@
+/* Turns thunks into steps, one for one. Sequences and asynchronous pairs leave only their wishes.
+ */
+#include "hal/plan/prepare/dependence.h"
+#include "hal/plan/prepare/passes.h"
+
+static weir_status add_storage(weir_executable *executable, const wr_plan_buffer *buffer)
+{
+    const bool pinned = buffer->memory != WEIR_MEMORY_DEVICE;
+    const wr_heap heap = buffer->role == WEIR_ROLE_CONSTANT
+                             ? (pinned ? WR_HEAP_PINNED_CONSTANTS : WR_HEAP_CONSTANTS)
+                             : (pinned ? WR_HEAP_PINNED_SCRATCH : WR_HEAP_SCRATCH);
+    const bool bound = wr_role_is_bound(buffer->role);
+    const wr_storage storage = {
+        .name = buffer->name,
+        .role = buffer->role,
+        .memory = buffer->memory,
+        .size = buffer->size,
+        .data = buffer->data,
+        .may_overlap = bound && (buffer->flags & WEIR_PLAN_BUFFER_MAY_OVERLAP),
+        .written = buffer->written,
+        .binding = (uint32_t)executable->bound.count,
+        .heap = heap,
+        .copies = 1,
+    };
+    if (bound)
+        WR_TRY(WR_APPEND(&executable->bound, (uint32_t)executable->storage.count));
+    return WR_APPEND(&executable->storage, storage);
+}
+
+static bool loads_change(const weir_executable *executable)
+{
+    for (size_t i = 1; i < executable->indices.nodes.count; i++) {
+        const wr_node *node = &executable->indices.nodes.items[i];
+        if (node->opcode != WEIR_OPCODE_LOAD)
+            continue;
+        const wr_storage *storage = wr_storage_of(
+            executable, wr_plan_slice(executable->plan, (uint32_t)node->value)->buffer);
+        if (storage->written || storage->may_overlap)
+            return true;
+    }
+    return false;
+}
+
+static wr_place place_of(const wr_slice *slice)
+{
+    return (wr_place){slice->buffer, slice->position, slice->strides};
+}
+
+static weir_status add_move(weir_executable *executable, wr_sequence *sequence,
+                            const weir_thunk *thunk, wr_wish wish)
+{
+    const wr_move_thunk *move = &thunk->move;
+    const wr_slice *dst = wr_plan_slice(executable->plan, move->dst);
+    if (wr_slice_size(dst) == 0)
+        return WEIR_OK;
+    wr_motion motion = {
+        .thunk = thunk,
+        .kind = thunk->kind == WEIR_THUNK_STORE ? WR_MOVE_STORE : WR_MOVE_FILL,
+        .element_size = weir_type_size(dst->type),
+        .rank = dst->rank,
+        .shape = dst->shape,
+        .dst = place_of(dst),
+        .pattern = move->pattern,
+        .value = move->value,
+        .when = move->when,
+        .item = move->item,
+        .count = move->item ? (wr_index)wr_node_of(executable, move->item)->value : WR_NO_INDEX,
+    };
+    if (wr_thunk_is_copy(thunk)) {
+        motion.kind = WR_MOVE_COPY;
+        motion.src = place_of(wr_plan_slice(executable->plan, move->src));
+    }
+    if (motion.item && !move->unique) {
+        const wr_access write = wr_motion_write(executable, &motion);
+        motion.order =
+            wr_same_or_disjoint(executable, &write, &write) ? WR_ITEMS_LAST_WINS : WR_ITEMS_SERIAL;
+    }
+    WR_TRY(wr_motion_find_overlaps(executable, &motion, sequence->depth));
+    return wr_sequence_add_motion(executable, sequence, &motion, wish);
+}
+
+static weir_status add_thunk(weir_executable *executable, wr_sequence *sequence,
+                             const weir_thunk *thunk, wr_wish wish);
+
+/* Appends a step whose bodies are the last `body_count` of the thunk's children. */
+static weir_status add_step(weir_executable *executable, wr_sequence *sequence,
+                            const weir_thunk *thunk, wr_wish wish, wr_step_kind kind,
+                            wr_index control, size_t body_count)
+{
+    wr_step *step = wr_step_create(executable, kind, thunk, sequence->depth, body_count);
+    if (!step)
+        return WEIR_OUT_OF_MEMORY;
+    step->wish = wish;
+    step->control = control;
+    step->counter = thunk->kind == WEIR_THUNK_WHILE ? thunk->repeat.counter : WR_NO_INDEX;
+    wr_sequence_insert(sequence, NULL, step);
+    for (size_t i = 0; i < body_count; i++)
+        WR_TRY(add_thunk(executable, &step->bodies[i],
+                         thunk->children[thunk->child_count - body_count + i], wish));
+    return WEIR_OK;
+}
+
+static weir_status add_thunk(weir_executable *executable, wr_sequence *sequence,
+                             const weir_thunk *thunk, wr_wish wish)
+{
+    if (thunk->pinned || !wish.pinned) {
+        wish.stream = thunk->stream;
+        wish.pinned = thunk->pinned;
+    }
+    wish.asynchronous |= thunk->kind == WEIR_THUNK_ASYNC_START;
+    if (wr_thunk_is_move(thunk))
+        return add_move(executable, sequence, thunk, wish);
+    if (wr_thunk_is_call(thunk))
+        return add_step(executable, sequence, thunk, wish, WR_STEP_CALL, WR_NO_INDEX, 0);
+    if (thunk->kind == WEIR_THUNK_CONDITIONAL)
+        return add_step(executable, sequence, thunk, wish, WR_STEP_BRANCH,
+                        thunk->conditional.branch, thunk->child_count);
+    if (thunk->kind == WEIR_THUNK_WHILE && thunk->repeat.trip_count)
+        return add_step(executable, sequence, thunk, wish, WR_STEP_LOOP, thunk->repeat.trip_count,
+                        1);
+    if (thunk->kind == WEIR_THUNK_WHILE)
+        return add_step(executable, sequence, thunk, wish, WR_STEP_WHILE, thunk->repeat.test, 2);
+    for (size_t i = 0; i < thunk->child_count; i++)
+        WR_TRY(add_thunk(executable, sequence, thunk->children[i], wish));
+    return WEIR_OK;
+}
+
+weir_status wr_translate(weir_executable *executable)
+{
+    const weir_plan *plan = executable->plan;
+    WR_TRY(wr_indices_clone(&plan->indices, &executable->indices));
+    executable->indices.status = WEIR_OK;
+    for (size_t i = 0; i < plan->buffers.count; i++)
+        WR_TRY(add_storage(executable, &plan->buffers.items[i]));
+    executable->loads_change = loads_change(executable);
+    return add_thunk(executable, &executable->root, plan->root, (wr_wish){0});
+}

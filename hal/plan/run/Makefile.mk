@@ -1,0 +1,7 @@
+libinternal_la_SOURCES += \
+	hal/plan/run/batch.c \
+	hal/plan/run/call.c \
+	hal/plan/run/check.c \
+	hal/plan/run/lanes.c \
+	hal/plan/run/run.c \
+	hal/plan/run/runner.h

@@ -1,0 +1,55 @@
+/* Enqueues batches, and fetches the values that they leave for the host. */
+#include "hal/plan/run/runner.h"
+
+#include <string.h>
+
+enum {
+    FEW = 32 /* Slots, and scalars, that need no allocation. */
+};
+
+weir_status wr_runner_value(wr_runner *runner, weir_stream *stream, const wr_formula *formula,
+                            int64_t *out_value)
+{
+    if (!formula->fetch) {
+        *out_value = wr_formula_value(formula, runner->variables, 0);
+        return WEIR_OK;
+    }
+    WR_TRY(wr_run_batch(runner, stream, formula->fetch));
+    WR_TRY(weir_stream_synchronize(stream));
+    const wr_binding mailbox = wr_runner_find(runner, formula->fetch->mailbox);
+    memcpy(out_value, (char *)weir_buffer_host_address(mailbox.buffer) + mailbox.offset,
+           sizeof *out_value);
+    return WEIR_OK;
+}
+
+static weir_status enqueue(wr_runner *runner, weir_stream *stream, const wr_batch *batch,
+                           wr_binding *bindings, int64_t *scalars)
+{
+    for (uint32_t i = 0; i < batch->slot_count; i++) {
+        bindings[i] = wr_runner_find(runner, batch->slots[i].storage);
+        bindings[i].offset += wr_formula_value(&batch->slots[i].offset, runner->variables, 0);
+    }
+    for (uint32_t i = 0; i < batch->scalar_count; i++)
+        WR_TRY(wr_runner_value(runner, stream, &batch->scalars[i], &scalars[i]));
+    const wr_transfer_run run = {batch->name, bindings, scalars, batch->scalar_count,
+                                 &runner->executable->copy_options};
+    return wr_transfer_enqueue(stream, batch->transfer, &run);
+}
+
+weir_status wr_run_batch(wr_runner *runner, weir_stream *stream, const wr_batch *batch)
+{
+    wr_binding few_bindings[FEW];
+    int64_t few_scalars[FEW];
+    if (!batch->transfer)
+        return WEIR_OK;
+    if (batch->slot_count <= FEW && batch->scalar_count <= FEW)
+        return enqueue(runner, stream, batch, few_bindings, few_scalars);
+    wr_binding *bindings = wr_allocate(batch->slot_count, sizeof *bindings);
+    int64_t *scalars = wr_allocate(batch->scalar_count, sizeof *scalars);
+    const weir_status status = bindings && scalars
+                                   ? enqueue(runner, stream, batch, bindings, scalars)
+                                   : WEIR_OUT_OF_MEMORY;
+    free(bindings);
+    free(scalars);
+    return status;
+}

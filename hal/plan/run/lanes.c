@@ -1,0 +1,74 @@
+/*
+ * The streams and events of one run. Each lane records into a ring of events, so a wait only has to
+ * say how many records to go back. No event outlives the run, so none crosses into a capture.
+ */
+#include "hal/plan/run/runner.h"
+
+weir_status wr_lanes_open(wr_runner *runner, weir_stream *stream)
+{
+    const weir_executable *executable = runner->executable;
+    wr_lanes *lanes =
+        wr_allocate(1, sizeof *lanes + executable->event_count * sizeof(weir_event *));
+    if (!lanes)
+        return WEIR_OUT_OF_MEMORY;
+    runner->lanes = lanes;
+    lanes->streams[0] = stream;
+    for (uint32_t lane = 1; lane < executable->lane_count; lane++)
+        WR_TRY(weir_stream_substream(stream, &lanes->streams[lane]));
+    for (uint32_t i = 0; i < executable->event_count; i++)
+        WR_TRY(weir_event_create(executable->device, 0, &lanes->events[i]));
+    return WEIR_OK;
+}
+
+void wr_lanes_close(wr_runner *runner)
+{
+    wr_lanes *lanes = runner->lanes;
+    for (uint32_t lane = 1; lane < runner->executable->lane_count; lane++) {
+        /* The run has failed already. If it cannot join, the host must see the work out. */
+        if ((lanes->forked >> lane & 1) &&
+            weir_stream_wait_stream(lanes->streams[0], lanes->streams[lane]) != WEIR_OK)
+            (void)weir_stream_synchronize(lanes->streams[lane]);
+        weir_stream_release(lanes->streams[lane]);
+    }
+    for (uint32_t i = 0; i < runner->executable->event_count; i++)
+        weir_event_release(lanes->events[i]);
+    free(lanes);
+}
+
+static weir_event *event_of(const wr_runner *runner, uint32_t lane, uint64_t record)
+{
+    const wr_lane_plan *plan = &runner->executable->lanes[lane];
+    return runner->lanes->events[plan->first_event + record % plan->event_count];
+}
+
+weir_status wr_lanes_wait(wr_runner *runner, const wr_step *step, int64_t iteration)
+{
+    wr_lanes *lanes = runner->lanes;
+    for (uint32_t i = 0; i < step->wait_count; i++) {
+        const wr_wait *wait = &step->waits[i];
+        if (wait->step ? iteration < wait->distance : iteration > 0)
+            continue;
+        WR_TRY(weir_stream_wait_event(
+            lanes->streams[step->lane],
+            event_of(runner, wait->lane, lanes->records[wait->lane] - wait->back)));
+        lanes->forked |= 1U << step->lane;
+    }
+    return WEIR_OK;
+}
+
+weir_status wr_lanes_record(wr_runner *runner, uint32_t lane)
+{
+    wr_lanes *lanes = runner->lanes;
+    return weir_stream_record_event(lanes->streams[lane],
+                                    event_of(runner, lane, lanes->records[lane]++));
+}
+
+weir_status wr_lanes_join(wr_runner *runner, uint32_t lanes)
+{
+    weir_stream *const *streams = runner->lanes->streams;
+    for (uint32_t lane = 1; lane < runner->executable->lane_count; lane++)
+        if (lanes >> lane & 1)
+            WR_TRY(weir_stream_wait_stream(streams[0], streams[lane]));
+    runner->lanes->forked = 0;
+    return WEIR_OK;
+}

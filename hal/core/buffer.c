@@ -1,10 +1,273 @@
-#include <weir/buffer.h>
+/* Allocated buffers and slices, what any buffer tells, and checks of ranges. */
+#include "hal/core/buffer.h"
 
-struct weir_buffer {
-    size_t size;
-};
+#include "hal/base/arithmetic.h"
+#include "hal/base/memory.h"
+#include "hal/core/observer.h"
+#include "hal/core/pool.h"
+
+#include <inttypes.h>
+
+void wr_buffer_init(weir_buffer *buffer, weir_device *device, wr_disposal disposal,
+                    void (*destroy)(wr_resource *))
+{
+    buffer->device = device;
+    buffer->root = buffer;
+    wr_resource_init(&buffer->resource, device, disposal, destroy);
+}
+
+void wr_buffer_free(weir_buffer *buffer)
+{
+    wr_name_free(&buffer->name);
+    free(buffer);
+}
+
+wr_disposal wr_driver_disposal(const weir_device *device)
+{
+    return device->backend->flags & WEIR_BACKEND_DRIVERLESS ? WR_DISPOSE_ANYWHERE
+                                                            : WR_DISPOSE_BY_DRIVER;
+}
+
+void wr_buffer_point_into(weir_buffer *buffer, const weir_buffer *whole, size_t offset, size_t size)
+{
+    buffer->size = size;
+    buffer->host_address = whole->host_address ? whole->host_address + offset : NULL;
+    buffer->device_address = whole->device_address ? whole->device_address + offset : NULL;
+    buffer->memory = whole->memory;
+    buffer->read_only = whole->read_only;
+    buffer->chunked = whole->chunked;
+}
+
+static void free_allocation(wr_resource *resource)
+{
+    weir_buffer *buffer = WR_CONTAINER(resource, weir_buffer, resource);
+    weir_device *device = buffer->device;
+    const weir_backend_memory allocation = {buffer->host_address, buffer->device_address};
+    wr_device_scope scope;
+    WR_NOTIFY(device, WR_NOTICE_MEMORY_ENDED, .buffer = buffer);
+    if (buffer->memory == WEIR_MEMORY_PAGEABLE) {
+        free(buffer->host_address);
+    } else if (buffer->size > 0 && wr_device_enter_to_free(device, &scope)) {
+        device->backend->memory_free(device->native, buffer->memory, allocation);
+        (void)wr_device_leave(&scope, WEIR_OK);
+    }
+    wr_buffer_free(buffer);
+}
+
+static weir_status obtain(weir_device *device, weir_memory memory, size_t size,
+                          weir_backend_memory *out)
+{
+    if (size == 0)
+        return WEIR_OK;
+    if (memory != WEIR_MEMORY_PAGEABLE) {
+        wr_device_scope scope;
+        WR_TRY(wr_device_enter(device, &scope));
+        return wr_device_leave(&scope,
+                               device->backend->memory_allocate(device->native, memory, size, out));
+    }
+    if (posix_memalign(&out->host_address, WR_BUFFER_ALIGNMENT, size) != 0)
+        return wr_fail(WEIR_OUT_OF_MEMORY, "cannot allocate %zu bytes of pageable memory", size);
+    if (wr_device_has(device, WEIR_DEVICE_HAS_HOST_MEMORY))
+        out->device_address = out->host_address;
+    return WEIR_OK;
+}
+
+weir_status wr_buffer_allocate(weir_device *device, weir_memory memory, size_t size,
+                               weir_buffer **out_buffer)
+{
+    weir_buffer *buffer = wr_allocate(1, sizeof *buffer);
+    if (!buffer)
+        return WEIR_OUT_OF_MEMORY;
+    weir_backend_memory allocation = {0};
+    const weir_status status = obtain(device, memory, size, &allocation);
+    if (status != WEIR_OK) {
+        free(buffer);
+        return status;
+    }
+    const bool by_driver = memory != WEIR_MEMORY_PAGEABLE && size > 0;
+    wr_buffer_init(buffer, device, by_driver ? wr_driver_disposal(device) : WR_DISPOSE_ANYWHERE,
+                   free_allocation);
+    buffer->size = size;
+    buffer->memory = memory;
+    buffer->host_address = allocation.host_address;
+    buffer->device_address = allocation.device_address;
+    *out_buffer = buffer;
+    return WEIR_OK;
+}
+
+weir_status weir_buffer_allocate(weir_device *device, weir_memory memory, size_t size,
+                                 weir_buffer **out_buffer)
+{
+    WR_REQUIRE(device);
+    WR_REQUIRE(out_buffer);
+    WR_TRY(wr_device_check(device));
+    if ((unsigned)memory > WEIR_MEMORY_PAGEABLE)
+        return wr_fail(WEIR_INVALID_ARGUMENT,
+                       "memory of kind %d cannot be allocated: only device, pinned and pageable",
+                       (int)memory);
+    if (size > PTRDIFF_MAX)
+        return wr_fail(WEIR_OUT_OF_MEMORY, "%zu bytes are more than an address space", size);
+    const weir_status status = wr_buffer_allocate(device, memory, size, out_buffer);
+    if (status != WEIR_OUT_OF_MEMORY)
+        return status;
+    wr_scratch_trim(device, 0);
+    wr_resources_reclaim(device);
+    return wr_buffer_allocate(device, memory, size, out_buffer);
+}
+
+static void free_slice(wr_resource *resource)
+{
+    weir_buffer *slice = WR_CONTAINER(resource, weir_buffer, resource);
+    weir_buffer *root = slice->root;
+    wr_buffer_free(slice);
+    weir_buffer_release(root);
+}
+
+weir_status weir_buffer_slice(weir_buffer *buffer, size_t offset, size_t size,
+                              weir_buffer **out_buffer)
+{
+    WR_REQUIRE(out_buffer);
+    WR_TRY(wr_buffer_check(buffer, offset, size, WEIR_READ, "the slice"));
+    weir_buffer *slice = wr_allocate(1, sizeof *slice);
+    if (!slice)
+        return WEIR_OUT_OF_MEMORY;
+    wr_buffer_init(slice, buffer->device, WR_DISPOSE_ANYWHERE, free_slice);
+    wr_buffer_give_to_device(slice); /* Whether the device stays open is up to the root. */
+    wr_buffer_point_into(slice, buffer, offset, size);
+    slice->root = weir_buffer_retain(buffer->root);
+    slice->root_offset = buffer->root_offset + offset;
+    *out_buffer = slice;
+    return WEIR_OK;
+}
+
+weir_buffer *weir_buffer_retain(weir_buffer *buffer)
+{
+    if (buffer)
+        wr_reference_add(&buffer->resource.references);
+    return buffer;
+}
+
+void weir_buffer_release(weir_buffer *buffer)
+{
+    if (buffer)
+        wr_resource_release(&buffer->resource);
+}
+
+void wr_buffer_give_to_device(weir_buffer *buffer)
+{
+    wr_resource_give_to_device(&buffer->resource);
+}
+
+weir_status weir_buffer_set_name(weir_buffer *buffer, const char *name)
+{
+    WR_REQUIRE(buffer);
+    WR_REQUIRE(name);
+    return wr_name_set(&buffer->name, name);
+}
+
+const char *wr_buffer_name(const weir_buffer *buffer)
+{
+    return wr_name_get(&buffer->name, wr_name_get(&buffer->root->name, "buffer"));
+}
+
+weir_device *weir_buffer_device(const weir_buffer *buffer)
+{
+    return buffer->device;
+}
 
 size_t weir_buffer_size(const weir_buffer *buffer)
 {
     return buffer->size;
+}
+
+weir_memory weir_buffer_memory(const weir_buffer *buffer)
+{
+    return buffer->memory;
+}
+
+bool weir_buffer_is_read_only(const weir_buffer *buffer)
+{
+    return buffer->read_only;
+}
+
+void *weir_buffer_host_address(const weir_buffer *buffer)
+{
+    return buffer->host_address;
+}
+
+void *weir_buffer_device_address(const weir_buffer *buffer)
+{
+    return buffer->device_address;
+}
+
+weir_memory wr_buffer_memory_for(const weir_buffer *buffer, const weir_device *device)
+{
+    if (buffer->device->backend == device->backend)
+        return buffer->memory;
+    return buffer->host_address ? WEIR_MEMORY_PAGEABLE : WEIR_MEMORY_DEVICE;
+}
+
+char *wr_buffer_address_for(const weir_buffer *buffer, const weir_device *device)
+{
+    if (buffer->device == device)
+        return buffer->device_address;
+    if (wr_device_has(device, WEIR_DEVICE_HAS_HOST_MEMORY))
+        return buffer->host_address;
+    if (buffer->device->backend != device->backend ||
+        (buffer->memory == WEIR_MEMORY_DEVICE && !wr_device_reaches(device, buffer->device)))
+        return NULL;
+    return buffer->device_address;
+}
+
+weir_status wr_buffer_check(const weir_buffer *buffer, size_t offset, size_t size,
+                            weir_access access, const char *role)
+{
+    if (!buffer)
+        return wr_fail(WEIR_INVALID_ARGUMENT, "%s has no buffer: it is NULL", role);
+    if (!wr_range_fits(offset, size, buffer->size))
+        return wr_fail(WEIR_OUT_OF_RANGE,
+                       "%s, %zu bytes at offset %zu, leaves \"%s\", which has %zu bytes", role,
+                       size, offset, wr_buffer_name(buffer), buffer->size);
+    if ((unsigned)access > WEIR_READ_WRITE)
+        return wr_fail(WEIR_INVALID_ARGUMENT, "%s has access %d, which is not a weir_access", role,
+                       (int)access);
+    if (buffer->read_only && access != WEIR_READ)
+        return wr_fail(WEIR_INVALID_ARGUMENT, "%s is written, but \"%s\" is read-only", role,
+                       wr_buffer_name(buffer));
+    return WEIR_OK;
+}
+
+weir_status wr_use_check(const weir_use *use, const char *role)
+{
+    const weir_view *view = &use->view;
+    WR_TRY(wr_buffer_check(view->buffer, 0, 0, use->access, role));
+    if (view->rank > WEIR_MAX_RANK || view->element_size == 0)
+        return wr_fail(WEIR_INVALID_ARGUMENT,
+                       "%s has rank %" PRIu32 " and elements of %" PRIu32 " bytes", role,
+                       view->rank, view->element_size);
+    wr_span span;
+    if (view->offset > INT64_MAX || !wr_strided_span((int64_t)view->offset, view->element_size,
+                                                     view->rank, view->shape, view->strides, &span))
+        return wr_fail(WEIR_INVALID_ARGUMENT, "%s has a negative extent, or spans over 63 bits",
+                       role);
+    if (span.first < 0)
+        return wr_fail(WEIR_OUT_OF_RANGE, "%s begins %" PRIu64 " bytes before \"%s\"", role,
+                       wr_magnitude(span.first), wr_buffer_name(view->buffer));
+    return wr_buffer_check(view->buffer, (size_t)span.first, (size_t)(span.end - span.first),
+                           use->access, role);
+}
+
+weir_status wr_uses_check(const weir_use *uses, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        const weir_status status = wr_use_check(&uses[i], "the view");
+        if (status != WEIR_OK)
+            return wr_fail_in(status, "use %zu", i);
+    }
+    return WEIR_OK;
+}
+
+weir_use wr_use_of_range(weir_buffer *buffer, size_t offset, size_t size, weir_access access)
+{
+    return (weir_use){{buffer, offset, 1, 1, {(int64_t)size}, {1}}, access};
 }

@@ -9,6 +9,10 @@
 /* A registration larger than this is cut wherever the host address is a multiple of it. */
 #define WR_REGISTRATION_CHUNK (UINT64_C(16) << 30)
 
+enum {
+    WR_BUFFER_ALIGNMENT = 256
+};
+
 struct weir_buffer {
     /* Fixed while the buffer has references. */
     weir_device *device;
@@ -57,6 +61,9 @@ weir_status wr_buffer_check(const weir_buffer *buffer, size_t offset, size_t siz
 /* The same for a strided use. Its access may be 0. */
 weir_status wr_use_check(const weir_use *use, const char *role);
 
+/* The same for a caller's list, whose entries a failure names by their index. */
+weir_status wr_uses_check(const weir_use *uses, size_t count);
+
 /* The use of a plain range of bytes. */
 weir_use wr_use_of_range(weir_buffer *buffer, size_t offset, size_t size, weir_access access);
 
@@ -65,6 +72,12 @@ weir_use wr_use_of_range(weir_buffer *buffer, size_t offset, size_t size, weir_a
 /* Starts a zeroed buffer as its own root, with one reference. */
 void wr_buffer_init(weir_buffer *buffer, weir_device *device, wr_disposal disposal,
                     void (*destroy)(wr_resource *));
+
+/* The end of a `destroy`: frees the struct. */
+void wr_buffer_free(weir_buffer *buffer);
+
+/* Where something that the device's driver gave out is given back. */
+wr_disposal wr_driver_disposal(const weir_device *device);
 
 /* Makes `buffer` stand for `size` bytes at `offset` of the memory of `whole`. */
 void wr_buffer_point_into(weir_buffer *buffer, const weir_buffer *whole, size_t offset,

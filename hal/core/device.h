@@ -23,6 +23,7 @@ struct weir_device {
     char name[WR_BACKEND_NAME_CAPACITY + sizeof ":2147483647"];
 
     /* The rest is core's own. */
+    uint32_t answered;   /* A bit for each key that has an answer. */
     uint64_t id;         /* Never used again in this process. */
     unsigned generation; /* The wr_generation that opened it. */
     weir_pool *scratch[WEIR_MEMORY_PINNED + 1];
@@ -122,6 +123,20 @@ bool wr_device_enter_to_free(weir_device *device, wr_device_scope *scope);
 
 /* Drops a reference without blocking: one of our threads does the closing. */
 void wr_device_drop(weir_device *device);
+
+/* Adds a reference unless there is none left. */
+bool wr_reference_revive(wr_references *references);
+
+/* Waits for queued work, and for the jobs that follow from it. */
+weir_status wr_device_settle(weir_device *device);
+
+/* Fills in `numbers`. */
+weir_status wr_device_learn(weir_device *device);
+
+/* Destroys the attachments, and forgets the peers. */
+void wr_device_detach_all(weir_device *device);
+
+void wr_devices_forget_after_fork(void);
 
 /* Counts a stream or a resource as destroyed. The device may be gone on return. */
 void wr_device_object_ended(weir_device *device);

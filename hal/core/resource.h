@@ -66,17 +66,24 @@ void wr_resource_release(wr_resource *resource);
 /* Destroys a resource that has no references, once its usages are over. Does not block. */
 void wr_resource_retire(wr_resource *resource);
 
+/* For the next four, the caller has the resource's lock, or the resource to itself. */
+
 /* Notes that `stream` uses the resource until `position`. */
 weir_status wr_resource_use(wr_resource *resource, weir_stream *stream, uint64_t position);
 
-/* Drops the usages that are known to be over. The caller has the resource to itself, or its lock.
- */
+/* The usage by `stream`, or NULL. */
+wr_usage *wr_resource_find_usage(const wr_resource *resource, const weir_stream *stream);
+
+/* Drops the usages that are known to be over. */
 void wr_resource_prune(wr_resource *resource);
 
-/* Drops all usages, under the same condition. */
+/* Drops all usages. */
 void wr_resource_forget(wr_resource *resource);
 
 /* Waits, for a bounded time, until the memory of released buffers is back with the driver. */
 void wr_resources_reclaim(weir_device *device);
+
+/* Whether there is any such memory. */
+bool wr_resources_pending(const weir_device *device);
 
 #endif

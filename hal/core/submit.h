@@ -31,6 +31,12 @@ typedef struct wr_submission {
     void *native_stream;
     uint64_t capture; /* The capture that the stream is in, or 0. */
     bool observed;    /* Whether wr_submit_touch() is worth preparing for. */
+
+    /* The rest is for core and for observers. */
+    wr_work_kind kind;
+    const char *name;
+    uint64_t position; /* Its number in the stream; 0 in a capture. */
+    void *previous_device;
 } wr_submission;
 
 /*
@@ -59,23 +65,46 @@ weir_status wr_submit_defer(wr_submission *submission, weir_release_fn release, 
  */
 void wr_submit_touch(wr_submission *submission, const weir_use *use, bool exact);
 
+/* Keeps and touches each of `uses`. */
+weir_status wr_submit_uses(wr_submission *submission, const weir_use *uses, size_t count);
+
 /* Enqueues a callback whose failure latches on the stream. `release` is as for wr_submit_defer().
  */
 weir_status wr_submit_callback(wr_submission *submission, weir_callback_fn function, void *user,
                                weir_release_fn release);
 
 /*
- * Gives the pinned word that a kernel sets to report a bad index. If it is not 0 when the work is
- * found to be done, WEIR_OUT_OF_RANGE latches on the stream, with no callback to stall it.
+ * Gives the pinned 32-bit word that a kernel sets, atomically, to report a bad index. If it is not
+ * 0 when the work is found to be done, WEIR_OUT_OF_RANGE latches on the stream, with no callback to
+ * stall it.
  */
 weir_status wr_submit_fault_word(wr_submission *submission, weir_backend_memory *out_word);
 
 /*
  * Lends a short-lived buffer from the device's cache; release it once the work is enqueued. Device
  * memory is usable by the work that follows on `stream`. Pinned memory is idle, so the host may
- * fill it at once. Under capture the memory goes to the graph. Not within a submission on `stream`.
+ * fill it at once. Under capture the memory goes to the graph. Also within a submission.
  */
 weir_status wr_stream_scratch(weir_stream *stream, weir_memory memory, size_t size,
                               weir_buffer **out_buffer);
+
+/* The same for memory that only the stream's own work touches, callbacks included. Pinned memory
+ * is then reused in the order of the stream too. */
+weir_status wr_stream_scratch_in_order(weir_stream *stream, weir_memory memory, size_t size,
+                                       weir_buffer **out_buffer);
+
+/* Gives the capture that the stream is in, or 0, outside a submission. */
+weir_status wr_stream_capture(weir_stream *stream, uint64_t *out_capture);
+
+/* The rest is core's own. */
+
+/* As begin and end, for what only orders work: it is taken after a failure, and is not observed. */
+weir_status wr_order_begin(wr_submission *submission, weir_stream *stream);
+weir_status wr_order_end(wr_submission *submission, weir_status status);
+
+struct wr_resource;
+
+/* As wr_submit_keep(), for any resource. */
+weir_status wr_submit_keep_resource(wr_submission *submission, struct wr_resource *resource);
 
 #endif

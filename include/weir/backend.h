@@ -25,7 +25,10 @@ typedef struct weir_descriptor weir_descriptor;
 /** Flags of weir_backend. */
 enum {
     /** An event must not be recorded again while it is pending. */
-    WEIR_BACKEND_FRESH_EVENTS = 1 << 0
+    WEIR_BACKEND_FRESH_EVENTS = 1 << 0,
+    /** There is no driver: freeing never waits for a stream, and a child of fork() can open the
+     * devices again. */
+    WEIR_BACKEND_DRIVERLESS = 1 << 1
 };
 
 /** Memory as both sides see it. */

@@ -27,7 +27,8 @@ enum {
 /** Flags of weir_timer_start(). */
 enum {
     /** Hold the stream until the timer is stopped, for 100 ms at most, so that the cost of
-     * enqueueing stays out of the reading. Do not wait for the stream meanwhile. */
+     * enqueueing stays out of the reading. Do not wait for the stream meanwhile. A device
+     * that cannot hold a stream is timed without. */
     WEIR_TIMER_DELAY = 1 << 0
 };
 

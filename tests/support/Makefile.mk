@@ -14,6 +14,8 @@ EXTRA_DIST += tests/support/run-python
 
 check_LTLIBRARIES += tests/support/libsupport.la
 tests_support_libsupport_la_SOURCES = \
+	tests/support/devices.c tests/support/devices.h \
+	tests/support/minimal.c tests/support/minimal.h \
 	tests/support/random.h \
 	tests/support/tap.c tests/support/tap.h
 

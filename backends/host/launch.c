@@ -1,0 +1,94 @@
+#include "backends/host/launch.h"
+
+#include "backends/host/stream.h"
+#include "hal/base/arithmetic.h"
+#include "hal/base/error.h"
+#include "hal/base/memory.h"
+#include "hal/base/workers.h"
+
+#include <stdatomic.h>
+#include <string.h>
+
+enum {
+    ARGUMENT_ALIGNMENT = _Alignof(max_align_t),
+    SHARED_ALIGNMENT = 128 /* Keeps the threads' shared memory on different cache lines. */
+};
+
+/* One allocation: this, the arguments' addresses, their values, each thread's shared memory. */
+typedef struct grid_job {
+    weir_host_kernel_fn function;
+    weir_block block; /* With the first thread's shared memory. */
+    size_t block_count;
+    size_t shared_stride;
+    unsigned threads;
+    atomic_bool failed; /* The blocks that have not begun are then skipped. */
+    void *arguments[];
+} grid_job;
+
+static void run_block(void *context, size_t index, unsigned worker)
+{
+    grid_job *job = context;
+    if (atomic_load_explicit(&job->failed, memory_order_relaxed))
+        return;
+    weir_block block = job->block;
+    for (int axis = 0; axis < 3; axis++) {
+        block.index[axis] = (uint32_t)(index % block.grid[axis]);
+        index /= block.grid[axis];
+    }
+    if (block.shared)
+        block.shared = (char *)block.shared + worker * job->shared_stride;
+    if (job->function(&block, job->arguments) != WEIR_OK)
+        job->failed = true;
+}
+
+static void run_grid(void *payload)
+{
+    grid_job *job = payload;
+    wr_parallel_for(job->block_count, job->threads, run_block, job);
+}
+
+static char *align(char *address, size_t alignment)
+{
+    return address + (0 - (uintptr_t)address) % alignment;
+}
+
+static bool measure(const weir_backend_launch *launch, size_t shared_size, size_t *out_size)
+{
+    *out_size = sizeof(grid_job) + SHARED_ALIGNMENT + shared_size;
+    for (size_t i = 0; i < launch->argument_count; i++)
+        if (!wr_add(*out_size, launch->argument_sizes[i], out_size) ||
+            !wr_add(*out_size, sizeof(void *) + ARGUMENT_ALIGNMENT, out_size))
+            return false;
+    return true;
+}
+
+weir_status wr_host_launch(void *device, void *stream, const weir_backend_launch *launch)
+{
+    (void)device;
+    size_t block_count;
+    if (!wr_multiply((uint64_t)launch->grid[0] * launch->grid[1], launch->grid[2], &block_count))
+        return wr_fail(WEIR_LIMIT_EXCEEDED, "the grid has more blocks than can be counted");
+    const unsigned threads = block_count == 1 ? 1 : wr_worker_count(0);
+    const size_t stride = wr_divide_up(launch->shared_bytes, SHARED_ALIGNMENT) * SHARED_ALIGNMENT;
+    size_t size;
+    if (!measure(launch, threads * stride, &size))
+        return wr_fail(WEIR_LIMIT_EXCEEDED, "the arguments are larger than an address space");
+    grid_job *job = wr_allocate(1, size);
+    if (!job)
+        return WEIR_OUT_OF_MEMORY;
+    job->function = launch->host_function;
+    memcpy(job->block.grid, launch->grid, sizeof launch->grid);
+    memcpy(job->block.size, launch->block, sizeof launch->block);
+    job->block_count = block_count;
+    job->shared_stride = stride;
+    job->threads = threads;
+    char *free_space = (char *)&job->arguments[launch->argument_count];
+    for (size_t i = 0; i < launch->argument_count; i++) {
+        free_space = align(free_space, ARGUMENT_ALIGNMENT);
+        job->arguments[i] = memcpy(free_space, launch->arguments[i], launch->argument_sizes[i]);
+        free_space += launch->argument_sizes[i];
+    }
+    job->block.shared = stride > 0 ? align(free_space, SHARED_ALIGNMENT) : NULL;
+    wr_host_enqueue_owned(stream, run_grid, job);
+    return WEIR_OK;
+}

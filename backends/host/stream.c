@@ -1,0 +1,196 @@
+#include "backends/host/stream.h"
+
+#include "hal/base/arithmetic.h"
+#include "hal/base/map.h"
+#include "hal/base/memory.h"
+#include "hal/base/thread.h"
+
+#include <sched.h>
+#include <stdio.h>
+#include <string.h>
+#include <time.h>
+
+enum {
+    QUEUE_LENGTH = 4096,
+    LONGEST_JITTER_NS = 200000
+};
+
+typedef struct job {
+    wr_host_job_fn run;
+    void *owned; /* The payload, unless it is in `bytes`. */
+    _Alignas(max_align_t) unsigned char bytes[WR_HOST_PAYLOAD_CAPACITY];
+} job;
+
+struct wr_host_stream {
+    wr_references references; /* Its own, and one for each point. */
+    pthread_t thread;
+    uint64_t jitter; /* A random state, or 0. The thread's own. */
+
+    pthread_mutex_t lock;
+    pthread_cond_t work;
+    pthread_cond_t progress;
+    job *queue;                /* A ring. */
+    _Atomic uint64_t enqueued; /* Counts of jobs. */
+    _Atomic uint64_t done;
+    uint64_t wake_at; /* The least count that a thread sleeps for. */
+    bool closing;
+};
+
+/* Makes an order that nothing enforces likely to break. */
+static void perturb(wr_host_stream *stream)
+{
+    stream->jitter = wr_hash_word(stream->jitter, 1) | 1;
+    const uint64_t choice = stream->jitter >> 8;
+    if (choice % 4 == 0)
+        nanosleep(&(struct timespec){0, (long)(choice / 4 % LONGEST_JITTER_NS)}, NULL);
+    else if (choice % 4 == 1)
+        sched_yield();
+}
+
+static void *run_jobs(void *argument)
+{
+    wr_host_stream *stream = argument;
+    pthread_mutex_lock(&stream->lock);
+    while (stream->done < stream->enqueued || !stream->closing) {
+        if (stream->done == stream->enqueued) {
+            pthread_cond_wait(&stream->work, &stream->lock);
+            continue;
+        }
+        job *next = &stream->queue[stream->done % QUEUE_LENGTH];
+        pthread_mutex_unlock(&stream->lock);
+        if (stream->jitter != 0)
+            perturb(stream);
+        next->run(next->owned ? next->owned : next->bytes);
+        free(next->owned);
+        pthread_mutex_lock(&stream->lock);
+        if (++stream->done >= stream->wake_at) {
+            stream->wake_at = UINT64_MAX;
+            pthread_cond_broadcast(&stream->progress);
+        }
+    }
+    pthread_mutex_unlock(&stream->lock);
+    return NULL;
+}
+
+static void release(wr_host_stream *stream)
+{
+    if (!wr_reference_drop(&stream->references))
+        return;
+    pthread_cond_destroy(&stream->work);
+    pthread_cond_destroy(&stream->progress);
+    pthread_mutex_destroy(&stream->lock);
+    free(stream->queue);
+    free(stream);
+}
+
+static uint64_t first_jitter(void)
+{
+    static _Atomic uint64_t streams;
+    const char *seed = getenv("WEIR_HOST_JITTER");
+    return seed && *seed ? wr_hash_bytes(++streams, seed, strlen(seed)) | 1 : 0;
+}
+
+weir_status wr_host_stream_create(wr_host_stream **out_stream)
+{
+    wr_host_stream *stream = wr_allocate(1, sizeof *stream);
+    if (!stream)
+        return WEIR_OUT_OF_MEMORY;
+    atomic_init(&stream->references, 1);
+    stream->jitter = first_jitter();
+    stream->wake_at = UINT64_MAX;
+    pthread_mutex_init(&stream->lock, NULL);
+    wr_condition_init(&stream->work);
+    wr_condition_init(&stream->progress);
+    stream->queue = wr_allocate(QUEUE_LENGTH, sizeof *stream->queue);
+    const weir_status status =
+        stream->queue ? wr_thread_start(&stream->thread, "weir-stream", run_jobs, stream)
+                      : WEIR_OUT_OF_MEMORY;
+    if (status == WEIR_OK)
+        *out_stream = stream;
+    else
+        release(stream);
+    return status;
+}
+
+void wr_host_stream_destroy(wr_host_stream *stream)
+{
+    pthread_mutex_lock(&stream->lock);
+    stream->closing = true;
+    pthread_cond_signal(&stream->work);
+    pthread_mutex_unlock(&stream->lock);
+    pthread_join(stream->thread, NULL);
+    free(stream->queue);
+    stream->queue = NULL;
+    release(stream);
+}
+
+void wr_host_stream_set_name(wr_host_stream *stream, const char *name)
+{
+    char shortened[16];
+    (void)snprintf(shortened, sizeof shortened, "%.15s", name);
+    (void)pthread_setname_np(stream->thread, shortened);
+}
+
+static void await_locked(wr_host_stream *stream, uint64_t jobs)
+{
+    while (stream->done < jobs) {
+        stream->wake_at = WR_MIN(stream->wake_at, jobs);
+        pthread_cond_wait(&stream->progress, &stream->lock);
+    }
+}
+
+static void enqueue(wr_host_stream *stream, const job *added)
+{
+    pthread_mutex_lock(&stream->lock);
+    /* Waiting for more than one place saves a switch of threads for each job. */
+    while (stream->enqueued - stream->done == QUEUE_LENGTH)
+        await_locked(stream, stream->done + QUEUE_LENGTH / 4);
+    stream->queue[stream->enqueued++ % QUEUE_LENGTH] = *added;
+    pthread_mutex_unlock(&stream->lock);
+    pthread_cond_signal(&stream->work);
+}
+
+void wr_host_enqueue_bytes(wr_host_stream *stream, wr_host_job_fn run, const void *payload,
+                           size_t size)
+{
+    job added = {.run = run};
+    memcpy(added.bytes, payload, size);
+    enqueue(stream, &added);
+}
+
+void wr_host_enqueue_owned(wr_host_stream *stream, wr_host_job_fn run, void *payload)
+{
+    enqueue(stream, &(job){.run = run, .owned = payload});
+}
+
+wr_host_point wr_host_stream_tail(wr_host_stream *stream)
+{
+    return wr_host_point_copy((wr_host_point){stream, stream->enqueued});
+}
+
+wr_host_point wr_host_point_copy(wr_host_point point)
+{
+    if (point.stream)
+        wr_reference_add(&point.stream->references);
+    return point;
+}
+
+void wr_host_point_release(wr_host_point point)
+{
+    if (point.stream)
+        release(point.stream);
+}
+
+bool wr_host_point_reached(wr_host_point point)
+{
+    return !point.stream || point.stream->done >= point.jobs;
+}
+
+void wr_host_point_await(wr_host_point point)
+{
+    if (wr_host_point_reached(point))
+        return;
+    pthread_mutex_lock(&point.stream->lock);
+    await_locked(point.stream, point.jobs);
+    pthread_mutex_unlock(&point.stream->lock);
+}

@@ -1,0 +1,145 @@
+/* Callbacks in a stream. */
+#include "hal/core/callback.h"
+
+#include "hal/base/memory.h"
+#include "hal/core/failure.h"
+
+#include <stdio.h>
+
+typedef enum callback_state {
+    CALLBACK_IDLE, /* Not queued, over, or captured. */
+    CALLBACK_QUEUED,
+    CALLBACK_RUNNING,
+    CALLBACK_ABANDONED
+} callback_state;
+
+typedef struct wr_callback {
+    weir_callback_fn function;
+    void *user;
+    weir_release_fn release;
+    weir_device *device;
+    wr_blame blame;
+    callback_state state; /* Under the core lock. */
+    struct wr_callback *next_abandoned;
+    char name[64];
+} wr_callback;
+
+void wr_device_block(weir_device *device)
+{
+    device->blockers++;
+}
+
+void wr_device_unblock(weir_device *device)
+{
+    device->blockers--;
+    device->unblockings++;
+    wr_announce();
+}
+
+static void call(void *argument)
+{
+    const wr_callback *callback = argument;
+    const weir_status status = callback->function(callback->user);
+    if (status != WEIR_OK)
+        wr_blame_latch(&callback->blame, status, "the callback", callback->name);
+}
+
+static void set_queued(wr_callback *callback, bool queued)
+{
+    wr_lock();
+    callback->state = queued ? CALLBACK_QUEUED : CALLBACK_IDLE;
+    (queued ? wr_device_block : wr_device_unblock)(callback->device);
+    wr_unlock();
+}
+
+static void call_unless_abandoned(void *argument)
+{
+    wr_callback *callback = argument;
+    wr_lock();
+    const bool wanted = callback->state == CALLBACK_QUEUED;
+    if (wanted)
+        callback->state = CALLBACK_RUNNING;
+    wr_unlock();
+    if (wanted) {
+        call(callback);
+        set_queued(callback, false);
+    }
+}
+
+/* Only on a lost device can the callback still be queued or running. The driver may yet call a
+ * queued one, so its struct has to stay. */
+static void finish(void *argument)
+{
+    wr_callback *callback = argument;
+    weir_device *device = callback->device;
+    wr_lock();
+    while (callback->state == CALLBACK_RUNNING)
+        wr_await(WR_FOREVER);
+    const bool abandoned = callback->state == CALLBACK_QUEUED;
+    if (abandoned) {
+        callback->state = CALLBACK_ABANDONED;
+        callback->next_abandoned = device->abandoned_callbacks;
+        device->abandoned_callbacks = callback;
+        wr_device_unblock(device);
+    }
+    wr_unlock();
+    if (callback->release)
+        callback->release(callback->user);
+    wr_stream_unhold(callback->blame.stream);
+    if (!abandoned)
+        free(callback);
+}
+
+static weir_status enqueue(wr_submission *submission, wr_callback *callback)
+{
+    const bool once = submission->capture == 0;
+    if (once)
+        set_queued(callback, true);
+    const weir_status status =
+        submission->backend->callback(submission->native_device, submission->native_stream,
+                                      once ? call_unless_abandoned : call, callback);
+    if (once && status != WEIR_OK)
+        set_queued(callback, false);
+    return status;
+}
+
+weir_status wr_submit_callback(wr_submission *submission, weir_callback_fn function, void *user,
+                               weir_release_fn release)
+{
+    wr_blame blame;
+    WR_TRY(wr_submit_blame(submission, &blame));
+    wr_callback *callback = wr_allocate(1, sizeof *callback);
+    if (!callback)
+        return WEIR_OUT_OF_MEMORY;
+    *callback = (wr_callback){
+        .function = function, .user = user, .device = submission->stream->device, .blame = blame};
+    (void)snprintf(callback->name, sizeof callback->name, "%s", submission->name);
+    const weir_status status = wr_submit_defer(submission, finish, callback);
+    if (status != WEIR_OK) {
+        free(callback);
+        return status;
+    }
+    wr_stream_hold(blame.stream);
+    WR_TRY(enqueue(submission, callback));
+    callback->release = release; /* finish() cannot run before the submission ends. */
+    return WEIR_OK;
+}
+
+void wr_callbacks_free_abandoned(weir_device *device)
+{
+    while (device->abandoned_callbacks) {
+        wr_callback *callback = device->abandoned_callbacks;
+        device->abandoned_callbacks = callback->next_abandoned;
+        free(callback);
+    }
+}
+
+weir_status weir_stream_add_callback(weir_stream *stream, weir_callback_fn function, void *user,
+                                     weir_release_fn release)
+{
+    WR_REQUIRE(stream);
+    WR_REQUIRE(function);
+    wr_submission submission;
+    WR_TRY(wr_submit_begin(&submission, stream, WR_WORK_CALLBACK, "callback", 0));
+    return wr_submit_end(&submission, wr_submit_callback(&submission, function, user, release));
+}

@@ -1,0 +1,58 @@
+/* An event inside core: a changing reference to its latest record. */
+#ifndef WEIR_CORE_EVENT_H
+#define WEIR_CORE_EVENT_H
+
+#include "hal/core/failure.h"
+
+/* The driver's event. A wait shares it, and a new record then takes another. */
+typedef struct wr_native_event {
+    wr_references references;
+    weir_device *device;
+    void *handle;
+    bool wrapped; /* The caller's, who may record it unseen. */
+} wr_native_event;
+
+/* What an event stood for at one time. It has a reference to, or a hold on, all that it names. */
+typedef struct wr_record {
+    wr_native_event *native;
+    weir_stream *stream; /* NULL if weir has not recorded it. */
+    wr_fate *fate;
+    uint64_t position;
+    uint64_t capture;
+} wr_record;
+
+struct weir_event {
+    wr_references references;
+    weir_device *device;
+    bool keeps_open;
+    bool timing;
+    pthread_mutex_t lock;
+    wr_record record;
+};
+
+/* Takes the current record. Its device must stay open until wr_record_release(). */
+wr_record wr_event_current(weir_event *event);
+
+wr_record wr_record_copy(const wr_record *record);
+void wr_record_release(wr_record *record);
+
+/* Records within wr_order_begin(). `out_record`, if given, receives this very record. */
+weir_status wr_event_record(wr_submission *submission, weir_event *event, wr_record *out_record);
+
+/* Whether the record stands for no work at all. */
+static inline bool wr_record_is_empty(const wr_record *record)
+{
+    return !record->stream && !record->native->wrapped;
+}
+
+/* Asks the driver whether a record outside any capture is complete, or has it wait for that. */
+weir_status wr_record_poll(const wr_record *record, bool block);
+
+/* Raises the failure of the work before a record that is complete. */
+weir_status wr_record_outcome(const wr_record *record);
+
+/* Makes `stream` wait for the work now on `other`, only so as to reuse its memory: no failure is
+ * passed on, and no capture joined. Both are of one backend. */
+weir_status wr_stream_follow(weir_stream *stream, weir_stream *other);
+
+#endif

@@ -1,0 +1,223 @@
+#include "hal/core/heap.h"
+
+#include "hal/base/arithmetic.h"
+#include "hal/base/memory.h"
+#include "hal/core/progress.h"
+
+static void free_block(wr_resource *resource)
+{
+    wr_block *block = WR_CONTAINER(resource, wr_block, buffer.resource);
+    weir_buffer_release(block->segment);
+    wr_buffer_free(&block->buffer);
+}
+
+static wr_block *create_block(weir_buffer *segment, size_t offset, size_t extent)
+{
+    wr_block *block = wr_allocate(1, sizeof *block);
+    if (!block)
+        return NULL;
+    wr_buffer_init(&block->buffer, segment->device, WR_DISPOSE_ANYWHERE, free_block);
+    wr_buffer_give_to_device(&block->buffer); /* The pool keeps the device open. */
+    block->segment = weir_buffer_retain(segment);
+    block->offset = offset;
+    block->extent = extent;
+    return block;
+}
+
+/* Destroys a block whose usages another has taken over. */
+static void discard(wr_block *block)
+{
+    wr_resource_forget(&block->buffer.resource);
+    wr_resource_retire(&block->buffer.resource);
+}
+
+wr_block *wr_heap_wrap_segment(weir_buffer *segment)
+{
+    wr_buffer_give_to_device(segment);
+    wr_block *block = create_block(segment, 0, segment->size);
+    weir_buffer_release(segment);
+    return block;
+}
+
+static size_t bin_of(size_t extent)
+{
+    return 63 - (size_t)__builtin_clzll(extent);
+}
+
+static void push(wr_block **list, wr_block *block)
+{
+    block->link = list;
+    block->next = *list;
+    if (block->next)
+        block->next->link = &block->next;
+    *list = block;
+}
+
+static void bin(wr_heap *heap, wr_block *block)
+{
+    push(&heap->bins[bin_of(block->extent)], block);
+}
+
+static wr_block *unbin(wr_block *block)
+{
+    *block->link = block->next;
+    if (block->next)
+        block->next->link = block->link;
+    block->link = NULL;
+    return block;
+}
+
+static bool suits(wr_block *block, const wr_claim *claim)
+{
+    wr_resource *resource = &block->buffer.resource;
+    wr_resource_prune(resource);
+    return claim->any || resource->usage_count == 0 ||
+           (resource->usage_count == 1 && resource->usages[0].stream == claim->stream);
+}
+
+static weir_status share_usages(wr_block *to, const wr_block *from)
+{
+    const wr_resource *source = &from->buffer.resource;
+    for (size_t i = 0; i < source->usage_count; i++)
+        WR_TRY(wr_resource_use(&to->buffer.resource, source->usages[i].stream,
+                               source->usages[i].waiter.position));
+    return WEIR_OK;
+}
+
+/* Lets a block take over the one above it. Both are free, and neither is in a bin. If this fails
+ * they stay apart, which only wastes room. */
+static bool join(wr_block *block)
+{
+    wr_block *above = block->above;
+    if (share_usages(block, above) != WEIR_OK)
+        return false;
+    block->extent += above->extent;
+    block->above = above->above;
+    if (block->above)
+        block->above->below = block;
+    discard(above);
+    return true;
+}
+
+/* Whether a neighbour is free and waits for the same streams, so that joining takes it from none.
+ */
+static bool is_alike(const wr_block *block, wr_block *neighbour)
+{
+    if (!neighbour || !neighbour->link)
+        return false;
+    const wr_resource *ours = &block->buffer.resource;
+    wr_resource *theirs = &neighbour->buffer.resource;
+    wr_resource_prune(theirs);
+    for (size_t i = 0; i < ours->usage_count; i++)
+        if (!wr_resource_find_usage(theirs, ours->usages[i].stream))
+            return false;
+    return ours->usage_count == theirs->usage_count;
+}
+
+void wr_heap_put(wr_heap *heap, wr_block *block)
+{
+    wr_resource_prune(&block->buffer.resource);
+    if (is_alike(block, block->above)) {
+        unbin(block->above);
+        if (!join(block))
+            bin(heap, block->above);
+    }
+    wr_block *below = block->below;
+    if (is_alike(block, below)) {
+        if (join(unbin(below)))
+            block = below;
+        else
+            bin(heap, below);
+    }
+    bin(heap, block);
+}
+
+wr_block *wr_heap_take(wr_heap *heap, const wr_claim *claim)
+{
+    for (size_t i = bin_of(claim->extent); i < WR_COUNT(heap->bins); i++)
+        for (wr_block *block = heap->bins[i]; block; block = block->next)
+            if (block->extent >= claim->extent && suits(block, claim))
+                return unbin(block);
+    return NULL;
+}
+
+weir_status wr_heap_shrink(wr_heap *heap, wr_block *block, size_t extent)
+{
+    if (block->extent == extent)
+        return WEIR_OK;
+    wr_block *rest = create_block(block->segment, block->offset + extent, block->extent - extent);
+    if (!rest || share_usages(rest, block) != WEIR_OK) {
+        if (rest)
+            discard(rest);
+        bin(heap, block);
+        return WEIR_OUT_OF_MEMORY;
+    }
+    rest->below = block;
+    rest->above = block->above;
+    if (rest->above)
+        rest->above->below = rest;
+    block->above = rest;
+    block->extent = extent;
+    bin(heap, rest);
+    return WEIR_OK;
+}
+
+static void expect_idle(const wr_block *block)
+{
+    const wr_resource *resource = &block->buffer.resource;
+    for (size_t i = 0; i < resource->usage_count; i++)
+        wr_stream_expect(resource->usages[i].stream, resource->usages[i].waiter.position);
+}
+
+/* Joins a block that is in no bin with all the free ones above it that suit. */
+static void join_upwards(wr_heap *heap, wr_block *block, const wr_claim *claim)
+{
+    while (block->above && block->above->link && suits(block->above, claim)) {
+        unbin(block->above);
+        if (!join(block)) {
+            bin(heap, block->above);
+            return;
+        }
+    }
+}
+
+void wr_heap_sweep(wr_heap *heap, const wr_claim *claim)
+{
+    /* A joined block changes its bin, so all leave theirs, and come back one by one. */
+    wr_block *pending = NULL;
+    for (size_t i = 0; i < WR_COUNT(heap->bins); i++)
+        while (heap->bins[i])
+            push(&pending, unbin(heap->bins[i]));
+    while (pending) {
+        wr_block *block = unbin(pending);
+        if (suits(block, claim))
+            join_upwards(heap, block, claim);
+        else
+            expect_idle(block);
+        bin(heap, block);
+    }
+}
+
+size_t wr_heap_release_segments(wr_heap *heap, const wr_claim *claim)
+{
+    size_t released = 0;
+    wr_heap_sweep(heap, claim);
+    for (size_t i = WR_COUNT(heap->bins); i-- > 0;) {
+        for (wr_block *block = heap->bins[i], *next; block && released < claim->extent;
+             block = next) {
+            next = block->next;
+            if (!block->below && !block->above && suits(block, claim)) {
+                released += block->extent;
+                wr_resource_retire(&unbin(block)->buffer.resource);
+            }
+        }
+    }
+    return released;
+}
+
+void wr_heap_free(wr_heap *heap)
+{
+    for (size_t i = 0; i < WR_COUNT(heap->bins); i++)
+        while (heap->bins[i])
+            wr_resource_retire(&unbin(heap->bins[i])->buffer.resource);
+}

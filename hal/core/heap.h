@@ -1,0 +1,56 @@
+/*
+ * The bookkeeping of a pool: dedicated allocations, called segments, cut into blocks. A block is a
+ * buffer. When it is free it keeps its usages, which say who may have it next, so giving it back
+ * needs no event. The caller serialises these calls; none of them blocks.
+ */
+#ifndef WEIR_CORE_HEAP_H
+#define WEIR_CORE_HEAP_H
+
+#include "hal/core/buffer.h"
+
+typedef struct wr_block {
+    weir_buffer buffer;
+    weir_pool *pool;
+    weir_buffer *segment; /* Retained. */
+    size_t offset;
+    size_t extent;                  /* A multiple of WR_BUFFER_ALIGNMENT. */
+    struct wr_block *below, *above; /* Its neighbours in the segment. */
+    struct wr_block *next, **link;  /* In its bin; `link` is NULL unless it is free. */
+} wr_block;
+
+/* Zero is an empty heap. */
+typedef struct wr_heap {
+    wr_block *bins[64]; /* Free blocks, by the highest bit of their extent. */
+} wr_heap;
+
+/* Who asks for a block, and so which usages stand in the way. */
+typedef struct wr_claim {
+    size_t extent;
+    const weir_stream *stream; /* Its own work is no obstacle. NULL asks for idle memory. */
+    bool any;                  /* No work is: the caller will wait for it. */
+} wr_claim;
+
+/* Makes one block of a new segment, in no bin, and takes the caller's reference even on failure. */
+wr_block *wr_heap_wrap_segment(weir_buffer *segment);
+
+/* Puts a block that has no references among the free ones. */
+void wr_heap_put(wr_heap *heap, wr_block *block);
+
+/* Takes a free block of at least the extent, or gives NULL. */
+wr_block *wr_heap_take(wr_heap *heap, const wr_claim *claim);
+
+/* Frees what a block that was taken has beyond `extent`. On failure the block is put back. */
+weir_status wr_heap_shrink(wr_heap *heap, wr_block *block, size_t extent);
+
+/* Joins the neighbours that suit the claim, and sees to it that the others are found idle when
+ * they are. */
+void wr_heap_sweep(wr_heap *heap, const wr_claim *claim);
+
+/* Gives back wholly free segments that suit the claim, up to its extent; returns their bytes. Each
+ * is freed once its work is over. */
+size_t wr_heap_release_segments(wr_heap *heap, const wr_claim *claim);
+
+/* Gives back all that is free. */
+void wr_heap_free(wr_heap *heap);
+
+#endif

@@ -1,0 +1,194 @@
+/* Checking and enqueueing launches. */
+#include "hal/base/arithmetic.h"
+#include "hal/base/memory.h"
+#include "hal/base/options.h"
+#include "hal/core/buffer.h"
+#include "hal/core/failure.h"
+#include "hal/core/kernel.h"
+
+#include <inttypes.h>
+
+enum {
+    USUAL_ARGUMENTS = 64 /* More than these need an allocation. */
+};
+
+/* A hidden first argument of a host kernel, so that no backend has to pass its failures on. */
+typedef struct host_call {
+    const weir_kernel *kernel;
+    wr_blame blame;
+} host_call;
+
+/* Each array has room for the hidden argument, then the caller's. */
+typedef struct argument_arrays {
+    void **values;
+    size_t *sizes;
+    char **addresses;
+} argument_arrays;
+
+static weir_status call_host_kernel(const weir_block *block, void *const *arguments)
+{
+    const host_call *call = arguments[0];
+    const weir_status status = call->kernel->host_function(block, arguments + 1);
+    if (status != WEIR_OK)
+        wr_blame_latch(&call->blame, status, "the kernel", call->kernel->name);
+    return status;
+}
+
+static weir_status check_limit(const weir_device *device, weir_device_key key, uint64_t asked,
+                               const char *what)
+{
+    const int64_t limit = device->numbers[key];
+    if (!(device->answered >> key & 1) || asked <= (uint64_t)limit)
+        return WEIR_OK;
+    return wr_fail(WEIR_LIMIT_EXCEEDED, "a block has %" PRIu64 " %s, and %s allows %" PRId64, asked,
+                   what, device->name, limit);
+}
+
+static weir_status read_shape(const weir_device *device, const weir_launch *launch,
+                              weir_backend_launch *out)
+{
+    uint64_t threads = 1;
+    for (int axis = 0; axis < 3; axis++) {
+        out->grid[axis] = WR_MAX(launch->grid[axis], 1U);
+        out->block[axis] = WR_MAX(launch->block[axis], 1U);
+        out->cluster[axis] = WR_MAX(launch->cluster[axis], 1U);
+        if (!wr_multiply(threads, out->block[axis], &threads))
+            threads = UINT64_MAX;
+        if (out->cluster[axis] == 1)
+            continue;
+        if (!wr_device_has(device, WEIR_DEVICE_HAS_CLUSTERS))
+            return wr_fail(WEIR_UNSUPPORTED, "%s cannot group blocks into clusters", device->name);
+        if (out->grid[axis] % out->cluster[axis] != 0)
+            return wr_fail(WEIR_INVALID_ARGUMENT,
+                           "%" PRIu32 " blocks on axis %d are not whole clusters of %" PRIu32,
+                           out->grid[axis], axis, out->cluster[axis]);
+    }
+    out->shared_bytes = launch->shared_bytes;
+    WR_TRY(check_limit(device, WEIR_DEVICE_MAX_BLOCK_THREADS, threads, "threads"));
+    return check_limit(device, WEIR_DEVICE_MAX_SHARED_MEMORY, launch->shared_bytes,
+                       "bytes of shared memory");
+}
+
+static weir_status read_argument(const weir_device *device, const weir_launch *launch, size_t index,
+                                 const argument_arrays *arrays)
+{
+    const weir_argument *argument = &launch->arguments[index];
+    const weir_buffer *buffer = argument->buffer;
+    const size_t at = index + 1;
+    if (!buffer) {
+        if (!argument->value || argument->size == 0)
+            return wr_fail(WEIR_INVALID_ARGUMENT,
+                           "it has neither a buffer nor a value with a size");
+        arrays->values[at] = (void *)argument->value;
+        arrays->sizes[at] = argument->size;
+        return WEIR_OK;
+    }
+    WR_TRY(wr_buffer_check(buffer, argument->offset, argument->size,
+                           launch->use_count > 0 ? WEIR_READ : argument->access, "its range"));
+    char *base = wr_buffer_address_for(buffer, device);
+    if (!base && buffer->size > 0)
+        return wr_fail(WEIR_INVALID_ARGUMENT,
+                       "kernels on %s cannot reach \"%s\": it is pageable, or another device's",
+                       device->name, wr_buffer_name(buffer));
+    arrays->addresses[at] = base ? base + argument->offset : NULL;
+    arrays->values[at] = (void *)&arrays->addresses[at];
+    arrays->sizes[at] = sizeof base;
+    return WEIR_OK;
+}
+
+static weir_status keep_arguments(wr_submission *submission, const weir_launch *launch)
+{
+    for (size_t i = 0; i < launch->argument_count; i++) {
+        const weir_argument *argument = &launch->arguments[i];
+        weir_buffer *buffer = argument->buffer;
+        if (!buffer)
+            continue;
+        WR_TRY(wr_submit_keep(submission, buffer));
+        if (submission->observed && launch->use_count == 0) {
+            const size_t size = argument->size ? argument->size : buffer->size - argument->offset;
+            const weir_use use = wr_use_of_range(buffer, argument->offset, size, argument->access);
+            wr_submit_touch(submission, &use, true);
+        }
+    }
+    return wr_submit_uses(submission, launch->uses, launch->use_count);
+}
+
+static weir_status enqueue(wr_submission *submission, weir_kernel *kernel,
+                           const weir_launch *launch, const argument_arrays *arrays,
+                           weir_backend_launch *native)
+{
+    WR_TRY(wr_submit_keep_resource(submission,
+                                   kernel->module ? &kernel->module->resource : &kernel->resource));
+    WR_TRY(keep_arguments(submission, launch));
+    host_call call = {.kernel = kernel};
+    if (kernel->host_function) {
+        WR_TRY(wr_submit_blame(submission, &call.blame));
+        arrays->values[0] = &call;
+        arrays->sizes[0] = sizeof call;
+        native->host_function = call_host_kernel;
+    }
+    const size_t first = kernel->host_function ? 0 : 1;
+    native->function = kernel->native;
+    native->arguments = arrays->values + first;
+    native->argument_sizes = arrays->sizes + first;
+    native->argument_count = launch->argument_count + 1 - first;
+    const weir_status status =
+        submission->backend->launch(submission->native_device, submission->native_stream, native);
+    arrays->values[0] = NULL;
+    return status;
+}
+
+static weir_status submit(weir_stream *stream, weir_kernel *kernel, const weir_launch *launch,
+                          const argument_arrays *arrays)
+{
+    weir_backend_launch native = {0};
+    WR_TRY(read_shape(stream->device, launch, &native));
+    WR_TRY(wr_uses_check(launch->uses, launch->use_count));
+    for (size_t i = 0; i < launch->argument_count; i++) {
+        const weir_status status = read_argument(stream->device, launch, i, arrays);
+        if (status != WEIR_OK)
+            return wr_fail_in(status, "argument %zu", i);
+    }
+    wr_submission submission;
+    WR_TRY(wr_submit_begin(&submission, stream, WR_WORK_LAUNCH, kernel->name, 0));
+    return wr_submit_end(&submission, enqueue(&submission, kernel, launch, arrays, &native));
+}
+
+static weir_status submit_with_arrays(weir_stream *stream, weir_kernel *kernel,
+                                      const weir_launch *launch)
+{
+    if (launch->argument_count < USUAL_ARGUMENTS) {
+        void *values[USUAL_ARGUMENTS];
+        size_t sizes[USUAL_ARGUMENTS];
+        char *addresses[USUAL_ARGUMENTS];
+        return submit(stream, kernel, launch, &(argument_arrays){values, sizes, addresses});
+    }
+    const size_t count = WR_MAX(launch->argument_count + 1, launch->argument_count);
+    const argument_arrays arrays = {(void **)wr_allocate(count, sizeof(void *)),
+                                    wr_allocate(count, sizeof(size_t)),
+                                    (char **)wr_allocate(count, sizeof(char *))};
+    const weir_status status = arrays.values && arrays.sizes && arrays.addresses
+                                   ? submit(stream, kernel, launch, &arrays)
+                                   : WEIR_OUT_OF_MEMORY;
+    free((void *)arrays.values);
+    free(arrays.sizes);
+    free((void *)arrays.addresses);
+    return status;
+}
+
+weir_status weir_stream_launch(weir_stream *stream, weir_kernel *kernel, const weir_launch *launch)
+{
+    WR_REQUIRE(stream);
+    WR_REQUIRE(kernel);
+    weir_launch chosen;
+    WR_TRY(WR_READ_STRUCT(&chosen, launch));
+    if (chosen.argument_count > 0)
+        WR_REQUIRE(launch->arguments);
+    if (chosen.use_count > 0)
+        WR_REQUIRE(launch->uses);
+    if (kernel->resource.device != stream->device)
+        return wr_fail(WEIR_INVALID_ARGUMENT, "the kernel \"%s\" is of %s, and the stream of %s",
+                       kernel->name, kernel->resource.device->name, stream->device->name);
+    const weir_status status = submit_with_arrays(stream, kernel, &chosen);
+    return status == WEIR_OK ? WEIR_OK : wr_fail_in(status, "launching \"%s\"", kernel->name);
+}

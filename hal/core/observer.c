@@ -1,0 +1,32 @@
+#include "hal/core/observer.h"
+
+void wr_device_observe(weir_device *device, wr_observer *observer)
+{
+    observer->next = device->observers;
+    while (!atomic_compare_exchange_weak(&device->observers, &observer->next, observer)) {
+    }
+}
+
+void wr_notify(const weir_device *device, const wr_notice *notice)
+{
+    for (wr_observer *observer = device->observers; observer; observer = observer->next)
+        observer->notify(observer, notice);
+}
+
+weir_status wr_observers_report(const weir_device *device, weir_stream *stream)
+{
+    for (wr_observer *observer = device->observers; observer; observer = observer->next)
+        if (observer->report)
+            WR_TRY(observer->report(observer, stream));
+    return WEIR_OK;
+}
+
+void wr_observers_destroy(weir_device *device)
+{
+    wr_observer *observer = atomic_exchange(&device->observers, NULL);
+    while (observer) {
+        wr_observer *next = observer->next;
+        observer->destroy(observer);
+        observer = next;
+    }
+}

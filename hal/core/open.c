@@ -1,0 +1,234 @@
+/* Opening and closing devices. */
+#include "hal/base/memory.h"
+#include "hal/base/options.h"
+#include "hal/core/callback.h"
+#include "hal/core/observer.h"
+#include "hal/core/pool.h"
+#include "hal/core/progress.h"
+#include "hal/core/registry.h"
+
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+
+/* Taken before any other, so that a device is opened once. */
+static pthread_mutex_t opening = PTHREAD_MUTEX_INITIALIZER;
+static uint64_t last_id;
+static weir_device *open_devices; /* Under the core lock. */
+
+static bool has_objects(const weir_device *device)
+{
+    return device->objects > 0 || device->jobs > 0 || device->deleters.busy || device->frees.busy;
+}
+
+/* Also takes a device that was opened only in part. */
+static void destroy_device(weir_device *device)
+{
+    (void)wr_device_settle(device);
+    wr_device_detach_all(device);
+    weir_pool_release(device->scratch[WEIR_MEMORY_DEVICE]);
+    weir_pool_release(device->scratch[WEIR_MEMORY_PINNED]);
+    wr_lock();
+    wr_threads_wake_watcher(true);
+    while (has_objects(device))
+        wr_await(WR_FOREVER);
+    wr_unlock();
+    wr_observers_destroy(device);
+    wr_device_scope scope;
+    if (device->spare_markers && wr_device_enter_to_free(device, &scope)) {
+        wr_progress_free_markers(device);
+        (void)wr_device_leave(&scope, WEIR_OK);
+    }
+    device->backend->device_close(device->native);
+    wr_callbacks_free_abandoned(device);
+    pthread_mutex_destroy(&device->attaching);
+    free(device);
+    wr_threads_release();
+}
+
+static void close_in_job(wr_job *closing)
+{
+    destroy_device(WR_CONTAINER(closing, weir_device, closing));
+}
+
+static void drop(weir_device *device, bool may_block)
+{
+    if (!wr_reference_drop(&device->references) || wr_device_is_inherited(device))
+        return;
+    wr_lock();
+    weir_device **link = &open_devices;
+    while (*link != device)
+        link = &(*link)->next;
+    *link = device->next;
+    device->references = 1; /* Closing has it, so that jobs can still retain and release. */
+    device->closing.run = close_in_job;
+    if (!may_block)
+        wr_job_post(&device->closing);
+    wr_unlock();
+    if (!may_block)
+        return;
+    wr_error cause; /* A release often stands between a failure and its report. */
+    wr_error_save(&cause, WEIR_INTERNAL);
+    destroy_device(device);
+    (void)wr_error_raise(&cause);
+}
+
+void wr_device_drop(weir_device *device)
+{
+    drop(device, false);
+}
+
+void weir_device_release(weir_device *device)
+{
+    if (device)
+        drop(device, !wr_in_job());
+}
+
+weir_device *weir_device_retain(weir_device *device)
+{
+    if (device)
+        wr_reference_add(&device->references);
+    return device;
+}
+
+bool wr_reference_revive(wr_references *references)
+{
+    size_t count = *references;
+    while (count > 0 && !atomic_compare_exchange_weak(references, &count, count + 1)) {
+    }
+    return count > 0;
+}
+
+void wr_device_object_ended(weir_device *device)
+{
+    if (!wr_reference_drop(&device->objects))
+        return;
+    wr_lock();
+    wr_announce();
+    wr_unlock();
+}
+
+static weir_status create_device(const weir_backend *backend, int ordinal, weir_device **out_device)
+{
+    weir_device *device = wr_allocate(1, sizeof *device);
+    if (!device)
+        return WEIR_OUT_OF_MEMORY;
+    weir_status status = wr_threads_retain();
+    if (status == WEIR_OK && (status = backend->device_open(ordinal, &device->native)) != WEIR_OK)
+        wr_threads_release();
+    if (status != WEIR_OK) {
+        free(device);
+        return status;
+    }
+    device->backend = backend;
+    device->ordinal = ordinal;
+    device->id = ++last_id;
+    device->generation = wr_generation;
+    (void)snprintf(device->name, sizeof device->name, backend == &wr_host_backend ? "%s" : "%s:%d",
+                   backend->name, ordinal);
+    atomic_init(&device->references, 1);
+    pthread_mutex_init(&device->attaching, NULL);
+    *out_device = device;
+    return WEIR_OK;
+}
+
+static weir_status equip(weir_device *device)
+{
+    WR_TRY(wr_device_learn(device));
+    WR_TRY(wr_pool_create_scratch(device, WEIR_MEMORY_DEVICE));
+    return wr_pool_create_scratch(device, WEIR_MEMORY_PINNED);
+}
+
+static weir_status find_or_open(const weir_backend *backend, int ordinal, weir_device **out_device)
+{
+    wr_lock();
+    weir_device *device = open_devices;
+    while (device && !(device->backend == backend && device->ordinal == ordinal &&
+                       wr_reference_revive(&device->references)))
+        device = device->next;
+    wr_unlock();
+    if (!device) {
+        WR_TRY(create_device(backend, ordinal, &device));
+        wr_error failure;
+        wr_error_save(&failure, equip(device));
+        if (failure.status != WEIR_OK) {
+            destroy_device(device);
+            return wr_error_raise(&failure);
+        }
+        wr_lock();
+        device->next = open_devices;
+        open_devices = device;
+        wr_unlock();
+    }
+    *out_device = device;
+    return WEIR_OK;
+}
+
+static weir_status open_device(const char *backend_name, int ordinal, bool check_races,
+                               weir_device **out_device)
+{
+    const weir_backend *backend;
+    int count;
+    WR_TRY(wr_backend_start(backend_name, &backend, &count));
+    if (ordinal >= count)
+        return wr_fail(WEIR_NOT_FOUND, "there is no %s:%d; the backend has %d device%s",
+                       backend_name, ordinal, count, count == 1 ? "" : "s");
+    weir_device *device = NULL;
+    pthread_mutex_lock(&opening);
+    weir_status status = find_or_open(backend, ordinal, &device);
+    if (status == WEIR_OK && check_races && !device->checked) {
+        status = wr_race_checker_attach(device);
+        device->checked = status == WEIR_OK;
+    }
+    pthread_mutex_unlock(&opening);
+    if (status == WEIR_OK)
+        *out_device = device;
+    else
+        weir_device_release(device);
+    return status;
+}
+
+static weir_status open_named(const char *name, bool check_races, weir_device **out_device)
+{
+    char backend[WR_BACKEND_NAME_CAPACITY];
+    const size_t length = strcspn(name, ":");
+    const char *digits = name[length] == ':' ? name + length + 1 : "0";
+    const unsigned long ordinal = strtoul(digits, NULL, 10);
+    if (length == 0 || length >= sizeof backend || *digits == '\0' ||
+        digits[strspn(digits, "0123456789")] != '\0' || ordinal > INT_MAX)
+        return wr_fail(WEIR_INVALID_ARGUMENT,
+                       "\"%s\" does not name a device; the forms are host, cuda:N and hip:N", name);
+    memcpy(backend, name, length);
+    backend[length] = '\0';
+    return open_device(backend, (int)ordinal, check_races, out_device);
+}
+
+/* The host is listed after the GPUs, and always has a device. */
+static const char *default_backend(void)
+{
+    int count;
+    size_t index = 0;
+    while (strcmp(weir_backend_name(index), wr_host_backend.name) != 0 &&
+           weir_backend_count_devices(weir_backend_name(index), &count) != WEIR_OK)
+        index++;
+    return weir_backend_name(index);
+}
+
+weir_status weir_device_open(const char *name, const weir_device_options *options,
+                             weir_device **out_device)
+{
+    WR_REQUIRE(out_device);
+    weir_device_options chosen;
+    WR_TRY(WR_READ_STRUCT(&chosen, options));
+    WR_TRY(wr_check_flags(chosen.flags, WEIR_DEVICE_CHECK_RACES, "options->flags"));
+    const char *check = getenv("WEIR_CHECK");
+    const bool check_races =
+        (chosen.flags & WEIR_DEVICE_CHECK_RACES) || (check && *check && strcmp(check, "0") != 0);
+    return open_named(name ? name : default_backend(), check_races, out_device);
+}
+
+void wr_devices_forget_after_fork(void)
+{
+    pthread_mutex_init(&opening, NULL);
+    open_devices = NULL;
+}

@@ -1,0 +1,13 @@
+/* Living in someone else's process, through fork(), exit() and dlclose(). */
+#ifndef WEIR_CORE_PROCESS_H
+#define WEIR_CORE_PROCESS_H
+
+#include <weir/status.h>
+
+/* Call this before a driver or a thread is started. */
+weir_status wr_process_prepare(void);
+
+/* Call this after a driver is started, so that exit() stops our threads before it stops that. */
+void wr_process_guard_exit(void);
+
+#endif

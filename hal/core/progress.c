@@ -1,0 +1,321 @@
+#include "hal/core/progress.h"
+
+#include "hal/base/arithmetic.h"
+#include "hal/base/memory.h"
+#include "hal/core/failure.h"
+
+/* A driver that cannot say this many times in a row whether work is done never will. */
+enum {
+    MAX_QUERY_ERRORS = 16
+};
+
+/* An event after the work up to a position. */
+typedef struct wr_marker {
+    struct wr_marker *next;
+    uint64_t position;
+    void *event;
+} wr_marker;
+
+static weir_stream *watched;
+
+static void watch(weir_stream *stream)
+{
+    if (stream->watched)
+        return;
+    stream->watched = true;
+    stream->next_watched = watched;
+    watched = stream;
+    wr_threads_wake_watcher(false);
+}
+
+static void want(weir_stream *stream, uint64_t position)
+{
+    if (wr_stream_reached(stream, position))
+        return;
+    stream->wanted = WR_MAX(stream->wanted, position);
+    watch(stream);
+}
+
+static void advance(weir_stream *stream, uint64_t position)
+{
+    if (wr_stream_reached(stream, position))
+        return;
+    wr_failures_collect(); /* No work is seen to be over before its failure is seen. */
+    atomic_store_explicit(&stream->completed, position, memory_order_release);
+    while (stream->first_waiter && stream->first_waiter->position <= position) {
+        wr_waiter *waiter = stream->first_waiter;
+        stream->first_waiter = waiter->next;
+        waiter->reached(waiter, stream->device);
+    }
+    wr_announce();
+}
+
+void wr_stream_advance(weir_stream *stream, uint64_t position)
+{
+    if (wr_stream_reached(stream, position))
+        return;
+    wr_lock();
+    advance(stream, position);
+    wr_unlock();
+}
+
+void wr_stream_add_waiter(weir_stream *stream, wr_waiter *waiter)
+{
+    if (wr_stream_reached(stream, waiter->position)) {
+        waiter->reached(waiter, NULL);
+        return;
+    }
+    waiter->next = NULL;
+    if (stream->first_waiter) {
+        /* This keeps the list sorted, and no marker lies before the last waiter's anyway. */
+        waiter->position = WR_MAX(waiter->position, stream->last_waiter->position);
+        stream->last_waiter->next = waiter;
+    } else {
+        stream->first_waiter = waiter;
+    }
+    stream->last_waiter = waiter;
+    want(stream, waiter->position);
+}
+
+static void free_marker(weir_device *device, wr_marker *marker)
+{
+    device->backend->event_destroy(device->native, marker->event);
+    free(marker);
+}
+
+static wr_marker *take_marker(weir_device *device)
+{
+    wr_lock();
+    wr_marker *marker = device->spare_markers;
+    if (marker)
+        device->spare_markers = marker->next;
+    wr_unlock();
+    if (marker)
+        return marker;
+    marker = wr_allocate(1, sizeof *marker);
+    if (marker && device->backend->event_create(device->native, false, &marker->event) != WEIR_OK) {
+        free(marker);
+        return NULL;
+    }
+    return marker;
+}
+
+static void append_marker(weir_stream *stream, wr_marker *marker, uint64_t position)
+{
+    marker->next = NULL;
+    marker->position = position;
+    wr_lock();
+    *(stream->first_marker ? &stream->last_marker->next : &stream->first_marker) = marker;
+    stream->last_marker = marker;
+    watch(stream);
+    wr_unlock();
+}
+
+static weir_status require_no_capture(const weir_stream *stream)
+{
+    uint64_t capture;
+    WR_TRY(wr_stream_ask_capture(stream, &capture));
+    return capture != 0 ? WEIR_NOT_READY : WEIR_OK;
+}
+
+/* Answers WEIR_NOT_READY during a capture. */
+static weir_status record_marker(weir_stream *stream, uint64_t position)
+{
+    weir_device *device = stream->device;
+    WR_TRY(require_no_capture(stream));
+    wr_marker *marker = take_marker(device);
+    if (!marker)
+        return WEIR_OUT_OF_MEMORY;
+    weir_status status =
+        device->backend->event_record(device->native, stream->native, marker->event);
+    /* Another thread may have begun a capture meanwhile, which polling this event would ruin. */
+    if (status == WEIR_OK)
+        status = require_no_capture(stream);
+    if (status == WEIR_OK)
+        append_marker(stream, marker, position);
+    else
+        free_marker(device, marker);
+    return status;
+}
+
+/* The last resort where the watcher cannot try again: the handle is this thread's, or is to go. */
+static weir_status wait_instead_of_marking(weir_stream *stream, uint64_t position)
+{
+    weir_device *device = stream->device;
+    weir_status status = WEIR_DRIVER_ERROR;
+    for (unsigned i = 0; i < MAX_QUERY_ERRORS && status != WEIR_OK; i++)
+        status = device->backend->stream_synchronize(device->native, stream->native);
+    if (status != WEIR_OK)
+        return WEIR_DEVICE_LOST;
+    wr_lock();
+    if (stream->first_marker)
+        stream->last_marker->position = position;
+    else
+        advance(stream, position);
+    wr_unlock();
+    return WEIR_OK;
+}
+
+static bool place_marker(weir_stream *stream, uint64_t position)
+{
+    wr_device_scope scope;
+    if (stream->device->lost || wr_device_enter(stream->device, &scope) != WEIR_OK)
+        return false;
+    weir_status status = record_marker(stream, position);
+    const bool last_chance = stream->per_thread || (stream->wrapped && stream->ended);
+    if (last_chance && status != WEIR_OK && status != WEIR_NOT_READY)
+        status = wait_instead_of_marking(stream, position);
+    return wr_device_leave(&scope, status) == WEIR_OK;
+}
+
+void wr_stream_mark(weir_stream *stream)
+{
+    const uint64_t position = stream->submitted;
+    if (stream->marked >= position)
+        return;
+    if (wr_stream_reached(stream, position) || place_marker(stream, position)) {
+        atomic_store_explicit(&stream->marked, position, memory_order_relaxed);
+        return;
+    }
+    wr_lock();
+    want(stream, position);
+    wr_unlock();
+}
+
+void wr_stream_try_mark(weir_stream *stream)
+{
+    if (stream->wanted > stream->marked && pthread_mutex_trylock(&stream->lock) == 0) {
+        wr_stream_mark(stream);
+        pthread_mutex_unlock(&stream->lock);
+    }
+}
+
+void wr_stream_expect(weir_stream *stream, uint64_t position)
+{
+    wr_lock();
+    want(stream, position);
+    wr_unlock();
+    wr_stream_try_mark(stream);
+}
+
+void wr_stream_retire(weir_stream *stream)
+{
+    stream->retiring = true;
+    watch(stream);
+}
+
+static weir_status query_marker(const weir_device *device, const wr_marker *marker)
+{
+    return device->backend->event_query(device->native, marker->event);
+}
+
+/* Finds the newest marker up to `last` before which all is done, or NULL. */
+static weir_status find_done(const weir_stream *stream, wr_marker *first, wr_marker *last,
+                             wr_marker **out_done)
+{
+    if (first != last && !stream->per_thread && query_marker(stream->device, last) == WEIR_OK)
+        *out_done = last;
+    while (*out_done != last) {
+        wr_marker *next = *out_done ? (*out_done)->next : first;
+        WR_TRY(query_marker(stream->device, next));
+        *out_done = next;
+    }
+    return WEIR_OK;
+}
+
+static wr_marker *poll_markers(weir_stream *stream, wr_marker *first, wr_marker *last)
+{
+    wr_marker *done = NULL;
+    wr_device_scope scope;
+    weir_status status = wr_device_enter(stream->device, &scope);
+    if (status == WEIR_OK)
+        status = wr_device_leave(&scope, find_done(stream, first, last, &done));
+    if (status == WEIR_OK || status == WEIR_NOT_READY)
+        stream->query_errors = 0;
+    else if (++stream->query_errors == MAX_QUERY_ERRORS)
+        (void)wr_device_note(stream->device, WEIR_DEVICE_LOST);
+    return done;
+}
+
+static void pass_markers(weir_stream *stream, wr_marker *done)
+{
+    wr_marker *first = stream->first_marker;
+    stream->first_marker = done->next;
+    done->next = stream->device->spare_markers;
+    stream->device->spare_markers = first;
+    advance(stream, done->position);
+}
+
+static void poll_stream(weir_stream *stream)
+{
+    wr_marker *first = stream->first_marker;
+    wr_marker *last = stream->last_marker;
+    wr_unlock();
+    wr_stream_try_mark(stream);
+    wr_marker *done = first ? poll_markers(stream, first, last) : NULL;
+    wr_lock();
+    if (done)
+        pass_markers(stream, done);
+    if (!stream->device->lost)
+        return;
+    if (stream->first_marker)
+        pass_markers(stream, stream->last_marker);
+    advance(stream, stream->submitted);
+}
+
+/* Whether the watcher is done with the stream. One that is retiring is then sent to its end. */
+static bool let_go(weir_stream *stream)
+{
+    if (stream->first_marker || !wr_stream_reached(stream, stream->wanted))
+        return false;
+    if (!stream->retiring)
+        return true;
+    /* The lock shows that nobody is recording a marker. Later, nobody finds a need to. */
+    if (!wr_stream_reached(stream, stream->submitted) || stream->completions.busy ||
+        stream->bridges.busy || pthread_mutex_trylock(&stream->lock) != 0)
+        return false;
+    stream->completed = WR_NEVER;
+    pthread_mutex_unlock(&stream->lock);
+    stream->destruction.run = wr_stream_destroy;
+    wr_lane_post(&stream->device->frees, &stream->destruction, stream->device);
+    wr_announce();
+    return true;
+}
+
+bool wr_progress_pending(void)
+{
+    return watched != NULL;
+}
+
+bool wr_progress_poll(void)
+{
+    bool urgent = false;
+    weir_stream *next = watched;
+    watched = NULL;
+    while (next) {
+        weir_stream *stream = next;
+        next = stream->next_watched;
+        poll_stream(stream);
+        stream->watched = false;
+        if (!let_go(stream)) {
+            urgent |=
+                stream->first_waiter && stream->completions_queued > stream->completions.finished;
+            watch(stream);
+        }
+    }
+    return urgent;
+}
+
+void wr_progress_free_markers(weir_device *device)
+{
+    while (device->spare_markers) {
+        wr_marker *marker = device->spare_markers;
+        device->spare_markers = marker->next;
+        free_marker(device, marker);
+    }
+}
+
+void wr_progress_forget_after_fork(void)
+{
+    watched = NULL;
+}

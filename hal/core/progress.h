@@ -1,0 +1,38 @@
+/* Learning how far streams have got: markers, waiters and the watcher's polling. */
+#ifndef WEIR_CORE_PROGRESS_H
+#define WEIR_CORE_PROGRESS_H
+
+#include "hal/core/stream.h"
+
+/* Notes that the work up to `position` is over, and runs the waiters that follow from it. */
+void wr_stream_advance(weir_stream *stream, uint64_t position);
+
+/* Has `waiter` run at its position, or soon after; at once if that is past. Needs the core lock.
+ * Follow it with wr_stream_try_mark(), unless within a submission on the stream. */
+void wr_stream_add_waiter(weir_stream *stream, wr_waiter *waiter);
+
+/* Sees to it that `position` will be known to be over when it is. Does not block. */
+void wr_stream_expect(weir_stream *stream, uint64_t position);
+
+/* Records the marker that is wanted, or leaves that to the lock's holder or to the watcher. */
+void wr_stream_try_mark(weir_stream *stream);
+
+/* Records a marker after all submissions, or has the watcher do so. Needs the stream's lock. */
+void wr_stream_mark(weir_stream *stream);
+
+/* Hands a stream that has ended to the watcher. Needs the core lock. */
+void wr_stream_retire(weir_stream *stream);
+
+/* Whether the watcher has anything to poll. Needs the core lock. */
+bool wr_progress_pending(void);
+
+/* Polls once, and returns whether a completion callback is waiting. Needs the core lock, and lets
+ * go of it around calls of the driver. */
+bool wr_progress_poll(void);
+
+/* Frees the markers that a closing device has kept for reuse. It is current. */
+void wr_progress_free_markers(weir_device *device);
+
+void wr_progress_forget_after_fork(void);
+
+#endif

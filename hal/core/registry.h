@@ -1,0 +1,14 @@
+/* The backends that are built in or registered. */
+#ifndef WEIR_CORE_REGISTRY_H
+#define WEIR_CORE_REGISTRY_H
+
+#include <weir/backend.h>
+
+extern const weir_backend wr_cuda_backend;
+extern const weir_backend wr_hip_backend;
+extern const weir_backend wr_host_backend;
+
+/* Finds a backend that has devices, and counts them. The table lasts as long as the process. */
+weir_status wr_backend_start(const char *name, const weir_backend **out_backend, int *out_count);
+
+#endif

@@ -1,0 +1,199 @@
+#include "hal/core/resource.h"
+
+#include "hal/base/arithmetic.h"
+#include "hal/base/memory.h"
+#include "hal/core/progress.h"
+
+#include <string.h>
+
+enum {
+    /* Once this many callbacks have come and gone, they are a flow, not something stuck. */
+    UNBLOCKINGS_OF_A_FLOW = 64,
+    RECLAIM_PATIENCE_NS = 2000000000
+};
+
+void wr_resource_init(wr_resource *resource, weir_device *device, wr_disposal disposal,
+                      void (*destroy)(wr_resource *))
+{
+    atomic_init(&resource->references, 1);
+    resource->device = weir_device_retain(device);
+    resource->keeps_open = true;
+    resource->disposal = disposal;
+    resource->destroy = destroy;
+    pthread_mutex_init(&resource->lock, NULL);
+    resource->usages = resource->inline_usages;
+    resource->usage_capacity = WR_INLINE_USAGES;
+    wr_reference_add(&device->objects);
+}
+
+void wr_resource_give_to_device(wr_resource *resource)
+{
+    resource->keeps_open = false;
+    wr_device_drop(resource->device);
+}
+
+void wr_resource_prune(wr_resource *resource)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < resource->usage_count; i++) {
+        const wr_usage *usage = &resource->usages[i];
+        if (wr_stream_reached(usage->stream, usage->waiter.position))
+            wr_stream_unhold(usage->stream);
+        else
+            resource->usages[kept++] = *usage;
+    }
+    resource->usage_count = kept;
+}
+
+void wr_resource_forget(wr_resource *resource)
+{
+    while (resource->usage_count > 0)
+        wr_stream_unhold(resource->usages[--resource->usage_count].stream);
+}
+
+static void free_usages(wr_resource *resource)
+{
+    if (resource->usages != resource->inline_usages)
+        free(resource->usages);
+}
+
+static weir_status make_room(wr_resource *resource)
+{
+    wr_resource_prune(resource);
+    if (resource->usage_count < resource->usage_capacity)
+        return WEIR_OK;
+    wr_usage *usages = wr_allocate(resource->usage_capacity, 2 * sizeof *usages);
+    if (!usages)
+        return WEIR_OUT_OF_MEMORY;
+    memcpy(usages, resource->usages, resource->usage_count * sizeof *usages);
+    free_usages(resource);
+    resource->usages = usages;
+    resource->usage_capacity *= 2;
+    return WEIR_OK;
+}
+
+wr_usage *wr_resource_find_usage(const wr_resource *resource, const weir_stream *stream)
+{
+    for (size_t i = 0; i < resource->usage_count; i++)
+        if (resource->usages[i].stream == stream)
+            return &resource->usages[i];
+    return NULL;
+}
+
+weir_status wr_resource_use(wr_resource *resource, weir_stream *stream, uint64_t position)
+{
+    wr_usage *usage = wr_resource_find_usage(resource, stream);
+    if (usage) {
+        usage->waiter.position = WR_MAX(usage->waiter.position, position);
+        return WEIR_OK;
+    }
+    if (resource->usage_count == resource->usage_capacity)
+        WR_TRY(make_room(resource));
+    resource->usages[resource->usage_count++] =
+        (wr_usage){.waiter.position = position, .stream = wr_stream_hold(stream)};
+    return WEIR_OK;
+}
+
+static void destroy(wr_resource *resource)
+{
+    weir_device *device = resource->device;
+    wr_resource_forget(resource);
+    free_usages(resource);
+    pthread_mutex_destroy(&resource->lock);
+    resource->destroy(resource);
+    wr_device_object_ended(device);
+}
+
+/* A driver's free waits for every stream that is held, and meanwhile stalls other threads' calls,
+ * perhaps those of the thread that would let the stream go. */
+static void await_unblocked(weir_device *device)
+{
+    wr_lock();
+    const uint64_t enough = device->unblockings + UNBLOCKINGS_OF_A_FLOW;
+    while (device->blockers > 0 && device->unblockings < enough && !device->lost)
+        wr_await(WR_FOREVER);
+    wr_unlock();
+}
+
+static void destroy_in_job(wr_job *job)
+{
+    wr_resource *resource = WR_CONTAINER(job, wr_resource, job);
+    weir_device *device = resource->device; /* Its lane is busy, so it cannot close. */
+    const bool is_free = resource->disposal != WR_DISPOSE_BY_USER;
+    if (resource->disposal == WR_DISPOSE_BY_DRIVER)
+        await_unblocked(device);
+    destroy(resource);
+    wr_lock();
+    device->awaited_frees -= is_free;
+    wr_unlock();
+}
+
+static void stop_awaiting(wr_resource *resource, weir_device *last_user)
+{
+    weir_device *device = resource->device;
+    if (--resource->awaited > 0)
+        return;
+    resource->job.run = destroy_in_job;
+    wr_lane_post(resource->disposal == WR_DISPOSE_BY_USER ? &device->deleters : &device->frees,
+                 &resource->job, last_user ? last_user : device);
+}
+
+static void usage_ended(wr_waiter *waiter, weir_device *device)
+{
+    stop_awaiting(WR_CONTAINER(waiter, wr_usage, waiter)->resource, device);
+}
+
+void wr_resource_retire(wr_resource *resource)
+{
+    wr_resource_prune(resource);
+    if (resource->usage_count == 0 && resource->disposal == WR_DISPOSE_ANYWHERE) {
+        destroy(resource);
+        return;
+    }
+    for (size_t i = 0; i < resource->usage_count; i++)
+        wr_stream_expect(resource->usages[i].stream, resource->usages[i].waiter.position);
+    wr_lock();
+    resource->device->awaited_frees += resource->disposal != WR_DISPOSE_BY_USER;
+    resource->awaited = resource->usage_count + 1;
+    for (size_t i = 0; i < resource->usage_count; i++) {
+        wr_usage *usage = &resource->usages[i];
+        usage->resource = resource;
+        usage->waiter.reached = usage_ended;
+        wr_stream_add_waiter(usage->stream, &usage->waiter);
+    }
+    stop_awaiting(resource, NULL);
+    wr_unlock();
+}
+
+void wr_resource_release(wr_resource *resource)
+{
+    weir_device *device = resource->device;
+    if (!wr_reference_drop(&resource->references) || wr_device_is_inherited(device))
+        return;
+    const bool keeps_open = resource->keeps_open;
+    if (resource->recycle)
+        resource->recycle(resource);
+    else
+        wr_resource_retire(resource);
+    if (keeps_open)
+        wr_device_drop(device);
+}
+
+bool wr_resources_pending(const weir_device *device)
+{
+    wr_lock();
+    const bool pending = device->awaited_frees > 0;
+    wr_unlock();
+    return pending;
+}
+
+void wr_resources_reclaim(weir_device *device)
+{
+    /* The work, or a capture, may be waiting for this very thread. */
+    const uint64_t deadline = wr_deadline(RECLAIM_PATIENCE_NS);
+    wr_lock();
+    wr_threads_wake_watcher(true);
+    while (device->awaited_frees > 0 && wr_await(deadline)) {
+    }
+    wr_unlock();
+}

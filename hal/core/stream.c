@@ -1,0 +1,302 @@
+/* Creating, lending and ending streams. */
+#include "hal/core/stream.h"
+
+#include "hal/base/arithmetic.h"
+#include "hal/base/memory.h"
+#include "hal/base/options.h"
+#include "hal/core/failure.h"
+#include "hal/core/observer.h"
+#include "hal/core/progress.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+static uint64_t last_id; /* Under the core lock. */
+
+void wr_stream_unhold(weir_stream *stream)
+{
+    if (!stream || !wr_reference_drop(&stream->holds))
+        return;
+    wr_fate_release(stream->fate);
+    wr_name_free(&stream->name);
+    pthread_mutex_destroy(&stream->lock);
+    free(stream);
+}
+
+/* The struct alone, with one hold. */
+static weir_stream *allocate_stream(weir_device *device)
+{
+    weir_stream *stream = wr_allocate(1, sizeof *stream);
+    if (!stream)
+        return NULL;
+    stream->device = device;
+    atomic_init(&stream->references, 1);
+    atomic_init(&stream->holds, 1);
+    pthread_mutex_init(&stream->lock, NULL);
+    stream->fate = wr_fate_create();
+    if (stream->fate)
+        return stream;
+    wr_stream_unhold(stream);
+    return NULL;
+}
+
+/* Completes a stream whose native side was set up with the outcome `status`. */
+static weir_status publish(weir_stream *stream, weir_status status, weir_stream **out_stream)
+{
+    weir_device *device = stream->device;
+    if (status != WEIR_OK) {
+        wr_stream_unhold(stream);
+        return status;
+    }
+    weir_device_retain(device);
+    wr_reference_add(&device->objects);
+    stream->keeps_open = true;
+    stream->lends = true;
+    wr_lock();
+    stream->id = ++last_id;
+    (void)snprintf(stream->default_name, sizeof stream->default_name, "stream %" PRIu64,
+                   stream->id);
+    stream->next = device->streams;
+    stream->link = &device->streams;
+    if (stream->next)
+        stream->next->link = &stream->next;
+    device->streams = stream;
+    wr_unlock();
+    WR_NOTIFY(device, WR_NOTICE_STREAM_CREATED, .stream = stream);
+    *out_stream = stream;
+    return WEIR_OK;
+}
+
+static weir_status choose_priority(const weir_device *device, const weir_stream_options *options,
+                                   int32_t *out_priority)
+{
+    const int32_t lowest = (int32_t)device->numbers[WEIR_DEVICE_LOWEST_PRIORITY];
+    const int32_t highest = (int32_t)device->numbers[WEIR_DEVICE_HIGHEST_PRIORITY];
+    const int32_t numbers[] = {[WEIR_PRIORITY_DEFAULT] = 0,
+                               [WEIR_PRIORITY_LOWEST] = lowest,
+                               [WEIR_PRIORITY_HIGHEST] = highest,
+                               [WEIR_PRIORITY_NUMBER] = options->priority_number};
+    if ((size_t)options->priority >= WR_COUNT(numbers))
+        return wr_fail(WEIR_INVALID_ARGUMENT, "%d is not a weir_priority", (int)options->priority);
+    if (options->priority != WEIR_PRIORITY_NUMBER && options->priority_number != 0)
+        return wr_fail(WEIR_INVALID_ARGUMENT, "priority_number %d needs WEIR_PRIORITY_NUMBER",
+                       (int)options->priority_number);
+    *out_priority = WR_MAX(highest, WR_MIN(numbers[options->priority], lowest));
+    return WEIR_OK;
+}
+
+static void name_native(weir_stream *stream, const char *name)
+{
+    const weir_device *device = stream->device;
+    if (device->backend->stream_set_name)
+        device->backend->stream_set_name(device->native, stream->native, name);
+}
+
+static weir_status create_native(weir_stream *stream, const char *name)
+{
+    weir_device *device = stream->device;
+    if (name)
+        WR_TRY(wr_name_set(&stream->name, name));
+    wr_device_scope scope;
+    WR_TRY(wr_device_enter(device, &scope));
+    const weir_status status =
+        device->backend->stream_create(device->native, stream->priority, &stream->native);
+    if (status == WEIR_OK && name)
+        name_native(stream, name);
+    return wr_device_leave(&scope, status);
+}
+
+weir_status weir_stream_create(weir_device *device, const weir_stream_options *options,
+                               weir_stream **out_stream)
+{
+    WR_REQUIRE(device);
+    WR_REQUIRE(out_stream);
+    weir_stream_options chosen;
+    int32_t priority;
+    WR_TRY(WR_READ_STRUCT(&chosen, options));
+    WR_TRY(choose_priority(device, &chosen, &priority));
+    weir_stream *stream = allocate_stream(device);
+    if (!stream)
+        return WEIR_OUT_OF_MEMORY;
+    stream->priority = priority;
+    return publish(stream, create_native(stream, chosen.name), out_stream);
+}
+
+weir_status weir_stream_wrap(weir_device *device, void *native, weir_stream **out_stream)
+{
+    WR_REQUIRE(device);
+    WR_REQUIRE(out_stream);
+    if (!device->backend->stream_describe)
+        return wr_fail(WEIR_UNSUPPORTED, "%s cannot wrap a stream", device->name);
+    weir_backend_stream_info info = {0};
+    wr_device_scope scope;
+    WR_TRY(wr_device_enter(device, &scope));
+    WR_TRY(
+        wr_device_leave(&scope, device->backend->stream_describe(device->native, native, &info)));
+    weir_stream *stream = allocate_stream(device);
+    if (!stream)
+        return WEIR_OUT_OF_MEMORY;
+    stream->native = native;
+    stream->priority = info.priority;
+    stream->per_thread = info.per_thread;
+    stream->wrapped = true;
+    atomic_init(&stream->exposed, true);
+    return publish(stream, WEIR_OK, out_stream);
+}
+
+void wr_stream_destroy(wr_job *destruction)
+{
+    weir_stream *stream = WR_CONTAINER(destruction, weir_stream, destruction);
+    weir_device *device = stream->device;
+    wr_device_scope scope;
+    if (!stream->wrapped && wr_device_enter_to_free(device, &scope)) {
+        device->backend->stream_destroy(device->native, stream->native);
+        (void)wr_device_leave(&scope, WEIR_OK);
+    }
+    wr_lock();
+    *stream->link = stream->next;
+    if (stream->next)
+        stream->next->link = stream->link;
+    wr_unlock();
+    wr_stream_unhold(stream->parent);
+    wr_stream_unhold(stream);
+    wr_device_object_ended(device);
+}
+
+/* Ends a stream that has no references, and returns `others` with its spare substreams in front. */
+static weir_stream *end_stream(weir_stream *stream, weir_stream *others)
+{
+    weir_device *device = stream->device;
+    const bool keeps_open = stream->keeps_open;
+    weir_event_release(stream->tail);
+    WR_NOTIFY(device, WR_NOTICE_STREAM_ENDED, .stream = stream);
+    pthread_mutex_lock(&stream->lock);
+    stream->ended = true;
+    /* Work that was enqueued on the native handle, or a capture of it, has to end first too. */
+    stream->submitted += stream->exposed && !stream->wrapped;
+    wr_stream_mark(stream);
+    pthread_mutex_unlock(&stream->lock);
+
+    wr_lock();
+    stream->lends = false;
+    while (stream->spares) {
+        weir_stream *spare = stream->spares;
+        stream->spares = spare->next_spare;
+        spare->next_spare = others;
+        others = spare;
+    }
+    wr_stream_retire(stream);
+    wr_unlock();
+    if (keeps_open)
+        wr_device_drop(device);
+    return others;
+}
+
+static bool return_to_parent(weir_stream *stream)
+{
+    weir_stream *parent = stream->parent;
+    wr_lock();
+    const bool returned = parent->lends && !wr_fate_failed(stream->fate);
+    if (returned) {
+        stream->next_spare = parent->spares;
+        parent->spares = stream;
+    }
+    wr_unlock();
+    return returned;
+}
+
+weir_stream *weir_stream_retain(weir_stream *stream)
+{
+    if (stream)
+        wr_reference_add(&stream->references);
+    return stream;
+}
+
+void weir_stream_release(weir_stream *stream)
+{
+    if (!stream || !wr_reference_drop(&stream->references) ||
+        wr_device_is_inherited(stream->device))
+        return;
+    if (stream->parent && return_to_parent(stream))
+        return;
+    for (weir_stream *rest = end_stream(stream, NULL); rest;)
+        rest = end_stream(rest, rest->next_spare);
+}
+
+void wr_stream_give_to_device(weir_stream *stream)
+{
+    stream->keeps_open = false;
+    wr_device_drop(stream->device);
+}
+
+static weir_stream *take_spare(weir_stream *parent)
+{
+    wr_lock();
+    weir_stream *spare = parent->spares;
+    if (spare) {
+        parent->spares = spare->next_spare;
+        spare->references = 1;
+    }
+    wr_unlock();
+    return spare;
+}
+
+weir_status weir_stream_substream(weir_stream *parent, weir_stream **out_stream)
+{
+    WR_REQUIRE(parent);
+    WR_REQUIRE(out_stream);
+    WR_TRY(wr_device_check(parent->device));
+    for (weir_stream *spare; (spare = take_spare(parent)); weir_stream_release(spare)) {
+        if (wr_fate_outcome(spare->fate, WR_NEVER) == WEIR_OK) {
+            *out_stream = spare;
+            return WEIR_OK;
+        }
+    }
+    char name[128];
+    (void)snprintf(name, sizeof name, "substream of %s", weir_stream_name(parent));
+    const weir_stream_options options = {sizeof options, name, WEIR_PRIORITY_NUMBER,
+                                         parent->priority};
+    weir_stream *stream;
+    WR_TRY(weir_stream_create(parent->device, &options, &stream));
+    stream->parent = wr_stream_hold(parent);
+    if (!parent->keeps_open)
+        wr_stream_give_to_device(stream);
+    *out_stream = stream;
+    return WEIR_OK;
+}
+
+weir_device *weir_stream_device(const weir_stream *stream)
+{
+    return stream->device;
+}
+
+void *weir_stream_native(weir_stream *stream)
+{
+    if (!stream->exposed)
+        stream->exposed = true;
+    return stream->native;
+}
+
+int32_t weir_stream_priority(const weir_stream *stream)
+{
+    return stream->priority;
+}
+
+weir_status weir_stream_set_name(weir_stream *stream, const char *name)
+{
+    WR_REQUIRE(stream);
+    WR_REQUIRE(name);
+    wr_device_scope scope;
+    WR_TRY(wr_device_enter(stream->device, &scope));
+    const weir_status status = wr_name_set(&stream->name, name);
+    if (status == WEIR_OK) {
+        name_native(stream, name);
+        WR_NOTIFY(stream->device, WR_NOTICE_STREAM_NAMED, .stream = stream);
+    }
+    return wr_device_leave(&scope, status);
+}
+
+const char *weir_stream_name(const weir_stream *stream)
+{
+    return wr_name_get(&stream->name, stream->default_name);
+}

@@ -1,0 +1,110 @@
+/*
+ * A stream inside core, and the one statement of how lifetimes and locks work.
+ *
+ * POSITIONS. A stream numbers its submissions. `submitted` is the last number given out, and
+ * `completed` the last that the host knows to be over. A resource notes its last position on each
+ * stream, which costs no driver call.
+ *
+ * WAITERS. What must happen at a position (a free, a completion callback) is a waiter on the
+ * stream. Only then is an event recorded, as a marker. One thread, the watcher, polls markers and
+ * never blocks, so no stream holds up another and a lost device ends every wait. Whoever learns of
+ * progress, the watcher or a caller that synchronises, moves the waiters' jobs to lanes (job.h).
+ *
+ * COUNTS. A `reference` is a user's: the last one starts an object's end, which waits for its
+ * queued work in the background. A `hold` only keeps a stream's struct in memory, so that positions
+ * can still be compared. A device stays open while it or any of its objects has a reference, and
+ * closing waits until all its objects are destroyed.
+ *
+ * LOCKS, outermost first: a stream's, an event's, a pool's, a resource's, the core lock. A thread
+ * takes one stream's lock at a time; any other it may only try, which it can do at any depth. No
+ * user's code runs under any of them.
+ */
+#ifndef WEIR_CORE_STREAM_H
+#define WEIR_CORE_STREAM_H
+
+#include "hal/core/device.h"
+#include "hal/core/name.h"
+#include "hal/core/resource.h"
+
+/* `completed` of a stream that is being destroyed, and `failed_at` of one that has not failed. */
+#define WR_NEVER UINT64_MAX
+
+struct weir_stream {
+    /* Fixed. */
+    weir_device *device; /* Gone once `completed` is WR_NEVER. */
+    void *native;
+    uint64_t id; /* Never used again in this process. */
+    int32_t priority;
+    bool wrapped;
+    bool per_thread;     /* Its work is not in one order, so each submission gets a marker. */
+    bool keeps_open;     /* It has a reference to the device. */
+    weir_stream *parent; /* The stream that lends it, held. */
+    char default_name[sizeof "stream 18446744073709551615"];
+
+    wr_references references;
+    wr_references holds;
+    wr_name name;
+    atomic_bool exposed; /* Others can reach the native stream, so it may be in a capture. */
+
+    /* Written under the stream's lock. */
+    pthread_mutex_t lock;
+    _Atomic uint64_t submitted;
+    _Atomic uint64_t marked;   /* Of the newest marker. */
+    _Atomic uint64_t doubtful; /* Of the newest submission that can fail once it is queued. */
+    struct wr_fate *fate;      /* Replaced under the core lock too. */
+    weir_event *tail;          /* What other streams wait for. */
+    bool ended;                /* Its last reference is gone. */
+
+    /* Written under the core lock. */
+    _Atomic uint64_t completed;
+    _Atomic uint64_t wanted;      /* What a marker has to cover. */
+    atomic_bool replays_can_fail; /* A graph reports its failures here. */
+    wr_waiter *first_waiter, *last_waiter;
+    struct wr_marker *first_marker, *last_marker;
+    bool watched;
+    bool retiring; /* The watcher destroys it once it is idle. */
+    weir_stream *next_watched;
+    weir_stream *next, **link;        /* Among the device's streams. */
+    weir_stream *spares, *next_spare; /* Substreams that nobody has. */
+    bool lends;                       /* It still takes substreams back. */
+    _Atomic uint64_t completions_queued;
+    wr_lane completions;
+    wr_lane bridges; /* Waits for the events of other backends. */
+
+    unsigned query_errors; /* The watcher's own. */
+    wr_job destruction;
+};
+
+static inline weir_stream *wr_stream_hold(weir_stream *stream)
+{
+    wr_reference_add(&stream->holds);
+    return stream;
+}
+
+/* Takes no lock. NULL is ignored. */
+void wr_stream_unhold(weir_stream *stream);
+
+/* Whether the work up to `position` is known to be over. */
+static inline bool wr_stream_reached(const weir_stream *stream, uint64_t position)
+{
+    return atomic_load_explicit(&stream->completed, memory_order_acquire) >= position;
+}
+
+/* The job that destroys a stream, which is idle. */
+void wr_stream_destroy(wr_job *destruction);
+
+/* Gives the capture that the stream is in, or 0. The device is current. */
+static inline weir_status wr_stream_ask_capture(const weir_stream *stream, uint64_t *out_capture)
+{
+    const weir_device *device = stream->device;
+    *out_capture = 0;
+    if (!atomic_load_explicit(&stream->exposed, memory_order_relaxed) ||
+        !device->backend->capture_query)
+        return WEIR_OK;
+    return device->backend->capture_query(device->native, stream->native, out_capture);
+}
+
+/* Fails because `what` cannot be done during a capture. */
+weir_status wr_refuse_capture(const weir_stream *stream, const char *what);
+
+#endif

@@ -1,0 +1,299 @@
+/* Polling and waiting for streams and devices, and callbacks on completion. */
+#include "hal/core/synchronize.h"
+
+#include "hal/base/arithmetic.h"
+#include "hal/base/memory.h"
+#include "hal/core/failure.h"
+#include "hal/core/observer.h"
+#include "hal/core/progress.h"
+
+#include <time.h>
+
+enum {
+    LONGEST_PAUSE_NS = 200000,
+    PAUSES_PER_WAIT = 8 /* A pause is this fraction of the time waited so far. */
+};
+
+typedef struct completion {
+    wr_waiter waiter;
+    wr_job job;
+    weir_stream *stream; /* Not destroyed while its lane is busy. */
+    uint64_t position;
+    wr_fate *fate;
+    weir_completion_fn function;
+    void *user;
+} completion;
+
+bool wr_pause(uint64_t start, uint64_t deadline)
+{
+    const uint64_t now = wr_now();
+    if (now >= deadline)
+        return false;
+    const uint64_t pause = WR_MIN((now - start) / PAUSES_PER_WAIT, (uint64_t)LONGEST_PAUSE_NS);
+    nanosleep(&(struct timespec){0, (long)WR_MIN(pause, deadline - now)}, NULL);
+    return true;
+}
+
+bool wr_stream_await(weir_stream *stream, uint64_t position, uint64_t deadline)
+{
+    wr_lock();
+    wr_threads_wake_watcher(true);
+    while (!wr_stream_reached(stream, position) && wr_await(deadline)) {
+    }
+    wr_unlock();
+    return wr_stream_reached(stream, position);
+}
+
+static weir_status time_out(const weir_stream *stream)
+{
+    return wr_fail(WEIR_TIMED_OUT, "%s is still at work", weir_stream_name(stream));
+}
+
+/* Another thread holds the lock for as long as the stream's queue is full. */
+static bool lock_until(weir_stream *stream, uint64_t deadline)
+{
+    if (deadline == WR_FOREVER)
+        return pthread_mutex_lock(&stream->lock) == 0;
+    const uint64_t start = wr_now();
+    while (pthread_mutex_trylock(&stream->lock) != 0)
+        if (!wr_pause(start, deadline))
+            return false;
+    return true;
+}
+
+/* Gives a position after all that is on the native stream, which the watcher will reach. It works
+ * on a lost device too. Needs the stream's lock. */
+static weir_status expect_tail(weir_stream *stream, const char *what, uint64_t *out_position)
+{
+    uint64_t capture;
+    const weir_status status = wr_stream_capture(stream, &capture);
+    if (status != WEIR_OK && !stream->device->lost)
+        return status;
+    if (capture != 0)
+        return wr_refuse_capture(stream, what);
+    stream->submitted += stream->exposed;
+    *out_position = stream->submitted;
+    wr_stream_mark(stream);
+    return WEIR_OK;
+}
+
+static weir_status wait_by_watcher(weir_stream *stream, uint64_t deadline, uint64_t *out_position)
+{
+    if (!lock_until(stream, deadline))
+        return time_out(stream);
+    const weir_status status = expect_tail(stream, "waiting", out_position);
+    pthread_mutex_unlock(&stream->lock);
+    WR_TRY(status);
+    return wr_stream_await(stream, *out_position, deadline) ? WEIR_OK : time_out(stream);
+}
+
+/* Calls a slot that succeeds only if the stream's work is over. */
+static weir_status ask_driver(weir_stream *stream, weir_status (*slot)(void *, void *),
+                              const char *what, uint64_t *out_position)
+{
+    weir_device *device = stream->device;
+    *out_position = stream->submitted;
+    wr_device_scope scope;
+    WR_TRY(wr_device_enter(device, &scope));
+    uint64_t capture;
+    weir_status status = wr_stream_ask_capture(stream, &capture);
+    if (status == WEIR_OK)
+        status = capture ? wr_refuse_capture(stream, what) : slot(device->native, stream->native);
+    WR_TRY(wr_device_leave(&scope, status));
+    if (!stream->per_thread)
+        wr_stream_advance(stream, *out_position);
+    return WEIR_OK;
+}
+
+static weir_status wait_for_work(weir_stream *stream, uint64_t deadline, uint64_t *out_position)
+{
+    const weir_backend *backend = stream->device->backend;
+    /* The driver is quicker than the watcher, but knows no deadline and no other thread's work. */
+    if (!stream->per_thread && (deadline == WR_FOREVER || backend->stream_query)) {
+        const weir_status status = ask_driver(
+            stream, deadline == WR_FOREVER ? backend->stream_synchronize : backend->stream_query,
+            "waiting", out_position);
+        if (status != WEIR_NOT_READY && !stream->device->lost)
+            return status;
+    }
+    return wait_by_watcher(stream, deadline, out_position);
+}
+
+/* A job does not wait for callbacks, since it may be one of them, or hold one up. */
+static weir_status wait_for_stream(weir_stream *stream, uint64_t deadline)
+{
+    if (wr_device_is_inherited(stream->device))
+        return wr_device_refuse(stream->device);
+    const uint64_t completions = wr_in_job() ? 0 : stream->completions_queued;
+    uint64_t position;
+    WR_TRY(wait_for_work(stream, deadline, &position));
+    WR_NOTIFY(stream->device, WR_NOTICE_COMPLETED, .stream = stream, .position = position);
+    if (completions == 0)
+        return WEIR_OK;
+    wr_lock();
+    while (stream->completions.finished < completions && wr_await(deadline)) {
+    }
+    const bool finished = stream->completions.finished >= completions;
+    wr_unlock();
+    return finished ? WEIR_OK : time_out(stream);
+}
+
+weir_status weir_stream_synchronize_for(weir_stream *stream, uint64_t timeout_ns)
+{
+    WR_REQUIRE(stream);
+    WR_TRY(
+        wait_for_stream(stream, timeout_ns == WR_FOREVER ? WR_FOREVER : wr_deadline(timeout_ns)));
+    WR_TRY(wr_stream_outcome(stream));
+    return wr_observers_report(stream->device, stream);
+}
+
+weir_status weir_stream_synchronize(weir_stream *stream)
+{
+    WR_REQUIRE(stream);
+    return weir_stream_synchronize_for(stream, WR_FOREVER);
+}
+
+static weir_status query_work(weir_stream *stream, uint64_t *out_position)
+{
+    const weir_backend *backend = stream->device->backend;
+    if (backend->stream_query)
+        return ask_driver(stream, backend->stream_query, "polling", out_position);
+    uint64_t capture;
+    WR_TRY(wr_stream_capture(stream, &capture));
+    if (capture != 0)
+        return wr_refuse_capture(stream, "polling");
+    *out_position = stream->submitted;
+    wr_stream_expect(stream, *out_position);
+    return wr_stream_reached(stream, *out_position) ? WEIR_OK : WEIR_NOT_READY;
+}
+
+weir_status weir_stream_query(weir_stream *stream)
+{
+    WR_REQUIRE(stream);
+    uint64_t position;
+    const weir_status status = query_work(stream, &position);
+    if (status != WEIR_OK && status != WEIR_NOT_READY)
+        return status;
+    WR_TRY(wr_stream_outcome(stream));
+    if (status == WEIR_NOT_READY)
+        return wr_fail(WEIR_NOT_READY, "%s is still at work", weir_stream_name(stream));
+    WR_NOTIFY(stream->device, WR_NOTICE_COMPLETED, .stream = stream, .position = position);
+    return WEIR_OK;
+}
+
+weir_status weir_stream_clear_failure(weir_stream *stream)
+{
+    WR_REQUIRE(stream);
+    WR_TRY(wait_for_stream(stream, WR_FOREVER));
+    WR_TRY(wr_device_check(stream->device));
+    if (wr_stream_outcome(stream) == WEIR_OK)
+        return WEIR_OK;
+    wr_fate *fate = wr_fate_create();
+    if (!fate)
+        return WEIR_OUT_OF_MEMORY;
+    pthread_mutex_lock(&stream->lock);
+    wr_lock();
+    wr_fate *failed = stream->fate;
+    stream->fate = fate;
+    wr_unlock();
+    pthread_mutex_unlock(&stream->lock);
+    wr_fate_release(failed);
+    return WEIR_OK;
+}
+
+static void run_completion(wr_job *job)
+{
+    completion *due = WR_CONTAINER(job, completion, job);
+    weir_device *device = due->stream->device;
+    WR_NOTIFY(device, WR_NOTICE_COMPLETED, .stream = due->stream, .position = due->position);
+    const weir_status status = wr_device_check(device);
+    due->function(due->user,
+                  status != WEIR_OK ? status : wr_fate_outcome(due->fate, due->position));
+    wr_fate_release(due->fate);
+    free(due);
+}
+
+static void post_completion(wr_waiter *waiter, weir_device *device)
+{
+    (void)device;
+    completion *due = WR_CONTAINER(waiter, completion, waiter);
+    wr_lane_post(&due->stream->completions, &due->job, due->stream->device);
+}
+
+static weir_status queue_completion(weir_stream *stream, completion *later)
+{
+    WR_TRY(expect_tail(stream, "a completion callback", &later->position));
+    later->waiter = (wr_waiter){.position = later->position, .reached = post_completion};
+    later->fate = wr_fate_retain(stream->fate);
+    wr_lock();
+    stream->completions_queued++;
+    wr_stream_add_waiter(stream, &later->waiter);
+    wr_threads_wake_watcher(true);
+    wr_unlock();
+    return WEIR_OK;
+}
+
+weir_status weir_stream_on_completion(weir_stream *stream, weir_completion_fn function, void *user)
+{
+    WR_REQUIRE(stream);
+    WR_REQUIRE(function);
+    if (wr_device_is_inherited(stream->device))
+        return wr_device_refuse(stream->device);
+    completion *later = wr_allocate(1, sizeof *later);
+    if (!later)
+        return WEIR_OUT_OF_MEMORY;
+    *later = (completion){
+        .job.run = run_completion, .stream = stream, .function = function, .user = user};
+    pthread_mutex_lock(&stream->lock);
+    const weir_status status = queue_completion(stream, later);
+    pthread_mutex_unlock(&stream->lock);
+    if (status != WEIR_OK)
+        free(later);
+    return status;
+}
+
+/* Holds the device's next older stream than `stream`, or its newest for NULL. Streams are listed by
+ * falling id, and one may leave the list while it is being waited for. */
+static weir_stream *hold_next(weir_device *device, weir_stream *stream)
+{
+    wr_lock();
+    weir_stream *next = device->streams;
+    if (stream && !wr_stream_reached(stream, WR_NEVER))
+        next = stream->next;
+    while (stream && next && next->id >= stream->id)
+        next = next->next;
+    if (next)
+        wr_stream_hold(next);
+    wr_unlock();
+    wr_stream_unhold(stream);
+    return next;
+}
+
+/* Waits for a stream's work or, if it has ended, until it is on its way to be destroyed. */
+static weir_status settle_stream(weir_stream *stream)
+{
+    uint64_t position = WR_NEVER;
+    pthread_mutex_lock(&stream->lock);
+    const uint64_t submitted = stream->submitted;
+    const weir_status status = stream->ended ? WEIR_OK : expect_tail(stream, "draining", &position);
+    pthread_mutex_unlock(&stream->lock);
+    WR_TRY(status);
+    (void)wr_stream_await(stream, position, WR_FOREVER);
+    WR_NOTIFY(stream->device, WR_NOTICE_COMPLETED, .stream = stream, .position = submitted);
+    return position == WR_NEVER ? WEIR_OK : wr_stream_outcome(stream);
+}
+
+weir_status wr_device_settle(weir_device *device)
+{
+    wr_error oldest = {.status = WEIR_OK};
+    for (weir_stream *stream = NULL; (stream = hold_next(device, stream));) {
+        const weir_status status = settle_stream(stream);
+        if (status != WEIR_OK)
+            wr_error_save(&oldest, status);
+    }
+    wr_lock();
+    while (device->jobs > 0)
+        wr_await(WR_FOREVER);
+    wr_unlock();
+    return wr_error_raise(&oldest);
+}

@@ -1,0 +1,193 @@
+/* Making a stream wait for an event or for another stream. */
+#include "hal/base/memory.h"
+#include "hal/core/event.h"
+#include "hal/core/observer.h"
+
+/* No driver knows another's events. So a job waits for the event, and a callback for the job. */
+typedef struct bridge {
+    wr_job job;
+    wr_references references;
+    wr_record record; /* With a reference to its device, until the job is done. */
+    bool crossed;     /* Under the core lock. */
+    wr_error outcome;
+} bridge;
+
+static void release_bridge(void *argument)
+{
+    bridge *crossing = argument;
+    if (wr_reference_drop(&crossing->references))
+        free(crossing);
+}
+
+static void await_source(wr_job *job)
+{
+    bridge *crossing = WR_CONTAINER(job, bridge, job);
+    weir_device *source = crossing->record.native->device;
+    const weir_status status = wr_record_poll(&crossing->record, true);
+    wr_error_save(&crossing->outcome,
+                  status != WEIR_OK ? status : wr_record_outcome(&crossing->record));
+    wr_record_release(&crossing->record);
+    wr_device_drop(source);
+    wr_lock();
+    crossing->crossed = true;
+    wr_announce();
+    wr_unlock();
+    release_bridge(crossing);
+}
+
+static weir_status hold_stream(void *argument)
+{
+    bridge *crossing = argument;
+    wr_lock();
+    while (!crossing->crossed)
+        wr_await(WR_FOREVER);
+    wr_unlock();
+    return wr_error_raise(&crossing->outcome);
+}
+
+static weir_status wait_across(wr_submission *submission, const wr_record *record)
+{
+    weir_stream *stream = submission->stream;
+    if (submission->capture != 0 || record->capture != 0)
+        return wr_fail(WEIR_FAILED_PRECONDITION, "a capture cannot span %s and %s",
+                       stream->device->name, record->native->device->name);
+    bridge *crossing = wr_allocate(1, sizeof *crossing);
+    if (!crossing)
+        return WEIR_OUT_OF_MEMORY;
+    atomic_init(&crossing->references, 2);
+    crossing->job.run = await_source;
+    crossing->record = wr_record_copy(record);
+    weir_device_retain(record->native->device);
+    wr_lock();
+    wr_lane_post(&stream->bridges, &crossing->job, stream->device);
+    wr_unlock();
+    submission->name = "wait for another backend";
+    const weir_status status =
+        wr_submit_callback(submission, hold_stream, crossing, release_bridge);
+    if (status != WEIR_OK)
+        release_bridge(crossing);
+    return status;
+}
+
+static weir_status wait_natively(wr_submission *submission, const wr_record *record)
+{
+    return submission->backend->stream_wait_event(
+        submission->native_device, submission->native_stream, record->native->handle);
+}
+
+static weir_status wait_in_capture(wr_submission *submission, const wr_record *record)
+{
+    const char *name = weir_stream_name(submission->stream);
+    if (submission->capture != 0 && submission->capture != record->capture)
+        return wr_fail(WEIR_FAILED_PRECONDITION, "%s and the event are in two different captures",
+                       name);
+    uint64_t current = record->capture;
+    if (submission->capture == 0 && wr_reference_revive(&record->stream->references)) {
+        const weir_status status = wr_stream_capture(record->stream, &current);
+        weir_stream_release(record->stream);
+        WR_TRY(status);
+    }
+    if (current != record->capture)
+        return wr_fail(WEIR_FAILED_PRECONDITION,
+                       "%s cannot wait for an event of a capture that has ended", name);
+    submission->stream->exposed = true;
+    submission->capture = record->capture; /* The stream joins it. */
+    submission->position = 0;
+    return wait_natively(submission, record);
+}
+
+/* A graph cannot depend on work outside it, but need not if that work is over. */
+static weir_status wait_from_capture(wr_submission *submission, const wr_record *record)
+{
+    const weir_status status = wr_record_poll(record, false);
+    if (status == WEIR_NOT_READY)
+        return wr_refuse_capture(submission->stream, "waiting for work outside the capture");
+    WR_TRY(status);
+    return wr_record_outcome(record);
+}
+
+/* Whoever recorded it may have done so in a capture, which only the driver knows. */
+static weir_status wait_for_foreign(wr_submission *submission, const wr_record *record)
+{
+    submission->stream->exposed = true;
+    WR_TRY(wait_natively(submission, record));
+    WR_TRY(wr_stream_ask_capture(submission->stream, &submission->capture));
+    if (submission->capture != 0)
+        submission->position = 0;
+    return WEIR_OK;
+}
+
+static weir_status enqueue_wait(wr_submission *submission, const wr_record *record,
+                                bool share_failure)
+{
+    const bool foreign = record->native->wrapped;
+    if (record->native->device->backend != submission->backend)
+        return wait_across(submission, record);
+    if (record->capture != 0)
+        return wait_in_capture(submission, record);
+    if (submission->capture != 0 && !foreign)
+        return wait_from_capture(submission, record);
+    if (share_failure && record->stream && submission->capture == 0)
+        WR_TRY(wr_submit_depend(submission, record->stream, record->fate, record->position));
+    return foreign ? wait_for_foreign(submission, record) : wait_natively(submission, record);
+}
+
+/* Takes the record. */
+static weir_status wait_for(weir_stream *stream, const weir_event *event, wr_record record,
+                            bool share_failure)
+{
+    wr_submission submission;
+    weir_status status = wr_order_begin(&submission, stream);
+    if (status == WEIR_OK) {
+        if (!wr_record_is_empty(&record))
+            status = enqueue_wait(&submission, &record, share_failure);
+        if (status == WEIR_OK && !wr_record_is_empty(&record))
+            WR_NOTIFY(stream->device, WR_NOTICE_WAITED, stream, submission.position, &submission,
+                      .event = event, .source = record.stream, .source_position = record.position);
+        status = wr_order_end(&submission, status);
+    }
+    wr_record_release(&record);
+    return status;
+}
+
+weir_status weir_stream_wait_event(weir_stream *stream, weir_event *event)
+{
+    WR_REQUIRE(stream);
+    WR_REQUIRE(event);
+    WR_TRY(wr_device_check(event->device));
+    return wait_for(stream, event, wr_event_current(event), true);
+}
+
+static weir_status record_tail(wr_submission *submission, wr_record *out_record)
+{
+    weir_stream *stream = submission->stream;
+    if (!stream->tail) {
+        WR_TRY(weir_event_create(stream->device, 0, &stream->tail));
+        wr_event_give_to_device(stream->tail);
+    }
+    return wr_event_record(submission, stream->tail, out_record);
+}
+
+static weir_status wait_for_stream(weir_stream *stream, weir_stream *other, bool for_memory)
+{
+    wr_record record = {0};
+    wr_submission submission;
+    WR_TRY(wr_order_begin(&submission, other));
+    const bool refused = for_memory && submission.capture != 0;
+    WR_TRY(wr_order_end(&submission, refused ? wr_refuse_capture(other, "reusing its memory")
+                                             : record_tail(&submission, &record)));
+    return wait_for(stream, other->tail, record, !for_memory);
+}
+
+weir_status weir_stream_wait_stream(weir_stream *stream, weir_stream *other)
+{
+    WR_REQUIRE(stream);
+    WR_REQUIRE(other);
+    return stream == other ? wr_device_check(stream->device)
+                           : wait_for_stream(stream, other, false);
+}
+
+weir_status wr_stream_follow(weir_stream *stream, weir_stream *other)
+{
+    return wait_for_stream(stream, other, true);
+}

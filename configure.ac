@@ -16,6 +16,7 @@ LT_INIT([pic-only])
 AM_CONDITIONAL([STATIC_ONLY], [test "$enable_shared" = no])
 
 WEIR_COMPILER_FLAGS
+WEIR_CXX17
 AC_SEARCH_LIBS([pthread_create], [pthread], [], [AC_MSG_ERROR([weir needs POSIX threads])])
 AC_SEARCH_LIBS([dlopen], [dl], [], [AC_MSG_ERROR([weir needs dlopen])])
 

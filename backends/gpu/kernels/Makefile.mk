@@ -1,0 +1,19 @@
+# The host's side of the kernels needs no toolkit, so it is always built, and tested.
+libinternal_la_SOURCES += \
+	backends/gpu/kernels/arguments.h \
+	backends/gpu/kernels/box.c backends/gpu/kernels/box.h \
+	backends/gpu/kernels/launch.c backends/gpu/kernels/launch.h \
+	backends/gpu/kernels/launcher.c backends/gpu/kernels/launcher.h \
+	backends/gpu/kernels/layout.c backends/gpu/kernels/layout.h \
+	backends/gpu/kernels/runs.c backends/gpu/kernels/runs.h \
+	backends/gpu/kernels/tiles.c backends/gpu/kernels/tiles.h \
+	backends/gpu/kernels/tuning.h
+
+EXTRA_DIST += \
+	backends/gpu/kernels/common.cuh \
+	backends/gpu/kernels/items.cuh \
+	backends/gpu/kernels/kernels.cu \
+	backends/gpu/kernels/portable.cuh \
+	backends/gpu/kernels/runs.cuh \
+	backends/gpu/kernels/slots.cuh \
+	backends/gpu/kernels/tiles.cuh

@@ -1,0 +1,193 @@
+/* What the host passes to the copy kernels. This header is C for the one and C++ for the other. */
+#ifndef WEIR_GPU_KERNELS_ARGUMENTS_H
+#define WEIR_GPU_KERNELS_ARGUMENTS_H
+
+#include <weir/descriptor.h>
+
+enum {
+    WR_MAX_THREADS = 1024,    /* In a block. */
+    WR_VECTOR = 16,           /* Bytes in the widest access. */
+    WR_WORD = 4,              /* Bytes in a bank of shared memory. */
+    WR_DEPTH = 4,             /* Loads that a thread has in flight. */
+    WR_MAX_INDEX = INT32_MAX, /* The most that a wr_divisor divides. */
+    /* Both vendors take 4 KiB of arguments, but a launch with fewer is quicker. */
+    WR_SHORT_ARGUMENTS = 512,
+    WR_LONG_ARGUMENTS = 4064
+};
+
+/* Divides by a multiplication and a shift. */
+typedef struct wr_divisor {
+    uint32_t value;
+    uint32_t multiplier;
+    uint32_t shift;
+} wr_divisor;
+
+/* Items: where the blocks of a move are. */
+
+/* An inline list follows this struct, and its `address` counts bytes from the struct's start. */
+typedef struct wr_items {
+    weir_descriptor_placement placement;
+    weir_descriptor_order order;
+    uint64_t count;
+    uint64_t fault_word;
+    uint64_t claims;     /* The address of a hash table of wr_claim, or 0. */
+    uint64_t claim_mask; /* Its size, a power of two, less 1. */
+    weir_descriptor_side dst;
+    weir_descriptor_side src;
+    weir_descriptor_program program;
+} wr_items;
+
+/* The last item that has a certain destination. Both are 0 in a free entry. */
+typedef struct wr_claim {
+    unsigned long long key;
+    unsigned long long item;
+} wr_claim;
+
+/* An item that a block of threads has looked up, in shared memory. */
+typedef struct wr_place {
+    uint64_t dst;  /* Added to the move's address. */
+    uint64_t src;  /* Likewise, or the value of a store. */
+    uint32_t size; /* 0 if the item is skipped; else the bytes of a piece, or 1. */
+    uint32_t end;  /* Of a piece: its slots and those of the pieces before it. */
+} wr_place;
+
+/* The run kernel. */
+
+typedef enum wr_run_job {
+    WR_RUN_COPY = WEIR_DESCRIPTOR_COPY,
+    WR_RUN_FILL = WEIR_DESCRIPTOR_FILL,
+    WR_RUN_STORE = WEIR_DESCRIPTOR_STORE,
+    WR_RUN_CLAIM /* Moves nothing, but enters the items in the table of claims. */
+} wr_run_job;
+
+typedef struct wr_run_axis {
+    int64_t dst_stride;
+    int64_t src_stride;
+    wr_divisor count;
+} wr_run_axis;
+
+/*
+ * Runs are cut into slots of `width` bytes, each one access. A task is one of `parts` shares of the
+ * slots of `batch` items. The struct is followed by its axes and, if `placed`, by wr_items.
+ */
+typedef struct wr_run_move {
+    uint64_t first_task; /* Counted over the launch. */
+    uint64_t end_task;
+    uint64_t dst;
+    uint64_t src;
+    int64_t run;
+    uint64_t batches; /* In one view. */
+    uint32_t batch;
+    uint32_t parts;
+    wr_divisor item_slots;
+    wr_divisor run_slots;
+    wr_divisor pattern_size;
+    uint16_t size; /* Bytes from this move to the next. */
+    uint8_t job;
+    uint8_t width;
+    uint8_t rank;
+    bool placed;
+    bool ragged; /* Slots are the destination's aligned vectors, which a run may fill in part. */
+    float slot_bytes; /* On average. */
+    union {
+        int64_t readable[2];                       /* The span of an item's source. */
+        uint32_t pattern[2 * WR_VECTOR / WR_WORD]; /* Repeated to this length. */
+    };
+} wr_run_move;
+
+typedef struct wr_run_header {
+    uint64_t tasks;
+    float ticks_per_byte; /* The pace of one block, or 0. */
+} wr_run_header;
+
+/* Each begins with a wr_run_header, and goes on with moves. */
+typedef struct wr_short_runs {
+    uint64_t words[WR_SHORT_ARGUMENTS / sizeof(uint64_t)];
+} wr_short_runs;
+
+typedef struct wr_long_runs {
+    uint64_t words[WR_LONG_ARGUMENTS / sizeof(uint64_t)];
+} wr_long_runs;
+
+/* The tile kernel. */
+
+enum {
+    /* The run is one more axis, and one axis may be split between columns and rows. */
+    WR_MAX_TILE_RANK = WEIR_MAX_RANK + 2,
+    WR_TILE_LIST_BYTES = 1024 /* Room for inline lists. */
+};
+
+typedef struct wr_walk_axis {
+    int64_t stride;
+    int32_t shared_stride;
+    wr_divisor count;
+} wr_walk_axis;
+
+/* Numbers some positions of a tile, and gives their offsets in global and in shared memory. */
+typedef struct wr_walk {
+    int64_t origin;
+    int32_t shared_origin;
+    uint32_t count;
+    uint32_t first_axis; /* In wr_tiles.axes. */
+    uint32_t end_axis;
+} wr_walk;
+
+/* Tile i begins at element min(i * step, last): the last overlaps the one before, and is whole. */
+typedef struct wr_grid_axis {
+    int64_t dst_stride;
+    int64_t src_stride;
+    uint64_t last;
+    uint32_t step;
+    wr_divisor count;
+} wr_grid_axis;
+
+/* How a tile leaves shared memory. */
+typedef enum wr_tile_store {
+    WR_STORE_UNITS,     /* A unit at a time. */
+    WR_STORE_GATHERED,  /* In words, each put together from its units. */
+    WR_STORE_TRANSPOSED /* In words, from squares of units that are transposed in registers. */
+} wr_tile_store;
+
+/*
+ * A tile is a box of units of 1, 2 or 4 bytes. It is read as segments, which are spans of the
+ * source, and written as rows of columns; when it is written in words, a row is contiguous.
+ */
+typedef struct wr_tiles {
+    uint64_t tasks;
+    uint64_t dst;
+    uint64_t src;
+    int64_t readable[2]; /* The span of an item's source. */
+    wr_divisor item_tiles;
+    float ticks_per_tile; /* The pace of one block, or 0. */
+    wr_tile_store store;
+    uint32_t unit;
+    uint32_t grid_rank;
+    bool placed;
+    bool ragged; /* Rows may begin or end inside a word. */
+    bool skewed; /* Shared memory has a spare word after every `skew_period` bytes. */
+    wr_divisor skew_period;
+
+    wr_walk segments;
+    uint32_t segment_bytes;
+    wr_divisor segment_vectors;
+
+    wr_walk columns;
+    wr_divisor lanes; /* Threads that share a row. */
+
+    /* The table of rows has a gap after every `row_group`, up to `padded_group`. */
+    wr_walk rows;
+    uint32_t row_group;
+    wr_divisor padded_group;
+    uint32_t table_rows;
+
+    /* Shared memory begins with the tile. These are offsets into it. */
+    uint32_t table_offset;
+    uint32_t places_offset;
+
+    wr_grid_axis grid[WR_MAX_TILE_RANK];
+    wr_walk_axis axes[2 * WR_MAX_TILE_RANK];
+    wr_items items;
+    uint64_t lists[WR_TILE_LIST_BYTES / sizeof(uint64_t)];
+} wr_tiles;
+
+#endif

@@ -1,0 +1,70 @@
+/* Gives each move of a descriptor to the kernel that suits it. */
+#include "backends/gpu/kernels/launch.h"
+
+#include "backends/gpu/kernels/runs.h"
+#include "backends/gpu/kernels/tiles.h"
+#include "hal/base/arithmetic.h"
+#include "hal/base/error.h"
+
+const char *wr_kernel_name(size_t kernel)
+{
+    static const char *const names[WR_KERNEL_COUNT] = {
+        [WR_KERNEL_RUNS_SHORT] = "weir_copy_runs_short",
+        [WR_KERNEL_RUNS_LONG] = "weir_copy_runs_long",
+        [WR_KERNEL_TILES] = "weir_copy_tiles",
+        [WR_KERNEL_DELAY] = "weir_delay",
+    };
+    return names[kernel];
+}
+
+/* Blocks that keep a pace must all run at once, so a rate limits them too. */
+static uint32_t block_limit(const wr_kernels *kernels, const weir_descriptor *descriptor)
+{
+    if (descriptor->max_multiprocessors)
+        return WR_MIN(descriptor->max_multiprocessors, kernels->multiprocessors);
+    return descriptor->max_bytes_per_second ? kernels->multiprocessors : 0;
+}
+
+weir_status wr_kernels_copy(const wr_kernels *kernels, void *stream,
+                            const weir_descriptor *descriptor)
+{
+    if (descriptor->version != WEIR_DESCRIPTOR_VERSION)
+        return wr_fail(WEIR_UNSUPPORTED, "the kernels take descriptors of version %d, not %u",
+                       WEIR_DESCRIPTOR_VERSION, descriptor->version);
+    const wr_launcher launcher = {kernels, stream, descriptor, block_limit(kernels, descriptor)};
+    wr_run_queue runs;
+    wr_runs_begin(&runs, &launcher);
+    for (uint32_t at = 0; at < descriptor->move_count; at++) {
+        const weir_descriptor_move *move = &descriptor->moves[at];
+        if (wr_needs_claims(move))
+            WR_TRY(wr_runs_claim(&runs, move));
+        wr_tile_launch tiles;
+        if (wr_tiles_plan(&launcher, move, &tiles))
+            WR_TRY(wr_launch_copy(&launcher, WR_KERNEL_TILES, tiles.geometry, &tiles.arguments,
+                                  sizeof tiles.arguments));
+        else
+            WR_TRY(wr_runs_add(&runs, move));
+    }
+    return wr_runs_flush(&runs);
+}
+
+weir_status wr_kernels_delay(const wr_kernels *kernels, void *stream, void *flag,
+                             uint64_t timeout_ns)
+{
+    enum {
+        NS_PER_MS = 1000000
+    };
+    uint64_t address = (uintptr_t)flag;
+    uint64_t ticks;
+    ticks = wr_multiply(timeout_ns, kernels->clock_khz, &ticks) ? ticks / NS_PER_MS : UINT64_MAX;
+    const weir_backend_launch launch = {
+        .function = kernels->functions[WR_KERNEL_DELAY],
+        .grid = {1, 1, 1},
+        .block = {1, 1, 1},
+        .cluster = {1, 1, 1},
+        .arguments = (void *[]){&address, &ticks},
+        .argument_sizes = (size_t[]){sizeof address, sizeof ticks},
+        .argument_count = 2,
+    };
+    return kernels->launch(kernels->device, stream, &launch);
+}

@@ -1,0 +1,76 @@
+/* The little that CUDA and HIP spell differently. Any other compiler must define it beforehand. */
+#ifndef WEIR_GPU_KERNELS_PORTABLE_CUH
+#define WEIR_GPU_KERNELS_PORTABLE_CUH
+
+#include <stdint.h>
+
+#if defined(__HIP__)
+
+#include <hip/hip_runtime.h>
+
+#define WR_DEVICE static __device__ __forceinline__
+#define WR_KERNEL(threads) extern "C" __global__ __launch_bounds__(threads) void
+/* A kernel's only parameter, and its address, without a copy in each thread's memory. */
+#define WR_IN_PLACE const
+#define WR_ADDRESS_OF(parameter) ((const void *)__builtin_amdgcn_kernarg_segment_ptr())
+
+/* Ticks at a constant rate. */
+WR_DEVICE uint64_t read_clock()
+{
+    return wall_clock64();
+}
+
+WR_DEVICE void doze()
+{
+    __builtin_amdgcn_s_sleep(2);
+}
+
+template <typename T> WR_DEVICE T *global(uint64_t address)
+{
+    return (T *)(__attribute__((address_space(1))) T *)address;
+}
+
+#elif defined(__CUDACC__)
+
+#define WR_DEVICE static __device__ __forceinline__
+#define WR_KERNEL(threads) extern "C" __global__ __launch_bounds__(threads, 1) void
+#define WR_IN_PLACE const __grid_constant__
+#define WR_ADDRESS_OF(parameter) ((const void *)&(parameter))
+
+WR_DEVICE uint64_t read_clock()
+{
+    uint64_t nanoseconds;
+    asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(nanoseconds));
+    return nanoseconds;
+}
+
+WR_DEVICE void doze()
+{
+    __nanosleep(64);
+}
+
+template <typename T> WR_DEVICE T *global(uint64_t address)
+{
+    T *pointer = (T *)address;
+    __builtin_assume(__isGlobal((const void *)pointer));
+    return pointer;
+}
+
+#endif
+
+#if defined(__HIP__) || defined(__CUDACC__)
+
+#define WR_UNROLL _Pragma("unroll")
+#define WR_PRAGMA(text) _Pragma(#text)
+#define WR_UNROLL_BY(count) WR_PRAGMA(unroll count)
+#define WR_NO_UNROLL WR_UNROLL_BY(1)
+
+WR_DEVICE unsigned char *shared_memory()
+{
+    extern __shared__ uint4 dynamic_shared[];
+    return (unsigned char *)dynamic_shared;
+}
+
+#endif
+
+#endif

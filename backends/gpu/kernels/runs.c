@@ -1,0 +1,254 @@
+#include "backends/gpu/kernels/runs.h"
+
+#include "backends/gpu/kernels/tuning.h"
+#include "hal/base/arithmetic.h"
+#include "hal/base/error.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+enum {
+    MAX_BATCH = 1024,     /* Items whose places fit shared memory well. */
+    MAX_PIECE_BATCH = 64, /* Each piece adds up the sizes of those before it. */
+    /* In one item. It leaves room in 31 bits for the threads that count past the end. */
+    MAX_SLOTS = 1 << 30
+};
+
+_Static_assert(sizeof(wr_run_header) + sizeof(wr_run_move) + WEIR_MAX_RANK * sizeof(wr_run_axis) +
+                       sizeof(wr_items) + WEIR_DESCRIPTOR_MAX_INLINE <=
+                   sizeof(wr_long_runs),
+               "any move must fit one launch");
+
+/* How the runs of a move are cut. */
+typedef struct slotting {
+    uint32_t width;
+    bool ragged;
+    uint64_t run_slots;
+    uint64_t item_slots;
+} slotting;
+
+/* The most bytes by which a run can begin after an aligned vector of the destination. */
+static uint64_t largest_lead(const weir_descriptor_move *move)
+{
+    uint64_t steps = move->placement == WEIR_PLACE_ONCE ? WR_VECTOR : move->alignment;
+    for (uint32_t at = 0; at < move->rank; at++)
+        steps |= (uint64_t)move->axes[at].dst_stride;
+    const uint64_t step = steps & (0 - steps);
+    return WR_VECTOR - step + (move->placement == WEIR_PLACE_ONCE ? move->dst.address % step : 0);
+}
+
+static slotting cut_into_slots(const weir_descriptor_move *move)
+{
+    const uint64_t run = (uint64_t)move->run;
+    slotting slots = {.width = move->alignment};
+    if (move->kind == WEIR_DESCRIPTOR_STORE)
+        slots.width = WR_MIN(slots.width, (uint32_t)sizeof(uint64_t));
+    else
+        slots.ragged = slots.width < WR_VECTOR && run >= (uint64_t)WR_RAGGED_SLOTS * slots.width;
+    if (slots.ragged)
+        slots.width = WR_VECTOR;
+    slots.run_slots = wr_divide_up(run + (slots.ragged ? largest_lead(move) : 0), slots.width);
+    slots.item_slots = slots.run_slots;
+    for (uint32_t at = 0; at < move->rank; at++)
+        slots.item_slots *= (uint64_t)move->axes[at].count;
+    return slots;
+}
+
+/* Sets how many items a task takes, or how many tasks an item. */
+static void size_tasks(const wr_run_queue *queue, const weir_descriptor_move *move,
+                       wr_run_move *packed)
+{
+    const wr_launcher *launcher = queue->launcher;
+    const uint64_t blocks = wr_blocks_for(launcher, launcher->kernels->multiprocessors);
+    const uint64_t items = (uint64_t)move->count * (uint64_t)move->view_count;
+    const uint64_t item_slots = packed->item_slots.value;
+    uint64_t task_slots = (uint64_t)queue->threads * WR_DEPTH;
+    if (packed->placed || launcher->block_limit) {
+        const uint64_t rounds = items * item_slots / (task_slots * blocks * WR_TASKS_EACH);
+        task_slots *= WR_MAX(1, WR_MIN(rounds, WR_TASK_ROUNDS));
+    }
+
+    uint64_t batch = WR_MIN(task_slots / item_slots, wr_divide_up(items, blocks));
+    batch = WR_MIN(batch, move->placement == WEIR_PLACE_PIECES ? MAX_PIECE_BATCH : MAX_BATCH);
+    packed->batch = queue->serial ? 1 : (uint32_t)WR_MAX(batch, 1);
+    packed->parts = queue->serial ? 1 : (uint32_t)wr_divide_up(item_slots, task_slots);
+    packed->batches = wr_divide_up((uint64_t)move->count, packed->batch);
+}
+
+static void describe(const weir_descriptor_move *move, const slotting *slots, wr_run_move *packed)
+{
+    *packed = (wr_run_move){
+        .dst = move->dst.address,
+        .src = move->src.address,
+        .run = move->run,
+        .item_slots = wr_divisor_of(slots->item_slots),
+        .run_slots = wr_divisor_of(slots->run_slots),
+        .job = (uint8_t)move->kind,
+        .width = (uint8_t)slots->width,
+        .rank = (uint8_t)move->rank,
+        .placed = move->placement != WEIR_PLACE_ONCE,
+        .ragged = slots->ragged,
+        .slot_bytes = (float)move->run / (float)slots->run_slots,
+    };
+    if (move->placement == WEIR_PLACE_PIECES) /* Their slots are not known, but none holds more. */
+        packed->slot_bytes = (float)slots->width;
+    if (move->kind == WEIR_DESCRIPTOR_COPY) {
+        wr_find_readable(move, packed->readable);
+        return;
+    }
+    packed->pattern_size = wr_divisor_of(move->pattern_size);
+    unsigned char *pattern = (unsigned char *)packed->pattern;
+    for (size_t at = 0; at < sizeof packed->pattern; at++)
+        pattern[at] =
+            at < move->pattern_size ? move->pattern[at] : pattern[at - move->pattern_size];
+}
+
+static void append(wr_run_queue *queue, const void *data, size_t size)
+{
+    memcpy(queue->arguments.bytes + queue->size, data, size);
+    queue->size += size;
+}
+
+/* Queues a move whose items have at most MAX_SLOTS. */
+static weir_status pack(wr_run_queue *queue, const weir_descriptor_move *move,
+                        const slotting *slots, wr_run_job job)
+{
+    wr_run_move packed;
+    describe(move, slots, &packed);
+    size_tasks(queue, move, &packed);
+    const size_t items_size = packed.placed ? wr_items_size(move) : 0;
+    packed.size = (uint16_t)(sizeof packed + move->rank * sizeof(wr_run_axis) + items_size);
+    if (queue->size + packed.size > sizeof queue->arguments)
+        WR_TRY(wr_runs_flush(queue));
+
+    packed.job = (uint8_t)job;
+    packed.first_task = queue->arguments.header.tasks;
+    packed.end_task =
+        packed.first_task + (uint64_t)move->view_count * packed.batches * packed.parts;
+    queue->arguments.header.tasks = packed.end_task;
+    queue->places = WR_MAX(queue->places, wr_places_needed(move, packed.batch));
+
+    append(queue, &packed, sizeof packed);
+    for (const weir_descriptor_axis *axis = move->axes; axis < move->axes + move->rank; axis++) {
+        const wr_run_axis divided = {axis->dst_stride, axis->src_stride,
+                                     wr_divisor_of((uint64_t)axis->count)};
+        append(queue, &divided, sizeof divided);
+    }
+    if (packed.placed)
+        wr_pack_items(queue->launcher, move, (void *)(queue->arguments.bytes + queue->size));
+    queue->size += items_size;
+    return WEIR_OK;
+}
+
+/*
+ * Queues a move, in slices of its outermost axis or its run if it has too many slots. It calls
+ * itself at most once for each axis.
+ */
+static weir_status add_in_slices(wr_run_queue *queue, const weir_descriptor_move *move)
+{
+    const slotting slots = cut_into_slots(move);
+    if (slots.item_slots <= MAX_SLOTS)
+        return pack(queue, move, &slots, (wr_run_job)move->kind);
+    if (queue->serial)
+        return wr_fail(WEIR_UNSUPPORTED,
+                       "items that depend on each other take %" PRIu64
+                       " accesses each, and the limit is %d",
+                       slots.item_slots, MAX_SLOTS);
+
+    weir_descriptor_move slice = *move;
+    const weir_descriptor_axis whole =
+        move->rank ? move->axes[move->rank - 1] : (weir_descriptor_axis){move->run, 1, 1};
+    int64_t *count = move->rank ? &slice.axes[move->rank - 1].count : &slice.run;
+    int64_t step = (int64_t)(MAX_SLOTS / (slots.item_slots / (uint64_t)whole.count + 1));
+    if (move->rank == 0) /* A slice keeps the alignment and the phase of a pattern. */
+        step -= step % ((int64_t)WR_VECTOR * WR_MAX(move->pattern_size, 1));
+    if (step <= 1) {
+        step = 1;
+        slice.rank--;
+    }
+    for (int64_t first = 0; first < whole.count; first += step) {
+        *count = WR_MIN(step, whole.count - first);
+        slice.dst.address = move->dst.address + (uint64_t)(first * whole.dst_stride);
+        if (move->kind == WEIR_DESCRIPTOR_COPY)
+            slice.src.address = move->src.address + (uint64_t)(first * whole.src_stride);
+        WR_TRY(add_in_slices(queue, &slice));
+    }
+    return WEIR_OK;
+}
+
+static void empty(wr_run_queue *queue)
+{
+    queue->places = 0;
+    queue->size = sizeof queue->arguments.header;
+    queue->arguments.header = (wr_run_header){0};
+}
+
+void wr_runs_begin(wr_run_queue *queue, const wr_launcher *launcher)
+{
+    queue->launcher = launcher;
+    queue->threads = wr_threads_for(launcher, WR_RUN_THREADS);
+    queue->serial = false;
+    empty(queue);
+}
+
+weir_status wr_runs_add(wr_run_queue *queue, const weir_descriptor_move *move)
+{
+    if (move->order != WEIR_ORDER_SERIAL)
+        return add_in_slices(queue, move);
+    /* Only the threads of one block can wait for each other. */
+    wr_run_queue alone;
+    wr_runs_begin(&alone, queue->launcher);
+    alone.serial = true;
+    WR_TRY(add_in_slices(&alone, move));
+    return wr_runs_flush(&alone);
+}
+
+weir_status wr_runs_claim(wr_run_queue *queue, const weir_descriptor_move *move)
+{
+    /* The pace is for the bytes that the caller moves. */
+    weir_descriptor unpaced = *queue->launcher->descriptor;
+    unpaced.max_bytes_per_second = 0;
+    wr_launcher launcher = *queue->launcher;
+    launcher.descriptor = &unpaced;
+    wr_run_queue alone;
+    wr_runs_begin(&alone, &launcher);
+
+    const weir_descriptor_move clear = {
+        .kind = WEIR_DESCRIPTOR_FILL,
+        .alignment = WR_VECTOR,
+        .count = 1,
+        .view_count = 1,
+        .run = (int64_t)(wr_claim_count(move) * sizeof(wr_claim)),
+        .pattern_size = 1,
+        .dst.address = move->scratch,
+    };
+    WR_TRY(add_in_slices(&alone, &clear));
+    WR_TRY(wr_runs_flush(&alone));
+
+    /* An item has the same destination in every view, and its block plays no part. */
+    weir_descriptor_move items = *move;
+    items.view_count = 1;
+    items.rank = 0;
+    WR_TRY(pack(&alone, &items, &(slotting){1, false, 1, 1}, WR_RUN_CLAIM));
+    return wr_runs_flush(&alone);
+}
+
+weir_status wr_runs_flush(wr_run_queue *queue)
+{
+    wr_run_header *header = &queue->arguments.header;
+    if (header->tasks == 0)
+        return WEIR_OK;
+    const wr_geometry geometry = {
+        .blocks = queue->serial ? 1 : wr_blocks_for(queue->launcher, header->tasks),
+        .threads = queue->threads,
+        .shared_bytes = queue->places * (uint32_t)sizeof(wr_place),
+    };
+    header->ticks_per_byte = wr_ticks_per_byte(queue->launcher, geometry.blocks);
+    const bool is_short = queue->size <= sizeof(wr_short_runs);
+    const size_t size = is_short ? sizeof(wr_short_runs) : sizeof(wr_long_runs);
+    memset(queue->arguments.bytes + queue->size, 0, size - queue->size);
+    WR_TRY(wr_launch_copy(queue->launcher, is_short ? WR_KERNEL_RUNS_SHORT : WR_KERNEL_RUNS_LONG,
+                          geometry, &queue->arguments, size));
+    empty(queue);
+    return WEIR_OK;
+}

@@ -1,0 +1,247 @@
+/* The GPU kernels on moves of many items: pieces, offsets, programs and pages. */
+#include "tests/kernels/blocks.h"
+#include "tests/support/tap.h"
+
+enum {
+    MAX_ITEMS = 1500,
+    MAX_VIEWS = 3,
+    MAX_INLINE = WEIR_DESCRIPTOR_MAX_INLINE / 3
+};
+
+static _Alignas(16) unsigned char scratch[MAX_ITEMS * WEIR_DESCRIPTOR_ITEM_SCRATCH];
+
+static weir_descriptor_list list_of(trial *test, const void *entries, size_t size)
+{
+    const bool is_inline = size <= MAX_INLINE && rng_chance(&test->random, 50);
+    return (weir_descriptor_list){entries, is_inline ? size : 0};
+}
+
+/* Numbers below `count`: each once, unless the order lets them repeat. */
+static void pick(trial *test, int64_t *numbers, int64_t count, weir_descriptor_order order)
+{
+    for (int64_t at = 0; at < count; at++) {
+        const int64_t other = rng_between(&test->random, 0, at);
+        numbers[at] = numbers[other];
+        numbers[other] = at;
+    }
+    for (int64_t at = 0; at < count && order != WEIR_ORDER_ANY; at++)
+        numbers[at] /= 3;
+}
+
+/* Begins a trial of few large items, or of many small ones. */
+static block begin_items(trial *test, uint64_t seed, weir_descriptor_placement placement)
+{
+    trial_begin(test, seed);
+    rng *random = &test->random;
+    if (rng_chance(random, 15))
+        test->descriptor.max_multiprocessors = 1 + rng_below(random, 3);
+    const int64_t count = rng_between(random, 1, MAX_ITEMS >> rng_below(random, 9));
+    const int64_t total = count < 40 && rng_chance(random, 40) ? 250000 : 12000;
+    block shape = random_block(random, total / count);
+    shape.move.placement = placement;
+    shape.move.count = count;
+    shape.move.scratch = (uintptr_t)scratch;
+    rng_fill(random, scratch, (size_t)count * WEIR_DESCRIPTOR_ITEM_SCRATCH);
+    return shape;
+}
+
+static int64_t size_of(wr_span span)
+{
+    return span.end - span.first;
+}
+
+/* Memory for `count` blocks, one after another. Returns where the first begins. */
+static uint64_t memory_for(trial *test, const block *shape, wr_span span, int64_t count)
+{
+    return trial_memory(test, size_of(span) * count, shape->move.alignment) - (uint64_t)span.first;
+}
+
+static void pieces_of_any_size_and_alignment(void)
+{
+    static weir_descriptor_piece pieces[MAX_ITEMS];
+    for (unsigned seed = 0; seed < tap_cases(100); seed++) {
+        trial test;
+        weir_descriptor_move move = begin_items(&test, seed, WEIR_PLACE_PIECES).move;
+        move.rank = 0;
+        move.alignment = 1U << seed % 5;
+        uint64_t total = 0;
+        for (int64_t at = 0; at < move.count; at++) {
+            const int64_t most = rng_below(&test.random, (uint64_t)move.count) == 0
+                                     ? WEIR_DESCRIPTOR_MAX_PIECE / move.alignment
+                                     : 1 + seed % 4 * 15;
+            const int64_t size = rng_between(&test.random, 1, most) * move.alignment;
+            pieces[at].dst = trial_memory(&test, size, move.alignment);
+            pieces[at].src = trial_memory(&test, size, move.alignment);
+            pieces[at].size = (uint64_t)size;
+            total += pieces[at].size;
+        }
+        if (move.count > 1 && move.count < 50 && seed % 2) {
+            move.order = WEIR_ORDER_SERIAL;
+            total -= pieces[1].size;
+            pieces[1] = (weir_descriptor_piece){pieces[1].dst, pieces[0].dst, move.alignment};
+            total += pieces[1].size;
+        }
+        move.run = (int64_t)wr_divide_up(total, (uint64_t)move.count);
+        move.dst.table = list_of(&test, pieces, (size_t)move.count * sizeof *pieces);
+        trial_check(&test, &move, 1);
+    }
+}
+
+static void place_side(trial *test, const block *shape, wr_span span, int64_t *table,
+                       weir_descriptor_side *side)
+{
+    const int64_t count = shape->move.count;
+    side->address = memory_for(test, shape, span, count);
+    side->item_stride = size_of(span);
+    if (rng_chance(&test->random, 25))
+        return;
+    pick(test, table, count, WEIR_ORDER_ANY);
+    for (int64_t at = 0; at < count; at++)
+        table[at] = (table[at] - at) * side->item_stride;
+    side->table = list_of(test, table, (size_t)count * sizeof *table);
+}
+
+static void offsets_from_tables_and_strides(void)
+{
+    static int64_t tables[2][MAX_ITEMS];
+    for (unsigned seed = 0; seed < tap_cases(120); seed++) {
+        trial test;
+        block shape = begin_items(&test, seed, WEIR_PLACE_OFFSETS);
+        place_side(&test, &shape, shape.dst, tables[0], &shape.move.dst);
+        if (seed % 5 == 0)
+            make_pattern(&test.random, &shape, WEIR_DESCRIPTOR_FILL);
+        else
+            place_side(&test, &shape, shape.src, tables[1], &shape.move.src);
+        trial_check(&test, &shape.move, 1);
+    }
+}
+
+/* Each item loads its two block numbers, and is skipped if the source's is scalar 2. */
+static const weir_index_instruction lookup[] = {
+    {.opcode = WEIR_OPCODE_ITEM, .bits = 64, .result = 1},
+    {.opcode = WEIR_OPCODE_CONSTANT, .bits = 64, .result = 2, .value = sizeof(int64_t)},
+    {.opcode = WEIR_OP_MULTIPLY, .bits = 64, .result = 1, .a = 1, .b = 2},
+    {.opcode = WEIR_OPCODE_LOAD, .bits = 64, .result = 3, .a = 1, .value = 0},
+    {.opcode = WEIR_OPCODE_LOAD, .bits = 32, .result = 4, .a = 1, .value = 1},
+    {.opcode = WEIR_OPCODE_SCALAR, .bits = 64, .result = 2, .value = 2},
+    {.opcode = WEIR_OP_NE, .bits = 64, .result = 5, .a = 4, .b = 2},
+    {.opcode = WEIR_OPCODE_SCALAR, .bits = 64, .result = 2, .value = 0},
+    {.opcode = WEIR_OP_MULTIPLY, .bits = 64, .result = 3, .a = 3, .b = 2},
+    {.opcode = WEIR_OPCODE_SCALAR, .bits = 64, .result = 2, .value = 1},
+    {.opcode = WEIR_OP_MULTIPLY, .bits = 64, .result = 4, .a = 4, .b = 2},
+};
+
+/* Makes each item read the block that the one before it wrote. */
+static void chain_items(block *shape, int64_t *dst_numbers, int64_t *src_numbers)
+{
+    weir_descriptor_move *move = &shape->move;
+    move->src.address = move->dst.address;
+    shape->src = shape->dst;
+    for (uint32_t at = 0; at < move->rank; at++)
+        move->axes[at].src_stride = move->axes[at].dst_stride;
+    for (int64_t at = 1; at < move->count; at++)
+        src_numbers[at] = dst_numbers[at - 1];
+}
+
+static void programs_in_every_order(void)
+{
+    enum {
+        FIRST_ITEM = 2,
+        MAX_SERIAL = 40
+    };
+    static int64_t numbers[2][FIRST_ITEM + MAX_ITEMS];
+    const uint64_t tables[] = {(uintptr_t)numbers[0], (uintptr_t)numbers[1]};
+    for (unsigned seed = 0; seed < tap_cases(180); seed++) {
+        trial test;
+        block shape = begin_items(&test, seed, WEIR_PLACE_PROGRAM);
+        weir_descriptor_move *move = &shape.move;
+        move->order = (weir_descriptor_order)(seed % 3);
+        if (move->order == WEIR_ORDER_SERIAL)
+            move->count = WR_MIN(move->count, MAX_SERIAL);
+        pick(&test, numbers[0] + FIRST_ITEM, move->count, move->order);
+        pick(&test, numbers[1] + FIRST_ITEM, move->count, WEIR_ORDER_LAST_WINS);
+        move->dst.address = memory_for(&test, &shape, shape.dst, move->count);
+        if (seed % 4 == 0)
+            make_pattern(&test.random, &shape, WEIR_DESCRIPTOR_STORE);
+        else if (move->order == WEIR_ORDER_SERIAL)
+            chain_items(&shape, numbers[0] + FIRST_ITEM, numbers[1] + FIRST_ITEM);
+        else
+            move->src.address = memory_for(&test, &shape, shape.src, move->count);
+
+        const int64_t factor = seed % 4 ? size_of(shape.src) : (int64_t)rng_next(&test.random);
+        const int64_t scalars[] = {size_of(shape.dst), factor, 1};
+        move->program = (weir_descriptor_program){
+            .code = list_of(&test, lookup, sizeof lookup),
+            .scalars = list_of(&test, scalars, sizeof scalars),
+            .tables = list_of(&test, tables, sizeof tables),
+            .first_item = FIRST_ITEM,
+            .length = WR_COUNT(lookup),
+            .dst_register = 3,
+            .src_register = 4,
+            .when_register = seed % 5 ? 5 : WEIR_DESCRIPTOR_NO_REGISTER,
+            .register_count = 6,
+        };
+        trial_check(&test, move, 1);
+    }
+}
+
+/* What one side of a paged move points to. */
+typedef struct paged {
+    uint64_t views[MAX_VIEWS];
+    int64_t wide[MAX_ITEMS + 1];
+    int32_t narrow[MAX_ITEMS + 1];
+} paged;
+
+static void page_side(trial *test, const block *shape, wr_span span, paged *lists,
+                      weir_descriptor_side *side)
+{
+    rng *random = &test->random;
+    weir_descriptor_pages *pages = &side->pages;
+    pages->span = rng_chance(random, 70) ? 1 : rng_between(random, 2, 4);
+    pages->skip = rng_between(random, 0, pages->span - 1);
+    pages->limit = (shape->move.count + pages->skip - 1) / pages->span + 1;
+    pages->group = rng_chance(random, 70) ? 1 : rng_between(random, 2, 3);
+    const int64_t groups = (pages->limit * pages->span - 1) / pages->group + 1;
+    pages->outer_stride = size_of(span);
+    pages->inner_stride = groups * size_of(span);
+    for (int64_t view = 0; view < shape->move.view_count; view++)
+        lists->views[view] = memory_for(test, shape, span, groups * pages->group);
+    pages->views = list_of(test, lists->views, sizeof lists->views);
+    if (rng_chance(random, 20))
+        return;
+
+    pick(test, lists->wide, pages->limit, shape->move.order);
+    if (rng_chance(random, 50))
+        lists->wide[rng_between(random, 0, pages->limit - 1)] = -1;
+    if (rng_chance(random, 20))
+        lists->wide[rng_between(random, 0, pages->limit - 1)] = pages->limit;
+    for (int64_t at = 0; at < pages->limit; at++)
+        lists->narrow[at] = (int32_t)lists->wide[at];
+    const bool wide = rng_chance(random, 50);
+    pages->entry_size = wide ? sizeof *lists->wide : sizeof *lists->narrow;
+    side->table = list_of(test, wide ? (void *)lists->wide : (void *)lists->narrow,
+                          (size_t)pages->limit * pages->entry_size);
+}
+
+static void pages_with_skips_faults_and_repeats(void)
+{
+    static paged sides[2];
+    for (unsigned seed = 0; seed < tap_cases(120); seed++) {
+        trial test;
+        block shape = begin_items(&test, seed, WEIR_PLACE_PAGES);
+        shape.move.order = seed % 2 ? WEIR_ORDER_LAST_WINS : WEIR_ORDER_ANY;
+        shape.move.view_count = 1 + seed % MAX_VIEWS;
+        page_side(&test, &shape, shape.dst, &sides[0], &shape.move.dst);
+        page_side(&test, &shape, shape.src, &sides[1], &shape.move.src);
+        trial_check(&test, &shape.move, 1);
+    }
+}
+
+int main(void)
+{
+    RUN(pieces_of_any_size_and_alignment);
+    RUN(offsets_from_tables_and_strides);
+    RUN(programs_in_every_order);
+    RUN(pages_with_skips_faults_and_repeats);
+    return tap_finish();
+}

@@ -1,0 +1,193 @@
+/* The GPU kernels on single blocks, and the delay kernel. */
+#include "backends/gpu/kernels/launcher.h"
+#include "tests/kernels/blocks.h"
+#include "tests/support/tap.h"
+
+#include <sys/mman.h>
+
+static void check_block(trial *test, block *shape)
+{
+    if (rng_chance(&test->random, 10))
+        test->descriptor.max_multiprocessors = 1 + rng_below(&test->random, 3);
+    place_once(test, shape);
+    trial_check(test, &shape->move, 1);
+}
+
+static void small_blocks_match_a_naive_copy(void)
+{
+    for (unsigned seed = 0; seed < tap_cases(400); seed++) {
+        trial test;
+        trial_begin(&test, seed);
+        block shape = random_block(&test.random, INT64_C(1) << rng_below(&test.random, 15));
+        check_block(&test, &shape);
+    }
+}
+
+static void large_blocks_match_a_naive_copy(void)
+{
+    unsigned tiled = 0;
+    const unsigned cases = tap_cases(250);
+    for (unsigned seed = 0; seed < cases; seed++) {
+        trial test;
+        trial_begin(&test, seed);
+        block shape = random_block(&test.random, rng_between(&test.random, 150000, 280000));
+        check_block(&test, &shape);
+        tiled += test.machine.launches[WR_KERNEL_TILES];
+    }
+    CHECK(tiled >= cases / 4);
+}
+
+static void fills_repeat_their_pattern(void)
+{
+    for (unsigned seed = 0; seed < tap_cases(400); seed++) {
+        trial test;
+        trial_begin(&test, seed);
+        block shape = random_block(&test.random, rng_between(&test.random, 1, 10000));
+        make_pattern(&test.random, &shape, WEIR_DESCRIPTOR_FILL);
+        check_block(&test, &shape);
+    }
+}
+
+static void many_moves_share_few_launches(void)
+{
+    enum {
+        MOVES = 60
+    };
+    static weir_descriptor_move moves[MOVES];
+    for (unsigned seed = 0; seed < tap_cases(10); seed++) {
+        trial test;
+        trial_begin(&test, seed);
+        test.descriptor.max_multiprocessors = seed % 3;
+        for (size_t at = 0; at < MOVES; at++) {
+            block shape = random_block(&test.random, rng_between(&test.random, 1, 3000));
+            if (rng_chance(&test.random, 30))
+                make_pattern(&test.random, &shape, WEIR_DESCRIPTOR_FILL);
+            place_once(&test, &shape);
+            moves[at] = shape.move;
+        }
+        trial_check(&test, moves, MOVES);
+        CHECK(test.machine.launches[WR_KERNEL_RUNS_LONG] <= MOVES / 10);
+    }
+}
+
+static block transpose_of(int64_t size, int64_t rows, int64_t columns)
+{
+    const wr_span span = {0, size * rows * columns};
+    const weir_descriptor_move move = {
+        .alignment = (uint32_t)size,
+        .count = 1,
+        .view_count = 1,
+        .run = size,
+        .rank = 2,
+        .axes = {{rows, size, size * columns}, {columns, size * rows, size}},
+    };
+    return (block){move, span, span};
+}
+
+static void a_rate_sets_the_time(void)
+{
+    enum {
+        NS_PER_BYTE = 4
+    };
+    for (int64_t size = 4; size <= 1024; size *= 256) {
+        trial test;
+        trial_begin(&test, 0);
+        block shape = transpose_of(size, 4096 / size, 128);
+        shape.move.alignment = 4;
+        test.descriptor.max_multiprocessors = 1;
+        test.descriptor.max_bytes_per_second = 1000000000 / NS_PER_BYTE;
+        place_once(&test, &shape);
+        trial_check(&test, &shape.move, 1);
+        CHECK_EQUAL(test.machine.launches[WR_KERNEL_TILES], size == 4);
+        const double share =
+            (double)test.machine.longest_block / NS_PER_BYTE / (double)shape.dst.end;
+        CHECK(share > 0.999 && share < 1.01);
+    }
+}
+
+/* Only the blocks at the ends of each launch run, so few pages are ever touched. */
+static void check_huge(block shape, unsigned tiled)
+{
+    const size_t size = (size_t)WR_MAX(shape.dst.end, shape.src.end);
+    unsigned char *src = mmap(NULL, 2 * size, PROT_READ | PROT_WRITE,
+                              MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (src == MAP_FAILED)
+        tap_skip("no room to map %zu bytes", 2 * size);
+    unsigned char *dst = src + size;
+    src[0] = 1;
+    src[shape.src.end - 1] = 2;
+    shape.move.dst.address = (uintptr_t)dst;
+    shape.move.src.address = (uintptr_t)src;
+
+    emulator machine = {.ends_only = true};
+    const wr_kernels kernels = emulator_kernels(&machine, 1);
+    const weir_descriptor descriptor = {
+        .version = WEIR_DESCRIPTOR_VERSION, .move_count = 1, .moves = &shape.move};
+    CHECK_OK(wr_kernels_copy(&kernels, NULL, &descriptor));
+    CHECK_EQUAL(machine.launches[WR_KERNEL_TILES], tiled);
+    CHECK_EQUAL(dst[0], 1);
+    CHECK_EQUAL(dst[shape.dst.end - 1], 2);
+    munmap(src, 2 * size);
+}
+
+static void more_than_32_bits_of_elements(void)
+{
+    check_huge(transpose_of(1, 65537, 65539), 1);
+    check_huge(transpose_of(1, 3, INT64_C(1) << 32), 1);
+
+    const int64_t size = (INT64_C(1) << 34) + 4099;
+    block run = {{.alignment = 1, .count = 1, .view_count = 1, .run = size}, {0, size}, {0, size}};
+    check_huge(run, 0);
+    run.move.rank = 1;
+    run.move.axes[0] = (weir_descriptor_axis){2, size + 1, size};
+    run.dst.end = 2 * size + 1;
+    run.src.end = 2 * size;
+    check_huge(run, 0);
+}
+
+static void divisors_are_exact(void)
+{
+    rng random = {1};
+    for (unsigned at = 0; at < tap_cases(100000); at++) {
+        const uint32_t value = 1 + (rng_below(&random, WR_MAX_INDEX) >> at % 31);
+        const wr_divisor divisor = wr_divisor_of(value);
+        const uint32_t multiple = WR_MAX_INDEX / value * value;
+        for (uint64_t number = multiple - 1; number <= multiple; number++)
+            CHECK_EQUAL(((number * divisor.multiplier >> 32) + number) >> divisor.shift,
+                        number / value);
+    }
+}
+
+static void the_delay_ends_by_flag_or_by_time(void)
+{
+    emulator machine = {0};
+    const wr_kernels kernels = emulator_kernels(&machine, 1);
+    uint32_t flag = 1;
+    CHECK_OK(wr_kernels_delay(&kernels, NULL, &flag, UINT64_MAX));
+    CHECK_EQUAL(machine.longest_block, 0);
+    flag = 0;
+    CHECK_OK(wr_kernels_delay(&kernels, NULL, &flag, 50000));
+    CHECK_EQUAL(machine.longest_block, 50000);
+}
+
+static void another_version_is_refused(void)
+{
+    emulator machine = {0};
+    const wr_kernels kernels = emulator_kernels(&machine, 1);
+    CHECK_FAILS(wr_kernels_copy(&kernels, NULL, &(weir_descriptor){.version = 99}),
+                WEIR_UNSUPPORTED, "not 99");
+}
+
+int main(void)
+{
+    RUN(small_blocks_match_a_naive_copy);
+    RUN(large_blocks_match_a_naive_copy);
+    RUN(fills_repeat_their_pattern);
+    RUN(many_moves_share_few_launches);
+    RUN(a_rate_sets_the_time);
+    RUN(more_than_32_bits_of_elements);
+    RUN(divisors_are_exact);
+    RUN(the_delay_ends_by_flag_or_by_time);
+    RUN(another_version_is_refused);
+    return tap_finish();
+}

@@ -1,0 +1,18 @@
+EXTRA_DIST += backends/gpu/embed.sh
+
+if WEIR_WITH_GPU
+libinternal_la_SOURCES += \
+	backends/gpu/image.h
+endif
+
+# Kernels are compiled to images, which become arrays in C. So no vendor's compiler makes an object
+# file or takes part in a link. A recipe names its source after one of these commands.
+kernel_source = $(srcdir)/backends/gpu/kernels/kernels.cu
+kernel_flags = -std=c++17 -O3 -I$(srcdir) -I$(srcdir)/include -MD -MP -MF $@.d -MT $@ -o $@
+prepare_target = $(AM_V_GEN)$(MKDIR_P) $(@D) &&
+compile_cuda = $(prepare_target) $(NVCC) $(kernel_flags) $(NVCCFLAGS)
+compile_fatbin = $(compile_cuda) -fatbin -Xfatbin -compress-all $(CUDA_ARCH_FLAGS)
+# The default cuid is a hash of the source's path, which would make builds differ between folders.
+compile_hip = $(prepare_target) HIP_PLATFORM=amd $(HIPCC) $(kernel_flags) $(HIPCCFLAGS) --genco \
+	-cuid=weir $(HIP_ARCH_FLAGS)
+embed = $(prepare_target) $(SHELL) $(srcdir)/backends/gpu/embed.sh

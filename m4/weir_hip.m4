@@ -1,0 +1,38 @@
+# WEIR_HIP_KERNELS
+# Finds hipcc. Sets HIP_ARCH_FLAGS: a code object for each architecture, compressed if hipcc can.
+AC_DEFUN([WEIR_HIP_KERNELS], [
+  weir_hipcc="env HIP_PLATFORM=amd $HIPCC $HIPCCFLAGS --genco"
+  AS_IF([test -z "$weir_hip_wanted"], [weir_hip_no_kernels="configured with --without-hip-arch"],
+    [test -z "$HIPCC"], [weir_hip_no_kernels="hipcc was not found"],
+    [WEIR_GPU_CHOOSE_ARCHS([hip], [hipcc],
+      [WEIR_GPU_TRY_KERNEL([$weir_hipcc --offload-arch=$weir_arch], [#include <hip/hip_runtime.h>])])])
+  for weir_arch in $weir_hip_archs; do
+    HIP_ARCH_FLAGS="$HIP_ARCH_FLAGS --offload-arch=$weir_arch"
+  done
+  AS_IF([test -n "$weir_hip_archs" &&
+      WEIR_GPU_TRY_KERNEL([$weir_hipcc --offload-arch=$weir_arch --offload-compress])],
+    [HIP_ARCH_FLAGS="$HIP_ARCH_FLAGS --offload-compress"])
+])
+
+# WEIR_HIP
+# Handles --with-hip and --with-hip-arch.
+AC_DEFUN([WEIR_HIP], [
+  WEIR_GPU_SWITCHES([hip], [gfx90a gfx942 gfx950 gfx1030 gfx1100 gfx1201])
+  AC_ARG_VAR([HIPCC], [HIP kernel compiler])
+  AC_ARG_VAR([HIPCCFLAGS], [flags for HIPCC])
+  HIP_ARCH_FLAGS=
+  AS_IF([test "$with_hip" != no], [
+    weir_hipcc=`command -v "${HIPCC:-hipcc}"`
+    WEIR_GPU_FIND_HEADERS([hip], [HIP], [hip/hip_runtime_api.h],
+      [$ROCM_PATH $HIP_PATH ${weir_hipcc%/bin/hipcc} /opt/rocm], [-D__HIP_PLATFORM_AMD__], [[
+#include <hip/hip_runtime_api.h>
+#if HIP_VERSION < 50200000
+#error too old
+#endif
+]], [hip_runtime_api.h of HIP 5.2 or later])])
+  AS_IF([test "$with_hip" != no && test -z "$weir_hip_missing"], [
+    AC_PATH_PROG([HIPCC], [hipcc], [], [${weir_hip_dir:+$weir_hip_dir/bin$PATH_SEPARATOR}$PATH])
+    WEIR_HIP_KERNELS])
+  AC_SUBST([HIP_ARCH_FLAGS])
+  WEIR_GPU_CONCLUDE([hip], [HIP])
+])

@@ -83,9 +83,10 @@ static weir_status set_up(bench *b)
     TRY(weir_device_query(b->device, WEIR_DEVICE_HAS_HOST_MEMORY, &has_host_memory));
     b->on_host = has_host_memory;
     TRY(weir_stream_create(b->device, NULL, &b->stream));
+    TRY(weir_stream_create(b->device, NULL, &b->peer_stream));
     if (!b->on_host)
         TRY(weir_buffer_allocate(b->device, WEIR_MEMORY_PINNED, 64 * MIB, &b->window));
-    return driver_open(&b->driver, b->stream);
+    return driver_open(&b->driver, b->peer_stream);
 }
 
 static weir_status run_groups(bench *b, bool json)
@@ -124,6 +125,7 @@ weir_status bench_main(int argc, char **argv)
         status = run_groups(&b, json);
     driver_close(&b.driver);
     weir_buffer_release(b.window);
+    weir_stream_release(b.peer_stream);
     weir_stream_release(b.stream);
     weir_device_release(b.device);
     if (status == WEIR_OK && b.report.case_count == 0)

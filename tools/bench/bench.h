@@ -15,7 +15,8 @@ typedef struct bench {
     size_t divisor;     /* Shrinks all work. */
     weir_device *device;
     weir_stream *stream;
-    weir_buffer *window; /* Pinned memory through which device memory is filled and read. */
+    weir_stream *peer_stream; /* The driver is called on its native handle. */
+    weir_buffer *window;      /* Pinned memory through which device memory is filled and read. */
     bool on_host;
     driver driver;
     report report;

@@ -1,4 +1,4 @@
-/* The peers' way to the device: its driver, called directly, on the stream that weir uses too. */
+/* The peers' way to the device: its driver, called directly. */
 #ifndef WEIR_BENCH_DRIVER_H
 #define WEIR_BENCH_DRIVER_H
 

@@ -117,7 +117,7 @@ static weir_status feed(gemm *g)
     return weir_stream_record_event(g->stream, g->marks[++g->count]);
 }
 
-/* Begins a round, and returns once its GEMMs are running and `count` are enqueued. */
+/* Begins a round with `count` GEMMs. Beyond GEMMS_AHEAD, they are known to be running. */
 static weir_status feed_first(gemm *g, size_t count)
 {
     for (g->count = 0; g->count < count;)
@@ -129,16 +129,17 @@ static weir_status feed_first(gemm *g, size_t count)
 static weir_status run_window(bench *b, void *work)
 {
     gemm *g = work;
+    weir_stream *stream = g->transfer.is_raw ? b->peer_stream : b->stream;
     TRY(feed_first(g, GEMMS_AHEAD + 1));
-    TRY(weir_stream_record_event(b->stream, g->start));
+    TRY(weir_stream_record_event(stream, g->start));
     for (size_t i = 0; i < TRANSFERS; i++) {
         TRY(g->transfer.enqueue(b, g->transfer.work));
         TRY(feed(g));
     }
-    TRY(weir_stream_record_event(b->stream, g->stop));
+    TRY(weir_stream_record_event(stream, g->stop));
     while (g->count < MAX_GEMMS && weir_event_query(g->stop) == WEIR_NOT_READY)
         TRY(feed(g));
-    TRY(weir_stream_synchronize(b->stream));
+    TRY(weir_stream_synchronize(stream));
     return weir_stream_synchronize(g->stream);
 }
 
@@ -153,12 +154,13 @@ static weir_status seconds_until(const gemm *g, weir_event *event, double *out_s
 /* A GEMM that lies partly in the window counts by that part. */
 static weir_status pace_beside(bench *b, gemm *g, contender transfer, pace *out_pace)
 {
-    double start = 0, stop = 0, from = 0, to = 0, done = 0;
+    double start = 0, stop = 0, to = 0, done = 0;
     g->transfer = transfer;
     TRY(run_window(b, g));
     TRY(seconds_until(g, g->start, &start));
     TRY(seconds_until(g, g->stop, &stop));
-    for (size_t i = 1; i <= g->count; i++, from = to) {
+    for (size_t i = 1; i <= g->count; i++) {
+        const double from = to;
         TRY(seconds_until(g, g->marks[i], &to));
         if (to > start && from < stop && to > from)
             done += (fmin(to, stop) - fmax(from, start)) / (to - from);

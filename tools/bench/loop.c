@@ -110,6 +110,7 @@ static weir_status run_loop(bench *b, void *given)
     };
     TRY(measure(b, &(trial){bytes, .budget = 0.5}, ways, COUNT(ways)));
     const double ours = ways[0].seconds;
+    report_ratio(&b->report, "launches", (double)run.info.launches, gpu_at_most(b, 1));
     report_ratio(&b->report, "time over one copy", ours / ways[1].seconds, gpu_at_most(b, 1.25));
     report_ratio(&b->report, "speed over a call per piece", ways[2].seconds / ours, NO_TARGET);
     report_ratio(&b->report, "speed over the graph", ways[3].seconds / ours,

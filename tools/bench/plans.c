@@ -39,21 +39,24 @@ weir_status prepare_plan_run(bench *b, weir_plan *plan, size_t bytes, plan_run *
 {
     TRY(weir_plan_prepare(plan, b->device, NULL, &out_run->executable));
     TRY(bench_own(b, out_run->executable, release_executable));
+    out_run->info.struct_size = sizeof out_run->info;
+    TRY(weir_executable_describe(out_run->executable, &out_run->info));
     TRY(random_buffer(b, WEIR_MEMORY_DEVICE, bytes, &out_run->buffers[0]));
     return bench_buffer(b, WEIR_MEMORY_DEVICE, bytes, &out_run->buffers[1]);
 }
 
-weir_status verify_reversal(bench *b, weir_plan *plan, size_t rows, size_t row_size)
+weir_status verify_reversal(bench *b, weir_plan *plan, size_t rows, size_t row_size,
+                            plan_run *out_run)
 {
     size_t *origins = bench_array(b, rows, sizeof *origins);
     if (!origins)
         return WEIR_OUT_OF_MEMORY;
     for (size_t i = 0; i < rows; i++)
         origins[i] = rows - 1 - i;
-    plan_run run;
-    TRY(prepare_plan_run(b, plan, rows * row_size, &run));
-    const content result = {&run.buffers[1], 1, generate_pieces, &(piece_map){row_size, origins}};
-    return verify(b, &(contender){"weir", enqueue_plan_run, &run, .result = &result});
+    TRY(prepare_plan_run(b, plan, rows * row_size, out_run));
+    const content result = {&out_run->buffers[1], 1, generate_pieces,
+                            &(piece_map){row_size, origins}};
+    return verify(b, &(contender){"weir", enqueue_plan_run, out_run, .result = &result});
 }
 
 weir_status enqueue_plan_run(bench *b, void *run)

@@ -13,6 +13,7 @@ typedef struct row_loop {
 
 typedef struct plan_run {
     weir_executable *executable;
+    weir_executable_info info;
     weir_buffer *buffers[2]; /* The input, which is random, and the output. */
 } plan_run;
 
@@ -22,7 +23,8 @@ weir_status lower_module(bench *b, const weir_hlo_module *module, weir_plan **ou
 weir_status prepare_plan_run(bench *b, weir_plan *plan, size_t bytes, plan_run *out_run);
 
 /* Prepares and runs a plan, and checks that it reverses its rows. */
-weir_status verify_reversal(bench *b, weir_plan *plan, size_t rows, size_t row_size);
+weir_status verify_reversal(bench *b, weir_plan *plan, size_t rows, size_t row_size,
+                            plan_run *out_run);
 
 /* For contenders. */
 weir_status enqueue_plan_run(bench *b, void *run);

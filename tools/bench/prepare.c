@@ -18,7 +18,8 @@ static weir_status run_affine(bench *b, void *unused)
     weir_plan *small = NULL, *large = NULL;
     TRY(build_reversal(b, 1000, &small));
     TRY(build_reversal(b, many, &large));
-    TRY(verify_reversal(b, large, many, ROW_SIZE));
+    plan_run run;
+    TRY(verify_reversal(b, large, many, ROW_SIZE, &run));
     contender ways[] = {
         {"a million iterations", prepare_and_release, large},
         {"a thousand", prepare_and_release, small},
@@ -26,6 +27,7 @@ static weir_status run_affine(bench *b, void *unused)
     TRY(measure(b, &(trial){.enqueue_only = true}, ways, COUNT(ways)));
     report_ratio(&b->report, "time over a thousand", ways[0].seconds / ways[1].seconds,
                  (target){AT_MOST, 2});
+    report_ratio(&b->report, "table entries", (double)run.info.table_entries, (target){AT_MOST, 0});
     return WEIR_OK;
 }
 

@@ -106,7 +106,7 @@ static weir_status run_step(bench *b, void *given)
     TRY(make_program(b, rows, s->needs_plan, &small));
     TRY(make_program(b, GROWTH * rows, s->needs_plan, &large));
     if (s->needs_plan)
-        TRY(verify_reversal(b, large.plan, large.rows, ROW_SIZE));
+        TRY(verify_reversal(b, large.plan, large.rows, ROW_SIZE, &(plan_run){0}));
     contender ways[] = {{"100,000 instructions", s->take, &large}, {"10,000", s->take, &small}};
     TRY(measure(b, &(trial){.enqueue_only = true}, ways, COUNT(ways)));
     report_ratio(&b->report, "growth of an instruction's cost",

@@ -106,7 +106,7 @@ AC_DEFUN([WEIR_GPU_CONCLUDE], [
      weir_$1_summary="yes, with kernels for $weir_$1_archs"
      AC_DEFINE_UNQUOTED([WEIR_$2_ARCHITECTURES], ["$weir_$1_archs"],
        [What the $1 kernels are compiled for, if there are any.])])
-  dnl DEFINE
+  AS_IF([test $weir_$1 = yes], [AC_DEFINE([WEIR_WITH_$2], [1], [Whether the $1 backend is built.])])
   AM_CONDITIONAL([WEIR_WITH_$2], [test $weir_$1 = yes])
   AM_CONDITIONAL([WEIR_WITH_$2_KERNELS], [test $weir_$1_kernels = yes])
 ])
@@ -116,5 +116,6 @@ AC_DEFUN([WEIR_GPU_CONCLUDE], [
 AC_DEFUN([WEIR_GPU_BACKENDS], [
   WEIR_CUDA
   WEIR_HIP
+  WEIR_HIP_SHIM
   AM_CONDITIONAL([WEIR_WITH_GPU], [test $weir_cuda = yes || test $weir_hip = yes])
 ])

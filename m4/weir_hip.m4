@@ -36,3 +36,31 @@ AC_DEFUN([WEIR_HIP], [
   AC_SUBST([HIP_ARCH_FLAGS])
   WEIR_GPU_CONCLUDE([hip], [HIP])
 ])
+
+# WEIR_HIP_SHIM
+# Handles --with-hip-shim, for the library in tests/drivers/shim.
+AC_DEFUN([WEIR_HIP_SHIM], [
+  AC_ARG_WITH([hip-shim],
+    [AS_HELP_STRING([--with-hip-shim=DIR],
+      [for tests, build a HIP runtime for NVIDIA cards from the CUDA 12 toolkit in DIR])],
+    [], [with_hip_shim=no])
+  AS_IF([test "$with_hip_shim" != no], [
+    AS_IF([test $weir_cuda_kernels:$weir_hip_kernels != yes:yes],
+      [AC_MSG_ERROR([the HIP shim needs both backends, with their kernels])])
+    weir_shim_dir=$with_hip_shim
+    weir_shim_missing=
+    weir_hip_includes=${HIP_CPPFLAGS#-D__HIP_PLATFORM_AMD__}
+    WEIR_GPU_FIND_HEADERS([shim], [HIP_SHIM], [cuda_runtime_api.h], [],
+      [-D__HIP_PLATFORM_NVIDIA__ $weir_hip_includes], [[
+#include <hip/hip_runtime_api.h>
+#if HIP_VERSION_MAJOR != 5 || HIP_VERSION_MINOR != 2
+#error another release
+#endif
+]], [a CUDA runtime that the headers of HIP 5.2 compile against])
+    AS_IF([test -n "$weir_shim_missing"], [AC_MSG_ERROR([$weir_shim_missing])])
+    weir_lib=${weir_include%/include}/lib
+    test -d "${weir_lib}64" && weir_lib=${weir_lib}64
+    HIP_SHIM_LIBS="-L$weir_lib -L$weir_lib/stubs -lcudart_static -lcuda -lrt"])
+  AC_SUBST([HIP_SHIM_LIBS])
+  AM_CONDITIONAL([WEIR_WITH_HIP_SHIM], [test "$with_hip_shim" != no])
+])

@@ -2,7 +2,14 @@ EXTRA_DIST += backends/gpu/embed.sh
 
 if WEIR_WITH_GPU
 libinternal_la_SOURCES += \
-	backends/gpu/image.h
+	backends/gpu/device.c \
+	backends/gpu/driver.c backends/gpu/driver.h \
+	backends/gpu/gpu.h \
+	backends/gpu/graph.c \
+	backends/gpu/image.c backends/gpu/image.h \
+	backends/gpu/memory.c \
+	backends/gpu/module.c \
+	backends/gpu/stream.c
 endif
 
 # Kernels are compiled to images, which become arrays in C. So no vendor's compiler makes an object

@@ -9,4 +9,22 @@ typedef struct wr_gpu_image {
     size_t size;
 } wr_gpu_image;
 
+typedef enum wr_gpu_format {
+    WR_GPU_PTX,
+    WR_GPU_CUBIN,
+    WR_GPU_FATBIN,
+    WR_GPU_CODE_OBJECT,
+    WR_GPU_BUNDLE,
+    WR_GPU_COMPRESSED_BUNDLE
+} wr_gpu_format;
+
+/* Tells an image's format, or answers WEIR_MALFORMED if a part of it lies past its end. */
+weir_status wr_gpu_image_check(wr_gpu_image image, wr_gpu_format *out_format);
+
+/* Such as "a cubin". */
+const char *wr_gpu_format_name(wr_gpu_format format);
+
+/* Whether a checked bundle has code for a processor, named as in "gfx90a". */
+bool wr_gpu_bundle_holds(wr_gpu_image bundle, const char *processor);
+
 #endif

@@ -1,3 +1,13 @@
+# A library of its own, so that nothing else sees the vendor's headers.
+if WEIR_WITH_HIP
+noinst_LTLIBRARIES += backends/hip/libhipbackend.la
+libinternal_la_LIBADD += backends/hip/libhipbackend.la
+endif
+backends_hip_libhipbackend_la_CPPFLAGS = $(AM_CPPFLAGS) $(HIP_CPPFLAGS)
+backends_hip_libhipbackend_la_SOURCES = \
+	backends/hip/backend.c \
+	backends/hip/library.c backends/hip/library.h
+
 if WEIR_WITH_HIP_KERNELS
 nodist_libinternal_la_SOURCES += backends/hip/embedded.c
 endif

@@ -1,0 +1,131 @@
+/* Memory, and the driver's own copies and fills. */
+#include "backends/gpu/gpu.h"
+
+/* Finds where the device sees pinned memory, which need not be where the host does. */
+static weir_status map_pinned(const wr_gpu *gpu, void *host_address,
+                              weir_backend_memory *out_memory)
+{
+    void *device_address;
+    WR_TRY(wr_gpu_check(gpu, gpu->driver->host_device_address(&device_address, host_address, 0),
+                        "reach the pinned memory at %p", host_address));
+    *out_memory = (weir_backend_memory){host_address, device_address};
+    return WEIR_OK;
+}
+
+weir_status wr_gpu_memory_allocate(void *device, weir_memory memory, size_t size,
+                                   weir_backend_memory *out_memory)
+{
+    const wr_gpu *gpu = device;
+    const wr_gpu_driver *driver = gpu->driver;
+    void *address;
+    if (memory == WEIR_MEMORY_DEVICE) {
+        WR_TRY(
+            wr_gpu_check(gpu, driver->device_allocate(&address, size), "allocate %zu bytes", size));
+        *out_memory = (weir_backend_memory){.device_address = address};
+        return WEIR_OK;
+    }
+    WR_TRY(wr_gpu_check(gpu, driver->host_allocate(&address, size, WR_GPU_HOST_PORTABLE_MAPPED),
+                        "allocate %zu pinned bytes", size));
+    const weir_status status = map_pinned(gpu, address, out_memory);
+    if (status != WEIR_OK)
+        wr_gpu_ignore(gpu, driver->host_free(address));
+    return status;
+}
+
+void wr_gpu_memory_free(void *device, weir_memory memory, weir_backend_memory allocation)
+{
+    const wr_gpu *gpu = device;
+    wr_gpu_ignore(gpu, memory == WEIR_MEMORY_DEVICE
+                           ? gpu->driver->device_free(allocation.device_address)
+                           : gpu->driver->host_free(allocation.host_address));
+}
+
+weir_status wr_gpu_memory_register(void *device, void *host_address, size_t size, bool read_only,
+                                   weir_backend_memory *out_memory)
+{
+    const wr_gpu *gpu = device;
+    const wr_gpu_driver *driver = gpu->driver;
+    const unsigned flags = WR_GPU_HOST_PORTABLE_MAPPED;
+    wr_gpu_result result = driver->host_register(host_address, size,
+                                                 read_only ? flags | WR_GPU_HOST_READ_ONLY : flags);
+    /* A device that cannot pin for reading alone can still pin pages that happen to be writable. */
+    if (result != 0 && read_only && driver->classify(result) == WEIR_UNSUPPORTED &&
+        driver->host_register(host_address, size, flags) == 0)
+        result = 0;
+    WR_TRY(wr_gpu_check(gpu, result, "pin %zu bytes at %p for %s", size, host_address,
+                        read_only ? "reading" : "reading and writing"));
+    const weir_status status = map_pinned(gpu, host_address, out_memory);
+    if (status != WEIR_OK)
+        wr_gpu_memory_unregister(device, host_address);
+    return status;
+}
+
+void wr_gpu_memory_unregister(void *device, void *host_address)
+{
+    const wr_gpu *gpu = device;
+    wr_gpu_ignore(gpu, gpu->driver->host_unregister(host_address));
+}
+
+weir_pointer_info wr_gpu_complete_info(weir_pointer_info info, const void *address, void *base,
+                                       size_t size)
+{
+    info.struct_size = sizeof info;
+    if (info.memory == WEIR_MEMORY_DEVICE) {
+        /* Also for another device's memory, to which the driver gives no address here. */
+        info.host_address = NULL;
+        info.device_address = (void *)address;
+    } else {
+        info.ordinal = -1;
+    }
+    if (info.memory == WEIR_MEMORY_PAGEABLE) {
+        info.host_address = (void *)address;
+        info.device_address = NULL;
+    } else if (base && (uintptr_t)address - (uintptr_t)base < size) {
+        /* Otherwise the extent is of the memory's other address. */
+        info.base = base;
+        info.size = size;
+    }
+    return info;
+}
+
+weir_status wr_gpu_copy(void *device, void *stream, weir_direction direction, void *dst,
+                        const void *src, size_t size)
+{
+    const wr_gpu *gpu = device;
+    const wr_gpu_result result =
+        gpu->driver->copy(wr_gpu_stream_handle(stream), direction, dst, src, size);
+    return wr_gpu_check(gpu, result, "copy %zu bytes from %p to %p", size, src, dst);
+}
+
+weir_status wr_gpu_copy_peer(void *device, void *stream, void *dst_device, void *dst,
+                             void *src_device, const void *src, size_t size)
+{
+    const wr_gpu *gpu = device;
+    const wr_gpu *to = dst_device;
+    const wr_gpu *from = src_device;
+    /* The peer call cannot be captured. A plain copy can, and finds its ends by their addresses. */
+    uint64_t capture;
+    WR_TRY(wr_gpu_capture_query(device, stream, &capture));
+    if (capture)
+        return wr_gpu_copy(device, stream, WEIR_DEVICE_TO_DEVICE, dst, src, size);
+    const wr_gpu_result result =
+        gpu->driver->copy_peer(wr_gpu_stream_handle(stream), to, dst, from, src, size);
+    return wr_gpu_check(gpu, result, "copy %zu bytes from device %d to device %d", size,
+                        from->ordinal, to->ordinal);
+}
+
+weir_status wr_gpu_fill(void *device, void *stream, void *dst, size_t size, uint32_t value,
+                        uint32_t width)
+{
+    const wr_gpu *gpu = device;
+    const wr_gpu_driver *driver = gpu->driver;
+    void *handle = wr_gpu_stream_handle(stream);
+    wr_gpu_result result;
+    if (width == sizeof(uint32_t))
+        result = driver->fill32(dst, value, size / width, handle);
+    else if (width == sizeof(uint16_t))
+        result = driver->fill16(dst, (uint16_t)value, size / width, handle);
+    else
+        result = driver->fill8(dst, (uint8_t)value, size, handle);
+    return wr_gpu_check(gpu, result, "fill %zu bytes at %p", size, dst);
+}

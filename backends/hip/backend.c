@@ -1,0 +1,302 @@
+/*
+ * The HIP backend: what it does differently from CUDA, and what differs among HIP's releases.
+ * Results and device attributes keep their numbers from 5 to 7. Memory types and the layout of a
+ * device's properties do not, so the header's are not used for those.
+ */
+#include "backends/gpu/gpu.h"
+#include "backends/hip/library.h"
+#include "config.h"
+#include <dlfcn.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+enum {
+    ATTRIBUTE_WALL_CLOCK_KHZ = 10017, /* Older releases neither name nor answer it. */
+    USUAL_WALL_CLOCK_KHZ = 100000
+};
+
+static weir_status classify(wr_gpu_result result)
+{
+    /* Or the program would take our failure for that of its own next launch. */
+    (void)wr_hip.take_last_error();
+    switch (result) {
+    case hipErrorNotReady:
+        return WEIR_NOT_READY;
+    case hipErrorOutOfMemory:
+        return WEIR_OUT_OF_MEMORY;
+    case hipErrorNoDevice:
+    case hipErrorInvalidDevice:
+        return WEIR_UNAVAILABLE;
+    case hipErrorNotFound:
+        return WEIR_NOT_FOUND;
+    case hipErrorInvalidImage:
+    case hipErrorInvalidKernelFile:
+        return WEIR_MALFORMED;
+    case hipErrorNotSupported:
+    case hipErrorNoBinaryForGpu:
+    case hipErrorPeerAccessUnsupported:
+        return WEIR_UNSUPPORTED;
+    case hipErrorDeinitialized:
+    case hipErrorECCNotCorrectable:
+    case hipErrorIllegalAddress:
+    case hipErrorLaunchTimeOut:
+    case hipErrorAssert:
+    case hipErrorLaunchFailure:
+        return WEIR_DEVICE_LOST;
+    default:
+        return result == hipErrorHostMemoryAlreadyRegistered ||
+                       (result >= hipErrorStreamCaptureUnsupported &&
+                        result <= hipErrorStreamCaptureWrongThread)
+                   ? WEIR_FAILED_PRECONDITION
+                   : WEIR_DRIVER_ERROR;
+    }
+}
+
+static const char *result_name(wr_gpu_result result)
+{
+    return wr_hip.error_name(result);
+}
+
+/* HIP's contexts are deprecated, so a device's ordinal stands for one. */
+static void *context_of(int ordinal)
+{
+    return (void *)(intptr_t)ordinal;
+}
+
+static wr_gpu_result get_context(void **out_context)
+{
+    int ordinal = 0;
+    const hipError_t result = wr_hip.get_device(&ordinal);
+    *out_context = context_of(ordinal);
+    return result;
+}
+
+static wr_gpu_result set_context(void *context)
+{
+    return wr_hip.set_device((int)(intptr_t)context);
+}
+
+/* Only the properties name the architecture. In every layout it follows the product's name. */
+static weir_status read_architecture(wr_gpu *gpu)
+{
+    union {
+        hipDeviceProp_t declared;
+        char bytes[4096];
+    } properties = {.bytes = ""};
+    WR_TRY(wr_gpu_check(gpu, wr_hip.device_properties(&properties, gpu->ordinal), "be opened"));
+    const size_t skip = sizeof properties.declared.name;
+    const char *name = memmem(properties.bytes + skip, sizeof properties - skip - 1, "gfx", 3);
+    if (!name)
+        name = "unknown";
+    /* Without its features, as in "gfx90a:sramecc+:xnack-". */
+    snprintf(gpu->architecture, sizeof gpu->architecture, "%.*s", (int)strcspn(name, ":"), name);
+    return WEIR_OK;
+}
+
+static weir_status attach(wr_gpu *gpu)
+{
+    const wr_gpu_driver *driver = gpu->driver;
+    gpu->context = context_of(gpu->ordinal);
+    if (driver->version < WR_HIP_VERSION(6, 2) || !driver->object_create ||
+        !driver->object_release || !driver->graph_retain_object)
+        gpu->no_capture = "before HIP 6.2, an instantiated graph does not keep its buffers alive";
+    wr_gpu_ignore(
+        gpu, driver->device_attribute(&gpu->clock_khz, ATTRIBUTE_WALL_CLOCK_KHZ, gpu->ordinal));
+    if (gpu->clock_khz <= 0)
+        gpu->clock_khz = USUAL_WALL_CLOCK_KHZ;
+    return read_architecture(gpu);
+}
+
+static wr_gpu_result stream_ordinal(void *stream, int *out_ordinal)
+{
+    *out_ordinal = wr_hip.stream_device(stream);
+    return *out_ordinal < 0 ? hipErrorInvalidHandle : hipSuccess;
+}
+
+static wr_gpu_result enable_peer(const wr_gpu *peer)
+{
+    const hipError_t result = wr_hip.enable_peer(peer->ordinal, 0);
+    if (result != hipErrorPeerAccessAlreadyEnabled)
+        return result;
+    wr_gpu_ignore(peer, result);
+    return hipSuccess;
+}
+
+static wr_gpu_result copy(void *stream, weir_direction direction, void *dst, const void *src,
+                          size_t size)
+{
+    static const hipMemcpyKind kinds[] = {
+        [WEIR_DEVICE_TO_DEVICE] = hipMemcpyDeviceToDevice,
+        [WEIR_HOST_TO_DEVICE] = hipMemcpyHostToDevice,
+        [WEIR_DEVICE_TO_HOST] = hipMemcpyDeviceToHost,
+    };
+    return wr_hip.copy(dst, src, size, kinds[direction], stream);
+}
+
+static wr_gpu_result copy_peer(void *stream, const wr_gpu *dst_gpu, void *dst,
+                               const wr_gpu *src_gpu, const void *src, size_t size)
+{
+    return wr_hip.copy_peer(dst, dst_gpu->ordinal, src, src_gpu->ordinal, size, stream);
+}
+
+static weir_memory kind_of_memory(const hipPointerAttribute_t *attributes)
+{
+    /* 6.0 renamed this first member, and put "unregistered" before "host" and "device". */
+    int type;
+    memcpy(&type, attributes, sizeof type);
+    const int host = wr_hip_driver.version < WR_HIP_VERSION(6, 0) ? 0 : 1;
+    if (attributes->isManaged)
+        return WEIR_MEMORY_MANAGED;
+    if (type == host)
+        return WEIR_MEMORY_PINNED;
+    return type == host + 1 ? WEIR_MEMORY_DEVICE : WEIR_MEMORY_PAGEABLE;
+}
+
+static weir_status memory_query(void *device, const void *address, weir_pointer_info *out_info)
+{
+    weir_pointer_info info = {.memory = WEIR_MEMORY_PAGEABLE};
+    hipPointerAttribute_t attributes = {0};
+    void *base = NULL;
+    size_t size = 0;
+    const hipError_t result = wr_hip.pointer_attributes(&attributes, address);
+    if (result == hipErrorInvalidValue) {
+        /* How older releases answer for memory that they do not know. */
+        wr_gpu_ignore(device, result);
+    } else {
+        WR_TRY(wr_gpu_check(device, result, "tell what %p points to", address));
+        info.memory = kind_of_memory(&attributes);
+        info.ordinal = attributes.device;
+        info.host_address = attributes.hostPointer;
+        info.device_address = attributes.devicePointer;
+    }
+    if (info.memory != WEIR_MEMORY_PAGEABLE)
+        wr_gpu_ignore(device, wr_hip.address_range(&base, &size, (void *)address));
+    *out_info = wr_gpu_complete_info(info, address, base, size);
+    return WEIR_OK;
+}
+
+static weir_status load_module(const wr_gpu *gpu, wr_gpu_image image, wr_gpu_format format,
+                               void **out_module)
+{
+    const char *what = wr_gpu_format_name(format);
+    if (format == WR_GPU_PTX || format == WR_GPU_CUBIN || format == WR_GPU_FATBIN)
+        return wr_fail(WEIR_UNSUPPORTED, "hip:%d cannot load %s", gpu->ordinal, what);
+    /* HIP 5 may end the process over this. Later releases also take code for a whole family. */
+    if (format == WR_GPU_BUNDLE && wr_hip_driver.version < WR_HIP_VERSION(6, 0) &&
+        !wr_gpu_bundle_holds(image, gpu->architecture))
+        return wr_fail(WEIR_UNSUPPORTED, "hip:%d cannot load %s on %s: it has none for that",
+                       gpu->ordinal, what, gpu->architecture);
+    hipModule_t module;
+    WR_TRY(wr_gpu_check(gpu, wr_hip.load_module(&module, image.bytes), "load %s on %s", what,
+                        gpu->architecture));
+    *out_module = module;
+    return WEIR_OK;
+}
+
+static weir_status launch_kernel(const wr_gpu *gpu, void *stream, const weir_backend_launch *launch)
+{
+    for (int axis = 0; axis < 3; axis++) {
+        const uint64_t threads = (uint64_t)launch->grid[axis] * launch->block[axis];
+        if (threads > UINT32_MAX)
+            return wr_fail(WEIR_LIMIT_EXCEEDED,
+                           "hip:%d cannot launch %" PRIu64
+                           " threads along %c: the limit is %" PRIu32,
+                           gpu->ordinal, threads, "xyz"[axis], UINT32_MAX);
+    }
+    return wr_gpu_launch_plain(gpu, stream, launch);
+}
+
+#ifdef WEIR_HIP_ARCHITECTURES
+extern const wr_gpu_image wr_hip_kernels;
+#endif
+
+wr_gpu_driver wr_hip_driver = {
+    .name = "hip",
+    .attributes.multiprocessors = hipDeviceAttributeMultiprocessorCount,
+    .attributes.warp_size = hipDeviceAttributeWarpSize,
+    .attributes.max_block_threads = hipDeviceAttributeMaxThreadsPerBlock,
+    .attributes.max_shared_bytes = hipDeviceAttributeMaxSharedMemoryPerBlock,
+#ifdef WEIR_HIP_ARCHITECTURES
+    .kernels = &wr_hip_kernels,
+    .kernels_text = WEIR_HIP_ARCHITECTURES,
+#else
+    .kernels_text = WEIR_HIP_NO_KERNELS,
+#endif
+    .blocking_variable = "HIP_LAUNCH_BLOCKING",
+    .classify = classify,
+    .result_name = result_name,
+    .get_context = get_context,
+    .set_context = set_context,
+    .attach = attach,
+    .stream_ordinal = stream_ordinal,
+    .enable_peer = enable_peer,
+    .copy = copy,
+    .copy_peer = copy_peer,
+    .load_module = load_module,
+    .launch_kernel = launch_kernel,
+};
+
+static weir_status count_devices(int *out_count)
+{
+    WR_TRY(wr_hip_load());
+    return wr_gpu_count_devices(&wr_hip_driver, out_count);
+}
+
+static weir_status device_open(int ordinal, void **out_device)
+{
+    WR_TRY(wr_hip_load());
+    return wr_gpu_device_open(&wr_hip_driver, ordinal, out_device);
+}
+
+/* The function is there only if a profiler, or the program, has loaded ROCTx. */
+static void stream_set_name(void *device, void *stream, const char *name)
+{
+    (void)device;
+    int (*set_name)(const char *, const struct ihipStream_t *);
+    void *symbol = dlsym(RTLD_DEFAULT, "roctxNameHipStream");
+    memcpy(&set_name, &symbol, sizeof symbol);
+    if (set_name)
+        set_name(name, wr_gpu_stream_handle(stream));
+}
+
+static int32_t dlpack_device_type(weir_memory memory)
+{
+    static const int32_t types[] = {
+        [WEIR_MEMORY_DEVICE] = 10,  /* kDLROCM */
+        [WEIR_MEMORY_PINNED] = 11,  /* kDLROCMHost */
+        [WEIR_MEMORY_PAGEABLE] = 1, /* kDLCPU */
+        [WEIR_MEMORY_MANAGED] = 10, /* DLPack has no type of its own for it. */
+    };
+    return types[memory];
+}
+
+static weir_status dlpack_stream(const int64_t *number, void **out_stream)
+{
+    if (number && (*number == WR_GPU_LEGACY_STREAM || *number == WR_GPU_PER_THREAD_STREAM))
+        return wr_fail(WEIR_INVALID_ARGUMENT,
+                       "stream %" PRId64 " is not allowed on ROCm: the default stream is 0",
+                       *number);
+    *out_stream = number ? (void *)(uintptr_t)*number : NULL;
+    return WEIR_OK;
+}
+
+/* A per-thread stream has no number, but it waits for the default stream. */
+static int64_t dlpack_stream_number(void *stream)
+{
+    return (uintptr_t)stream > WR_GPU_PER_THREAD_STREAM ? (int64_t)(uintptr_t)stream : 0;
+}
+
+const weir_backend wr_hip_backend = {
+    .struct_size = sizeof wr_hip_backend,
+    .name = "hip",
+    .flags = WEIR_BACKEND_FRESH_EVENTS,
+    WR_GPU_SLOTS,
+    .count_devices = count_devices,
+    .device_open = device_open,
+    .memory_query = memory_query,
+    .stream_set_name = stream_set_name,
+    .dlpack_device_type = dlpack_device_type,
+    .dlpack_stream = dlpack_stream,
+    .dlpack_stream_number = dlpack_stream_number,
+};

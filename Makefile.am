@@ -8,6 +8,7 @@ bin_PROGRAMS =
 noinst_PROGRAMS =
 check_PROGRAMS =
 check_LTLIBRARIES =
+check_DATA =
 pkginclude_HEADERS = include/weir/weir.h
 BUILT_SOURCES =
 CLEANFILES =

@@ -1,0 +1,144 @@
+/* The simulator as libamdhip64, of any release from 5.2 on, whatever the header's. */
+#include "tests/drivers/hip_exports.h"
+#include "tests/drivers/stand_in/simulator.h"
+#include <hip/hip_runtime_api.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    HIP_5_3 = 50300000,
+    HIP_6_0 = 60000000,
+    HIP_7_0 = 70000000,
+    SHARED_BYTES = 64 << 10,
+
+    /* Where the architecture is in the properties, in 5 and as declared since. */
+    ARCHITECTURE_OFFSET_5 = 396,
+    ARCHITECTURE_OFFSET_6 = 1160
+};
+
+const vendor_rules vendor = {
+    .product = "HIP stand-in",
+    .newest_version = HIP_7_0,
+    .highest_priority = -1,
+    .lowest_priority = 1,
+    .plain_shared_bytes = SHARED_BYTES,
+};
+
+static bool is_before(int release)
+{
+    int posed;
+    version(&posed);
+    return posed < release;
+}
+
+static const char *error_name(unsigned result)
+{
+    return result == hipErrorUnknown ? "hipErrorUnknown" : "hipErrorSimulated";
+}
+
+static unsigned take_last_error(void)
+{
+    const unsigned result = last_error;
+    last_error = RESULT_OK;
+    return result;
+}
+
+static unsigned device_properties(char *out, int ordinal)
+{
+    ENTER(NEEDS_NO_DEVICE);
+    const size_t capacity = 256;
+    snprintf(out, capacity, "a gfx card");
+    snprintf(out + (is_before(HIP_7_0) ? ARCHITECTURE_OFFSET_5 : ARCHITECTURE_OFFSET_6), capacity,
+             "%s", stand_in.architecture);
+    return leave(is_device(ordinal) ? RESULT_OK : RESULT_INVALID_DEVICE);
+}
+
+static unsigned device_attribute(int *out, unsigned attribute, int ordinal)
+{
+    static const int values[] = {
+        [hipDeviceAttributeMultiprocessorCount] = 110,
+        [hipDeviceAttributeWarpSize] = 64,
+        [hipDeviceAttributeMaxThreadsPerBlock] = MAX_BLOCK_THREADS,
+        [hipDeviceAttributeMaxSharedMemoryPerBlock] = SHARED_BYTES,
+    };
+    ENTER(NEEDS_NO_DEVICE);
+    if (attribute >= sizeof values / sizeof values[0])
+        return leave(RESULT_INVALID_VALUE);
+    *out = values[attribute];
+    return leave(is_device(ordinal) ? RESULT_OK : RESULT_INVALID_DEVICE);
+}
+
+static unsigned pointer_attributes(hipPointerAttribute_t *out, const void *address)
+{
+    pointer_facts facts;
+    const unsigned result = describe_pointer(&facts, address);
+    if (result != RESULT_OK)
+        return result;
+    if (!facts.known && is_before(HIP_7_0))
+        return last_error = RESULT_INVALID_VALUE;
+    *out = (hipPointerAttribute_t){
+        .device = facts.ordinal,
+        .devicePointer = facts.device_address,
+        .hostPointer = facts.host_address,
+    };
+    const int type = facts.known ? facts.on_device + !is_before(HIP_6_0) : 0;
+    memcpy(out, &type, sizeof type);
+    return RESULT_OK;
+}
+
+static unsigned address_range(void **out_base, size_t *out_size, void *address)
+{
+    pointer_facts facts;
+    const unsigned result = describe_pointer(&facts, address);
+    if (result != RESULT_OK || !facts.known)
+        return last_error = result != RESULT_OK ? result : RESULT_NOT_FOUND;
+    *out_base = facts.base;
+    *out_size = facts.size;
+    return RESULT_OK;
+}
+
+static unsigned copy_by_kind(void *dst, const void *src, size_t size, hipMemcpyKind kind,
+                             hipStream_t handle)
+{
+    return copy(handle, kind == hipMemcpyDeviceToHost ? ON_HOST : ON_DEVICE, dst,
+                kind == hipMemcpyHostToDevice ? ON_HOST : ON_DEVICE, src, size);
+}
+
+static int stream_device_id(hipStream_t handle)
+{
+    int ordinal;
+    return stream_device(handle, &ordinal) == RESULT_OK ? ordinal : -1;
+}
+
+/* Unlike a host function, it runs on a lost device too, and is told that all is well. */
+static void run_callback(const work *item)
+{
+    unlock();
+    ((hipStreamCallback_t)(any_function)item->callback)(NULL, hipSuccess, item->argument);
+    lock();
+}
+
+static unsigned add_callback(hipStream_t handle, hipStreamCallback_t callback, void *argument,
+                             unsigned flags)
+{
+    ENTER(0);
+    RULE(flags == 0, "the flags must be 0");
+    stream *queue = as_stream(handle);
+    if (queue->capture)
+        return leave(break_capture(queue->capture, RESULT_CAPTURE_UNSUPPORTED));
+    return leave(submit(queue, (work){.end = run_callback,
+                                      .callback = (void (*)(void *))(any_function)callback,
+                                      .argument = argument}));
+}
+
+any_function hip_find(const char *name)
+{
+    if (stand_in.missing && strcmp(stand_in.missing, name) == 0)
+        return NULL;
+    if (is_before(HIP_5_3) && (strstr(name, "UserObject") || strstr(name, "HostFunc")))
+        return NULL;
+#define ENTRY(exported, simulated) {#exported, (any_function)(simulated)},
+    static const hip_entry entries[] = {HIP_EXPORTS(ENTRY){NULL}};
+    return hip_look_up(entries, name);
+}

@@ -1,0 +1,214 @@
+/* Streams: queues of work, each with a thread of its own. */
+#include "tests/drivers/stand_in/simulator.h"
+#include <stdlib.h>
+
+enum {
+    LEGACY_HANDLE = 1,
+    PER_THREAD_HANDLE = 2,
+    NON_BLOCKING = 1
+};
+
+static stream *streams;
+static uint64_t next_serial;
+
+/* The driver's own streams last for ever, and are not counted. */
+static stream *default_stream(stream **slot, bool is_legacy)
+{
+    if (!*slot) {
+        *slot = allocate(sizeof **slot);
+        **slot = (stream){OBJECT_STREAM, streams, current_device(), .is_legacy = is_legacy};
+        streams = *slot;
+    }
+    return *slot;
+}
+
+static stream *find_stream(void *handle)
+{
+    static stream *legacy[STAND_IN_DEVICES];
+    static _Thread_local stream *per_thread[STAND_IN_DEVICES];
+    const uintptr_t number = (uintptr_t)handle;
+    RULE(number != LEGACY_HANDLE || vendor.has_legacy_handle, "stream 1 is not valid here");
+    if (number <= LEGACY_HANDLE)
+        return default_stream(&legacy[current_device()], true);
+    if (number == PER_THREAD_HANDLE)
+        return default_stream(&per_thread[current_device()], false);
+    return as_object(OBJECT_STREAM, handle);
+}
+
+stream *as_stream(void *handle)
+{
+    stream *queue = find_stream(handle);
+    RULE(queue->ordinal == current_device(), "the stream's device is not the current one");
+    return queue;
+}
+
+static void free_if_over(stream *queue)
+{
+    if (!queue->destroyed || queue->has_thread)
+        return;
+    stream **link = &streams;
+    while (*link != queue)
+        link = &(*link)->next;
+    *link = queue->next;
+    free(queue);
+}
+
+static void run_first(stream *queue)
+{
+    work *item = queue->first;
+    if (item->run && !is_lost(queue->ordinal))
+        item->run(item);
+    for (size_t i = 0; i < 2; i++)
+        stop_using(item->used[i]);
+    use_module(item->module, -1);
+    if (item->end)
+        item->end(item);
+    queue->first = item->next;
+    queue->done++;
+    free(item);
+    announce_change();
+}
+
+static void *serve(void *argument)
+{
+    stream *queue = argument;
+    lock();
+    while (queue->first || !queue->destroyed) {
+        if (!queue->first) {
+            pthread_cond_wait(&queue->wake, &simulator_lock);
+            continue;
+        }
+        run_first(queue);
+        /* Lets a caller in, who may then see the work half done. */
+        unlock();
+        lock();
+    }
+    queue->has_thread = false;
+    free_if_over(queue);
+    unlock();
+    return NULL;
+}
+
+unsigned submit(stream *queue, work item)
+{
+    if (queue->capture)
+        return capture_work(queue, item);
+    work *queued = allocate(sizeof *queued);
+    *queued = item;
+    queued->next = NULL;
+    queued->ordinal = queue->ordinal;
+    queued->serial = next_serial++;
+    for (size_t i = 0; i < 2; i++)
+        queued->used[i] = item.addresses[i] ? use_memory(item.addresses[i]) : NULL;
+    use_module(item.module, 1);
+    *(queue->first ? &queue->last->next : &queue->first) = queued;
+    queue->last = queued;
+    queue->queued++;
+
+    if (!queue->has_thread) {
+        pthread_t thread;
+        pthread_cond_init(&queue->wake, NULL);
+        RULE(pthread_create(&thread, NULL, serve, queue) == 0, "the simulator has no thread");
+        pthread_detach(thread);
+        queue->has_thread = true;
+    }
+    pthread_cond_signal(&queue->wake);
+    return RESULT_OK;
+}
+
+unsigned await_stream(stream *queue)
+{
+    if (queue->capture)
+        return break_capture(queue->capture, RESULT_CAPTURE_UNSUPPORTED);
+    for (const uint64_t target = queue->queued; queue->done < target;)
+        await_change();
+    return is_lost(queue->ordinal) ? RESULT_ILLEGAL_ADDRESS : RESULT_OK;
+}
+
+static bool has_work_before(int ordinal, uint64_t serial)
+{
+    for (const stream *queue = streams; queue; queue = queue->next)
+        if (queue->ordinal == ordinal && queue->first && queue->first->serial < serial)
+            return true;
+    return false;
+}
+
+void await_device(int ordinal)
+{
+    for (const uint64_t serial = next_serial; has_work_before(ordinal, serial);)
+        await_change();
+}
+
+unsigned stream_create(void **out, unsigned flags, int priority)
+{
+    ENTER(0);
+    RULE(flags == NON_BLOCKING, "a blocking stream is not simulated");
+    stream *queue = new_object(OBJECT_STREAM, sizeof *queue);
+    queue->ordinal = current_device();
+    queue->priority = priority < vendor.highest_priority  ? vendor.highest_priority
+                      : priority > vendor.lowest_priority ? vendor.lowest_priority
+                                                          : priority;
+    queue->next = streams;
+    *out = streams = queue;
+    return leave(RESULT_OK);
+}
+
+unsigned stream_destroy(void *handle)
+{
+    ENTER(GIVES_BACK);
+    RULE((uintptr_t)handle > PER_THREAD_HANDLE, "a default stream cannot be destroyed");
+    stream *queue = as_stream(handle);
+    RULE(!queue->capture, "the stream is being captured");
+    end_object(queue);
+    queue->destroyed = true;
+    if (queue->has_thread)
+        pthread_cond_signal(&queue->wake);
+    free_if_over(queue);
+    return leave(RESULT_OK);
+}
+
+unsigned stream_device(void *handle, int *out)
+{
+    ENTER(0);
+    *out = find_stream(handle)->ordinal;
+    return leave(RESULT_OK);
+}
+
+unsigned stream_priority(void *handle, int *out)
+{
+    ENTER(0);
+    *out = as_stream(handle)->priority;
+    return leave(RESULT_OK);
+}
+
+unsigned stream_query(void *handle)
+{
+    ENTER(UNSAFE_IN_CAPTURE);
+    const stream *queue = as_stream(handle);
+    if (queue->capture)
+        return leave(break_capture(queue->capture, RESULT_CAPTURE_UNSUPPORTED));
+    return leave(queue->first ? RESULT_NOT_READY : RESULT_OK);
+}
+
+unsigned stream_synchronize(void *handle)
+{
+    ENTER(UNSAFE_IN_CAPTURE);
+    return leave(await_stream(as_stream(handle)));
+}
+
+static void run_callback(const work *item)
+{
+    static bool busy[STAND_IN_DEVICES];
+    while (vendor.serialises_callbacks && busy[item->ordinal])
+        await_change();
+    busy[item->ordinal] = true;
+    call_unlocked(item->callback, item->argument);
+    busy[item->ordinal] = false;
+}
+
+unsigned host_function(void *handle, void (*callback)(void *), void *argument)
+{
+    ENTER(0);
+    return leave(submit(as_stream(handle),
+                        (work){.run = run_callback, .callback = callback, .argument = argument}));
+}

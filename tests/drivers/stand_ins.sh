@@ -1,0 +1,36 @@
+#!/bin/sh
+# Runs the programs that test a device on the stand-in drivers, posing as new and old releases.
+tests=${WEIR_BUILD_DIR:-.}/tests
+count=0
+
+# check BACKEND VERSION PROGRAM...
+check() {
+    backend=$1
+    version=$2
+    shift 2
+    for program; do
+        count=$((count + 1))
+        title="${program#"$tests"/} on $backend $version"
+        if output=$(LD_LIBRARY_PATH=$tests/drivers/stand_in${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH} \
+            WEIR_STAND_IN_VERSION=$version WEIR_TEST_DEVICES=$backend WEIR_TEST_REQUIRE=$backend \
+            WEIR_TEST_EFFORT=$((${WEIR_TEST_EFFORT:-100} / 10)) "$program" 2>&1); then
+            echo "ok $count - $title"
+        else
+            echo "not ok $count - $title"
+            printf '%s\n' "$output" | sed '/^ok /d; s/^/# /'
+        fi
+    done
+}
+
+set -- "$tests/drivers/capture.test" "$tests/drivers/launch.test" "$tests/drivers/native.test"
+if [ -f "$tests/drivers/stand_in/libcuda.so.1" ]; then
+    check cuda 13000 "$@" "$tests"/core/*.test "$tests"/copy/*.test
+    check cuda 12080 "$@"
+    check cuda 12000 "$@"
+fi
+if [ -f "$tests/drivers/stand_in/libamdhip64.so.7" ]; then
+    check hip 70000000 "$@" "$tests"/core/*.test "$tests"/copy/*.test
+    check hip 60200000 "$@"
+    check hip 50200000 "$@"
+fi
+echo "1..$count"

@@ -1,0 +1,30 @@
+check_LTLIBRARIES += tests/copy/libworld.la
+tests_copy_libworld_la_SOURCES = \
+	tests/copy/linked.c tests/copy/linked.h \
+	tests/copy/world.c tests/copy/world.h
+copy_test_libraries = tests/copy/libworld.la $(LDADD)
+
+copy_tests = \
+	tests/copy/batches.test \
+	tests/copy/methods.test \
+	tests/copy/pages.test \
+	tests/copy/raw.test \
+	tests/copy/transfers.test \
+	tests/copy/views.test \
+	tests/copy/workers.test
+check_PROGRAMS += $(copy_tests)
+TESTS += $(copy_tests)
+
+tests_copy_batches_test_SOURCES = tests/copy/batches.c
+tests_copy_batches_test_LDADD = $(copy_test_libraries)
+tests_copy_methods_test_SOURCES = tests/copy/methods.c
+tests_copy_methods_test_LDADD = $(copy_test_libraries)
+tests_copy_pages_test_SOURCES = tests/copy/pages.c
+tests_copy_pages_test_LDADD = $(copy_test_libraries)
+tests_copy_raw_test_SOURCES = tests/copy/raw.c
+tests_copy_raw_test_LDADD = $(copy_test_libraries)
+tests_copy_transfers_test_SOURCES = tests/copy/transfers.c
+tests_copy_transfers_test_LDADD = $(copy_test_libraries)
+tests_copy_views_test_SOURCES = tests/copy/views.c
+tests_copy_views_test_LDADD = $(copy_test_libraries)
+tests_copy_workers_test_SOURCES = tests/copy/workers.c

@@ -1,0 +1,291 @@
+/* Which method the engine picks, that limits hold on each, and what waits and what is captured. */
+#include "hal/base/thread.h"
+#include "hal/copy/tuning.h"
+#include "tests/copy/linked.h"
+#include "tests/copy/world.h"
+
+#include <stdlib.h>
+
+enum {
+    DRIVER = WEIR_COPY_BY_DRIVER,
+    BATCH = WEIR_COPY_BY_DRIVER_BATCH,
+    KERNEL = WEIR_COPY_BY_KERNEL,
+    STAGING = WEIR_COPY_BY_STAGING,
+    HOST = WEIR_COPY_BY_HOST
+};
+
+/* Rows with a gap after each on both sides, or in the source only. */
+static void copy_rows(world *place, memory_kind to, memory_kind from, int64_t rows, int64_t size,
+                      bool dense_dst, const weir_copy_options *options)
+{
+    weir_view dst = {NULL, 0, (uint32_t)size, 1, {rows}, {size + (dense_dst ? 0 : 16)}};
+    weir_view src = {NULL, 0, (uint32_t)size, 1, {rows}, {size + 32}};
+    dst.buffer = world_add(place, to, (size_t)(rows * dst.strides[0]))->buffer;
+    src.buffer = world_add(place, from, (size_t)(rows * src.strides[0]))->buffer;
+    CHECK_OK(weir_stream_copy_view(place->stream, &dst, &src, options));
+    model_view_copy(place, &dst, &src);
+}
+
+static void methods_follow_the_thresholds(void)
+{
+    static const struct {
+        memory_kind to;
+        memory_kind from;
+        int64_t rows;
+        int64_t size;
+        bool dense_dst;
+        uint64_t flags;
+        uint64_t methods;
+    } cases[] = {
+        {ON_DEVICE, ON_DEVICE, 1, 4096, false, 0, DRIVER},
+        {ON_DEVICE, ON_DEVICE, 100, 4096, false, 0, KERNEL},
+        {ON_DEVICE, PINNED, 100, 4096, false, 0, KERNEL},
+        {ON_DEVICE, PINNED, WR_MIN_DRIVER_BATCH, WR_LINK_BATCH_RUN, false, 0, BATCH},
+        {PINNED, ON_DEVICE, WR_MIN_DEVICE_STAGING / 4096, 4096, true, 0, STAGING | KERNEL | DRIVER},
+        {PINNED, ON_DEVICE, 100, WR_SHORT_RUN, false, WEIR_COPY_NO_KERNELS, BATCH},
+        {ON_DEVICE, PINNED, 100, 8, true, WEIR_COPY_NO_KERNELS, STAGING | HOST | DRIVER},
+        {ON_DEVICE, PAGEABLE, 1, 4096, false, 0, STAGING | HOST | DRIVER},
+        {ON_DEVICE, PAGEABLE, 100, 8, false, 0, STAGING | HOST | KERNEL},
+        {PINNED, PINNED, 100, 8, false, 0, KERNEL},
+        {PINNED, PINNED, 1, WR_MIN_HOST_COPY, false, 0, HOST},
+        {PINNED, PAGEABLE, 100, 8, false, 0, HOST},
+        {ON_DEVICE, ON_SIBLING, 4, 4096, false, 0, DRIVER},
+        {ON_DEVICE, ON_SIBLING, 100, 8, false, 0, STAGING | KERNEL},
+    };
+    weir_device *device = open_linked("linked:1");
+    for (size_t i = 0; i < WR_COUNT(cases); i++) {
+        world place;
+        world_begin(&place, device, i);
+        weir_copy_options options = plain_options(&place);
+        options.flags = cases[i].flags;
+        copy_rows(&place, cases[i].to, cases[i].from, cases[i].rows, cases[i].size,
+                  cases[i].dense_dst, &options);
+        CHECK_EQUAL(place.report.methods, cases[i].methods);
+        world_end(&place);
+    }
+    weir_device_release(device);
+}
+
+static void kernels_reach_a_peer_that_is_enabled(void)
+{
+    weir_device *device = open_linked("linked:0");
+    weir_device *peer = open_linked("linked:1");
+    world place;
+    world_begin(&place, device, 1);
+    const weir_copy_options options = plain_options(&place);
+    CHECK_OK(weir_device_enable_peer(device, peer));
+    copy_rows(&place, ON_SIBLING, ON_DEVICE, 100, 8, false, &options);
+    CHECK_EQUAL(place.report.methods, KERNEL);
+    CHECK_EQUAL(linked_last_descriptor().flags, WEIR_DESCRIPTOR_REMOTE_DST);
+    world_end(&place);
+    weir_device_release(peer);
+    weir_device_release(device);
+}
+
+static void launches_over_the_link_leave_room(void)
+{
+    weir_device *device = open_linked("linked:1");
+    world place;
+    world_begin(&place, device, 1);
+    weir_copy_options options = plain_options(&place);
+    copy_rows(&place, ON_DEVICE, ON_DEVICE, 100, 64, false, &options);
+    CHECK_EQUAL(linked_last_descriptor().max_multiprocessors, 0);
+    copy_rows(&place, ON_DEVICE, PINNED, 100, 64, false, &options);
+    CHECK_EQUAL(linked_last_descriptor().max_multiprocessors, WR_LINK_MULTIPROCESSORS);
+    options.max_multiprocessors = 7;
+    copy_rows(&place, ON_DEVICE, ON_DEVICE, 1, 6400, false, &options);
+    CHECK_EQUAL(linked_last_descriptor().max_multiprocessors, 7);
+    world_end(&place);
+    weir_device_release(device);
+}
+
+/* Only that a copy takes long enough is checked, which no load on the machine can upset. */
+static void a_cap_on_the_rate_holds_on_every_path(weir_device *device)
+{
+    static const memory_kind kinds[][2] = {{ON_DEVICE, ON_DEVICE}, {ON_DEVICE, PINNED},
+                                           {PAGEABLE, ON_DEVICE},  {ON_DEVICE, PAGEABLE},
+                                           {PINNED, PAGEABLE},     {ON_DEVICE, ON_STRANGER}};
+    const uint64_t size = 1 << 20;
+    const uint64_t least_ns = 10000000;
+    for (unsigned seed = 0; seed < 4 * WR_COUNT(kinds); seed++) {
+        weir_piece pieces[64];
+        world place;
+        world_begin(&place, device, seed);
+        weir_copy_options options = plain_options(&place);
+        options.flags = seed % 2 ? WEIR_COPY_NO_KERNELS : 0;
+        options.max_bytes_per_second = size * 1000000000 / least_ns;
+        const area *dst = world_add(&place, kinds[seed / 4][0], size);
+        const area *src = world_add(&place, kinds[seed / 4][1], size);
+        const size_t count = seed & 2 ? WR_COUNT(pieces) : 1;
+        for (size_t i = 0, each = size / count; i < count; i++) {
+            pieces[i] =
+                (weir_piece){dst->buffer, i * each, src->buffer, size - (i + 1) * each, each};
+            memcpy(dst->model + i * each, src->model + pieces[i].src_offset, each);
+        }
+        const uint64_t start = wr_now();
+        CHECK_OK(weir_stream_copy_batch(place.stream, pieces, count, &options));
+        CHECK_OK(weir_stream_synchronize(place.stream));
+        CHECK(wr_now() - start >= least_ns * 3 / 4);
+        CHECK(!(options.flags && (place.report.methods & KERNEL)));
+        world_end(&place);
+    }
+}
+
+static void staging_is_bounded(void)
+{
+    weir_device *device = open_linked("linked:1");
+    world place;
+    world_begin(&place, device, 1);
+    weir_copy_options options = plain_options(&place);
+    options.staging_bytes = 3 << 18;
+    const size_t size = 24 << 20;
+    const area *dst = world_add(&place, ON_DEVICE, size);
+    const area *src = world_add(&place, PAGEABLE, size);
+    const weir_piece piece = {dst->buffer, 0, src->buffer, 0, size};
+    const size_t before = linked_pinned_size();
+    gate *closed = close_gate(place.stream);
+    CHECK_OK(weir_stream_copy_batch(place.stream, &piece, 1, &options));
+    const size_t taken = linked_pinned_size() - before;
+    open_gate(closed);
+    memcpy(dst->model, src->model, size);
+    world_end(&place);
+    CHECK(taken <= size / 4);
+    weir_device_release(device);
+}
+
+/* The source changes, and a buffer is released, while the copies wait behind a gate. */
+static void copies_of_buffers_do_not_wait(weir_device *device)
+{
+    const size_t size = 300000;
+    for (memory_kind kind = ON_DEVICE; kind < MEMORY_KINDS; kind++) {
+        world place;
+        world_begin(&place, device, kind);
+        weir_copy_options options = plain_options(&place);
+        options.staging_bytes = 90000;
+        const area *src = world_add(&place, PAGEABLE, size);
+        const area *dst = world_add(&place, PAGEABLE, size);
+        area *middle = world_add(&place, kind, size);
+        const weir_piece pieces[] = {{middle->buffer, 0, src->buffer, 0, size},
+                                     {dst->buffer, 0, middle->buffer, 0, size}};
+        gate *closed = close_gate(place.stream);
+        const weir_status status = weir_stream_copy_batch(place.stream, pieces, 2, &options);
+        weir_buffer_release(middle->buffer);
+        free(middle->model);
+        place.area_count--;
+        rng_fill(&place.random, src->model, size);
+        memcpy(weir_buffer_host_address(src->buffer), src->model, size);
+        open_gate(closed);
+        CHECK_OK(status);
+        memcpy(dst->model, src->model, size);
+        world_end(&place);
+    }
+}
+
+enum {
+    PAGES = 2000
+};
+
+typedef struct captured {
+    world place;
+    weir_page_copy copy;
+    weir_piece pieces[PAGES];
+    int32_t entries[PAGES];
+} captured;
+
+/* Pages of 8 bytes are reversed on their way up, and a batch reverses them on their way down. */
+static void describe_round_trip(captured *trip, memory_kind kind)
+{
+    world *place = &trip->place;
+    const weir_view from = {world_add(place, kind, 8 * PAGES)->buffer, 0, 8, 1, {PAGES}, {8}};
+    const weir_view to = {world_add(place, ON_DEVICE, 8 * PAGES)->buffer, 0, 8, 1, {PAGES}, {8}};
+    weir_buffer *back = world_add(place, kind, 8 * PAGES)->buffer;
+    trip->copy = (weir_page_copy){sizeof trip->copy, .count = PAGES,
+                                  .dst_table = {trip->entries, .type = WEIR_S32}};
+    CHECK_OK(weir_pages_create(&to, 1, 0, WEIR_NO_AXIS, &trip->copy.dst));
+    CHECK_OK(weir_pages_create(&from, 1, 0, WEIR_NO_AXIS, &trip->copy.src));
+    for (size_t i = 0; i < PAGES; i++) {
+        trip->entries[i] = (int32_t)(PAGES - 1 - i);
+        trip->pieces[i] = (weir_piece){back, 8 * i, to.buffer, 8 * (PAGES - 1 - i), 8};
+    }
+}
+
+static void replay_round_trip(world *place)
+{
+    const area *areas = place->areas;
+    rng_fill(&place->random, areas[0].model, areas[0].size);
+    memcpy(weir_buffer_host_address(areas[0].buffer), areas[0].model, areas[0].size);
+    linked_run_graph();
+    memcpy(areas[2].model, areas[0].model, areas[0].size);
+    for (size_t i = 0; i < PAGES; i++)
+        memcpy(areas[1].model + 8 * i, areas[0].model + 8 * (PAGES - 1 - i), 8);
+    world_check(place);
+}
+
+static void a_graph_owns_its_tables_and_staging(void)
+{
+    static captured trip;
+    weir_device *device = open_linked("linked:1");
+    for (memory_kind kind = PINNED; kind <= PAGEABLE; kind++) {
+        world *place = &trip.place;
+        world_begin(place, device, kind);
+        describe_round_trip(&trip, kind);
+        weir_copy_options options = plain_options(place);
+        options.staging_bytes = 9000;
+        linked_begin_capture();
+        CHECK_OK(weir_stream_copy_pages(place->stream, &trip.copy, &options));
+        CHECK_OK(weir_stream_copy_batch(place->stream, trip.pieces, PAGES, &options));
+        weir_pages_release(trip.copy.dst);
+        weir_pages_release(trip.copy.src);
+        memset(trip.entries, 0, sizeof trip.entries);
+        replay_round_trip(place);
+        /* Were the graph's scratch back in the cache, this would take it. */
+        copy_rows(place, ON_DEVICE, PAGEABLE, PAGES, 8, false, &options);
+        world_check(place);
+        replay_round_trip(place);
+        linked_destroy_graph();
+        world_end(place);
+    }
+    weir_device_release(device);
+}
+
+static void what_waits_cannot_be_captured(void)
+{
+    static captured trip;
+    const weir_copy_options no_kernels = {sizeof no_kernels, WEIR_COPY_NO_KERNELS};
+    weir_device *device = open_linked("linked:1");
+    world *place = &trip.place;
+    char byte = 0;
+    world_begin(place, device, 1);
+    describe_round_trip(&trip, PINNED);
+    weir_buffer *buffer =
+        world_add_bytes(place, ON_DEVICE, trip.entries, sizeof trip.entries)->buffer;
+    weir_buffer *stranger = world_add(place, ON_STRANGER, 8)->buffer;
+    trip.copy.dst_table = (weir_page_table){.buffer = buffer, .type = WEIR_S32};
+    trip.copy.count = 4;
+    linked_begin_capture();
+    const weir_status outcomes[] = {weir_stream_upload(place->stream, buffer, 0, &byte, 1),
+                                    weir_stream_download(place->stream, &byte, buffer, 0, 1),
+                                    weir_stream_copy(place->stream, buffer, 0, stranger, 0, 8),
+                                    weir_stream_copy_pages(place->stream, &trip.copy, &no_kernels)};
+    linked_run_graph();
+    linked_destroy_graph();
+    for (size_t i = 0; i < WR_COUNT(outcomes); i++)
+        CHECK_EQUAL(outcomes[i], WEIR_FAILED_PRECONDITION);
+    weir_pages_release(trip.copy.dst);
+    weir_pages_release(trip.copy.src);
+    world_end(place);
+    weir_device_release(device);
+}
+
+int main(void)
+{
+    RUN(methods_follow_the_thresholds);
+    RUN(kernels_reach_a_peer_that_is_enabled);
+    RUN(launches_over_the_link_leave_room);
+    RUN_EVERYWHERE(a_cap_on_the_rate_holds_on_every_path);
+    RUN(staging_is_bounded);
+    RUN_EVERYWHERE(copies_of_buffers_do_not_wait);
+    RUN(a_graph_owns_its_tables_and_staging);
+    RUN(what_waits_cannot_be_captured);
+    return tap_finish();
+}

@@ -55,10 +55,13 @@ static weir_status finish_chunk(const raw_copy *copy, chunk *part)
 
 static weir_status start_chunk(const raw_copy *copy, chunk *part, size_t first)
 {
+    /* Nobody waits for the one chunk of a short upload. */
+    const bool awaited = !copy->uploads || copy->size > copy->chunk_size;
     if (!part->buffer) {
         WR_TRY(
             wr_stream_scratch(copy->stream, WEIR_MEMORY_PINNED, copy->chunk_size, &part->buffer));
-        WR_TRY(weir_event_create(weir_stream_device(copy->stream), 0, &part->event));
+        if (awaited)
+            WR_TRY(weir_event_create(weir_stream_device(copy->stream), 0, &part->event));
     }
     WR_TRY(finish_chunk(copy, part));
     part->first = first;
@@ -66,7 +69,7 @@ static weir_status start_chunk(const raw_copy *copy, chunk *part, size_t first)
     if (copy->uploads)
         memcpy(part->buffer->host_address, copy->host + first, part->size);
     WR_TRY(enqueue(copy, part->buffer, first, part->size));
-    return weir_stream_record_event(copy->stream, part->event);
+    return awaited ? weir_stream_record_event(copy->stream, part->event) : WEIR_OK;
 }
 
 static void note(raw_copy *copy, weir_status status)

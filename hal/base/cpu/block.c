@@ -117,8 +117,8 @@ static int64_t tile_count(const wr_axis_group *group)
     return (int64_t)wr_divide_up((uint64_t)group->count, (uint64_t)group->side);
 }
 
-/* Lists where a tile's rows begin on the side in which the group is not even, and counts them. */
-static int64_t list_rows(const wr_axis_group *group, int64_t first, bool in_dst, int64_t *rows)
+/* Lists where a tile's rows begin on the side in which the group is not even. */
+static void list_rows(const wr_axis_group *group, int64_t first, bool in_dst, int64_t *rows)
 {
     const int64_t count = WR_MIN(group->side, group->count - first);
     const int64_t step = in_dst ? group->axes[0].dst_stride : group->axes[0].src_stride;
@@ -131,7 +131,6 @@ static int64_t list_rows(const wr_axis_group *group, int64_t first, bool in_dst,
             rows[listed++] = base + index++ * step;
         wr_cursor_next(&at, group->axes + 1, group->rank - 1);
     }
-    return count;
 }
 
 /* Copies element by element, in strips of source rows that are evenly spaced. */
@@ -152,23 +151,34 @@ static void copy_tile(const wr_tile *tile)
     }
 }
 
+/* A group of one axis has the same rows in every tile, so they are listed once and then shifted. */
 static void move_tiles(const wr_block_plan *plan, const wr_item *item, int64_t first, int64_t end)
 {
-    const int64_t tiles_across = tile_count(&plan->across);
-    const int64_t tiles_down = tile_count(&plan->down);
+    const wr_axis_group *across = &plan->across;
+    const wr_axis_group *down = &plan->down;
+    const int64_t tiles_across = tile_count(across);
+    const int64_t tiles_down = tile_count(down);
     wr_tile tile;
     tile.element_size = plan->move->run;
-    tile.dst_step = plan->across.axes[0].dst_stride;
-    tile.src_step = plan->down.axes[0].src_stride;
+    tile.dst_step = across->axes[0].dst_stride;
+    tile.src_step = down->axes[0].src_stride;
+    tile.dst_row_step = down->rank == 1 ? down->axes[0].dst_stride : 0;
+    tile.src_row_step = across->rank == 1 ? across->axes[0].src_stride : 0;
     for (int64_t unit = first; unit < end; unit++) {
-        const int64_t i = unit % tiles_across * plan->across.side;
-        const int64_t j = unit / tiles_across % tiles_down * plan->down.side;
+        const int64_t i = unit % tiles_across * across->side;
+        const int64_t j = unit / tiles_across % tiles_down * down->side;
         wr_cursor at;
         wr_cursor_seek(&at, plan->outer.axes, plan->outer.rank, unit / tiles_across / tiles_down);
-        tile.dst = wr_pointer(item->dst + (uint64_t)(at.dst + i * tile.dst_step));
-        tile.src = wr_pointer(item->src + (uint64_t)(at.src + j * tile.src_step));
-        tile.width = list_rows(&plan->across, i, false, tile.src_rows);
-        tile.height = list_rows(&plan->down, j, true, tile.dst_rows);
+        tile.dst =
+            wr_pointer(item->dst + (uint64_t)(at.dst + i * tile.dst_step + j * tile.dst_row_step));
+        tile.src =
+            wr_pointer(item->src + (uint64_t)(at.src + j * tile.src_step + i * tile.src_row_step));
+        tile.width = WR_MIN(across->side, across->count - i);
+        tile.height = WR_MIN(down->side, down->count - j);
+        if (across->rank > 1 || unit == first)
+            list_rows(across, across->rank > 1 ? i : 0, false, tile.src_rows);
+        if (down->rank > 1 || unit == first)
+            list_rows(down, down->rank > 1 ? j : 0, true, tile.dst_rows);
         if (!wr_tile_transpose(&tile))
             copy_tile(&tile);
     }

@@ -11,11 +11,12 @@
 
 /* Sizes and counts must reach these as constants, or the vectors will not stay in registers. */
 #define SPECIALISED static inline __attribute__((always_inline))
-#define UNROLLED _Pragma("GCC unroll 16")
 
 #ifdef __clang__
+#define UNROLLED _Pragma("clang loop unroll(full)")
 #define SHUFFLE(type, a, b, ...) (vector) __builtin_shufflevector((type)(a), (type)(b), __VA_ARGS__)
 #else
+#define UNROLLED _Pragma("GCC unroll 16")
 #define SHUFFLE(type, a, b, ...)                                                                   \
     (vector) __builtin_shuffle((type)(a), (type)(b), (type){__VA_ARGS__})
 #endif
@@ -139,20 +140,12 @@ SPECIALISED void transpose_pixels(const wr_tile *tile, int64_t size, int64_t cha
     }
 }
 
-static bool evenly_spaced(const int64_t *rows, int64_t count, int64_t distance)
-{
-    int64_t difference = 0;
-    for (int64_t k = 1; k < count; k++)
-        difference |= (rows[k] - rows[k - 1]) ^ distance;
-    return difference == 0;
-}
-
 SPECIALISED bool transpose_if_pixels(const wr_tile *tile, int64_t size, bool to_planes)
 {
     const int64_t channels = to_planes ? tile->height : tile->width;
     const int64_t pixels = to_planes ? tile->width : tile->height;
     if (channels < 2 || channels > MAX_CHANNELS || pixels < 2 * (VECTOR / size) ||
-        !evenly_spaced(to_planes ? tile->src_rows : tile->dst_rows, pixels, channels * size))
+        (to_planes ? tile->src_row_step : tile->dst_row_step) != channels * size)
         return false;
     if (channels == 2)
         transpose_pixels(tile, size, 2, to_planes);

@@ -23,6 +23,8 @@ typedef struct wr_tile {
     int64_t height;
     int64_t dst_step;
     int64_t src_step;
+    int64_t dst_row_step; /* If the rows are known to be evenly spaced; else 0. */
+    int64_t src_row_step;
     int64_t src_rows[WR_TILE_MAX_SIDE];
     int64_t dst_rows[WR_TILE_MAX_SIDE];
 } wr_tile;

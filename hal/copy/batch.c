@@ -81,10 +81,11 @@ static weir_status copy_batch(batch *work, const weir_piece *pieces, size_t coun
     const size_t largest = WR_MIN(count, WR_LARGEST_WAVE);
     const size_t each = sizeof *work->wave + WR_INTERVALS_PER_PIECE * sizeof *work->room;
     /* Clearing this would take as long as using it. */
-    work->wave = malloc(largest * each);
-    if (!work->wave)
+    weir_piece *wave = malloc(largest * each);
+    if (!wave)
         return wr_fail(WEIR_OUT_OF_MEMORY, "cannot allocate %zu bytes", largest * each);
-    work->room = (wr_interval *)(work->wave + largest);
+    work->wave = wave;
+    work->room = (wr_interval *)(wave + largest);
     work->next = pieces;
     work->end = pieces + count;
     weir_status status = WEIR_OK;
@@ -92,7 +93,7 @@ static weir_status copy_batch(batch *work, const weir_piece *pieces, size_t coun
         status = copy_in_order(work, work->wave, fill_wave(work, most));
         most = WR_MIN(4 * most, WR_LARGEST_WAVE);
     }
-    free(work->wave);
+    free(wave);
     return status == WEIR_OK ? wr_touch_pieces(&work->copier, pieces, count) : status;
 }
 

@@ -59,10 +59,11 @@ weir_status wr_copier_end(wr_copier *copier, weir_status status)
     return status == WEIR_OK && report ? WR_WRITE_STRUCT(report, &copier->report) : status;
 }
 
-weir_status wr_copier_refuse_capture(wr_copier *copier, const char *what)
+weir_status wr_refuse_if_captured(weir_stream *stream, const char *what)
 {
-    WR_TRY(wr_copier_submit(copier));
-    if (copier->submission.capture == 0)
+    uint64_t capture;
+    WR_TRY(wr_stream_capture(stream, &capture));
+    if (capture == 0)
         return WEIR_OK;
     return wr_fail(WEIR_FAILED_PRECONDITION, "%s cannot be captured", what);
 }

@@ -61,9 +61,6 @@ static inline uint64_t wr_copier_exchange_rate(wr_copier *copier, uint64_t rate)
 /* Ends the submission, if there is one, and returns the outcome. */
 weir_status wr_copier_suspend(wr_copier *copier, weir_status status);
 
-/* Fails if the stream is being captured. `what` names the obstacle. */
-weir_status wr_copier_refuse_capture(wr_copier *copier, const char *what);
-
 /* As wr_stream_scratch(). Suspends. */
 weir_status wr_copier_scratch(wr_copier *copier, weir_memory memory, size_t size,
                               weir_buffer **out_buffer);
@@ -90,6 +87,9 @@ weir_status wr_copier_helper(wr_copier *copier, weir_device *device, wr_copier *
 
 /* Makes the later work of `waiter` follow that of `other`, even if `status` is a failure. */
 weir_status wr_copier_follow(wr_copier *waiter, wr_copier *other, weir_status status);
+
+/* Fails if the stream is being captured. `what` names the obstacle. Not within a submission. */
+weir_status wr_refuse_if_captured(weir_stream *stream, const char *what);
 
 /* Blocks until the work now on a stream is done, without waiting for callbacks on completion. */
 weir_status wr_await_stream(weir_stream *stream);

@@ -290,18 +290,21 @@ static weir_status walk(wr_copier *copier, const wr_task *task, const weir_descr
     return faulted ? report_fault(copier) : WEIR_OK;
 }
 
+static weir_status read_back(description *work, const wr_task *task, weir_descriptor_move *move)
+{
+    wr_copier *copier = work->copier;
+    WR_TRY(wr_copier_suspend(copier, WEIR_OK));
+    WR_TRY(wr_refuse_if_captured(copier->stream, "without kernels, a copy by indices in a buffer"));
+    WR_TRY(wr_copier_suspend(copier, describe(work, task, move)));
+    return wr_await_stream(copier->stream);
+}
+
 weir_status wr_task_walk(wr_copier *copier, const wr_task *task, wr_item_fn function, void *context)
 {
     description work = {copier, CALLER};
     weir_descriptor_move move;
-    const bool known = wr_task_is_known(task);
-    if (!known)
-        WR_TRY(wr_copier_refuse_capture(copier, "without kernels, a copy by indices in a buffer"));
-    weir_status status = describe(&work, task, &move);
-    if (!known)
-        status = wr_copier_suspend(copier, status);
-    if (status == WEIR_OK && !known)
-        status = wr_await_stream(copier->stream);
+    weir_status status =
+        wr_task_is_known(task) ? describe(&work, task, &move) : read_back(&work, task, &move);
     if (status == WEIR_OK)
         status = walk(copier, task, &move, function, context);
     end_description(&work);

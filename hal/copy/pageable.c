@@ -133,11 +133,8 @@ static weir_status copy_in_place(const raw_copy *copy, weir_buffer *host)
 static weir_status copy_raw(raw_copy *copy)
 {
     weir_device *device = weir_stream_device(copy->stream);
-    wr_submission check;
     weir_buffer *host;
-    WR_TRY(wr_submit_begin(&check, copy->stream, WR_WORK_COPY,
-                           copy->uploads ? "upload" : "download", WR_SUBMIT_NOT_CAPTURABLE));
-    WR_TRY(wr_submit_end(&check, WEIR_OK));
+    WR_TRY(wr_refuse_if_captured(copy->stream, copy->uploads ? "an upload" : "a download"));
     if (copy->size == 0)
         return WEIR_OK;
     if (copy->size <= WR_THREAD_CHUNK ||

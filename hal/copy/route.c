@@ -133,7 +133,8 @@ static weir_status copy_item_by_item(wr_copier *copier, const wr_task *task)
 static weir_status hand_over(wr_copier *copier, const wr_task *task, weir_device *device)
 {
     wr_copier *helper;
-    WR_TRY(wr_copier_refuse_capture(copier, "a copy that needs a stream of another device"));
+    WR_TRY(wr_copier_suspend(copier, WEIR_OK));
+    WR_TRY(wr_refuse_if_captured(copier->stream, "a copy that needs a stream of another device"));
     WR_TRY(wr_copier_helper(copier, device, &helper));
     WR_TRY(wr_copier_follow(helper, copier, WEIR_OK));
     return wr_copier_follow(copier, helper, wr_copy_tasks(helper, task, 1));

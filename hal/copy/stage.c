@@ -124,18 +124,19 @@ static weir_status add_lane(pipeline *pipe, wr_copier *lane)
     return wr_copier_follow(lane, copier, WEIR_OK);
 }
 
-static weir_status stage_in_lanes(pipeline *pipe, const wr_task *task)
+static weir_status stage_in_lanes(wr_copier *copier, const wr_task *task, bool like_dst,
+                                  size_t part_size)
 {
-    wr_copier *copier = pipe->lanes[0];
     wr_copier others[WR_STAGING_LANES - 1];
+    pipeline pipe = {WEIR_MEMORY_PINNED, like_dst, part_size, {copier}, 1};
     weir_status status = WEIR_OK;
     for (size_t i = 0; status == WEIR_OK && i < WR_COUNT(others); i++)
-        status = add_lane(pipe, &others[i]);
+        status = add_lane(&pipe, &others[i]);
     if (status == WEIR_OK)
-        status = wr_task_cut(task, pipe->like_dst, (int64_t)pipe->part_size, stage_part, pipe);
-    for (size_t i = 1; i < pipe->lane_count; i++)
-        status = wr_copier_end_child(pipe->lanes[i], copier,
-                                     wr_copier_follow(copier, pipe->lanes[i], status));
+        status = wr_task_cut(task, like_dst, (int64_t)part_size, stage_part, &pipe);
+    for (size_t i = 1; i < pipe.lane_count; i++)
+        status = wr_copier_end_child(pipe.lanes[i], copier,
+                                     wr_copier_follow(copier, pipe.lanes[i], status));
     return status;
 }
 
@@ -144,13 +145,11 @@ weir_status wr_copy_staged(wr_copier *copier, const wr_task *task, weir_memory m
 {
     const size_t size = (size_t)wr_task_size(task);
     const size_t lane_size = copier->options.staging_bytes / WR_STAGING_LANES;
-    pipeline pipe = {memory, like_dst, WR_MIN(size, copier->options.staging_bytes), {copier}, 1};
     if (memory == WEIR_MEMORY_PINNED && size > lane_size && !copier->staging &&
         task->move.order == WEIR_ORDER_ANY && copier->options.max_bytes_per_second == 0 &&
-        !wr_task_may_fault(task)) {
-        pipe.part_size = lane_size;
-        return stage_in_lanes(&pipe, task);
-    }
+        !wr_task_may_fault(task))
+        return stage_in_lanes(copier, task, like_dst, lane_size);
+    pipeline pipe = {memory, like_dst, WR_MIN(size, copier->options.staging_bytes), {copier}, 1};
     return wr_task_cut(task, like_dst, (int64_t)pipe.part_size, stage_part, &pipe);
 }
 

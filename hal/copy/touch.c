@@ -1,6 +1,7 @@
 #include "hal/copy/touch.h"
 
 #include "hal/copy/describe.h"
+#include "hal/core/observer.h"
 
 static void touch_range(wr_copier *copier, weir_buffer *buffer, size_t offset, size_t size,
                         weir_access access, bool exact)
@@ -13,8 +14,10 @@ static void touch_range(wr_copier *copier, weir_buffer *buffer, size_t offset, s
 
 weir_status wr_touch_pieces(wr_copier *copier, const weir_piece *pieces, size_t count)
 {
+    if (!wr_device_is_observed(copier->device))
+        return WEIR_OK;
     WR_TRY(wr_copier_submit(copier));
-    for (size_t i = 0; copier->submission.observed && i < count; i++) {
+    for (size_t i = 0; i < count; i++) {
         touch_range(copier, pieces[i].src, pieces[i].src_offset, pieces[i].size, WEIR_READ, true);
         touch_range(copier, pieces[i].dst, pieces[i].dst_offset, pieces[i].size, WEIR_WRITE, true);
     }
@@ -108,8 +111,10 @@ static weir_status touch_task(wr_copier *copier, const wr_task *task)
 
 weir_status wr_touch_tasks(wr_copier *copier, const wr_task *tasks, size_t count)
 {
+    if (!wr_device_is_observed(copier->device))
+        return WEIR_OK;
     WR_TRY(wr_copier_submit(copier));
-    for (size_t i = 0; copier->submission.observed && i < count; i++)
+    for (size_t i = 0; i < count; i++)
         WR_TRY(touch_task(copier, &tasks[i]));
     return WEIR_OK;
 }

@@ -54,7 +54,7 @@ static void open_source(source *from, const weir_descriptor_move *move, const wr
     from->period = 0;
     if (move->kind == WEIR_DESCRIPTOR_COPY)
         return;
-    const int64_t size = move->pattern_size;
+    const int64_t size = WR_MAX(move->pattern_size, 1);
     for (int64_t i = 0; i < size; i++)
         from->repeated[i] = move->kind == WEIR_DESCRIPTOR_FILL
                                 ? move->pattern[i]
@@ -134,20 +134,15 @@ static void list_rows(const wr_axis_group *group, int64_t first, bool in_dst, in
 }
 
 /* Copies element by element, in strips of source rows that are evenly spaced. */
-static void copy_tile(const wr_tile *tile)
+static void copy_tile(const wr_tile *tile, const weir_descriptor_axis *across, int64_t first)
 {
-    const int64_t size = tile->element_size;
-    for (int64_t i = 0; i < tile->width; i++) {
-        int64_t count = 1;
-        const int64_t step = i + 1 < tile->width ? tile->src_rows[i + 1] - tile->src_rows[i] : 0;
-        while (i + count < tile->width &&
-               tile->src_rows[i + count] == tile->src_rows[i] + count * step)
-            count++;
-        const weir_descriptor_axis row = {count, tile->dst_step, step};
+    weir_descriptor_axis strip = *across;
+    for (int64_t i = 0; i < tile->width; i += strip.count) {
+        strip.count = WR_MIN(across->count - (first + i) % across->count, tile->width - i);
         for (int64_t j = 0; j < tile->height; j++)
             copy_along(tile->dst + tile->dst_rows[j] + i * tile->dst_step,
-                       tile->src + tile->src_rows[i] + j * tile->src_step, row, size);
-        i += count - 1;
+                       tile->src + tile->src_rows[i] + j * tile->src_step, strip,
+                       tile->element_size);
     }
 }
 
@@ -180,7 +175,7 @@ static void move_tiles(const wr_block_plan *plan, const wr_item *item, int64_t f
         if (down->rank > 1 || unit == first)
             list_rows(down, down->rank > 1 ? j : 0, true, tile.dst_rows);
         if (!wr_tile_transpose(&tile))
-            copy_tile(&tile);
+            copy_tile(&tile, across->axes, i);
     }
 }
 

@@ -68,13 +68,6 @@ weir_status wr_refuse_if_captured(weir_stream *stream, const char *what)
     return wr_fail(WEIR_FAILED_PRECONDITION, "%s cannot be captured", what);
 }
 
-weir_status wr_copier_scratch(wr_copier *copier, weir_memory memory, size_t size,
-                              weir_buffer **out_buffer)
-{
-    WR_TRY(wr_copier_suspend(copier, WEIR_OK));
-    return wr_stream_scratch(copier->stream, memory, size, out_buffer);
-}
-
 weir_status wr_copier_take_staging(wr_copier *copier, weir_memory memory, size_t size,
                                    weir_buffer **out_buffer)
 {
@@ -87,7 +80,7 @@ weir_status wr_copier_take_staging(wr_copier *copier, weir_memory memory, size_t
             return WEIR_OK;
         }
     }
-    return wr_copier_scratch(copier, memory, size, out_buffer);
+    return wr_stream_scratch_in_order(copier->stream, memory, size, out_buffer);
 }
 
 void wr_copier_return_staging(wr_copier *copier, weir_buffer *buffer)

@@ -61,11 +61,7 @@ static inline uint64_t wr_copier_exchange_rate(wr_copier *copier, uint64_t rate)
 /* Ends the submission, if there is one, and returns the outcome. */
 weir_status wr_copier_suspend(wr_copier *copier, weir_status status);
 
-/* As wr_stream_scratch(). Suspends. */
-weir_status wr_copier_scratch(wr_copier *copier, weir_memory memory, size_t size,
-                              weir_buffer **out_buffer);
-
-/* The same for memory that is touched only in the order of the stream, and so can be used again. */
+/* Lends memory that is touched only in the order of the stream. A graph too uses it again. */
 weir_status wr_copier_take_staging(wr_copier *copier, weir_memory memory, size_t size,
                                    weir_buffer **out_buffer);
 void wr_copier_return_staging(wr_copier *copier, weir_buffer *buffer);

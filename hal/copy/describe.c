@@ -47,7 +47,7 @@ weir_status wr_list_snapshot(wr_copier *copier, const wr_list *list, weir_memory
                              weir_buffer **out_buffer)
 {
     weir_piece piece = {.src = list->buffer, .src_offset = list->offset, .size = list->size};
-    WR_TRY(wr_copier_scratch(copier, memory, list->size, &piece.dst));
+    WR_TRY(wr_stream_scratch(copier->stream, memory, list->size, &piece.dst));
     /* A list is no part of what the caller's rate and report are about. */
     const uint64_t rate = wr_copier_exchange_rate(copier, 0);
     const uint64_t methods = copier->report.methods;
@@ -65,7 +65,7 @@ static weir_status add_scratch(description *work, weir_memory memory, size_t siz
                                weir_buffer **out_buffer)
 {
     WR_TRY(WR_RESERVE(&work->scratch, 1));
-    WR_TRY(wr_copier_scratch(work->copier, memory, size, out_buffer));
+    WR_TRY(wr_stream_scratch(work->copier->stream, memory, size, out_buffer));
     work->scratch.items[work->scratch.count++] = *out_buffer;
     return WEIR_OK;
 }

@@ -145,7 +145,8 @@ static weir_status add_pause(wr_runs *runs)
     wr_copier *copier = runs->copier;
     WR_TRY(flush(runs));
     if (!runs->clock)
-        WR_TRY(wr_copier_scratch(copier, WEIR_MEMORY_PINNED, sizeof(uint64_t), &runs->clock));
+        WR_TRY(
+            wr_stream_scratch(copier->stream, WEIR_MEMORY_PINNED, sizeof(uint64_t), &runs->clock));
     WR_TRY(wr_copier_submit(copier));
     WR_TRY(wr_submit_keep(&copier->submission, runs->clock));
     pause *held = wr_allocate(1, sizeof *held);

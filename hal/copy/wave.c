@@ -138,7 +138,8 @@ static weir_status copy_by_kernel(wr_copier *copier, const weir_piece *pieces, s
     listing list = {{.count = (int64_t)entries, .dst.table = {few, entries * sizeof *few}}, few};
     weir_buffer *table = NULL;
     if (entries > WR_COUNT(few)) {
-        WR_TRY(wr_copier_scratch(copier, WEIR_MEMORY_PINNED, entries * sizeof *few, &table));
+        WR_TRY(
+            wr_stream_scratch(copier->stream, WEIR_MEMORY_PINNED, entries * sizeof *few, &table));
         list.entries = (void *)table->host_address;
         list.move.dst.table = (weir_descriptor_list){wr_kernel_address(table, copier->device)};
     }

@@ -69,7 +69,7 @@ weir_status wr_driver_copy(wr_copier *copier, const weir_piece *piece)
 }
 
 /* How many pieces from the first can share a batch. It is no gain within a device. */
-static size_t batch_length(const wr_runs *runs, const weir_piece *pieces, size_t count)
+static size_t batch_length(const wr_driver_runs *runs, const weir_piece *pieces, size_t count)
 {
     const weir_device *device = runs->copier->device;
     const weir_direction direction = direction_of(device, pieces);
@@ -106,7 +106,7 @@ static weir_status copy_batch(wr_copier *copier, const weir_piece *pieces, size_
                                    sizes, count);
 }
 
-static weir_status flush(wr_runs *runs)
+static weir_status flush(wr_driver_runs *runs)
 {
     const size_t count = runs->count;
     runs->count = 0;
@@ -140,7 +140,7 @@ static weir_status hold_stream(void *user)
 
 /* Holds the stream until the bytes since the last pause are due. The first only starts the clock.
  */
-static weir_status add_pause(wr_runs *runs)
+static weir_status add_pause(wr_driver_runs *runs)
 {
     wr_copier *copier = runs->copier;
     WR_TRY(flush(runs));
@@ -162,7 +162,7 @@ static weir_status add_pause(wr_runs *runs)
 }
 
 /* Gives how many of `size` bytes may go now, after a pause if one is due. */
-static weir_status admit(wr_runs *runs, size_t size, size_t *out_size)
+static weir_status admit(wr_driver_runs *runs, size_t size, size_t *out_size)
 {
     const uint64_t rate = runs->copier->options.max_bytes_per_second;
     const uint64_t burst =
@@ -177,7 +177,7 @@ static weir_status admit(wr_runs *runs, size_t size, size_t *out_size)
     return WEIR_OK;
 }
 
-void wr_runs_begin(wr_runs *runs, wr_copier *copier, bool ordered)
+void wr_driver_runs_begin(wr_driver_runs *runs, wr_copier *copier, bool ordered)
 {
     runs->copier = copier;
     runs->ordered = ordered;
@@ -186,7 +186,7 @@ void wr_runs_begin(wr_runs *runs, wr_copier *copier, bool ordered)
     runs->count = 0;
 }
 
-weir_status wr_runs_add(wr_runs *runs, const weir_piece *piece)
+weir_status wr_driver_runs_add(wr_driver_runs *runs, const weir_piece *piece)
 {
     for (weir_piece part = *piece; part.src_offset < piece->src_offset + piece->size;) {
         WR_TRY(admit(runs, piece->src_offset + piece->size - part.src_offset, &part.size));
@@ -203,7 +203,7 @@ weir_status wr_runs_add(wr_runs *runs, const weir_piece *piece)
     return WEIR_OK;
 }
 
-weir_status wr_runs_end(wr_runs *runs, weir_status status)
+weir_status wr_driver_runs_end(wr_driver_runs *runs, weir_status status)
 {
     if (status == WEIR_OK)
         status = runs->clock ? add_pause(runs) : flush(runs);
@@ -224,7 +224,7 @@ bool wr_driver_takes(const weir_device *device, const wr_task *task)
 
 typedef struct block_runs {
     const weir_descriptor_move *move;
-    wr_runs runs;
+    wr_driver_runs runs;
 } block_runs;
 
 static weir_status fill_run(block_runs *work, const weir_piece *run)
@@ -259,7 +259,7 @@ static weir_status add_block(void *context, wr_binding dst, wr_binding src)
     do {
         const weir_piece run = {dst.buffer, (size_t)(dst.offset + at.dst), src.buffer,
                                 (size_t)(src.offset + at.src), (size_t)move->run};
-        WR_TRY(src.buffer ? wr_runs_add(&work->runs, &run) : fill_run(work, &run));
+        WR_TRY(src.buffer ? wr_driver_runs_add(&work->runs, &run) : fill_run(work, &run));
     } while (wr_cursor_next(&at, move->axes, move->rank));
     return WEIR_OK;
 }
@@ -268,6 +268,6 @@ weir_status wr_copy_by_driver(wr_copier *copier, const wr_task *task)
 {
     block_runs work;
     work.move = &task->move;
-    wr_runs_begin(&work.runs, copier, task->move.order != WEIR_ORDER_ANY);
-    return wr_runs_end(&work.runs, wr_task_walk(copier, task, add_block, &work));
+    wr_driver_runs_begin(&work.runs, copier, task->move.order != WEIR_ORDER_ANY);
+    return wr_driver_runs_end(&work.runs, wr_task_walk(copier, task, add_block, &work));
 }

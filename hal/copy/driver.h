@@ -10,22 +10,22 @@ enum {
 };
 
 /* Copies that are waiting to be enqueued together. */
-typedef struct wr_runs {
+typedef struct wr_driver_runs {
     wr_copier *copier;
     bool ordered;       /* Some depend on others, so they cannot go in a batch. */
     weir_buffer *clock; /* Under a cap: holds the time at which the last pause ended. */
     uint64_t unpaced;   /* Bytes since then. */
     size_t count;
     weir_piece pieces[WR_MAX_RUNS];
-} wr_runs;
+} wr_driver_runs;
 
-void wr_runs_begin(wr_runs *runs, wr_copier *copier, bool ordered);
+void wr_driver_runs_begin(wr_driver_runs *runs, wr_copier *copier, bool ordered);
 
 /* The driver reaches both sides, and none reads what an earlier one wrote. */
-weir_status wr_runs_add(wr_runs *runs, const weir_piece *piece);
+weir_status wr_driver_runs_add(wr_driver_runs *runs, const weir_piece *piece);
 
 /* Enqueues the rest unless `status` is a failure, and returns the outcome. */
-weir_status wr_runs_end(wr_runs *runs, weir_status status);
+weir_status wr_driver_runs_end(wr_driver_runs *runs, weir_status status);
 
 /* Enqueues one piece that the driver reaches, and keeps its buffers. */
 weir_status wr_driver_copy(wr_copier *copier, const weir_piece *piece);

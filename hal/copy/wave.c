@@ -169,12 +169,12 @@ static weir_status copy_by_host(wr_copier *copier, const weir_piece *pieces, siz
 
 static weir_status copy_by_driver(wr_copier *copier, const weir_piece *pieces, size_t count)
 {
-    wr_runs runs;
+    wr_driver_runs runs;
     weir_status status = WEIR_OK;
-    wr_runs_begin(&runs, copier, false);
+    wr_driver_runs_begin(&runs, copier, false);
     for (size_t i = 0; status == WEIR_OK && i < count; i++)
-        status = wr_runs_add(&runs, &pieces[i]);
-    return wr_runs_end(&runs, status);
+        status = wr_driver_runs_add(&runs, &pieces[i]);
+    return wr_driver_runs_end(&runs, status);
 }
 
 /* Only the half with the device keeps to a rate. */

@@ -41,10 +41,19 @@ static weir_status drop_helper(wr_copier *copier, weir_status status)
 {
     if (!copier->helper)
         return status;
-    status = wr_copier_end_child(copier->helper, copier, status);
+    status = wr_copier_end_child(copier->helper, copier, wr_copier_suspend(copier, status));
     free(copier->helper);
     copier->helper = NULL;
     return status;
+}
+
+static weir_status report_fault(wr_copier *copier)
+{
+    weir_backend_memory word;
+    WR_TRY(wr_copier_submit(copier));
+    WR_TRY(wr_submit_fault_word(&copier->submission, &word));
+    atomic_store_explicit((_Atomic uint32_t *)word.host_address, 1, memory_order_relaxed);
+    return WEIR_OK;
 }
 
 weir_status wr_copier_end(wr_copier *copier, weir_status status)
@@ -52,7 +61,10 @@ weir_status wr_copier_end(wr_copier *copier, weir_status status)
     /* A stream that has failed refuses even a copy of nothing. */
     if (status == WEIR_OK && copier->report.operations == 0 && !copier->helper)
         status = wr_copier_submit(copier);
-    status = drop_helper(copier, wr_copier_suspend(copier, status));
+    status = drop_helper(copier, status);
+    if (status == WEIR_OK && copier->faulted)
+        status = report_fault(copier);
+    status = wr_copier_suspend(copier, status);
     for (size_t i = 0; i < WR_COUNT(copier->spares); i++)
         weir_buffer_release(copier->spares[i]);
     weir_copy_report *report = copier->options.report;
@@ -153,6 +165,8 @@ void wr_copier_begin_child(wr_copier *child, const wr_copier *parent, weir_strea
 
 weir_status wr_copier_end_child(wr_copier *child, wr_copier *parent, weir_status status)
 {
+    parent->faulted |= child->faulted;
+    child->faulted = false;
     status = wr_copier_end(child, status);
     parent->report.methods |= child->report.methods;
     parent->report.operations += child->report.operations;

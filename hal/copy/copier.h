@@ -18,6 +18,7 @@ typedef struct wr_copier {
     weir_copy_options options; /* With the defaults of staging filled in. */
     bool kernels;              /* The device has them, and the caller allows them. */
     bool staging;              /* The work at hand is half of a staged copy. */
+    bool faulted; /* The caller met a bad entry, which must not stop the work that is left. */
     bool submitting;
     wr_submission submission;
     weir_copy_report report;

@@ -207,7 +207,7 @@ static weir_status keep_side(wr_copier *copier, const wr_task_side *side, int64_
     return keep(copier, side->table.buffer);
 }
 
-/* Describing can suspend the submission, so nothing is kept until all is described. */
+/* Fetching a list can suspend the submission, so nothing is kept until all is described. */
 static weir_status describe_and_keep(description *work, const wr_task *tasks, size_t count,
                                      weir_descriptor_move *moves)
 {
@@ -246,22 +246,15 @@ weir_status wr_copy_by_kernel(wr_copier *copier, const wr_task *tasks, size_t co
 
 weir_status wr_copy_by_host(wr_copier *copier, const wr_task *task)
 {
+    /* Without kernels, the other half of a staged copy finds bad entries as it reads them back. */
+    const bool walked = copier->staging && !copier->kernels;
     description work = {copier, CALLBACK};
     weir_descriptor_move move;
     weir_status status = describe_and_keep(&work, task, 1, &move);
     if (status == WEIR_OK)
-        status = wr_copier_run_on_host(copier, &move, wr_task_may_fault(task));
+        status = wr_copier_run_on_host(copier, &move, wr_task_may_fault(task) && !walked);
     end_description(&work);
     return status;
-}
-
-static weir_status report_fault(wr_copier *copier)
-{
-    weir_backend_memory word;
-    WR_TRY(wr_copier_submit(copier));
-    WR_TRY(wr_submit_fault_word(&copier->submission, &word));
-    atomic_store_explicit((_Atomic uint32_t *)word.host_address, 1, memory_order_relaxed);
-    return WEIR_OK;
 }
 
 static wr_binding block_at(const wr_task_side *side, int64_t view, uint64_t offset)
@@ -276,18 +269,18 @@ static weir_status walk(wr_copier *copier, const wr_task *task, const weir_descr
 {
     const bool together = wr_task_adjacent_views(task, true) && wr_task_adjacent_views(task, false);
     const int64_t step = together ? move->view_count : 1;
-    bool faulted = false;
+
     for (int64_t first = 0; first < move->view_count; first += step) {
         for (int64_t index = 0; index < move->count; index++) {
             wr_item item;
             const wr_item_state state = wr_item_locate(move, index, &item);
-            faulted |= state == WR_ITEM_TOO_LARGE;
+            copier->faulted |= state == WR_ITEM_TOO_LARGE;
             for (int64_t view = first; state == WR_ITEM_MOVES && view < first + step; view++)
                 WR_TRY(function(context, block_at(&task->dst, view, item.dst),
                                 block_at(&task->src, view, item.src)));
         }
     }
-    return faulted ? report_fault(copier) : WEIR_OK;
+    return WEIR_OK;
 }
 
 static weir_status read_back(description *work, const wr_task *task, weir_descriptor_move *move)

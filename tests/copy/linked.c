@@ -339,9 +339,10 @@ size_t linked_pinned_size(void)
     return size;
 }
 
-void linked_begin_capture(void)
+void linked_begin_capture(weir_stream *stream)
 {
     static uint64_t captures;
+    (void)weir_stream_native(stream); /* As whoever captures a stream must. */
     state.capture = ++captures;
 }
 

@@ -17,7 +17,7 @@ weir_descriptor linked_last_descriptor(void);
 size_t linked_pinned_size(void);
 
 /* Has the work of all streams go into one graph, until the graph is first run. */
-void linked_begin_capture(void);
+void linked_begin_capture(weir_stream *stream);
 
 /* Runs the graph on the calling thread. */
 void linked_run_graph(void);

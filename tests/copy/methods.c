@@ -231,7 +231,7 @@ static void a_graph_owns_its_tables_and_staging(void)
         describe_round_trip(&trip, kind);
         weir_copy_options options = plain_options(place);
         options.staging_bytes = 9000;
-        linked_begin_capture();
+        linked_begin_capture(place->stream);
         CHECK_OK(weir_stream_copy_pages(place->stream, &trip.copy, &options));
         CHECK_OK(weir_stream_copy_batch(place->stream, trip.pieces, PAGES, &options));
         weir_pages_release(trip.copy.dst);
@@ -262,7 +262,7 @@ static void what_waits_cannot_be_captured(void)
     weir_buffer *stranger = world_add(place, ON_STRANGER, 8)->buffer;
     trip.copy.dst_table = (weir_page_table){.buffer = buffer, .type = WEIR_S32};
     trip.copy.count = 4;
-    linked_begin_capture();
+    linked_begin_capture(place->stream);
     const weir_status outcomes[] = {weir_stream_upload(place->stream, buffer, 0, &byte, 1),
                                     weir_stream_download(place->stream, &byte, buffer, 0, 1),
                                     weir_stream_copy(place->stream, buffer, 0, stranger, 0, 8),

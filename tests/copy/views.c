@@ -56,8 +56,8 @@ static weir_view random_shape(rng *random, int64_t elements)
     view.element_size = rng_chance(random, 85) ? sizes[rng_below(random, WR_COUNT(sizes))]
                                                : 1 + rng_below(random, 40);
     for (uint32_t axis = 0; axis < view.rank; axis++) {
-        const int64_t most = WR_MIN(elements, view.rank > 5 ? 3 : rng_chance(random, 40) ? 5 : 300);
-        int64_t extent = rng_between(random, 1, most);
+        const int64_t most = view.rank > 5 ? 3 : rng_chance(random, 40) ? 5 : 300;
+        int64_t extent = rng_between(random, 1, WR_MIN(elements, most));
         if (extent > 16 && rng_chance(random, 50))
             extent = extent / 16 * 16;
         elements /= extent;

@@ -48,7 +48,7 @@ static void move_item(progress *work, int64_t index, int64_t first, int64_t end)
     const int64_t units = work->plan.units;
     wr_item item;
     const wr_item_state state = wr_item_locate(move, index, &item);
-    if (state == WR_ITEM_TOO_LARGE)
+    if (state == WR_ITEM_TOO_LARGE && work->descriptor->fault_word != 0)
         report_fault(work->descriptor);
     if (state != WR_ITEM_MOVES)
         return;

@@ -7,7 +7,8 @@
 /* A copy that outlives the original, with its moves and inline lists of any size. free() it. */
 weir_status wr_descriptor_clone(const weir_descriptor *descriptor, weir_descriptor **out_clone);
 
-/* Returns when all is moved. Every address is the host's, and no scratch is needed. */
+/* Returns when all is moved. Every address is the host's, and scratch and the fault word are
+ * optional. */
 void wr_cpu_execute(const weir_descriptor *descriptor);
 
 /* As memcpy(), on up to `threads` threads if it is long. 0 means one for each processor. */

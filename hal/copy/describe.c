@@ -246,13 +246,12 @@ weir_status wr_copy_by_kernel(wr_copier *copier, const wr_task *tasks, size_t co
 
 weir_status wr_copy_by_host(wr_copier *copier, const wr_task *task)
 {
-    /* Without kernels, the other half of a staged copy finds bad entries as it reads them back. */
-    const bool walked = copier->staging && !copier->kernels;
+
     description work = {copier, CALLBACK};
     weir_descriptor_move move;
     weir_status status = describe_and_keep(&work, task, 1, &move);
     if (status == WEIR_OK)
-        status = wr_copier_run_on_host(copier, &move, wr_task_may_fault(task) && !walked);
+        status = wr_copier_run_on_host(copier, &move, wr_task_may_fault(task) && !task->quiet);
     end_description(&work);
     return status;
 }

@@ -67,17 +67,30 @@ static void make_half(const wr_task *task, stopover stop, bool as_dst, wr_bindin
     wr_move_normalize(move);
 }
 
-/* Only one half keeps to a rate, or the two would take twice as long: the half with a device. */
+static bool side_is_on_host(const wr_copier *copier, const wr_task *task, bool dst)
+{
+    const weir_buffer *buffer = wr_side(task, dst)->buffer;
+    return !buffer || wr_is_on_host(wr_place_of(buffer, copier->device));
+}
+
+/*
+ * One half leads: the second, unless only the first involves a device. Were both to keep to a rate,
+ * they would take twice as long; and a bad entry that the first reported could stop the second.
+ */
 static weir_status copy_half(wr_copier *copier, const wr_task *task, stopover stop, bool first,
                              bool by_driver)
 {
+    const bool first_leads =
+        side_is_on_host(copier, task, true) && !side_is_on_host(copier, task, false);
+    const uint64_t rate = copier->options.max_bytes_per_second;
+    const bool was_staging = copier->staging;
     wr_binding views[WR_MAX_TASK_VIEWS];
     wr_task half;
     make_half(task, stop, first, views, &half);
-    const uint64_t rate = copier->options.max_bytes_per_second;
-    const bool was_staging = copier->staging;
-    if (first != wr_is_on_host(wr_place_of(task->dst.buffer, copier->device)))
+    if (first != first_leads) {
         wr_copier_exchange_rate(copier, 0);
+        half.quiet = true;
+    }
     copier->staging = true;
     const weir_status status =
         by_driver ? wr_copy_by_driver(copier, &half) : wr_copy_tasks(copier, &half, 1);

@@ -38,6 +38,7 @@ typedef struct wr_task {
     wr_list scalars;
     const wr_list *tables;
     uint32_t table_count;
+    bool quiet; /* Another task reports its bad entries, so the host need not. */
 } wr_task;
 
 static inline const wr_task_side *wr_side(const wr_task *task, bool dst)

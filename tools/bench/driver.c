@@ -6,12 +6,17 @@
 #include <dlfcn.h>
 #include <string.h>
 
+enum {
+    CUDA,
+    HIP
+};
+
 static const struct vendor {
     const char *backend;
     const char *libraries[4];
 } vendors[] = {
-    {"cuda", {"libcuda.so.1"}},
-    {"hip", {"libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so.5"}},
+    [CUDA] = {"cuda", {"libcuda.so.1"}},
+    [HIP] = {"hip", {"libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so.5"}},
 };
 
 #define SLOT(name) offsetof(driver, name)
@@ -19,17 +24,18 @@ static const struct vendor {
 static const struct symbol {
     size_t slot;
     const char *names[COUNT(vendors)];
+    int cuda_version; /* By default, 12.0. */
 } symbols[] = {
-    {SLOT(copy_on_device), {"cuMemcpyDtoDAsync_v2", "hipMemcpyDtoDAsync"}},
-    {SLOT(copy_up), {"cuMemcpyHtoDAsync_v2", "hipMemcpyHtoDAsync"}},
-    {SLOT(copy_down), {"cuMemcpyDtoHAsync_v2", "hipMemcpyDtoHAsync"}},
+    {SLOT(copy_on_device), {"cuMemcpyDtoDAsync", NULL}},
+    {SLOT(copy_up), {"cuMemcpyHtoDAsync", NULL}},
+    {SLOT(copy_down), {"cuMemcpyDtoHAsync", NULL}},
     {SLOT(synchronize), {"cuStreamSynchronize", "hipStreamSynchronize"}},
-    {SLOT(copy_batch), {"cuMemcpyBatchAsync_v2", NULL}},
+    {SLOT(copy_batch), {"cuMemcpyBatchAsync", NULL}, .cuda_version = 13000},
     {SLOT(launch), {"cuLaunchKernel", "hipModuleLaunchKernel"}},
     {SLOT(event_create), {"cuEventCreate", "hipEventCreateWithFlags"}},
     {SLOT(event_record), {"cuEventRecord", "hipEventRecord"}},
-    {SLOT(event_destroy), {"cuEventDestroy_v2", "hipEventDestroy"}},
-    {SLOT(begin_capture), {"cuStreamBeginCapture_v2", "hipStreamBeginCapture"}},
+    {SLOT(event_destroy), {"cuEventDestroy", "hipEventDestroy"}},
+    {SLOT(begin_capture), {"cuStreamBeginCapture", "hipStreamBeginCapture"}},
     {SLOT(end_capture), {"cuStreamEndCapture", "hipStreamEndCapture"}},
     {SLOT(graph_instantiate), {"cuGraphInstantiateWithFlags", "hipGraphInstantiateWithFlags"}},
     {SLOT(graph_launch), {"cuGraphLaunch", "hipGraphLaunch"}},
@@ -38,7 +44,7 @@ static const struct symbol {
     {SLOT(set_device), {NULL, "hipSetDevice"}},
     {SLOT(context_retain), {"cuDevicePrimaryCtxRetain", NULL}},
     {SLOT(context_set), {"cuCtxSetCurrent", NULL}},
-    {SLOT(context_release), {"cuDevicePrimaryCtxRelease_v2", NULL}},
+    {SLOT(context_release), {"cuDevicePrimaryCtxRelease", NULL}},
 };
 
 void *open_library(const char *const *names)
@@ -80,13 +86,51 @@ static weir_status make_current(driver *d)
     return driver_status(d->context_set(d->context), "set a context");
 }
 
-static weir_status open_vendor(driver *d, size_t vendor)
+/* CUDA hands out its functions by the version whose signature is wanted. */
+static void find_cuda_functions(driver *d, void *library, int64_t driver_version)
 {
+    enum {
+        LEGACY_STREAM = 1
+    };
+    int (*look_up)(const char *name, void *slot, int version, uint64_t flags, int *why) = NULL;
+    if (!find_function(library, "cuGetProcAddress_v2", &look_up))
+        return;
+    for (const struct symbol *s = symbols; s < symbols + COUNT(symbols); s++) {
+        const int version = s->cuda_version ? s->cuda_version : 12000;
+        if (s->names[CUDA] && version <= driver_version)
+            look_up(s->names[CUDA], (char *)d + s->slot, version, LEGACY_STREAM, NULL);
+    }
+}
+
+static int (*hip_copy)(void *dst, const void *src, size_t size, int direction, void *stream);
+
+static int copy_with_hip(void *dst, const void *src, size_t size, void *stream)
+{
+    enum {
+        BY_ADDRESS = 4
+    };
+    return hip_copy(dst, src, size, BY_ADDRESS, stream);
+}
+
+static void find_hip_functions(driver *d, void *library)
+{
+    for (const struct symbol *s = symbols; s < symbols + COUNT(symbols); s++)
+        find_function(library, s->names[HIP], (char *)d + s->slot);
+    if (find_function(library, "hipMemcpyAsync", &hip_copy))
+        d->copy_on_device = d->copy_up = d->copy_down = copy_with_hip;
+}
+
+static weir_status open_vendor(driver *d, weir_device *device, size_t vendor)
+{
+    int64_t version = 0;
+    TRY(weir_device_query(device, WEIR_DEVICE_DRIVER_VERSION, &version));
     void *library = open_library(vendors[vendor].libraries);
     if (!library)
         return fail(WEIR_UNAVAILABLE, "cannot open the driver for the peers: %s", dlerror());
-    for (size_t i = 0; i < COUNT(symbols); i++)
-        find_function(library, symbols[i].names[vendor], (char *)d + symbols[i].slot);
+    if (vendor == CUDA)
+        find_cuda_functions(d, library, version);
+    else
+        find_hip_functions(d, library);
     if (!d->copy_on_device || !d->copy_up || !d->copy_down || !d->synchronize)
         return fail(WEIR_UNAVAILABLE, "the driver lacks the copies that the peers use");
     return make_current(d);
@@ -107,7 +151,7 @@ weir_status driver_open(driver *d, weir_stream *stream)
     d->stream = weir_stream_native(stream);
     for (size_t i = 0; i < COUNT(vendors); i++)
         if (strcmp(backend, vendors[i].backend) == 0)
-            return open_vendor(d, i);
+            return open_vendor(d, device, i);
     return fail(WEIR_UNSUPPORTED, "there are no peers for the backend '%s'", backend);
 }
 

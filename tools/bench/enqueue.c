@@ -32,8 +32,10 @@ typedef struct operands {
     raw_copy raw;
     weir_kernel *kernel; /* NULL where we have no code for the device. */
     void *native_kernel;
-    weir_event *event;
-    void *native_event;
+    /* Recorded in rotation, since HIP does not define recording an event that is pending. */
+    weir_event *events[CALLS];
+    void *native_events[CALLS];
+    size_t records;
 } operands;
 
 DEFINE_RELEASE(kernel)
@@ -72,7 +74,9 @@ static weir_status make_operands(bench *b, operands **out_operands)
     o->driver = &b->driver;
     o->result = (content){&o->dst, 1, generate_random, NULL};
     o->raw = raw_copy_between(&b->driver, o->dst, o->src, WORD_SIZE);
-    return bench_event(b, 0, &o->event);
+    for (size_t i = 0; i < CALLS; i++)
+        TRY(bench_event(b, 0, &o->events[i]));
+    return WEIR_OK;
 }
 
 static weir_status enqueue_copy(bench *b, void *work)
@@ -102,21 +106,22 @@ static weir_status enqueue_raw_launch(bench *b, void *work)
 
 static weir_status enqueue_event(bench *b, void *work)
 {
-    const operands *o = work;
-    return weir_stream_record_event(b->stream, o->event);
+    operands *o = work;
+    return weir_stream_record_event(b->stream, o->events[o->records++ % CALLS]);
 }
 
 static weir_status enqueue_raw_event(bench *b, void *work)
 {
-    const operands *o = work;
-    return driver_status(b->driver.event_record(o->native_event, b->driver.stream),
-                         "record an event");
+    operands *o = work;
+    void *event = o->native_events[o->records++ % CALLS];
+    return driver_status(b->driver.event_record(event, b->driver.stream), "record an event");
 }
 
-static void release_native_event(void *work)
+static void release_native_events(void *work)
 {
     const operands *o = work;
-    o->driver->event_destroy(o->native_event);
+    for (size_t i = 0; i < CALLS && o->native_events[i]; i++)
+        o->driver->event_destroy(o->native_events[i]);
 }
 
 /* The target is 1.1 times the driver's call or 200 ns more, whichever is easier. */
@@ -162,14 +167,13 @@ static weir_status run_event(bench *b, void *unused)
     (void)unused;
     operands *o = NULL;
     TRY(make_operands(b, &o));
-    if (b->driver.event_create) {
-        TRY(driver_status(b->driver.event_create(&o->native_event, DISABLE_TIMING),
+    TRY(bench_own(b, o, release_native_events));
+    for (size_t i = 0; b->driver.event_create && i < CALLS; i++)
+        TRY(driver_status(b->driver.event_create(&o->native_events[i], DISABLE_TIMING),
                           "create an event"));
-        TRY(bench_own(b, o, release_native_event));
-    }
-    return compare_calls(
-        b, (contender){"weir", enqueue_event, o},
-        (contender){"raw call", o->native_event ? enqueue_raw_event : NULL, o, .is_raw = true});
+    return compare_calls(b, (contender){"weir", enqueue_event, o},
+                         (contender){"raw call", b->driver.event_create ? enqueue_raw_event : NULL,
+                                     o, .is_raw = true});
 }
 
 static weir_status read_resident_bytes(double *out_bytes)

@@ -5,14 +5,14 @@
 #include <inttypes.h>
 #include <string.h>
 
-void wr_reader_free(wr_reader *reader)
+void wr_wire_reader_free(wr_wire_reader *reader)
 {
     free(reader->defined.items);
     free(reader->starts.items);
     wr_arena_free(&reader->arena);
 }
 
-weir_status wr_read_string(wr_reader *reader, wr_pb_bytes bytes, const char **out_string)
+weir_status wr_wire_read_string(wr_wire_reader *reader, wr_pb_bytes bytes, const char **out_string)
 {
     *out_string = wr_arena_string(&reader->arena, bytes.data, bytes.size);
     if (!*out_string)
@@ -23,7 +23,8 @@ weir_status wr_read_string(wr_reader *reader, wr_pb_bytes bytes, const char **ou
 }
 
 /* Gives what a definition that has been made became. */
-static weir_status look_up(const wr_reader *reader, int64_t number, uint32_t kind, uint32_t *out_id)
+static weir_status look_up(const wr_wire_reader *reader, int64_t number, uint32_t kind,
+                           uint32_t *out_id)
 {
     if (number < 1 || (uint64_t)number > reader->defined.count)
         return wr_fail(WEIR_MALFORMED, "there is no definition %" PRId64 " before this", number);
@@ -48,7 +49,7 @@ static weir_status make_leaf(weir_builder *builder, const wr_pb_index *saved, we
     switch (saved->opcode) {
     case WEIR_OPCODE_CONSTANT:
         *out = weir_index_convert(builder, weir_index_constant(builder, saved->value),
-                                  wr_read_small(saved->type));
+                                  wr_wire_read_small(saved->type));
         return WEIR_OK;
     case WR_OPCODE_PARAMETER:
         WR_TRY(check_number(saved->value, plan->parameters.count, "parameter"));
@@ -78,7 +79,7 @@ static weir_status make_unary(weir_builder *builder, const wr_pb_index *saved, u
         *out = weir_builder_items(builder, x);
         break;
     case WEIR_OPCODE_CONVERT:
-        *out = weir_index_convert(builder, x, wr_read_small(saved->type));
+        *out = weir_index_convert(builder, x, wr_wire_read_small(saved->type));
         break;
     case WR_OPCODE_TABLE:
         WR_TRY(check_number(saved->value, pool->tables.count, "table"));
@@ -86,12 +87,12 @@ static weir_status make_unary(weir_builder *builder, const wr_pb_index *saved, u
         *out = wr_builder_index(builder, wr_index_entry(pool, (size_t)saved->value, operand));
         break;
     default:
-        *out = weir_index_unary(builder, wr_read_small(saved->opcode), x);
+        *out = weir_index_unary(builder, wr_wire_read_small(saved->opcode), x);
     }
     return WEIR_OK;
 }
 
-static weir_status make_index(wr_reader *reader, const wr_pb_index *saved, uint32_t *out_id)
+static weir_status make_index(wr_wire_reader *reader, const wr_pb_index *saved, uint32_t *out_id)
 {
     weir_builder *builder = reader->builder;
     const size_t count = saved->operands.count;
@@ -107,7 +108,7 @@ static weir_status make_index(wr_reader *reader, const wr_pb_index *saved, uint3
     if (saved->opcode == WEIR_OPCODE_SELECT)
         made = weir_index_select(builder, in[0], in[1], in[2]);
     else if (count == 2)
-        made = weir_index_binary(builder, wr_read_small(saved->opcode), in[0], in[1]);
+        made = weir_index_binary(builder, wr_wire_read_small(saved->opcode), in[0], in[1]);
     else
         WR_TRY(count ? make_unary(builder, saved, in[0].id, &made)
                      : make_leaf(builder, saved, &made));
@@ -120,7 +121,7 @@ static weir_status make_index(wr_reader *reader, const wr_pb_index *saved, uint3
     return WEIR_OK;
 }
 
-static weir_status make_slice(wr_reader *reader, const wr_pb_slice *saved, uint32_t *out_id)
+static weir_status make_slice(wr_wire_reader *reader, const wr_pb_slice *saved, uint32_t *out_id)
 {
     wr_term terms[WR_MAX_SLICE_TERMS];
     if (saved->strides.count != saved->shape.count)
@@ -135,8 +136,8 @@ static weir_status make_slice(wr_reader *reader, const wr_pb_slice *saved, uint3
         WR_TRY(look_up(reader, term->index, WR_PB_INDEX, &terms[i].index));
     }
     const wr_slice slice = {
-        .buffer = wr_read_small(saved->buffer),
-        .type = wr_read_small(saved->type),
+        .buffer = wr_wire_read_small(saved->buffer),
+        .type = wr_wire_read_small(saved->type),
         .rank = (uint32_t)saved->shape.count,
         .term_count = (uint32_t)saved->terms.count,
         .shape = saved->shape.items,
@@ -148,7 +149,7 @@ static weir_status make_slice(wr_reader *reader, const wr_pb_slice *saved, uint3
     return weir_builder_status(reader->builder);
 }
 
-static weir_status make_next_definition(wr_reader *reader)
+static weir_status make_next_definition(wr_wire_reader *reader)
 {
     const wr_pb_definition *next = reader->message.definitions.items[reader->defined.count];
     uint32_t id = 0;
@@ -159,7 +160,7 @@ static weir_status make_next_definition(wr_reader *reader)
     return WR_APPEND(&reader->defined, id);
 }
 
-static weir_status read_definition(wr_reader *reader, int64_t number, uint32_t kind,
+static weir_status read_definition(wr_wire_reader *reader, int64_t number, uint32_t kind,
                                    uint32_t *out_id)
 {
     *out_id = 0;
@@ -174,25 +175,25 @@ static weir_status read_definition(wr_reader *reader, int64_t number, uint32_t k
     return look_up(reader, number, kind, out_id);
 }
 
-weir_status wr_read_index(wr_reader *reader, int64_t number, weir_index *out_index)
+weir_status wr_wire_read_index(wr_wire_reader *reader, int64_t number, weir_index *out_index)
 {
     return read_definition(reader, number, WR_PB_INDEX, &out_index->id);
 }
 
-weir_status wr_read_slice(wr_reader *reader, int64_t number, weir_slice *out_slice)
+weir_status wr_wire_read_slice(wr_wire_reader *reader, int64_t number, weir_slice *out_slice)
 {
     return read_definition(reader, number, WR_PB_SLICE, &out_slice->id);
 }
 
-static weir_status read_buffer(wr_reader *reader, const wr_pb_buffer *saved)
+static weir_status read_buffer(wr_wire_reader *reader, const wr_pb_buffer *saved)
 {
     uint32_t minor_to_major[WEIR_MAX_RANK];
     weir_plan_buffer_options options = {sizeof options, .minor_to_major = minor_to_major};
     weir_shape shape;
     const char *name;
     size_t size;
-    WR_TRY(wr_read_string(reader, saved->name, &name));
-    WR_TRY(wr_read_shape(saved->shape, &shape, minor_to_major));
+    WR_TRY(wr_wire_read_string(reader, saved->name, &name));
+    WR_TRY(wr_wire_read_shape(saved->shape, &shape, minor_to_major));
     WR_TRY(weir_shape_size(&shape, &size));
     if (saved->data.size != (saved->role == WEIR_ROLE_CONSTANT ? size : 0))
         return wr_fail(WEIR_MALFORMED,
@@ -204,14 +205,14 @@ static weir_status read_buffer(wr_reader *reader, const wr_pb_buffer *saved)
     options.memory = space ? WEIR_MEMORY_PINNED : WEIR_MEMORY_DEVICE;
     options.flags = saved->may_overlap ? WEIR_PLAN_BUFFER_MAY_OVERLAP : 0;
     options.data = saved->data.size ? saved->data.data : NULL;
-    weir_builder_buffer(reader->builder, name, wr_read_small(saved->role), &shape, &options);
+    weir_builder_buffer(reader->builder, name, wr_wire_read_small(saved->role), &shape, &options);
     return weir_builder_status(reader->builder);
 }
 
-static weir_status read_parameter(wr_reader *reader, const wr_pb_parameter *saved)
+static weir_status read_parameter(wr_wire_reader *reader, const wr_pb_parameter *saved)
 {
     const char *name;
-    WR_TRY(wr_read_string(reader, saved->name, &name));
+    WR_TRY(wr_wire_read_string(reader, saved->name, &name));
     weir_builder_parameter(reader->builder, name, saved->min, saved->max);
     return weir_builder_status(reader->builder);
 }
@@ -224,7 +225,7 @@ static weir_status read_table(weir_plan *plan, const wr_pb_table *saved)
                    : WEIR_OUT_OF_MEMORY;
 }
 
-static weir_status read_results(wr_reader *reader, const wr_pb_integers *saved)
+static weir_status read_results(wr_wire_reader *reader, const wr_pb_integers *saved)
 {
     size_t *results = wr_arena_allocate(&reader->arena, saved->count, sizeof *results);
     if (!results)
@@ -234,7 +235,7 @@ static weir_status read_results(wr_reader *reader, const wr_pb_integers *saved)
     return wr_builder_set_results(reader->builder, results, saved->count);
 }
 
-weir_status wr_read_plan(wr_reader *reader)
+weir_status wr_wire_read_plan(wr_wire_reader *reader)
 {
     const wr_pb_plan *saved = &reader->message;
     for (size_t i = 0; i < saved->buffers.count; i++)
@@ -244,5 +245,5 @@ weir_status wr_read_plan(wr_reader *reader)
     for (size_t i = 0; i < saved->tables.count; i++)
         WR_TRY(read_table(reader->builder->plan, saved->tables.items[i]));
     WR_TRY(read_results(reader, &saved->results));
-    return wr_read_sequence(reader, saved->thunks);
+    return wr_wire_read_sequence(reader, saved->thunks);
 }

@@ -5,8 +5,8 @@
 
 #include <inttypes.h>
 
-weir_status wr_read_shape(const wr_pb_shape *shape, weir_shape *out_shape,
-                          uint32_t *out_minor_to_major)
+weir_status wr_wire_read_shape(const wr_pb_shape *shape, weir_shape *out_shape,
+                               uint32_t *out_minor_to_major)
 {
     if (!shape)
         return wr_fail(WEIR_MALFORMED, "a shape is missing");
@@ -16,17 +16,18 @@ weir_status wr_read_shape(const wr_pb_shape *shape, weir_shape *out_shape,
     if (order && order->count != rank && order->count != 0)
         return wr_fail(WEIR_MALFORMED, "a shape of rank %zu has a layout of %zu axes", rank,
                        order->count);
-    *out_shape = (weir_shape){wr_read_small(shape->element_type), (uint32_t)rank};
+    *out_shape = (weir_shape){wr_wire_read_small(shape->element_type), (uint32_t)rank};
     for (size_t i = 0; i < rank; i++) {
         out_shape->dimensions[i] = shape->dimensions.items[i];
         out_minor_to_major[i] =
-            wr_read_small(order && order->count ? order->items[i] : (int64_t)(rank - 1 - i));
+            wr_wire_read_small(order && order->count ? order->items[i] : (int64_t)(rank - 1 - i));
     }
     return wr_permutation_check((uint32_t)rank, out_minor_to_major);
 }
 
-weir_status wr_read_allocation_slice(wr_reader *reader, const wr_pb_allocation_slice *slice,
-                                     weir_type type, weir_slice *out_slice)
+weir_status wr_wire_read_allocation_slice(wr_wire_reader *reader,
+                                          const wr_pb_allocation_slice *slice, weir_type type,
+                                          weir_slice *out_slice)
 {
     const weir_plan *plan = reader->builder->plan;
     const int64_t stride = weir_type_size(type);
@@ -45,8 +46,8 @@ weir_status wr_read_allocation_slice(wr_reader *reader, const wr_pb_allocation_s
     return weir_builder_status(reader->builder);
 }
 
-weir_status wr_read_shaped_slice(wr_reader *reader, const wr_pb_shaped_slice *shaped,
-                                 weir_slice *out_slice)
+weir_status wr_wire_read_shaped_slice(wr_wire_reader *reader, const wr_pb_shaped_slice *shaped,
+                                      weir_slice *out_slice)
 {
     uint32_t minor_to_major[WEIR_MAX_RANK];
     int64_t strides[WEIR_MAX_RANK];
@@ -54,10 +55,10 @@ weir_status wr_read_shaped_slice(wr_reader *reader, const wr_pb_shaped_slice *sh
     size_t size;
     if (!shaped)
         return wr_fail(WEIR_MALFORMED, "a slice is missing");
-    WR_TRY(wr_read_allocation_slice(reader, shaped->slice, WEIR_U8, out_slice));
-    if (!shaped->shape || !weir_type_name(wr_read_small(shaped->shape->element_type)))
+    WR_TRY(wr_wire_read_allocation_slice(reader, shaped->slice, WEIR_U8, out_slice));
+    if (!shaped->shape || !weir_type_name(wr_wire_read_small(shaped->shape->element_type)))
         return WEIR_OK; /* A tuple, say: only its bytes matter. */
-    WR_TRY(wr_read_shape(shaped->shape, &shape, minor_to_major));
+    WR_TRY(wr_wire_read_shape(shaped->shape, &shape, minor_to_major));
     WR_TRY(weir_shape_size(&shape, &size));
     if (size > (uint64_t)shaped->slice->size && weir_type_bits(shape.type) >= 8)
         return wr_fail(WEIR_MALFORMED, "a slice of %" PRId64 " bytes has the shape %s",
@@ -71,13 +72,13 @@ weir_status wr_read_shaped_slice(wr_reader *reader, const wr_pb_shaped_slice *sh
     return weir_builder_status(reader->builder);
 }
 
-static weir_status read_sides(wr_reader *reader, const wr_pb_copy *copy, weir_slice *out_dst,
+static weir_status read_sides(wr_wire_reader *reader, const wr_pb_copy *copy, weir_slice *out_dst,
                               weir_slice *out_src)
 {
     if (!copy)
         return wr_fail(WEIR_MALFORMED, "the copy is missing");
-    WR_TRY(wr_read_shaped_slice(reader, copy->destination, out_dst));
-    WR_TRY(wr_read_shaped_slice(reader, copy->source, out_src));
+    WR_TRY(wr_wire_read_shaped_slice(reader, copy->destination, out_dst));
+    WR_TRY(wr_wire_read_shaped_slice(reader, copy->source, out_src));
     if (copy->mem_size < 0 || copy->mem_size > copy->destination->slice->size ||
         copy->mem_size > copy->source->slice->size)
         return wr_fail(WEIR_OUT_OF_RANGE,
@@ -95,7 +96,7 @@ static bool are_alike(const wr_slice *a, const wr_slice *b)
 }
 
 /* XLA copies bytes, whatever the shapes say. They are kept where that comes to the same. */
-static weir_status read_copy(wr_reader *reader, const wr_pb_copy *copy)
+static weir_status read_copy(wr_wire_reader *reader, const wr_pb_copy *copy)
 {
     weir_builder *builder = reader->builder;
     weir_slice dst;
@@ -111,32 +112,33 @@ static weir_status read_copy(wr_reader *reader, const wr_pb_copy *copy)
     return weir_builder_copy(builder, dst, src, NULL);
 }
 
-static weir_status read_dynamic_memcpy(wr_reader *reader, const wr_pb_copy *copy)
+static weir_status read_dynamic_memcpy(wr_wire_reader *reader, const wr_pb_copy *copy)
 {
     weir_slice dst;
     weir_slice src;
     WR_TRY(read_sides(reader, copy, &dst, &src));
-    const weir_offsets table = copy->offsets ? wr_read_offsets(copy->offsets) : (weir_offsets){0};
+    const weir_offsets table =
+        copy->offsets ? wr_wire_read_offsets(copy->offsets) : (weir_offsets){0};
     return weir_builder_dynamic_memcpy_table(reader->builder, dst, src, (size_t)copy->mem_size,
                                              &table);
 }
 
-static weir_status read_memzero(wr_reader *reader, const wr_pb_memzero *zero)
+static weir_status read_memzero(wr_wire_reader *reader, const wr_pb_memzero *zero)
 {
     weir_slice dst;
-    WR_TRY(wr_read_shaped_slice(reader, zero->destination, &dst));
+    WR_TRY(wr_wire_read_shaped_slice(reader, zero->destination, &dst));
     return weir_builder_fill(reader->builder, dst, NULL, NULL);
 }
 
-static weir_status read_memset32(wr_reader *reader, const wr_pb_memset32 *set)
+static weir_status read_memset32(wr_wire_reader *reader, const wr_pb_memset32 *set)
 {
     const uint32_t word = (uint32_t)set->value;
     weir_slice dst;
-    WR_TRY(wr_read_allocation_slice(reader, set->destination, WEIR_U32, &dst));
+    WR_TRY(wr_wire_read_allocation_slice(reader, set->destination, WEIR_U32, &dst));
     return weir_builder_fill(reader->builder, dst, &word, NULL);
 }
 
-weir_status wr_read_xla_move(wr_reader *reader, wr_pb_choice impl)
+weir_status wr_wire_read_xla_move(wr_wire_reader *reader, wr_pb_choice impl)
 {
     switch (impl.number) {
     case WR_PB_COPY_THUNK:

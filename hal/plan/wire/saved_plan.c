@@ -16,11 +16,11 @@ static const char magic[] = "weir plan";
 
 static weir_status encode_payload(const weir_plan *plan, void **out_bytes, size_t *out_size)
 {
-    wr_writer writer = {plan};
-    weir_status status = wr_write_plan(&writer);
+    wr_wire_writer writer = {plan};
+    weir_status status = wr_wire_write_plan(&writer);
     if (status == WEIR_OK)
         status = wr_pb_encode(&wr_pb_plan_schema, &writer.message, out_bytes, out_size);
-    wr_writer_free(&writer);
+    wr_wire_writer_free(&writer);
     return status;
 }
 
@@ -33,7 +33,7 @@ weir_status weir_plan_encode(const weir_plan *plan, void **out_bytes, size_t *ou
     WR_REQUIRE(out_size);
     WR_TRY(encode_payload(plan, &payload, &size));
     const wr_pb_saved_plan envelope = {
-        .magic = wr_write_string(magic),
+        .magic = wr_wire_write_string(magic),
         .version = FORMAT_VERSION,
         .checksum = wr_crc32(payload, size),
         .plan = {payload, size},
@@ -84,24 +84,24 @@ static weir_status open_envelope(const void *bytes, size_t size, wr_pb_bytes *ou
     return WEIR_OK;
 }
 
-static weir_status build_from(wr_reader *reader, const void *bytes, size_t size)
+static weir_status build_from(wr_wire_reader *reader, const void *bytes, size_t size)
 {
     wr_pb_bytes payload;
     WR_TRY(open_envelope(bytes, size, &payload));
     WR_TRY(wr_pb_decode(&wr_pb_plan_schema, payload.data, payload.size, &reader->arena,
                         &reader->message));
     WR_TRY(weir_builder_create(&reader->builder));
-    return wr_read_plan(reader);
+    return wr_wire_read_plan(reader);
 }
 
 weir_status weir_plan_decode(const void *bytes, size_t size, weir_plan **out_plan)
 {
-    wr_reader reader = {0};
+    wr_wire_reader reader = {0};
     WR_REQUIRE(out_plan);
     if (size > 0)
         WR_REQUIRE(bytes);
     weir_status status = build_from(&reader, bytes, size);
-    wr_reader_free(&reader);
+    wr_wire_reader_free(&reader);
     if (status == WEIR_OK)
         return weir_builder_finish(reader.builder, out_plan);
     weir_builder_release(reader.builder);

@@ -2,7 +2,7 @@
 #include "hal/base/arithmetic.h"
 #include "hal/plan/wire/writer.h"
 
-void wr_writer_free(wr_writer *writer)
+void wr_wire_writer_free(wr_wire_writer *writer)
 {
     wr_map_free(&writer->indices);
     wr_map_free(&writer->slices);
@@ -19,7 +19,7 @@ static bool is_defined(const wr_map *numbers, uint32_t key, int64_t *out_number)
     return number != WR_MAP_NONE;
 }
 
-static weir_status define(wr_writer *writer, wr_map *numbers, uint32_t key, wr_pb_choice kind,
+static weir_status define(wr_wire_writer *writer, wr_map *numbers, uint32_t key, wr_pb_choice kind,
                           int64_t *out_number)
 {
     wr_pb_messages *definitions = &writer->message.definitions;
@@ -32,7 +32,7 @@ static weir_status define(wr_writer *writer, wr_map *numbers, uint32_t key, wr_p
     return wr_map_add(numbers, key, definitions->count);
 }
 
-static weir_status write_table(wr_writer *writer, int64_t table, int64_t *out_number)
+static weir_status write_table(wr_wire_writer *writer, int64_t table, int64_t *out_number)
 {
     wr_pb_messages *tables = &writer->message.tables;
     if (wr_map_get(&writer->tables, (uint64_t)table) == WR_MAP_NONE) {
@@ -47,17 +47,17 @@ static weir_status write_table(wr_writer *writer, int64_t table, int64_t *out_nu
     return WEIR_OK;
 }
 
-static weir_status write_operands(wr_writer *writer, const wr_node *node, wr_pb_index *saved)
+static weir_status write_operands(wr_wire_writer *writer, const wr_node *node, wr_pb_index *saved)
 {
     int64_t number;
     if (node->opcode == WEIR_OPCODE_LOAD || node->opcode == WEIR_OPCODE_ITEM) {
         WR_TRY(node->opcode == WEIR_OPCODE_LOAD
-                   ? wr_write_slice(writer, (uint32_t)node->value, &number)
-                   : wr_write_index(writer, (wr_index)node->value, &number));
+                   ? wr_wire_write_slice(writer, (uint32_t)node->value, &number)
+                   : wr_wire_write_index(writer, (wr_index)node->value, &number));
         return wr_pb_append_integer(&writer->arena, &saved->operands, number);
     }
     for (size_t i = 0; i < WR_COUNT(node->operands) && node->operands[i]; i++) {
-        WR_TRY(wr_write_index(writer, node->operands[i], &number));
+        WR_TRY(wr_wire_write_index(writer, node->operands[i], &number));
         WR_TRY(wr_pb_append_integer(&writer->arena, &saved->operands, number));
     }
     saved->value = node->value;
@@ -65,7 +65,7 @@ static weir_status write_operands(wr_writer *writer, const wr_node *node, wr_pb_
                                            : WEIR_OK;
 }
 
-weir_status wr_write_index(wr_writer *writer, wr_index index, int64_t *out_number)
+weir_status wr_wire_write_index(wr_wire_writer *writer, wr_index index, int64_t *out_number)
 {
     const wr_node *node = wr_index_node(&writer->plan->indices, index);
     wr_pb_index *saved;
@@ -78,7 +78,7 @@ weir_status wr_write_index(wr_writer *writer, wr_index index, int64_t *out_numbe
     return define(writer, &writer->indices, index, (wr_pb_choice){WR_PB_INDEX, saved}, out_number);
 }
 
-weir_status wr_write_slice(wr_writer *writer, uint32_t slice, int64_t *out_number)
+weir_status wr_wire_write_slice(wr_wire_writer *writer, uint32_t slice, int64_t *out_number)
 {
     const wr_slice *known = wr_plan_slice(writer->plan, slice);
     wr_pb_slice *saved;
@@ -96,36 +96,36 @@ weir_status wr_write_slice(wr_writer *writer, uint32_t slice, int64_t *out_numbe
             return WEIR_OUT_OF_MEMORY;
         term->limit = known->terms[i].limit;
         term->stride = known->terms[i].stride;
-        WR_TRY(wr_write_index(writer, known->terms[i].index, &term->index));
+        WR_TRY(wr_wire_write_index(writer, known->terms[i].index, &term->index));
     }
     return define(writer, &writer->slices, slice, (wr_pb_choice){WR_PB_SLICE, saved}, out_number);
 }
 
-static weir_status write_buffer(wr_writer *writer, const wr_plan_buffer *buffer)
+static weir_status write_buffer(wr_wire_writer *writer, const wr_plan_buffer *buffer)
 {
     wr_pb_buffer *saved =
         wr_pb_append_message(&writer->arena, &writer->message.buffers, sizeof *saved);
     if (!saved)
         return WEIR_OUT_OF_MEMORY;
-    saved->name = wr_write_string(buffer->name);
+    saved->name = wr_wire_write_string(buffer->name);
     saved->role = buffer->role;
     saved->may_overlap = (buffer->flags & WEIR_PLAN_BUFFER_MAY_OVERLAP) != 0;
     saved->data = (wr_pb_bytes){buffer->data, buffer->data ? (size_t)buffer->size : 0};
-    return wr_write_shape(writer, buffer->whole, &saved->shape);
+    return wr_wire_write_shape(writer, buffer->whole, &saved->shape);
 }
 
-static weir_status write_parameter(wr_writer *writer, const wr_parameter *parameter)
+static weir_status write_parameter(wr_wire_writer *writer, const wr_parameter *parameter)
 {
     const wr_range range = wr_index_node(&writer->plan->indices, parameter->index)->range;
     wr_pb_parameter *saved =
         wr_pb_append_message(&writer->arena, &writer->message.parameters, sizeof *saved);
     if (!saved)
         return WEIR_OUT_OF_MEMORY;
-    *saved = (wr_pb_parameter){wr_write_string(parameter->name), range.low, range.high};
+    *saved = (wr_pb_parameter){wr_wire_write_string(parameter->name), range.low, range.high};
     return WEIR_OK;
 }
 
-weir_status wr_write_plan(wr_writer *writer)
+weir_status wr_wire_write_plan(wr_wire_writer *writer)
 {
     const weir_plan *plan = writer->plan;
     wr_pb_thunk root = {0};
@@ -136,7 +136,7 @@ weir_status wr_write_plan(wr_writer *writer)
     for (size_t i = 0; i < plan->results.count; i++)
         WR_TRY(wr_pb_append_integer(&writer->arena, &writer->message.results,
                                     (int64_t)plan->results.items[i]));
-    WR_TRY(wr_write_thunk(writer, plan->root, &root));
+    WR_TRY(wr_wire_write_thunk(writer, plan->root, &root));
     writer->message.thunks = root.impl.message;
     return WEIR_OK;
 }

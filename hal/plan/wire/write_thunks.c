@@ -7,26 +7,26 @@
 
 #include <inttypes.h>
 
-static weir_status write_children(wr_writer *writer, const weir_thunk *sequence,
+static weir_status write_children(wr_wire_writer *writer, const weir_thunk *sequence,
                                   wr_pb_sequence *out)
 {
     for (size_t i = 0; i < sequence->child_count; i++) {
         wr_pb_thunk *child = wr_pb_append_message(&writer->arena, &out->thunks, sizeof *child);
         if (!child)
             return WEIR_OUT_OF_MEMORY;
-        WR_TRY(wr_write_thunk(writer, sequence->children[i], child));
+        WR_TRY(wr_wire_write_thunk(writer, sequence->children[i], child));
     }
     return WEIR_OK;
 }
 
-static weir_status write_sequence(wr_writer *writer, const weir_thunk *sequence,
+static weir_status write_sequence(wr_wire_writer *writer, const weir_thunk *sequence,
                                   wr_pb_sequence **out)
 {
     WR_NEW_MESSAGE(writer, *out);
     return write_children(writer, sequence, *out);
 }
 
-static weir_status write_group(wr_writer *writer, uint32_t member, const weir_thunk *sequence,
+static weir_status write_group(wr_wire_writer *writer, uint32_t member, const weir_thunk *sequence,
                                wr_pb_choice *out)
 {
     wr_pb_sequence *saved = NULL;
@@ -35,7 +35,8 @@ static weir_status write_group(wr_writer *writer, uint32_t member, const weir_th
     return status;
 }
 
-static weir_status write_branches(wr_writer *writer, const weir_thunk *thunk, wr_pb_messages *out)
+static weir_status write_branches(wr_wire_writer *writer, const weir_thunk *thunk,
+                                  wr_pb_messages *out)
 {
     for (size_t i = 0; i < thunk->child_count; i++) {
         wr_pb_sequence *branch = wr_pb_append_message(&writer->arena, out, sizeof *branch);
@@ -62,18 +63,19 @@ static uint32_t plainly_loaded(const weir_plan *plan, wr_index index, weir_type 
     return slice->type == type && slice->term_count == 0 ? number : 0;
 }
 
-static weir_status write_own_loop(wr_writer *writer, const weir_thunk *thunk, wr_pb_choice *out)
+static weir_status write_own_loop(wr_wire_writer *writer, const weir_thunk *thunk,
+                                  wr_pb_choice *out)
 {
     wr_pb_loop *loop;
     WR_NEW_MESSAGE(writer, loop);
     *out = (wr_pb_choice){WR_PB_LOOP, loop};
-    WR_TRY(wr_write_index(writer, thunk->repeat.trip_count, &loop->trip_count));
+    WR_TRY(wr_wire_write_index(writer, thunk->repeat.trip_count, &loop->trip_count));
     WR_TRY(write_sequence(writer, thunk->children[WR_LOOP_CONDITION], &loop->condition));
-    WR_TRY(wr_write_index(writer, thunk->repeat.test, &loop->test));
+    WR_TRY(wr_wire_write_index(writer, thunk->repeat.test, &loop->test));
     return write_sequence(writer, thunk->children[WR_LOOP_BODY], &loop->body);
 }
 
-static weir_status write_loop(wr_writer *writer, const weir_thunk *thunk, wr_pb_choice *out)
+static weir_status write_loop(wr_wire_writer *writer, const weir_thunk *thunk, wr_pb_choice *out)
 {
     const uint32_t result = plainly_loaded(writer->plan, thunk->repeat.test, WEIR_PRED);
     wr_pb_optional trips = {0};
@@ -86,12 +88,13 @@ static weir_status write_loop(wr_writer *writer, const weir_thunk *thunk, wr_pb_
     *out = (wr_pb_choice){WR_PB_WHILE_THUNK, loop};
     loop->trip_count = trips;
     if (result)
-        WR_TRY(wr_write_allocation_slice(writer, result, &loop->condition_result));
+        WR_TRY(wr_wire_write_allocation_slice(writer, result, &loop->condition_result));
     WR_TRY(write_sequence(writer, thunk->children[WR_LOOP_CONDITION], &loop->condition));
     return write_sequence(writer, thunk->children[WR_LOOP_BODY], &loop->body);
 }
 
-static weir_status write_conditional(wr_writer *writer, const weir_thunk *thunk, wr_pb_choice *out)
+static weir_status write_conditional(wr_wire_writer *writer, const weir_thunk *thunk,
+                                     wr_pb_choice *out)
 {
     const wr_index selector = thunk->conditional.selector;
     const uint32_t predicate = plainly_loaded(writer->plan, selector, WEIR_PRED);
@@ -102,21 +105,21 @@ static weir_status write_conditional(wr_writer *writer, const weir_thunk *thunk,
     if (loaded) {
         WR_NEW_MESSAGE(writer, xla);
         *out = (wr_pb_choice){WR_PB_CONDITIONAL_THUNK, xla};
-        WR_TRY(wr_write_shaped_slice(writer, loaded, &xla->branch_index));
+        WR_TRY(wr_wire_write_shaped_slice(writer, loaded, &xla->branch_index));
         return write_branches(writer, thunk, &xla->branches);
     }
     WR_NEW_MESSAGE(writer, own);
     *out = (wr_pb_choice){WR_PB_CONDITIONAL, own};
-    WR_TRY(wr_write_index(writer, selector, &own->selector));
+    WR_TRY(wr_wire_write_index(writer, selector, &own->selector));
     return write_branches(writer, thunk, &own->branches);
 }
 
-static weir_status write_move(wr_writer *writer, const weir_thunk *thunk, wr_pb_choice *out)
+static weir_status write_move(wr_wire_writer *writer, const weir_thunk *thunk, wr_pb_choice *out)
 {
     const weir_plan *plan = writer->plan;
     const wr_move_thunk *move = &thunk->move;
     wr_pb_move *saved;
-    WR_TRY(wr_write_xla_move(writer, thunk, out));
+    WR_TRY(wr_wire_write_xla_move(writer, thunk, out));
     if (out->number)
         return WEIR_OK;
     WR_NEW_MESSAGE(writer, saved);
@@ -128,21 +131,22 @@ static weir_status write_move(wr_writer *writer, const weir_thunk *thunk, wr_pb_
     if (thunk->kind == WEIR_THUNK_DYNAMIC_MEMCPY &&
         (move->dst_array != wr_slice_array(plan, move->dst) ||
          move->src_array != wr_slice_array(plan, move->src))) {
-        WR_TRY(wr_write_slice(writer, move->dst_array, &saved->dst_array));
-        WR_TRY(wr_write_slice(writer, move->src_array, &saved->src_array));
+        WR_TRY(wr_wire_write_slice(writer, move->dst_array, &saved->dst_array));
+        WR_TRY(wr_wire_write_slice(writer, move->src_array, &saved->src_array));
     }
-    WR_TRY(wr_write_slice(writer, move->dst, &saved->dst));
-    WR_TRY(wr_write_slice(writer, move->src, &saved->src));
-    WR_TRY(wr_write_index(writer, move->value, &saved->value));
-    WR_TRY(wr_write_index(writer, move->item, &saved->item));
-    return wr_write_index(writer, move->when, &saved->when);
+    WR_TRY(wr_wire_write_slice(writer, move->dst, &saved->dst));
+    WR_TRY(wr_wire_write_slice(writer, move->src, &saved->src));
+    WR_TRY(wr_wire_write_index(writer, move->value, &saved->value));
+    WR_TRY(wr_wire_write_index(writer, move->item, &saved->item));
+    return wr_wire_write_index(writer, move->when, &saved->when);
 }
 
-static weir_status write_geometry(wr_writer *writer, const weir_call_options *call, wr_pb_call *out)
+static weir_status write_geometry(wr_wire_writer *writer, const weir_call_options *call,
+                                  wr_pb_call *out)
 {
     for (size_t axis = 0; axis < WR_COUNT(call->grid); axis++) {
         int64_t blocks;
-        WR_TRY(wr_write_index(writer, call->grid[axis].id, &blocks));
+        WR_TRY(wr_wire_write_index(writer, call->grid[axis].id, &blocks));
         WR_TRY(wr_pb_append_integer(&writer->arena, &out->grid, blocks));
         WR_TRY(wr_pb_append_integer(&writer->arena, &out->block, call->block[axis]));
         WR_TRY(wr_pb_append_integer(&writer->arena, &out->cluster, call->cluster[axis]));
@@ -151,13 +155,13 @@ static weir_status write_geometry(wr_writer *writer, const weir_call_options *ca
     return WEIR_OK;
 }
 
-static weir_status write_call(wr_writer *writer, uint32_t member, const weir_call_options *call,
-                              wr_pb_choice *out)
+static weir_status write_call(wr_wire_writer *writer, uint32_t member,
+                              const weir_call_options *call, wr_pb_choice *out)
 {
     wr_pb_call *saved;
     WR_NEW_MESSAGE(writer, saved);
     *out = (wr_pb_choice){member, saved};
-    saved->name = wr_write_string(call->name);
+    saved->name = wr_wire_write_string(call->name);
     saved->payload = (wr_pb_bytes){call->payload, call->payload_size};
     saved->independent = (call->flags & WEIR_CALL_INDEPENDENT) != 0;
     for (size_t i = 0; i < call->operand_count; i++) {
@@ -168,13 +172,13 @@ static weir_status write_call(wr_writer *writer, uint32_t member, const weir_cal
             return WEIR_OUT_OF_MEMORY;
         operand->access = given->access;
         operand->data = (wr_pb_bytes){given->bytes, given->size};
-        WR_TRY(wr_write_slice(writer, given->slice.id, &operand->slice));
-        WR_TRY(wr_write_index(writer, given->index.id, &operand->index));
+        WR_TRY(wr_wire_write_slice(writer, given->slice.id, &operand->slice));
+        WR_TRY(wr_wire_write_index(writer, given->index.id, &operand->index));
     }
     return member == WR_PB_LAUNCH ? write_geometry(writer, call, saved) : WEIR_OK;
 }
 
-static weir_status write_async(wr_writer *writer, const weir_thunk *thunk, wr_pb_choice *out)
+static weir_status write_async(wr_wire_writer *writer, const weir_thunk *thunk, wr_pb_choice *out)
 {
     wr_pb_async_done *done;
     if (thunk->kind == WEIR_THUNK_ASYNC_START) {
@@ -187,7 +191,7 @@ static weir_status write_async(wr_writer *writer, const weir_thunk *thunk, wr_pb
     return WEIR_OK;
 }
 
-static weir_status write_kind(wr_writer *writer, const weir_thunk *thunk, wr_pb_choice *out)
+static weir_status write_kind(wr_wire_writer *writer, const weir_thunk *thunk, wr_pb_choice *out)
 {
     switch (thunk->kind) {
     case WEIR_THUNK_SEQUENCE:
@@ -210,11 +214,11 @@ static weir_status write_kind(wr_writer *writer, const weir_thunk *thunk, wr_pb_
     }
 }
 
-weir_status wr_write_thunk(wr_writer *writer, const weir_thunk *thunk, wr_pb_thunk *out)
+weir_status wr_wire_write_thunk(wr_wire_writer *writer, const weir_thunk *thunk, wr_pb_thunk *out)
 {
     WR_NEW_MESSAGE(writer, out->info);
-    *out->info = (wr_pb_thunk_info){wr_write_string(thunk->annotation), thunk->stream, thunk->id,
-                                    thunk->pinned};
+    *out->info = (wr_pb_thunk_info){wr_wire_write_string(thunk->annotation), thunk->stream,
+                                    thunk->id, thunk->pinned};
     WR_TRY(write_kind(writer, thunk, &out->impl));
     if (writer->xla_only && out->impl.number >= WR_PB_FIRST_OWN_FIELD)
         return wr_fail(WEIR_FAILED_PRECONDITION,

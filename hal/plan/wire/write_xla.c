@@ -20,7 +20,7 @@ static void find_layout(const wr_slice *array, int64_t *minor_to_major)
     }
 }
 
-weir_status wr_write_shape(wr_writer *writer, uint32_t array, wr_pb_shape **out)
+weir_status wr_wire_write_shape(wr_wire_writer *writer, uint32_t array, wr_pb_shape **out)
 {
     const wr_slice *slice = wr_plan_slice(writer->plan, array);
     const wr_plan_buffer *buffer = &writer->plan->buffers.items[slice->buffer];
@@ -39,8 +39,8 @@ weir_status wr_write_shape(wr_writer *writer, uint32_t array, wr_pb_shape **out)
     return WEIR_OK;
 }
 
-weir_status wr_write_allocation_slice(wr_writer *writer, uint32_t array,
-                                      wr_pb_allocation_slice **out)
+weir_status wr_wire_write_allocation_slice(wr_wire_writer *writer, uint32_t array,
+                                           wr_pb_allocation_slice **out)
 {
     const wr_slice *slice = wr_plan_slice(writer->plan, array);
     WR_NEW_MESSAGE(writer, *out);
@@ -48,19 +48,20 @@ weir_status wr_write_allocation_slice(wr_writer *writer, uint32_t array,
     return WEIR_OK;
 }
 
-weir_status wr_write_shaped_slice(wr_writer *writer, uint32_t array, wr_pb_shaped_slice **out)
+weir_status wr_wire_write_shaped_slice(wr_wire_writer *writer, uint32_t array,
+                                       wr_pb_shaped_slice **out)
 {
     WR_NEW_MESSAGE(writer, *out);
-    WR_TRY(wr_write_allocation_slice(writer, array, &(*out)->slice));
-    return wr_write_shape(writer, array, &(*out)->shape);
+    WR_TRY(wr_wire_write_allocation_slice(writer, array, &(*out)->slice));
+    return wr_wire_write_shape(writer, array, &(*out)->shape);
 }
 
-static weir_status write_sides(wr_writer *writer, const wr_move_thunk *move, wr_pb_copy **out)
+static weir_status write_sides(wr_wire_writer *writer, const wr_move_thunk *move, wr_pb_copy **out)
 {
     WR_NEW_MESSAGE(writer, *out);
     (*out)->mem_size = wr_slice_size(wr_plan_slice(writer->plan, move->dst));
-    WR_TRY(wr_write_shaped_slice(writer, move->src_array, &(*out)->source));
-    return wr_write_shaped_slice(writer, move->dst_array, &(*out)->destination);
+    WR_TRY(wr_wire_write_shaped_slice(writer, move->src_array, &(*out)->source));
+    return wr_wire_write_shaped_slice(writer, move->dst_array, &(*out)->destination);
 }
 
 static bool is_on_host(const weir_plan *plan, uint32_t slice)
@@ -68,7 +69,7 @@ static bool is_on_host(const weir_plan *plan, uint32_t slice)
     return plan->buffers.items[wr_plan_slice(plan, slice)->buffer].memory == WEIR_MEMORY_PINNED;
 }
 
-static weir_status write_copy(wr_writer *writer, const wr_move_thunk *move, wr_pb_choice *out)
+static weir_status write_copy(wr_wire_writer *writer, const wr_move_thunk *move, wr_pb_choice *out)
 {
     static const uint32_t members[2][2] = {
         {WR_PB_DEVICE_TO_DEVICE_THUNK, WR_PB_DEVICE_TO_HOST_THUNK},
@@ -81,7 +82,8 @@ static weir_status write_copy(wr_writer *writer, const wr_move_thunk *move, wr_p
     return WEIR_OK;
 }
 
-static weir_status keep_offsets(wr_writer *writer, const weir_offsets *table, wr_pb_offsets **out)
+static weir_status keep_offsets(wr_wire_writer *writer, const weir_offsets *table,
+                                wr_pb_offsets **out)
 {
     const int64_t *src =
         wr_arena_duplicate(&writer->arena, table->src, table->src_count, sizeof *src);
@@ -96,7 +98,7 @@ static weir_status keep_offsets(wr_writer *writer, const weir_offsets *table, wr
 }
 
 /* A lone thunk has no other form, so there the table is tried, and its failure says why. */
-static bool wants_table(wr_writer *writer, const weir_thunk *thunk)
+static bool wants_table(wr_wire_writer *writer, const weir_thunk *thunk)
 {
     int64_t iterations;
     if (writer->xla_only || thunk->move.table)
@@ -108,7 +110,7 @@ static bool wants_table(wr_writer *writer, const weir_thunk *thunk)
     return true;
 }
 
-static weir_status write_dynamic_memcpy(wr_writer *writer, const weir_thunk *thunk,
+static weir_status write_dynamic_memcpy(wr_wire_writer *writer, const weir_thunk *thunk,
                                         wr_pb_choice *out)
 {
     wr_pb_copy *copy;
@@ -133,7 +135,7 @@ static bool find_word(const wr_move_thunk *move, size_t element_size, uint32_t *
     return true;
 }
 
-static weir_status write_fill(wr_writer *writer, const wr_move_thunk *move, wr_pb_choice *out)
+static weir_status write_fill(wr_wire_writer *writer, const wr_move_thunk *move, wr_pb_choice *out)
 {
     const wr_slice *dst = wr_plan_slice(writer->plan, move->dst);
     wr_pb_memzero *zero;
@@ -145,17 +147,18 @@ static weir_status write_fill(wr_writer *writer, const wr_move_thunk *move, wr_p
     if (word == 0) {
         WR_NEW_MESSAGE(writer, zero);
         *out = (wr_pb_choice){WR_PB_MEMZERO_THUNK, zero};
-        return wr_write_shaped_slice(writer, move->dst, &zero->destination);
+        return wr_wire_write_shaped_slice(writer, move->dst, &zero->destination);
     }
     if ((size_t)(dst->offset | wr_slice_size(dst)) % sizeof word != 0)
         return WEIR_OK;
     WR_NEW_MESSAGE(writer, set);
     set->value = word;
     *out = (wr_pb_choice){WR_PB_MEMSET32_THUNK, set};
-    return wr_write_allocation_slice(writer, move->dst, &set->destination);
+    return wr_wire_write_allocation_slice(writer, move->dst, &set->destination);
 }
 
-weir_status wr_write_xla_move(wr_writer *writer, const weir_thunk *thunk, wr_pb_choice *out)
+weir_status wr_wire_write_xla_move(wr_wire_writer *writer, const weir_thunk *thunk,
+                                   wr_pb_choice *out)
 {
     if (thunk->kind == WEIR_THUNK_COPY)
         return write_copy(writer, &thunk->move, out);

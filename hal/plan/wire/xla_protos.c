@@ -10,23 +10,23 @@ weir_status weir_thunk_to_proto(const weir_thunk *thunk, void **out_bytes, size_
     WR_REQUIRE(thunk);
     WR_REQUIRE(out_bytes);
     WR_REQUIRE(out_size);
-    wr_writer writer = {thunk->plan, .xla_only = true};
+    wr_wire_writer writer = {thunk->plan, .xla_only = true};
     wr_pb_thunk message = {0};
-    weir_status status = wr_write_thunk(&writer, thunk, &message);
+    weir_status status = wr_wire_write_thunk(&writer, thunk, &message);
     if (status == WEIR_OK)
         status = wr_pb_encode(&wr_pb_thunk_schema, &message, out_bytes, out_size);
-    wr_writer_free(&writer);
+    wr_wire_writer_free(&writer);
     return status;
 }
 
 static weir_status add_thunk(weir_builder *builder, const void *bytes, size_t size)
 {
-    wr_reader reader = {builder};
+    wr_wire_reader reader = {builder};
     wr_pb_thunk message = {0};
     weir_status status = wr_pb_decode(&wr_pb_thunk_schema, bytes, size, &reader.arena, &message);
     if (status == WEIR_OK)
-        status = wr_read_thunk(&reader, &message);
-    wr_reader_free(&reader);
+        status = wr_wire_read_thunk(&reader, &message);
+    wr_wire_reader_free(&reader);
     return status == WEIR_OK ? status : wr_fail_in(status, "cannot read the ThunkProto");
 }
 
@@ -57,7 +57,7 @@ weir_status weir_offsets_from_proto(const void *bytes, size_t size, weir_offsets
     WR_REQUIRE(out_offsets);
     weir_status status = wr_pb_decode(&wr_pb_offsets_schema, bytes, size, &arena, &message);
     if (status == WEIR_OK) {
-        const weir_offsets table = wr_read_offsets(&message);
+        const weir_offsets table = wr_wire_read_offsets(&message);
         status = wr_offsets_duplicate(&table, out_offsets);
     }
     wr_arena_free(&arena);

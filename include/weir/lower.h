@@ -12,13 +12,11 @@
 #define WEIR_LOWER_H
 
 #include <weir/executable.h>
+#include <weir/hlo.h>
 
 #ifdef __cplusplus
 extern "C" {
 #endif
-
-struct weir_hlo_module;
-struct weir_hlo_instruction;
 
 /** What runs in place of an instruction. Its operands are the arrays of the instruction's operands,
  * which it only reads, and then those of its result, which it writes whole, with tuples flattened.
@@ -45,7 +43,7 @@ typedef struct weir_hlo_binding {
 /** Fills in `binding`, which comes zeroed but for its size, or declines with WEIR_NOT_FOUND. Any
  * other failure ends the lowering. It is called on the lowering thread, once for each place where
  * the instruction runs. The name and the payload are copied before it is called again. */
-typedef weir_status (*weir_hlo_bind_fn)(void *user, const struct weir_hlo_instruction *instruction,
+typedef weir_status (*weir_hlo_bind_fn)(void *user, const weir_hlo_instruction *instruction,
                                         weir_hlo_binding *binding);
 
 /** How to lower a module. */
@@ -53,14 +51,13 @@ typedef struct weir_lower_options {
     size_t struct_size;
     weir_hlo_bind_fn bind; /**< Without it, an instruction that computes is an error. */
     void *user;            /**< Its first argument. */
-    uint32_t stream_count; /**< For XLA's numbering of the thunks' streams. By default, 4. */
-    uint32_t reserved;     /**< Zero. */
+    uint64_t stream_count; /**< For XLA's numbering of the thunks' streams. By default, 4. */
 } weir_lower_options;
 
 /** Lowers a module. A failure names the file, line and instruction: WEIR_MALFORMED if shapes or
  * attributes are wrong, WEIR_UNSUPPORTED if an instruction computes and is not bound. The plan does
  * not need the module. Does not block, and threads may lower one module at once. */
-WEIR_API weir_status weir_hlo_lower(const struct weir_hlo_module *module,
+WEIR_API weir_status weir_hlo_lower(const weir_hlo_module *module,
                                     const weir_lower_options *options, weir_plan **out_plan);
 
 /** What a binder library offers. Either function may be NULL. */

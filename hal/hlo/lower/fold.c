@@ -1,0 +1,273 @@
+/* Evaluates constant recipes, and the conversions and exact arithmetic of their elements. */
+#include "hal/hlo/lower/fold.h"
+
+#include "hal/base/arithmetic.h"
+#include "hal/base/evaluate.h"
+#include "hal/hlo/real.h"
+#include "hal/tensor/type.h"
+
+#include <math.h>
+#include <string.h>
+
+enum {
+    MAX_RANGE_ENTRIES = 1 << 16,
+    EVALUATIONS_PER_NUMBER = 8
+};
+
+bool wr_evaluator_create(wr_lowering *l, wr_index index, wr_index item, wr_evaluator *out)
+{
+    *out = (wr_evaluator){0};
+    if (wr_lowering_failed(l) || wr_index_node(l->pool, index)->uses_load)
+        return false;
+    const weir_status status = wr_program_compile(l->pool, &index, 1, item, &out->program);
+    if (status != WEIR_OK) {
+        if (status == WEIR_OUT_OF_MEMORY)
+            wr_lowering_note(l, status);
+        *out = (wr_evaluator){0};
+        return false;
+    }
+    wr_lowering_spend(l, out->program.code.count);
+    out->tables = wr_lowering_allocate(l, out->program.tables.count, sizeof *out->tables);
+    if (out->tables)
+        wr_program_tables(l->pool, &out->program, out->tables);
+    return out->tables != NULL;
+}
+
+int64_t wr_evaluator_run(const wr_evaluator *evaluator, const int64_t *scalars, int64_t item)
+{
+    int64_t value;
+    wr_program_evaluate(&evaluator->program, scalars, evaluator->tables, item, &value);
+    return value;
+}
+
+void wr_evaluator_free(wr_evaluator *evaluator)
+{
+    wr_program_free(&evaluator->program);
+}
+
+/* Room for `count` elements, if they can be afforded at `cost` each. */
+static unsigned char *afford_elements(wr_lowering *l, int64_t count, weir_type type, uint64_t cost)
+{
+    uint64_t total;
+    if (!wr_multiply((uint64_t)count, cost, &total) || !wr_lowering_afford(l, total))
+        return NULL;
+    return wr_lowering_allocate(l, (size_t)count, weir_type_size(type));
+}
+
+static void put_bits(unsigned char *element, weir_type type, uint64_t bits)
+{
+    bits = (uint64_t)wr_wrap(bits, weir_type_bits(type), false);
+    for (uint32_t i = 0; i < weir_type_size(type); i++)
+        element[i] = (unsigned char)(bits >> 8 * i);
+}
+
+wr_lazy *wr_fold(wr_lowering *l, wr_lazy *lazy)
+{
+    if (!lazy->constant || lazy->count == 0)
+        return NULL;
+    if (wr_lazy_is_dense(lazy, (wr_placement){0}) && lazy->view.term_count == 0)
+        return lazy;
+    if (wr_element_type(lazy->type) == WEIR_TYPE_INVALID ||
+        (uint64_t)lazy->count > l->evaluations_left / EVALUATIONS_PER_NUMBER)
+        return NULL;
+
+    const wr_index item =
+        weir_builder_items(l->builder, weir_index_constant(l->builder, lazy->count)).id;
+    wr_index at[WEIR_MAX_RANK];
+    wr_lazy_coordinates(l, lazy, UINT32_MAX, item, at);
+    wr_evaluator evaluator;
+    unsigned char *bytes = NULL;
+    if (wr_evaluator_create(l, wr_lazy_element(l, lazy, at), item, &evaluator))
+        bytes = afford_elements(l, lazy->count, lazy->type,
+                                EVALUATIONS_PER_NUMBER + evaluator.program.code.count);
+    for (int64_t i = 0; bytes && i < lazy->count; i++)
+        put_bits(bytes + i * weir_type_size(lazy->type), lazy->type,
+                 (uint64_t)wr_evaluator_run(&evaluator, NULL, i));
+    wr_evaluator_free(&evaluator);
+    return bytes ? wr_storage_constant(l, lazy->type, lazy->rank, lazy->dimensions, bytes) : NULL;
+}
+
+static double get_real(const unsigned char *element, weir_type type)
+{
+    const int64_t bits = wr_load_integer(element, weir_type_bits(type), wr_type_is_signed(type));
+    if (!wr_type_is_integer(type))
+        return wr_real_decode(type, (uint64_t)bits);
+    return type == WEIR_U64 ? (double)(uint64_t)bits : (double)bits;
+}
+
+/* Rounds towards zero and saturates, and makes NaN 0. */
+static uint64_t saturate(double value, weir_type type)
+{
+    const bool is_signed = wr_type_is_signed(type);
+    const int magnitude_bits = (int)weir_type_bits(type) - is_signed;
+    const uint64_t highest = magnitude_bits == 0 ? 0 : UINT64_MAX >> (64 - magnitude_bits);
+    if (isnan(value))
+        return 0;
+    if (value >= ldexp(1, magnitude_bits))
+        return highest;
+    if (value >= 0)
+        return (uint64_t)value;
+    if (!is_signed)
+        return 0;
+    return value <= -ldexp(1, magnitude_bits) ? ~highest : (uint64_t)(int64_t)value;
+}
+
+static void put_real(unsigned char *element, weir_type type, double value)
+{
+    if (type == WEIR_PRED)
+        *element = value != 0;
+    else
+        put_bits(element, type,
+                 wr_type_is_integer(type) ? saturate(value, type) : wr_real_encode(type, value));
+}
+
+static void convert_element(unsigned char *to, weir_type to_type, const unsigned char *from,
+                            weir_type from_type)
+{
+    const weir_type to_part = wr_type_part(to_type);
+    const weir_type from_part = wr_type_part(from_type);
+    double real = get_real(from, from_part);
+    if (to_part == WEIR_F32 && (from_type == WEIR_S64 || from_type == WEIR_U64)) {
+        const int64_t bits = wr_load_integer(from, 64, true); /* A double would round it twice. */
+        real = from_type == WEIR_S64 ? (float)bits : (float)(uint64_t)bits;
+    }
+    put_real(to, to_part, real);
+    if (to_part != to_type && from_part != from_type)
+        put_real(to + weir_type_size(to_part), to_part,
+                 get_real(from + weir_type_size(from_part), from_part));
+}
+
+/* Converts all of the storage, and looks at the result in the same way. */
+static wr_lazy *convert_view(wr_lowering *l, const wr_lazy *lazy, weir_type type, bool exact)
+{
+    const wr_storage *old = lazy->view.storage;
+    const int64_t old_size = weir_type_size(lazy->type);
+    const int64_t size = weir_type_size(type);
+    const int64_t count = old->size / old_size;
+    unsigned char *bytes = afford_elements(l, count, type, EVALUATIONS_PER_NUMBER);
+    if (!bytes)
+        return NULL;
+    for (int64_t i = 0; i < count; i++) {
+        const unsigned char *element = old->bytes + i * old_size;
+        convert_element(bytes + i * size, type, element, lazy->type);
+        if (!exact)
+            continue;
+        unsigned char back[WR_MAX_ELEMENT_SIZE] = {0};
+        convert_element(back, lazy->type, bytes + i * size, type);
+        if (memcmp(back, element, (size_t)old_size) != 0)
+            return NULL;
+    }
+    const wr_lazy *converted = wr_storage_constant(l, type, 1, &count, bytes);
+    int64_t strides[WEIR_MAX_RANK];
+    wr_lazy_term terms[WR_MAX_SLICE_TERMS];
+    for (uint32_t axis = 0; axis < lazy->rank; axis++)
+        strides[axis] = lazy->view.strides[axis] / old_size * size;
+    for (uint32_t i = 0; i < lazy->view.term_count; i++) {
+        terms[i] = lazy->view.terms[i];
+        terms[i].stride = terms[i].stride / old_size * size;
+    }
+    const wr_strided view = {converted->view.storage, lazy->view.offset / old_size * size, strides,
+                             terms, lazy->view.term_count};
+    return wr_lazy_view(l, type, lazy->rank, lazy->dimensions, &view);
+}
+
+/* Whether it is a view of a constant in steps of whole elements. */
+static bool views_elements(const wr_lazy *lazy)
+{
+    if (lazy->kind != WR_LAZY_VIEW || lazy->view.storage->role != WEIR_ROLE_CONSTANT)
+        return false;
+    uint64_t steps = (uint64_t)lazy->view.offset;
+    for (uint32_t axis = 0; axis < lazy->rank; axis++)
+        steps |= lazy->dimensions[axis] > 1 ? (uint64_t)lazy->view.strides[axis] : 0;
+    for (uint32_t i = 0; i < lazy->view.term_count; i++)
+        steps |= (uint64_t)lazy->view.terms[i].stride;
+    return steps % weir_type_size(lazy->type) == 0;
+}
+
+wr_lazy *wr_fold_convert(wr_lowering *l, wr_lazy *lazy, weir_type type, bool exact)
+{
+    if (lazy->kind == WR_LAZY_UNDEFINED || lazy->count == 0)
+        return wr_lazy_undefined(l, type, lazy->rank, lazy->dimensions);
+    if (views_elements(lazy))
+        return convert_view(l, lazy, type, exact);
+    if (lazy->kind == WR_LAZY_SELECTED) {
+        wr_lazy *if_true = wr_fold_convert(l, lazy->operands[1], type, exact);
+        wr_lazy *if_false = if_true ? wr_fold_convert(l, lazy->operands[2], type, exact) : NULL;
+        return if_false ? wr_lazy_select(l, lazy->operands[0], if_true, if_false) : NULL;
+    }
+    wr_lazy *folded = lazy->constant ? wr_fold(l, wr_lazy_compact(l, lazy)) : NULL;
+    wr_lazy *result =
+        folded && views_elements(folded) ? convert_view(l, folded, type, exact) : NULL;
+    return result ? wr_lazy_spread(l, result, lazy->rank, lazy->dimensions) : NULL;
+}
+
+wr_lazy *wr_fold_convert_range(wr_lowering *l, wr_lazy *lazy, weir_type type)
+{
+    wr_index at[WEIR_MAX_RANK];
+    for (uint32_t axis = 0; axis < lazy->rank; axis++)
+        at[axis] = wr_placeholder(l, (wr_range){0, lazy->dimensions[axis] - 1});
+    const wr_range range = wr_index_node(l->pool, wr_lazy_element(l, lazy, at))->range;
+    int64_t limit;
+    if (!wr_subtract(range.high, range.low, &limit) || limit >= MAX_RANGE_ENTRIES)
+        return NULL;
+
+    const int64_t count = limit + 1;
+    wr_lazy *numbers = wr_lazy_iota(l, WEIR_S64, 1, &count, 0);
+    numbers = wr_lazy_cast(l, wr_lazy_operate_with(l, WEIR_OP_ADD, numbers, range.low), lazy->type);
+    wr_lazy *table = wr_fold_convert(l, numbers, type, false);
+    if (!table)
+        return NULL;
+    wr_lazy *position =
+        wr_lazy_operate_with(l, WEIR_OP_SUBTRACT, wr_lazy_cast(l, lazy, WEIR_S64), range.low);
+    const wr_axis_map map = {.index = position, .limit = limit};
+    return wr_lazy_rearrange(l, table, lazy->rank, lazy->dimensions, &map);
+}
+
+bool wr_fold_knows(weir_operator op)
+{
+    return op == WEIR_OP_NEGATE || op == WEIR_OP_ABS || op == WEIR_OP_ADD ||
+           op == WEIR_OP_SUBTRACT || op == WEIR_OP_MULTIPLY || op == WEIR_OP_DIVIDE;
+}
+
+/* A double has room for the result of a narrower type to be rounded a second time unharmed. */
+static double apply(weir_operator op, double x, double y)
+{
+    switch (op) {
+    case WEIR_OP_NEGATE:
+        return -x;
+    case WEIR_OP_ABS:
+        return fabs(x);
+    case WEIR_OP_ADD:
+        return x + y;
+    case WEIR_OP_SUBTRACT:
+        return x - y;
+    case WEIR_OP_MULTIPLY:
+        return x * y;
+    default:
+        return x / y;
+    }
+}
+
+wr_lazy *wr_fold_operate(wr_lowering *l, weir_operator op, wr_lazy *x, wr_lazy *y)
+{
+    const wr_lazy *like = x;
+    const weir_type type = x->type;
+    y = y ? y : x;
+    if (!wr_fold_knows(op) || !x->constant || !y->constant || wr_type_part(type) != type)
+        return NULL;
+    const bool compacts = x->varies == y->varies;
+    x = wr_fold(l, compacts ? wr_lazy_compact(l, x) : x);
+    y = wr_fold(l, compacts ? wr_lazy_compact(l, y) : y);
+    unsigned char *bytes = x && y && x->count == y->count
+                               ? afford_elements(l, x->count, type, EVALUATIONS_PER_NUMBER)
+                               : NULL;
+    if (!bytes)
+        return NULL;
+    const int64_t size = weir_type_size(type);
+    for (int64_t at = 0; at < x->count * size; at += size)
+        put_real(bytes + at, type,
+                 apply(op, get_real(x->view.storage->bytes + x->view.offset + at, type),
+                       get_real(y->view.storage->bytes + y->view.offset + at, type)));
+    return wr_lazy_spread(l, wr_storage_constant(l, type, x->rank, x->dimensions, bytes),
+                          like->rank, like->dimensions);
+}

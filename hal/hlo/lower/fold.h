@@ -1,0 +1,34 @@
+/* Working out constants ahead. Each function answers NULL, and nothing fails, if it cannot. */
+#ifndef WEIR_HLO_LOWER_FOLD_H
+#define WEIR_HLO_LOWER_FOLD_H
+
+#include "hal/hlo/lower/lazy.h"
+#include "hal/plan/index/program.h"
+
+/* An expression without loads, ready to evaluate on the host. Zero can be freed. */
+typedef struct wr_evaluator {
+    wr_program program;
+    const unsigned char **tables;
+} wr_evaluator;
+
+/* `item` may be WR_NO_INDEX. */
+bool wr_evaluator_create(wr_lowering *l, wr_index index, wr_index item, wr_evaluator *out);
+int64_t wr_evaluator_run(const wr_evaluator *evaluator, const int64_t *scalars, int64_t item);
+void wr_evaluator_free(wr_evaluator *evaluator);
+
+/* The elements of a constant recipe, as a row-major view of constant storage. */
+wr_lazy *wr_fold(wr_lowering *l, wr_lazy *lazy);
+
+/* XLA's convert of constants, or of a choice among them. If `exact`, only when it loses nothing. */
+wr_lazy *wr_fold_convert(wr_lowering *l, wr_lazy *lazy, weir_type type, bool exact);
+
+/* XLA's convert of integers within a small range, as a gather from a table. */
+wr_lazy *wr_fold_convert_range(wr_lowering *l, wr_lazy *lazy, weir_type type);
+
+/* Whether an operator on reals has one right answer, which wr_fold_operate() then gives. */
+bool wr_fold_knows(weir_operator op);
+
+/* `y` is NULL for a unary operator. */
+wr_lazy *wr_fold_operate(wr_lowering *l, weir_operator op, wr_lazy *x, wr_lazy *y);
+
+#endif

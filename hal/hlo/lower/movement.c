@@ -1,0 +1,205 @@
+/* The opcodes that only look at one array in another way. */
+#include "hal/hlo/lower/opcodes.h"
+
+#include "hal/base/arithmetic.h"
+#include "hal/tensor/type.h"
+
+#include <inttypes.h>
+
+weir_status wr_lower_slice(wr_lowering *l, wr_step *step)
+{
+    wr_lazy *operand = wr_step_operand(step, 0);
+    wr_hlo_slice slice;
+    WR_TRY(wr_hlo_attribute_slice(step->instruction, &slice));
+    WR_TRY(wr_check_length(step->instruction, "slice", slice.rank, operand->rank));
+    int64_t dimensions[WEIR_MAX_RANK];
+    wr_axis_map map[WEIR_MAX_RANK];
+    for (uint32_t axis = 0; axis < operand->rank; axis++) {
+        const int64_t start = slice.axes[axis].start;
+        const int64_t limit = slice.axes[axis].limit;
+        const int64_t stride = slice.axes[axis].stride;
+        if (start < 0 || limit < start || limit > operand->dimensions[axis] || stride < 1)
+            return wr_malformed(step->instruction,
+                                "the slice [%" PRId64 ":%" PRId64 ":%" PRId64
+                                "] does not fit dimension %u of its operand, of size %" PRId64,
+                                start, limit, stride, axis, operand->dimensions[axis]);
+        dimensions[axis] = (int64_t)wr_divide_up((uint64_t)(limit - start), (uint64_t)stride);
+        map[axis] = (wr_axis_map){.from = axis, .start = start, .step = stride};
+    }
+    return wr_step_yield(l, step, wr_lazy_rearrange(l, operand, operand->rank, dimensions, map));
+}
+
+weir_status wr_window_map(const wr_step *step, uint32_t first, const int64_t *sizes,
+                          wr_axis_map *out_map)
+{
+    const weir_hlo_instruction *instruction = step->instruction;
+    const weir_hlo_shape *whole = wr_operand_shape(instruction, 0);
+    WR_TRY(wr_check_operand_count(instruction, first + whole->rank, first + whole->rank));
+    for (uint32_t axis = 0; axis < whole->rank; axis++) {
+        const weir_type type = wr_operand_shape(instruction, first + axis)->type;
+        const bool is_index = wr_type_is_integer(type) && type != WEIR_PRED;
+        WR_TRY(wr_check_scalar_operand(instruction, first + axis, is_index ? type : WEIR_S32));
+        if (sizes[axis] < 0 || sizes[axis] > whole->dimensions[axis])
+            return wr_malformed(instruction,
+                                "a slice of size %" PRId64
+                                " does not fit dimension %u of its operand, of size %" PRId64,
+                                sizes[axis], axis, whole->dimensions[axis]);
+        out_map[axis] = (wr_axis_map){.from = axis,
+                                      .step = 1,
+                                      .index = wr_step_operand(step, first + axis),
+                                      .limit = whole->dimensions[axis] - sizes[axis]};
+    }
+    return WEIR_OK;
+}
+
+weir_status wr_lower_dynamic_slice(wr_lowering *l, wr_step *step)
+{
+    wr_lazy *operand = wr_step_operand(step, 0);
+    wr_hlo_list sizes;
+    wr_axis_map map[WEIR_MAX_RANK];
+    WR_TRY(wr_hlo_attribute_list(step->instruction, "dynamic_slice_sizes", &sizes));
+    WR_TRY(wr_check_length(step->instruction, "dynamic_slice_sizes", sizes.count, operand->rank));
+    WR_TRY(wr_window_map(step, 1, sizes.items, map));
+    return wr_step_yield(l, step, wr_lazy_rearrange(l, operand, operand->rank, sizes.items, map));
+}
+
+weir_status wr_lower_transpose(wr_lowering *l, wr_step *step)
+{
+    wr_lazy *operand = wr_step_operand(step, 0);
+    wr_hlo_list order;
+    wr_axes axes;
+    WR_TRY(wr_read_axes(step->instruction, "dimensions", operand->rank, &order, &axes));
+    WR_TRY(wr_check_length(step->instruction, "dimensions", order.count, operand->rank));
+    return wr_step_yield(l, step, wr_lazy_permute(l, operand, order.items));
+}
+
+weir_status wr_lower_reverse(wr_lowering *l, wr_step *step)
+{
+    wr_lazy *operand = wr_step_operand(step, 0);
+    wr_hlo_list list;
+    wr_axes axes;
+    WR_TRY(wr_read_axes(step->instruction, "dimensions", operand->rank, &list, &axes));
+    wr_axis_map map[WEIR_MAX_RANK];
+    wr_map_identity(operand->rank, map);
+    for (uint32_t axis = 0; axis < operand->rank; axis++)
+        if (wr_axes_have(axes, axis))
+            map[axis] = (wr_axis_map){axis, .start = operand->dimensions[axis] - 1, .step = -1};
+    return wr_step_yield(l, step,
+                         wr_lazy_rearrange(l, operand, operand->rank, operand->dimensions, map));
+}
+
+weir_status wr_lower_broadcast(wr_lowering *l, wr_step *step)
+{
+    const weir_hlo_shape *shape = step->instruction->shape;
+    wr_lazy *operand = wr_step_operand(step, 0);
+    wr_hlo_list places;
+    wr_axes axes;
+    WR_TRY(wr_read_axes(step->instruction, "dimensions", shape->rank, &places, &axes));
+    WR_TRY(wr_check_length(step->instruction, "dimensions", places.count, operand->rank));
+    wr_axis_map map[WEIR_MAX_RANK];
+    for (uint32_t axis = 0; axis < operand->rank; axis++) {
+        const uint32_t place = (uint32_t)places.items[axis];
+        if (operand->dimensions[axis] != shape->dimensions[place] && operand->dimensions[axis] != 1)
+            return wr_malformed(step->instruction,
+                                "dimension %u of its operand has size %" PRId64
+                                ", but dimension %u of the result has %" PRId64,
+                                axis, operand->dimensions[axis], place, shape->dimensions[place]);
+        map[axis] = (wr_axis_map){.from = place, .step = 1};
+    }
+    return wr_step_yield(l, step,
+                         wr_lazy_rearrange(l, operand, shape->rank, shape->dimensions, map));
+}
+
+static weir_status check_same_size(const weir_hlo_instruction *instruction)
+{
+    const weir_hlo_shape *from = wr_operand_shape(instruction, 0);
+    const weir_hlo_shape *to = instruction->shape;
+    const uint32_t from_bits = weir_type_bits(from->type);
+    const uint32_t to_bits = weir_type_bits(to->type);
+    if (from_bits != to_bits && WR_MIN(from_bits, to_bits) < 8)
+        return wr_hlo_fail(instruction, WEIR_UNSUPPORTED,
+                           "it packs or unpacks %s, and a plan keeps such elements one to a byte",
+                           weir_type_name(from_bits < to_bits ? from->type : to->type));
+    if (from->element_count * weir_type_size(from->type) !=
+        to->element_count * weir_type_size(to->type))
+        return wr_malformed(instruction, "its operand, %s, and the result, %s, differ in size",
+                            wr_hlo_shape_format(from).text, wr_hlo_shape_format(to).text);
+    return WEIR_OK;
+}
+
+weir_status wr_lower_reshape(wr_lowering *l, wr_step *step)
+{
+    const weir_hlo_shape *shape = step->instruction->shape;
+    WR_TRY(check_same_size(step->instruction));
+    return wr_step_yield(
+        l, step, wr_lazy_reshape(l, wr_step_operand(step, 0), shape->rank, shape->dimensions));
+}
+
+weir_status wr_lower_bitcast_convert(wr_lowering *l, wr_step *step)
+{
+    const weir_hlo_instruction *instruction = step->instruction;
+    wr_lazy *operand = wr_step_operand(step, 0);
+    WR_TRY(check_same_size(instruction));
+    const int64_t ratio = weir_type_size(instruction->shape->type) / weir_type_size(operand->type);
+    if (ratio > 1 && (operand->rank == 0 || operand->dimensions[operand->rank - 1] != ratio))
+        return wr_malformed(instruction,
+                            "the last dimension of its operand, %s, should be %" PRId64,
+                            wr_hlo_shape_format(wr_operand_shape(instruction, 0)).text, ratio);
+    return wr_step_yield(l, step, wr_lazy_retype(l, operand, instruction->shape->type));
+}
+
+/* The same bytes, in row-major order, as elements of another type. */
+static wr_lazy *retype_flat(wr_lowering *l, wr_lazy *lazy, weir_type type)
+{
+    const int64_t ratio = weir_type_size(type) / weir_type_size(lazy->type);
+    if (ratio > 1)
+        lazy = wr_lazy_reshape(l, lazy, 2, (int64_t[]){lazy->count / ratio, ratio});
+    return wr_lazy_retype(l, lazy, type);
+}
+
+/* Lists the operand's elements as its layout does, and reads the list by the result's layout. */
+weir_status wr_lower_bitcast(wr_lowering *l, wr_step *step)
+{
+    const weir_hlo_shape *from = wr_operand_shape(step->instruction, 0);
+    const weir_hlo_shape *to = step->instruction->shape;
+    WR_TRY(check_same_size(step->instruction));
+    if (from->tiling || to->tiling)
+        return wr_hlo_fail(step->instruction, WEIR_UNSUPPORTED,
+                           "a plan has no layouts such as %.40s",
+                           from->tiling ? from->tiling : to->tiling);
+    int64_t order[WEIR_MAX_RANK];
+    for (uint32_t i = 0; i < from->rank; i++)
+        order[i] = from->minor_to_major[from->rank - 1 - i];
+    wr_lazy *lazy = wr_lazy_permute(l, wr_step_operand(step, 0), order);
+    if (from->type != to->type) {
+        WR_TRY(wr_values_check_paid(l, step->operands, 1));
+        lazy = retype_flat(l, lazy, to->type);
+    }
+    int64_t dimensions[WEIR_MAX_RANK];
+    for (uint32_t i = 0; i < to->rank; i++) {
+        const int64_t axis = to->minor_to_major[to->rank - 1 - i];
+        dimensions[i] = to->dimensions[axis];
+        order[axis] = i;
+    }
+    lazy = wr_lazy_reshape(l, lazy, to->rank, dimensions);
+    return wr_step_yield(l, step, wr_lazy_permute(l, lazy, order));
+}
+
+weir_status wr_lower_complex_part(wr_lowering *l, wr_step *step)
+{
+    static const unsigned char zero[WR_MAX_ELEMENT_SIZE];
+    const weir_hlo_shape *shape = step->instruction->shape;
+    const bool is_imaginary = step->instruction->opcode == WR_HLO_IMAG;
+    wr_lazy *lazy = wr_step_operand(step, 0);
+    const weir_type part = wr_type_part(lazy->type);
+    WR_TRY(
+        wr_check_array(step->instruction, "the result", shape, part, lazy->rank, lazy->dimensions));
+    wr_axis_map map[WEIR_MAX_RANK + 1];
+    wr_map_identity(shape->rank, map);
+    map[shape->rank] = (wr_axis_map){.start = is_imaginary};
+    if (part != lazy->type)
+        lazy = wr_lazy_retype(l, lazy, part);
+    else if (is_imaginary)
+        lazy = wr_storage_constant(l, part, 0, NULL, zero);
+    return wr_step_yield(l, step, wr_lazy_rearrange(l, lazy, shape->rank, shape->dimensions, map));
+}

@@ -1,0 +1,118 @@
+/* Which opcodes are lowered and by what, and which compute. */
+#include "hal/hlo/lower/opcodes.h"
+
+#include "hal/base/arithmetic.h"
+#include "hal/tensor/type.h"
+
+#define ANY UINT32_MAX
+
+enum {
+    ARRAYS = WR_TAKES_ARRAYS | WR_GIVES_ARRAY,
+    MOVES = ARRAYS | WR_KEEPS_TYPE,
+    ELEMENTWISE = ARRAYS | WR_ON_SCALARS
+};
+
+#define UNARY(name)                                                                                \
+    {                                                                                              \
+        wr_lower_elementwise, 1, 1, ELEMENTWISE | WR_KEEPS_TYPE, WEIR_OP_##name                    \
+    }
+#define BINARY(name)                                                                               \
+    {                                                                                              \
+        wr_lower_elementwise, 2, 2, ELEMENTWISE | WR_KEEPS_TYPE, WEIR_OP_##name                    \
+    }
+
+/* Parameters, and what only passes values on, are the walk's own. */
+static const wr_rule rules[] = {
+    [WR_HLO_ABS] = UNARY(ABS),
+    [WR_HLO_ADD] = BINARY(ADD),
+    [WR_HLO_AFTER_ALL] = {wr_lower_token, 0, ANY},
+    [WR_HLO_AND] = BINARY(AND),
+    [WR_HLO_ASYNC_START] = {wr_lower_async_start, 0, ANY},
+    [WR_HLO_BITCAST] = {wr_lower_bitcast, 1, 1, ARRAYS | WR_KEEPS_PLACE},
+    [WR_HLO_BITCAST_CONVERT] = {wr_lower_bitcast_convert, 1, 1,
+                                ARRAYS | WR_KEEPS_PLACE | WR_NEEDS_BITS},
+    [WR_HLO_BROADCAST] = {wr_lower_broadcast, 1, 1, MOVES},
+    [WR_HLO_CALL] = {wr_lower_call, 0, ANY, WR_ON_SCALARS},
+    [WR_HLO_CLAMP] = {wr_lower_clamp, 3, 3, ELEMENTWISE | WR_KEEPS_TYPE, WEIR_OP_MAXIMUM},
+    [WR_HLO_COMPARE] = {wr_lower_elementwise, 2, 2, ELEMENTWISE, WEIR_OP_EQ},
+    [WR_HLO_COMPLEX] = {wr_lower_complex, 2, 2, ARRAYS | WR_NEEDS_BITS},
+    [WR_HLO_CONCATENATE] = {wr_lower_concatenate, 1, ANY, MOVES},
+    [WR_HLO_CONDITIONAL] = {wr_lower_conditional, 2, ANY},
+    [WR_HLO_CONSTANT] = {wr_lower_constant, 0, 0, WR_ON_SCALARS},
+    [WR_HLO_CONVERT] = {wr_lower_convert, 1, 1, ELEMENTWISE},
+    [WR_HLO_COPY] = {wr_lower_copy, 1, 1, WR_ON_SCALARS},
+    [WR_HLO_COPY_START] = {wr_lower_copy_start, 1, 1},
+    [WR_HLO_COUNT_LEADING_ZEROS] = UNARY(COUNT_LEADING_ZEROS),
+    [WR_HLO_CUSTOM_CALL] = {wr_lower_custom_call, 0, ANY},
+    [WR_HLO_DIVIDE] = BINARY(DIVIDE),
+    [WR_HLO_DYNAMIC_SLICE] = {wr_lower_dynamic_slice, 1, ANY, MOVES},
+    [WR_HLO_DYNAMIC_UPDATE_SLICE] = {wr_lower_update, 2, ANY, MOVES},
+    [WR_HLO_FUSION] = {wr_lower_call, 0, ANY, WR_ON_SCALARS},
+    [WR_HLO_GATHER] = {wr_lower_gather, 2, 2, MOVES},
+    [WR_HLO_GET_DIMENSION_SIZE] = {wr_lower_known_number, 1, 1, ARRAYS},
+    [WR_HLO_IMAG] = {wr_lower_complex_part, 1, 1, ARRAYS | WR_NEEDS_BITS},
+    [WR_HLO_IOTA] = {wr_lower_iota, 0, 0, ARRAYS},
+    [WR_HLO_MAP] = {wr_lower_map, 1, ANY, ARRAYS | WR_NEEDS_BITS},
+    [WR_HLO_MAXIMUM] = BINARY(MAXIMUM),
+    [WR_HLO_MINIMUM] = BINARY(MINIMUM),
+    [WR_HLO_MULHI] = BINARY(MULTIPLY_HIGH),
+    [WR_HLO_MULTIPLY] = BINARY(MULTIPLY),
+    [WR_HLO_NEGATE] = UNARY(NEGATE),
+    [WR_HLO_NOT] = UNARY(NOT),
+    [WR_HLO_OR] = BINARY(OR),
+    [WR_HLO_PAD] = {wr_lower_pad, 2, 2, MOVES},
+    [WR_HLO_PARTITION_ID] = {wr_lower_known_number, 0, 0, ARRAYS},
+    [WR_HLO_POPCNT] = UNARY(POPCOUNT),
+    [WR_HLO_POWER] = BINARY(POWER),
+    [WR_HLO_REAL] = {wr_lower_complex_part, 1, 1, ARRAYS | WR_NEEDS_BITS},
+    [WR_HLO_REDUCE] = {wr_lower_reduce, 2, ANY, WR_TAKES_ARRAYS | WR_NEEDS_BITS},
+    [WR_HLO_REDUCE_PRECISION] = {wr_lower_reduce_precision, 1, 1, MOVES | WR_KEEPS_PLACE},
+    [WR_HLO_REDUCE_WINDOW] = {wr_lower_reduce_window, 2, ANY, WR_TAKES_ARRAYS | WR_NEEDS_BITS},
+    [WR_HLO_REMAINDER] = BINARY(REMAINDER),
+    [WR_HLO_REPLICA_ID] = {wr_lower_known_number, 0, 0, ARRAYS},
+    [WR_HLO_RESHAPE] = {wr_lower_reshape, 1, 1, MOVES | WR_KEEPS_PLACE},
+    [WR_HLO_REVERSE] = {wr_lower_reverse, 1, 1, MOVES},
+    [WR_HLO_SCATTER] = {wr_lower_scatter, 3, ANY, WR_TAKES_ARRAYS},
+    [WR_HLO_SELECT] = {wr_lower_select, 3, 3, ELEMENTWISE},
+    [WR_HLO_SHIFT_LEFT] = BINARY(SHIFT_LEFT),
+    [WR_HLO_SHIFT_RIGHT_ARITHMETIC] = BINARY(SHIFT_RIGHT_ARITHMETIC),
+    [WR_HLO_SHIFT_RIGHT_LOGICAL] = BINARY(SHIFT_RIGHT_LOGICAL),
+    [WR_HLO_SIGN] = UNARY(SIGN),
+    [WR_HLO_SLICE] = {wr_lower_slice, 1, 1, MOVES},
+    [WR_HLO_SUBTRACT] = BINARY(SUBTRACT),
+    [WR_HLO_TRANSPOSE] = {wr_lower_transpose, 1, 1, MOVES},
+    [WR_HLO_WHILE] = {wr_lower_while, 1, 1},
+    [WR_HLO_XOR] = BINARY(XOR),
+};
+
+const wr_rule *wr_rule_of(const weir_hlo_instruction *instruction)
+{
+    return &rules[instruction->opcode < WR_COUNT(rules) ? instruction->opcode : WR_HLO_UNKNOWN];
+}
+
+bool wr_instruction_computes(const wr_lowering *l, const weir_hlo_instruction *instruction)
+{
+    const wr_rule *rule = wr_rule_of(instruction);
+    const weir_type type = instruction->shape->type;
+    const weir_type from =
+        instruction->operand_count ? wr_operand_shape(instruction, 0)->type : type;
+    const wr_survey *callee =
+        instruction->callee_count == 1 ? &l->surveys[instruction->callees[0]->id] : NULL;
+    switch (instruction->opcode) {
+    case WR_HLO_CONVERT:
+        return from != type && !(wr_type_is_integer(from) && wr_type_is_integer(type));
+    case WR_HLO_CUSTOM_CALL:
+        return !wr_is_built_in_call(instruction);
+    case WR_HLO_FUSION:
+        return callee && callee->computes;
+    case WR_HLO_MAP:
+    case WR_HLO_REDUCE:
+    case WR_HLO_REDUCE_WINDOW:
+    case WR_HLO_SCATTER:
+        return !callee || callee->computes || callee->has_arrays;
+    case WR_HLO_REDUCE_PRECISION:
+        return !wr_keeps_precision(instruction);
+    default:
+        return !rule->lower || (rule->op != 0 && !wr_type_is_integer(from));
+    }
+}

@@ -1,0 +1,87 @@
+/* What each opcode does. Each function checks a step's instruction, and gives the step its results.
+ */
+#ifndef WEIR_HLO_LOWER_OPCODES_H
+#define WEIR_HLO_LOWER_OPCODES_H
+
+#include "hal/hlo/lower/check.h"
+#include "hal/hlo/lower/walk.h"
+
+typedef weir_status wr_lower_fn(wr_lowering *l, wr_step *step);
+
+/* opcodes.c */
+
+enum {
+    WR_TAKES_ARRAYS = 1 << 0, /* Its operands are arrays. */
+    WR_GIVES_ARRAY = 1 << 1,
+    WR_KEEPS_TYPE = 1 << 2,  /* Its result has the type of its first operand. */
+    WR_KEEPS_PLACE = 1 << 3, /* It moves nothing, so its result is known as its operand is. */
+    WR_NEEDS_BITS = 1 << 4,  /* No operand may owe a convert. */
+    WR_ON_SCALARS = 1 << 5,  /* On scalars, it works as well on each element of arrays. */
+};
+
+typedef struct wr_rule {
+    wr_lower_fn *lower; /* NULL if it always computes. */
+    uint32_t least_operands;
+    uint32_t most_operands;
+    unsigned flags;
+    weir_operator op; /* Of an elementwise one. */
+} wr_rule;
+
+const wr_rule *wr_rule_of(const weir_hlo_instruction *instruction);
+
+/* Whether it is for a binder. Its callees have been surveyed, but it has not been checked. */
+bool wr_instruction_computes(const wr_lowering *l, const weir_hlo_instruction *instruction);
+
+static inline wr_lazy *wr_step_operand(const wr_step *step, size_t leaf)
+{
+    return step->operands[leaf]->lazy;
+}
+
+/* movement.c */
+wr_lower_fn wr_lower_slice, wr_lower_dynamic_slice, wr_lower_transpose, wr_lower_reverse,
+    wr_lower_broadcast, wr_lower_reshape, wr_lower_bitcast, wr_lower_bitcast_convert,
+    wr_lower_complex_part;
+
+/* The map of a window whose starts are the operands from `first` on. */
+weir_status wr_window_map(const wr_step *step, uint32_t first, const int64_t *sizes,
+                          wr_axis_map *out_map);
+
+/* assembly.c */
+wr_lower_fn wr_lower_concatenate, wr_lower_pad, wr_lower_select, wr_lower_update, wr_lower_complex;
+
+/* Pads one axis. The caller has checked that the extent that results is not negative, and fits. */
+wr_lazy *wr_lazy_pad(wr_lowering *l, wr_lazy *lazy, wr_lazy *filler, uint32_t axis, int64_t low,
+                     int64_t high, int64_t interior);
+
+/* That extent. False if it is negative or too large. */
+bool wr_padded_extent(int64_t extent, int64_t low, int64_t high, int64_t interior, int64_t *out);
+
+/* indexing.c */
+wr_lower_fn wr_lower_gather, wr_lower_scatter;
+
+/* arithmetic.c */
+wr_lower_fn wr_lower_constant, wr_lower_iota, wr_lower_known_number, wr_lower_elementwise,
+    wr_lower_clamp, wr_lower_convert, wr_lower_reduce_precision;
+
+/* Whether a reduce-precision leaves every value as it is. */
+bool wr_keeps_precision(const weir_hlo_instruction *instruction);
+
+/* Gives values of one type recipes of one type, by narrowing constants if others owe a convert. */
+weir_status wr_values_unify(wr_lowering *l, wr_value **slots, size_t count, size_t stride);
+
+/* reduction.c */
+wr_lower_fn wr_lower_reduce, wr_lower_reduce_window, wr_lower_map;
+
+/* calls.c */
+wr_lower_fn wr_lower_call, wr_lower_async_start, wr_lower_copy, wr_lower_copy_start, wr_lower_token,
+    wr_lower_custom_call;
+
+bool wr_is_built_in_call(const weir_hlo_instruction *instruction);
+
+/* loop.c, branch.c */
+wr_lower_fn wr_lower_while, wr_lower_conditional;
+
+/* bind.c: WEIR_NOT_FOUND, with the operands untouched, if the binder declines. */
+wr_lower_fn wr_lower_bound;
+
+#endif

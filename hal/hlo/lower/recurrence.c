@@ -1,0 +1,345 @@
+/* A scalar that gains the same each time has a closed form. Others are run ahead, into tables. */
+#include "hal/hlo/lower/recurrence.h"
+
+#include "hal/base/arithmetic.h"
+#include "hal/base/evaluate.h"
+#include "hal/hlo/lower/fold.h"
+#include "hal/plan/index/analysis.h"
+#include "hal/plan/index/range.h"
+#include "hal/tensor/type.h"
+
+#include <string.h>
+
+enum {
+    MAX_MEMBERS = 16,         /* Scalars that are run ahead together. */
+    MAX_ITERATIONS = 1 << 20, /* That are run ahead. */
+    MAX_PERIOD = 1 << 16,     /* That is looked for, in a loop that may be longer than that. */
+};
+
+typedef struct solver {
+    wr_lowering *l;
+    wr_indices *pool;
+    const wr_recurrences *all;
+} solver;
+
+static wr_node node_of(const solver *s, wr_index index)
+{
+    return *wr_index_node(s->pool, wr_lowering_index(s->l, index));
+}
+
+static weir_status refuse_varying(void *context, wr_index index)
+{
+    const solver *s = context;
+    wr_lowering_spend(s->l, 1);
+    const bool varies =
+        index >= s->all->first_placeholder && node_of(s, index).opcode == WR_OPCODE_PARAMETER;
+    return varies ? WEIR_NOT_FOUND : WEIR_OK;
+}
+
+static bool is_invariant(solver *s, wr_index index)
+{
+    return !node_of(s, index).uses_parameter ||
+           wr_index_visit(s->pool, &index, 1, refuse_varying, s) == WEIR_OK;
+}
+
+/* The recurrence whose current value, plus something invariant, is `index`; or NULL. */
+static const wr_recurrence *base_of(solver *s, wr_index index)
+{
+    for (;;) {
+        const wr_node node = node_of(s, index);
+        const bool adds = node.opcode == WEIR_OP_ADD;
+        if ((adds || node.opcode == WEIR_OP_SUBTRACT) && is_invariant(s, node.operands[1]))
+            index = node.operands[0];
+        else if (adds && is_invariant(s, node.operands[0]))
+            index = node.operands[1];
+        else
+            break;
+    }
+    wr_lowering_spend(s->l, s->all->count / 64);
+    for (size_t i = 0; i < s->all->count; i++)
+        if (s->all->items[i].current == index)
+            return &s->all->items[i];
+    return NULL;
+}
+
+static wr_index with_value(const solver *s, wr_index index, const wr_recurrence *of, wr_index value)
+{
+    const wr_index wide = wr_lowering_index(s->l, wr_index_convert(s->pool, value, WEIR_S64));
+    return wr_lowering_index(s->l, wr_index_substitute(s->pool, index, &of->variable, &wide, 1));
+}
+
+/* A step as an s64. An unsigned one with its highest bit set goes down. */
+static wr_index signed_step(const wr_lowering *l, wr_index step)
+{
+    int64_t value;
+    if (!wr_index_is_constant(l->pool, step, &value))
+        return wr_index_convert(l->pool, step, WEIR_S64);
+    const unsigned bits = wr_index_bits(wr_index_node(l->pool, step)->type);
+    return wr_index_constant(l->pool, WEIR_S64, wr_wrap((uint64_t)value, bits, true));
+}
+
+wr_index wr_recurrence_at(wr_lowering *l, const wr_recurrence *recurrence, wr_index iterations)
+{
+    wr_indices *pool = l->pool;
+    wr_index value;
+    if (recurrence->step != WR_NO_INDEX) {
+        const wr_index gain =
+            wr_index_binary(pool, WEIR_OP_MULTIPLY, iterations, signed_step(l, recurrence->step));
+        value = wr_index_binary(pool, WEIR_OP_ADD,
+                                wr_index_convert(pool, recurrence->initial, WEIR_S64), gain);
+    } else {
+        if (recurrence->repeats)
+            iterations =
+                wr_index_with(pool, WEIR_OP_REMAINDER, iterations, recurrence->table_count);
+        value =
+            wr_index_table(pool, recurrence->table, (size_t)recurrence->table_count, iterations);
+    }
+    const weir_type type = wr_index_node(pool, recurrence->current)->type;
+    return wr_lowering_index(l, wr_index_convert(pool, value, type));
+}
+
+/* A test `first + step * iteration` op `bound`, in one type. */
+typedef struct bound_test {
+    weir_operator op;
+    wr_index first;
+    wr_index bound;
+    int64_t step;
+} bound_test;
+
+static bool read_bound_test(solver *s, wr_index test, bound_test *out)
+{
+    static const weir_operator mirrored[] = {WEIR_OP_NE, WEIR_OP_GT, WEIR_OP_GE, WEIR_OP_LT,
+                                             WEIR_OP_LE};
+    const wr_node node = node_of(s, test);
+    if (node.opcode < WEIR_OP_NE || node.opcode > WEIR_OP_GE)
+        return false;
+    const int moving = is_invariant(s, node.operands[0]);
+    const wr_recurrence *base = base_of(s, node.operands[moving]);
+    out->op = moving ? mirrored[node.opcode - WEIR_OP_NE] : (weir_operator)node.opcode;
+    out->bound = node.operands[!moving];
+    if (!base || base->step == WR_NO_INDEX || !is_invariant(s, out->bound))
+        return false;
+    out->first = with_value(s, node.operands[moving], base, base->initial);
+    const wr_index step = wr_lowering_index(s->l, signed_step(s->l, base->step));
+    return wr_index_is_constant(s->pool, step, &out->step) && out->step != 0 &&
+           out->step != INT64_MIN;
+}
+
+/* Whether the first value past the bound, which is at most `overshoot` beyond it, fits its type. */
+static bool cannot_wrap(const solver *s, const bound_test *t, int64_t overshoot)
+{
+    const wr_node bound = node_of(s, t->bound);
+    const wr_range type =
+        bound.type == WEIR_U64 ? (wr_range){0, INT64_MAX} : wr_range_of_type(bound.type);
+    if (overshoot == 0)
+        return true;
+    if (!wr_node_is_ordinary(&bound))
+        return false;
+    return (t->step > 0 ? (uint64_t)type.high - (uint64_t)bound.range.high
+                        : (uint64_t)bound.range.low - (uint64_t)type.low) >= (uint64_t)overshoot;
+}
+
+static bool is_modest(const solver *s, wr_index index)
+{
+    const wr_range range = node_of(s, index).range;
+    return range.low > INT64_MIN / 4 && range.high < INT64_MAX / 4;
+}
+
+static wr_index capped(wr_indices *pool, wr_index count)
+{
+    return wr_index_convert(pool, wr_index_with(pool, WEIR_OP_MINIMUM, count, INT64_MAX - 1),
+                            WEIR_S64);
+}
+
+/* The iterations of such a test, or WR_NO_INDEX if it could wrap around and pass it again. */
+static wr_index count_to_bound(const solver *s, const bound_test *t, bool is_only_test)
+{
+    wr_indices *pool = s->pool;
+    const bool up = t->step > 0;
+    const int64_t stride = up ? t->step : -t->step;
+    const bool modest = is_modest(s, t->first) && is_modest(s, t->bound) && stride < INT64_MAX / 4;
+    const weir_type wide = modest && t->op != WEIR_OP_NE ? WEIR_S64 : WEIR_U64;
+    const wr_index gap = wr_index_binary(pool, WEIR_OP_SUBTRACT,
+                                         wr_index_convert(pool, up ? t->bound : t->first, wide),
+                                         wr_index_convert(pool, up ? t->first : t->bound, wide));
+    if (t->op == WEIR_OP_NE) {
+        const unsigned bits = wr_index_bits(node_of(s, t->bound).type);
+        const wr_index wrapped =
+            wr_index_with(pool, WEIR_OP_AND, gap, wr_wrap(UINT64_MAX, bits, false));
+        return stride == 1 ? capped(pool, wrapped) : WR_NO_INDEX;
+    }
+    const bool strict = t->op == WEIR_OP_LT || t->op == WEIR_OP_GT;
+    /* A stride that is a power of two wraps around only in a loop that would never end. */
+    const bool ends_or_hangs =
+        is_only_test && (stride & (stride - 1)) == 0 && !wr_index_is_constant(pool, t->bound, NULL);
+    if (up != (t->op == WEIR_OP_LT || t->op == WEIR_OP_LE) ||
+        !(ends_or_hangs || cannot_wrap(s, t, stride - strict)))
+        return WR_NO_INDEX;
+    if (modest) {
+        const wr_index rounded = wr_index_with(pool, WEIR_OP_ADD, gap, stride - strict);
+        return wr_index_with(pool, WEIR_OP_MAXIMUM,
+                             wr_index_with(pool, WEIR_OP_DIVIDE, rounded, stride), 0);
+    }
+    const wr_index more = wr_index_with(pool, WEIR_OP_DIVIDE,
+                                        wr_index_with(pool, WEIR_OP_SUBTRACT, gap, strict), stride);
+    return wr_index_select(pool, wr_index_binary(pool, t->op, t->first, t->bound),
+                           wr_index_with(pool, WEIR_OP_ADD, capped(pool, more), 1), s->l->zero);
+}
+
+static wr_index count_by_formula(solver *s, wr_index test, bool is_only_test)
+{
+    const wr_node node = node_of(s, test);
+    bound_test bound;
+    if (!wr_lowering_spend(s->l, 1))
+        return WR_NO_INDEX;
+    if (!is_only_test && is_invariant(s, test))
+        return wr_index_select(s->pool, test, wr_index_constant(s->pool, WEIR_S64, INT64_MAX),
+                               s->l->zero);
+    if (node.opcode == WEIR_OP_AND) {
+        const wr_index first = count_by_formula(s, node.operands[0], false);
+        return first == WR_NO_INDEX ? WR_NO_INDEX
+                                    : wr_index_binary(s->pool, WEIR_OP_MINIMUM, first,
+                                                      count_by_formula(s, node.operands[1], false));
+    }
+    return read_bound_test(s, test, &bound) ? count_to_bound(s, &bound, is_only_test) : WR_NO_INDEX;
+}
+
+/* An expression, and which member each of its scalars is. */
+typedef struct formula {
+    wr_evaluator evaluator;
+    uint8_t members[MAX_MEMBERS];
+} formula;
+
+/* The scalars that one expression depends on, which start as constants, run on the host. */
+typedef struct simulation {
+    formula watched;
+    size_t count;
+    const wr_recurrence *members[MAX_MEMBERS];
+    formula next[MAX_MEMBERS];
+    int64_t values[MAX_MEMBERS];
+    uint64_t cost; /* Of an iteration. */
+} simulation;
+
+static bool enrol(const solver *s, simulation *run, wr_index variable, uint8_t *out_member)
+{
+    for (*out_member = 0; *out_member < run->count; ++*out_member)
+        if (run->members[*out_member]->variable == variable)
+            return true;
+    wr_lowering_spend(s->l, s->all->count / 64);
+    for (size_t i = 0; i < s->all->count && run->count < MAX_MEMBERS; i++) {
+        const wr_recurrence *recurrence = &s->all->items[i];
+        if (recurrence->variable == variable) {
+            run->members[run->count] = recurrence;
+            return wr_index_is_constant(s->pool, recurrence->initial, &run->values[run->count++]);
+        }
+    }
+    return false;
+}
+
+static bool compile(const solver *s, simulation *run, wr_index index, formula *out)
+{
+    if (!wr_evaluator_create(s->l, index, WR_NO_INDEX, &out->evaluator))
+        return false;
+    const wr_program *program = &out->evaluator.program;
+    run->cost += program->code.count;
+    for (size_t i = 0; i < program->scalars.count; i++)
+        if (i == MAX_MEMBERS || !enrol(s, run, program->scalars.items[i], &out->members[i]))
+            return false;
+    return true;
+}
+
+/* It must be ended, whatever it answers. */
+static bool simulation_begin(const solver *s, wr_index watched, simulation *run)
+{
+    *run = (simulation){.cost = 1};
+    bool possible = compile(s, run, watched, &run->watched);
+    for (size_t i = 0; possible && i < run->count; i++)
+        possible = compile(s, run, run->members[i]->next, &run->next[i]);
+    return possible;
+}
+
+static void simulation_end(simulation *run)
+{
+    wr_evaluator_free(&run->watched.evaluator);
+    for (size_t i = 0; i < run->count; i++)
+        wr_evaluator_free(&run->next[i].evaluator);
+}
+
+static int64_t evaluate(const simulation *run, const formula *f)
+{
+    int64_t scalars[MAX_MEMBERS];
+    for (size_t i = 0; i < f->evaluator.program.scalars.count; i++)
+        scalars[i] = run->values[f->members[i]];
+    return wr_evaluator_run(&f->evaluator, scalars, 0);
+}
+
+/* Runs an iteration, and says whether any value changed. */
+static bool advance(simulation *run)
+{
+    int64_t next[MAX_MEMBERS];
+    for (size_t i = 0; i < run->count; i++)
+        next[i] = evaluate(run, &run->next[i]);
+    const bool changed = memcmp(run->values, next, run->count * sizeof *next) != 0;
+    memcpy(run->values, next, run->count * sizeof *next);
+    return changed;
+}
+
+static wr_index count_by_running(const solver *s, wr_index test)
+{
+    simulation run;
+    bool running = simulation_begin(s, test, &run);
+    wr_index count = WR_NO_INDEX;
+    for (int64_t i = 0; running && i <= MAX_ITERATIONS && wr_lowering_afford(s->l, run.cost); i++) {
+        if (!evaluate(&run, &run.watched))
+            count = wr_index_constant(s->pool, WEIR_S64, i);
+        running = count == WR_NO_INDEX && advance(&run);
+    }
+    simulation_end(&run);
+    return count;
+}
+
+/* Runs until the loop's last iteration, or until the values stand still or start again. */
+static void tabulate(const solver *s, wr_recurrence *recurrence, int64_t most_iterations)
+{
+    const int64_t limit = most_iterations <= MAX_ITERATIONS ? most_iterations : MAX_PERIOD;
+    simulation run;
+    WR_ARRAY(int64_t) table = {0};
+    bool running = simulation_begin(s, recurrence->current, &run);
+    bool complete = false;
+    int64_t start[MAX_MEMBERS];
+    memcpy(start, run.values, sizeof start);
+    while (running && !complete && (int64_t)table.count <= limit) {
+        running = wr_lowering_afford(s->l, run.cost) &&
+                  wr_lowering_note(s->l, WR_APPEND(&table, evaluate(&run, &run.watched)));
+        complete = !advance(&run) || (int64_t)table.count > most_iterations;
+        recurrence->repeats = !complete && memcmp(start, run.values, sizeof start) == 0;
+        complete |= recurrence->repeats;
+    }
+    if (running && complete) {
+        recurrence->table_count = (int64_t)table.count;
+        recurrence->table = wr_arena_duplicate(&s->l->builder->plan->arena, table.items,
+                                               table.count, sizeof *table.items);
+        wr_lowering_note(s->l, recurrence->table ? WEIR_OK : WEIR_OUT_OF_MEMORY);
+    }
+    free(table.items);
+    simulation_end(&run);
+}
+
+wr_index wr_recurrences_solve(wr_lowering *l, const wr_recurrences *all, wr_index test)
+{
+    solver s = {l, l->pool, all};
+    for (size_t i = 0; i < all->count; i++) {
+        wr_recurrence *recurrence = &all->items[i];
+        const bool is_flag = node_of(&s, recurrence->current).type == WEIR_PRED;
+        if (is_flag ? recurrence->next == recurrence->current
+                    : base_of(&s, recurrence->next) == recurrence)
+            recurrence->step = with_value(&s, recurrence->next, recurrence, l->zero);
+    }
+    wr_index count = count_by_formula(&s, test, true);
+    if (count == WR_NO_INDEX)
+        count = count_by_running(&s, test);
+    for (size_t i = 0; i < all->count && count != WR_NO_INDEX; i++)
+        if (all->items[i].step == WR_NO_INDEX)
+            tabulate(&s, &all->items[i], node_of(&s, count).range.high);
+    return wr_lowering_failed(l) ? WR_NO_INDEX : count;
+}

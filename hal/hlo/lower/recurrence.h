@@ -1,0 +1,39 @@
+/* Finds the values of a loop's scalars, and its trip count, from one iteration's expressions. */
+#ifndef WEIR_HLO_LOWER_RECURRENCE_H
+#define WEIR_HLO_LOWER_RECURRENCE_H
+
+#include "hal/hlo/lower/lowering.h"
+
+/* An integer scalar that a loop carries. */
+typedef struct wr_recurrence {
+    wr_index variable; /* A placeholder for its value in some iteration. */
+    wr_index current;  /* That, in its type. */
+    wr_index initial;
+    wr_index next;
+
+    /* It is solved if it has a step or a table. */
+    wr_index step;
+    const int64_t *table;
+    int64_t table_count;
+    bool repeats; /* After its table, it starts again. If not, it stays at the end. */
+} wr_recurrence;
+
+/* Placeholders from the first recurrence's on may differ in each iteration. No other index does. */
+typedef struct wr_recurrences {
+    wr_recurrence *items; /* In the order in which their placeholders were made. */
+    size_t count;
+    wr_index first_placeholder;
+} wr_recurrences;
+
+/* Solves what it can. Returns the iterations before `test` is first false, or else WR_NO_INDEX. */
+wr_index wr_recurrences_solve(wr_lowering *l, const wr_recurrences *all, wr_index test);
+
+static inline bool wr_recurrence_is_solved(const wr_recurrence *recurrence)
+{
+    return recurrence->step != WR_NO_INDEX || recurrence->table;
+}
+
+/* The value of one that is solved after `iterations`, an s64 from 0 to the trip count. */
+wr_index wr_recurrence_at(wr_lowering *l, const wr_recurrence *recurrence, wr_index iterations);
+
+#endif

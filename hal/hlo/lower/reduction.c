@@ -1,0 +1,240 @@
+/*
+ * Reductions of integers. XLA takes a combiner to be associative, so whole arrays are combined in
+ * about log n rounds. A small one stays one expression, and a large one is stored every few rounds.
+ */
+#include "hal/hlo/lower/opcodes.h"
+
+#include "hal/base/arithmetic.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* A reduction works on lists of arrays, one for each input. After a failure a list is NULL. */
+typedef struct reduction {
+    wr_lowering *l;
+    wr_step *step;
+    uint32_t count;
+    weir_status status;
+} reduction;
+
+static wr_lazy **new_list(reduction *r, size_t lists)
+{
+    return r->status == WEIR_OK ? wr_lazies_create(r->l, lists * r->count) : NULL;
+}
+
+static wr_lazy **range(reduction *r, wr_lazy **list, uint32_t axis, int64_t start, int64_t count,
+                       int64_t step)
+{
+    wr_lazy **result = list ? new_list(r, 1) : NULL;
+    for (uint32_t i = 0; result && i < r->count; i++)
+        result[i] = wr_lazy_range(r->l, list[i], axis, start, count, step);
+    return result;
+}
+
+static wr_lazy **combine(reduction *r, wr_lazy **left, wr_lazy **right)
+{
+    wr_lazy **lists = left && right ? new_list(r, 3) : NULL;
+    if (!lists)
+        return NULL;
+    memcpy(lists + r->count, left, r->count * sizeof(wr_lazy *));
+    memcpy(lists + 2 * (size_t)r->count, right, r->count * sizeof(wr_lazy *));
+    r->status = wr_walk_elements(r->l, r->step->instruction->callees[0], lists + r->count, lists);
+    return r->status == WEIR_OK ? lists : NULL;
+}
+
+/* Checks the operands, and lists the inputs. */
+static weir_status begin(wr_lowering *l, wr_step *step, reduction *r, wr_lazy ***out_inputs)
+{
+    const weir_hlo_instruction *instruction = step->instruction;
+    *r = (reduction){l, step, instruction->operand_count / 2};
+    if (instruction->operand_count % 2 != 0)
+        return wr_malformed(instruction, "each input needs one initial value");
+    WR_TRY(wr_check_combiner(instruction, r->count));
+    for (uint32_t i = 0; i < r->count; i++) {
+        const weir_type type = wr_operand_shape(instruction, i)->type;
+        WR_TRY(wr_check_operand(instruction, i, type, wr_operand_shape(instruction, 0), false));
+        WR_TRY(wr_check_scalar_operand(instruction, r->count + i, type));
+    }
+    *out_inputs = new_list(r, 1);
+    for (uint32_t i = 0; *out_inputs && i < r->count; i++)
+        (*out_inputs)[i] = wr_step_operand(step, i);
+    return WEIR_OK;
+}
+
+/* Yields the initial values combined with `list`, which has as many elements as the results. */
+static weir_status finish(reduction *r, wr_lazy **list, bool is_empty, uint32_t rank,
+                          const int64_t *dimensions)
+{
+    wr_lazy **results = list ? new_list(r, 1) : NULL;
+    for (uint32_t i = 0; results && i < r->count; i++) {
+        results[i] = wr_lazy_spread(r->l, wr_step_operand(r->step, r->count + i), rank, dimensions);
+        if (!is_empty)
+            list[i] = wr_lazy_reshape(r->l, list[i], rank, dimensions);
+    }
+    if (!is_empty)
+        results = combine(r, results, list);
+    for (uint32_t i = 0; results && i < r->count; i++)
+        WR_TRY(wr_step_yield_leaf(r->l, r->step, i, results[i]));
+    return r->status;
+}
+
+/* Combines neighbours until the axis has one entry. An odd one at the end waits for the rest. */
+static wr_lazy **reduce_axis(reduction *r, wr_lazy **list, uint32_t axis, int64_t extent)
+{
+    wr_lazy **rest = NULL;
+    for (; extent > 1; extent /= 2) {
+        if (extent % 2 != 0) {
+            wr_lazy **last = range(r, list, axis, extent - 1, 1, 1);
+            rest = rest ? combine(r, last, rest) : last;
+        }
+        wr_lazy **even = range(r, list, axis, 0, extent / 2, 2);
+        list = combine(r, even, range(r, list, axis, 1, extent / 2, 2));
+    }
+    return rest ? combine(r, list, rest) : list;
+}
+
+weir_status wr_lower_reduce(wr_lowering *l, wr_step *step)
+{
+    const weir_hlo_shape *input = wr_operand_shape(step->instruction, 0);
+    reduction r;
+    wr_lazy **list = NULL;
+    wr_hlo_list listed;
+    wr_axes axes;
+    WR_TRY(begin(l, step, &r, &list));
+    WR_TRY(wr_read_axes(step->instruction, "dimensions", input->rank, &listed, &axes));
+    const bool is_empty = input->element_count == 0;
+    for (uint32_t axis = input->rank; axis-- > 0;)
+        if (wr_axes_have(axes, axis) && !is_empty)
+            list = reduce_axis(&r, list, axis, input->dimensions[axis]);
+    int64_t dimensions[WEIR_MAX_RANK];
+    uint32_t rank = 0;
+    for (uint32_t axis = 0; axis < input->rank; axis++)
+        if (!wr_axes_have(axes, axis))
+            dimensions[rank++] = input->dimensions[axis];
+    return finish(&r, list, is_empty, rank, dimensions);
+}
+
+typedef struct window_axis {
+    int64_t size, stride, low, high, base_dilation, dilation;
+    int64_t padded; /* The input's extent, with its padding and holes. */
+    int64_t count;  /* Of windows. */
+} window_axis;
+
+/* Reads `key=AxBxC` from a window, with `width` numbers joined by `_` for each axis. An absent key
+ * leaves `numbers` as they are. */
+static bool read_window_field(const char *window, const char *key, uint32_t rank, uint32_t width,
+                              int64_t *numbers)
+{
+    const char *at = strstr(window, key);
+    if (!at)
+        return true;
+    at += strlen(key);
+    for (uint32_t i = 0; i < rank * width; i++) {
+        if (i > 0 && *at++ != (i % width != 0 ? '_' : 'x'))
+            return false;
+        char *end;
+        numbers[i] = strtoll(at, &end, 10);
+        if (end == at)
+            return false;
+        at = end;
+    }
+    return *at != 'x' && *at != '_';
+}
+
+static weir_status read_window(const weir_hlo_instruction *instruction, window_axis *out_axes)
+{
+    static const char *const keys[] = {"size=", "stride=", "lhs_dilate=", "rhs_dilate="};
+    const weir_hlo_shape *input = wr_operand_shape(instruction, 0);
+    const char *text = weir_hlo_attribute_text(instruction, "window");
+    text = text ? text : "";
+    int64_t pads[2 * WEIR_MAX_RANK] = {0};
+    int64_t fields[WR_COUNT(keys)][WEIR_MAX_RANK];
+    bool valid = read_window_field(text, "pad=", input->rank, 2, pads);
+    for (size_t key = 0; key < WR_COUNT(keys); key++) {
+        for (uint32_t axis = 0; axis < input->rank; axis++)
+            fields[key][axis] = key != 0; /* Only the size has no default. */
+        valid &= read_window_field(text, keys[key], input->rank, 1, fields[key]);
+        for (uint32_t axis = 0; axis < input->rank; axis++)
+            valid &= fields[key][axis] >= 1;
+    }
+    for (size_t axis = 0; valid && axis < input->rank; axis++) {
+        window_axis *w = &out_axes[axis];
+        *w = (window_axis){fields[0][axis],    fields[1][axis], pads[2 * axis],
+                           pads[2 * axis + 1], fields[2][axis], fields[3][axis]};
+        int64_t reach;
+        valid = wr_multiply(w->size - 1, w->dilation, &reach) &&
+                wr_padded_extent(input->dimensions[axis], w->low, w->high, w->base_dilation - 1,
+                                 &w->padded);
+        w->count = valid && reach < w->padded ? (w->padded - 1 - reach) / w->stride + 1 : 0;
+    }
+    if (!valid)
+        return wr_malformed(instruction, "window=%.200s does not suit %s", text,
+                            wr_hlo_shape_format(input).text);
+    return WEIR_OK;
+}
+
+/* Doubles the windows that start at every entry, and keeps those whose sizes add up to the size. */
+static wr_lazy **slide(reduction *r, wr_lazy **list, uint32_t axis, const window_axis *w)
+{
+    wr_lazy **result = NULL;
+    int64_t covered = 0;
+    int64_t extent = w->padded;
+    for (int64_t size = 1;; size *= 2) {
+        if (w->size & size) {
+            wr_lazy **part = range(r, list, axis, covered * w->dilation, w->count, w->stride);
+            result = covered > 0 ? combine(r, result, part) : part;
+            covered += size;
+        }
+        if (covered == w->size)
+            return result;
+        const int64_t shift = size * w->dilation;
+        extent -= shift;
+        wr_lazy **early = range(r, list, axis, 0, extent, 1);
+        list = combine(r, early, range(r, list, axis, shift, extent, 1));
+    }
+}
+
+weir_status wr_lower_reduce_window(wr_lowering *l, wr_step *step)
+{
+    const uint32_t rank = wr_operand_shape(step->instruction, 0)->rank;
+    reduction r;
+    wr_lazy **list = NULL;
+    window_axis axes[WEIR_MAX_RANK] = {0};
+    WR_TRY(begin(l, step, &r, &list));
+    WR_TRY(read_window(step->instruction, axes));
+    int64_t dimensions[WEIR_MAX_RANK];
+    bool is_empty = false;
+    for (uint32_t axis = 0; axis < rank; axis++) {
+        dimensions[axis] = axes[axis].count;
+        is_empty |= dimensions[axis] == 0;
+    }
+    for (uint32_t axis = rank; axis-- > 0 && !is_empty;) {
+        const window_axis *w = &axes[axis];
+        for (uint32_t i = 0; list && i < r.count; i++)
+            list[i] = wr_lazy_pad(l, list[i], wr_step_operand(step, r.count + i), axis, w->low,
+                                  w->high, w->base_dilation - 1);
+        list = slide(&r, list, axis, w);
+    }
+    return finish(&r, list, is_empty, rank, dimensions);
+}
+
+weir_status wr_lower_map(wr_lowering *l, wr_step *step)
+{
+    const weir_hlo_instruction *instruction = step->instruction;
+    const weir_hlo_computation *mapped = instruction->callees[0];
+    WR_TRY(wr_check_operand_count(instruction, mapped->parameter_count, mapped->parameter_count));
+    WR_TRY(wr_check_array(instruction, "the result of what it maps", mapped->root->shape,
+                          instruction->shape->type, 0, NULL));
+    wr_lazy **inputs = wr_lazies_create(l, step->operand_count);
+    if (!inputs)
+        return wr_step_status(l, step);
+    for (uint32_t i = 0; i < instruction->operand_count; i++) {
+        WR_TRY(wr_check_operand(instruction, i, mapped->parameters[i]->shape->type,
+                                instruction->shape, false));
+        inputs[i] = wr_step_operand(step, i);
+    }
+    wr_lazy *result = NULL;
+    WR_TRY(wr_walk_elements(l, mapped, inputs, &result));
+    return wr_step_yield(l, step, result);
+}

@@ -1,0 +1,236 @@
+/* Takes a recipe apart into copies, fills and stores. */
+#include "hal/hlo/lower/fold.h"
+#include "hal/hlo/lower/lazy.h"
+
+typedef struct piece {
+    wr_lazy *view;
+    wr_lazy *source; /* A view or a formula. */
+    wr_lazy *when;   /* May be NULL. */
+} piece;
+
+typedef WR_ARRAY(piece) piece_list;
+
+static bool same_term(wr_lowering *l, const wr_lazy_term *a, const wr_lazy_term *b)
+{
+    if (a->limit != b->limit || a->stride != b->stride)
+        return false;
+    return a->index == b->index ||
+           ((a->index->varies | b->index->varies) == 0 &&
+            wr_lazy_element(l, a->index, NULL) == wr_lazy_element(l, b->index, NULL));
+}
+
+static bool same_place(wr_lowering *l, const wr_lazy *a, const wr_lazy *b)
+{
+    if (b->kind != WR_LAZY_VIEW || a->view.storage != b->view.storage ||
+        a->view.offset != b->view.offset || a->view.term_count != b->view.term_count ||
+        !wr_lazy_same_strides(a, b))
+        return false;
+    for (uint32_t i = 0; i < a->view.term_count; i++)
+        if (!same_term(l, &a->view.terms[i], &b->view.terms[i]))
+            return false;
+    return true;
+}
+
+static void split(wr_lowering *l, piece whole, piece_list *pieces);
+
+static void split_joined(wr_lowering *l, piece whole, piece_list *pieces)
+{
+    const wr_lazy *source = whole.source;
+    for (uint32_t i = 0; i < source->operand_count; i++) {
+        const int64_t start = source->starts[i];
+        const int64_t count = source->starts[i + 1] - start;
+        piece part = {wr_lazy_range(l, whole.view, source->axis, start, count, 1),
+                      source->operands[i], whole.when};
+        if (part.when && part.when->varies != 0)
+            part.when = wr_lazy_range(l, part.when, source->axis, start, count, 1);
+        split(l, part, pieces);
+    }
+}
+
+static void split_selected(wr_lowering *l, piece whole, piece_list *pieces)
+{
+    wr_lazy *const *operands = whole.source->operands;
+    for (uint32_t i = 1; i <= 2; i++) {
+        wr_lazy *when = i == 1 ? operands[0] : wr_lazy_operate(l, WEIR_OP_NOT, operands[0], NULL);
+        if (whole.when)
+            when = wr_lazy_operate(l, WEIR_OP_AND, whole.when, when);
+        split(l, (piece){whole.view, operands[i], when}, pieces);
+    }
+}
+
+/* Gives the destination the operand's shape if it can have it, or else stores the operand. */
+static void split_reshaped(wr_lowering *l, piece whole, piece_list *pieces)
+{
+    wr_lazy *operand = whole.source->operands[0];
+    piece part = {wr_lazy_reshape(l, whole.view, operand->rank, operand->dimensions), operand,
+                  whole.when};
+    if (part.view->kind != WR_LAZY_VIEW ||
+        (whole.when && !wr_lazy_reshapes_cleanly(whole.when, operand->rank, operand->dimensions)))
+        part = (piece){whole.view, wr_lazy_stored(l, whole.source), whole.when};
+    else if (whole.when)
+        part.when = wr_lazy_reshape(l, whole.when, operand->rank, operand->dimensions);
+    split(l, part, pieces);
+}
+
+static void split(wr_lowering *l, piece whole, piece_list *pieces)
+{
+    const wr_lazy *source = whole.source;
+    if (wr_lowering_failed(l) || source->kind == WR_LAZY_UNDEFINED || source->count == 0 ||
+        same_place(l, whole.view, source))
+        return;
+    if (source->kind == WR_LAZY_VIEW || wr_lazy_is_formula(source))
+        wr_lowering_note(l, WR_APPEND(pieces, whole));
+    else if (source->kind == WR_LAZY_JOINED)
+        split_joined(l, whole, pieces);
+    else if (source->kind == WR_LAZY_SELECTED)
+        split_selected(l, whole, pieces);
+    else
+        split_reshaped(l, whole, pieces);
+}
+
+/* The axes that need an item for each entry, because one slice cannot cover them. */
+static wr_axes item_axes(const piece *move)
+{
+    const wr_lazy *view = move->view;
+    wr_axes axes = wr_lazy_term_axes(view) | (move->when ? move->when->varies : 0);
+    axes |=
+        move->source->kind == WR_LAZY_VIEW ? wr_lazy_term_axes(move->source) : move->source->varies;
+    for (uint32_t axis = 0; axis < view->rank; axis++)
+        if (view->dimensions[axis] > 1 && view->view.strides[axis] == 0)
+            axes |= 1U << axis;
+    return axes;
+}
+
+static void add_store(wr_lowering *l, const piece *move, wr_axes axes, const wr_index *at,
+                      const weir_move_options *options)
+{
+    const weir_type type = wr_element_type(move->view->type);
+    const wr_index value = wr_lazy_element(l, move->source, at);
+    const weir_slice dst = wr_lazy_slice(l, move->view, type, axes, at);
+    int64_t little_endian;
+    if (weir_type_bits(type) >= 8 && wr_index_is_constant(l->pool, value, &little_endian))
+        weir_builder_fill(l->builder, dst, &little_endian, options);
+    else
+        weir_builder_store(l->builder, dst, (weir_index){value}, options);
+}
+
+static void add_thunk(wr_lowering *l, const piece *move, bool unique)
+{
+    const wr_lazy *source = move->source;
+    const wr_axes axes = item_axes(move);
+    weir_move_options options = {.struct_size = sizeof options};
+    if (axes != 0) {
+        const int64_t count = wr_lazy_count_along(move->view, axes);
+        options.item = weir_builder_items(l->builder, weir_index_constant(l->builder, count));
+        options.flags = unique ? WEIR_MOVE_UNIQUE : 0;
+    }
+    wr_index at[WEIR_MAX_RANK];
+    wr_lazy_coordinates(l, move->view, axes, options.item.id, at);
+    int64_t holds = 1;
+    if (move->when)
+        options.when.id = wr_lazy_element(l, move->when, at);
+    if (move->when && wr_index_is_constant(l->pool, options.when.id, &holds))
+        options.when.id = WR_NO_INDEX;
+    if (!holds)
+        return;
+
+    wr_lowering_annotate(l);
+    if (source->kind != WR_LAZY_VIEW) {
+        add_store(l, move, axes, at, &options);
+        return;
+    }
+    const weir_slice dst = wr_lazy_slice(l, move->view, source->type, axes, at);
+    if (source->constant && source->varies == 0 && source->view.term_count == 0)
+        weir_builder_fill(l->builder, dst, source->view.storage->bytes + source->view.offset,
+                          &options);
+    else
+        weir_builder_copy(l->builder, dst, wr_lazy_slice(l, source, source->type, axes, at),
+                          &options);
+}
+
+static bool indices_read(const piece *move, const wr_storage *storage)
+{
+    const wr_lazy *source = move->source;
+    if (move->when && wr_lazy_reads(move->when, storage))
+        return true;
+    if (source->kind != WR_LAZY_VIEW)
+        return move->view->count > 1 && wr_lazy_reads(source, storage);
+    for (uint32_t i = 0; i < source->operand_count; i++)
+        if (wr_lazy_reads(source->operands[i], storage))
+            return true;
+    return false;
+}
+
+/* Whether the pieces, one after another, do what the whole would do at once. */
+static bool can_run_in_turn(const piece_list *pieces, const wr_storage *storage, bool unique)
+{
+    if (!unique && pieces->count > 1)
+        return false;
+    for (size_t i = 0; i < pieces->count; i++)
+        if (indices_read(&pieces->items[i], storage) ||
+            (i > 0 && wr_lazy_reads(pieces->items[i].source, storage)))
+            return false;
+    return true;
+}
+
+void wr_lazy_write_where(wr_lowering *l, wr_lazy *view, wr_lazy *source, wr_lazy *when, bool unique)
+{
+    if (l->probing || view->kind != WR_LAZY_VIEW)
+        return;
+    const bool was_writing = l->writing;
+    l->writing = true;
+    piece_list pieces = {0};
+    split(l, (piece){view, source, when}, &pieces);
+    if (!can_run_in_turn(&pieces, view->view.storage, unique)) {
+        pieces.count = 0;
+        split(l, (piece){view, wr_lazy_detach(l, source), when}, &pieces);
+    }
+    for (size_t i = 0; i < pieces.count && !wr_lowering_failed(l); i++)
+        add_thunk(l, &pieces.items[i], unique);
+    free(pieces.items);
+    l->writing = was_writing;
+}
+
+void wr_lazy_write(wr_lowering *l, wr_lazy *view, wr_lazy *source)
+{
+    wr_lazy_write_where(l, view, source, NULL, true);
+}
+
+wr_lazy *wr_lazy_copy(wr_lowering *l, wr_lazy *lazy, wr_placement placement)
+{
+    wr_lazy *copy = wr_storage_scratch(l, lazy, placement);
+    wr_lazy_write(l, copy, lazy);
+    return copy;
+}
+
+wr_lazy *wr_lazy_stored(wr_lowering *l, wr_lazy *lazy)
+{
+    if (lazy->stored && lazy->stored_in->open)
+        return lazy->stored;
+    wr_lazy *copy = wr_fold(l, lazy);
+    if (copy)
+        return copy;
+    copy = wr_lazy_copy(l, lazy, (wr_placement){0});
+    if (!l->probing && !wr_lowering_failed(l)) {
+        copy->view.storage->owner = NULL;
+        lazy->stored = copy;
+        lazy->stored_in = l->scope;
+    }
+    return copy;
+}
+
+wr_lazy *wr_lazy_detach(wr_lowering *l, wr_lazy *lazy)
+{
+    const bool was_writing = l->writing;
+    l->writing = true;
+    wr_lazy *compact = wr_lazy_compact(l, lazy);
+    wr_lazy *copy = wr_fold(l, compact);
+    if (!copy) {
+        /* A whole array on the host stays there: the device may have no room for it. */
+        const wr_placement placement = {
+            .memory = wr_lazy_is_whole(lazy) ? lazy->view.storage->memory : WEIR_MEMORY_DEVICE};
+        copy = wr_lazy_copy(l, compact, placement);
+    }
+    l->writing = was_writing;
+    return wr_lazy_spread(l, copy, lazy->rank, lazy->dimensions);
+}

@@ -162,8 +162,8 @@ static weir_status tabulate(batcher *work, const wr_motion *motion, residue rest
     move->dst.table = tables;
     move->src.table = rest.src ? tables + count : NULL;
     fold_tables(move);
-    work->executable->table_entries +=
-        (uint64_t)move->count * ((move->dst.table != NULL) + (move->src.table != NULL));
+    if (move->dst.table)
+        work->executable->table_entries += (uint64_t)move->count * (move->src.table ? 2U : 1U);
     return WEIR_OK;
 }
 

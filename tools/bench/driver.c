@@ -102,22 +102,38 @@ static void find_cuda_functions(driver *d, void *library, int64_t driver_version
     }
 }
 
+/* HIP has one copy for all directions. */
+enum {
+    HIP_UP = 1,
+    HIP_DOWN = 2,
+    HIP_ON_DEVICE = 3
+};
 static int (*hip_copy)(void *dst, const void *src, size_t size, int direction, void *stream);
 
-static int copy_with_hip(void *dst, const void *src, size_t size, void *stream)
+static int hip_copy_up(void *dst, const void *src, size_t size, void *stream)
 {
-    enum {
-        BY_ADDRESS = 4
-    };
-    return hip_copy(dst, src, size, BY_ADDRESS, stream);
+    return hip_copy(dst, src, size, HIP_UP, stream);
+}
+
+static int hip_copy_down(void *dst, const void *src, size_t size, void *stream)
+{
+    return hip_copy(dst, src, size, HIP_DOWN, stream);
+}
+
+static int hip_copy_on_device(void *dst, const void *src, size_t size, void *stream)
+{
+    return hip_copy(dst, src, size, HIP_ON_DEVICE, stream);
 }
 
 static void find_hip_functions(driver *d, void *library)
 {
     for (const struct symbol *s = symbols; s < symbols + COUNT(symbols); s++)
         find_function(library, s->names[HIP], (char *)d + s->slot);
-    if (find_function(library, "hipMemcpyAsync", &hip_copy))
-        d->copy_on_device = d->copy_up = d->copy_down = copy_with_hip;
+    if (!find_function(library, "hipMemcpyAsync", &hip_copy))
+        return;
+    d->copy_up = hip_copy_up;
+    d->copy_down = hip_copy_down;
+    d->copy_on_device = hip_copy_on_device;
 }
 
 static weir_status open_vendor(driver *d, weir_device *device, size_t vendor)

@@ -9,17 +9,10 @@
 #include "hal/copy/tuning.h"
 #include "hal/copy/wave.h"
 
-static inline bool is_valid(const weir_piece *piece)
-{
-    return piece->dst && piece->src && !piece->dst->read_only &&
-           wr_range_fits(piece->dst_offset, piece->size, piece->dst->size) &&
-           wr_range_fits(piece->src_offset, piece->size, piece->src->size);
-}
-
 static weir_status check_pieces(const weir_piece *pieces, size_t count)
 {
     for (const weir_piece *piece = pieces; piece != pieces + count; piece++) {
-        if (is_valid(piece))
+        if (wr_piece_is_valid(piece))
             continue;
         const weir_status status = wr_piece_check(piece);
         if (status != WEIR_OK)

@@ -75,6 +75,14 @@ static inline uint64_t wr_byte_number(const weir_buffer *buffer, size_t offset)
                                 : ((uintptr_t)buffer->device_address + offset) | UINT64_C(1) << 62;
 }
 
+/* The quick way to tell that wr_piece_check() would find nothing. */
+static inline bool wr_piece_is_valid(const weir_piece *piece)
+{
+    return piece->dst && piece->src && !piece->dst->read_only &&
+           wr_range_fits(piece->dst_offset, piece->size, piece->dst->size) &&
+           wr_range_fits(piece->src_offset, piece->size, piece->src->size);
+}
+
 static inline weir_status wr_piece_check(const weir_piece *piece)
 {
     WR_TRY(

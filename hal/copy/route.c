@@ -150,9 +150,11 @@ static weir_status send(wr_copier *copier, const wr_task *task, route way)
         return copy_item_by_item(copier, task);
     if (way.method == BY_DRIVER)
         return wr_copy_by_driver(copier, task);
-    return wr_copy_staged(copier, task,
-                          way.method == THROUGH_DEVICE ? WEIR_MEMORY_DEVICE : WEIR_MEMORY_PINNED,
-                          way.by_dst);
+    if (way.method == THROUGH_PINNED)
+        return wr_copy_staged(copier, task, WEIR_MEMORY_PINNED, way.by_dst);
+    /* A cache may fill the device. A kernel needs no room, and can do again what was done. */
+    const weir_status status = wr_copy_staged(copier, task, WEIR_MEMORY_DEVICE, way.by_dst);
+    return status == WEIR_OUT_OF_MEMORY ? wr_copy_by_kernel(copier, task, 1) : status;
 }
 
 static bool crosses_link(const wr_copier *copier, const wr_task *task)

@@ -101,7 +101,7 @@ static weir_status copy_half(wr_copier *copier, const wr_task *task, stopover st
 
 /*
  * Parts take turns on the lanes. Each lane fills its buffer and empties it in the order of its own
- * stream, so that the host works for one while the link works for another, and nobody waits.
+ * stream, so that the link works for one while the host or a kernel works for another.
  */
 typedef struct pipeline {
     weir_memory memory;
@@ -137,16 +137,15 @@ static weir_status add_lane(pipeline *pipe, wr_copier *lane)
     return wr_copier_follow(lane, copier, WEIR_OK);
 }
 
-static weir_status stage_in_lanes(wr_copier *copier, const wr_task *task, bool like_dst,
-                                  size_t part_size)
+static weir_status stage_in_lanes(pipeline pipe, const wr_task *task)
 {
+    wr_copier *copier = pipe.lanes[0];
     wr_copier others[WR_STAGING_LANES - 1];
-    pipeline pipe = {WEIR_MEMORY_PINNED, like_dst, part_size, {copier}, 1};
     weir_status status = WEIR_OK;
     for (size_t i = 0; status == WEIR_OK && i < WR_COUNT(others); i++)
         status = add_lane(&pipe, &others[i]);
     if (status == WEIR_OK)
-        status = wr_task_cut(task, like_dst, (int64_t)part_size, stage_part, &pipe);
+        status = wr_task_cut(task, pipe.like_dst, (int64_t)pipe.part_size, stage_part, &pipe);
     for (size_t i = 1; i < pipe.lane_count; i++)
         status = wr_copier_end_child(pipe.lanes[i], copier,
                                      wr_copier_follow(copier, pipe.lanes[i], status));
@@ -157,12 +156,13 @@ weir_status wr_copy_staged(wr_copier *copier, const wr_task *task, weir_memory m
                            bool like_dst)
 {
     const size_t size = (size_t)wr_task_size(task);
-    const size_t lane_size = copier->options.staging_bytes / WR_STAGING_LANES;
-    if (memory == WEIR_MEMORY_PINNED && size > lane_size && !copier->staging &&
-        task->move.order == WEIR_ORDER_ANY && copier->options.max_bytes_per_second == 0 &&
-        !wr_task_may_fault(task))
-        return stage_in_lanes(copier, task, like_dst, lane_size);
-    pipeline pipe = {memory, like_dst, WR_MIN(size, copier->options.staging_bytes), {copier}, 1};
+    const size_t share = WR_MAX(size / WR_STAGING_LANES / 2, WR_MIN_LANE_PART);
+    const size_t lane_size = WR_MIN(share, copier->options.staging_bytes / WR_STAGING_LANES);
+    pipeline pipe = {memory, like_dst, lane_size, {copier}, 1};
+    if (size > lane_size && !copier->staging && task->move.order == WEIR_ORDER_ANY &&
+        copier->options.max_bytes_per_second == 0 && !wr_task_may_fault(task))
+        return stage_in_lanes(pipe, task);
+    pipe.part_size = WR_MIN(size, copier->options.staging_bytes);
     return wr_task_cut(task, like_dst, (int64_t)pipe.part_size, stage_part, &pipe);
 }
 

@@ -23,13 +23,16 @@ enum {
     WR_SHORT_RUN = 16 << 10,
     WR_FEW_RUNS = 32,
 
-    /* Pageable memory. A thread has two chunks; a lane is a stream that takes every third. */
+    /* Pageable memory: the threads, and the sizes of the two chunks that each has. */
     WR_STAGING_THREADS = 12,
     WR_THREAD_CHUNK = 2 << 20,
     WR_MIN_THREAD_CHUNK = 256 << 10,
-    WR_STAGING_LANES = 3,
-    WR_STAGING_BYTES = 2 * WR_STAGING_THREADS * WR_THREAD_CHUNK,
+
+    /* Staging is shared among lanes. It keeps the link busy while a kernel waits for its turn. */
+    WR_STAGING_BYTES = 96 << 20,
     WR_MIN_STAGING_BYTES = 4 << 10,
+    WR_STAGING_LANES = 3,
+    WR_MIN_LANE_PART = 16 << 20,
 
     /* A prepared list this short travels in a launch's arguments. */
     WR_SHORT_LIST = 512,

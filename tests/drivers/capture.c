@@ -20,7 +20,7 @@ typedef struct scene {
     weir_buffer *pinned;
     weir_kernel *kernel;
     weir_event *event;
-    weir_event *earlier; /* Recorded before the capture. */
+    weir_event *outside; /* Recorded outside the capture. */
     weir_pool *pool;
 
     weir_buffer *result;
@@ -204,11 +204,23 @@ static void expect_refusals(scene *s)
     CHECK_FAILS(weir_stream_upload(s->stream, s->dst, 0, &word, sizeof word), refused, "captur");
     CHECK_FAILS(weir_stream_download(s->stream, &word, s->dst, 0, sizeof word), refused, "captur");
     CHECK_FAILS(weir_timer_start(s->stream, 0, &timer), refused, "captur");
-    CHECK_FAILS(weir_stream_wait_event(s->stream, s->earlier), refused, "captur");
-    CHECK_FAILS(weir_stream_wait_stream(s->stream, s->side), refused, "captur");
     CHECK_OK(weir_stream_record_event(s->stream, s->event));
     CHECK_FAILS(weir_event_query(s->event), refused, "captur");
     CHECK_FAILS(weir_event_synchronize(s->event), refused, "captur");
+}
+
+/* A graph cannot depend on work outside it, until that work is over. */
+static void wait_for_outside_work(scene *s)
+{
+    gate *closed = close_gate(s->side);
+    CHECK_OK(weir_stream_record_event(s->side, s->outside));
+    const weir_status for_event = weir_stream_wait_event(s->stream, s->outside);
+    const weir_status for_stream = weir_stream_wait_stream(s->stream, s->side);
+    open_gate(closed);
+    CHECK_FAILS(for_event, WEIR_FAILED_PRECONDITION, "captur");
+    CHECK_FAILS(for_stream, WEIR_FAILED_PRECONDITION, "captur");
+    CHECK_OK(weir_event_synchronize(s->outside));
+    CHECK_OK(weir_stream_wait_event(s->stream, s->outside));
 }
 
 /* Work elsewhere goes on, though the driver forbids such calls to a thread that captures. */
@@ -218,7 +230,7 @@ static void use_another_stream(scene *s)
     CHECK_OK(weir_stream_copy(s->side, buffer, 0, s->src, 0, SIZE));
     CHECK_OK(weir_stream_synchronize(s->side));
     CHECK_OK(weir_stream_query(s->side));
-    CHECK_OK(weir_event_query(s->earlier));
+    CHECK_OK(weir_event_query(s->outside));
     weir_buffer_release(buffer);
 }
 
@@ -226,6 +238,7 @@ static weir_status all_that_cannot(scene *s)
 {
     WR_TRY(launch(s));
     expect_refusals(s);
+    wait_for_outside_work(s);
     use_another_stream(s);
     return launch(s);
 }
@@ -242,14 +255,13 @@ static void set_up(scene *s, weir_device *device)
         weir_buffer_wrap(device, weir_buffer_device_address(s->result), SIZE, &options, &s->dst));
     CHECK_OK(weir_pool_create(device, NULL, &s->pool));
     CHECK_OK(weir_event_create(device, 0, &s->event));
-    CHECK_OK(weir_event_create(device, 0, &s->earlier));
-    CHECK_OK(weir_stream_record_event(s->side, s->earlier));
+    CHECK_OK(weir_event_create(device, 0, &s->outside));
 }
 
 static void release_handles(scene *s)
 {
     weir_pool_release(s->pool);
-    weir_event_release(s->earlier);
+    weir_event_release(s->outside);
     weir_event_release(s->event);
     weir_kernel_release(s->kernel);
     weir_buffer_release(s->pinned);

@@ -3,6 +3,7 @@ tools_weir_SOURCES = \
 	tools/arguments.c \
 	tools/arrays.c tools/arrays.h \
 	tools/command.h \
+	tools/compile.c \
 	tools/device.c \
 	tools/explain.c \
 	tools/input.c tools/input.h \

@@ -31,6 +31,7 @@ weir_status info_main(int argc, char **argv);
 weir_status run_main(int argc, char **argv);
 weir_status streams_main(int argc, char **argv);
 weir_status explain_main(int argc, char **argv);
+weir_status compile_main(int argc, char **argv);
 weir_status bench_main(int argc, char **argv);
 
 /* An option or, without a leading dash in its name, the operand. It sets one of three results. */
@@ -44,10 +45,14 @@ typedef struct argument {
     size_t *count; /* If set, the option may repeat, and `value` has room for argc entries. */
 } argument;
 
-/* The option that every subcommand with a device has. */
+/* Arguments that several subcommands have. */
+#define MODULE_ARGUMENT(result)                                                                    \
+    {                                                                                              \
+        "MODULE.hlo", NULL, "HLO text; - is standard input", .required = true, .value = (result)   \
+    }
 #define DEVICE_ARGUMENT(result)                                                                    \
     {                                                                                              \
-        "--device", "D", "host, cuda:N or hip:N; by default the first GPU, else the host",         \
+        "--device", "D", "host, cuda:N or hip:N; by default the first GPU, else host",             \
             .value = (result)                                                                      \
     }
 

@@ -8,9 +8,11 @@
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
+#include <weir/wire.h>
 
 enum {
-    FIRST_CAPACITY = 1 << 16
+    FIRST_CAPACITY = 1 << 16,
+    LARGEST_UNRECOGNISED = 256 << 20
 };
 
 static weir_status fail_to_read(const char *name, int error)
@@ -71,11 +73,27 @@ void input_close(input *in)
     free(in->bytes);
 }
 
-weir_status input_read_module(input *in, weir_hlo_module **out_module)
+/* Some other binary, such as a model's weights, may be huge or endless: its start is enough for a
+ * message. A small one is read whole, since a plan's fields may come in any order. */
+static bool is_worth_reading(const input *in)
 {
-    /* Text has no NUL, but for UTF-16. The start of any other file is enough to say what it is. */
+    const bool is_utf16 = in->size > 0 && (unsigned char)in->bytes[0] >= 0xfe;
+    const bool is_text = is_utf16 || !memchr(in->bytes, '\0', in->size);
+    return is_text || weir_plan_recognize(in->bytes, in->size) ||
+           (in->expected > 0 && in->expected <= LARGEST_UNRECOGNISED);
+}
+
+weir_status input_read_program(input *in, weir_hlo_module **out_module, weir_plan **out_plan)
+{
     TRY(input_read(in, FIRST_CAPACITY));
-    if (!memchr(in->bytes, '\0', in->size) || (unsigned char)in->bytes[0] >= 0xfe)
+    if (is_worth_reading(in))
         TRY(input_read(in, UINT32_MAX));
-    return weir_hlo_read(in->bytes, in->size, in->name, out_module);
+    if (!weir_plan_recognize(in->bytes, in->size))
+        return weir_hlo_read(in->bytes, in->size, in->name, out_module);
+    if (!out_plan)
+        return fail(WEIR_INVALID_ARGUMENT,
+                    "%s is a saved plan, not HLO text: give it to weir run or weir explain",
+                    in->name);
+    const weir_status status = weir_plan_decode(in->bytes, in->size, out_plan);
+    return status == WEIR_OK ? WEIR_OK : fail(status, "%s: %s", in->name, weir_error_message());
 }

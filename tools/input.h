@@ -3,6 +3,7 @@
 #define WEIR_TOOLS_INPUT_H
 
 #include <weir/hlo.h>
+#include <weir/plan.h>
 
 typedef struct input {
     const char *name; /* For messages. */
@@ -21,7 +22,8 @@ weir_status input_read(input *in, size_t size);
 
 void input_close(input *in);
 
-/* Reads the rest of the file as HLO text. */
-weir_status input_read_module(input *in, weir_hlo_module **out_module);
+/* Reads the file as HLO text or as a saved plan, by its content, and sets one of the two results.
+ * If `out_plan` is NULL, a plan is refused. */
+weir_status input_read_program(input *in, weir_hlo_module **out_module, weir_plan **out_plan);
 
 #endif

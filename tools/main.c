@@ -17,6 +17,7 @@ static const command commands[] = {
     {"run", run_main, "run a program on arrays in .npy files"},
     {"streams", streams_main, "number the streams of an HLO module as XLA does"},
     {"explain", explain_main, "show what a program enqueues, what was fused, and why not"},
+    {"compile", compile_main, "save the plan of an HLO module"},
     {"bench", bench_main, "time weir beside the driver, and check the bytes"},
 };
 

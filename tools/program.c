@@ -27,7 +27,8 @@ static weir_status open_binder(program *p)
                     p->binder_path, WEIR_BINDER_SYMBOL);
     weir_binder_open_fn open;
     memcpy(&open, &symbol, sizeof open);
-    TRY(need_device(p));
+    if (!p->is_for_saving)
+        TRY(need_device(p));
     weir_binder binder = {sizeof binder};
     set_error("it gave no cause");
     const weir_status status = open(p->device, &binder);
@@ -40,8 +41,6 @@ static weir_status open_binder(program *p)
 
 static weir_status lower(program *p, const weir_hlo_module *module)
 {
-    if (p->binder_path)
-        TRY(open_binder(p));
     const weir_lower_options options = {sizeof options, .bind = p->binder.bind,
                                         .user = p->binder.user};
     return weir_hlo_lower(module, &options, &p->plan);
@@ -52,9 +51,11 @@ weir_status program_load(program *p)
     input in;
     TRY(input_open(p->path, &in));
     weir_hlo_module *module = NULL;
-    weir_status status = input_read_module(&in, &module);
+    weir_status status = input_read_program(&in, &module, p->is_for_saving ? NULL : &p->plan);
     input_close(&in);
-    if (status == WEIR_OK)
+    if (status == WEIR_OK && p->binder_path)
+        status = open_binder(p);
+    if (status == WEIR_OK && module)
         status = lower(p, module);
     weir_hlo_release(module);
     return status;

@@ -9,6 +9,7 @@ typedef struct program {
     const char *path;
     const char *device_name;
     const char *binder_path;
+    bool is_for_saving; /* It must be HLO text, and has no device. */
 
     weir_device *device;
     weir_binder binder;
@@ -19,7 +20,8 @@ typedef struct program {
 /* The arguments that choose a program. */
 #define PROGRAM_ARGUMENT(result)                                                                   \
     {                                                                                              \
-        "PROGRAM", NULL, "HLO text; - is standard input", .required = true, .value = (result)      \
+        "PROGRAM", NULL, "HLO text or a saved plan; - is standard input", .required = true,        \
+                                                                          .value = (result)        \
     }
 #define BIND_ARGUMENT(result)                                                                      \
     {                                                                                              \

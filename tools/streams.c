@@ -92,7 +92,7 @@ weir_status streams_main(int argc, char **argv)
     const char *count = NULL;
     bool json = false;
     const argument arguments[] = {
-        {"MODULE.hlo", NULL, "HLO text; - is standard input", .required = true, .value = &path},
+        MODULE_ARGUMENT(&path),
         {"--streams", "N", "take streams 1 to N in turn; by default 4", .value = &count},
         {"--json", NULL, "print one JSON object", .flag = &json},
     };
@@ -109,7 +109,7 @@ weir_status streams_main(int argc, char **argv)
     TRY(input_open(path, &in));
     weir_hlo_module *module = NULL;
     weir_hlo_streams *streams = NULL;
-    weir_status status = input_read_module(&in, &module);
+    weir_status status = input_read_program(&in, &module, NULL);
     input_close(&in);
     if (status == WEIR_OK)
         status = weir_hlo_streams_create(module, &options, &streams);

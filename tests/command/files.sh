@@ -37,6 +37,27 @@ bad_programs_get_their_line_and_cause() {
     holds stderr 'binary data'
 }
 
+a_saved_plan_is_known_by_its_content() {
+    exits 0 compile "$sample" -o plan.hlo
+    [ ! -s stderr ] || fail "it said $(cat stderr)"
+    exits 0 compile - -o - <"$sample"
+    same stdout plan.hlo
+    matches_case ring_buffer - --device host <plan.hlo
+    exits 1 streams plan.hlo
+    holds stderr 'plan.hlo is a saved plan, not HLO text'
+    dd if=plan.hlo bs=100 count=1 2>/dev/null | refused 'm.hlo: ' &&
+        tr 'g' 'f' <plan.hlo | refused checksum
+}
+
+a_failed_compile_keeps_the_old_plan() {
+    echo old | tee old >plan
+    exits 1 compile old -o plan
+    (ulimit -f 1 && exits 1 compile "$data/page_table/optimized.hlo" -o plan) || exit
+    holds stderr 'cannot write plan: File too large'
+    same plan old
+    [ "$(echo plan*)" = plan ] || fail "it left $(echo plan*)"
+}
+
 a_missing_binder_is_named() {
     exits 1 run "$sample" --bind none.so --output-dir out
     holds stderr 'cannot load the binder: ./none.so'
@@ -102,6 +123,8 @@ a_signal_while_writing_leaves_nothing() {
 
 check ordinary_files_give_the_same_result
 check bad_programs_get_their_line_and_cause
+check a_saved_plan_is_known_by_its_content
+check a_failed_compile_keeps_the_old_plan
 check a_missing_binder_is_named
 check a_failed_write_leaves_nothing_new
 check a_failed_write_keeps_old_files

@@ -1,4 +1,4 @@
-EXTRA_PROGRAMS = tools/weir
+bin_PROGRAMS += tools/weir
 tools_weir_SOURCES = \
 	tools/arguments.c \
 	tools/arrays.c tools/arrays.h \

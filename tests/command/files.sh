@@ -43,6 +43,7 @@ a_saved_plan_is_known_by_its_content() {
     exits 0 compile - -o - <"$sample"
     same stdout plan.hlo
     matches_case ring_buffer - --device host <plan.hlo
+    rm -r out
     exits 1 streams plan.hlo
     holds stderr 'plan.hlo is a saved plan, not HLO text'
     dd if=plan.hlo bs=100 count=1 2>/dev/null | refused 'm.hlo: ' &&
@@ -52,7 +53,8 @@ a_saved_plan_is_known_by_its_content() {
 a_failed_compile_keeps_the_old_plan() {
     echo old | tee old >plan
     exits 1 compile old -o plan
-    (ulimit -f 1 && exits 1 compile "$data/page_table/optimized.hlo" -o plan) || exit
+    echo "e { c = s64[300] constant({$(awk 'BEGIN { while (++i <= 300) print i * i * i }')}) }" >m.hlo
+    (ulimit -f 1 && exits 1 compile m.hlo -o plan) || exit
     holds stderr 'cannot write plan: File too large'
     same plan old
     [ "$(echo plan*)" = plan ] || fail "it left $(echo plan*)"

@@ -69,4 +69,6 @@ include tests/lower/Makefile.mk
 include tests/debug/Makefile.mk
 include tests/dlpack/Makefile.mk
 include tests/command/Makefile.mk
+include tests/bench/Makefile.mk
+include tests/install/Makefile.mk
 include tests/fuzz/Makefile.mk

@@ -1,0 +1,18 @@
+core_tests = \
+	tests/core/devices.test \
+	tests/core/faults.test \
+	tests/core/kernels.test \
+	tests/core/memory.test \
+	tests/core/streams.test \
+	tests/core/stress.test
+check_PROGRAMS += $(core_tests)
+TESTS += $(core_tests)
+EXTRA_DIST += tests/core/common.h
+
+tests_core_devices_test_SOURCES = tests/core/devices.c
+tests_core_faults_test_SOURCES = tests/core/faults.c
+tests_core_faults_test_LDFLAGS = $(fault_ldflags)
+tests_core_kernels_test_SOURCES = tests/core/kernels.c
+tests_core_memory_test_SOURCES = tests/core/memory.c
+tests_core_streams_test_SOURCES = tests/core/streams.c
+tests_core_stress_test_SOURCES = tests/core/stress.c

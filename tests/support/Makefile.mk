@@ -15,9 +15,13 @@ EXTRA_DIST += tests/support/run-python
 check_LTLIBRARIES += tests/support/libsupport.la
 tests_support_libsupport_la_SOURCES = \
 	tests/support/devices.c tests/support/devices.h \
+	tests/support/faults.c tests/support/faults.h \
 	tests/support/minimal.c tests/support/minimal.h \
 	tests/support/random.h \
 	tests/support/tap.c tests/support/tap.h
 
 # What a test links unless it says otherwise.
 LDADD = tests/support/libsupport.la libinternal.la
+
+# The LDFLAGS of a test that uses tests/support/faults.h.
+fault_ldflags = -Wl,--wrap=calloc -Wl,--wrap=realloc

@@ -11,6 +11,7 @@ libinternal_la_SOURCES += \
 	hal/plan/prepare/explain.c \
 	hal/plan/prepare/formula.c hal/plan/prepare/formula.h \
 	hal/plan/prepare/heap.c \
+	hal/plan/prepare/history.c hal/plan/prepare/history.h \
 	hal/plan/prepare/lifetime.c \
 	hal/plan/prepare/passes.h \
 	hal/plan/prepare/step.c hal/plan/prepare/step.h \

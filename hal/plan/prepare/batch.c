@@ -11,6 +11,10 @@
 #include <string.h>
 #include <weir/descriptor.h>
 
+enum {
+    MAX_TABLE_ENTRIES = 16 * WR_MAX_LISTED /* In an executable. Programs serve beyond that. */
+};
+
 typedef struct batcher {
     wr_compiler *compiler;
     weir_executable *executable;
@@ -104,31 +108,6 @@ static weir_status make_side(batcher *work, wr_access access, wr_move_side *side
     return find_slot(work, access.place.storage, parts.fixed, &side->slot);
 }
 
-static bool is_even(const int64_t *table, int64_t count)
-{
-    for (int64_t i = 2; table && i < count; i++)
-        if (table[i] - table[i - 1] != table[1] - table[0])
-            return false;
-    return true;
-}
-
-/* Items whose offsets rise evenly on both sides are one more axis, and need no tables. */
-static void fold_tables(wr_move *move)
-{
-    wr_move_side *const sides[] = {&move->dst, &move->src};
-    if (move->count == 0 || move->order != WR_ITEMS_INDEPENDENT || move->rank == WEIR_MAX_RANK ||
-        !is_even(move->dst.table, move->count) || !is_even(move->src.table, move->count))
-        return;
-    for (size_t i = 0; i < WR_COUNT(sides); i++) {
-        const int64_t *table = sides[i]->table;
-        sides[i]->offset += table ? table[0] : 0;
-        sides[i]->strides[move->rank] = table && move->count > 1 ? table[1] - table[0] : 0;
-        sides[i]->table = NULL;
-    }
-    move->shape[move->rank++] = move->count;
-    move->count = 1;
-}
-
 static bool can_tabulate(const batcher *work, const wr_motion *motion, residue rest)
 {
     const wr_indices *pool = &work->executable->indices;
@@ -136,6 +115,7 @@ static bool can_tabulate(const batcher *work, const wr_motion *motion, residue r
            motion->kind != WR_MOVE_STORE && motion->order != WR_ITEMS_LAST_WINS &&
            wr_index_is_constant(pool, motion->count, NULL) &&
            wr_motion_max_count(work->executable, motion) <= WR_MAX_LISTED &&
+           work->executable->table_entries < MAX_TABLE_ENTRIES &&
            wr_index_is_static(pool, rest.dst, WR_MAX_LOOP_DEPTH) &&
            wr_index_is_static(pool, rest.src, WR_MAX_LOOP_DEPTH) &&
            wr_index_is_static(pool, rest.when, WR_MAX_LOOP_DEPTH);
@@ -161,9 +141,7 @@ static weir_status tabulate(batcher *work, const wr_motion *motion, residue rest
     }
     move->dst.table = tables;
     move->src.table = rest.src ? tables + count : NULL;
-    fold_tables(move);
-    if (move->dst.table)
-        work->executable->table_entries += (uint64_t)move->count * (move->src.table ? 2U : 1U);
+    work->executable->table_entries += (uint64_t)move->count * (move->src.table ? 2U : 1U);
     return WEIR_OK;
 }
 

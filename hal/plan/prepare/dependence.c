@@ -105,7 +105,8 @@ static bool relate_phases(const wr_indices *pool, wr_index atom, int64_t factor,
     if (!find_phase(pool, atom, &ours))
         return false;
     const int64_t depth = wr_index_node(pool, ours.counter)->value;
-    if (depth > gap.depth || (depth == gap.depth && (gap.distance == 0 || gap.or_more)))
+    if (depth > gap.depth ||
+        (depth == gap.depth && (gap.nearest == 0 || gap.nearest != gap.farthest)))
         return false;
     for (uint32_t i = 0; i < second->count; i++) {
         if (second->terms[i].factor != factor ||
@@ -113,7 +114,7 @@ static bool relate_phases(const wr_indices *pool, wr_index atom, int64_t factor,
             theirs.modulus != ours.modulus)
             continue;
         const int64_t modulus = ours.modulus;
-        const int64_t lead = theirs.offset - ours.offset + (depth == gap.depth ? gap.distance : 0);
+        const int64_t lead = theirs.offset - ours.offset + (depth == gap.depth ? gap.nearest : 0);
         const int64_t ahead = (lead % modulus + modulus) % modulus;
         wr_region moved = *region;
         int64_t turn;
@@ -133,7 +134,7 @@ static bool relate_term(const weir_executable *executable, wr_index atom, int64_
                         wr_affine *second, wr_gap gap, wr_region *region)
 {
     const wr_node *node = wr_node_of(executable, atom);
-    const bool advances = gap.distance > 0 && is_counter_at(node, gap.depth);
+    const bool advances = gap.nearest > 0 && is_counter_at(node, gap.depth);
     int64_t theirs = 0;
     int64_t difference;
     if (relate_phases(&executable->indices, atom, factor, second, gap, region))
@@ -142,8 +143,8 @@ static bool relate_term(const weir_executable *executable, wr_index atom, int64_
         theirs = take_term(second, atom);
     if (!wr_subtract(theirs, factor, &difference) || !sweep(region, difference, node->range))
         return false;
-    const int64_t farthest = gap.or_more ? WR_MAX(node->range.high, gap.distance) : gap.distance;
-    return !advances || sweep(region, theirs, (wr_range){gap.distance, farthest});
+    const int64_t farthest = WR_MAX(WR_MIN(gap.farthest, node->range.high), gap.nearest);
+    return !advances || sweep(region, theirs, (wr_range){gap.nearest, farthest});
 }
 
 bool wr_may_meet(const weir_executable *executable, const wr_access *first, const wr_access *second,
@@ -285,12 +286,10 @@ bool wr_index_is_static(const wr_indices *pool, wr_index index, uint32_t depth)
 int64_t wr_node_modulus(const wr_indices *pool, const wr_node *node)
 {
     int64_t value;
-    if ((node->opcode != WEIR_OP_REMAINDER && node->opcode != WEIR_OP_AND) ||
-        !wr_index_is_constant(pool, node->operands[1], &value) || value <= 0 || value == INT64_MAX)
-        return 0;
-    if (node->opcode == WEIR_OP_AND)
-        return (value & (value + 1)) == 0 ? value + 1 : 0;
-    return wr_index_node(pool, node->operands[0])->range.low >= 0 ? value : 0;
+    const bool found = node->opcode == WEIR_OP_REMAINDER &&
+                       wr_index_node(pool, node->operands[0])->range.low >= 0 &&
+                       wr_index_is_constant(pool, node->operands[1], &value) && value > 0;
+    return found ? value : 0;
 }
 
 weir_status wr_motion_find_overlaps(const weir_executable *executable, wr_motion *motion,

@@ -8,16 +8,16 @@
 /* How the moments of two accesses are related. Whatever it does not mention is unrelated. */
 typedef struct wr_gap {
     uint32_t depth; /* Both are in the same iteration of this many outer loops. */
-    /* Unless 0, the second is this many iterations of the next loop later, or at least as many. */
-    int64_t distance;
-    bool or_more;
+    /* Unless 0, the second is from `nearest` to `farthest` iterations of the next loop later. */
+    int64_t nearest;
+    int64_t farthest;
     bool same_item; /* Both are of one item of one motion. */
 } wr_gap;
 
 /* The gap between any two iterations of the loop within `depth` others. */
 static inline wr_gap wr_gap_carried(uint32_t depth)
 {
-    return (wr_gap){.depth = depth, .distance = 1, .or_more = true};
+    return (wr_gap){depth, 1, INT64_MAX};
 }
 
 /* False only if the two have no byte in common. */

@@ -1,7 +1,9 @@
 /* Preparing a plan, pass by pass, and the life of the result. */
 #include "hal/base/options.h"
 #include "hal/core/device.h"
+#include "hal/plan/fuse/fuse.h"
 #include "hal/plan/prepare/passes.h"
+#include "hal/plan/schedule/schedule.h"
 
 enum {
     DEFAULT_COPIES = 3,
@@ -29,8 +31,9 @@ static weir_status check_options(const weir_prepare_options *options, weir_copy_
 static weir_status run_passes(weir_executable *executable, const weir_prepare_options *options)
 {
     WR_TRY(wr_translate(executable));
-    WR_TRY(wr_find_lifetimes(executable));
-    WR_TRY(wr_pack_scratch(executable));
+    if (!(executable->flags & WEIR_PREPARE_NO_FUSION))
+        WR_TRY(wr_fuse(executable));
+    WR_TRY(wr_schedule(executable));
     WR_TRY(wr_compile(executable, options));
     const wr_census census = wr_take_census(executable);
     executable->total_work = census.varies || census.work == UINT64_MAX ? 0 : census.work;
@@ -51,7 +54,6 @@ static weir_status prepare(weir_plan *plan, weir_device *device,
     executable->copies =
         options->scratch_copies ? (uint32_t)options->scratch_copies : DEFAULT_COPIES;
     executable->copy_options = *copy;
-    executable->lanes[executable->lane_count++].name = "the caller's";
 
     const weir_status status = run_passes(executable, options);
     if (status == WEIR_OK) {
@@ -74,6 +76,10 @@ weir_status weir_plan_prepare(weir_plan *plan, weir_device *device,
     WR_REQUIRE(out_executable);
     WR_TRY(WR_READ_STRUCT(&own, options));
     WR_TRY(check_options(&own, &copy));
+    const weir_status status = prepare(plan, device, &own, &copy, out_executable);
+    if (status != WEIR_LIMIT_EXCEEDED || (own.flags & WEIR_PREPARE_NO_FUSION))
+        return status;
+    own.flags |= WEIR_PREPARE_NO_FUSION; /* Fused indices can outgrow what the plan's own fit. */
     return prepare(plan, device, &own, &copy, out_executable);
 }
 

@@ -128,6 +128,24 @@ wr_step *wr_step_following(const wr_step *step)
     return found;
 }
 
+wr_sequence *wr_sequence_following(const wr_sequence *sequence)
+{
+    const wr_step *step = sequence->first;
+    for (;;) {
+        for (; step; step = step->next)
+            if (step->body_count > 0)
+                return step->bodies;
+        wr_step *parent = sequence->parent;
+        if (!parent)
+            return NULL;
+        const size_t next = (size_t)(sequence - parent->bodies) + 1;
+        if (next < parent->body_count)
+            return &parent->bodies[next];
+        step = parent->next;
+        sequence = parent->sequence;
+    }
+}
+
 static void number_sequence(wr_sequence *sequence, uint64_t *latest)
 {
     for (wr_step *step = sequence->first; step; step = step->next) {
@@ -163,6 +181,23 @@ int64_t wr_motion_size(const wr_motion *motion)
 int64_t wr_motion_max_count(const weir_executable *executable, const wr_motion *motion)
 {
     return motion->item ? wr_node_of(executable, motion->count)->range.high : 1;
+}
+
+void wr_motion_set_count(wr_indices *pool, wr_motion *motion, wr_index count)
+{
+    const int64_t most = count ? wr_index_node(pool, count)->range.high : 0;
+    motion->count = count;
+    motion->item =
+        wr_index_variable(pool, WEIR_OPCODE_ITEM, count, (wr_range){0, WR_MAX(most, 1) - 1});
+}
+
+wr_route wr_motion_route(const weir_executable *executable, const wr_motion *motion)
+{
+    if (motion->kind == WR_MOVE_COPY &&
+        wr_storage_of(executable, motion->src.storage)->memory != WEIR_MEMORY_DEVICE)
+        return WR_ROUTE_UP;
+    const bool local = wr_storage_of(executable, motion->dst.storage)->memory == WEIR_MEMORY_DEVICE;
+    return local ? WR_ROUTE_LOCAL : WR_ROUTE_DOWN;
 }
 
 wr_index wr_both(wr_indices *pool, wr_index a, wr_index b)

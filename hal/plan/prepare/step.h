@@ -14,7 +14,7 @@
 enum {
     WR_MAX_LANES = 16,
     WR_MAX_COPIES = 8,
-    WR_MAX_LISTED = 1 << 21, /* Items whose offsets are worked out one by one. */
+    WR_MAX_LISTED = 1 << 20, /* Items whose offsets are worked out one by one. */
     WR_MAX_GUARDED = 1 << 20 /* Items that a kernel tries, where device data gives their count. */
 };
 
@@ -52,7 +52,7 @@ typedef struct wr_storage {
     bool needs_device_address;
     bool needs_host_address;
 
-    /* Of scratch; see lifetime.h. */
+    /* Of scratch; see wr_find_lifetimes(). */
     const wr_sequence *home; /* The innermost around all its uses, or NULL if it has none. */
     bool carried;            /* It may hold something from one pass through `home` to the next. */
     uint64_t born;
@@ -136,6 +136,7 @@ struct wr_step {
 
     /* A lane is a stream of the run. Lane 0 is the caller's. */
     uint32_t lane;
+    bool fences; /* It uses several lanes, which join before it and fork after it. */
     bool records;
     uint32_t wait_count;
     wr_wait *waits;
@@ -153,9 +154,18 @@ typedef struct wr_omission {
     const char *reason;
 } wr_omission;
 
-/* What a lane is for, and how many events it cycles through. */
+typedef enum wr_lane_purpose {
+    WR_LANE_NUMBERED, /* By the plan. Number 0 is the caller's stream. */
+    WR_LANE_UPLOADS,
+    WR_LANE_DOWNLOADS,
+    WR_LANE_CALLBACKS,
+    WR_LANE_ASYNCHRONOUS
+} wr_lane_purpose;
+
+/* What a lane is for, and which of a run's events it cycles through. */
 typedef struct wr_lane_plan {
-    const char *name;
+    wr_lane_purpose purpose;
+    uint32_t number;
     uint32_t first_event;
     uint32_t event_count;
 } wr_lane_plan;
@@ -211,6 +221,7 @@ wr_step *wr_step_create(weir_executable *executable, wr_step_kind kind, const we
 /* Puts a step before `next`, or last if that is NULL. */
 void wr_sequence_insert(wr_sequence *sequence, wr_step *next, wr_step *step);
 
+/* Its own links stay, so a walk can go on from it. */
 void wr_step_unlink(wr_step *step);
 
 /* Moves all steps of `from` to before `next`, or to the end if that is NULL. */
@@ -223,6 +234,9 @@ weir_status wr_sequence_add_motion(weir_executable *executable, wr_sequence *seq
 
 /* The step after `step` in a walk that takes each step before those within it, or NULL. */
 wr_step *wr_step_following(const wr_step *step);
+
+/* Likewise for sequences, from the root. */
+wr_sequence *wr_sequence_following(const wr_sequence *sequence);
 
 /* Sets `number` and `last_number`, from 1. */
 void wr_steps_number(weir_executable *executable);
@@ -238,6 +252,18 @@ int64_t wr_motion_size(const wr_motion *motion);
 
 /* The most items that it can have. */
 int64_t wr_motion_max_count(const weir_executable *executable, const wr_motion *motion);
+
+/* Gives a motion a new item, which counts up to `count`. */
+void wr_motion_set_count(wr_indices *pool, wr_motion *motion, wr_index count);
+
+/* Which way bytes go, by the memory that the plan declares. */
+typedef enum wr_route {
+    WR_ROUTE_LOCAL,
+    WR_ROUTE_UP,  /* From the host's memory. */
+    WR_ROUTE_DOWN /* To it, from elsewhere. */
+} wr_route;
+
+wr_route wr_motion_route(const weir_executable *executable, const wr_motion *motion);
 
 /* `a && b`, where either may be none. */
 wr_index wr_both(wr_indices *pool, wr_index a, wr_index b);

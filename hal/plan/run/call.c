@@ -164,10 +164,7 @@ static void end_callback(void *user)
 
 static weir_status submit_callback(wr_submission *submission, invocation **work)
 {
-    for (size_t i = 0; i < (*work)->use_count; i++) {
-        WR_TRY(wr_submit_keep(submission, (*work)->uses[i].view.buffer));
-        wr_submit_touch(submission, &(*work)->uses[i], true);
-    }
+    WR_TRY(wr_submit_uses(submission, (*work)->uses, (*work)->use_count));
     weir_executable *executable = weir_executable_retain((*work)->executable);
     const weir_status status = wr_submit_callback(submission, run_callback, *work, end_callback);
     if (status == WEIR_OK)

@@ -1,5 +1,6 @@
 /* Checks what a run is given, before anything is enqueued. */
 #include "hal/core/buffer.h"
+#include "hal/core/submit.h"
 #include "hal/plan/run/runner.h"
 
 enum {
@@ -148,24 +149,13 @@ static const wr_storage *find_staged(const weir_executable *executable, const we
     return NULL;
 }
 
-static weir_status find_capture(weir_stream *stream, uint64_t *out_capture)
-{
-    weir_device *device = weir_stream_device(stream);
-    wr_device_scope scope;
-    if (!wr_device_has(device, WEIR_DEVICE_HAS_CAPTURE))
-        return WEIR_OK;
-    WR_TRY(wr_device_enter(device, &scope));
-    return wr_device_leave(&scope, device->backend->capture_query(
-                                       device->native, weir_stream_native(stream), out_capture));
-}
-
 static weir_status check_capture(const weir_executable *executable, weir_stream *stream,
                                  const weir_run *run)
 {
     const wr_storage *staged = find_staged(executable, run);
     uint64_t capture = 0;
     if (executable->blocks || staged)
-        WR_TRY(find_capture(stream, &capture));
+        WR_TRY(wr_stream_capture(stream, &capture));
     if (capture == 0)
         return WEIR_OK;
     if (staged)

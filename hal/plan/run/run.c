@@ -130,7 +130,7 @@ static weir_status borrow_heap(wr_runner *runner, weir_stream *stream, wr_heap h
     if (size == 0)
         return WEIR_OK;
     const weir_status status =
-        wr_stream_scratch(stream, memory, (size_t)size, &runner->heaps[heap]);
+        wr_stream_scratch_in_order(stream, memory, (size_t)size, &runner->heaps[heap]);
     return status == WEIR_OK ? WEIR_OK : wr_fail_in(status, "the plan's scratch");
 }
 

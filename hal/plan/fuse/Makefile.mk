@@ -1,0 +1,13 @@
+libinternal_la_SOURCES += \
+	hal/plan/fuse/cells.c hal/plan/fuse/cells.h \
+	hal/plan/fuse/dead.c \
+	hal/plan/fuse/emit.c \
+	hal/plan/fuse/forward.c \
+	hal/plan/fuse/fuse.c hal/plan/fuse/fuse.h \
+	hal/plan/fuse/listing.c hal/plan/fuse/listing.h \
+	hal/plan/fuse/loops.c \
+	hal/plan/fuse/merge.c \
+	hal/plan/fuse/nest.c hal/plan/fuse/nest.h \
+	hal/plan/fuse/statement.c hal/plan/fuse/statement.h \
+	hal/plan/fuse/trim.c \
+	hal/plan/fuse/waves.c

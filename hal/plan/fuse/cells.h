@@ -1,0 +1,32 @@
+/* Cuts memory at the ends of many runs of bytes, so that each run is a range of whole cells. */
+#ifndef WEIR_PLAN_FUSE_CELLS_H
+#define WEIR_PLAN_FUSE_CELLS_H
+
+#include "hal/base/memory.h"
+#include "hal/tensor/region.h"
+
+/* The cells from `first` to before `end`. */
+typedef struct wr_cell_range {
+    uint32_t first;
+    uint32_t end;
+} wr_cell_range;
+
+/* Zero has no runs. */
+typedef struct wr_cells {
+    WR_ARRAY(struct wr_cut) cuts;
+    wr_cell_range *runs; /* Once it is cut: in the order in which they were added. */
+    size_t cell_count;
+} wr_cells;
+
+/* How many runs a region has. */
+double wr_run_count(const wr_region *region);
+
+/* Adds the runs of a region, moved by `offset`, which makes all its bytes' offsets positive. */
+weir_status wr_cells_add(wr_cells *cells, const wr_region *region, int64_t offset);
+
+/* Numbers the cells, in time linear in the runs. */
+weir_status wr_cells_cut(wr_cells *cells);
+
+void wr_cells_free(wr_cells *cells);
+
+#endif

@@ -1,0 +1,142 @@
+/* Walks each sequence backwards, and drops the motions whose bytes are never read. */
+#include "hal/plan/fuse/fuse.h"
+#include "hal/plan/prepare/cover.h"
+
+/* What the rest of a sequence does to one storage. */
+typedef struct future {
+    wr_cover overwritten; /* Before it is read. */
+    bool read;
+} future;
+
+typedef struct sweeper {
+    const wr_sequence *sequence;
+    size_t *readers;
+    wr_covering covering;
+    WR_ARRAY(future) futures;
+    wr_map known; /* By storage. */
+    wr_accesses accesses;
+} sweeper;
+
+/* The result is valid until the next call. */
+static weir_status find_future(sweeper *work, uint32_t storage, future **out_future)
+{
+    uint64_t at = wr_map_get(&work->known, storage);
+    if (at == WR_MAP_NONE) {
+        at = work->futures.count;
+        WR_TRY(WR_APPEND(&work->futures, (future){0}));
+        WR_TRY(wr_map_add(&work->known, storage, at));
+    }
+    *out_future = &work->futures.items[at];
+    return WEIR_OK;
+}
+
+/* Why a motion is dead, or NULL. */
+static const char *judge(const sweeper *work, const wr_motion *motion, const future *later)
+{
+    const weir_executable *executable = work->covering.executable;
+    const wr_storage *storage = wr_storage_of(executable, motion->dst.storage);
+    const wr_access write = wr_motion_write(executable, motion);
+    const bool ends_here = storage->home == work->sequence && !storage->carried;
+    if (storage->role == WEIR_ROLE_SCRATCH &&
+        (work->readers[motion->dst.storage] == 0 || (ends_here && !later->read)))
+        return "nothing reads the scratch that it writes";
+    if (!storage->may_overlap && wr_cover_holds(&work->covering, &later->overwritten, &write))
+        return "all that it writes is overwritten";
+    return NULL;
+}
+
+static weir_status drop(sweeper *work, const wr_motion *motion, const char *reason)
+{
+    work->accesses.count = 0;
+    WR_TRY(wr_list_motion(work->covering.executable, motion, &work->accesses));
+    for (size_t i = 0; i < work->accesses.count; i++)
+        work->readers[work->accesses.items[i].place.storage] -= work->accesses.items[i].reads;
+    return wr_omit(work->covering.executable, motion->thunk, reason);
+}
+
+static weir_status sweep_motions(sweeper *work, wr_step *step)
+{
+    for (wr_motion **link = &step->motions; *link;) {
+        wr_motion *motion = *link;
+        future *later;
+        WR_TRY(find_future(work, motion->dst.storage, &later));
+        const char *reason = judge(work, motion, later);
+        if (reason) {
+            *link = motion->next;
+            WR_TRY(drop(work, motion, reason));
+        } else {
+            link = &motion->next;
+            WR_TRY(wr_cover_add_motion(&work->covering, &later->overwritten, motion));
+        }
+    }
+    return WEIR_OK;
+}
+
+static weir_status note_reads(sweeper *work, const wr_step *step)
+{
+    work->accesses.count = 0;
+    WR_TRY(wr_list_tree(work->covering.executable, step, &work->accesses));
+    for (size_t i = 0; i < work->accesses.count; i++) {
+        const wr_access *access = &work->accesses.items[i];
+        future *later;
+        if (!access->reads)
+            continue;
+        WR_TRY(find_future(work, access->place.storage, &later));
+        later->read = true;
+        wr_cover_remove(&work->covering, &later->overwritten, access);
+    }
+    return WEIR_OK;
+}
+
+static bool does_nothing(const weir_executable *executable, const wr_step *step)
+{
+    if (step->kind == WR_STEP_CALL || step->kind == WR_STEP_WHILE || step->motions)
+        return false;
+    if (step->kind == WR_STEP_LOOP && wr_node_of(executable, step->control)->range.high <= 0)
+        return true;
+    for (size_t i = 0; i < step->body_count; i++)
+        if (step->bodies[i].first)
+            return false;
+    return true;
+}
+
+static weir_status sweep_sequence(weir_executable *executable, size_t *readers,
+                                  wr_sequence *sequence);
+
+static weir_status sweep_steps(sweeper *work)
+{
+    weir_executable *executable = work->covering.executable;
+    for (wr_step *step = work->sequence->last; step; step = step->previous) {
+        for (size_t i = step->body_count; i-- > 0;)
+            WR_TRY(sweep_sequence(executable, work->readers, &step->bodies[i]));
+        WR_TRY(sweep_motions(work, step));
+        if (does_nothing(executable, step))
+            wr_step_unlink(step);
+        else if (step->previous)
+            WR_TRY(note_reads(work, step));
+    }
+    return executable->indices.status;
+}
+
+static weir_status sweep_sequence(weir_executable *executable, size_t *readers,
+                                  wr_sequence *sequence)
+{
+    wr_arena arena = {0};
+    sweeper work = {sequence, .covering = {executable, &arena, sequence->depth}};
+    work.readers = readers;
+    const weir_status status = sweep_steps(&work);
+    free(work.futures.items);
+    free(work.accesses.items);
+    wr_map_free(&work.known);
+    wr_arena_free(&arena);
+    return status;
+}
+
+weir_status wr_drop_dead(weir_executable *executable)
+{
+    size_t *readers;
+    WR_TRY(wr_count_readers(executable, &readers));
+    const weir_status status = sweep_sequence(executable, readers, &executable->root);
+    free(readers);
+    return status;
+}

@@ -1,0 +1,296 @@
+/*
+ * A copy out of scratch can read the scratch's own source, if one earlier copy wrote all that it
+ * reads and nothing has written that source since. The earlier copy is then often dead.
+ */
+#include "hal/plan/fuse/fuse.h"
+#include "hal/plan/index/analysis.h"
+#include "hal/plan/prepare/history.h"
+
+#include <string.h>
+
+typedef struct mapped_axis {
+    int64_t count;
+    int64_t stride; /* In the scratch; positive. */
+    int64_t source_stride;
+    wr_range used; /* The coordinates that the reader reaches. */
+} mapped_axis;
+
+/* Where each byte that a copy wrote came from. Axis 0 is contiguous bytes; strides rise. */
+typedef struct mapping {
+    int64_t first;         /* The lowest byte in the scratch. */
+    int64_t source_offset; /* Of its origin, from the copy's source position. */
+    uint32_t rank;
+    mapped_axis axes[WEIR_MAX_RANK + 1];
+} mapping;
+
+static void merge_axes(mapping *map)
+{
+    uint32_t kept = 0;
+    for (uint32_t at = 1; at < map->rank; at++) {
+        mapped_axis *lower = &map->axes[kept];
+        const mapped_axis upper = map->axes[at];
+        if (upper.stride == lower->stride * lower->count &&
+            upper.source_stride == lower->source_stride * lower->count)
+            lower->count *= upper.count;
+        else
+            map->axes[++kept] = upper;
+    }
+    map->rank = kept + 1;
+}
+
+/* A fill maps each byte to the same byte of an endless row of its pattern. */
+static mapping map_motion(const wr_motion *motion, int64_t position)
+{
+    const int64_t *source =
+        motion->kind == WR_MOVE_COPY ? motion->src.strides : motion->dst.strides;
+    mapping map = {position, .rank = 1, .axes = {{motion->element_size, 1, 1}}};
+    for (uint32_t axis = 0; axis < motion->rank; axis++) {
+        mapped_axis next = {motion->shape[axis], motion->dst.strides[axis], source[axis]};
+        if (next.count == 1)
+            continue;
+        if (next.stride < 0) {
+            map.first += (next.count - 1) * next.stride;
+            map.source_offset += (next.count - 1) * next.source_stride;
+            next = (mapped_axis){next.count, -next.stride, -next.source_stride};
+        }
+        uint32_t at = map.rank++;
+        for (; map.axes[at - 1].stride > next.stride; at--)
+            map.axes[at] = map.axes[at - 1];
+        map.axes[at] = next;
+    }
+    merge_axes(&map);
+    return map;
+}
+
+/* Places the reader's first byte, and gives the offset of its origin. */
+static bool map_start(mapping *map, int64_t start, int64_t *out_offset)
+{
+    int64_t rest = start - map->first;
+    *out_offset = map->source_offset;
+    for (uint32_t at = map->rank; at-- > 0;) {
+        mapped_axis *axis = &map->axes[at];
+        const int64_t coordinate = rest / axis->stride;
+        if (rest < 0 || coordinate >= axis->count)
+            return false;
+        axis->used = (wr_range){coordinate, coordinate};
+        rest %= axis->stride;
+        *out_offset += coordinate * axis->source_stride;
+    }
+    return true;
+}
+
+/* Spends one axis on up to `steps` strides of the reader, and gives that stride in the source. */
+static bool map_steps(mapping *map, int64_t steps, int64_t stride, int64_t *out_stride)
+{
+    uint32_t at = map->rank - 1;
+    int64_t length;
+    *out_stride = 0;
+    if (steps == 0 || stride == 0)
+        return true;
+    while ((uint64_t)map->axes[at].stride > wr_magnitude(stride))
+        at--;
+    mapped_axis *axis = &map->axes[at];
+    int64_t *edge = stride < 0 ? &axis->used.low : &axis->used.high;
+    if (stride % axis->stride != 0 || !wr_multiply(steps, stride / axis->stride, &length) ||
+        !wr_add(*edge, length, edge) || *edge < 0 || *edge >= axis->count)
+        return false;
+    *out_stride = stride / axis->stride * axis->source_stride;
+    return true;
+}
+
+/* The same for the reader's position. Gives its origin's offset, or none if there is no such index.
+ */
+static wr_index map_position(wr_indices *pool, mapping *map, wr_index position)
+{
+    wr_affine form = wr_index_affine_form(pool, position);
+    int64_t start = form.constant;
+    int64_t offset;
+    for (uint32_t i = 0; i < form.count; i++) {
+        const wr_range range = wr_index_node(pool, form.terms[i].atom)->range;
+        if (!wr_multiply(form.terms[i].factor, range.low, &offset) ||
+            !wr_add(start, offset, &start))
+            return WR_NO_INDEX;
+    }
+    if (start < 0 || !map_start(map, start, &offset))
+        return WR_NO_INDEX;
+    wr_index sum = wr_index_constant(pool, WEIR_S64, offset);
+    for (uint32_t i = 0; i < form.count; i++) {
+        const wr_range range = wr_index_node(pool, form.terms[i].atom)->range;
+        int64_t steps, factor;
+        if (!wr_subtract(range.high, range.low, &steps) ||
+            !map_steps(map, steps, form.terms[i].factor, &factor))
+            return WR_NO_INDEX;
+        const wr_index atom = wr_index_convert(pool, form.terms[i].atom, WEIR_S64);
+        const wr_index moved = wr_index_with(pool, WEIR_OP_SUBTRACT, atom, range.low);
+        sum = wr_index_binary(pool, WEIR_OP_ADD, sum,
+                              wr_index_with(pool, WEIR_OP_MULTIPLY, moved, factor));
+    }
+    return sum;
+}
+
+/* Gives the reader's source as seen from the writer's, or none if the writer does not cover it. */
+static wr_index map_reader(wr_indices *pool, const wr_motion *writer, const wr_motion *reader,
+                           int64_t *out_strides)
+{
+    int64_t position, byte_stride;
+    if (!wr_index_is_constant(pool, writer->dst.position, &position))
+        return WR_NO_INDEX;
+    mapping map = map_motion(writer, position);
+    const wr_index offset = map_position(pool, &map, reader->src.position);
+    if (!offset || !map_steps(&map, reader->element_size - 1, 1, &byte_stride) ||
+        (reader->element_size > 1 && byte_stride != 1))
+        return WR_NO_INDEX;
+    for (uint32_t axis = 0; axis < reader->rank; axis++)
+        if (!map_steps(&map, reader->shape[axis] - 1, reader->src.strides[axis],
+                       &out_strides[axis]))
+            return WR_NO_INDEX;
+    return offset;
+}
+
+/* Whether each element that the reader takes from a fill is the fill's pattern. */
+static bool keeps_pattern(const wr_indices *pool, const wr_motion *fill, const wr_motion *reader,
+                          wr_index offset)
+{
+    const int64_t size = fill->element_size;
+    if (reader->element_size > size)
+        return false;
+    if (memcmp(fill->pattern, fill->pattern + 1, (size_t)size - 1) == 0)
+        return true;
+    const wr_affine form = wr_index_affine_form(pool, offset);
+    bool aligned = reader->element_size == size && form.constant % size == 0;
+    for (uint32_t i = 0; i < form.count; i++)
+        aligned &= form.terms[i].factor % size == 0;
+    for (uint32_t axis = 0; axis < reader->rank; axis++)
+        aligned &= reader->src.strides[axis] % size == 0;
+    for (uint32_t axis = 0; axis < fill->rank; axis++)
+        aligned &= fill->dst.strides[axis] % size == 0;
+    return aligned;
+}
+
+typedef struct forwarder {
+    weir_executable *executable;
+    const size_t *readers;
+    wr_history writes;
+    WR_ARRAY(const wr_step *) steps; /* By stamp, less 1. */
+    wr_accesses accesses;
+    uint32_t depth;
+} forwarder;
+
+/* What came over the link must not cross it again, nor in smaller pieces. */
+static bool is_cheaper(const forwarder *work, const wr_motion *writer, const wr_motion *reader,
+                       const int64_t *strides)
+{
+    if (wr_motion_route(work->executable, writer) != WR_ROUTE_UP)
+        return true;
+    if (work->readers[reader->src.storage] != 1 || reader->item ||
+        wr_storage_of(work->executable, reader->dst.storage)->memory != WEIR_MEMORY_DEVICE)
+        return false;
+    int64_t least = INT64_MAX;
+    uint32_t fastest = 0;
+    for (uint32_t axis = 0; axis < reader->rank; axis++) {
+        const int64_t step = (int64_t)wr_magnitude(reader->dst.strides[axis]);
+        if (reader->shape[axis] > 1 && strides[axis] == 0)
+            return false;
+        if (reader->shape[axis] > 1 && step < least) {
+            least = step;
+            fastest = axis;
+        }
+    }
+    return least == INT64_MAX || strides[fastest] == reader->dst.strides[fastest];
+}
+
+/* Whether all that the motion at `stamp` read is still as it was. */
+static weir_status is_fresh(forwarder *work, const wr_motion *writer, uint64_t stamp,
+                            bool *out_fresh)
+{
+    work->accesses.count = 0;
+    WR_TRY(wr_list_motion(work->executable, writer, &work->accesses));
+    *out_fresh = true;
+    for (size_t i = 0; i < work->accesses.count; i++)
+        if (work->accesses.items[i].reads)
+            *out_fresh &= wr_history_latest(&work->writes, 0, &work->accesses.items[i],
+                                            (wr_gap){work->depth}, stamp - 1) < stamp;
+    return WEIR_OK;
+}
+
+static weir_status redirect(forwarder *work, const wr_motion *writer, wr_motion *reader)
+{
+    weir_executable *executable = work->executable;
+    wr_indices *pool = &executable->indices;
+    int64_t strides[WEIR_MAX_RANK];
+    const wr_index offset = map_reader(pool, writer, reader, strides);
+    if (!offset)
+        return pool->status;
+    if (writer->kind == WR_MOVE_FILL && keeps_pattern(pool, writer, reader, offset)) {
+        reader->kind = WR_MOVE_FILL;
+        reader->pattern = writer->pattern;
+        reader->src = (wr_place){0};
+    } else if (writer->kind == WR_MOVE_COPY && is_cheaper(work, writer, reader, strides)) {
+        reader->src.storage = writer->src.storage;
+        reader->src.position = wr_index_binary(pool, WEIR_OP_ADD, writer->src.position, offset);
+        reader->src.strides =
+            wr_arena_duplicate(&executable->arena, strides, reader->rank, sizeof *strides);
+        if (!reader->src.strides)
+            return WEIR_OUT_OF_MEMORY;
+        WR_TRY(pool->status);
+        return wr_motion_find_overlaps(executable, reader, work->depth);
+    }
+    return WEIR_OK;
+}
+
+static wr_motion *only_motion(const wr_step *step)
+{
+    return step->motions && !step->motions->next ? step->motions : NULL;
+}
+
+static weir_status forward_step(forwarder *work, const wr_step *step)
+{
+    wr_motion *reader = only_motion(step);
+    if (!reader || reader->kind != WR_MOVE_COPY || reader->order == WR_ITEMS_SERIAL ||
+        wr_storage_of(work->executable, reader->src.storage)->role != WEIR_ROLE_SCRATCH)
+        return WEIR_OK;
+    const wr_access read = wr_motion_read(work->executable, reader);
+    const uint64_t stamp = wr_history_latest(&work->writes, 0, &read, (wr_gap){work->depth}, 0);
+    const wr_motion *writer = stamp > 0 ? only_motion(work->steps.items[stamp - 1]) : NULL;
+    bool fresh;
+    if (!writer || writer->item || writer->when || writer->kind == WR_MOVE_STORE)
+        return WEIR_OK;
+    WR_TRY(is_fresh(work, writer, stamp, &fresh));
+    return fresh ? redirect(work, writer, reader) : WEIR_OK;
+}
+
+static weir_status forward_sequence(forwarder *work, const wr_sequence *sequence)
+{
+    wr_history_free(&work->writes);
+    work->steps.count = 0;
+    work->depth = sequence->depth;
+    for (const wr_step *step = sequence->first; step; step = step->next) {
+        WR_TRY(forward_step(work, step));
+        if (!step->next)
+            break;
+        WR_TRY(WR_APPEND(&work->steps, step));
+        work->accesses.count = 0;
+        WR_TRY(wr_list_tree(work->executable, step, &work->accesses));
+        for (size_t i = 0; i < work->accesses.count; i++)
+            if (work->accesses.items[i].writes)
+                WR_TRY(
+                    wr_history_add(&work->writes, 0, &work->accesses.items[i], work->steps.count));
+    }
+    return WEIR_OK;
+}
+
+weir_status wr_forward_copies(weir_executable *executable)
+{
+    size_t *readers;
+    WR_TRY(wr_count_readers(executable, &readers));
+    forwarder work = {executable, readers, {executable}};
+    weir_status status = WEIR_OK;
+    for (wr_sequence *sequence = &executable->root; sequence && status == WEIR_OK;
+         sequence = wr_sequence_following(sequence))
+        status = forward_sequence(&work, sequence);
+    wr_history_free(&work.writes);
+    free(work.steps.items);
+    free(work.accesses.items);
+    free(readers);
+    return status;
+}

@@ -1,0 +1,41 @@
+/* The order of fusion's passes. */
+#include "hal/plan/fuse/fuse.h"
+
+#include "hal/plan/prepare/access.h"
+#include "hal/plan/prepare/passes.h"
+
+weir_status wr_count_readers(const weir_executable *executable, size_t **out_readers)
+{
+    size_t *readers = wr_allocate(executable->storage.count, sizeof *readers);
+    weir_status status = readers ? WEIR_OK : WEIR_OUT_OF_MEMORY;
+    wr_accesses list = {0};
+    for (const wr_step *step = executable->root.first; step && status == WEIR_OK;
+         step = wr_step_following(step)) {
+        list.count = 0;
+        status = wr_list_step(executable, step, &list);
+        for (size_t i = 0; i < list.count; i++)
+            readers[list.items[i].place.storage] += list.items[i].reads;
+    }
+    free(list.items);
+    if (status == WEIR_OK)
+        *out_readers = readers;
+    else
+        free(readers);
+    return status;
+}
+
+static weir_status simplify(weir_executable *executable)
+{
+    WR_TRY(wr_forward_copies(executable));
+    WR_TRY(wr_find_lifetimes(executable));
+    return wr_drop_dead(executable);
+}
+
+weir_status wr_fuse(weir_executable *executable)
+{
+    WR_TRY(simplify(executable));
+    WR_TRY(wr_find_lifetimes(executable));
+    WR_TRY(wr_fuse_nests(executable));
+    WR_TRY(simplify(executable)); /* Again: a whole loop is now one read or one write. */
+    return wr_merge_steps(executable);
+}

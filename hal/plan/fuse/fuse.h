@@ -1,0 +1,25 @@
+/* Fusion: rewrites steps so that fewer launches leave the same bytes. */
+#ifndef WEIR_PLAN_FUSE_FUSE_H
+#define WEIR_PLAN_FUSE_FUSE_H
+
+#include "hal/plan/prepare/step.h"
+
+/* Runs the passes below. */
+weir_status wr_fuse(weir_executable *executable);
+
+/* Makes a copy from scratch read what the scratch was copied from, where that has not changed. */
+weir_status wr_forward_copies(weir_executable *executable);
+
+/* Drops motions whose bytes nobody reads, and what is then empty. It needs lifetimes. */
+weir_status wr_drop_dead(weir_executable *executable);
+
+/* Replaces loops of motions, and branches on device data, by motions. It needs lifetimes. */
+weir_status wr_fuse_nests(weir_executable *executable);
+
+/* Gathers neighbouring motions that do not depend on each other into one step. */
+weir_status wr_merge_steps(weir_executable *executable);
+
+/* For each storage, how many accesses read it. The caller frees the array. */
+weir_status wr_count_readers(const weir_executable *executable, size_t **out_readers);
+
+#endif

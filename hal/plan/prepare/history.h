@@ -1,0 +1,30 @@
+/* Accesses so far, in which to find the latest that conflicts with a new one in logarithmic time.
+ */
+#ifndef WEIR_PLAN_PREPARE_HISTORY_H
+#define WEIR_PLAN_PREPARE_HISTORY_H
+
+#include "hal/plan/prepare/dependence.h"
+
+/* Zero, with the executable set, is an empty history. */
+typedef struct wr_history {
+    const weir_executable *executable;
+    WR_ARRAY(struct wr_history_entry) entries;
+    wr_map roots;
+} wr_history;
+
+/* A group, such as a lane, is searched apart from the others. Stamps are positive. */
+weir_status wr_history_add(wr_history *history, uint32_t group, const wr_access *access,
+                           uint64_t stamp);
+
+/*
+ * The highest stamp in a group whose access may conflict with `access`, `gap` later; or `floor` if
+ * that is higher. Where too many would have to be compared, it may be the stamp of another entry,
+ * but never too low.
+ */
+uint64_t wr_history_latest(const wr_history *history, uint32_t group, const wr_access *access,
+                           wr_gap gap, uint64_t floor);
+
+/* Frees the entries, and leaves the history empty. */
+void wr_history_free(wr_history *history);
+
+#endif

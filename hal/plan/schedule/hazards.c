@@ -1,0 +1,157 @@
+/* Finds what each step must follow on the other lanes, in its own iteration and in earlier ones. */
+#include "hal/plan/prepare/history.h"
+#include "hal/plan/schedule/schedule.h"
+
+enum {
+    USUAL_REACH = 3 /* Iterations that are told apart. All before count as the earliest of them. */
+};
+
+typedef struct finder {
+    const weir_executable *executable;
+    wr_hazards *hazards;
+    uint32_t depth;
+    wr_history history; /* Grouped by lane; step i has stamp i + 1. */
+    wr_accesses accesses;
+} finder;
+
+static bool keeps_call_order(const wr_step *step)
+{
+    if (step->kind == WR_STEP_CALL)
+        return step->thunk->kind != WEIR_THUNK_LAUNCH &&
+               !(step->thunk->call->flags & WEIR_CALL_INDEPENDENT);
+    for (size_t i = 0; i < step->body_count; i++)
+        for (const wr_step *inner = step->bodies[i].first; inner; inner = inner->next)
+            if (keeps_call_order(inner))
+                return true;
+    return false;
+}
+
+/* Lists a step's accesses as they lie in memory, where scratch shares its heap. */
+static weir_status list_accesses(finder *work, const wr_step *step)
+{
+    work->accesses.count = 0;
+    if (step->fences)
+        return WEIR_OK;
+    WR_TRY(wr_list_tree(work->executable, step, &work->accesses));
+    for (size_t i = 0; i < work->accesses.count; i++) {
+        wr_access *access = &work->accesses.items[i];
+        const wr_storage *storage = wr_storage_of(work->executable, access->place.storage);
+        if (storage->role == WEIR_ROLE_SCRATCH) {
+            access->space = storage->heap;
+            access->shift = storage->offset;
+        }
+    }
+    if (!keeps_call_order(step))
+        return WEIR_OK;
+    return WR_APPEND(&work->accesses, (wr_access){.writes = true, .space = WR_SPACE_CALLS});
+}
+
+static void note_hazard(const wr_hazards *hazards, size_t at, uint32_t lane, size_t behind)
+{
+    size_t *known = &hazards->behind[at * hazards->lanes + lane];
+    if (lane != hazards->steps[at]->lane && (*known == 0 || behind < *known))
+        *known = behind;
+}
+
+/* Looks for conflicts with the history, as it was `gap.nearest` iterations before step `at`. */
+static void search(const finder *work, size_t at, const wr_access *access, wr_gap gap)
+{
+    const wr_hazards *hazards = work->hazards;
+    const size_t here = (size_t)gap.nearest * hazards->count + at + 1;
+    for (uint32_t lane = 0; lane < hazards->lanes; lane++) {
+        const size_t known = hazards->behind[at * hazards->lanes + lane];
+        const uint64_t floor = known != 0 && known < here ? here - known : 0;
+        if (lane == hazards->steps[at]->lane)
+            continue;
+        const uint64_t stamp = wr_history_latest(&work->history, lane, access, gap, floor);
+        if (stamp > floor)
+            note_hazard(hazards, at, lane, here - stamp);
+    }
+}
+
+static weir_status find_within(finder *work)
+{
+    for (size_t at = 0; at < work->hazards->count; at++) {
+        const wr_step *step = work->hazards->steps[at];
+        WR_TRY(list_accesses(work, step));
+        for (size_t i = 0; i < work->accesses.count; i++)
+            search(work, at, &work->accesses.items[i], (wr_gap){work->depth});
+        for (size_t i = 0; i < work->accesses.count; i++)
+            WR_TRY(wr_history_add(&work->history, step->lane, &work->accesses.items[i], at + 1));
+    }
+    return WEIR_OK;
+}
+
+/* Rotating scratch has its memory to itself, and meets only the same copy. */
+static void search_earlier(const finder *work, size_t at, const wr_access *access)
+{
+    const uint32_t copies = access->space == WR_SPACE_CALLS
+                                ? 1
+                                : wr_storage_of(work->executable, access->place.storage)->copies;
+    const uint32_t farthest = copies > 1 ? copies : USUAL_REACH;
+    for (uint32_t distance = copies; distance <= WR_MIN(farthest, work->hazards->reach); distance++)
+        search(work, at, access,
+               (wr_gap){work->depth - 1, distance, distance == farthest ? INT64_MAX : distance});
+}
+
+static weir_status find_across(finder *work)
+{
+    for (size_t at = 0; at < work->hazards->count && work->hazards->reach > 0; at++) {
+        WR_TRY(list_accesses(work, work->hazards->steps[at]));
+        for (size_t i = 0; i < work->accesses.count; i++)
+            search_earlier(work, at, &work->accesses.items[i]);
+    }
+    return WEIR_OK;
+}
+
+/* A step that fences follows all before it, and all after it follow it. */
+static void find_fences(const wr_hazards *hazards)
+{
+    size_t latest[WR_MAX_LANES] = {0};
+    size_t fence = 0;
+    for (size_t here = 1; here <= hazards->count * (hazards->reach > 0 ? 2 : 1); here++) {
+        const size_t at = (here - 1) % hazards->count;
+        const wr_step *step = hazards->steps[at];
+        for (uint32_t lane = 0; lane < hazards->lanes && step->fences; lane++)
+            if (latest[lane])
+                note_hazard(hazards, at, lane, here - latest[lane]);
+        if (fence)
+            note_hazard(hazards, at, 0, here - fence);
+        latest[step->lane] = here;
+        fence = step->fences ? here : fence;
+    }
+}
+
+static uint32_t find_reach(const weir_executable *executable, const wr_sequence *sequence)
+{
+    const wr_step *loop = sequence->parent;
+    if (!loop || loop->kind != WR_STEP_LOOP)
+        return 0;
+    const int64_t trips = wr_node_of(executable, loop->control)->range.high;
+    return (uint32_t)WR_MIN(WR_MAX(trips, 1) - 1, WR_MAX(executable->copies, USUAL_REACH));
+}
+
+weir_status wr_find_hazards(const weir_executable *executable, const wr_sequence *sequence,
+                            wr_hazards *hazards)
+{
+    *hazards =
+        (wr_hazards){.lanes = executable->lane_count, .reach = find_reach(executable, sequence)};
+    for (const wr_step *step = sequence->first; step; step = step->next)
+        hazards->count++;
+    hazards->steps = wr_allocate(hazards->count, sizeof(wr_step *));
+    hazards->behind = wr_allocate(hazards->count, hazards->lanes * sizeof *hazards->behind);
+    if (!hazards->steps || !hazards->behind)
+        return WEIR_OUT_OF_MEMORY;
+    size_t at = 0;
+    for (wr_step *step = sequence->first; step; step = step->next)
+        hazards->steps[at++] = step;
+    find_fences(hazards);
+
+    finder work = {executable, hazards, sequence->depth, {executable}};
+    weir_status status = find_within(&work);
+    if (status == WEIR_OK)
+        status = find_across(&work);
+    wr_history_free(&work.history);
+    free(work.accesses.items);
+    return status;
+}

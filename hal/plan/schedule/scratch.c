@@ -1,0 +1,118 @@
+/*
+ * Reusing scratch orders its new writer after its old readers. So scratch that a loop fills anew
+ * rotates through several copies, and elsewhere what a side lane touches lives a little longer.
+ */
+#include "hal/core/device.h"
+#include "hal/plan/prepare/access.h"
+#include "hal/plan/schedule/schedule.h"
+
+enum {
+    ROTATION_SHARE = 4 /* Further copies take at most this part of the device's memory. */
+};
+
+typedef WR_ARRAY(wr_storage *) storage_list;
+
+/* Bits for lanes. */
+typedef struct users {
+    uint32_t readers;
+    uint32_t writers;
+} users;
+
+typedef struct loosener {
+    weir_executable *executable;
+    users *users;
+    wr_accesses accesses;
+    storage_list filled;  /* Written on a side lane, in the order of the steps. */
+    storage_list drained; /* Read on one. */
+} loosener;
+
+/* Adds a lane to some users, and lists the storage when the first side lane comes. */
+static weir_status add_user(uint32_t *lanes, uint32_t lane, storage_list *list, wr_storage *storage)
+{
+    const bool first = lane != 0 && *lanes <= 1;
+    *lanes |= 1U << lane;
+    return first ? WR_APPEND(list, storage) : WEIR_OK;
+}
+
+static weir_status note_users(loosener *work, const wr_step *step)
+{
+    work->accesses.count = 0;
+    WR_TRY(wr_list_step(work->executable, step, &work->accesses));
+    for (size_t i = 0; i < work->accesses.count; i++) {
+        const wr_access *access = &work->accesses.items[i];
+        wr_storage *storage = wr_storage_of(work->executable, access->place.storage);
+        users *own = &work->users[access->place.storage];
+        if (storage->role == WEIR_ROLE_SCRATCH && access->writes)
+            WR_TRY(add_user(&own->writers, step->lane, &work->filled, storage));
+        if (storage->role == WEIR_ROLE_SCRATCH && access->reads)
+            WR_TRY(add_user(&own->readers, step->lane, &work->drained, storage));
+    }
+    return WEIR_OK;
+}
+
+static void rotate(const weir_executable *executable, wr_storage *storage, users own, int64_t *room)
+{
+    const uint32_t lanes = own.readers | own.writers;
+    if ((lanes & (lanes - 1)) == 0 || storage->carried || !storage->home->spread)
+        return;
+    const wr_step *loop = storage->home->parent;
+    if (!loop || loop->kind != WR_STEP_LOOP)
+        return;
+    const int64_t trips = wr_node_of(executable, loop->control)->range.high;
+    const int64_t affordable = 1 + *room / WR_MAX(storage->size, 1);
+    storage->copies = (uint32_t)WR_MAX(WR_MIN(WR_MIN(trips, affordable), executable->copies), 1);
+    if (storage->copies == 1)
+        return;
+    *room -= storage->size * (storage->copies - 1);
+    storage->born = loop->number;
+    storage->dies = loop->last_number;
+}
+
+static void drop_rotating(storage_list *list)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < list->count; i++)
+        if (list->items[i]->copies == 1)
+            list->items[kept++] = list->items[i];
+    list->count = kept;
+}
+
+/* Makes each share no memory with the few before it that are filled, or after it that are drained.
+ */
+static void lengthen_lives(loosener *work)
+{
+    const size_t others = work->executable->copies - 1;
+    wr_storage **filled = work->filled.items;
+    wr_storage **drained = work->drained.items;
+    drop_rotating(&work->filled);
+    drop_rotating(&work->drained);
+    for (size_t i = work->filled.count; i-- > 0;)
+        filled[i]->born = WR_MIN(filled[i]->born, filled[i - WR_MIN(i, others)]->born);
+    for (size_t i = 0; i < work->drained.count; i++)
+        drained[i]->dies =
+            WR_MAX(drained[i]->dies, drained[WR_MIN(i + others, work->drained.count - 1)]->dies);
+}
+
+static weir_status loosen(loosener *work)
+{
+    weir_executable *executable = work->executable;
+    const int64_t memory = executable->device->numbers[WEIR_DEVICE_TOTAL_MEMORY];
+    int64_t room = (memory > 0 ? memory : INT64_MAX) / ROTATION_SHARE;
+    for (const wr_step *step = executable->root.first; step; step = wr_step_following(step))
+        WR_TRY(note_users(work, step));
+    for (size_t i = 0; i < executable->storage.count; i++)
+        rotate(executable, &executable->storage.items[i], work->users[i], &room);
+    lengthen_lives(work);
+    return WEIR_OK;
+}
+
+weir_status wr_loosen_scratch(weir_executable *executable)
+{
+    loosener work = {executable, wr_allocate(executable->storage.count, sizeof(users))};
+    const weir_status status = work.users ? loosen(&work) : WEIR_OUT_OF_MEMORY;
+    free(work.users);
+    free(work.accesses.items);
+    free(work.filled.items);
+    free(work.drained.items);
+    return status;
+}

@@ -89,6 +89,7 @@ weir_status wr_device_attachment(weir_device *device, const wr_attachment_kind *
 /*
  * An object that an attachment keeps would keep its device open for ever. Each of these, called
  * once on a new object, stops that; `destroy` must then release it. Scratch needs no such call.
+ * Further references to such a stream do keep the device open, so users can be given one.
  */
 void wr_buffer_give_to_device(weir_buffer *buffer);
 void wr_stream_give_to_device(weir_stream *stream);

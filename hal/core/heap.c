@@ -2,7 +2,7 @@
 
 #include "hal/base/arithmetic.h"
 #include "hal/base/memory.h"
-#include "hal/core/progress.h"
+#include "hal/core/stream.h"
 
 static void free_block(wr_resource *resource)
 {
@@ -72,15 +72,15 @@ static bool suits(wr_block *block, const wr_claim *claim)
     wr_resource *resource = &block->buffer.resource;
     wr_resource_prune(resource);
     return claim->any || resource->usage_count == 0 ||
-           (resource->usage_count == 1 && resource->usages[0].stream == claim->stream);
+           (resource->usage_count == 1 && wr_resource_usage(resource, 0)->stream == claim->stream);
 }
 
-static weir_status share_usages(wr_block *to, const wr_block *from)
+static weir_status share_usages(wr_block *to, wr_block *from)
 {
-    const wr_resource *source = &from->buffer.resource;
+    wr_resource *source = &from->buffer.resource;
     for (size_t i = 0; i < source->usage_count; i++)
-        WR_TRY(wr_resource_use(&to->buffer.resource, source->usages[i].stream,
-                               source->usages[i].waiter.position));
+        WR_TRY(wr_resource_use(&to->buffer.resource, wr_resource_usage(source, i)->stream,
+                               wr_resource_usage(source, i)->waiter.position));
     return WEIR_OK;
 }
 
@@ -101,15 +101,15 @@ static bool join(wr_block *block)
 
 /* Whether a neighbour is free and waits for the same streams, so that joining takes it from none.
  */
-static bool is_alike(const wr_block *block, wr_block *neighbour)
+static bool is_alike(wr_block *block, wr_block *neighbour)
 {
     if (!neighbour || !neighbour->link)
         return false;
-    const wr_resource *ours = &block->buffer.resource;
+    wr_resource *ours = &block->buffer.resource;
     wr_resource *theirs = &neighbour->buffer.resource;
     wr_resource_prune(theirs);
     for (size_t i = 0; i < ours->usage_count; i++)
-        if (!wr_resource_find_usage(theirs, ours->usages[i].stream))
+        if (!wr_resource_find_usage(theirs, wr_resource_usage(ours, i)->stream))
             return false;
     return ours->usage_count == theirs->usage_count;
 }
@@ -162,13 +162,6 @@ weir_status wr_heap_shrink(wr_heap *heap, wr_block *block, size_t extent)
     return WEIR_OK;
 }
 
-static void expect_idle(const wr_block *block)
-{
-    const wr_resource *resource = &block->buffer.resource;
-    for (size_t i = 0; i < resource->usage_count; i++)
-        wr_stream_expect(resource->usages[i].stream, resource->usages[i].waiter.position);
-}
-
 /* Joins a block that is in no bin with all the free ones above it that suit. */
 static void join_upwards(wr_heap *heap, wr_block *block, const wr_claim *claim)
 {
@@ -193,7 +186,7 @@ void wr_heap_sweep(wr_heap *heap, const wr_claim *claim)
         if (suits(block, claim))
             join_upwards(heap, block, claim);
         else
-            expect_idle(block);
+            wr_resource_expect(&block->buffer.resource);
         bin(heap, block);
     }
 }

@@ -178,7 +178,7 @@ static bool release_segments(weir_pool *pool, size_t keep_bytes, bool busy_too)
 static weir_status outlast(weir_stream *stream, const wr_usage *usage)
 {
     weir_stream *other = usage->stream;
-    if (stream && !other->per_thread && wr_reference_revive(&other->references)) {
+    if (stream && !other->per_thread && wr_stream_revive(other)) {
         const bool followed = other->device->backend == stream->device->backend &&
                               wr_stream_follow(stream, other) == WEIR_OK;
         weir_stream_release(other);
@@ -200,9 +200,9 @@ static weir_status reuse_busy(weir_pool *pool, const wr_claim *claim, weir_strea
     WR_TRY(reuse(pool, &(wr_claim){.extent = claim->extent, .any = true}, &block));
     if (!block)
         return WEIR_OK;
-    const wr_resource *resource = &block->buffer.resource;
+    wr_resource *resource = &block->buffer.resource;
     for (size_t i = 0; i < resource->usage_count; i++) {
-        const wr_usage *usage = &resource->usages[i];
+        const wr_usage *usage = wr_resource_usage(resource, i);
         const weir_status status =
             usage->stream == claim->stream ? WEIR_OK : outlast(follower, usage);
         if (status != WEIR_OK) {

@@ -13,18 +13,17 @@
 #ifdef WEIR_WITH_CUDA
 #define CUDA_BACKEND (&wr_cuda_backend)
 #else
-#define CUDA_BACKEND NULL
+#define CUDA_BACKEND (&(const weir_backend){.name = "cuda"})
 #endif
 #ifdef WEIR_WITH_HIP
 #define HIP_BACKEND (&wr_hip_backend)
 #else
-#define HIP_BACKEND NULL
+#define HIP_BACKEND (&(const weir_backend){.name = "hip"})
 #endif
 
 /* The list only grows, so it is read without a lock. */
 typedef struct entry {
-    const char *name;
-    const weir_backend *backend; /* NULL if it is left out of this build. */
+    const weir_backend *backend;
     struct entry *_Atomic next;
     atomic_uint started; /* 1 + the wr_generation in which its driver found devices. */
 } entry;
@@ -34,9 +33,9 @@ typedef struct registered {
     weir_backend table;
 } registered;
 
-static entry host_entry = {.name = "host", .backend = &wr_host_backend};
-static entry hip_entry = {.name = "hip", .backend = HIP_BACKEND, .next = &host_entry};
-static entry first_entry = {.name = "cuda", .backend = CUDA_BACKEND, .next = &hip_entry};
+static entry host_entry = {.backend = &wr_host_backend};
+static entry hip_entry = {.backend = HIP_BACKEND, .next = &host_entry};
+static entry first_entry = {.backend = CUDA_BACKEND, .next = &hip_entry};
 
 size_t weir_backend_count(void)
 {
@@ -46,31 +45,37 @@ size_t weir_backend_count(void)
     return count;
 }
 
-const char *weir_backend_name(size_t index)
+const weir_backend *wr_backend_at(size_t index)
 {
     const entry *at = &first_entry;
     for (; at && index > 0; index--)
         at = at->next;
-    return at ? at->name : NULL;
+    return at ? at->backend : NULL;
+}
+
+const char *weir_backend_name(size_t index)
+{
+    const weir_backend *backend = wr_backend_at(index);
+    return backend ? backend->name : NULL;
 }
 
 static weir_status count_devices(entry *found, int *out_count)
 {
     const weir_backend *backend = found->backend;
-    if (!backend)
+    if (!backend->count_devices)
         return wr_fail(WEIR_UNAVAILABLE, "the %s backend was not built into this library",
-                       found->name);
+                       backend->name);
     WR_TRY(wr_process_prepare());
     const unsigned started = found->started;
     if (started != 0 && started != wr_generation + 1 && !(backend->flags & WEIR_BACKEND_DRIVERLESS))
         return wr_fail(WEIR_UNAVAILABLE,
                        "the %s driver was initialised before fork(), and cannot be used in the "
                        "child; fork first, or start a new program",
-                       found->name);
+                       backend->name);
     int count = 0;
     WR_TRY(backend->count_devices(&count));
     if (count <= 0)
-        return wr_fail(WEIR_UNAVAILABLE, "the %s backend found no device", found->name);
+        return wr_fail(WEIR_UNAVAILABLE, "the %s backend found no device", backend->name);
     if (atomic_exchange(&found->started, wr_generation + 1) == 0)
         wr_process_guard_exit();
     *out_count = count;
@@ -80,7 +85,7 @@ static weir_status count_devices(entry *found, int *out_count)
 weir_status wr_backend_start(const char *name, const weir_backend **out_backend, int *out_count)
 {
     entry *found = &first_entry;
-    while (found && strcmp(found->name, name) != 0)
+    while (found && strcmp(found->backend->name, name) != 0)
         found = found->next;
     if (!found)
         return wr_fail(WEIR_NOT_FOUND, "there is no backend \"%s\"; try host, cuda or hip", name);
@@ -165,13 +170,13 @@ static weir_status check_table(const weir_backend *table)
 
 static weir_status append(entry *added)
 {
-    for (entry *at = &first_entry; strcmp(at->name, added->name) != 0;) {
+    for (entry *at = &first_entry; strcmp(at->backend->name, added->backend->name) != 0;) {
         entry *next = NULL;
         if (atomic_compare_exchange_strong(&at->next, &next, added))
             return WEIR_OK;
         at = next;
     }
-    return wr_fail(WEIR_FAILED_PRECONDITION, "there is already a backend %s", added->name);
+    return wr_fail(WEIR_FAILED_PRECONDITION, "there is already a backend %s", added->backend->name);
 }
 
 weir_status weir_backend_register(const weir_backend *backend)
@@ -184,7 +189,6 @@ weir_status weir_backend_register(const weir_backend *backend)
     if (!added)
         return WEIR_OUT_OF_MEMORY;
     added->table = table;
-    added->entry.name = table.name;
     added->entry.backend = &added->table;
     const weir_status status = append(&added->entry);
     if (status != WEIR_OK)

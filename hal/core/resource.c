@@ -4,8 +4,6 @@
 #include "hal/base/memory.h"
 #include "hal/core/progress.h"
 
-#include <string.h>
-
 enum {
     /* Once this many callbacks have come and gone, they are a flow, not something stuck. */
     UNBLOCKINGS_OF_A_FLOW = 64,
@@ -21,8 +19,6 @@ void wr_resource_init(wr_resource *resource, weir_device *device, wr_disposal di
     resource->disposal = disposal;
     resource->destroy = destroy;
     pthread_mutex_init(&resource->lock, NULL);
-    resource->usages = resource->inline_usages;
-    resource->usage_capacity = WR_INLINE_USAGES;
     wr_reference_add(&device->objects);
 }
 
@@ -32,51 +28,48 @@ void wr_resource_give_to_device(wr_resource *resource)
     wr_device_drop(resource->device);
 }
 
+static void prune_from(wr_resource *resource, size_t first)
+{
+    for (size_t i = resource->usage_count; i-- > first;) {
+        wr_usage *usage = wr_resource_usage(resource, i);
+        if (!wr_stream_reached(usage->stream, usage->waiter.position))
+            continue;
+        wr_usage *last = wr_resource_usage(resource, --resource->usage_count);
+        wr_stream_unhold(usage->stream);
+        *usage = *last;
+        last->stream = NULL;
+    }
+}
+
 void wr_resource_prune(wr_resource *resource)
 {
-    size_t kept = 0;
-    for (size_t i = 0; i < resource->usage_count; i++) {
-        const wr_usage *usage = &resource->usages[i];
-        if (wr_stream_reached(usage->stream, usage->waiter.position))
-            wr_stream_unhold(usage->stream);
-        else
-            resource->usages[kept++] = *usage;
-    }
-    resource->usage_count = kept;
+    prune_from(resource, 0);
 }
 
 void wr_resource_forget(wr_resource *resource)
 {
-    while (resource->usage_count > 0)
-        wr_stream_unhold(resource->usages[--resource->usage_count].stream);
-}
-
-static void free_usages(wr_resource *resource)
-{
-    if (resource->usages != resource->inline_usages)
-        free(resource->usages);
+    while (resource->usage_count > 0) {
+        wr_usage *last = wr_resource_usage(resource, --resource->usage_count);
+        wr_stream_unhold(last->stream);
+        last->stream = NULL;
+    }
 }
 
 static weir_status make_room(wr_resource *resource)
 {
-    wr_resource_prune(resource);
-    if (resource->usage_count < resource->usage_capacity)
+    prune_from(resource, WR_FIRST_USAGES);
+    const size_t others = resource->usage_count - WR_FIRST_USAGES;
+    if (others < resource->other_capacity)
         return WEIR_OK;
-    wr_usage *usages = wr_allocate(resource->usage_capacity, 2 * sizeof *usages);
-    if (!usages)
-        return WEIR_OUT_OF_MEMORY;
-    memcpy(usages, resource->usages, resource->usage_count * sizeof *usages);
-    free_usages(resource);
-    resource->usages = usages;
-    resource->usage_capacity *= 2;
-    return WEIR_OK;
+    return wr_array_grow((void *)&resource->other_usages, &resource->other_capacity, others, 1,
+                         sizeof(wr_usage));
 }
 
-wr_usage *wr_resource_find_usage(const wr_resource *resource, const weir_stream *stream)
+wr_usage *wr_resource_find_usage(wr_resource *resource, const weir_stream *stream)
 {
     for (size_t i = 0; i < resource->usage_count; i++)
-        if (resource->usages[i].stream == stream)
-            return &resource->usages[i];
+        if (wr_resource_usage(resource, i)->stream == stream)
+            return wr_resource_usage(resource, i);
     return NULL;
 }
 
@@ -87,18 +80,34 @@ weir_status wr_resource_use(wr_resource *resource, weir_stream *stream, uint64_t
         usage->waiter.position = WR_MAX(usage->waiter.position, position);
         return WEIR_OK;
     }
-    if (resource->usage_count == resource->usage_capacity)
+    if (resource->usage_count == WR_FIRST_USAGES + resource->other_capacity)
         WR_TRY(make_room(resource));
-    resource->usages[resource->usage_count++] =
-        (wr_usage){.waiter.position = position, .stream = wr_stream_hold(stream)};
+    usage = wr_resource_usage(resource, resource->usage_count++);
+    usage->waiter.position = position;
+    __atomic_store_n(&usage->stream, wr_stream_hold(stream), __ATOMIC_RELAXED);
     return WEIR_OK;
+}
+
+weir_status wr_resource_keep(wr_resource *resource, weir_stream *stream, uint64_t position)
+{
+    for (size_t i = 0; i < WR_FIRST_USAGES; i++) {
+        wr_usage *usage = &resource->first_usages[i];
+        if (__atomic_load_n(&usage->stream, __ATOMIC_RELAXED) == stream) {
+            usage->waiter.position = position;
+            return WEIR_OK;
+        }
+    }
+    pthread_mutex_lock(&resource->lock);
+    const weir_status status = wr_resource_use(resource, stream, position);
+    pthread_mutex_unlock(&resource->lock);
+    return status;
 }
 
 static void destroy(wr_resource *resource)
 {
     weir_device *device = resource->device;
     wr_resource_forget(resource);
-    free_usages(resource);
+    free(resource->other_usages);
     pthread_mutex_destroy(&resource->lock);
     resource->destroy(resource);
     wr_device_object_ended(device);
@@ -143,6 +152,14 @@ static void usage_ended(wr_waiter *waiter, weir_device *device)
     stop_awaiting(WR_CONTAINER(waiter, wr_usage, waiter)->resource, device);
 }
 
+void wr_resource_expect(wr_resource *resource)
+{
+    for (size_t i = 0; i < resource->usage_count; i++) {
+        const wr_usage *usage = wr_resource_usage(resource, i);
+        wr_stream_expect(usage->stream, usage->waiter.position);
+    }
+}
+
 void wr_resource_retire(wr_resource *resource)
 {
     wr_resource_prune(resource);
@@ -150,13 +167,12 @@ void wr_resource_retire(wr_resource *resource)
         destroy(resource);
         return;
     }
-    for (size_t i = 0; i < resource->usage_count; i++)
-        wr_stream_expect(resource->usages[i].stream, resource->usages[i].waiter.position);
+    wr_resource_expect(resource);
     wr_lock();
     resource->device->awaited_frees += resource->disposal != WR_DISPOSE_BY_USER;
     resource->awaited = resource->usage_count + 1;
     for (size_t i = 0; i < resource->usage_count; i++) {
-        wr_usage *usage = &resource->usages[i];
+        wr_usage *usage = wr_resource_usage(resource, i);
         usage->resource = resource;
         usage->waiter.reached = usage_ended;
         wr_stream_add_waiter(usage->stream, &usage->waiter);

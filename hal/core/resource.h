@@ -21,7 +21,7 @@ typedef struct wr_resource wr_resource;
 /* The last use of a resource on one stream, which it holds. */
 typedef struct wr_usage {
     wr_waiter waiter;
-    weir_stream *stream;
+    weir_stream *stream; /* NULL in a place that is free. Other streams read it, atomically. */
     wr_resource *resource;
 } wr_usage;
 
@@ -33,7 +33,7 @@ typedef enum wr_disposal {
 } wr_disposal;
 
 enum {
-    WR_INLINE_USAGES = 2
+    WR_FIRST_USAGES = 2
 };
 
 struct wr_resource {
@@ -44,11 +44,13 @@ struct wr_resource {
     void (*destroy)(wr_resource *resource);
     void (*recycle)(wr_resource *resource); /* If set, takes the resource at its last release. */
 
-    pthread_mutex_t lock; /* Guards the usages while there are references. */
-    wr_usage *usages;
+    /* While there are references the first usages stay where they are, so each is guarded by its
+     * stream's lock alone. `lock` guards the rest, and adding one. */
+    wr_usage first_usages[WR_FIRST_USAGES];
+    pthread_mutex_t lock;
     size_t usage_count;
-    size_t usage_capacity;
-    wr_usage inline_usages[WR_INLINE_USAGES];
+    wr_usage *other_usages;
+    size_t other_capacity;
 
     size_t awaited; /* Streams that its destruction waits for. Core lock. */
     wr_job job;
@@ -66,16 +68,28 @@ void wr_resource_release(wr_resource *resource);
 /* Destroys a resource that has no references, once its usages are over. Does not block. */
 void wr_resource_retire(wr_resource *resource);
 
-/* For the next four, the caller has the resource's lock, or the resource to itself. */
+/* Notes that a submission on `stream`, which is locked, uses the resource until `position`. */
+weir_status wr_resource_keep(wr_resource *resource, weir_stream *stream, uint64_t position);
+
+/* For the next six, the caller has the resource to itself. */
+
+static inline wr_usage *wr_resource_usage(wr_resource *resource, size_t index)
+{
+    return index < WR_FIRST_USAGES ? &resource->first_usages[index]
+                                   : &resource->other_usages[index - WR_FIRST_USAGES];
+}
 
 /* Notes that `stream` uses the resource until `position`. */
 weir_status wr_resource_use(wr_resource *resource, weir_stream *stream, uint64_t position);
 
 /* The usage by `stream`, or NULL. */
-wr_usage *wr_resource_find_usage(const wr_resource *resource, const weir_stream *stream);
+wr_usage *wr_resource_find_usage(wr_resource *resource, const weir_stream *stream);
 
 /* Drops the usages that are known to be over. */
 void wr_resource_prune(wr_resource *resource);
+
+/* Sees to it that each usage will be known to be over when it is. */
+void wr_resource_expect(wr_resource *resource);
 
 /* Drops all usages. */
 void wr_resource_forget(wr_resource *resource);

@@ -166,10 +166,8 @@ void wr_stream_destroy(wr_job *destruction)
 /* Ends a stream that has no references, and returns `others` with its spare substreams in front. */
 static weir_stream *end_stream(weir_stream *stream, weir_stream *others)
 {
-    weir_device *device = stream->device;
-    const bool keeps_open = stream->keeps_open;
     weir_event_release(stream->tail);
-    WR_NOTIFY(device, WR_NOTICE_STREAM_ENDED, .stream = stream);
+    WR_NOTIFY(stream->device, WR_NOTICE_STREAM_ENDED, .stream = stream);
     pthread_mutex_lock(&stream->lock);
     stream->ended = true;
     /* Work that was enqueued on the native handle, or a capture of it, has to end first too. */
@@ -187,8 +185,6 @@ static weir_stream *end_stream(weir_stream *stream, weir_stream *others)
     }
     wr_stream_retire(stream);
     wr_unlock();
-    if (keeps_open)
-        wr_device_drop(device);
     return others;
 }
 
@@ -198,6 +194,7 @@ static bool return_to_parent(weir_stream *stream)
     wr_lock();
     const bool returned = parent->lends && !wr_fate_failed(stream->fate);
     if (returned) {
+        stream->keeps_open = false; /* Its parent does, or belongs to the device. */
         stream->next_spare = parent->spares;
         parent->spares = stream;
     }
@@ -207,20 +204,41 @@ static bool return_to_parent(weir_stream *stream)
 
 weir_stream *weir_stream_retain(weir_stream *stream)
 {
-    if (stream)
-        wr_reference_add(&stream->references);
+    if (!stream)
+        return NULL;
+    if (!stream->keeps_open)
+        weir_device_retain(stream->device);
+    wr_reference_add(&stream->references);
     return stream;
+}
+
+bool wr_stream_revive(weir_stream *stream)
+{
+    wr_lock(); /* A spare substream is not lent meanwhile, and a stream with references not
+                  destroyed. */
+    bool revived = stream->references > 0 && wr_reference_revive(&stream->device->references);
+    weir_device *surplus = revived ? stream->device : NULL;
+    revived = revived && wr_reference_revive(&stream->references);
+    if (revived && !stream->keeps_open)
+        surplus = NULL;
+    wr_unlock();
+    if (surplus)
+        wr_device_drop(surplus);
+    return revived;
 }
 
 void weir_stream_release(weir_stream *stream)
 {
-    if (!stream || !wr_reference_drop(&stream->references) ||
-        wr_device_is_inherited(stream->device))
+    if (!stream || wr_device_is_inherited(stream->device))
         return;
-    if (stream->parent && return_to_parent(stream))
-        return;
-    for (weir_stream *rest = end_stream(stream, NULL); rest;)
-        rest = end_stream(rest, rest->next_spare);
+    weir_device *device = stream->device;
+    const bool keeps_open = stream->keeps_open;
+    const bool last = wr_reference_drop(&stream->references);
+    if (last && !(stream->parent && return_to_parent(stream)))
+        for (weir_stream *rest = end_stream(stream, NULL); rest;)
+            rest = end_stream(rest, rest->next_spare);
+    if (last == keeps_open)
+        wr_device_drop(device);
 }
 
 void wr_stream_give_to_device(weir_stream *stream)
@@ -235,6 +253,8 @@ static weir_stream *take_spare(weir_stream *parent)
     weir_stream *spare = parent->spares;
     if (spare) {
         parent->spares = spare->next_spare;
+        spare->keeps_open = true;
+        weir_device_retain(spare->device);
         spare->references = 1;
     }
     wr_unlock();
@@ -259,8 +279,6 @@ weir_status weir_stream_substream(weir_stream *parent, weir_stream **out_stream)
     weir_stream *stream;
     WR_TRY(weir_stream_create(parent->device, &options, &stream));
     stream->parent = wr_stream_hold(parent);
-    if (!parent->keeps_open)
-        wr_stream_give_to_device(stream);
     *out_stream = stream;
     return WEIR_OK;
 }

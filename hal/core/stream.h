@@ -36,8 +36,10 @@ struct weir_stream {
     uint64_t id; /* Never used again in this process. */
     int32_t priority;
     bool wrapped;
-    bool per_thread;     /* Its work is not in one order, so each submission gets a marker. */
-    bool keeps_open;     /* It has a reference to the device. */
+    bool per_thread; /* Its work is not in one order, so each submission gets a marker. */
+    /* All its references share one to the device. Otherwise the device owns it, and each reference
+     * but that first has one of its own. */
+    bool keeps_open;
     weir_stream *parent; /* The stream that lends it, held. */
     char default_name[sizeof "stream 18446744073709551615"];
 
@@ -83,6 +85,9 @@ static inline weir_stream *wr_stream_hold(weir_stream *stream)
 
 /* Takes no lock. NULL is ignored. */
 void wr_stream_unhold(weir_stream *stream);
+
+/* Adds a reference to a stream that is held, unless it has none left. */
+bool wr_stream_revive(weir_stream *stream);
 
 /* Whether the work up to `position` is known to be over. */
 static inline bool wr_stream_reached(const weir_stream *stream, uint64_t position)

@@ -140,10 +140,7 @@ weir_status wr_submit_keep_resource(wr_submission *submission, wr_resource *reso
         return wr_device_refuse(resource->device);
     if (submission->capture != 0)
         return wr_capture_keep(submission, resource);
-    pthread_mutex_lock(&resource->lock);
-    const weir_status status = wr_resource_use(resource, submission->stream, submission->position);
-    pthread_mutex_unlock(&resource->lock);
-    return status;
+    return wr_resource_keep(resource, submission->stream, submission->position);
 }
 
 weir_status wr_submit_keep(wr_submission *submission, weir_buffer *buffer)

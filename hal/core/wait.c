@@ -82,7 +82,7 @@ static weir_status wait_in_capture(wr_submission *submission, const wr_record *r
         return wr_fail(WEIR_FAILED_PRECONDITION, "%s and the event are in two different captures",
                        name);
     uint64_t current = record->capture;
-    if (submission->capture == 0 && wr_reference_revive(&record->stream->references)) {
+    if (submission->capture == 0 && wr_stream_revive(record->stream)) {
         const weir_status status = wr_stream_capture(record->stream, &current);
         weir_stream_release(record->stream);
         WR_TRY(status);

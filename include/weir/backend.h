@@ -55,7 +55,7 @@ typedef struct weir_backend_stream_info {
  * returns. */
 typedef struct weir_backend_launch {
     void *function;                    /**< A native function, or NULL. */
-    weir_host_kernel_fn host_function; /**< A C function, or NULL. */
+    weir_host_kernel_fn host_function; /**< A C function, or NULL. It latches its own failure. */
     uint32_t grid[3];
     uint32_t block[3];
     uint32_t cluster[3];
@@ -142,7 +142,8 @@ typedef struct weir_backend {
     /** Answers WEIR_NOT_READY while work is queued. */
     weir_status (*stream_query)(void *device, void *stream);
     void (*stream_set_name)(void *device, void *stream, const char *name);
-    /** Holds the stream until the pinned word at `flag` is not 0, or for `timeout_ns`. */
+    /** Holds the stream until the pinned word at `flag` is not 0, or for `timeout_ns`. After
+     * WEIR_UNSUPPORTED the stream is timed without. */
     weir_status (*stream_delay)(void *device, void *stream, weir_backend_memory flag,
                                 uint64_t timeout_ns);
     weir_status (*event_elapsed)(void *device, void *start, void *stop, int64_t *out_ns);

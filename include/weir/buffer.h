@@ -1,8 +1,8 @@
 /** weir_buffer - memory that queued work can use
  *
  * Queued work keeps its buffers alive, so a buffer may be released as soon as the work is
- * enqueued. Its memory is freed, or its deleter run, on a thread of weir's after the last use.
- * Calls here work from any thread.
+ * enqueued. Its memory is freed, or its deleter run, after the last use; a deleter always on a
+ * thread of weir's. Calls here work from any thread.
  */
 #ifndef WEIR_BUFFER_H
 #define WEIR_BUFFER_H

@@ -18,7 +18,9 @@ typedef struct weir_device weir_device;
 
 /** Flags of weir_device_options. */
 enum {
-    WEIR_DEVICE_CHECK_RACES = 1 << 0 /**< Check the device's work for races while it is open. */
+    /** Check the device's work for races while it is open. WEIR_CHECK=1 in the environment sets
+     * this. */
+    WEIR_DEVICE_CHECK_RACES = 1 << 0
 };
 
 /** How to open a device. */
@@ -77,7 +79,9 @@ WEIR_API weir_status weir_device_open(const char *name, const weir_device_option
 /** Adds a reference and returns `device`. Does not block. */
 WEIR_API weir_device *weir_device_retain(weir_device *device);
 
-/** Drops a reference. The last one closes the device, which may block. */
+/** Drops a reference. The last one closes the device: it blocks until the work of the streams that
+ * were released is done, and their callbacks and deleters have run. In a callback or a deleter it
+ * does not block. */
 WEIR_API void weir_device_release(weir_device *device);
 
 /** Returns the name that opens this device, such as "cuda:0". The device owns the string. */

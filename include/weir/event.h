@@ -44,14 +44,16 @@ WEIR_API weir_event *weir_event_retain(weir_event *event);
 /** Drops a reference. Does not block; waits that are queued still hold. */
 WEIR_API void weir_event_release(weir_event *event);
 
-/** Returns the CUevent or hipEvent_t, valid until the event is recorded again or released. */
+/** Returns the CUevent or hipEvent_t, valid until the event is recorded again or released. It is
+ * for waiting on: to record an event outside weir, wrap one. */
 WEIR_API void *weir_event_native(weir_event *event);
 
 /** Makes `event` stand for the work now on `stream`. Both are of one device. Does not block. */
 WEIR_API weir_status weir_stream_record_event(weir_stream *stream, weir_event *event);
 
 /** Makes later work on `stream` wait for `event`, which may be of any device. The host does not
- * wait. */
+ * wait. An event of a capture makes the stream join that capture; a stream in a capture can wait
+ * only for those, and for events that are complete. */
 WEIR_API weir_status weir_stream_wait_event(weir_stream *stream, weir_event *event);
 
 /** Returns WEIR_OK if the event is complete, WEIR_NOT_READY if not, or the failure of the work

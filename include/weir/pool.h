@@ -42,7 +42,8 @@ WEIR_API weir_pool *weir_pool_retain(weir_pool *pool);
 WEIR_API void weir_pool_release(weir_pool *pool);
 
 /** Allocates `size` bytes, aligned to 256, for the work that follows on `stream`. Another stream
- * must wait for `stream` before it uses them. Blocks only if the pool has to grow. */
+ * must wait for `stream` before it uses them. Blocks only if the pool has to grow. One that cannot
+ * makes `stream` wait for the streams that still use its free memory. */
 WEIR_API weir_status weir_pool_allocate(weir_pool *pool, weir_stream *stream, size_t size,
                                         weir_buffer **out_buffer);
 

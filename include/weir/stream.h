@@ -5,7 +5,7 @@
  *
  * A failure of queued work latches on its stream, and reaches whoever waits for the stream or for
  * an event recorded after it. Work already queued may still run, with undefined outputs. New work
- * is refused until weir_stream_clear_failure().
+ * is refused until weir_stream_clear_failure(); records and waits, which only order work, are not.
  *
  * While a caller's graph captures a stream, the graph keeps alive all that the captured work uses.
  * A call that cannot be captured fails with WEIR_FAILED_PRECONDITION and leaves the capture valid.
@@ -40,11 +40,12 @@ typedef struct weir_stream_options {
 
 /** A callback in a stream. It holds the stream while it runs. It must not call weir, other than
  * weir_error_set(), nor the driver, nor take a lock that an enqueuing thread holds. A failure
- * latches on the stream. */
+ * latches on the stream; WEIR_NOT_READY and WEIR_TIMED_OUT latch as WEIR_FAILED_PRECONDITION. */
 typedef weir_status (*weir_callback_fn)(void *user);
 
 /** A callback on completion. It runs on a thread of weir's, holds nothing, and may call weir and
- * take locks. `status` is the stream's, with its cause in weir_error_message(). */
+ * take locks. `status` is the stream's, with its cause in weir_error_message(). A stream's
+ * callbacks run one at a time, in order. */
 typedef void (*weir_completion_fn)(void *user, weir_status status);
 
 /** Creates a stream that is not ordered with the driver's default stream. May block. */
@@ -52,10 +53,11 @@ WEIR_API weir_status weir_stream_create(weir_device *device, const weir_stream_o
                                         weir_stream **out_stream);
 
 /** Wraps a CUstream, a hipStream_t or one of their special handles, NULL included. The native
- * stream must outlive the wrapper. Does not block. */
+ * stream must outlive the wrapper; if that is released during a capture, with earlier work
+ * unfinished, also the next weir_device_drain(). Does not block. */
 WEIR_API weir_status weir_stream_wrap(weir_device *device, void *native, weir_stream **out_stream);
 
-/** Lends a healthy stream from the pool of `parent`, creating one if none is
+/** Lends a healthy stream from the pool of `parent`, creating one of the same priority if none is
  * free. Its last release returns it. Neither orders it with `parent`. May block. */
 WEIR_API weir_status weir_stream_substream(weir_stream *parent, weir_stream **out_stream);
 
@@ -90,7 +92,8 @@ WEIR_API weir_status weir_stream_wait_stream(weir_stream *stream, weir_stream *o
 WEIR_API weir_status weir_stream_query(weir_stream *stream);
 
 /** Blocks until the work queued so far is done, callbacks of both kinds included, and returns the
- * latched failure if there is one. */
+ * latched failure if there is one. Called from a completion callback or a deleter, it does not wait
+ * for completion callbacks. */
 WEIR_API weir_status weir_stream_synchronize(weir_stream *stream);
 
 /** As weir_stream_synchronize(), but gives up with WEIR_TIMED_OUT after `timeout_ns`. */
@@ -111,7 +114,8 @@ WEIR_API weir_status weir_stream_on_completion(weir_stream *stream, weir_complet
                                                void *user);
 
 /** Declares what work that was just enqueued on the native handle touches. The buffers stay alive
- * until it is done, and the race checker and the tracer see it as `name`. Does not block. */
+ * until it is done, and the race checker and the tracer see it as `name`. A stream that has failed
+ * takes it too. Does not block. */
 WEIR_API weir_status weir_stream_record_use(weir_stream *stream, const char *name,
                                             const weir_use *uses, size_t use_count);
 

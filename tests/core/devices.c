@@ -112,8 +112,15 @@ static void attachments_end_with_their_device(void)
     CHECK_OK(wr_device_attachment(device, &kind, &first));
     CHECK_OK(wr_device_attachment(device, &kind, &second));
     CHECK(first == second);
+    weir_stream *lent;
+    CHECK_OK(weir_stream_substream(weir_stream_retain(first), &lent));
     weir_device_release(device);
-    CHECK_EQUAL(minimal_live_objects(), 0);
+    CHECK_OK(weir_stream_synchronize(first));
+    weir_stream_release(first);
+    CHECK_OK(weir_stream_synchronize(lent));
+    weir_stream_release(lent);
+    while (minimal_live_objects() > 0)
+        sleep_for(1);
 }
 
 typedef struct diary {

@@ -8,12 +8,13 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-/* The children of fork() start threads, which this sanitizer refuses by default. */
-const char *__tsan_default_options(void) __attribute__((visibility("default"))); // NOLINT
-const char *__tsan_default_options(void)                                         // NOLINT
-{
-    return "die_after_fork=0:atexit_sleep_ms=0";
-}
+#if defined(__SANITIZE_THREAD__)
+#define HAS_THREAD_SANITIZER 1
+#elif defined(__has_feature)
+#define HAS_THREAD_SANITIZER __has_feature(thread_sanitizer)
+#else
+#define HAS_THREAD_SANITIZER 0
+#endif
 
 typedef struct scene {
     weir_device *devices[2];
@@ -168,6 +169,8 @@ static bool works_afresh(void)
 
 static void a_child_of_fork_is_told_and_can_use_the_host(weir_device *device)
 {
+    if (HAS_THREAD_SANITIZER)
+        tap_skip("ThreadSanitizer lets no child of fork() start a thread");
     weir_stream *stream = new_stream(device);
     weir_device *host = open_device("host");
     gate *closed = close_gate(stream);
@@ -181,9 +184,6 @@ static void a_child_of_fork_is_told_and_can_use_the_host(weir_device *device)
                           weir_stream_synchronize(stream) == WEIR_FAILED_PRECONDITION &&
                           weir_device_drain(device) == WEIR_FAILED_PRECONDITION;
         weir_stream_release(stream);
-#ifdef __SANITIZE_THREAD__
-        _exit(!told);
-#endif
         _exit(!(told && works_afresh()));
     }
     check_child(child);

@@ -21,6 +21,14 @@ typedef struct skippable {
     void *argument;
 } skippable;
 
+/* A leak checker cannot follow a device address, so the real ones are listed. */
+typedef struct listed {
+    struct listed *next;
+    void *address;
+} listed;
+
+static pthread_mutex_t list_lock = PTHREAD_MUTEX_INITIALIZER;
+static listed *allocations;
 static const weir_backend *const host = &wr_host_backend;
 static atomic_size_t live_objects;
 static atomic_uint calls_until_failure;
@@ -83,12 +91,36 @@ static weir_status device_query(void *device, weir_device_key key, int64_t *out_
     return host->device_query(NULL, key, out_value);
 }
 
+static void list_allocation(void *address)
+{
+    listed *added = malloc(sizeof *added);
+    CHECK(added);
+    pthread_mutex_lock(&list_lock);
+    *added = (listed){allocations, address};
+    allocations = added;
+    pthread_mutex_unlock(&list_lock);
+}
+
+static void unlist_allocation(const void *address)
+{
+    pthread_mutex_lock(&list_lock);
+    listed **link = &allocations;
+    while (*link && (*link)->address != address)
+        link = &(*link)->next;
+    listed *found = *link;
+    CHECK(found);
+    *link = found->next;
+    pthread_mutex_unlock(&list_lock);
+    free(found);
+}
+
 static weir_status memory_allocate(void *device, weir_memory memory, size_t size,
                                    weir_backend_memory *out_memory)
 {
     CHECK(size > 0 && (memory == WEIR_MEMORY_DEVICE || memory == WEIR_MEMORY_PINNED));
     WR_TRY(may_fail(device));
     WR_TRY(count(host->memory_allocate(NULL, memory, size, out_memory)));
+    list_allocation(out_memory->host_address);
     // NOLINTNEXTLINE(performance-no-int-to-ptr)
     out_memory->device_address = (void *)((uintptr_t)out_memory->host_address | DEVICE_BIT);
     if (memory == WEIR_MEMORY_DEVICE)
@@ -100,6 +132,7 @@ static void memory_free(void *device, weir_memory memory, weir_backend_memory al
 {
     (void)device;
     allocation.host_address = on_host(allocation.device_address, true);
+    unlist_allocation(allocation.host_address);
     host->memory_free(NULL, memory, allocation);
     live_objects--;
 }

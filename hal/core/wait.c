@@ -1,14 +1,17 @@
 /* Making a stream wait for an event or for another stream. */
 #include "hal/base/memory.h"
+#include "hal/core/buffer.h"
 #include "hal/core/event.h"
 #include "hal/core/observer.h"
+#include "hal/core/pool.h"
 
 /* No driver knows another's events. So a job waits for the event, and a callback for the job. */
 typedef struct bridge {
     wr_job job;
     wr_references references;
-    wr_record record; /* With a reference to its device, until the job is done. */
-    bool crossed;     /* Under the core lock. */
+    wr_record record;  /* With a reference to its device, until the job is done. */
+    bool crossed;      /* Under the core lock. */
+    weir_buffer *flag; /* A word that holds the stream before the callback, or NULL. */
     wr_error outcome;
 } bridge;
 
@@ -32,6 +35,9 @@ static void await_source(wr_job *job)
     crossing->crossed = true;
     wr_announce();
     wr_unlock();
+    if (crossing->flag)
+        __atomic_store_n((uint32_t *)(void *)crossing->flag->host_address, 1, __ATOMIC_RELEASE);
+    weir_buffer_release(crossing->flag);
     release_bridge(crossing);
 }
 
@@ -43,6 +49,24 @@ static weir_status hold_stream(void *argument)
         wr_await(WR_FOREVER);
     wr_unlock();
     return wr_error_raise(&crossing->outcome);
+}
+
+/*
+ * A driver may run all callbacks on one thread, and the event may follow one of them. So where it
+ * can, the device does the waiting, and our callback finds the job done.
+ */
+static weir_status hold_on_device(wr_submission *submission, bridge *crossing)
+{
+    if (!submission->backend->stream_hold)
+        return WEIR_OK;
+    WR_TRY(wr_pool_take_idle(submission->stream->device->scratch[WEIR_MEMORY_PINNED],
+                             sizeof(uint32_t), &crossing->flag));
+    const weir_backend_memory flag = {crossing->flag->host_address, crossing->flag->device_address};
+    *(uint32_t *)flag.host_address = 0;
+    WR_TRY(wr_submit_keep(submission, crossing->flag));
+    const weir_status status = submission->backend->stream_hold(submission->native_device,
+                                                                submission->native_stream, flag);
+    return status == WEIR_UNSUPPORTED ? WEIR_OK : status;
 }
 
 static weir_status wait_across(wr_submission *submission, const wr_record *record)
@@ -58,12 +82,13 @@ static weir_status wait_across(wr_submission *submission, const wr_record *recor
     crossing->job.run = await_source;
     crossing->record = wr_record_copy(record);
     weir_device_retain(record->native->device);
+    weir_status status = hold_on_device(submission, crossing);
     wr_lock();
     wr_lane_post(&stream->bridges, &crossing->job, stream->device);
     wr_unlock();
     submission->name = "wait for another backend";
-    const weir_status status =
-        wr_submit_callback(submission, hold_stream, crossing, release_bridge);
+    if (status == WEIR_OK)
+        status = wr_submit_callback(submission, hold_stream, crossing, release_bridge);
     if (status != WEIR_OK)
         release_bridge(crossing);
     return status;

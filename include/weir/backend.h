@@ -146,6 +146,9 @@ typedef struct weir_backend {
      * WEIR_UNSUPPORTED the stream is timed without. */
     weir_status (*stream_delay)(void *device, void *stream, weir_backend_memory flag,
                                 uint64_t timeout_ns);
+    /** Holds the stream until the pinned word at `flag` is 1. For a driver in which a callback that
+     * waits holds up other streams' callbacks. It may answer WEIR_UNSUPPORTED. */
+    weir_status (*stream_hold)(void *device, void *stream, weir_backend_memory flag);
     weir_status (*event_elapsed)(void *device, void *start, void *stop, int64_t *out_ns);
 
     /* Optional: kernels. */

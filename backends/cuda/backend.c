@@ -128,6 +128,11 @@ static wr_gpu_result stream_ordinal(void *stream, int *out_ordinal)
     return result != CUDA_SUCCESS ? result : restored;
 }
 
+static wr_gpu_result await_word(void *stream, void *address, uint32_t value)
+{
+    return wr_cuda.await_word(stream, (uintptr_t)address, value, CU_STREAM_WAIT_VALUE_EQ);
+}
+
 static wr_gpu_result enable_peer(const wr_gpu *peer)
 {
     const CUresult result = wr_cuda.enable_peer(peer->context, 0);
@@ -301,6 +306,7 @@ wr_gpu_driver wr_cuda_driver = {
     .attach = attach,
     .detach = detach,
     .stream_ordinal = stream_ordinal,
+    .await_word = await_word,
     .enable_peer = enable_peer,
     .copy = copy,
     .copy_peer = copy_peer,

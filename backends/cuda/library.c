@@ -122,6 +122,7 @@ static const wr_gpu_symbol symbols[] = {
     OWN(context_device, cuCtxGetDevice, 2000),
     OWN(enable_peer, cuCtxEnablePeerAccess, 4000),
     OWN(stream_context, cuStreamGetCtx, 9020),
+    OWN(await_word, cuStreamWaitValue32, 11070),
     OWN(pointer_attributes, cuPointerGetAttributes, 7000),
     OWN(copy_to_device, cuMemcpyHtoDAsync, 3020),
     OWN(copy_to_host, cuMemcpyDtoHAsync, 3020),

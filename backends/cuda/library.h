@@ -27,6 +27,7 @@ typedef struct wr_cuda_functions {
     PFN_cuCtxGetDevice_v2000 context_device;
     PFN_cuCtxEnablePeerAccess_v4000 enable_peer;
     PFN_cuStreamGetCtx_v9020 stream_context;
+    PFN_cuStreamWaitValue32_v11070 await_word;
     PFN_cuPointerGetAttributes_v7000 pointer_attributes;
     PFN_cuMemcpyHtoDAsync_v3020 copy_to_device;
     PFN_cuMemcpyDtoHAsync_v3020 copy_to_host;

@@ -136,6 +136,7 @@ typedef struct wr_gpu_driver {
     void (*detach)(wr_gpu *gpu);
 
     wr_gpu_result (*stream_ordinal)(void *stream, int *out_ordinal);
+    wr_gpu_result (*await_word)(void *stream, void *address, uint32_t value);
     wr_gpu_result (*enable_peer)(const wr_gpu *peer);
     wr_gpu_result (*copy)(void *stream, weir_direction direction, void *dst, const void *src,
                           size_t size);

@@ -93,6 +93,7 @@ weir_status wr_gpu_stream_describe(void *device, void *stream, weir_backend_stre
 weir_status wr_gpu_stream_query(void *device, void *stream);
 weir_status wr_gpu_stream_synchronize(void *device, void *stream);
 weir_status wr_gpu_stream_wait_event(void *device, void *stream, void *event);
+weir_status wr_gpu_stream_hold(void *device, void *stream, weir_backend_memory flag);
 weir_status wr_gpu_callback(void *device, void *stream, void (*function)(void *), void *argument);
 weir_status wr_gpu_event_create(void *device, bool timing, void **out_event);
 void wr_gpu_event_destroy(void *device, void *event);
@@ -139,6 +140,7 @@ void wr_gpu_graph_destroy(void *device, void *graph);
     .stream_query = wr_gpu_stream_query, \
     .stream_synchronize = wr_gpu_stream_synchronize, \
     .stream_wait_event = wr_gpu_stream_wait_event, \
+    .stream_hold = wr_gpu_stream_hold, \
     .callback = wr_gpu_callback, \
     .event_create = wr_gpu_event_create, \
     .event_destroy = wr_gpu_event_destroy, \

@@ -60,6 +60,14 @@ weir_status wr_gpu_stream_wait_event(void *device, void *stream, void *event)
                         "make a stream wait for an event");
 }
 
+weir_status wr_gpu_stream_hold(void *device, void *stream, weir_backend_memory flag)
+{
+    const wr_gpu *gpu = device;
+    return wr_gpu_check(
+        gpu, gpu->driver->await_word(wr_gpu_stream_handle(stream), flag.device_address, 1),
+        "make a stream wait for a word");
+}
+
 weir_status wr_gpu_callback(void *device, void *stream, void (*function)(void *), void *argument)
 {
     const wr_gpu *gpu = device;

@@ -114,6 +114,14 @@ static wr_gpu_result stream_ordinal(void *stream, int *out_ordinal)
     return *out_ordinal < 0 ? hipErrorInvalidHandle : hipSuccess;
 }
 
+/* Some releases and settings wait only on memory that was allocated as a signal. */
+static wr_gpu_result await_word(void *stream, void *address, uint32_t value)
+{
+    const hipError_t result =
+        wr_hip.await_word(stream, address, value, hipStreamWaitValueEq, UINT32_MAX);
+    return result == hipErrorInvalidValue ? hipErrorNotSupported : result;
+}
+
 static wr_gpu_result enable_peer(const wr_gpu *peer)
 {
     const hipError_t result = wr_hip.enable_peer(peer->ordinal, 0);
@@ -230,6 +238,7 @@ wr_gpu_driver wr_hip_driver = {
     .set_context = set_context,
     .attach = attach,
     .stream_ordinal = stream_ordinal,
+    .await_word = await_word,
     .enable_peer = enable_peer,
     .copy = copy,
     .copy_peer = copy_peer,

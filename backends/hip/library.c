@@ -99,6 +99,7 @@ static const wr_gpu_symbol symbols[] = {
     OWN(set_device, hipSetDevice),
     OWN(enable_peer, hipDeviceEnablePeerAccess),
     OWN(stream_device, hipGetStreamDeviceId),
+    OWN(await_word, hipStreamWaitValue32),
     OWN(add_callback, hipStreamAddCallback),
     OWN(pointer_attributes, hipPointerGetAttributes),
     OWN(address_range, hipMemGetAddressRange),

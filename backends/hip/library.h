@@ -18,6 +18,7 @@ typedef struct wr_hip_functions {
     hipError_t (*set_device)(int);
     hipError_t (*enable_peer)(int peer, unsigned flags);
     int (*stream_device)(hipStream_t);
+    hipError_t (*await_word)(hipStream_t, void *, uint32_t value, unsigned flags, uint32_t mask);
     hipError_t (*add_callback)(hipStream_t, hipStreamCallback_t, void *, unsigned flags);
     hipError_t (*pointer_attributes)(hipPointerAttribute_t *, const void *);
     hipError_t (*address_range)(hipDeviceptr_t *base, size_t *size, hipDeviceptr_t);

@@ -134,6 +134,38 @@ static void shares_events_both_ways(weir_device *device)
     NATIVE(device, event_destroy, native);
 }
 
+static weir_status do_nothing(void *user)
+{
+    (void)user;
+    return WEIR_OK;
+}
+
+/* CUDA runs all callbacks on one thread, so one that waited for the host would block the other. */
+static void waits_for_a_host_stream_that_waits_for_a_callback(weir_device *device)
+{
+    if (!is_cuda(device))
+        tap_skip("HIP runs callbacks side by side");
+    weir_device *host = open_device("host");
+    weir_stream *first = new_stream(device);
+    weir_stream *between = new_stream(host);
+    weir_stream *last = new_stream(device);
+    weir_buffer *flag = new_buffer(device, WEIR_MEMORY_PINNED, sizeof(atomic_uint));
+    atomic_uint *word = weir_buffer_host_address(flag);
+    *word = 0;
+    NATIVE(device, await_word, weir_stream_native(first), weir_buffer_device_address(flag), 1);
+    CHECK_OK(weir_stream_add_callback(first, do_nothing, NULL, NULL));
+    CHECK_OK(weir_stream_wait_stream(between, first));
+    CHECK_OK(weir_stream_wait_stream(last, between));
+    CHECK_EQUAL(weir_stream_synchronize_for(last, 20000000), WEIR_TIMED_OUT);
+    *word = 1;
+    CHECK_OK(weir_stream_synchronize_for(last, 10000000000));
+    weir_buffer_release(flag);
+    weir_stream_release(last);
+    weir_stream_release(between);
+    weir_stream_release(first);
+    weir_device_release(host);
+}
+
 static weir_pointer_info describe(weir_device *device, const void *address)
 {
     weir_pointer_info info = {.struct_size = sizeof info};
@@ -301,6 +333,7 @@ int main(void)
     RUN_ON_DEVICES(wraps_the_default_streams);
     RUN_ON_DEVICES(a_per_thread_stream_keeps_buffers_alive);
     RUN_ON_DEVICES(shares_events_both_ways);
+    RUN_ON_DEVICES(waits_for_a_host_stream_that_waits_for_a_callback);
     RUN_ON_DEVICES(tells_what_the_programs_pointers_are);
     RUN_ON_DEVICES(registers_a_read_only_file);
     RUN_ON_DEVICES(leaves_each_thread_as_it_was);

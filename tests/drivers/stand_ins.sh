@@ -9,6 +9,7 @@ check() {
     version=$2
     shift 2
     for program; do
+        [ -x "$program" ] || continue
         count=$((count + 1))
         title="${program#"$tests"/} on $backend $version"
         if output=$(LD_LIBRARY_PATH=$tests/drivers/stand_in${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH} \

@@ -86,9 +86,17 @@ static int stream_device_id(hipStream_t stream)
     return device;
 }
 
+static CUresult await_word(CUstream stream, CUdeviceptr address, uint32_t value, unsigned flags,
+                           uint32_t mask)
+{
+    return mask == UINT32_MAX ? cuStreamWaitValue32(stream, address, value, flags)
+                              : CUDA_ERROR_NOT_SUPPORTED;
+}
+
 /* HIP 5.2 has these only for nvcc, or not at all. CUDA's have their shapes and their results. */
 #define STANDS_FOR(name, function) static const any_function name = (any_function)(function)
 STANDS_FOR(hipGetStreamDeviceId, stream_device_id);
+STANDS_FOR(hipStreamWaitValue32, await_word);
 STANDS_FOR(hipLaunchHostFunc, cuLaunchHostFunc);
 STANDS_FOR(hipThreadExchangeStreamCaptureMode, cuThreadExchangeStreamCaptureMode);
 STANDS_FOR(hipStreamBeginCapture, cuStreamBeginCapture);

@@ -111,6 +111,13 @@ static int stream_device_id(hipStream_t handle)
     return stream_device(handle, &ordinal) == RESULT_OK ? ordinal : -1;
 }
 
+static unsigned await_masked_word(void *handle, void *address, uint32_t value, unsigned flags,
+                                  uint32_t mask)
+{
+    RULE(mask == UINT32_MAX, "a mask is not simulated");
+    return is_before(HIP_6_0) ? RESULT_INVALID_VALUE : await_word(handle, address, value, flags);
+}
+
 /* Unlike a host function, it runs on a lost device too, and is told that all is well. */
 static void run_callback(const work *item)
 {

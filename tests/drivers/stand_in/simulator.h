@@ -178,6 +178,7 @@ unsigned stream_device(void *handle, int *out);
 unsigned stream_priority(void *handle, int *out);
 unsigned stream_query(void *handle);
 unsigned stream_synchronize(void *handle);
+unsigned await_word(void *handle, void *address, uint32_t value, unsigned flags);
 unsigned host_function(void *handle, void (*callback)(void *), void *argument);
 
 /* event.c */

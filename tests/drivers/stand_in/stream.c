@@ -1,11 +1,14 @@
 /* Streams: queues of work, each with a thread of its own. */
 #include "tests/drivers/stand_in/simulator.h"
 #include <stdlib.h>
+#include <unistd.h>
 
 enum {
     LEGACY_HANDLE = 1,
     PER_THREAD_HANDLE = 2,
-    NON_BLOCKING = 1
+    NON_BLOCKING = 1,
+    UNTIL_EQUAL = 1,
+    POLL_MICROSECONDS = 20
 };
 
 static stream *streams;
@@ -194,6 +197,24 @@ unsigned stream_synchronize(void *handle)
 {
     ENTER(UNSAFE_IN_CAPTURE);
     return leave(await_stream(as_stream(handle)));
+}
+
+static void poll_word(const work *item)
+{
+    const uint32_t *word = reach(item->ordinal, (uintptr_t)item->addresses[0], sizeof *word);
+    while (!is_lost(item->ordinal) && __atomic_load_n(word, __ATOMIC_ACQUIRE) != item->value) {
+        unlock();
+        usleep(POLL_MICROSECONDS);
+        lock();
+    }
+}
+
+unsigned await_word(void *handle, void *address, uint32_t value, unsigned flags)
+{
+    ENTER(0);
+    RULE(flags == UNTIL_EQUAL, "only equality is simulated");
+    return leave(submit(as_stream(handle),
+                        (work){.run = poll_word, .addresses = {address}, .value = value}));
 }
 
 static void run_callback(const work *item)

@@ -7,6 +7,7 @@ enum {
     LEGACY_HANDLE = 1,
     PER_THREAD_HANDLE = 2,
     NON_BLOCKING = 1,
+    QUEUE_DEPTH = 2048,
     UNTIL_EQUAL = 1,
     POLL_MICROSECONDS = 20
 };
@@ -82,8 +83,11 @@ static void *serve(void *argument)
             continue;
         }
         run_first(queue);
-        /* Lets a caller in, who may then see the work half done. */
+        /* Lets a caller in. A nap when idle saves being woken for each of many small copies. */
+        const bool idle = !queue->first;
         unlock();
+        if (idle)
+            usleep(POLL_MICROSECONDS);
         lock();
     }
     queue->has_thread = false;
@@ -116,6 +120,10 @@ unsigned submit(stream *queue, work item)
         queue->has_thread = true;
     }
     pthread_cond_signal(&queue->wake);
+    /* A real queue fills up too. */
+    if (queue->queued - queue->done >= QUEUE_DEPTH)
+        while (queue->queued - queue->done >= QUEUE_DEPTH / 2)
+            await_change();
     return RESULT_OK;
 }
 

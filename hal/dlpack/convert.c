@@ -1,0 +1,129 @@
+#include "hal/dlpack/convert.h"
+
+#include "hal/core/buffer.h"
+#include "hal/dlpack/abi.h"
+#include "hal/tensor/view.h"
+
+#include <weir/copy.h>
+
+static bool is_in_place(const weir_tensor *tensor, const wr_place *place)
+{
+    const weir_buffer *buffer = tensor->info.view.buffer;
+    if (place->label.type == WR_DL_CPU)
+        return buffer->host_address || !buffer->device_address;
+    return place->label.type == tensor->info.device.type &&
+           (place->memory != WEIR_MEMORY_DEVICE || place->device == buffer->device);
+}
+
+static const char *reason_to_copy(const weir_tensor *tensor, const wr_needs *needs)
+{
+    if (!is_in_place(tensor, &needs->place))
+        return "it is on another device";
+    if (needs->alignment && (uintptr_t)wr_tensor_data(tensor) % needs->alignment != 0)
+        return "it is not aligned as required";
+    if (needs->dense && !wr_tensor_is_dense(&tensor->info))
+        return "it is not dense and row-major";
+    if (needs->writable && tensor->info.view.buffer->read_only)
+        return "it is read-only, which DLPack's legacy struct cannot say";
+    return NULL;
+}
+
+weir_status wr_tensor_must_copy(const weir_tensor *tensor, const wr_needs *needs, bool *out_copy)
+{
+    const char *reason = reason_to_copy(tensor, needs);
+    if ((unsigned)needs->policy > WEIR_COPY_ALWAYS)
+        return wr_fail(WEIR_INVALID_ARGUMENT, "%d is not a copy policy", (int)needs->policy);
+    if (reason && needs->policy == WEIR_COPY_NEVER)
+        return wr_fail(WEIR_FAILED_PRECONDITION, "the tensor needs a copy, which is forbidden: %s",
+                       reason);
+    *out_copy = reason || needs->policy == WEIR_COPY_ALWAYS;
+    return WEIR_OK;
+}
+
+static bool have_same_bytes(const weir_view *a, const weir_view *b)
+{
+    bool same = a->rank == b->rank;
+    for (uint32_t axis = 0; same && axis < a->rank; axis++)
+        same = a->shape[axis] == b->shape[axis];
+    return same;
+}
+
+/*
+ * A copy is dense. Packed elements whose rows are not whole bytes are the exception: the engine
+ * moves bytes, so they keep their strides.
+ */
+static weir_status lay_out_copy(const weir_tensor_info *original, const wr_needs *needs,
+                                weir_tensor_info *copy, size_t *out_size, size_t *out_first_byte)
+{
+    const weir_shape *shape = &original->shape;
+    wr_dense_strides(1, shape->rank, shape->dimensions, NULL, copy->strides);
+    WR_TRY(wr_tensor_lay_out(copy, out_size, out_first_byte));
+    if (!(original->flags & WEIR_TENSOR_PACKED) || wr_tensor_is_dense(original) ||
+        (shape->rank > 1 && original->view.rank > 1 &&
+         have_same_bytes(&copy->view, &original->view)))
+        return WEIR_OK;
+    *copy = *original;
+    WR_TRY(wr_tensor_lay_out(copy, out_size, out_first_byte));
+    if (needs->dense || (needs->alignment && *out_first_byte % needs->alignment != 0))
+        return wr_fail(WEIR_UNSUPPORTED, "packed elements cannot be moved within their bytes");
+    return WEIR_OK;
+}
+
+static weir_status allocate_copy(const weir_tensor *tensor, const wr_needs *needs,
+                                 weir_tensor **out_copy)
+{
+    weir_tensor_info info = tensor->info;
+    size_t size;
+    size_t first_byte;
+    WR_TRY(lay_out_copy(&tensor->info, needs, &info, &size, &first_byte));
+    wr_place place = needs->place;
+    if (place.memory != WEIR_MEMORY_DEVICE) /* Neither pageable nor managed memory can be made. */
+        WR_TRY(wr_place_of(place.device, WEIR_MEMORY_PINNED, &place));
+    info.device = needs->place.label.type == WR_DL_CPU ? needs->place.label : place.label;
+    info.flags |= WEIR_TENSOR_COPIED;
+    WR_TRY(weir_buffer_allocate(place.device, place.memory, size, &info.view.buffer));
+    const weir_status status = wr_tensor_create(&info, first_byte, out_copy);
+    weir_buffer_release(info.view.buffer);
+    return status;
+}
+
+/*
+ * A copy to or from a GPU runs on that GPU. Without a stream there it gets a new one: a shared one
+ * would keep the failure of one tensor's writer and refuse the next.
+ */
+static weir_status choose_stream(const weir_tensor *from, const weir_tensor *to,
+                                 weir_stream *offered, weir_stream **out_stream)
+{
+    const weir_stream_options options = {sizeof options, "DLPack copy"};
+    weir_device *device = to->info.view.buffer->device;
+    if (wr_device_has(device, WEIR_DEVICE_HAS_HOST_MEMORY))
+        device = from->info.view.buffer->device;
+    if (!offered || weir_stream_device(offered) != device)
+        return weir_stream_create(device, &options, out_stream);
+    *out_stream = weir_stream_retain(offered);
+    return WEIR_OK;
+}
+
+static weir_status enqueue_copy(weir_stream *stream, weir_tensor *to, weir_tensor *from)
+{
+    WR_TRY(weir_stream_wait_tensor(stream, from));
+    WR_TRY(weir_stream_copy_view(stream, &to->info.view, &from->info.view, NULL));
+    return weir_stream_record_tensor(stream, to);
+}
+
+weir_status wr_tensor_copy(weir_tensor *tensor, const wr_needs *needs, weir_stream *stream,
+                           weir_tensor **out_copy)
+{
+    weir_tensor *copy;
+    weir_stream *chosen = NULL;
+    WR_TRY(allocate_copy(tensor, needs, &copy));
+    weir_status status = choose_stream(tensor, copy, stream, &chosen);
+    if (status == WEIR_OK)
+        status = enqueue_copy(chosen, copy, tensor);
+    weir_stream_release(chosen);
+    if (status == WEIR_OK)
+        *out_copy = copy;
+    else
+        weir_tensor_release(copy);
+    return status;
+}

@@ -1,0 +1,144 @@
+#include "hal/dlpack/devices.h"
+
+#include "hal/base/memory.h"
+#include "hal/core/device.h"
+#include "hal/core/registry.h"
+#include "hal/dlpack/abi.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+enum {
+    EXTERNAL_STREAMS = 4
+};
+
+static bool find_memory(const weir_backend *backend, int32_t type, weir_memory *out_memory)
+{
+    static const weir_memory kinds[] = {WEIR_MEMORY_DEVICE, WEIR_MEMORY_PINNED,
+                                        WEIR_MEMORY_MANAGED};
+    for (size_t i = 0; type != 0 && backend->dlpack_device_type && i < sizeof kinds / sizeof *kinds;
+         i++) {
+        *out_memory = kinds[i];
+        if (backend->dlpack_device_type(kinds[i]) == type)
+            return true;
+    }
+    return false;
+}
+
+static weir_status open_by_label(weir_dlpack_device label, wr_place *place)
+{
+    for (size_t i = 0; i < weir_backend_count(); i++) {
+        const weir_backend *backend = wr_backend_at(i);
+        char name[sizeof place->device->name];
+        if (!find_memory(backend, label.type, &place->memory))
+            continue;
+        /* Some producers give host memory the number of a GPU, or none. */
+        const bool numbered = place->memory == WEIR_MEMORY_DEVICE && label.type != WR_DL_CPU;
+        (void)snprintf(name, sizeof name, "%s:%" PRId32, backend->name, numbered ? label.id : 0);
+        return weir_device_open(name, NULL, &place->device);
+    }
+    return wr_fail(WEIR_UNSUPPORTED, "no backend in this build has DLPack's device type %" PRId32,
+                   label.type);
+}
+
+weir_status wr_place_open(weir_dlpack_device label, weir_device *nearby, wr_place *out_place)
+{
+    wr_place place = {.label = label};
+    if (nearby && find_memory(nearby->backend, label.type, &place.memory) &&
+        (place.memory != WEIR_MEMORY_DEVICE || nearby->ordinal == label.id))
+        place.device = weir_device_retain(nearby);
+    else
+        WR_TRY(open_by_label(label, &place));
+    *out_place = place;
+    return WEIR_OK;
+}
+
+weir_status wr_place_of(weir_device *device, weir_memory memory, wr_place *out_place)
+{
+    int32_t type = memory == WEIR_MEMORY_PAGEABLE ? WR_DL_CPU : 0;
+    if (!type && device->backend->dlpack_device_type)
+        type = device->backend->dlpack_device_type(memory);
+    if (!type)
+        return wr_fail(WEIR_UNSUPPORTED, "DLPack has no device type for this memory of %s",
+                       device->name);
+    *out_place =
+        (wr_place){device, memory, {type, memory == WEIR_MEMORY_DEVICE ? device->ordinal : 0}};
+    return WEIR_OK;
+}
+
+weir_status weir_device_open_dlpack(weir_dlpack_device device, weir_device **out_device)
+{
+    wr_place place;
+    WR_REQUIRE(out_device);
+    WR_TRY(wr_place_open(device, NULL, &place));
+    *out_device = place.device;
+    return WEIR_OK;
+}
+
+weir_status wr_stream_of_number(weir_device *device, const int64_t *number,
+                                weir_stream **out_stream)
+{
+    void *native;
+    if (!device->backend->dlpack_stream)
+        return wr_fail(WEIR_UNSUPPORTED, "DLPack has no numbers for the streams of %s",
+                       device->name);
+    WR_TRY(device->backend->dlpack_stream(number, &native));
+    return weir_stream_wrap(device, native, out_stream);
+}
+
+weir_status weir_stream_dlpack_number(weir_stream *stream, int64_t *out_number)
+{
+    WR_REQUIRE(stream);
+    WR_REQUIRE(out_number);
+    const weir_device *device = weir_stream_device(stream);
+    if (wr_device_has(device, WEIR_DEVICE_HAS_HOST_MEMORY) ||
+        !device->backend->dlpack_stream_number)
+        return wr_fail(WEIR_UNSUPPORTED, "DLPack has no numbers for the streams of %s",
+                       device->name);
+    *out_number = device->backend->dlpack_stream_number(weir_stream_native(stream));
+    return WEIR_OK;
+}
+
+typedef struct external_streams {
+    atomic_uint next;
+    weir_stream *streams[EXTERNAL_STREAMS];
+} external_streams;
+
+static void destroy_external_streams(void *state)
+{
+    external_streams *external = state;
+    for (size_t i = 0; i < EXTERNAL_STREAMS; i++)
+        weir_stream_release(external->streams[i]);
+    free(external);
+}
+
+static weir_status create_external_streams(weir_device *device, void **out_state)
+{
+    const weir_stream_options options = {sizeof options, "external"};
+    external_streams *external = wr_allocate(1, sizeof *external);
+    if (!external)
+        return WEIR_OUT_OF_MEMORY;
+    for (size_t i = 0; i < EXTERNAL_STREAMS; i++) {
+        const weir_status status = weir_stream_create(device, &options, &external->streams[i]);
+        if (status != WEIR_OK) {
+            destroy_external_streams(external);
+            return status;
+        }
+        wr_stream_give_to_device(external->streams[i]);
+    }
+    *out_state = external;
+    return WEIR_OK;
+}
+
+weir_status weir_device_external_stream(weir_device *device, weir_stream **out_stream)
+{
+    static const wr_attachment_kind kind = {create_external_streams, destroy_external_streams};
+    void *state;
+    WR_REQUIRE(device);
+    WR_REQUIRE(out_stream);
+    WR_TRY(wr_device_attachment(device, &kind, &state));
+    external_streams *external = state;
+    const unsigned turn = atomic_fetch_add_explicit(&external->next, 1, memory_order_relaxed);
+    *out_stream = weir_stream_retain(external->streams[turn % EXTERNAL_STREAMS]);
+    return WEIR_OK;
+}

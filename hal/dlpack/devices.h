@@ -1,0 +1,27 @@
+/* DLPack's devices and streams. What their numbers mean is each backend's knowledge. */
+#ifndef WEIR_DLPACK_DEVICES_H
+#define WEIR_DLPACK_DEVICES_H
+
+#include <weir/dlpack.h>
+
+/* Memory of one kind on one device, and what DLPack calls it. */
+typedef struct wr_place {
+    weir_device *device;
+    weir_memory memory;
+    weir_dlpack_device label;
+} wr_place;
+
+/*
+ * Opens the device of a label. Pinned and managed memory belong to no device in particular, so
+ * `nearby`, which may be NULL, is taken for them if it can be, rather than another GPU woken.
+ */
+weir_status wr_place_open(weir_dlpack_device label, weir_device *nearby, wr_place *out_place);
+
+/* Labels memory of a device, which the result borrows. */
+weir_status wr_place_of(weir_device *device, weir_memory memory, wr_place *out_place);
+
+/* Wraps the stream of `device` that a consumer's number, or its absence, means. */
+weir_status wr_stream_of_number(weir_device *device, const int64_t *number,
+                                weir_stream **out_stream);
+
+#endif

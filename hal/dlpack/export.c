@@ -1,0 +1,143 @@
+/* Handing a tensor to another library. */
+#include "hal/base/options.h"
+#include "hal/core/buffer.h"
+#include "hal/dlpack/abi.h"
+#include "hal/dlpack/convert.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+enum {
+    NO_ORDERING = -1
+};
+
+/* What the consumer holds: its struct, and all that the struct points to. */
+typedef struct loan {
+    union {
+        wr_dl_legacy legacy;
+        wr_dl_versioned versioned;
+    };
+    weir_tensor *tensor;
+    int64_t shape[WEIR_MAX_RANK];
+    int64_t strides[WEIR_MAX_RANK];
+} loan;
+
+static void end_loan(loan *ended)
+{
+    weir_tensor_release(ended->tensor);
+    free(ended);
+}
+
+static void delete_legacy(wr_dl_legacy *self)
+{
+    end_loan(self->context);
+}
+
+static void delete_versioned(wr_dl_versioned *self)
+{
+    end_loan(self->context);
+}
+
+static bool is_padded(const weir_tensor_info *info)
+{
+    return wr_tensor_element_bits(info) != (int64_t)weir_type_bits(info->shape.type) * info->lanes;
+}
+
+/* The offset is folded into `data`, since many consumers ignore its field. */
+static weir_status lend(weir_tensor *tensor, weir_dlpack_device label, bool versioned, bool copied,
+                        weir_dlpack *out_managed)
+{
+    const weir_tensor_info *info = &tensor->info;
+    wr_dl_tensor described = {wr_tensor_data(tensor), label, (int32_t)info->shape.rank};
+    WR_TRY(weir_type_to_dlpack(info->shape.type, &described.type));
+    described.type.lanes = (uint16_t)info->lanes;
+    loan *made = wr_allocate(1, sizeof *made);
+    if (!made)
+        return WEIR_OUT_OF_MEMORY;
+    made->tensor = weir_tensor_retain(tensor);
+    described.shape = memcpy(made->shape, info->shape.dimensions, sizeof made->shape);
+    described.strides = memcpy(made->strides, info->strides, sizeof made->strides);
+
+    if (versioned) {
+        const unsigned flags = (info->view.buffer->read_only ? WR_DL_READ_ONLY : 0U) |
+                               (copied ? WR_DL_COPIED : 0U) | (is_padded(info) ? WR_DL_PADDED : 0U);
+        made->versioned = (wr_dl_versioned){weir_dlpack_current_version(), made, delete_versioned,
+                                            flags, described};
+        *out_managed =
+            (weir_dlpack){.versioned = (struct DLManagedTensorVersioned *)&made->versioned};
+    } else {
+        made->legacy = (wr_dl_legacy){described, made, delete_legacy};
+        *out_managed = (weir_dlpack){.legacy = (struct DLManagedTensor *)&made->legacy};
+    }
+    return WEIR_OK;
+}
+
+/* Gives the consumer's stream, or NULL if it is the host or wants no ordering. */
+static weir_status open_consumer(const wr_place *place, const int64_t *number,
+                                 weir_stream **out_stream)
+{
+    *out_stream = NULL;
+    if (number && place->label.type == WR_DL_CPU)
+        return wr_fail(WEIR_INVALID_ARGUMENT,
+                       "a consumer on the CPU has no stream, but gave %" PRId64, *number);
+    if (number && *number < NO_ORDERING)
+        return wr_fail(WEIR_INVALID_ARGUMENT, "%" PRId64 " is not the number of a stream", *number);
+    const bool on_host = place->label.type == WR_DL_CPU || place->memory != WEIR_MEMORY_DEVICE;
+    if (number ? *number == NO_ORDERING : on_host)
+        return WEIR_OK;
+    return wr_stream_of_number(place->device, number, out_stream);
+}
+
+/* A consumer that wants no ordering still cannot know of a copy that we enqueued. */
+static weir_status order(weir_tensor *tensor, weir_stream *consumer, bool wants_none, bool copied)
+{
+    if (consumer)
+        return weir_stream_wait_tensor(consumer, tensor);
+    return wants_none && !copied ? WEIR_OK : weir_tensor_synchronize(tensor);
+}
+
+static weir_status hand_over(weir_tensor *tensor, const wr_needs *needs, const int64_t *number,
+                             weir_dlpack *out_managed)
+{
+    weir_tensor *copy = NULL;
+    weir_stream *consumer;
+    bool copied;
+    WR_TRY(wr_tensor_must_copy(tensor, needs, &copied));
+    WR_TRY(open_consumer(&needs->place, number, &consumer));
+    weir_status status = copied ? wr_tensor_copy(tensor, needs, consumer, &copy) : WEIR_OK;
+    weir_tensor *result = copy ? copy : tensor;
+    if (status == WEIR_OK)
+        status = order(result, consumer, number != NULL, copied);
+    if (status == WEIR_OK)
+        status = lend(result, copy ? copy->info.device : needs->place.label, !needs->writable,
+                      copied, out_managed);
+    weir_stream_release(consumer);
+    weir_tensor_release(copy);
+    return status;
+}
+
+static weir_status export_tensor(weir_tensor *tensor, const weir_export_options *options,
+                                 weir_dlpack *out_managed)
+{
+    weir_export_options asked;
+    WR_TRY(WR_READ_STRUCT(&asked, options));
+    WR_TRY(wr_check_flags(asked.reserved, 0, "the reserved field"));
+    wr_needs needs = {.policy = asked.copy, .writable = asked.max_version.major < WR_DL_MAJOR};
+    if (needs.writable && is_padded(&tensor->info))
+        return wr_fail(WEIR_UNSUPPORTED, "the legacy struct cannot say that each %s takes a byte",
+                       weir_type_name(tensor->info.shape.type));
+    WR_TRY(wr_place_open(asked.device.type ? asked.device : tensor->info.device,
+                         tensor->info.view.buffer->device, &needs.place));
+    const weir_status status = hand_over(tensor, &needs, asked.stream, out_managed);
+    weir_device_release(needs.place.device);
+    return status;
+}
+
+weir_status weir_tensor_export(weir_tensor *tensor, const weir_export_options *options,
+                               weir_dlpack *out_managed)
+{
+    WR_REQUIRE(tensor);
+    WR_REQUIRE(out_managed);
+    const weir_status status = export_tensor(tensor, options, out_managed);
+    return status == WEIR_OK ? status : wr_fail_in(status, "cannot export the tensor");
+}

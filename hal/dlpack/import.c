@@ -1,0 +1,208 @@
+/* Taking over another library's tensor. */
+#include "hal/base/arithmetic.h"
+#include "hal/base/options.h"
+#include "hal/core/buffer.h"
+#include "hal/dlpack/abi.h"
+#include "hal/dlpack/convert.h"
+#include "hal/tensor/view.h"
+
+#include <inttypes.h>
+
+enum {
+    LARGEST_ALIGNMENT = 256
+};
+
+/* A tensor on its way in. Its deleter is ours to call until a buffer takes that over. */
+typedef struct arrival {
+    const wr_dl_tensor *tensor;
+    weir_release_fn deleter;
+    void *managed;
+    uint64_t flags;
+    weir_import_options options;
+} arrival;
+
+static void delete_legacy(void *managed)
+{
+    wr_dl_legacy *legacy = managed;
+    if (legacy->deleter)
+        legacy->deleter(legacy);
+}
+
+static void delete_versioned(void *managed)
+{
+    wr_dl_versioned *versioned = managed;
+    if (versioned->deleter)
+        versioned->deleter(versioned);
+}
+
+static weir_status open_struct(weir_dlpack managed, arrival *in)
+{
+    wr_dl_versioned *versioned = (wr_dl_versioned *)managed.versioned;
+    wr_dl_legacy *legacy = (wr_dl_legacy *)managed.legacy;
+    if (!versioned == !legacy)
+        return wr_fail(WEIR_INVALID_ARGUMENT, "exactly one of DLPack's two structs must be given");
+    if (legacy) {
+        *in = (arrival){&legacy->tensor, delete_legacy, legacy};
+        return WEIR_OK;
+    }
+    *in = (arrival){&versioned->tensor, delete_versioned, versioned};
+    if (versioned->version.major != WR_DL_MAJOR)
+        return wr_fail(WEIR_UNSUPPORTED,
+                       "it has version %" PRIu32 ".%" PRIu32 ", and weir reads %d.x",
+                       versioned->version.major, versioned->version.minor, WR_DL_MAJOR);
+    in->flags = versioned->flags;
+    return WEIR_OK;
+}
+
+static weir_status read_options(const weir_import_options *options, weir_import_options *ours)
+{
+    WR_TRY(WR_READ_STRUCT(ours, options));
+    if (ours->alignment > LARGEST_ALIGNMENT || (ours->alignment & (ours->alignment - 1)) != 0)
+        return wr_fail(WEIR_INVALID_ARGUMENT, "the alignment %zu is not a power of two up to %d",
+                       ours->alignment, LARGEST_ALIGNMENT);
+    return wr_check_flags(ours->flags, WEIR_IMPORT_DENSE, "the import");
+}
+
+static weir_status read_type(const arrival *in, weir_tensor_info *info)
+{
+    const weir_dlpack_type type = in->tensor->type;
+    if (type.lanes == 0)
+        return wr_fail(WEIR_MALFORMED, "its type has no lanes");
+    info->lanes = type.lanes;
+    if (type.bits * type.lanes % 8 != 0 && !(in->flags & WR_DL_PADDED))
+        info->flags |= WEIR_TENSOR_PACKED;
+    if (in->flags & WR_DL_COPIED)
+        info->flags |= WEIR_TENSOR_COPIED;
+    return weir_type_from_dlpack(type, &info->shape.type);
+}
+
+static weir_status read_geometry(const wr_dl_tensor *tensor, weir_tensor_info *info)
+{
+    weir_shape *shape = &info->shape;
+    if (tensor->rank < 0 || (tensor->rank > 0 && !tensor->shape))
+        return wr_fail(WEIR_MALFORMED, "it has rank %" PRId32 "%s", tensor->rank,
+                       tensor->shape ? "" : " and no shape");
+    shape->rank = (uint32_t)tensor->rank;
+    const weir_status status =
+        wr_extents_check((uint32_t)wr_tensor_element_bits(info), shape->rank, tensor->shape);
+    if (status != WEIR_OK)
+        return status == WEIR_LIMIT_EXCEEDED ? status : WEIR_MALFORMED;
+    for (uint32_t axis = 0; axis < shape->rank; axis++)
+        shape->dimensions[axis] = tensor->shape[axis];
+
+    /* A stride that is never taken means nothing, and may be anything. */
+    const bool strided = tensor->strides && wr_element_count(shape->rank, shape->dimensions) > 0;
+    wr_dense_strides(1, shape->rank, shape->dimensions, NULL, info->strides);
+    for (uint32_t axis = 0; strided && axis < shape->rank; axis++)
+        if (shape->dimensions[axis] > 1)
+            info->strides[axis] = tensor->strides[axis];
+    return WEIR_OK;
+}
+
+static weir_status find_bytes(const wr_dl_tensor *tensor, size_t size, size_t first_byte,
+                              void **out_start)
+{
+    uintptr_t start = 0;
+    uintptr_t end;
+    if (size > 0 && !tensor->data)
+        return wr_fail(WEIR_MALFORMED, "it has elements but no data");
+    if (size > 0 && (!wr_add((uintptr_t)tensor->data, tensor->byte_offset, &start) ||
+                     !wr_subtract(start, first_byte, &start) || !wr_add(start, size, &end)))
+        return wr_fail(WEIR_MALFORMED, "its offset and strides leave the address space");
+    *out_start = (void *)start;
+    return WEIR_OK;
+}
+
+static weir_status wrap_on(const wr_place *place, arrival *in, weir_tensor_info *info,
+                           weir_tensor **out)
+{
+    const weir_wrap_options options = {sizeof options,
+                                       in->flags & WR_DL_READ_ONLY ? WEIR_BUFFER_READ_ONLY : 0,
+                                       in->deleter, in->managed};
+    size_t size;
+    size_t first_byte;
+    void *start;
+    WR_TRY(wr_tensor_lay_out(info, &size, &first_byte));
+    WR_TRY(find_bytes(in->tensor, size, first_byte, &start));
+    WR_TRY(weir_buffer_wrap(place->device, start, size, &options, &info->view.buffer));
+    in->deleter = NULL;
+
+    weir_status status;
+    if (size > 0 && place->memory == WEIR_MEMORY_DEVICE && !info->view.buffer->device_address)
+        status = wr_fail(WEIR_MALFORMED, "it claims to be on %s, which cannot reach its data",
+                         place->device->name);
+    else
+        status = wr_tensor_create(info, first_byte, out);
+    weir_buffer_release(info->view.buffer);
+    return status;
+}
+
+/* Makes a tensor of the memory as it is. */
+static weir_status wrap(arrival *in, weir_tensor **out_tensor)
+{
+    const weir_import_options *options = &in->options;
+    weir_tensor_info info = {.device = in->tensor->device};
+    wr_place place;
+    if (options->device_type)
+        info.device.type = options->device_type;
+    WR_TRY(read_type(in, &info));
+    WR_TRY(read_geometry(in->tensor, &info));
+    WR_TRY(wr_place_open(info.device,
+                         options->stream ? weir_stream_device(options->stream) : options->device,
+                         &place));
+    const weir_status status = wrap_on(&place, in, &info, out_tensor);
+    weir_device_release(place.device);
+    return status;
+}
+
+static weir_status deliver(weir_tensor *view, const weir_import_options *options, weir_tensor **out)
+{
+    const weir_buffer *buffer = view->info.view.buffer;
+    wr_needs needs = {{buffer->device, buffer->memory, view->info.device},
+                      options->copy,
+                      options->alignment,
+                      (options->flags & WEIR_IMPORT_DENSE) != 0};
+    bool copy;
+    if (options->device)
+        WR_TRY(wr_place_of(options->device, WEIR_MEMORY_DEVICE, &needs.place));
+    if (needs.policy == WEIR_COPY_ALWAYS && view->info.flags & WEIR_TENSOR_COPIED &&
+        !buffer->read_only)
+        needs.policy = WEIR_COPY_IF_NEEDED; /* The producer's copy is ours alone. */
+    WR_TRY(wr_tensor_must_copy(view, &needs, &copy));
+    if (options->stream)
+        WR_TRY(weir_stream_record_tensor(options->stream, view));
+    if (copy)
+        return wr_tensor_copy(view, &needs, options->stream, out);
+    if (needs.place.label.type == WR_DL_CPU)
+        view->info.device = needs.place.label;
+    *out = weir_tensor_retain(view);
+    return WEIR_OK;
+}
+
+static weir_status import_tensor(weir_dlpack managed, const weir_import_options *options,
+                                 arrival *in, weir_tensor **out_tensor)
+{
+    weir_tensor *view;
+    WR_TRY(open_struct(managed, in));
+    WR_TRY(read_options(options, &in->options));
+    if (!out_tensor)
+        return wr_fail(WEIR_INVALID_ARGUMENT, "out_tensor is NULL");
+    WR_TRY(wrap(in, &view));
+    const weir_status status = deliver(view, &in->options, out_tensor);
+    weir_tensor_release(view);
+    return status;
+}
+
+weir_status weir_tensor_import(weir_dlpack managed, const weir_import_options *options,
+                               weir_tensor **out_tensor)
+{
+    arrival in = {0};
+    wr_error failure;
+    const weir_status status = import_tensor(managed, options, &in, out_tensor);
+    if (status == WEIR_OK)
+        return WEIR_OK;
+    wr_error_save(&failure, wr_fail_in(status, "cannot import the DLPack tensor"));
+    if (in.deleter) /* It may call weir, and so overwrite the cause. */
+        in.deleter(in.managed);
+    return wr_error_raise(&failure);
+}

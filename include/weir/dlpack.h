@@ -1,0 +1,170 @@
+/** weir_tensor - handing tensors to and from other libraries, through DLPack
+ *
+ * A tensor is a typed view that keeps its buffer alive and knows the work that it has to wait for.
+ * Ordering is by events, so a hand-over between streams does not block the host. Include your own
+ * dlpack.h for the two structs that are only named here. Calls work from any thread.
+ */
+#ifndef WEIR_DLPACK_H
+#define WEIR_DLPACK_H
+
+#include <weir/stream.h>
+#include <weir/tensor.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+struct DLManagedTensor;
+struct DLManagedTensorVersioned;
+
+/** A typed array on a device, and the point at which it is ready. */
+typedef struct weir_tensor weir_tensor;
+
+/** One of DLPack's two structs. The other is NULL. */
+typedef struct weir_dlpack {
+    struct DLManagedTensorVersioned *versioned;
+    struct DLManagedTensor *legacy;
+} weir_dlpack;
+
+/** The fields of a DLPackVersion. */
+typedef struct weir_dlpack_version {
+    uint32_t major;
+    uint32_t minor;
+} weir_dlpack_version;
+
+/** The fields of a DLDataType. */
+typedef struct weir_dlpack_type {
+    uint8_t code;
+    uint8_t bits;
+    uint16_t lanes;
+} weir_dlpack_type;
+
+/** The fields of a DLDevice. */
+typedef struct weir_dlpack_device {
+    int32_t type;
+    int32_t id;
+} weir_dlpack_device;
+
+/** Whether a hand-over may copy. */
+typedef enum weir_copy_policy {
+    WEIR_COPY_IF_NEEDED = 0,
+    WEIR_COPY_NEVER = 1, /**< Where a copy is needed, fail with WEIR_FAILED_PRECONDITION. */
+    WEIR_COPY_ALWAYS = 2
+} weir_copy_policy;
+
+/** Flags of weir_tensor_info. */
+enum {
+    WEIR_TENSOR_COPIED = 1 << 0, /**< Its producer or weir made a copy for the hand-over. */
+    /** Elements are not whole bytes, and share them, low bits first. The view is then of bytes. */
+    WEIR_TENSOR_PACKED = 1 << 1
+};
+
+/** A tensor's description. Its buffer says whether it is read-only. */
+typedef struct weir_tensor_info {
+    size_t struct_size;
+    weir_view view; /**< Where it is. The buffer is valid while the tensor is. */
+    weir_shape shape;
+    int64_t strides[WEIR_MAX_RANK]; /**< In elements. */
+    weir_dlpack_device device;
+    uint32_t lanes; /**< Numbers in one element; nearly always 1. */
+    uint32_t flags; /**< WEIR_TENSOR_* flags. */
+} weir_tensor_info;
+
+/** Flags of weir_import_options. */
+enum {
+    WEIR_IMPORT_DENSE = 1 << 0 /**< The result must be dense and row-major. */
+};
+
+/** What an import is told, and what it must deliver. */
+typedef struct weir_import_options {
+    size_t struct_size;
+    /** The tensor is ready after the work now on this stream: the one that the producer was told
+     * of, or its own. By default it is ready at once. */
+    weir_stream *stream;
+    weir_device *device; /**< Where the result must be. By default, where the tensor is. */
+    size_t alignment;    /**< Of the first element: a power of two, up to 256. */
+    uint64_t flags;      /**< WEIR_IMPORT_* flags. */
+    weir_copy_policy copy;
+    int32_t device_type; /**< A DLDeviceType that overrides the tensor's own. */
+} weir_import_options;
+
+/** What a consumer asks for: the arguments of `__dlpack__`. */
+typedef struct weir_export_options {
+    size_t struct_size;
+    /** The consumer's stream, numbered as by the array API standard; -1 asks for no ordering. NULL
+     * is its default stream or, for memory that the host can read, the host itself. */
+    const int64_t *stream;
+    weir_dlpack_version max_version; /**< Below 1.0, the legacy struct is made. */
+    weir_dlpack_device device;       /**< Where the result must be. By default, where it is. */
+    weir_copy_policy copy;
+    uint32_t reserved; /**< Zero. */
+} weir_export_options;
+
+/** Returns the version of DLPack that weir writes. It reads any with that major number. */
+WEIR_API weir_dlpack_version weir_dlpack_current_version(void);
+
+/** Gives the type of one lane, or WEIR_UNSUPPORTED. Does not block. */
+WEIR_API weir_status weir_type_from_dlpack(weir_dlpack_type type, weir_type *out_type);
+
+/** Gives DLPack's type, with one lane. Does not block. */
+WEIR_API weir_status weir_type_to_dlpack(weir_type type, weir_dlpack_type *out_type);
+
+/** Opens the device that a DLDevice means. May block, as weir_device_open() does. */
+WEIR_API weir_status weir_device_open_dlpack(weir_dlpack_device device, weir_device **out_device);
+
+/** Gives one of a few streams that the device keeps for producers to order their tensors on, so
+ * that no stream with other work has to wait for them. The first call may block. */
+WEIR_API weir_status weir_device_external_stream(weir_device *device, weir_stream **out_stream);
+
+/** Gives the number by which a producer is told of `stream`. It is WEIR_UNSUPPORTED on the host,
+ * whose producers take none. Does not block. */
+WEIR_API weir_status weir_stream_dlpack_number(weir_stream *stream, int64_t *out_number);
+
+/** Makes a tensor of a view, ready at once. Its strides must be whole elements, of a byte or more.
+ * Does not block. */
+WEIR_API weir_status weir_tensor_create(const weir_view *view, weir_type type,
+                                        weir_tensor **out_tensor);
+
+/** Takes a DLPack tensor over, with any strides; a copy, if one is made, is enqueued. The call owns
+ * `managed` whether it succeeds or fails, so a malformed one too: the deleter runs exactly once,
+ * after weir's queued work, on any thread. Blocks only to open a device or to allocate. */
+WEIR_API weir_status weir_tensor_import(weir_dlpack managed, const weir_import_options *options,
+                                        weir_tensor **out_tensor);
+
+/** Hands a tensor out, and orders the consumer's stream after it. The caller must run the deleter,
+ * on any thread, once the consumer's work on it is done. The legacy struct cannot say read-only, so
+ * such a tensor is copied. Blocks for a consumer on the host, and to allocate. */
+WEIR_API weir_status weir_tensor_export(weir_tensor *tensor, const weir_export_options *options,
+                                        weir_dlpack *out_managed);
+
+/** Adds a reference and returns `tensor`. Does not block. */
+WEIR_API weir_tensor *weir_tensor_retain(weir_tensor *tensor);
+
+/** Drops a reference. Does not block. */
+WEIR_API void weir_tensor_release(weir_tensor *tensor);
+
+/** Describes a tensor. The caller sets `out_info->struct_size`. Does not block. */
+WEIR_API weir_status weir_tensor_describe(const weir_tensor *tensor, weir_tensor_info *out_info);
+
+/** Makes the tensor ready only after the work now on `stream` too. Call it after enqueueing work
+ * that a consumer must wait for. Does not block. */
+WEIR_API weir_status weir_stream_record_tensor(weir_stream *stream, weir_tensor *tensor);
+
+/** Makes later work on `stream` wait until the tensor is ready. The host does not wait. */
+WEIR_API weir_status weir_stream_wait_tensor(weir_stream *stream, weir_tensor *tensor);
+
+/** Returns WEIR_OK if the tensor is ready, WEIR_NOT_READY if not, or the failure of the work that
+ * it waits for. Does not block. */
+WEIR_API weir_status weir_tensor_query(weir_tensor *tensor);
+
+/** Blocks until the tensor is ready, and returns the failure of the work before it, if any. */
+WEIR_API weir_status weir_tensor_synchronize(weir_tensor *tensor);
+
+/** As weir_tensor_synchronize(), but gives up with WEIR_TIMED_OUT after `timeout_ns`. */
+WEIR_API weir_status weir_tensor_synchronize_for(weir_tensor *tensor, uint64_t timeout_ns);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -85,6 +85,23 @@ uint64_t wr_map_get(const wr_map *map, uint64_t key)
     return wr_map_next(map, key, &cursor);
 }
 
+void wr_map_remove(wr_map *map, uint64_t key)
+{
+    size_t cursor = 0;
+    slot *found = find(map, key, &cursor);
+    if (!found)
+        return;
+    found->stored = 0;
+    map->count--;
+    /* The gap would hide the entries that follow it, so they are placed again. */
+    for (slot *next; (next = probe(map, key, cursor++))->stored != 0;) {
+        const slot moved = *next;
+        next->stored = 0;
+        map->count--;
+        place(map, moved);
+    }
+}
+
 void wr_map_free(wr_map *map)
 {
     free(map->slots);

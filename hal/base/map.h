@@ -29,6 +29,9 @@ uint64_t wr_map_get(const wr_map *map, uint64_t key);
 /* The values of a key, one a call, then WR_MAP_NONE. `*cursor` starts at 0. */
 uint64_t wr_map_next(const wr_map *map, uint64_t key, size_t *cursor);
 
+/* Removes the first value of a key, if it has one. */
+void wr_map_remove(wr_map *map, uint64_t key);
+
 /* Frees the entries, and leaves the map empty. */
 void wr_map_free(wr_map *map);
 

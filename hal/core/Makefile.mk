@@ -15,7 +15,6 @@ libinternal_la_SOURCES += \
 	hal/core/kernel.c hal/core/kernel.h \
 	hal/core/launch.c \
 	hal/core/name.c hal/core/name.h \
-	hal/core/no_checker.c \
 	hal/core/observer.c hal/core/observer.h \
 	hal/core/open.c \
 	hal/core/pool.c hal/core/pool.h \

@@ -10,7 +10,9 @@
 #include <weir/builder.h>
 #include <weir/call.h>
 #include <weir/copy.h>
+#include <weir/debug.h>
 #include <weir/device.h>
+#include <weir/dlpack.h>
 #include <weir/event.h>
 #include <weir/executable.h>
 #include <weir/hlo.h>

@@ -76,6 +76,18 @@ static void a_map_keeps_every_value_of_a_key(void)
     wr_map_free(&map);
 }
 
+static void removing_from_a_map_hides_nothing_else(void)
+{
+    wr_map map = {0};
+    for (uint64_t key = 0; key < 2000; key++)
+        CHECK_OK(wr_map_add(&map, key, key));
+    for (uint64_t key = 0; key < 2000; key += 2)
+        wr_map_remove(&map, key);
+    for (uint64_t key = 0; key < 2000; key++)
+        CHECK(wr_map_get(&map, key) == (key % 2 ? key : WR_MAP_NONE));
+    wr_map_free(&map);
+}
+
 static void users_text_stays_text(void)
 {
     static const char hostile[] = "a\"\\\n\x1b\xc3\xa9\xff\xc2\x9b";
@@ -124,6 +136,7 @@ int main(void)
     RUN(sizes_that_overflow_are_out_of_memory);
     RUN(an_arena_aligns_by_size);
     RUN(a_map_keeps_every_value_of_a_key);
+    RUN(removing_from_a_map_hides_nothing_else);
     RUN(users_text_stays_text);
     RUN(structs_of_other_releases_are_read);
     RUN(spans_follow_negative_strides);

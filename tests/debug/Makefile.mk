@@ -1,0 +1,4 @@
+check_PROGRAMS += tests/debug/races.test tests/debug/trace.test
+TESTS += tests/debug/races.test tests/debug/trace.test
+tests_debug_races_test_SOURCES = tests/debug/races.c
+tests_debug_trace_test_SOURCES = tests/debug/trace.c

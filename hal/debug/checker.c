@@ -1,0 +1,309 @@
+/* The race checker: each access is tried against those of other streams that may still be running.
+ */
+#include "hal/core/buffer.h"
+#include "hal/core/observer.h"
+#include "hal/core/stream.h"
+#include "hal/debug/history.h"
+#include "hal/debug/report.h"
+
+#include <string.h>
+#include <weir/debug.h>
+
+enum {
+    MOST_REPORTS = 1000
+}; /* That wait to be taken. */
+
+/* One for each device that is checked. */
+typedef struct checker {
+    wr_observer observer;
+    wr_text reports;
+    size_t report_count;
+    wr_map reported;   /* Their hashes. */
+    wr_error unraised; /* What the next synchronise returns. */
+    size_t more;       /* Races found since that one. */
+} checker;
+
+/* Work on one device can race with work on another, so all share one history. */
+static struct {
+    pthread_mutex_t lock; /* Of this and of every checker. */
+    wr_history history;
+    size_t checkers;
+} process = {PTHREAD_MUTEX_INITIALIZER};
+
+/* A new access, while it is being tried. */
+typedef struct trial {
+    checker *owner;
+    const weir_buffer *buffer;
+    wr_access access;
+    weir_status status;
+} trial;
+
+static int64_t address_of(const weir_buffer *buffer)
+{
+    return (int64_t)(uintptr_t)(buffer->host_address ? buffer->host_address
+                                                     : buffer->device_address);
+}
+
+/* Where data on the device picks the bytes, only a conflict with all that it could pick is sure. */
+static bool conflict(const wr_access *a, const wr_access *b, int64_t *out_address)
+{
+    if (a->space != b->space || (!a->writes && !b->writes))
+        return false;
+    if (a->exact && b->exact)
+        return wr_regions_overlap(&a->region, &b->region, out_address) == WR_OVERLAPPING;
+    return (a->exact && wr_region_covers(&a->region, &b->region)) ||
+           (b->exact && wr_region_covers(&b->region, &a->region));
+}
+
+static weir_status report(checker *owner, const wr_race *race)
+{
+    const uint64_t hash = wr_race_hash(race);
+    const bool known = wr_map_get(&owner->reported, hash) != WR_MAP_NONE;
+    const bool first = owner->unraised.status == WEIR_OK;
+    wr_text text = {0};
+    char *line;
+    size_t size;
+    owner->more += !first && !known;
+    if (!first && (known || owner->report_count == MOST_REPORTS))
+        return WEIR_OK;
+    wr_race_describe(race, &text);
+    WR_TRY(wr_text_finish(&text, &line, &size));
+    if (first)
+        wr_error_save(&owner->unraised, wr_fail(WEIR_RACE, "%.*s", (int)size - 1, line));
+    const bool keep = !known && owner->report_count < MOST_REPORTS;
+    wr_text_append(&owner->reports, line, keep ? size : 0);
+    owner->report_count += keep;
+    free(line);
+    return keep ? wr_map_add(&owner->reported, hash, 0) : WEIR_OK;
+}
+
+static bool try_against(void *context, const wr_access *earlier)
+{
+    trial *next = context;
+    wr_race race = {earlier, &next->access, wr_buffer_name(next->buffer), address_of(next->buffer)};
+    if (!conflict(earlier, &next->access, &race.shared_address))
+        return false;
+    next->status = report(next->owner, &race);
+    return true;
+}
+
+static weir_status touch(checker *owner, wr_timeline *timeline, const weir_use *use, bool exact)
+{
+    const weir_buffer *buffer = use->view.buffer;
+    trial next = {owner,
+                  buffer,
+                  {timeline->operation, buffer->root,
+                   buffer->host_address ? 0 : buffer->device->id + 1, use->access != WEIR_READ,
+                   exact, wr_region_of_view(&use->view)}};
+    if (next.access.region.run == 0 || !timeline->operation)
+        return WEIR_OK;
+    next.access.region.offset += address_of(buffer);
+    const wr_span span = wr_region_span(&next.access.region);
+    for (const wr_timeline *other = process.history.timelines; other; other = other->next) {
+        if (other != timeline && other->accesses.count > 0)
+            wr_accesses_search(&other->accesses, span, wr_history_seen(timeline, other),
+                               try_against, &next);
+        WR_TRY(next.status);
+    }
+    return wr_accesses_add(&timeline->accesses, &next.access);
+}
+
+/* Wrappers of one native stream are one queue; a per-thread stream is one for each thread. */
+static uint64_t queue_of(const weir_stream *stream)
+{
+    static _Thread_local char thread;
+    const weir_backend *backend = stream->device->backend;
+    /* DLPack's number is the same for both handles of a default stream. */
+    const uint64_t handle = backend->dlpack_stream_number
+                                ? (uint64_t)backend->dlpack_stream_number(stream->native)
+                                : (uintptr_t)stream->native;
+    return wr_hash_word(
+        wr_hash_word(stream->device->id, stream->per_thread ? (uintptr_t)&thread : 0), handle);
+}
+
+static weir_status advance(const wr_notice *notice, wr_timeline **out_timeline)
+{
+    const weir_stream *stream = notice->stream;
+    WR_TRY(wr_history_advance(&process.history, stream->id, queue_of(stream), notice->position,
+                              out_timeline));
+    (*out_timeline)->exposed = stream->exposed;
+    return WEIR_OK;
+}
+
+static weir_status begin(const wr_notice *notice, const char *name, wr_timeline **out_timeline)
+{
+    WR_TRY(advance(notice, out_timeline));
+    wr_timeline *timeline = *out_timeline;
+    wr_operation_release(timeline->operation);
+    timeline->operation =
+        wr_operation_create(name, weir_stream_name(notice->stream), timeline->last);
+    return timeline->operation ? WEIR_OK : WEIR_OUT_OF_MEMORY;
+}
+
+/* An event that was recorded outside weir may follow any stream that others can reach. */
+static weir_status follow_wait(const wr_notice *notice)
+{
+    wr_history *history = &process.history;
+    wr_timeline *timeline;
+    WR_TRY(advance(notice, &timeline));
+    if (notice->source) {
+        const wr_timeline *source = wr_history_find(history, notice->source->id);
+        return source ? wr_history_wait(history, timeline, source, notice->source_position)
+                      : WEIR_OK;
+    }
+    for (const wr_timeline *other = history->timelines; other; other = other->next)
+        if (other->exposed)
+            WR_TRY(wr_history_wait(history, timeline, other, other->last));
+    return WEIR_OK;
+}
+
+static void forget_memory(const weir_buffer *root)
+{
+    const wr_span span = {address_of(root), address_of(root) + (int64_t)root->size};
+    for (wr_timeline *each = process.history.timelines; each; each = each->next)
+        wr_accesses_forget_buffer(&each->accesses, root, span);
+}
+
+/* Pooled memory may still be in use by earlier work on its stream, as if that wrote all of it. */
+static weir_status follow_allocation(checker *owner, const wr_notice *notice)
+{
+    weir_buffer *buffer = (weir_buffer *)notice->buffer;
+    wr_timeline *timeline = wr_history_find(&process.history, notice->stream->id);
+    if (!timeline || timeline->over >= timeline->last)
+        return WEIR_OK;
+    wr_operation *interrupted = timeline->operation;
+    const weir_use use = wr_use_of_range(buffer, 0, buffer->size, WEIR_WRITE);
+    timeline->operation =
+        wr_operation_create("allocation", weir_stream_name(notice->stream), timeline->last);
+    const weir_status status =
+        timeline->operation ? touch(owner, timeline, &use, true) : WEIR_OUT_OF_MEMORY;
+    wr_operation_release(timeline->operation);
+    timeline->operation = interrupted;
+    return status;
+}
+
+static weir_status follow(checker *owner, const wr_notice *notice)
+{
+    wr_timeline *timeline;
+    switch (notice->kind) {
+    case WR_NOTICE_STREAM_CREATED:
+        if (!notice->stream->wrapped)
+            wr_history_renew_queue(&process.history, queue_of(notice->stream));
+        return WEIR_OK;
+    case WR_NOTICE_STREAM_ENDED:
+        wr_history_end(&process.history, notice->stream->id);
+        return WEIR_OK;
+    case WR_NOTICE_BEGIN:
+        return begin(notice, notice->submission->name, &timeline);
+    case WR_NOTICE_TOUCH:
+        timeline = wr_history_find(&process.history, notice->stream->id);
+        return timeline ? touch(owner, timeline, notice->use, notice->exact) : WEIR_OK;
+    case WR_NOTICE_RECORDED:
+        return advance(notice, &timeline);
+    case WR_NOTICE_WAITED:
+        return follow_wait(notice);
+    case WR_NOTICE_COMPLETED:
+        wr_history_learn(&process.history, notice->stream->id, notice->position);
+        return WEIR_OK;
+    case WR_NOTICE_MEMORY_ENDED:
+        forget_memory(notice->buffer);
+        return WEIR_OK;
+    case WR_NOTICE_POOLED:
+        return follow_allocation(owner, notice);
+    default:
+        return WEIR_OK;
+    }
+}
+
+static void notify(wr_observer *observer, const wr_notice *notice)
+{
+    checker *owner = (checker *)observer;
+    wr_error cause; /* The caller may be on its way out with a failure of its own. */
+    if (notice->submission && notice->submission->capture != 0)
+        return; /* It runs only when a graph is launched, which weir does not see. */
+    wr_error_save(&cause, WEIR_INTERNAL);
+    pthread_mutex_lock(&process.lock);
+    const weir_status status = follow(owner, notice);
+    if (status != WEIR_OK && owner->unraised.status == WEIR_OK)
+        wr_error_save(&owner->unraised, wr_fail_in(status, "the race checker missed some work"));
+    pthread_mutex_unlock(&process.lock);
+    (void)wr_error_raise(&cause);
+}
+
+static weir_status raise_findings(wr_observer *observer, weir_stream *stream)
+{
+    checker *owner = (checker *)observer;
+    (void)stream;
+    pthread_mutex_lock(&process.lock);
+    const weir_status status = wr_error_raise(&owner->unraised);
+    if (status == WEIR_RACE && owner->more > 0)
+        wr_error_format(0, "%s Other races since then: %zu.", weir_error_message(), owner->more);
+    owner->unraised.status = WEIR_OK;
+    owner->more = 0;
+    pthread_mutex_unlock(&process.lock);
+    return status;
+}
+
+static void destroy(wr_observer *observer)
+{
+    checker *owner = (checker *)observer;
+    pthread_mutex_lock(&process.lock);
+    if (--process.checkers == 0)
+        wr_history_free(&process.history);
+    pthread_mutex_unlock(&process.lock);
+    wr_text_free(&owner->reports);
+    wr_map_free(&owner->reported);
+    free(owner);
+}
+
+/* The parent's state may be half changed, and its devices are of no use here. */
+static void restart_in_child(void)
+{
+    pthread_mutex_init(&process.lock, NULL);
+    process.history = (wr_history){0};
+    process.checkers = 0;
+}
+
+static void watch_for_fork(void)
+{
+    pthread_atfork(NULL, NULL, restart_in_child);
+}
+
+weir_status wr_race_checker_attach(weir_device *device)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    checker *added = wr_allocate(1, sizeof *added);
+    if (!added)
+        return WEIR_OUT_OF_MEMORY;
+    pthread_once(&once, watch_for_fork);
+    pthread_mutex_lock(&process.lock);
+    process.checkers++;
+    pthread_mutex_unlock(&process.lock);
+    added->observer = (wr_observer){notify, raise_findings, destroy};
+    wr_device_observe(device, &added->observer);
+    return WEIR_OK;
+}
+
+weir_status weir_device_take_races(weir_device *device, char **out_text, size_t *out_count)
+{
+    WR_REQUIRE(device);
+    WR_REQUIRE(out_text);
+    WR_REQUIRE(out_count);
+    wr_observer *observer = device->observers;
+    while (observer && observer->notify != notify)
+        observer = observer->next;
+    if (!observer)
+        return wr_fail(WEIR_FAILED_PRECONDITION, "%s was opened without WEIR_DEVICE_CHECK_RACES",
+                       device->name);
+    checker *owner = (checker *)observer;
+    pthread_mutex_lock(&process.lock);
+    const weir_status status = wr_text_finish(&owner->reports, out_text, NULL);
+    if (status == WEIR_OK)
+        *out_count = owner->report_count;
+    if (owner->unraised.status == WEIR_RACE)
+        owner->unraised.status = WEIR_OK;
+    owner->report_count = owner->more = 0;
+    wr_map_free(&owner->reported);
+    pthread_mutex_unlock(&process.lock);
+    return status;
+}

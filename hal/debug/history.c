@@ -1,0 +1,215 @@
+#include "hal/debug/history.h"
+
+#include "hal/base/error.h"
+
+#include <string.h>
+
+/*
+ * A program that never tells weir of its waits on the host would make these grow for ever. The
+ * oldest then count as over, which can hide a race but never invents one.
+ */
+enum {
+    MOST_EPOCHS = 1 << 16,
+    MOST_ENDED_STREAMS = 256
+};
+
+typedef struct tick {
+    uint64_t id;
+    uint64_t position;
+} tick;
+
+/* All that was waited for, at first hand or not, by rising id. */
+typedef struct wr_clock {
+    size_t count;
+    tick ticks[];
+} clock_state;
+
+static const clock_state no_waits = {0};
+
+wr_timeline *wr_history_find(const wr_history *history, uint64_t id)
+{
+    const uint64_t found = wr_map_get(&history->by_id, id);
+    return found == WR_MAP_NONE ? NULL : (wr_timeline *)(uintptr_t)found;
+}
+
+static const clock_state *clock_at(const wr_timeline *timeline, uint64_t position)
+{
+    size_t low = timeline->first_epoch;
+    for (size_t high = timeline->epochs.count; low < high;) {
+        const size_t middle = low + (high - low) / 2;
+        if (timeline->epochs.items[middle].since <= position)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low > timeline->first_epoch ? timeline->epochs.items[low - 1].clock : &no_waits;
+}
+
+static size_t place_of(const clock_state *clock, uint64_t id)
+{
+    size_t at = 0;
+    while (at < clock->count && clock->ticks[at].id < id)
+        at++;
+    return at;
+}
+
+uint64_t wr_history_seen(const wr_timeline *timeline, const wr_timeline *other)
+{
+    const clock_state *clock = clock_at(timeline, timeline->last);
+    const size_t at = place_of(clock, other->id);
+    return at < clock->count && clock->ticks[at].id == other->id ? clock->ticks[at].position : 0;
+}
+
+/* Raises a clock, which has the room, to a tick that still matters. */
+static void include(const wr_history *history, clock_state *clock, tick next)
+{
+    const wr_timeline *timeline = wr_history_find(history, next.id);
+    if (!timeline || timeline->over >= next.position)
+        return;
+    const size_t at = place_of(clock, next.id);
+    if (at < clock->count && clock->ticks[at].id == next.id)
+        next.position = WR_MAX(next.position, clock->ticks[at].position);
+    else
+        memmove(&clock->ticks[at + 1], &clock->ticks[at], (clock->count++ - at) * sizeof next);
+    clock->ticks[at] = next;
+}
+
+weir_status wr_history_wait(wr_history *history, wr_timeline *timeline, const wr_timeline *source,
+                            uint64_t position)
+{
+    if (source == timeline || position <= WR_MAX(source->over, wr_history_seen(timeline, source)))
+        return WEIR_OK;
+    const clock_state *const known[] = {clock_at(timeline, timeline->last),
+                                        clock_at(source, position)};
+    WR_TRY(WR_RESERVE(&timeline->epochs, 1));
+    clock_state *joined =
+        wr_allocate(1, sizeof *joined + (known[0]->count + known[1]->count + 1) * sizeof(tick));
+    if (!joined)
+        return WEIR_OUT_OF_MEMORY;
+    for (size_t which = 0; which < WR_COUNT(known); which++)
+        for (size_t i = 0; i < known[which]->count; i++)
+            include(history, joined, known[which]->ticks[i]);
+    include(history, joined, (tick){source->id, position});
+    timeline->epochs.items[timeline->epochs.count++] = (wr_epoch){timeline->last, joined};
+    return WEIR_OK;
+}
+
+/* An epoch that began by `position` is no longer needed once all that it waited for is over. */
+static void forget_up_to(wr_timeline *timeline, uint64_t position)
+{
+    wr_epoch *epochs = timeline->epochs.items;
+    timeline->over = WR_MAX(timeline->over, position);
+    wr_accesses_forget(&timeline->accesses, position);
+    while (timeline->first_epoch < timeline->epochs.count &&
+           epochs[timeline->first_epoch].since <= position)
+        free(epochs[timeline->first_epoch++].clock);
+    if (timeline->first_epoch > timeline->epochs.count / 2) {
+        timeline->epochs.count -= timeline->first_epoch;
+        memmove(epochs, epochs + timeline->first_epoch, timeline->epochs.count * sizeof *epochs);
+        timeline->first_epoch = 0;
+    }
+}
+
+static void destroy(wr_history *history, wr_timeline *timeline)
+{
+    forget_up_to(timeline, UINT64_MAX);
+    if (wr_map_get(&history->by_queue, timeline->queue) == timeline->id)
+        wr_map_remove(&history->by_queue, timeline->queue);
+    wr_map_remove(&history->by_id, timeline->id);
+    *timeline->link = timeline->next;
+    if (timeline->next)
+        timeline->next->link = timeline->link;
+    history->ended -= timeline->ended;
+    wr_operation_release(timeline->operation);
+    free(timeline->epochs.items);
+    free(timeline);
+}
+
+static void pass(wr_history *history, tick done)
+{
+    wr_timeline *timeline = wr_history_find(history, done.id);
+    if (timeline && timeline->ended && done.position >= timeline->last)
+        destroy(history, timeline);
+    else if (timeline)
+        forget_up_to(timeline, done.position);
+}
+
+void wr_history_learn(wr_history *history, uint64_t id, uint64_t position)
+{
+    const wr_timeline *timeline = wr_history_find(history, id);
+    if (!timeline)
+        return;
+    const clock_state *clock = clock_at(timeline, position);
+    for (size_t i = 0; i < clock->count; i++)
+        if (clock->ticks[i].id != id)
+            pass(history, clock->ticks[i]);
+    pass(history, (tick){id, WR_MIN(position, timeline->last)});
+}
+
+static weir_status create(wr_history *history, uint64_t id, wr_timeline **out_timeline)
+{
+    wr_timeline *timeline = wr_allocate(1, sizeof *timeline);
+    if (!timeline || wr_map_add(&history->by_id, id, (uintptr_t)timeline) != WEIR_OK) {
+        free(timeline);
+        return WEIR_OUT_OF_MEMORY;
+    }
+    *timeline = (wr_timeline){id, .next = history->timelines, .link = &history->timelines};
+    if (timeline->next)
+        timeline->next->link = &timeline->next;
+    *out_timeline = history->timelines = timeline;
+    return WEIR_OK;
+}
+
+weir_status wr_history_advance(wr_history *history, uint64_t id, uint64_t queue, uint64_t position,
+                               wr_timeline **out_timeline)
+{
+    wr_timeline *timeline = wr_history_find(history, id);
+    if (!timeline)
+        WR_TRY(create(history, id, &timeline));
+    history->ended -= timeline->ended; /* A pool lends a stream again. */
+    timeline->ended = false;
+    timeline->last = WR_MAX(timeline->last, position);
+    timeline->queue = queue;
+    if (timeline->epochs.count - timeline->first_epoch > MOST_EPOCHS)
+        wr_history_learn(history, id, timeline->epochs.items[timeline->first_epoch].since);
+    *out_timeline = timeline;
+
+    const wr_timeline *before = wr_history_find(history, wr_map_get(&history->by_queue, queue));
+    if (before)
+        WR_TRY(wr_history_wait(history, timeline, before, before->last));
+    return wr_map_set(&history->by_queue, queue, id);
+}
+
+void wr_history_renew_queue(wr_history *history, uint64_t queue)
+{
+    wr_map_remove(&history->by_queue, queue);
+}
+
+static const wr_timeline *oldest_ended(const wr_history *history)
+{
+    const wr_timeline *oldest = NULL;
+    for (const wr_timeline *each = history->timelines; each; each = each->next)
+        oldest = each->ended ? each : oldest;
+    return oldest;
+}
+
+void wr_history_end(wr_history *history, uint64_t id)
+{
+    wr_timeline *timeline = wr_history_find(history, id);
+    if (!timeline || timeline->ended)
+        return;
+    timeline->ended = true;
+    history->ended++;
+    pass(history, (tick){id, timeline->over});
+    const wr_timeline *oldest = history->ended > MOST_ENDED_STREAMS ? oldest_ended(history) : NULL;
+    if (oldest)
+        wr_history_learn(history, oldest->id, oldest->last);
+}
+
+void wr_history_free(wr_history *history)
+{
+    while (history->timelines)
+        destroy(history, history->timelines);
+    wr_map_free(&history->by_id);
+    wr_map_free(&history->by_queue);
+}

@@ -1,0 +1,237 @@
+/* The race checker: what it reports, what it must not, and random programs against a plain model.
+ */
+#include "tests/support/devices.h"
+#include "tests/support/random.h"
+
+#include <weir/weir.h>
+
+enum {
+    STREAMS = 4,
+    BYTES = 4096
+};
+
+typedef struct fixture {
+    weir_device *device;
+    weir_stream *streams[STREAMS];
+    weir_buffer *buffer;
+} fixture;
+
+static fixture start(weir_device *device)
+{
+    static const char *const names[STREAMS] = {"compute", "load", "third", "fourth"};
+    const weir_device_options options = {sizeof options, WEIR_DEVICE_CHECK_RACES};
+    fixture f;
+    CHECK_OK(weir_device_open(weir_device_name(device), &options, &f.device));
+    for (size_t i = 0; i < STREAMS; i++)
+        CHECK_OK(weir_stream_set_name(f.streams[i] = new_stream(device), names[i]));
+    f.buffer = new_buffer(device, WEIR_MEMORY_DEVICE, BYTES);
+    CHECK_OK(weir_buffer_set_name(f.buffer, "kv"));
+    return f;
+}
+
+static size_t take_races(const fixture *f)
+{
+    char *text;
+    size_t count;
+    CHECK_OK(weir_device_take_races(f->device, &text, &count));
+    weir_free(text);
+    return count;
+}
+
+static void finish(const fixture *f)
+{
+    for (size_t i = 0; i < STREAMS; i++)
+        weir_stream_release(f->streams[i]);
+    weir_buffer_release(f->buffer);
+    CHECK_OK(weir_device_drain(f->device));
+    weir_device_release(f->device);
+}
+
+/* Declares an access, but makes none, so that a race here harms nothing. */
+static void declare(weir_stream *stream, const char *name, weir_view view, weir_access access)
+{
+    CHECK_OK(weir_stream_record_use(stream, name, &(weir_use){view, access}, 1));
+}
+
+static weir_view bytes(weir_buffer *buffer, size_t offset, int64_t size)
+{
+    return (weir_view){buffer, offset, 1, 1, {size}, {1}};
+}
+
+static void a_report_names_all_that_is_needed(weir_device *device)
+{
+    const fixture f = start(device);
+    declare(f.streams[0], "attention\n", bytes(f.buffer, 0, 1024), WEIR_READ);
+    CHECK_OK(weir_stream_zero(f.streams[1], f.buffer, 512, 2048));
+    CHECK_EQUAL(weir_stream_synchronize(f.streams[1]), WEIR_RACE);
+    CHECK_TEXT(
+        weir_error_message(),
+        "race on \"kv\", bytes 512 to 1024: \"attention\\x0a\" reads them on \"compute\", and "
+        "with no wait between, \"fill\" writes them on \"load\". To fix it, make \"load\" wait, "
+        "before \"fill\", for an event recorded on \"compute\" after \"attention\\x0a\".");
+    CHECK_OK(weir_stream_synchronize(f.streams[1]));
+    CHECK_EQUAL(take_races(&f), 1);
+    CHECK_EQUAL(take_races(&f), 0);
+    finish(&f);
+}
+
+static void interleaved_regions_do_not_race(weir_device *device)
+{
+    const fixture f = start(device);
+    declare(f.streams[0], "keys", (weir_view){f.buffer, 0, 16, 1, {100}, {32}}, WEIR_WRITE);
+    declare(f.streams[1], "values", (weir_view){f.buffer, 16, 16, 1, {100}, {32}}, WEIR_WRITE);
+    CHECK_EQUAL(take_races(&f), 0);
+    declare(f.streams[2], "scale", (weir_view){f.buffer, 79, 1, 1, {2}, {65}}, WEIR_READ);
+    CHECK_EQUAL(take_races(&f), 2);
+    finish(&f);
+}
+
+static void a_recurring_race_is_reported_once(weir_device *device)
+{
+    const fixture f = start(device);
+    for (size_t step = 0; step < 50; step++) {
+        declare(f.streams[0], "write", bytes(f.buffer, step * 8, 8), WEIR_WRITE);
+        declare(f.streams[1], "read", bytes(f.buffer, step * 8, 8), WEIR_READ);
+    }
+    CHECK_EQUAL(take_races(&f), 1);
+    finish(&f);
+}
+
+static void two_buffers_over_one_memory_race(weir_device *device)
+{
+    const fixture f = start(device);
+    weir_buffer *pinned = new_buffer(device, WEIR_MEMORY_PINNED, 64);
+    weir_buffer *again;
+    CHECK_OK(
+        weir_buffer_wrap(device, (char *)weir_buffer_host_address(pinned) + 32, 32, NULL, &again));
+    declare(f.streams[0], "first", bytes(pinned, 0, 33), WEIR_WRITE);
+    declare(f.streams[1], "second", bytes(again, 1, 8), WEIR_WRITE);
+    CHECK_EQUAL(take_races(&f), 0);
+    declare(f.streams[1], "second", bytes(again, 0, 8), WEIR_WRITE);
+    CHECK_EQUAL(take_races(&f), 1);
+    weir_buffer_release(again);
+    weir_buffer_release(pinned);
+    finish(&f);
+}
+
+static void wrappers_of_one_stream_are_in_order(weir_device *device)
+{
+    const fixture f = start(device);
+    weir_stream *wrapper = NULL;
+    for (int round = 0; round < 600; round++) {
+        declare(f.streams[0], "own", bytes(f.buffer, 0, 8), WEIR_WRITE);
+        if (weir_stream_wrap(device, weir_stream_native(f.streams[0]), &wrapper) != WEIR_OK)
+            break;
+        CHECK_OK(weir_stream_set_name(wrapper, "wrapper"));
+        declare(wrapper, "wrapped", bytes(f.buffer, 0, 8), WEIR_WRITE);
+        weir_stream_release(wrapper);
+    }
+    CHECK_EQUAL(take_races(&f), 0);
+    declare(f.streams[1], "other", bytes(f.buffer, 0, 8), WEIR_READ);
+    CHECK_EQUAL(take_races(&f), wrapper ? 2 : 1);
+    CHECK_OK(weir_device_drain(device));
+    finish(&f);
+}
+
+static void pooled_memory_needs_a_wait_and_its_reuse_does_not(weir_device *device)
+{
+    const fixture f = start(device);
+    weir_pool *pool;
+    weir_buffer *block;
+    CHECK_OK(weir_pool_create(device, NULL, &pool));
+    for (size_t round = 0; round < 20; round++) {
+        CHECK_OK(weir_pool_allocate(pool, f.streams[round % 2], 256, &block));
+        CHECK_OK(weir_stream_zero(f.streams[round % 2], block, 0, 256));
+        weir_buffer_release(block);
+    }
+    CHECK_EQUAL(take_races(&f), 0);
+    CHECK_OK(weir_pool_allocate(pool, f.streams[0], 256, &block));
+    declare(f.streams[2], "early", bytes(block, 0, 8), WEIR_WRITE);
+    CHECK_EQUAL(take_races(&f), 1);
+    weir_buffer_release(block);
+    weir_pool_release(pool);
+    finish(&f);
+}
+
+/* The model: each stream, event and the host has the set of accesses that come before it. */
+typedef struct model {
+    uint64_t streams[STREAMS];
+    uint64_t events[STREAMS];
+    uint64_t host;
+    uint64_t bytes[64];
+    bool writes[64];
+    unsigned count;
+} model;
+
+static void random_access(const fixture *f, rng *random, model *m, size_t stream)
+{
+    const weir_view view = {f->buffer, rng_below(random, 40),       1 + rng_below(random, 2),
+                            1,         {rng_between(random, 1, 3)}, {rng_between(random, 2, 9)}};
+    const unsigned self = m->count++;
+    bool races = false;
+    m->writes[self] = rng_chance(random, 40);
+    for (int64_t i = 0; i < view.shape[0]; i++)
+        m->bytes[self] |= ((UINT64_C(1) << view.element_size) - 1)
+                          << (view.offset + (size_t)(i * view.strides[0]));
+    for (unsigned other = 0; other < self; other++)
+        races |= !((m->streams[stream] | m->host) >> other & 1) &&
+                 (m->bytes[other] & m->bytes[self]) && (m->writes[other] || m->writes[self]);
+    m->streams[stream] |= UINT64_C(1) << self;
+    declare(f->streams[stream], "access", view, m->writes[self] ? WEIR_WRITE : WEIR_READ);
+    CHECK_EQUAL(take_races(f) > 0, races);
+}
+
+static void random_step(const fixture *f, weir_event **events, rng *random, model *m)
+{
+    const size_t stream = rng_below(random, STREAMS);
+    const size_t other = rng_below(random, STREAMS);
+    const uint32_t choice = rng_below(random, 40);
+    if (choice < 16) {
+        random_access(f, random, m, stream);
+    } else if (choice < 24) {
+        CHECK_OK(weir_stream_record_event(f->streams[stream], events[other]));
+        m->events[other] = m->streams[stream];
+    } else if (choice < 32) {
+        CHECK_OK(weir_stream_wait_event(f->streams[stream], events[other]));
+        m->streams[stream] |= m->events[other];
+    } else if (choice < 38) {
+        CHECK_OK(weir_stream_wait_stream(f->streams[stream], f->streams[other]));
+        m->streams[stream] |= m->streams[other];
+    } else if (choice < 39) {
+        CHECK_OK(weir_event_synchronize(events[other]));
+        m->host |= m->events[other];
+    } else {
+        CHECK_OK(weir_stream_synchronize(f->streams[stream]));
+        m->host |= m->streams[stream];
+    }
+}
+
+static void random_programs_race_exactly_where_the_model_says(weir_device *device)
+{
+    const fixture f = start(device);
+    weir_event *events[STREAMS];
+    for (size_t i = 0; i < STREAMS; i++)
+        CHECK_OK(weir_event_create(device, 0, &events[i]));
+    for (unsigned seed = 0; seed < tap_cases(200); seed++) {
+        rng random = {seed};
+        tap_context("seed %u", seed);
+        for (model m = {0}; m.count < 64;)
+            random_step(&f, events, &random, &m);
+        CHECK_OK(weir_device_drain(device));
+    }
+    for (size_t i = 0; i < STREAMS; i++)
+        weir_event_release(events[i]);
+    finish(&f);
+}
+
+int main(void)
+{
+    RUN_ON_DEVICES(a_report_names_all_that_is_needed);
+    RUN_ON_DEVICES(interleaved_regions_do_not_race);
+    RUN_ON_DEVICES(a_recurring_race_is_reported_once);
+    RUN_ON_DEVICES(two_buffers_over_one_memory_race);
+    RUN_ON_DEVICES(wrappers_of_one_stream_are_in_order);
+    RUN_ON_DEVICES(pooled_memory_needs_a_wait_and_its_reuse_does_not);
+    RUN_ON_DEVICES(random_programs_race_exactly_where_the_model_says);
+    return tap_finish();
+}

@@ -6,7 +6,9 @@ copy_test_libraries = tests/copy/libworld.la $(LDADD)
 
 copy_tests = \
 	tests/copy/batches.test \
+	tests/copy/faults.test \
 	tests/copy/methods.test \
+	tests/copy/observed.test \
 	tests/copy/pages.test \
 	tests/copy/raw.test \
 	tests/copy/transfers.test \
@@ -17,8 +19,13 @@ TESTS += $(copy_tests)
 
 tests_copy_batches_test_SOURCES = tests/copy/batches.c
 tests_copy_batches_test_LDADD = $(copy_test_libraries)
+tests_copy_faults_test_SOURCES = tests/copy/faults.c
+tests_copy_faults_test_LDADD = $(copy_test_libraries)
+tests_copy_faults_test_LDFLAGS = $(fault_ldflags)
 tests_copy_methods_test_SOURCES = tests/copy/methods.c
 tests_copy_methods_test_LDADD = $(copy_test_libraries)
+tests_copy_observed_test_SOURCES = tests/copy/observed.c
+tests_copy_observed_test_LDADD = $(copy_test_libraries)
 tests_copy_pages_test_SOURCES = tests/copy/pages.c
 tests_copy_pages_test_LDADD = $(copy_test_libraries)
 tests_copy_raw_test_SOURCES = tests/copy/raw.c

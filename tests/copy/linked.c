@@ -4,6 +4,7 @@
 #include "hal/base/arithmetic.h"
 #include "hal/base/cpu/execute.h"
 #include "hal/base/cpu/item.h"
+#include "hal/base/error.h"
 #include "hal/base/memory.h"
 #include "hal/base/thread.h"
 #include "tests/support/devices.h"
@@ -26,6 +27,7 @@ typedef struct step {
     void (*function)(void *);
     void *argument;
     bool owned; /* The argument is to be freed. */
+    void *device;
 } step;
 
 static struct {
@@ -33,6 +35,7 @@ static struct {
     WR_ARRAY(allocation) allocations;
     void *peering; /* The device that reaches the other. */
     size_t pinned;
+    bool full;
     weir_descriptor last;
     _Atomic uint64_t capture;
     WR_ARRAY(step) graph;
@@ -64,6 +67,12 @@ static bool lies_in(void *device, uint64_t address, size_t size, bool by_host_ad
 /* Pinned memory is mapped twice, so that its two addresses differ. */
 static weir_status allocate(void *device, weir_memory memory, size_t size, weir_backend_memory *out)
 {
+    pthread_mutex_lock(&state.mutex);
+    const weir_status status = WR_RESERVE(&state.allocations, 2);
+    pthread_mutex_unlock(&state.mutex);
+    WR_TRY(status);
+    if (memory == WEIR_MEMORY_DEVICE && state.full)
+        return wr_fail(WEIR_OUT_OF_MEMORY, "the device is full");
     allocation added = {memory == WEIR_MEMORY_DEVICE ? device : NULL, .size = size};
     if (added.owner) {
         PROMISED(posix_memalign(&added.memory.device_address, 256, size) == 0);
@@ -99,10 +108,19 @@ static void release(void *device, weir_memory memory, weir_backend_memory freed)
     pthread_mutex_unlock(&state.mutex);
 }
 
+/* The device of the step that the thread is running. */
+static _Thread_local void *running_device;
+
+static void run_step(const step *work)
+{
+    running_device = work->device;
+    work->function(work->argument);
+}
+
 static void run_once(void *argument)
 {
     step *work = argument;
-    work->function(work->argument);
+    run_step(work);
     if (work->owned)
         free(work->argument);
     free(work);
@@ -110,12 +128,19 @@ static void run_once(void *argument)
 
 static weir_status enqueue(void *device, void *stream, step work)
 {
-    PROMISED(work.argument || !work.owned);
+    work.device = device;
+    if (work.owned && !work.argument)
+        return WEIR_OUT_OF_MEMORY;
     if (state.capture != 0)
         return WR_APPEND(&state.graph, work);
     step *kept = wr_duplicate(&work, 1, sizeof work);
-    PROMISED(kept && minimal_backend.callback(device, stream, run_once, kept) == WEIR_OK);
-    return WEIR_OK;
+    const weir_status status =
+        kept ? minimal_backend.callback(device, stream, run_once, kept) : WEIR_OUT_OF_MEMORY;
+    if (status != WEIR_OK) {
+        free(work.owned ? work.argument : NULL);
+        free(kept);
+    }
+    return status;
 }
 
 static weir_status callback(void *device, void *stream, void (*function)(void *), void *argument)
@@ -219,36 +244,24 @@ static void check_form(void *device, const weir_descriptor_move *move)
         lies_in(device, move->scratch, (size_t)move->count * WEIR_DESCRIPTOR_ITEM_SCRATCH, false));
 }
 
-typedef struct launch {
-    void *device;
-    weir_descriptor *descriptor;
-} launch;
-
 static void run_launch(void *argument)
 {
-    const launch *work = argument;
-    for (uint32_t i = 0; i < work->descriptor->move_count; i++) {
-        check_form(work->device, &work->descriptor->moves[i]);
-        check_items(work->device, work->descriptor, &work->descriptor->moves[i]);
+    const weir_descriptor *descriptor = argument;
+    for (uint32_t i = 0; i < descriptor->move_count; i++) {
+        check_form(running_device, &descriptor->moves[i]);
+        check_items(running_device, descriptor, &descriptor->moves[i]);
     }
-    wr_cpu_execute(work->descriptor);
-}
-
-static void do_nothing(void *argument)
-{
-    (void)argument;
+    wr_cpu_execute(descriptor);
 }
 
 static weir_status copy_descriptor(void *device, void *stream, const weir_descriptor *descriptor)
 {
-    launch work = {device};
-    PROMISED(wr_descriptor_clone(descriptor, &work.descriptor) == WEIR_OK);
+    weir_descriptor *clone;
+    WR_TRY(wr_descriptor_clone(descriptor, &clone));
     pthread_mutex_lock(&state.mutex);
     state.last = *descriptor;
     pthread_mutex_unlock(&state.mutex);
-    PROMISED(enqueue(device, stream,
-                     (step){run_launch, wr_duplicate(&work, 1, sizeof work), true}) == WEIR_OK);
-    return enqueue(device, stream, (step){do_nothing, work.descriptor, true});
+    return enqueue(device, stream, (step){run_launch, clone, true});
 }
 
 static weir_status fill(void *device, void *stream, void *dst, size_t size, uint32_t value,
@@ -339,6 +352,11 @@ size_t linked_pinned_size(void)
     return size;
 }
 
+void linked_set_full(bool full)
+{
+    state.full = full;
+}
+
 void linked_begin_capture(weir_stream *stream)
 {
     static uint64_t captures;
@@ -350,7 +368,7 @@ void linked_run_graph(void)
 {
     state.capture = 0;
     for (size_t i = 0; i < state.graph.count; i++)
-        state.graph.items[i].function(state.graph.items[i].argument);
+        run_step(&state.graph.items[i]);
 }
 
 void linked_destroy_graph(void)

@@ -16,6 +16,9 @@ weir_descriptor linked_last_descriptor(void);
 /* All the pinned memory that was ever allocated. */
 size_t linked_pinned_size(void);
 
+/* Sets whether device memory has run out. */
+void linked_set_full(bool full);
+
 /* Has the work of all streams go into one graph, until the graph is first run. */
 void linked_begin_capture(weir_stream *stream);
 

@@ -66,6 +66,60 @@ static void methods_follow_the_thresholds(void)
     weir_device_release(device);
 }
 
+/* Two views of the device go to pages on the host that hold both, and back. */
+static void swap_long_pages(world *place, const weir_copy_options *options, bool device_is_full)
+{
+    enum {
+        COUNT = 20,
+        SIZE = WR_LINK_BATCH_RUN / 2
+    };
+    int32_t entries[COUNT];
+    weir_view near[2];
+    weir_view far[2];
+    weir_pages *pages[2];
+    const area *host = world_add(place, PINNED, 2 * COUNT * SIZE);
+    for (size_t view = 0; view < 2; view++) {
+        near[view] = (weir_view){
+            world_add(place, ON_DEVICE, COUNT * SIZE)->buffer, 0, SIZE, 1, {COUNT}, {SIZE}};
+        far[view] = (weir_view){host->buffer, view * SIZE, SIZE, 1, {COUNT}, {2 * SIZE}};
+        for (size_t i = 0; i < COUNT; i++) {
+            entries[i] = i == 5 ? -1 : (int32_t)(7 * i % COUNT);
+            if (entries[i] >= 0)
+                memcpy(host->model + (2 * (size_t)entries[i] + view) * SIZE,
+                       world_model(place, near[view].buffer) + i * SIZE, SIZE);
+        }
+    }
+    CHECK_OK(weir_pages_create(near, 2, 0, WEIR_NO_AXIS, &pages[0]));
+    CHECK_OK(weir_pages_create(far, 2, 0, WEIR_NO_AXIS, &pages[1]));
+    const weir_page_table table = {entries, .type = WEIR_S32};
+    const weir_page_copy down = {sizeof down, pages[1], pages[0], .dst_table = table,
+                                 .count = COUNT};
+    const weir_page_copy up = {sizeof up, pages[0], pages[1], .src_table = table, .count = COUNT};
+    linked_set_full(device_is_full);
+    CHECK_OK(weir_stream_copy_pages(place->stream, &down, options));
+    CHECK_OK(weir_stream_zero(place->stream, near[1].buffer, 0, 5 * SIZE));
+    CHECK_OK(weir_stream_copy_pages(place->stream, &up, options));
+    linked_set_full(false);
+    weir_pages_release(pages[0]);
+    weir_pages_release(pages[1]);
+}
+
+static void block_major_pages_are_gathered(weir_device *device)
+{
+    const bool linked = strncmp(weir_device_name(device), "linked", strlen("linked")) == 0;
+    for (unsigned round = 0; round < (linked ? 3 : 2); round++) {
+        world place;
+        const bool full = linked && round == 0;
+        world_begin(&place, device, round);
+        weir_copy_options options = plain_options(&place);
+        options.staging_bytes = round == 1 ? WR_MIN_DEVICE_STAGING : 0;
+        swap_long_pages(&place, &options, full);
+        if (linked)
+            CHECK_EQUAL(place.report.methods & (KERNEL | BATCH), full ? KERNEL : KERNEL | BATCH);
+        world_end(&place);
+    }
+}
+
 static void kernels_reach_a_peer_that_is_enabled(void)
 {
     weir_device *device = open_linked("linked:0");
@@ -280,6 +334,7 @@ static void what_waits_cannot_be_captured(void)
 int main(void)
 {
     RUN(methods_follow_the_thresholds);
+    RUN_EVERYWHERE(block_major_pages_are_gathered);
     RUN(kernels_reach_a_peer_that_is_enabled);
     RUN(launches_over_the_link_leave_room);
     RUN_EVERYWHERE(a_cap_on_the_rate_holds_on_every_path);

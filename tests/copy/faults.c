@@ -1,0 +1,146 @@
+/* Each allocation, and each call of a driver, fails in turn: a copy then says so, or is right. */
+#include "tests/support/faults.h"
+#include "hal/base/error.h"
+#include "hal/copy/transfer.h"
+#include "tests/copy/linked.h"
+#include "tests/copy/world.h"
+#include "tests/support/minimal.h"
+
+enum {
+    ROWS = 72,
+    ROW_SIZE = 100,
+    SIZE = ROWS * ROW_SIZE
+};
+
+/* Four reversals of the rows, each by another call, bring them back to the host as they were. */
+typedef struct relay {
+    world place;
+    weir_buffer *stops[5];
+    weir_buffer *table;
+    weir_copy_options options;
+} relay;
+
+static weir_view rows_of(weir_buffer *buffer)
+{
+    return (weir_view){buffer, 0, ROW_SIZE, 1, {ROWS}, {ROW_SIZE}};
+}
+
+static weir_status reverse_by_view(const relay *run)
+{
+    const weir_view dst = rows_of(run->stops[1]);
+    weir_view src = rows_of(run->stops[0]);
+    WR_TRY(weir_view_range(&src, 0, ROWS - 1, ROWS, -1));
+    return weir_stream_copy_view(run->place.stream, &dst, &src, &run->options);
+}
+
+static weir_status reverse_by_pages(const relay *run)
+{
+    const weir_view views[] = {rows_of(run->stops[2]), rows_of(run->stops[1])};
+    weir_page_copy copy = {sizeof copy, .dst_table = {.buffer = run->table, .type = WEIR_S64},
+                           .count = ROWS};
+    weir_status status = weir_pages_create(&views[0], 1, 0, WEIR_NO_AXIS, &copy.dst);
+    if (status == WEIR_OK)
+        status = weir_pages_create(&views[1], 1, 0, WEIR_NO_AXIS, &copy.src);
+    if (status == WEIR_OK)
+        status = weir_stream_copy_pages(run->place.stream, &copy, &run->options);
+    weir_pages_release(copy.dst);
+    weir_pages_release(copy.src);
+    return status;
+}
+
+static weir_status reverse_by_transfer(const relay *run)
+{
+    int64_t offsets[2][ROWS];
+    wr_transfer *transfer;
+    for (int64_t i = 0; i < ROWS; i++) {
+        offsets[0][i] = 5 * i % ROWS * ROW_SIZE;
+        offsets[1][i] = SIZE - ROW_SIZE - offsets[0][i];
+    }
+    const wr_binding bindings[] = {{run->stops[3]}, {run->stops[2]}};
+    const wr_move move = {.element_size = ROW_SIZE,
+                          .dst = {0, .table = offsets[0]},
+                          .src = {1, .table = offsets[1]},
+                          .count = ROWS};
+    WR_TRY(wr_transfer_create(run->place.device, &move, 1, &transfer));
+    const weir_status status =
+        wr_transfer_enqueue(run->place.stream, transfer,
+                            &(wr_transfer_run){"test", bindings, .options = &run->options});
+    wr_transfer_destroy(transfer);
+    return status;
+}
+
+static weir_status reverse_by_batch(const relay *run)
+{
+    weir_piece pieces[ROWS];
+    for (size_t i = 0; i < ROWS; i++)
+        pieces[i] = (weir_piece){run->stops[4], i * ROW_SIZE, run->stops[3],
+                                 SIZE - (i + 1) * ROW_SIZE, ROW_SIZE};
+    return weir_stream_copy_batch(run->place.stream, pieces, ROWS, &run->options);
+}
+
+static weir_status relay_rows(relay *run)
+{
+    unsigned char *sent = weir_buffer_host_address(run->stops[0]);
+    unsigned char received[SIZE];
+    rng_fill(&run->place.random, sent, SIZE);
+    WR_TRY(reverse_by_view(run));
+    WR_TRY(reverse_by_pages(run));
+    WR_TRY(reverse_by_transfer(run));
+    WR_TRY(reverse_by_batch(run));
+    WR_TRY(weir_stream_download(run->place.stream, received, run->stops[4], 0, SIZE));
+    CHECK_BYTES(received, sent, SIZE);
+    return WEIR_OK;
+}
+
+/* After a failure, what was enqueued may still read the source. */
+static weir_status attempt(void *argument)
+{
+    relay *run = argument;
+    wr_error outcome;
+    wr_error_save(&outcome, relay_rows(run));
+    while (weir_stream_clear_failure(run->place.stream) != WEIR_OK)
+        continue;
+    return wr_error_raise(&outcome);
+}
+
+static void fail_relay(weir_device *device, fault_switch arm, weir_status expected)
+{
+    static const memory_kind kinds[] = {PAGEABLE, ON_DEVICE, PINNED, ON_DEVICE, PAGEABLE};
+    static relay run;
+    int64_t entries[ROWS];
+    world_begin(&run.place, device, 1);
+    for (size_t i = 0; i < ROWS; i++)
+        entries[i] = (int64_t)(ROWS - 1 - i);
+    for (size_t i = 0; i < WR_COUNT(kinds); i++)
+        run.stops[i] = world_add(&run.place, kinds[i], SIZE)->buffer;
+    run.table = world_add_bytes(&run.place, ON_DEVICE, entries, sizeof entries)->buffer;
+    run.options = (weir_copy_options){sizeof run.options, .staging_bytes = 2 * SIZE};
+    CHECK(fail_each(arm, expected, attempt, &run) > 10);
+    for (size_t i = 0; i < WR_COUNT(kinds); i++)
+        read_buffer(run.stops[i], 0, run.place.areas[i].model, SIZE);
+    world_end(&run.place);
+    weir_device_release(device);
+}
+
+static void allocations_fail_with_kernels(void)
+{
+    fail_relay(open_linked("linked:0"), fail_allocation, WEIR_OUT_OF_MEMORY);
+}
+
+static void allocations_fail_without_kernels(void)
+{
+    fail_relay(open_device("minimal"), fail_allocation, WEIR_OUT_OF_MEMORY);
+}
+
+static void calls_of_the_driver_fail(void)
+{
+    fail_relay(open_device("minimal"), minimal_fail_call, WEIR_DRIVER_ERROR);
+}
+
+int main(void)
+{
+    RUN(allocations_fail_with_kernels);
+    RUN(allocations_fail_without_kernels);
+    RUN(calls_of_the_driver_fail);
+    return tap_finish();
+}

@@ -1,6 +1,6 @@
 /*
  * One call into the engine: its stream, its limits, and the submission that its work goes in. The
- * submission begins with the first work, and is suspended for whatever may not happen within one.
+ * submission begins with the first work, and is suspended only to wait or to use another stream.
  */
 #ifndef WEIR_COPY_COPIER_H
 #define WEIR_COPY_COPIER_H

@@ -112,17 +112,30 @@ typedef struct pipeline {
     size_t parts;
 } pipeline;
 
+/* Under a cap on the threads, the host works for one lane only after it has for the lane before. */
+static weir_status stage_halves(const pipeline *pipe, const wr_task *part, stopover stop)
+{
+    wr_copier *const *lanes = pipe->lanes;
+    const size_t count = pipe->lane_count;
+    wr_copier *lane = lanes[pipe->parts % count];
+    const bool on_device = pipe->memory == WEIR_MEMORY_DEVICE;
+    WR_TRY(copy_half(lane, part, stop, true, on_device && !pipe->like_dst));
+    if (count > 1 && !on_device && lane->options.staging_threads != 0)
+        WR_TRY(side_is_on_host(lane, part, false)
+                   ? wr_copier_follow(lanes[(pipe->parts + 1) % count], lane, WEIR_OK)
+                   : wr_copier_follow(lane, lanes[(pipe->parts + count - 1) % count], WEIR_OK));
+    return copy_half(lane, part, stop, false, on_device && pipe->like_dst);
+}
+
 static weir_status stage_part(void *context, const wr_task *part)
 {
     pipeline *pipe = context;
-    wr_copier *lane = pipe->lanes[pipe->parts++ % pipe->lane_count];
+    wr_copier *lane = pipe->lanes[pipe->parts % pipe->lane_count];
     stopover stop = {.like_dst = pipe->like_dst};
-    const bool on_device = pipe->memory == WEIR_MEMORY_DEVICE;
     WR_TRY(wr_copier_take_staging(lane, pipe->memory, pipe->part_size, &stop.at.buffer));
-    weir_status status = copy_half(lane, part, stop, true, on_device && !pipe->like_dst);
-    if (status == WEIR_OK)
-        status = copy_half(lane, part, stop, false, on_device && pipe->like_dst);
+    const weir_status status = stage_halves(pipe, part, stop);
     wr_copier_return_staging(lane, stop.at.buffer);
+    pipe->parts++;
     return pipe->lane_count > 1 ? wr_copier_suspend(lane, status) : status;
 }
 
@@ -152,6 +165,14 @@ static weir_status stage_in_lanes(pipeline pipe, const wr_task *task)
     return status;
 }
 
+/* Lanes would each use a whole cap, would finish in any order, and would keep their faults. */
+static bool suits_lanes(const wr_copier *copier, const wr_task *task)
+{
+    return !copier->staging && copier->options.max_bytes_per_second == 0 &&
+           copier->options.max_multiprocessors == 0 && task->move.order == WEIR_ORDER_ANY &&
+           !wr_task_may_fault(task);
+}
+
 weir_status wr_copy_staged(wr_copier *copier, const wr_task *task, weir_memory memory,
                            bool like_dst)
 {
@@ -159,8 +180,7 @@ weir_status wr_copy_staged(wr_copier *copier, const wr_task *task, weir_memory m
     const size_t share = WR_MAX(size / WR_STAGING_LANES / 2, WR_MIN_LANE_PART);
     const size_t lane_size = WR_MIN(share, copier->options.staging_bytes / WR_STAGING_LANES);
     pipeline pipe = {memory, like_dst, lane_size, {copier}, 1};
-    if (size > lane_size && !copier->staging && task->move.order == WEIR_ORDER_ANY &&
-        copier->options.max_bytes_per_second == 0 && !wr_task_may_fault(task))
+    if (size > lane_size && suits_lanes(copier, task))
         return stage_in_lanes(pipe, task);
     pipe.part_size = WR_MIN(size, copier->options.staging_bytes);
     return wr_task_cut(task, like_dst, (int64_t)pipe.part_size, stage_part, &pipe);

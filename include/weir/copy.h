@@ -3,7 +3,9 @@
  * Every copy is checked against its buffers and runs in the order of its stream. Either side may be
  * on the stream's device, on another device, or on the host, pinned or not. A copy that overlaps
  * itself reads before it writes. Calls here work from any thread, and only those that take a raw
- * host pointer wait for queued work.
+ * host pointer wait for queued work, but for one case: a table in a buffer is read back where
+ * kernels cannot be used. That, and a copy that needs a stream of another device, cannot be
+ * captured. If memory runs out or the driver refuses, part of a copy may have been enqueued.
  */
 #ifndef WEIR_COPY_H
 #define WEIR_COPY_H
@@ -46,9 +48,9 @@ typedef struct weir_copy_options {
     uint64_t flags;                /**< WEIR_COPY_* flags. */
     uint64_t max_bytes_per_second; /**< A cap on the rate. */
     uint32_t max_multiprocessors;  /**< A cap on those used; see also WEIR_COPY_NO_KERNELS. */
-    uint32_t staging_threads;      /**< Host threads that move pageable memory. */
-    size_t staging_bytes;          /**< The most intermediate memory in use at once. */
-    weir_copy_report *report;      /**< Filled in on return, if given. */
+    uint32_t staging_threads;      /**< A cap on the threads that move pageable memory. */
+    size_t staging_bytes;     /**< Bounds intermediate memory, unless a view overlaps itself. */
+    weir_copy_report *report; /**< Filled in on return, if given. */
 } weir_copy_options;
 
 /** One piece of a batch. */
@@ -103,8 +105,8 @@ typedef struct weir_page_copy {
 WEIR_API weir_status weir_stream_copy(weir_stream *stream, weir_buffer *dst, size_t dst_offset,
                                       weir_buffer *src, size_t src_offset, size_t size);
 
-/** Copies from any host memory, in the order of the stream. `src` is free to reuse on return, so
- * the call may wait for queued work. Cannot be captured. */
+/** Copies from any host memory. `src` is read during the call and `dst` written in the order of the
+ * stream, so a long copy may wait for queued work. Cannot be captured. */
 WEIR_API weir_status weir_stream_upload(weir_stream *stream, weir_buffer *dst, size_t dst_offset,
                                         const void *src, size_t size);
 
@@ -138,7 +140,8 @@ WEIR_API void weir_pages_release(weir_pages *pages);
 
 /** Enqueues a copy of pages. A pair with a negative entry is skipped. An entry that is too large
  * fails the call; in a table in a buffer, it is skipped and latches WEIR_OUT_OF_RANGE on the
- * stream. Where a destination is named twice the last wins. */
+ * stream. Where a destination is named twice the last wins. The pages that are written must not
+ * hold a table, and the views of `dst` must not overlap. */
 WEIR_API weir_status weir_stream_copy_pages(weir_stream *stream, const weir_page_copy *copy,
                                             const weir_copy_options *options);
 

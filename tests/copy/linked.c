@@ -289,6 +289,25 @@ static weir_status query(void *device, weir_device_key key, int64_t *out_value)
     return WEIR_OK;
 }
 
+/* Device memory that is wrapped again passes for managed memory. */
+static weir_status query_memory(void *device, const void *address, weir_pointer_info *out_info)
+{
+    (void)device;
+    *out_info = (weir_pointer_info){sizeof *out_info, WEIR_MEMORY_PAGEABLE, -1, (void *)address};
+    pthread_mutex_lock(&state.mutex);
+    for (size_t i = 0; i < state.allocations.count; i++) {
+        const allocation *next = &state.allocations.items[i];
+        const void *base = next->owner ? next->memory.device_address : next->memory.host_address;
+        const size_t offset = (uintptr_t)address - (uintptr_t)base;
+        if (offset < next->size) {
+            out_info->memory = next->owner ? WEIR_MEMORY_MANAGED : WEIR_MEMORY_PINNED;
+            out_info->device_address = (char *)next->memory.device_address + offset;
+        }
+    }
+    pthread_mutex_unlock(&state.mutex);
+    return WEIR_OK;
+}
+
 static weir_status enable_peer(void *device, void *peer)
 {
     (void)peer;
@@ -321,6 +340,7 @@ weir_device *open_linked(const char *name)
     backend.device_query = query;
     backend.memory_allocate = allocate;
     backend.memory_free = release;
+    backend.memory_query = query_memory;
     backend.copy = copy;
     backend.fill = fill;
     backend.callback = callback;

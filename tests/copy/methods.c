@@ -136,6 +136,29 @@ static void kernels_reach_a_peer_that_is_enabled(void)
     weir_device_release(device);
 }
 
+static void managed_memory_needs_no_staging(void)
+{
+    weir_device *device = open_linked("linked:1");
+    world place;
+    world_begin(&place, device, 1);
+    const weir_copy_options options = plain_options(&place);
+    const area *backing = world_add(&place, ON_DEVICE, 800);
+    const area *pinned = world_add(&place, PINNED, 800);
+    weir_view dst = {NULL, 0, 8, 2, {10, 10}, {8, 80}};
+    const weir_view src = {pinned->buffer, 0, 8, 2, {10, 10}, {80, 8}};
+    CHECK_OK(weir_buffer_wrap(device, weir_buffer_device_address(backing->buffer), 800, NULL,
+                              &dst.buffer));
+    CHECK_EQUAL(weir_buffer_memory(dst.buffer), WEIR_MEMORY_MANAGED);
+    CHECK_OK(weir_stream_copy_view(place.stream, &dst, &src, &options));
+    CHECK_EQUAL(place.report.methods, KERNEL);
+    CHECK_OK(weir_stream_copy(place.stream, pinned->buffer, 0, dst.buffer, 0, 800));
+    weir_buffer_release(dst.buffer);
+    walk_view(&dst, backing->model, pinned->model, true);
+    memcpy(pinned->model, backing->model, 800);
+    world_end(&place);
+    weir_device_release(device);
+}
+
 static void launches_over_the_link_leave_room(void)
 {
     weir_device *device = open_linked("linked:1");
@@ -336,6 +359,7 @@ int main(void)
     RUN(methods_follow_the_thresholds);
     RUN_EVERYWHERE(block_major_pages_are_gathered);
     RUN(kernels_reach_a_peer_that_is_enabled);
+    RUN(managed_memory_needs_no_staging);
     RUN(launches_over_the_link_leave_room);
     RUN_EVERYWHERE(a_cap_on_the_rate_holds_on_every_path);
     RUN(staging_is_bounded);

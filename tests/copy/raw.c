@@ -115,7 +115,7 @@ static void failures_reach_the_caller(weir_device *device)
 int main(void)
 {
     RUN_EVERYWHERE(bytes_go_up_and_come_back);
-    RUN_ON_DEVICES(a_raw_pointer_may_be_pinned);
+    RUN_EVERYWHERE(a_raw_pointer_may_be_pinned);
     RUN_ON_DEVICES(a_short_upload_does_not_wait);
     RUN_EVERYWHERE(a_mapped_file_is_a_source);
     RUN_ON_DEVICES(failures_reach_the_caller);

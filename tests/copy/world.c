@@ -140,7 +140,9 @@ weir_copy_options random_options(world *place)
     if (rng_chance(random, 40))
         options.staging_bytes = (size_t)rng_between(random, 1, 40000);
     if (rng_chance(random, 15))
-        options.max_multiprocessors = options.staging_threads = 1 + rng_below(random, 3);
+        options.max_multiprocessors = 1 + rng_below(random, 3);
+    if (rng_chance(random, 25))
+        options.staging_threads = 1 + rng_below(random, 3);
     if (rng_chance(random, 10))
         options.max_bytes_per_second = (uint64_t)rng_between(random, 1 << 28, INT64_C(1) << 34);
     return options;

@@ -27,4 +27,5 @@ libinternal_la_SOURCES += \
 	hal/core/synchronize.c hal/core/synchronize.h \
 	hal/core/timer.c \
 	hal/core/wait.c \
+	hal/core/word.h \
 	hal/core/wrap.c

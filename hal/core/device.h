@@ -119,7 +119,7 @@ static inline weir_status wr_device_check(const weir_device *device)
 /* Returns the outcome of a slot, having latched it if it is WEIR_DEVICE_LOST. */
 weir_status wr_device_note(weir_device *device, weir_status status);
 
-/* As wr_device_enter(), for giving things back: it works on a lost device too. */
+/* As wr_device_enter(), for a release, which cannot fail: it works on a lost device too. */
 bool wr_device_enter_to_free(weir_device *device, wr_device_scope *scope);
 
 /* Drops a reference without blocking: one of our threads does the closing. */

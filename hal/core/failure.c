@@ -1,10 +1,9 @@
 #include "hal/core/failure.h"
 
 #include "hal/base/memory.h"
-#include "hal/core/buffer.h"
 #include "hal/core/capture.h"
-#include "hal/core/pool.h"
 #include "hal/core/progress.h"
+#include "hal/core/word.h"
 
 /*
  * A way in which a stream may yet fail: it waits for work that can, or a kernel may set a word.
@@ -59,10 +58,9 @@ static const wr_error *examine(const wr_doubt *doubt)
     static const wr_error bad_index = {WEIR_OUT_OF_RANGE, 0,
                                        "a copy met an index that is out of range, and skipped it"};
     if (doubt->word) {
-        uint32_t *word = (uint32_t *)(void *)doubt->word->host_address;
-        if (__atomic_load_n(word, __ATOMIC_RELAXED) == 0)
+        if (wr_word_read(doubt->word) == 0)
             return NULL;
-        __atomic_store_n(word, 0, __ATOMIC_RELAXED); /* A graph can be replayed. */
+        wr_word_write(doubt->word, 0); /* A graph can be replayed. */
         return &bad_index;
     }
     if (doubt->source_fate->failed_at <= doubt->source_position)
@@ -227,16 +225,14 @@ weir_status wr_submit_fault_word(wr_submission *submission, weir_backend_memory 
 {
     wr_doubt *fault;
     WR_TRY(create_doubt(submission, &fault));
-    weir_status status = wr_pool_take_idle(submission->stream->device->scratch[WEIR_MEMORY_PINNED],
-                                           sizeof(uint32_t), &fault->word);
+    weir_status status = wr_word_create(submission->stream->device, &fault->word);
     if (status == WEIR_OK)
         status = wr_submit_defer(submission, end_fault_word, fault);
     if (status != WEIR_OK) {
         free_doubt(fault);
         return status;
     }
-    *out_word = (weir_backend_memory){fault->word->host_address, fault->word->device_address};
-    *(uint32_t *)out_word->host_address = 0;
+    *out_word = wr_word_addresses(fault->word);
     wr_lock();
     list_doubt(fault);
     wr_unlock();

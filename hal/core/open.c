@@ -46,6 +46,15 @@ static void destroy_device(weir_device *device)
     wr_threads_release();
 }
 
+/* Closing often stands between a failure and its report. */
+static void destroy_keeping_cause(weir_device *device)
+{
+    wr_error cause;
+    wr_error_save(&cause, WEIR_INTERNAL);
+    destroy_device(device);
+    (void)wr_error_raise(&cause);
+}
+
 static void close_in_job(wr_job *closing)
 {
     destroy_device(WR_CONTAINER(closing, weir_device, closing));
@@ -65,12 +74,8 @@ static void drop(weir_device *device, bool may_block)
     if (!may_block)
         wr_job_post(&device->closing);
     wr_unlock();
-    if (!may_block)
-        return;
-    wr_error cause; /* A release often stands between a failure and its report. */
-    wr_error_save(&cause, WEIR_INTERNAL);
-    destroy_device(device);
-    (void)wr_error_raise(&cause);
+    if (may_block)
+        destroy_keeping_cause(device);
 }
 
 void wr_device_drop(weir_device *device)
@@ -149,11 +154,10 @@ static weir_status find_or_open(const weir_backend *backend, int ordinal, weir_d
     wr_unlock();
     if (!device) {
         WR_TRY(create_device(backend, ordinal, &device));
-        wr_error failure;
-        wr_error_save(&failure, equip(device));
-        if (failure.status != WEIR_OK) {
-            destroy_device(device);
-            return wr_error_raise(&failure);
+        const weir_status status = equip(device);
+        if (status != WEIR_OK) {
+            destroy_keeping_cause(device);
+            return status;
         }
         wr_lock();
         device->next = open_devices;

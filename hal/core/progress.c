@@ -159,7 +159,7 @@ static weir_status wait_instead_of_marking(weir_stream *stream, uint64_t positio
 static bool place_marker(weir_stream *stream, uint64_t position)
 {
     wr_device_scope scope;
-    if (stream->device->lost || wr_device_enter(stream->device, &scope) != WEIR_OK)
+    if (stream->device->lost || !wr_device_enter_to_free(stream->device, &scope))
         return false;
     weir_status status = record_marker(stream, position);
     const bool last_chance = stream->per_thread || (stream->wrapped && stream->ended);

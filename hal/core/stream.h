@@ -110,6 +110,10 @@ static inline weir_status wr_stream_ask_capture(const weir_stream *stream, uint6
 }
 
 /* Fails because `what` cannot be done during a capture. */
-weir_status wr_refuse_capture(const weir_stream *stream, const char *what);
+static inline weir_status wr_refuse_capture(const weir_stream *stream, const char *what)
+{
+    return wr_fail(WEIR_FAILED_PRECONDITION, "%s is not possible while a graph captures %s", what,
+                   weir_stream_name(stream));
+}
 
 #endif

@@ -15,12 +15,6 @@ typedef struct deferral {
     void *user;
 } deferral;
 
-weir_status wr_refuse_capture(const weir_stream *stream, const char *what)
-{
-    return wr_fail(WEIR_FAILED_PRECONDITION, "%s is not possible while a graph captures %s", what,
-                   weir_stream_name(stream));
-}
-
 weir_status wr_stream_capture(weir_stream *stream, uint64_t *out_capture)
 {
     *out_capture = 0;

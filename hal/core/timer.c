@@ -1,10 +1,9 @@
 /* Timers: two events, and the delay that keeps the cost of enqueueing out of the reading. */
 #include "hal/base/memory.h"
 #include "hal/base/options.h"
-#include "hal/core/buffer.h"
 #include "hal/core/callback.h"
 #include "hal/core/event.h"
-#include "hal/core/pool.h"
+#include "hal/core/word.h"
 
 enum {
     LONGEST_DELAY_NS = 100000000
@@ -18,10 +17,10 @@ struct weir_timer {
     atomic_bool stopped;
 };
 
-static void set_flag(const weir_timer *timer, uint32_t value)
+static void let_stream_go(const weir_timer *timer)
 {
     if (timer->flag)
-        __atomic_store_n((uint32_t *)(void *)timer->flag->host_address, value, __ATOMIC_RELEASE);
+        wr_word_write(timer->flag, 1);
 }
 
 static void end_delay(void *device)
@@ -34,16 +33,15 @@ static void end_delay(void *device)
 static weir_status enqueue_delay(wr_submission *submission, weir_timer *timer)
 {
     weir_device *device = timer->stream->device;
-    WR_TRY(wr_pool_take_idle(device->scratch[WEIR_MEMORY_PINNED], sizeof(uint32_t), &timer->flag));
-    set_flag(timer, 0);
+    WR_TRY(wr_word_create(device, &timer->flag));
     WR_TRY(wr_submit_keep(submission, timer->flag));
     WR_TRY(wr_submit_defer(submission, end_delay, device));
     wr_lock();
     wr_device_block(device);
     wr_unlock();
-    const weir_backend_memory flag = {timer->flag->host_address, timer->flag->device_address};
-    const weir_status status = submission->backend->stream_delay(
-        submission->native_device, submission->native_stream, flag, LONGEST_DELAY_NS);
+    const weir_status status =
+        submission->backend->stream_delay(submission->native_device, submission->native_stream,
+                                          wr_word_addresses(timer->flag), LONGEST_DELAY_NS);
     return status == WEIR_UNSUPPORTED ? WEIR_OK : status;
 }
 
@@ -93,7 +91,7 @@ weir_status weir_timer_stop(weir_timer *timer, int64_t *out_ns)
     if (atomic_exchange(&timer->stopped, true))
         return wr_fail(WEIR_FAILED_PRECONDITION, "the timer was stopped before");
     const weir_status status = mark_time(timer, timer->stop, false);
-    set_flag(timer, 1);
+    let_stream_go(timer);
     WR_TRY(status);
     WR_TRY(weir_event_synchronize(timer->stop));
     return weir_event_elapsed(timer->start, timer->stop, out_ns);
@@ -103,7 +101,7 @@ void weir_timer_release(weir_timer *timer)
 {
     if (!timer || wr_device_is_inherited(timer->stream->device))
         return;
-    set_flag(timer, 1);
+    let_stream_go(timer);
     weir_buffer_release(timer->flag);
     weir_event_release(timer->start);
     weir_event_release(timer->stop);

@@ -1,9 +1,8 @@
 /* Making a stream wait for an event or for another stream. */
 #include "hal/base/memory.h"
-#include "hal/core/buffer.h"
 #include "hal/core/event.h"
 #include "hal/core/observer.h"
-#include "hal/core/pool.h"
+#include "hal/core/word.h"
 
 /* No driver knows another's events. So a job waits for the event, and a callback for the job. */
 typedef struct bridge {
@@ -36,7 +35,7 @@ static void await_source(wr_job *job)
     wr_announce();
     wr_unlock();
     if (crossing->flag)
-        __atomic_store_n((uint32_t *)(void *)crossing->flag->host_address, 1, __ATOMIC_RELEASE);
+        wr_word_write(crossing->flag, 1);
     weir_buffer_release(crossing->flag);
     release_bridge(crossing);
 }
@@ -59,13 +58,10 @@ static weir_status hold_on_device(wr_submission *submission, bridge *crossing)
 {
     if (!submission->backend->stream_hold)
         return WEIR_OK;
-    WR_TRY(wr_pool_take_idle(submission->stream->device->scratch[WEIR_MEMORY_PINNED],
-                             sizeof(uint32_t), &crossing->flag));
-    const weir_backend_memory flag = {crossing->flag->host_address, crossing->flag->device_address};
-    *(uint32_t *)flag.host_address = 0;
+    WR_TRY(wr_word_create(submission->stream->device, &crossing->flag));
     WR_TRY(wr_submit_keep(submission, crossing->flag));
-    const weir_status status = submission->backend->stream_hold(submission->native_device,
-                                                                submission->native_stream, flag);
+    const weir_status status = submission->backend->stream_hold(
+        submission->native_device, submission->native_stream, wr_word_addresses(crossing->flag));
     return status == WEIR_UNSUPPORTED ? WEIR_OK : status;
 }
 
@@ -199,8 +195,10 @@ static weir_status wait_for_stream(weir_stream *stream, weir_stream *other, bool
     wr_submission submission;
     WR_TRY(wr_order_begin(&submission, other));
     const bool refused = for_memory && submission.capture != 0;
-    WR_TRY(wr_order_end(&submission, refused ? wr_refuse_capture(other, "reusing its memory")
-                                             : record_tail(&submission, &record)));
+    const weir_status status = refused ? wr_refuse_capture(other, "reusing its memory")
+                                       : record_tail(&submission, &record);
+    (void)wr_order_end(&submission, status);
+    WR_TRY(status);
     return wait_for(stream, other->tail, record, !for_memory);
 }
 

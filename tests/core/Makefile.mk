@@ -1,4 +1,5 @@
 core_tests = \
+	tests/core/capture.test \
 	tests/core/devices.test \
 	tests/core/faults.test \
 	tests/core/kernels.test \
@@ -9,6 +10,7 @@ check_PROGRAMS += $(core_tests)
 TESTS += $(core_tests)
 EXTRA_DIST += tests/core/common.h
 
+tests_core_capture_test_SOURCES = tests/core/capture.c
 tests_core_devices_test_SOURCES = tests/core/devices.c
 tests_core_faults_test_SOURCES = tests/core/faults.c
 tests_core_faults_test_LDFLAGS = $(fault_ldflags)

@@ -1,4 +1,5 @@
 /* Many threads at random, and many operations in flat memory. */
+#include "hal/core/stream.h"
 #include "tests/core/common.h"
 #include "tests/support/random.h"
 
@@ -182,7 +183,17 @@ static size_t bytes_in_use(void)
     return heap.uordblks + heap.hblkhd;
 }
 
-/* Six operations a round, and no wait. WEIR_TEST_EFFORT=4200 makes it ten million. */
+/* Keeps the driver's own queue short, which need not be bounded, without weir learning of it. */
+static void wait_unseen(weir_stream *stream)
+{
+    weir_device *device = weir_stream_device(stream);
+    wr_device_scope scope;
+    CHECK_OK(wr_device_enter(device, &scope));
+    CHECK_OK(wr_device_leave(&scope,
+                             device->backend->stream_synchronize(device->native, stream->native)));
+}
+
+/* Six operations a round. WEIR_TEST_EFFORT=4200 makes it ten million. */
 static void memory_stays_flat(weir_device *device)
 {
     if (bytes_in_use() == 0)
@@ -202,10 +213,12 @@ static void memory_stays_flat(weir_device *device)
         CHECK_OK(weir_stream_record_event(streams[i % 2], event));
         CHECK_OK(weir_stream_wait_event(streams[1 - i % 2], event));
         weir_buffer_release(pooled);
+        if (i % 250 == 0)
+            wait_unseen(streams[0]);
         if (i == rounds / 10)
             early = bytes_in_use();
     }
-    CHECK(bytes_in_use() < early + (1 << 20));
+    CHECK(bytes_in_use() < early + (1 << 19));
     weir_pool_release(pool);
     weir_buffer_release(kept);
     weir_event_release(event);

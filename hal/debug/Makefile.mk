@@ -4,8 +4,8 @@ libinternal_la_SOURCES += \
 	hal/debug/accesses.c \
 	hal/debug/accesses.h \
 	hal/debug/checker.c \
-	hal/debug/history.c \
-	hal/debug/history.h \
+	hal/debug/clocks.c \
+	hal/debug/clocks.h \
 	hal/debug/report.c \
 	hal/debug/report.h \
 	hal/debug/trace.c \

@@ -3,7 +3,7 @@
 #include "hal/core/buffer.h"
 #include "hal/core/observer.h"
 #include "hal/core/stream.h"
-#include "hal/debug/history.h"
+#include "hal/debug/clocks.h"
 #include "hal/debug/report.h"
 
 #include <string.h>
@@ -23,10 +23,10 @@ typedef struct checker {
     size_t more;       /* Races found since that one. */
 } checker;
 
-/* Work on one device can race with work on another, so all share one history. */
+/* Work on one device can race with work on another, so all share these clocks. */
 static struct {
     pthread_mutex_t lock; /* Of this and of every checker. */
-    wr_history history;
+    wr_clocks clocks;
     size_t checkers;
 } process = {PTHREAD_MUTEX_INITIALIZER};
 
@@ -99,10 +99,10 @@ static weir_status touch(checker *owner, wr_timeline *timeline, const weir_use *
         return WEIR_OK;
     next.access.region.offset += address_of(buffer);
     const wr_span span = wr_region_span(&next.access.region);
-    for (const wr_timeline *other = process.history.timelines; other; other = other->next) {
+    for (const wr_timeline *other = process.clocks.timelines; other; other = other->next) {
         if (other != timeline && other->accesses.count > 0)
-            wr_accesses_search(&other->accesses, span, wr_history_seen(timeline, other),
-                               try_against, &next);
+            wr_accesses_search(&other->accesses, span, wr_clocks_seen(timeline, other), try_against,
+                               &next);
         WR_TRY(next.status);
     }
     return wr_accesses_add(&timeline->accesses, &next.access);
@@ -124,8 +124,8 @@ static uint64_t queue_of(const weir_stream *stream)
 static weir_status advance(const wr_notice *notice, wr_timeline **out_timeline)
 {
     const weir_stream *stream = notice->stream;
-    WR_TRY(wr_history_advance(&process.history, stream->id, queue_of(stream), notice->position,
-                              out_timeline));
+    WR_TRY(wr_clocks_advance(&process.clocks, stream->id, queue_of(stream), notice->position,
+                             out_timeline));
     (*out_timeline)->exposed = stream->exposed;
     return WEIR_OK;
 }
@@ -143,24 +143,23 @@ static weir_status begin(const wr_notice *notice, const char *name, wr_timeline 
 /* An event that was recorded outside weir may follow any stream that others can reach. */
 static weir_status follow_wait(const wr_notice *notice)
 {
-    wr_history *history = &process.history;
+    wr_clocks *clocks = &process.clocks;
     wr_timeline *timeline;
     WR_TRY(advance(notice, &timeline));
     if (notice->source) {
-        const wr_timeline *source = wr_history_find(history, notice->source->id);
-        return source ? wr_history_wait(history, timeline, source, notice->source_position)
-                      : WEIR_OK;
+        const wr_timeline *source = wr_clocks_find(clocks, notice->source->id);
+        return source ? wr_clocks_wait(clocks, timeline, source, notice->source_position) : WEIR_OK;
     }
-    for (const wr_timeline *other = history->timelines; other; other = other->next)
+    for (const wr_timeline *other = clocks->timelines; other; other = other->next)
         if (other->exposed)
-            WR_TRY(wr_history_wait(history, timeline, other, other->last));
+            WR_TRY(wr_clocks_wait(clocks, timeline, other, other->last));
     return WEIR_OK;
 }
 
 static void forget_memory(const weir_buffer *root)
 {
     const wr_span span = {address_of(root), address_of(root) + (int64_t)root->size};
-    for (wr_timeline *each = process.history.timelines; each; each = each->next)
+    for (wr_timeline *each = process.clocks.timelines; each; each = each->next)
         wr_accesses_forget_buffer(&each->accesses, root, span);
 }
 
@@ -168,7 +167,7 @@ static void forget_memory(const weir_buffer *root)
 static weir_status follow_allocation(checker *owner, const wr_notice *notice)
 {
     weir_buffer *buffer = (weir_buffer *)notice->buffer;
-    wr_timeline *timeline = wr_history_find(&process.history, notice->stream->id);
+    wr_timeline *timeline = wr_clocks_find(&process.clocks, notice->stream->id);
     if (!timeline || timeline->over >= timeline->last)
         return WEIR_OK;
     wr_operation *interrupted = timeline->operation;
@@ -188,22 +187,22 @@ static weir_status follow(checker *owner, const wr_notice *notice)
     switch (notice->kind) {
     case WR_NOTICE_STREAM_CREATED:
         if (!notice->stream->wrapped)
-            wr_history_renew_queue(&process.history, queue_of(notice->stream));
+            wr_clocks_renew_queue(&process.clocks, queue_of(notice->stream));
         return WEIR_OK;
     case WR_NOTICE_STREAM_ENDED:
-        wr_history_end(&process.history, notice->stream->id);
+        wr_clocks_end(&process.clocks, notice->stream->id);
         return WEIR_OK;
     case WR_NOTICE_BEGIN:
         return begin(notice, notice->submission->name, &timeline);
     case WR_NOTICE_TOUCH:
-        timeline = wr_history_find(&process.history, notice->stream->id);
+        timeline = wr_clocks_find(&process.clocks, notice->stream->id);
         return timeline ? touch(owner, timeline, notice->use, notice->exact) : WEIR_OK;
     case WR_NOTICE_RECORDED:
         return advance(notice, &timeline);
     case WR_NOTICE_WAITED:
         return follow_wait(notice);
     case WR_NOTICE_COMPLETED:
-        wr_history_learn(&process.history, notice->stream->id, notice->position);
+        wr_clocks_learn(&process.clocks, notice->stream->id, notice->position);
         return WEIR_OK;
     case WR_NOTICE_MEMORY_ENDED:
         forget_memory(notice->buffer);
@@ -249,7 +248,7 @@ static void destroy(wr_observer *observer)
     checker *owner = (checker *)observer;
     pthread_mutex_lock(&process.lock);
     if (--process.checkers == 0)
-        wr_history_free(&process.history);
+        wr_clocks_free(&process.clocks);
     pthread_mutex_unlock(&process.lock);
     wr_text_free(&owner->reports);
     wr_map_free(&owner->reported);
@@ -260,7 +259,7 @@ static void destroy(wr_observer *observer)
 static void restart_in_child(void)
 {
     pthread_mutex_init(&process.lock, NULL);
-    process.history = (wr_history){0};
+    process.clocks = (wr_clocks){0};
     process.checkers = 0;
 }
 

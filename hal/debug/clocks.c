@@ -1,4 +1,4 @@
-#include "hal/debug/history.h"
+#include "hal/debug/clocks.h"
 
 #include "hal/base/error.h"
 
@@ -26,9 +26,9 @@ typedef struct wr_clock {
 
 static const clock_state no_waits = {0};
 
-wr_timeline *wr_history_find(const wr_history *history, uint64_t id)
+wr_timeline *wr_clocks_find(const wr_clocks *clocks, uint64_t id)
 {
-    const uint64_t found = wr_map_get(&history->by_id, id);
+    const uint64_t found = wr_map_get(&clocks->by_id, id);
     return found == WR_MAP_NONE ? NULL : (wr_timeline *)(uintptr_t)found;
 }
 
@@ -53,7 +53,7 @@ static size_t place_of(const clock_state *clock, uint64_t id)
     return at;
 }
 
-uint64_t wr_history_seen(const wr_timeline *timeline, const wr_timeline *other)
+uint64_t wr_clocks_seen(const wr_timeline *timeline, const wr_timeline *other)
 {
     const clock_state *clock = clock_at(timeline, timeline->last);
     const size_t at = place_of(clock, other->id);
@@ -61,9 +61,9 @@ uint64_t wr_history_seen(const wr_timeline *timeline, const wr_timeline *other)
 }
 
 /* Raises a clock, which has the room, to a tick that still matters. */
-static void include(const wr_history *history, clock_state *clock, tick next)
+static void include(const wr_clocks *clocks, clock_state *clock, tick next)
 {
-    const wr_timeline *timeline = wr_history_find(history, next.id);
+    const wr_timeline *timeline = wr_clocks_find(clocks, next.id);
     if (!timeline || timeline->over >= next.position)
         return;
     const size_t at = place_of(clock, next.id);
@@ -74,10 +74,10 @@ static void include(const wr_history *history, clock_state *clock, tick next)
     clock->ticks[at] = next;
 }
 
-weir_status wr_history_wait(wr_history *history, wr_timeline *timeline, const wr_timeline *source,
-                            uint64_t position)
+weir_status wr_clocks_wait(wr_clocks *clocks, wr_timeline *timeline, const wr_timeline *source,
+                           uint64_t position)
 {
-    if (source == timeline || position <= WR_MAX(source->over, wr_history_seen(timeline, source)))
+    if (source == timeline || position <= WR_MAX(source->over, wr_clocks_seen(timeline, source)))
         return WEIR_OK;
     const clock_state *const known[] = {clock_at(timeline, timeline->last),
                                         clock_at(source, position)};
@@ -88,8 +88,8 @@ weir_status wr_history_wait(wr_history *history, wr_timeline *timeline, const wr
         return WEIR_OUT_OF_MEMORY;
     for (size_t which = 0; which < WR_COUNT(known); which++)
         for (size_t i = 0; i < known[which]->count; i++)
-            include(history, joined, known[which]->ticks[i]);
-    include(history, joined, (tick){source->id, position});
+            include(clocks, joined, known[which]->ticks[i]);
+    include(clocks, joined, (tick){source->id, position});
     timeline->epochs.items[timeline->epochs.count++] = (wr_epoch){timeline->last, joined};
     return WEIR_OK;
 }
@@ -110,106 +110,106 @@ static void forget_up_to(wr_timeline *timeline, uint64_t position)
     }
 }
 
-static void destroy(wr_history *history, wr_timeline *timeline)
+static void destroy(wr_clocks *clocks, wr_timeline *timeline)
 {
     forget_up_to(timeline, UINT64_MAX);
-    if (wr_map_get(&history->by_queue, timeline->queue) == timeline->id)
-        wr_map_remove(&history->by_queue, timeline->queue);
-    wr_map_remove(&history->by_id, timeline->id);
+    if (wr_map_get(&clocks->by_queue, timeline->queue) == timeline->id)
+        wr_map_remove(&clocks->by_queue, timeline->queue);
+    wr_map_remove(&clocks->by_id, timeline->id);
     *timeline->link = timeline->next;
     if (timeline->next)
         timeline->next->link = timeline->link;
-    history->ended -= timeline->ended;
+    clocks->ended -= timeline->ended;
     wr_operation_release(timeline->operation);
     free(timeline->epochs.items);
     free(timeline);
 }
 
-static void pass(wr_history *history, tick done)
+static void pass(wr_clocks *clocks, tick done)
 {
-    wr_timeline *timeline = wr_history_find(history, done.id);
+    wr_timeline *timeline = wr_clocks_find(clocks, done.id);
     if (timeline && timeline->ended && done.position >= timeline->last)
-        destroy(history, timeline);
+        destroy(clocks, timeline);
     else if (timeline)
         forget_up_to(timeline, done.position);
 }
 
-void wr_history_learn(wr_history *history, uint64_t id, uint64_t position)
+void wr_clocks_learn(wr_clocks *clocks, uint64_t id, uint64_t position)
 {
-    const wr_timeline *timeline = wr_history_find(history, id);
+    const wr_timeline *timeline = wr_clocks_find(clocks, id);
     if (!timeline)
         return;
     const clock_state *clock = clock_at(timeline, position);
     for (size_t i = 0; i < clock->count; i++)
         if (clock->ticks[i].id != id)
-            pass(history, clock->ticks[i]);
-    pass(history, (tick){id, WR_MIN(position, timeline->last)});
+            pass(clocks, clock->ticks[i]);
+    pass(clocks, (tick){id, WR_MIN(position, timeline->last)});
 }
 
-static weir_status create(wr_history *history, uint64_t id, wr_timeline **out_timeline)
+static weir_status create(wr_clocks *clocks, uint64_t id, wr_timeline **out_timeline)
 {
     wr_timeline *timeline = wr_allocate(1, sizeof *timeline);
-    if (!timeline || wr_map_add(&history->by_id, id, (uintptr_t)timeline) != WEIR_OK) {
+    if (!timeline || wr_map_add(&clocks->by_id, id, (uintptr_t)timeline) != WEIR_OK) {
         free(timeline);
         return WEIR_OUT_OF_MEMORY;
     }
-    *timeline = (wr_timeline){id, .next = history->timelines, .link = &history->timelines};
+    *timeline = (wr_timeline){id, .next = clocks->timelines, .link = &clocks->timelines};
     if (timeline->next)
         timeline->next->link = &timeline->next;
-    *out_timeline = history->timelines = timeline;
+    *out_timeline = clocks->timelines = timeline;
     return WEIR_OK;
 }
 
-weir_status wr_history_advance(wr_history *history, uint64_t id, uint64_t queue, uint64_t position,
-                               wr_timeline **out_timeline)
+weir_status wr_clocks_advance(wr_clocks *clocks, uint64_t id, uint64_t queue, uint64_t position,
+                              wr_timeline **out_timeline)
 {
-    wr_timeline *timeline = wr_history_find(history, id);
+    wr_timeline *timeline = wr_clocks_find(clocks, id);
     if (!timeline)
-        WR_TRY(create(history, id, &timeline));
-    history->ended -= timeline->ended; /* A pool lends a stream again. */
+        WR_TRY(create(clocks, id, &timeline));
+    clocks->ended -= timeline->ended; /* A pool lends a stream again. */
     timeline->ended = false;
     timeline->last = WR_MAX(timeline->last, position);
     timeline->queue = queue;
     if (timeline->epochs.count - timeline->first_epoch > MOST_EPOCHS)
-        wr_history_learn(history, id, timeline->epochs.items[timeline->first_epoch].since);
+        wr_clocks_learn(clocks, id, timeline->epochs.items[timeline->first_epoch].since);
     *out_timeline = timeline;
 
-    const wr_timeline *before = wr_history_find(history, wr_map_get(&history->by_queue, queue));
+    const wr_timeline *before = wr_clocks_find(clocks, wr_map_get(&clocks->by_queue, queue));
     if (before)
-        WR_TRY(wr_history_wait(history, timeline, before, before->last));
-    return wr_map_set(&history->by_queue, queue, id);
+        WR_TRY(wr_clocks_wait(clocks, timeline, before, before->last));
+    return wr_map_set(&clocks->by_queue, queue, id);
 }
 
-void wr_history_renew_queue(wr_history *history, uint64_t queue)
+void wr_clocks_renew_queue(wr_clocks *clocks, uint64_t queue)
 {
-    wr_map_remove(&history->by_queue, queue);
+    wr_map_remove(&clocks->by_queue, queue);
 }
 
-static const wr_timeline *oldest_ended(const wr_history *history)
+static const wr_timeline *oldest_ended(const wr_clocks *clocks)
 {
     const wr_timeline *oldest = NULL;
-    for (const wr_timeline *each = history->timelines; each; each = each->next)
+    for (const wr_timeline *each = clocks->timelines; each; each = each->next)
         oldest = each->ended ? each : oldest;
     return oldest;
 }
 
-void wr_history_end(wr_history *history, uint64_t id)
+void wr_clocks_end(wr_clocks *clocks, uint64_t id)
 {
-    wr_timeline *timeline = wr_history_find(history, id);
+    wr_timeline *timeline = wr_clocks_find(clocks, id);
     if (!timeline || timeline->ended)
         return;
     timeline->ended = true;
-    history->ended++;
-    pass(history, (tick){id, timeline->over});
-    const wr_timeline *oldest = history->ended > MOST_ENDED_STREAMS ? oldest_ended(history) : NULL;
+    clocks->ended++;
+    pass(clocks, (tick){id, timeline->over});
+    const wr_timeline *oldest = clocks->ended > MOST_ENDED_STREAMS ? oldest_ended(clocks) : NULL;
     if (oldest)
-        wr_history_learn(history, oldest->id, oldest->last);
+        wr_clocks_learn(clocks, oldest->id, oldest->last);
 }
 
-void wr_history_free(wr_history *history)
+void wr_clocks_free(wr_clocks *clocks)
 {
-    while (history->timelines)
-        destroy(history, history->timelines);
-    wr_map_free(&history->by_id);
-    wr_map_free(&history->by_queue);
+    while (clocks->timelines)
+        destroy(clocks, clocks->timelines);
+    wr_map_free(&clocks->by_id);
+    wr_map_free(&clocks->by_queue);
 }

@@ -3,8 +3,8 @@
  * there. What the host has learnt to be over comes before all later work, so it is simply
  * forgotten. The host counts as one, since the locks that order its threads cannot be seen.
  */
-#ifndef WEIR_DEBUG_HISTORY_H
-#define WEIR_DEBUG_HISTORY_H
+#ifndef WEIR_DEBUG_CLOCKS_H
+#define WEIR_DEBUG_CLOCKS_H
 
 #include "hal/base/map.h"
 #include "hal/base/memory.h"
@@ -30,36 +30,36 @@ typedef struct wr_timeline {
     struct wr_timeline *next, **link;
 } wr_timeline;
 
-/* Zero is a history with no streams. */
-typedef struct wr_history {
+/* Zero has no streams. */
+typedef struct wr_clocks {
     wr_timeline *timelines; /* The newest first. */
     wr_map by_id;
     wr_map by_queue; /* The id of the last stream to use each native one. */
     size_t ended;
-} wr_history;
+} wr_clocks;
 
 /* NULL if the stream has no work that still matters. */
-wr_timeline *wr_history_find(const wr_history *history, uint64_t id);
+wr_timeline *wr_clocks_find(const wr_clocks *clocks, uint64_t id);
 
 /* Moves a stream to `position`. It follows whatever other wrappers put on `queue` before. */
-weir_status wr_history_advance(wr_history *history, uint64_t id, uint64_t queue, uint64_t position,
-                               wr_timeline **out_timeline);
+weir_status wr_clocks_advance(wr_clocks *clocks, uint64_t id, uint64_t queue, uint64_t position,
+                              wr_timeline **out_timeline);
 
 /* Says that `queue` now names a new native stream. */
-void wr_history_renew_queue(wr_history *history, uint64_t queue);
+void wr_clocks_renew_queue(wr_clocks *clocks, uint64_t queue);
 
 /* Puts the work of `source` up to `position` before what `timeline` does from now on. */
-weir_status wr_history_wait(wr_history *history, wr_timeline *timeline, const wr_timeline *source,
-                            uint64_t position);
+weir_status wr_clocks_wait(wr_clocks *clocks, wr_timeline *timeline, const wr_timeline *source,
+                           uint64_t position);
 
 /* The position up to which the work of `other` comes before what `timeline` does now. */
-uint64_t wr_history_seen(const wr_timeline *timeline, const wr_timeline *other);
+uint64_t wr_clocks_seen(const wr_timeline *timeline, const wr_timeline *other);
 
 /* The host has learnt that a stream's work up to `position` is over. */
-void wr_history_learn(wr_history *history, uint64_t id, uint64_t position);
+void wr_clocks_learn(wr_clocks *clocks, uint64_t id, uint64_t position);
 
-void wr_history_end(wr_history *history, uint64_t id);
+void wr_clocks_end(wr_clocks *clocks, uint64_t id);
 
-void wr_history_free(wr_history *history);
+void wr_clocks_free(wr_clocks *clocks);
 
 #endif

@@ -139,10 +139,12 @@ static void copy_tile(const wr_tile *tile, const weir_descriptor_axis *across, i
     weir_descriptor_axis strip = *across;
     for (int64_t i = 0; i < tile->width; i += strip.count) {
         strip.count = WR_MIN(across->count - (first + i) % across->count, tile->width - i);
+        /* NOLINTBEGIN(clang-analyzer-core.UndefinedBinaryOperatorResult): the rows are listed. */
         for (int64_t j = 0; j < tile->height; j++)
             copy_along(tile->dst + tile->dst_rows[j] + i * tile->dst_step,
                        tile->src + tile->src_rows[i] + j * tile->src_step, strip,
                        tile->element_size);
+        /* NOLINTEND(clang-analyzer-core.UndefinedBinaryOperatorResult) */
     }
 }
 

@@ -33,7 +33,7 @@ weir_status wr_device_refuse(const weir_device *device)
 
 weir_status wr_device_note(weir_device *device, weir_status status)
 {
-    if (status != WEIR_DEVICE_LOST || device->lost)
+    if (status != WEIR_DEVICE_LOST)
         return status;
     wr_error_prefix("%s is lost", device->name);
     wr_lock();
@@ -45,6 +45,7 @@ weir_status wr_device_note(weir_device *device, weir_status status)
         wr_announce();
     }
     wr_unlock();
+    (void)wr_error_raise(&device->loss); /* Everyone is told the first cause. */
     return status;
 }
 

@@ -20,6 +20,7 @@ libinternal_la_SOURCES += \
 	hal/hlo/lower/recurrence.c hal/hlo/lower/recurrence.h \
 	hal/hlo/lower/reduction.c \
 	hal/hlo/lower/reshape.c \
+	hal/hlo/lower/small.c \
 	hal/hlo/lower/storage.c hal/hlo/lower/storage.h \
 	hal/hlo/lower/survey.c \
 	hal/hlo/lower/value.c hal/hlo/lower/value.h \

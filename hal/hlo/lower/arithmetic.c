@@ -106,17 +106,19 @@ weir_status wr_lower_elementwise(wr_lowering *l, wr_step *step)
         WR_TRY(wr_check_operand(instruction, i, type, shape, false));
     wr_lazy *x = wr_step_operand(step, 0);
     wr_lazy *y = step->operand_count > 1 ? wr_step_operand(step, 1) : NULL;
-    if (step->computes) {
-        const bool is_plain = x->type == shape->type && (!y || y->type == shape->type);
-        wr_lazy *folded = is_plain ? wr_fold_operate(l, op, x, y) : NULL;
-        return folded ? wr_step_yield(l, step, folded) : wr_refuse_computing(l, instruction);
-    }
-    if (instruction->opcode == WR_HLO_COMPARE) {
+    const bool compares = instruction->opcode == WR_HLO_COMPARE;
+    if (compares) {
         WR_TRY(read_direction(instruction, &op));
         WR_TRY(wr_check_array(instruction, "the result", shape, WEIR_PRED, shape->rank,
                               shape->dimensions));
     }
-    return wr_step_yield(l, step, wr_lazy_operate(l, op, x, y));
+    if (!step->computes)
+        return wr_step_yield(l, step, wr_lazy_operate(l, op, x, y));
+    const bool is_plain = x->type == type && (!y || y->type == type) &&
+                          (compares || shape->type == type) &&
+                          !wr_hlo_attribute_is(instruction, "type", "TOTALORDER");
+    wr_lazy *folded = is_plain ? wr_fold_operate(l, op, x, y) : NULL;
+    return folded ? wr_step_yield(l, step, folded) : wr_refuse_computing(l, instruction);
 }
 
 weir_status wr_lower_clamp(wr_lowering *l, wr_step *step)

@@ -11,11 +11,11 @@ typedef struct branching {
     wr_lowering *l;
     wr_step *step;
     uint32_t branch_count;
-    wr_index branch;     /* The number of the one that runs, an s64. */
-    wr_value **operands; /* The step's, which stay here when their holds have ended. */
-    wr_value **values;   /* Room for a branch's arguments. */
-    wr_value **results;  /* What each branch gave when probed, one branch after another. */
-    wr_lazy **storage;   /* For each result that needs it. */
+    wr_index branch;    /* The number of the one that runs, an s64. */
+    wr_value *operands; /* The step's, as they were before any was moved out of the way. */
+    wr_value **values;  /* Room for a branch's arguments. */
+    wr_value **results; /* What each branch gave when probed, one branch after another. */
+    wr_lazy **storage;  /* For each result that needs it. */
 } branching;
 
 static weir_status check_conditional(const weir_hlo_instruction *instruction)
@@ -46,7 +46,7 @@ static weir_status pass_arguments(const branching *b, uint32_t branch, size_t *f
 {
     const uint32_t count = wr_operand_shape(b->step->instruction, branch + 1)->leaf_count;
     for (uint32_t i = 0; i < count; i++)
-        b->values[i] = wr_value_clone(b->l, b->operands[(*first)++]);
+        b->values[i] = wr_value_clone(b->l, &b->operands[(*first)++]);
     return wr_step_status(b->l, b->step);
 }
 
@@ -201,14 +201,14 @@ weir_status wr_lower_conditional(wr_lowering *l, wr_step *step)
     branching b = {.l = l,
                    .step = step,
                    .branch_count = branch_count,
-                   .operands = wr_values_create(l, step->operand_count),
+                   .operands = wr_lowering_allocate(l, step->operand_count, sizeof(wr_value)),
                    .values = wr_values_create(l, step->operand_count),
                    .results = wr_values_create(l, result_count),
                    .storage = wr_lazies_create(l, step->result_count)};
     if (wr_lowering_failed(l))
         return wr_step_status(l, step);
     for (size_t i = 0; i < step->operand_count; i++)
-        b.operands[i] = step->operands[i];
+        b.operands[i] = *step->operands[i];
     const wr_index selector = wr_lazy_element(l, wr_step_operand(step, 0), NULL);
     b.branch = wr_lowering_index(l, branch_number(&b, selector));
     int64_t fixed = 0;

@@ -226,7 +226,8 @@ wr_lazy *wr_fold_convert_range(wr_lowering *l, wr_lazy *lazy, weir_type type)
 bool wr_fold_knows(weir_operator op)
 {
     return op == WEIR_OP_NEGATE || op == WEIR_OP_ABS || op == WEIR_OP_ADD ||
-           op == WEIR_OP_SUBTRACT || op == WEIR_OP_MULTIPLY || op == WEIR_OP_DIVIDE;
+           op == WEIR_OP_SUBTRACT || op == WEIR_OP_MULTIPLY || op == WEIR_OP_DIVIDE ||
+           op >= WEIR_OP_EQ;
 }
 
 /* A double has room for the result of a narrower type to be rounded a second time unharmed. */
@@ -243,9 +244,27 @@ static double apply(weir_operator op, double x, double y)
         return x - y;
     case WEIR_OP_MULTIPLY:
         return x * y;
-    default:
+    case WEIR_OP_DIVIDE:
         return x / y;
+    case WEIR_OP_EQ:
+        return x == y;
+    case WEIR_OP_NE:
+        return x != y;
+    case WEIR_OP_LT:
+        return x < y;
+    case WEIR_OP_LE:
+        return x <= y;
+    case WEIR_OP_GT:
+        return x > y;
+    default:
+        return x >= y;
     }
+}
+
+static double real_at(const wr_lazy *folded, int64_t position)
+{
+    const unsigned char *first = folded->view.storage->bytes + folded->view.offset;
+    return get_real(first + position * weir_type_size(folded->type), folded->type);
 }
 
 wr_lazy *wr_fold_operate(wr_lowering *l, weir_operator op, wr_lazy *x, wr_lazy *y)
@@ -258,16 +277,15 @@ wr_lazy *wr_fold_operate(wr_lowering *l, weir_operator op, wr_lazy *x, wr_lazy *
     const bool compacts = x->varies == y->varies;
     x = wr_fold(l, compacts ? wr_lazy_compact(l, x) : x);
     y = wr_fold(l, compacts ? wr_lazy_compact(l, y) : y);
+    const weir_type result = op >= WEIR_OP_EQ ? WEIR_PRED : type;
     unsigned char *bytes = x && y && x->count == y->count
-                               ? afford_elements(l, x->count, type, EVALUATIONS_PER_NUMBER)
+                               ? afford_elements(l, x->count, result, EVALUATIONS_PER_NUMBER)
                                : NULL;
     if (!bytes)
         return NULL;
-    const int64_t size = weir_type_size(type);
-    for (int64_t at = 0; at < x->count * size; at += size)
-        put_real(bytes + at, type,
-                 apply(op, get_real(x->view.storage->bytes + x->view.offset + at, type),
-                       get_real(y->view.storage->bytes + y->view.offset + at, type)));
-    return wr_lazy_spread(l, wr_storage_constant(l, type, x->rank, x->dimensions, bytes),
+    for (int64_t i = 0; i < x->count; i++)
+        put_real(bytes + i * weir_type_size(result), result,
+                 apply(op, real_at(x, i), real_at(y, i)));
+    return wr_lazy_spread(l, wr_storage_constant(l, result, x->rank, x->dimensions, bytes),
                           like->rank, like->dimensions);
 }

@@ -2,7 +2,6 @@
 #include "hal/hlo/lower/opcodes.h"
 
 #include "hal/base/options.h"
-#include "hal/base/text.h"
 
 /* Limits on work. Each is a fixed part, and a part that grows with the module. */
 enum {
@@ -21,20 +20,13 @@ typedef struct entry {
     wr_lazy **outputs; /* For each result, where it must end up; NULL for a token. */
 } entry;
 
-static wr_lazy *declare(wr_lowering *l, const char *name, uint32_t number, bool is_numbered,
-                        weir_role role, const weir_hlo_shape *shape)
+static wr_lazy *declare(wr_lowering *l, const char *name, weir_role role,
+                        const weir_hlo_shape *shape)
 {
-    wr_text text = {0};
-    char *full = NULL;
     if (shape->kind != WEIR_HLO_ARRAY)
         return l->nothing;
-    wr_text_format(&text, is_numbered ? "%s{%u}" : "%s", name, number);
-    if (!wr_lowering_note(l, wr_text_finish(&text, &full, NULL)))
-        return l->nothing;
-    wr_lazy *view = wr_storage_create(l, full, role, shape->type, shape->rank, shape->dimensions,
-                                      wr_placement_of(shape, false));
-    free(full);
-    return view;
+    return wr_storage_create(l, name, role, shape->type, shape->rank, shape->dimensions,
+                             wr_placement_of(shape, false));
 }
 
 static weir_status declare_parameters(entry *e)
@@ -62,7 +54,7 @@ static weir_status declare_parameters(entry *e)
             const size_t at = e->first_leaves[i] + leaf;
             const weir_hlo_shape *shape = wr_hlo_shape_leaf(whole, leaf);
             WR_TRY(wr_check_leaf(l->site.instruction, shape));
-            wr_lazy *view = declare(l, l->site.instruction->name, leaf, whole != shape,
+            wr_lazy *view = declare(l, l->site.instruction->name,
                                     aliased[at] ? WEIR_ROLE_IN_OUT : WEIR_ROLE_INPUT, shape);
             e->arguments[at] = wr_value_create(l, view);
             e->arguments[at]->pinned = wr_placement_of(shape, false).memory == WEIR_MEMORY_PINNED;
@@ -101,8 +93,7 @@ static weir_status declare_outputs(entry *e)
         const weir_hlo_shape *shape = wr_hlo_shape_leaf(module->result_shape, i);
         WR_TRY(wr_check_leaf(module->entry->root, shape));
         if (shape->kind == WEIR_HLO_ARRAY && !e->outputs[i])
-            e->outputs[i] =
-                declare(l, "result", i, shape != module->result_shape, WEIR_ROLE_OUTPUT, shape);
+            e->outputs[i] = declare(l, "result", WEIR_ROLE_OUTPUT, shape);
     }
     return wr_step_status(l, e->root);
 }
@@ -219,6 +210,7 @@ weir_status weir_hlo_lower(const weir_hlo_module *module, const weir_lower_optio
     else
         weir_builder_release(l.builder);
     free(l.storages.items);
+    wr_map_free(&l.names);
     wr_arena_free(&l.arena);
     weir_hlo_streams_release(streams);
     return status;

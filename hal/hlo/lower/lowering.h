@@ -49,7 +49,8 @@ typedef struct wr_lowering {
     struct wr_step *steps;           /* By instruction. */
     struct wr_survey *surveys;       /* By computation. */
     WR_ARRAY(wr_storage *) storages; /* By buffer. */
-    wr_lazy *nothing;                /* An empty array: a token, or the stand-in after a failure. */
+    wr_map names;     /* From a name's address to the number of buffers that have it. */
+    wr_lazy *nothing; /* An empty array: a token, or the stand-in after a failure. */
     wr_value *no_value;
 
     wr_site site;

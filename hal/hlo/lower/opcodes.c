@@ -45,6 +45,7 @@ static const wr_rule rules[] = {
     [WR_HLO_COUNT_LEADING_ZEROS] = UNARY(COUNT_LEADING_ZEROS),
     [WR_HLO_CUSTOM_CALL] = {wr_lower_custom_call, 0, ANY},
     [WR_HLO_DIVIDE] = BINARY(DIVIDE),
+    [WR_HLO_DOT] = {wr_lower_dot, 2, 2, ARRAYS},
     [WR_HLO_DYNAMIC_SLICE] = {wr_lower_dynamic_slice, 1, ANY, MOVES},
     [WR_HLO_DYNAMIC_UPDATE_SLICE] = {wr_lower_update, 2, ANY, MOVES},
     [WR_HLO_FUSION] = {wr_lower_call, 0, ANY, WR_ON_SCALARS},
@@ -72,6 +73,7 @@ static const wr_rule rules[] = {
     [WR_HLO_REPLICA_ID] = {wr_lower_known_number, 0, 0, ARRAYS},
     [WR_HLO_RESHAPE] = {wr_lower_reshape, 1, 1, MOVES | WR_KEEPS_PLACE},
     [WR_HLO_REVERSE] = {wr_lower_reverse, 1, 1, MOVES},
+    [WR_HLO_SCAN] = {wr_lower_scan, 1, ANY, WR_TAKES_ARRAYS | WR_NEEDS_BITS},
     [WR_HLO_SCATTER] = {wr_lower_scatter, 3, ANY, WR_TAKES_ARRAYS},
     [WR_HLO_SELECT] = {wr_lower_select, 3, 3, ELEMENTWISE},
     [WR_HLO_SHIFT_LEFT] = BINARY(SHIFT_LEFT),
@@ -79,6 +81,7 @@ static const wr_rule rules[] = {
     [WR_HLO_SHIFT_RIGHT_LOGICAL] = BINARY(SHIFT_RIGHT_LOGICAL),
     [WR_HLO_SIGN] = UNARY(SIGN),
     [WR_HLO_SLICE] = {wr_lower_slice, 1, 1, MOVES},
+    [WR_HLO_SORT] = {wr_lower_sort, 1, ANY, WR_TAKES_ARRAYS | WR_NEEDS_BITS},
     [WR_HLO_SUBTRACT] = BINARY(SUBTRACT),
     [WR_HLO_TRANSPOSE] = {wr_lower_transpose, 1, 1, MOVES},
     [WR_HLO_WHILE] = {wr_lower_while, 1, 1},
@@ -103,6 +106,11 @@ bool wr_instruction_computes(const wr_lowering *l, const weir_hlo_instruction *i
         return from != type && !(wr_type_is_integer(from) && wr_type_is_integer(type));
     case WR_HLO_CUSTOM_CALL:
         return !wr_is_built_in_call(instruction);
+    case WR_HLO_DOT:
+        return instruction->operand_count != 2 || !wr_type_is_integer(type) ||
+               !wr_type_is_integer(from) ||
+               !wr_type_is_integer(wr_operand_shape(instruction, 1)->type) ||
+               !wr_is_small_work(instruction);
     case WR_HLO_FUSION:
         return callee && callee->computes;
     case WR_HLO_MAP:
@@ -110,6 +118,10 @@ bool wr_instruction_computes(const wr_lowering *l, const weir_hlo_instruction *i
     case WR_HLO_REDUCE_WINDOW:
     case WR_HLO_SCATTER:
         return !callee || callee->computes || callee->has_arrays;
+    case WR_HLO_SCAN:
+        return !callee || callee->computes || !wr_is_small_work(instruction);
+    case WR_HLO_SORT:
+        return !callee || callee->computes || callee->has_arrays || !wr_is_small_work(instruction);
     case WR_HLO_REDUCE_PRECISION:
         return !wr_keeps_precision(instruction);
     default:

@@ -72,6 +72,12 @@ weir_status wr_values_unify(wr_lowering *l, wr_value **slots, size_t count, size
 /* reduction.c */
 wr_lower_fn wr_lower_reduce, wr_lower_reduce_window, wr_lower_map;
 
+/* small.c */
+wr_lower_fn wr_lower_sort, wr_lower_scan, wr_lower_dot;
+
+/* Whether one of those is small enough to be taken for the arithmetic of indices. */
+bool wr_is_small_work(const weir_hlo_instruction *instruction);
+
 /* calls.c */
 wr_lower_fn wr_lower_call, wr_lower_async_start, wr_lower_copy, wr_lower_copy_start, wr_lower_token,
     wr_lower_custom_call;

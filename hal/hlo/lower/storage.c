@@ -1,13 +1,16 @@
 /* Declares the plan's buffers. */
 #include "hal/hlo/lower/storage.h"
 
+#include "hal/base/text.h"
 #include "hal/hlo/lower/lazy.h"
 #include "hal/tensor/view.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 enum {
-    HOST_MEMORY_SPACE = 5
+    HOST_MEMORY_SPACE = 5,
+    MAX_NAME_LENGTH = 256
 };
 
 wr_placement wr_placement_of(const weir_hlo_shape *shape, bool pinned)
@@ -31,6 +34,21 @@ void wr_placement_strides(wr_placement placement, weir_type type, uint32_t rank,
     wr_dense_strides(weir_type_size(type), rank, dimensions, order, out_strides);
 }
 
+/* Buffers with one name are told apart as NAME, NAME#2 and so on. The caller frees the result. */
+static char *unique_name(wr_lowering *l, const char *name)
+{
+    const uint64_t before = wr_map_get(&l->names, (uintptr_t)name);
+    const uint64_t number = before == WR_MAP_NONE ? 1 : before + 1;
+    wr_text text = {0};
+    char *unique = NULL;
+    wr_text_format(&text, "%.*s", MAX_NAME_LENGTH, name);
+    if (number > 1)
+        wr_text_format(&text, "#%" PRIu64, number);
+    wr_lowering_note(l, wr_text_finish(&text, &unique, NULL));
+    wr_lowering_note(l, wr_map_set(&l->names, (uintptr_t)name, number));
+    return unique;
+}
+
 static void declare(wr_lowering *l, wr_storage *storage, const weir_shape *shape,
                     wr_placement placement)
 {
@@ -40,7 +58,9 @@ static void declare(wr_lowering *l, wr_storage *storage, const weir_shape *shape
                                               .minor_to_major = order,
                                               .data = storage->bytes,
                                               .memory = placement.memory};
-    weir_builder_buffer(l->builder, storage->name, storage->role, shape, &options);
+    char *name = unique_name(l, storage->name);
+    weir_builder_buffer(l->builder, name, storage->role, shape, &options);
+    free(name);
     storage->declared = true;
     storage->buffer = (uint32_t)l->storages.count;
     wr_lowering_note(l, WR_APPEND(&l->storages, storage));

@@ -5,6 +5,8 @@
 #include "hal/hlo/lower/lowering.h"
 
 struct wr_storage {
+    const char *name;
+    weir_type type;
     weir_role role;
     weir_memory memory;
     int64_t size;
@@ -19,8 +21,6 @@ struct wr_storage {
     wr_storage *origin; /* If imagined: the real storage that it would be an update of, if any. */
 
     /* Of a constant. */
-    const char *name;
-    weir_type type;
     const unsigned char *bytes;
     bool has_table; /* In the pool, once an index has needed its elements. */
     size_t table;

@@ -1,0 +1,26 @@
+lower_tests = \
+	tests/lower/binding.test \
+	tests/lower/cases.test \
+	tests/lower/errors.test \
+	tests/lower/plans.test
+check_PROGRAMS += $(lower_tests) tests/lower/binder.so
+TESTS += $(lower_tests) tests/lower/against_jax.py
+EXTRA_DIST += \
+	tests/lower/against_jax.py \
+	tests/lower/jax.cases \
+	tests/lower/programs.py \
+	tests/lower/random_programs.py \
+	tests/lower/specification.cases
+
+lower_harness = tests/lower/binder.c tests/lower/harness.c tests/lower/harness.h
+tests_lower_binding_test_SOURCES = tests/lower/binding.c $(lower_harness)
+tests_lower_cases_test_SOURCES = tests/lower/cases.c $(lower_harness)
+tests_lower_errors_test_SOURCES = tests/lower/errors.c $(lower_harness)
+tests_lower_errors_test_LDFLAGS = $(fault_ldflags)
+tests_lower_plans_test_SOURCES = tests/lower/plans.c $(lower_harness)
+
+# For `weir run --bind`. It is linked as a program is, so that --disable-shared has it too.
+tests_lower_binder_so_SOURCES = tests/lower/binder.c
+tests_lower_binder_so_CFLAGS = $(AM_CFLAGS) -fPIC
+tests_lower_binder_so_LINK = $(CC) $(CFLAGS) $(LDFLAGS) -shared -o $@
+tests_lower_binder_so_LDADD = -lm

@@ -113,10 +113,10 @@ static bool is_running(const char *name)
 
 static void run_kernel()
 {
-    if (is_running("weir_copy_runs_short"))
-        weir_copy_runs_short(argument<wr_short_runs>(0));
-    else if (is_running("weir_copy_runs_long"))
-        weir_copy_runs_long(argument<wr_long_runs>(0));
+    if (is_running("weir_copy_simple_runs"))
+        weir_copy_simple_runs(argument<wr_short_runs>(0));
+    else if (is_running("weir_copy_runs"))
+        weir_copy_runs(argument<wr_long_runs>(0));
     else if (is_running("weir_copy_tiles"))
         weir_copy_tiles(argument<wr_tiles>(0));
     else if (is_running("weir_delay"))

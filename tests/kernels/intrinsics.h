@@ -6,11 +6,10 @@
 #include <stdint.h>
 
 #define WR_DEVICE static inline
-#define WR_KERNEL(threads) static void
+#define WR_KERNEL(threads, blocks) static void
 #define WR_IN_PLACE const
 #define WR_ADDRESS_OF(parameter) (&(parameter))
 #define WR_UNROLL
-#define WR_UNROLL_BY(count)
 #define WR_NO_UNROLL
 
 struct alignas(16) uint4 {
@@ -33,6 +32,11 @@ template <typename T> WR_DEVICE T *global(uint64_t address)
 {
     check_access(address, sizeof(T), alignof(T));
     return (T *)address;
+}
+
+template <typename T> WR_DEVICE T opaque(T value)
+{
+    return value;
 }
 
 WR_DEVICE uint4 make_uint4(uint32_t x, uint32_t y, uint32_t z, uint32_t w)

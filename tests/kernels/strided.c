@@ -66,7 +66,7 @@ static void many_moves_share_few_launches(void)
             moves[at] = shape.move;
         }
         trial_check(&test, moves, MOVES);
-        CHECK(test.machine.launches[WR_KERNEL_RUNS_LONG] <= MOVES / 10);
+        CHECK(test.machine.launches[WR_KERNEL_RUNS] <= MOVES / 10);
     }
 }
 
@@ -120,7 +120,7 @@ static void check_huge(block shape, unsigned tiled)
     shape.move.src.address = (uintptr_t)src;
 
     emulator machine = {.ends_only = true};
-    const wr_kernels kernels = emulator_kernels(&machine, 1);
+    const wr_kernels kernels = emulator_kernels(&machine, 1 << 20); /* A task for each block. */
     const weir_descriptor descriptor = {
         .version = WEIR_DESCRIPTOR_VERSION, .move_count = 1, .moves = &shape.move};
     CHECK_OK(wr_kernels_copy(&kernels, NULL, &descriptor));

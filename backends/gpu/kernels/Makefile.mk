@@ -16,4 +16,7 @@ EXTRA_DIST += \
 	backends/gpu/kernels/portable.cuh \
 	backends/gpu/kernels/runs.cuh \
 	backends/gpu/kernels/slots.cuh \
-	backends/gpu/kernels/tiles.cuh
+	backends/gpu/kernels/tile_load.cuh \
+	backends/gpu/kernels/tile_store.cuh \
+	backends/gpu/kernels/tiles.cuh \
+	backends/gpu/kernels/walk.cuh

@@ -8,11 +8,12 @@ enum {
     WR_MAX_THREADS = 1024,    /* In a block. */
     WR_VECTOR = 16,           /* Bytes in the widest access. */
     WR_WORD = 4,              /* Bytes in a bank of shared memory. */
+    WR_SECTOR = 32,           /* Bytes in which memory is read and written. */
     WR_DEPTH = 4,             /* Loads that a thread has in flight. */
     WR_MAX_INDEX = INT32_MAX, /* The most that a wr_divisor divides. */
     /* Both vendors take 4 KiB of arguments, but a launch with fewer is quicker. */
-    WR_SHORT_ARGUMENTS = 512,
-    WR_LONG_ARGUMENTS = 4064
+    WR_SHORT_ARGUMENTS = 640,
+    WR_LONG_ARGUMENTS = 4080
 };
 
 /* Divides by a multiplication and a shift. */
@@ -28,6 +29,8 @@ typedef struct wr_divisor {
 typedef struct wr_items {
     weir_descriptor_placement placement;
     weir_descriptor_order order;
+    uint32_t threads;         /* Of a block, that look items up. */
+    uint32_t register_stride; /* From one thread's registers to the next's. */
     uint64_t count;
     uint64_t fault_word;
     uint64_t claims;     /* The address of a hash table of wr_claim, or 0. */
@@ -51,13 +54,18 @@ typedef struct wr_place {
     uint32_t end;  /* Of a piece: its slots and those of the pieces before it. */
 } wr_place;
 
-/* The run kernel. */
+/* The run kernels. */
+
+enum {
+    WR_EDGE_SLOTS = 8
+};
 
 typedef enum wr_run_job {
     WR_RUN_COPY = WEIR_DESCRIPTOR_COPY,
     WR_RUN_FILL = WEIR_DESCRIPTOR_FILL,
     WR_RUN_STORE = WEIR_DESCRIPTOR_STORE,
-    WR_RUN_CLAIM /* Moves nothing, but enters the items in the table of claims. */
+    WR_RUN_REPEAT, /* A fill of aligned vectors that are all alike. */
+    WR_RUN_CLAIM   /* Moves nothing, but enters the items in the table of claims. */
 } wr_run_job;
 
 typedef struct wr_run_axis {
@@ -68,7 +76,8 @@ typedef struct wr_run_axis {
 
 /*
  * Runs are cut into slots of `width` bytes, each one access. A task is one of `parts` shares of the
- * slots of `batch` items. The struct is followed by its axes and, if `placed`, by wr_items.
+ * slots of `batch` items. The struct is followed by wr_items and its lists if `placed`, and then by
+ * its axes.
  */
 typedef struct wr_run_move {
     uint64_t first_task; /* Counted over the launch. */
@@ -82,17 +91,16 @@ typedef struct wr_run_move {
     wr_divisor item_slots;
     wr_divisor run_slots;
     wr_divisor pattern_size;
-    uint16_t size; /* Bytes from this move to the next. */
+    uint16_t axes_offset; /* Bytes from this move to its axes, */
+    uint16_t size;        /* and to the next. */
     uint8_t job;
     uint8_t width;
     uint8_t rank;
     bool placed;
-    bool ragged; /* Slots are the destination's aligned vectors, which a run may fill in part. */
-    float slot_bytes; /* On average. */
-    union {
-        int64_t readable[2];                       /* The span of an item's source. */
-        uint32_t pattern[2 * WR_VECTOR / WR_WORD]; /* Repeated to this length. */
-    };
+    /* A run's slots are WR_EDGE_SLOTS for the bytes at its ends, then the destination's vectors. */
+    bool ragged;
+    float slot_bytes;                          /* On average. */
+    uint32_t pattern[2 * WR_VECTOR / WR_WORD]; /* Repeated to this length. */
 } wr_run_move;
 
 typedef struct wr_run_header {
@@ -114,7 +122,11 @@ typedef struct wr_long_runs {
 enum {
     /* The run is one more axis, and one axis may be split between columns and rows. */
     WR_MAX_TILE_RANK = WEIR_MAX_RANK + 2,
-    WR_TILE_LIST_BYTES = 1024 /* Room for inline lists. */
+    WR_TILE_LIST_BYTES = 1024, /* Room for inline lists. */
+    WR_MAX_TILE_THREADS = 512,
+    WR_ROW_BYTES = 8, /* In the table of rows. */
+    WR_ROW_BATCH = 4, /* Rows that a thread writes together. */
+    WR_ORIGINS = 64   /* Tiles that a block looks up together. */
 };
 
 typedef struct wr_walk_axis {
@@ -141,6 +153,18 @@ typedef struct wr_grid_axis {
     wr_divisor count;
 } wr_grid_axis;
 
+/* Where a tile is, in shared memory. */
+typedef struct wr_origin {
+    uint64_t dst;
+    uint64_t src;
+    uint64_t item_src;
+    bool moves;
+    bool at_an_end; /* Its vectors reach past the item's source. */
+    /* It writes words only in sectors that begin up to `window` bytes after `-lead` in a row. */
+    uint16_t lead;
+    uint16_t window;
+} wr_origin;
+
 /* How a tile leaves shared memory. */
 typedef enum wr_tile_store {
     WR_STORE_UNITS,     /* A unit at a time. */
@@ -156,14 +180,22 @@ typedef struct wr_tiles {
     uint64_t tasks;
     uint64_t dst;
     uint64_t src;
-    int64_t readable[2]; /* The span of an item's source. */
+    int64_t readable[2];  /* The span of an item's source, */
+    int64_t tile_span[2]; /* and of a tile's. */
     wr_divisor item_tiles;
+    wr_divisor blocks;
     float ticks_per_tile; /* The pace of one block, or 0. */
     wr_tile_store store;
     uint32_t unit;
     uint32_t grid_rank;
     bool placed;
-    bool ragged; /* Rows may begin or end inside a word. */
+    bool ragged_segments; /* They may begin or end inside a vector. */
+    bool ragged_rows;     /* They may begin or end inside a word. */
+    /*
+     * Along the grid's first axis tiles overlap by a sector, and each writes only those that it has
+     * whole. A sector that is written in two parts may cost a read of the memory behind it.
+     */
+    bool shares_sectors;
     bool skewed; /* Shared memory has a spare word after every `skew_period` bytes. */
     wr_divisor skew_period;
 
@@ -172,7 +204,8 @@ typedef struct wr_tiles {
     wr_divisor segment_vectors;
 
     wr_walk columns;
-    wr_divisor lanes; /* Threads that share a row. */
+    wr_divisor lanes;  /* Threads that share a row. */
+    uint32_t row_step; /* Rows that a block writes at once. */
 
     /* The table of rows has a gap after every `row_group`, up to `padded_group`. */
     wr_walk rows;
@@ -182,7 +215,8 @@ typedef struct wr_tiles {
 
     /* Shared memory begins with the tile. These are offsets into it. */
     uint32_t table_offset;
-    uint32_t places_offset;
+    uint32_t columns_offset;
+    uint32_t origins_offset;
 
     wr_grid_axis grid[WR_MAX_TILE_RANK];
     wr_walk_axis axes[2 * WR_MAX_TILE_RANK];

@@ -4,10 +4,10 @@
 #include "hal/base/arithmetic.h"
 
 enum {
-    SECTOR = 32, /* The bytes in which memory is read and written, */
-    LINE = 128,  /* and those in which it is cached. */
+    LINE = 128, /* Bytes in which memory is cached. */
     /* With this many tiles along an axis, it matters little how far the last overlaps. */
-    MANY_TILES = 8
+    MANY_TILES = 8,
+    LONG_STRIDE = 2 * LINE
 };
 
 static int64_t divide_up(int64_t value, int64_t divisor)
@@ -47,13 +47,18 @@ static frontier find_frontier(wr_box *box, const uint8_t *order)
     return found;
 }
 
+static int64_t volume_of(const wr_box *box)
+{
+    int64_t units = 1;
+    for (const wr_box_axis *axis = box->axes; axis < box->axes + box->rank; axis++)
+        units *= axis->extent;
+    return units;
+}
+
 /* The largest extent that an axis can have in a tile of `units`. */
 static int64_t room_for(const wr_box *box, const wr_box_axis *axis, int64_t units)
 {
-    int64_t others = 1;
-    for (const wr_box_axis *other = box->axes; other < box->axes + box->rank; other++)
-        others *= other == axis ? 1 : other->extent;
-    return WR_MIN(units / others, axis->count);
+    return WR_MIN(units * axis->extent / volume_of(box), axis->count);
 }
 
 static bool grow(const wr_box *box, wr_box_axis *axis, int64_t units)
@@ -66,33 +71,56 @@ static bool grow(const wr_box *box, wr_box_axis *axis, int64_t units)
     return axis->extent > before;
 }
 
-/* Lengthens whichever side is shorter, until the tile is full. */
-static void fill_box(wr_box *box, int64_t units)
+/*
+ * Lengthens whichever side is shorter, until the tile is full. Returns the units that it may have,
+ * which are half as many where both sides are long by then: more and smaller blocks mix better.
+ */
+static int64_t fill_box(wr_box *box, int64_t units)
 {
     uint8_t order[WR_MAX_TILE_RANK];
     wr_source_order(box->axes, box->rank, order);
-    for (bool grown = true; grown;) {
+    /* To write part of a sector costs more than to read part of one. */
+    const int64_t aspect = box->dst_aligned ? WR_ALIGNED_ASPECT : WR_RAGGED_ASPECT;
+    const int64_t half = WR_TILE_BYTES / 2 / box->unit;
+    wr_box_axis *last_of_src = NULL;
+    for (;;) {
         const frontier dst = find_frontier(box, NULL);
         const frontier src = find_frontier(box, order);
-        const bool dst_first = dst.length * 100 <= src.length * WR_TILE_ASPECT;
-        grown = grow(box, dst_first ? dst.axis : src.axis, units) ||
-                grow(box, dst_first ? src.axis : dst.axis, units);
+        if (WR_MIN(dst.length, src.length) * box->unit >= WR_LONG_SIDE && volume_of(box) <= half)
+            units = WR_MIN(units, half);
+        const bool dst_first = dst.length * 100 <= src.length * aspect;
+        if (dst_first && grow(box, dst.axis, units))
+            continue;
+        if (dst_first && dst.axis && dst.axis->extent == 1 && last_of_src &&
+            last_of_src->extent >= 4 && last_of_src > dst.axis &&
+            dst.length * box->unit < WR_SHORT_ROW) {
+            dst.axis->extent = 2;
+            last_of_src->extent = room_for(box, last_of_src, units);
+            return units;
+        }
+        if (grow(box, src.axis, units))
+            last_of_src = src.axis;
+        else if (!grow(box, dst.axis, units))
+            return units;
     }
 }
 
-/* The steps along an axis that keep both sides aligned to `bytes`: a power of two. */
-static int64_t aligned_step(const wr_box_axis *axis, int64_t bytes)
+/* The steps along an axis that keep a side aligned to `bytes`, or to a word if it is not aligned.
+ */
+static int64_t aligned_step(const wr_box *box, const wr_box_axis *axis, int64_t bytes)
 {
-    const int64_t strides = axis->dst_stride | axis->src_stride | bytes;
-    return bytes / (strides & -strides);
+    const uint64_t dst = box->dst_aligned ? (uint64_t)bytes : WR_WORD;
+    const uint64_t src = box->src_aligned ? (uint64_t)bytes : WR_WORD;
+    const uint64_t dst_bits = (uint64_t)axis->dst_stride | dst;
+    const uint64_t src_bits = (uint64_t)axis->src_stride | src;
+    return (int64_t)WR_MAX(dst / (dst_bits & -dst_bits), src / (src_bits & -src_bits));
 }
 
 /* An extent of at most `limit`, a multiple of `factor`, by which tiles overlap little. */
-static int64_t even_extent(const wr_box_axis *axis, int64_t limit, int64_t factor)
+static int64_t even_extent(const wr_box *box, const wr_box_axis *axis, int64_t limit,
+                           int64_t factor)
 {
-    int64_t step = aligned_step(axis, LINE);
-    if (axis->count < MANY_TILES * limit)
-        step = WR_MIN(aligned_step(axis, SECTOR), factor > 1 ? SECTOR : axis->count & -axis->count);
+    int64_t step = aligned_step(box, axis, axis->count < MANY_TILES * limit ? WR_SECTOR : LINE);
     while (step > 1 && 2 * step * factor > limit)
         step /= 2;
     step *= factor;
@@ -113,7 +141,7 @@ static void even_out(wr_box *box, int64_t units)
             if (axis->extent == 1 || axis->extent == axis->count)
                 continue;
             const int64_t limit = pass == 0 ? axis->extent : room_for(box, axis, units);
-            axis->extent = limit == axis->count ? limit : even_extent(axis, limit, 1);
+            axis->extent = limit == axis->count ? limit : even_extent(box, axis, limit, 1);
         }
     }
 }
@@ -141,13 +169,17 @@ static void choose_columns(wr_box *box, uint32_t lanes)
     int64_t columns = 1;
     for (box->column_rank = 0; box->column_rank < candidates && 2 * columns <= most;) {
         wr_box_axis *axis = &box->axes[box->column_rank];
-        const int64_t parts = divide_up(axis->extent, most / columns);
-        const bool divides = axis->extent % parts == 0;
-        const bool whole_words = axis->extent / parts * columns * box->unit % WR_WORD == 0;
-        if (parts > 1 && !(divides && whole_words)) {
-            if (columns * box->unit >= LINE)
+        int64_t parts = divide_up(axis->extent, most / columns);
+        const int64_t bytes = columns * box->unit;
+        const bool whole = axis->extent == axis->count;
+        if (parts > 1 && whole && bytes >= WR_SECTOR) {
+            while (axis->extent % parts != 0)
+                parts++;
+        } else if (parts > 1 &&
+                   axis->extent * bytes % (parts * WR_WORD) + axis->extent % parts != 0) {
+            if (bytes >= 2 * LINE)
                 return;
-            axis->extent = even_extent(axis, axis->extent, parts);
+            axis->extent = even_extent(box, axis, axis->extent, parts);
         }
         box->column_rank++;
         box->last_column_extent = axis->extent / parts;
@@ -157,16 +189,51 @@ static void choose_columns(wr_box *box, uint32_t lanes)
     }
 }
 
+/*
+ * If tiles would cut rows inside sectors, makes them overlap by one instead. That is not worth its
+ * cost for short rows, nor needed for long ones.
+ */
+static void overlap_rows(wr_box *box)
+{
+    int64_t row_bytes;
+    if (box->dst_aligned || !box->in_words || contiguous_rank(box, &row_bytes) != box->column_rank)
+        return;
+    wr_box_axis *cut = &box->axes[box->column_rank - 1];
+    const int64_t overlap = divide_up(WR_SECTOR, cut->dst_stride);
+    if (cut->extent == cut->count || cut->extent != box->last_column_extent ||
+        overlap * 100 > cut->extent * WR_OVERLAP_PERCENT)
+        return;
+    const int64_t before = divide_up(cut->count, cut->extent);
+    const int64_t after = divide_up(cut->count - overlap, cut->extent - overlap);
+    if ((after - before) * 100 <= before * WR_OVERLAP_PERCENT)
+        cut->overlap = overlap;
+}
+
+/* Sets whether each side is aligned. What steps by less than a tile is long lies within one. */
+static void find_aligned_sides(const weir_descriptor_move *move, wr_box *box)
+{
+    uint64_t dst = move->dst.address;
+    uint64_t src = move->src.address;
+    for (const weir_descriptor_axis *axis = move->axes; axis < move->axes + move->rank; axis++) {
+        dst |= axis->dst_stride > LONG_STRIDE ? (uint64_t)axis->dst_stride : 0;
+        src |= wr_magnitude(axis->src_stride) > LONG_STRIDE ? wr_magnitude(axis->src_stride) : 0;
+    }
+    box->dst_aligned = dst % WR_SECTOR == 0;
+    box->src_aligned = src % WR_SECTOR == 0;
+}
+
 void wr_box_choose(const weir_descriptor_move *move, int64_t bytes, uint32_t lanes, wr_box *box)
 {
     const int64_t unit = WR_MIN(move->alignment, WR_WORD);
     box->unit = (uint32_t)unit;
     box->rank = 0;
     if (move->run > unit)
-        box->axes[box->rank++] = (wr_box_axis){move->run / unit, unit, unit, 1};
+        box->axes[box->rank++] = (wr_box_axis){move->run / unit, unit, unit, 1, 0};
     for (const weir_descriptor_axis *axis = move->axes; axis < move->axes + move->rank; axis++)
-        box->axes[box->rank++] = (wr_box_axis){axis->count, axis->dst_stride, axis->src_stride, 1};
-    fill_box(box, bytes / unit);
-    even_out(box, bytes / unit);
+        box->axes[box->rank++] =
+            (wr_box_axis){axis->count, axis->dst_stride, axis->src_stride, 1, 0};
+    find_aligned_sides(move, box);
+    even_out(box, fill_box(box, bytes / unit));
     choose_columns(box, lanes);
+    overlap_rows(box);
 }

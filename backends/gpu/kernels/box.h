@@ -8,16 +8,20 @@ typedef struct wr_box_axis {
     int64_t count; /* In the block. */
     int64_t dst_stride;
     int64_t src_stride;
-    int64_t extent; /* In the tile. */
+    int64_t extent;  /* In the tile. */
+    int64_t overlap; /* With the next tile. */
 } wr_box_axis;
 
 typedef struct wr_box {
     uint32_t unit;
     uint32_t rank;
     wr_box_axis axes[WR_MAX_TILE_RANK]; /* In the destination's order. */
-    bool in_words;                      /* Rows are contiguous, and units smaller than a word. */
-    uint32_t column_rank;               /* The first axes, which make a row. */
-    int64_t last_column_extent;         /* It divides the extent of the last of them. */
+    /* Whether each side steps by whole sectors, along the axes that step by several. */
+    bool dst_aligned;
+    bool src_aligned;
+    bool in_words;              /* Rows are contiguous, and units smaller than a word. */
+    uint32_t column_rank;       /* The first axes, which make a row. */
+    int64_t last_column_extent; /* It divides the extent of the last of them. */
 } wr_box;
 
 /* Chooses a tile of at most `bytes`, whose rows need at most `lanes` threads. */

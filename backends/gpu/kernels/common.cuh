@@ -1,4 +1,4 @@
-/* What the copy kernels share: division, bounds and pacing. */
+/* What the copy kernels share: division and pacing. */
 #ifndef WEIR_GPU_KERNELS_COMMON_CUH
 #define WEIR_GPU_KERNELS_COMMON_CUH
 
@@ -26,17 +26,6 @@ WR_DEVICE uint32_t take_digit(uint32_t &number, const wr_divisor &base)
     const uint32_t whole = number;
     number = divide(whole, base);
     return whole - number * base.value;
-}
-
-/* The addresses that may be read. An aligned vector at either end of a source reaches past them. */
-struct bounds {
-    uint64_t first;
-    uint64_t end;
-};
-
-WR_DEVICE bool within(const bounds &readable, uint64_t first, uint64_t end)
-{
-    return first >= readable.first && end <= readable.end;
 }
 
 /* Holds a block to a rate. */

@@ -24,10 +24,9 @@ WR_DEVICE wr_place place_by_offsets(const wr_items &items, uint64_t item)
     return {listed_offset(items, items.dst, item), listed_offset(items, items.src, item), 1, 0};
 }
 
-WR_DEVICE wr_place place_by_program(const wr_items &items, uint64_t item)
+WR_DEVICE wr_place place_by_program(const wr_items &items, uint64_t item, int64_t *registers)
 {
     const weir_descriptor_program &program = items.program;
-    int64_t registers[WEIR_PROGRAM_MAX_REGISTERS];
     wr_evaluate(entries<weir_index_instruction>(items, program.code), program.length,
                 entries<int64_t>(items, program.scalars),
                 entries<const unsigned char *>(items, program.tables), program.first_item + item,
@@ -49,13 +48,13 @@ WR_DEVICE int64_t find_page(const wr_items &items, const weir_descriptor_side &s
 {
     const weir_descriptor_pages &pages = side.pages;
     const uint64_t position = item + pages.skip;
-    const uint64_t index = position / pages.span;
+    const uint64_t index = wr_quotient(position, pages.span, false);
     int64_t entry = index;
     if (side.table.address)
         entry = pages.entry_size == sizeof(int32_t) ? entries<int32_t>(items, side.table)[index]
                                                     : entries<int64_t>(items, side.table)[index];
     const uint64_t part = position + (entry - index) * pages.span;
-    const uint64_t group = part / pages.group;
+    const uint64_t group = wr_quotient(part, pages.group, false);
     offset = group * pages.outer_stride + (part - group * pages.group) * pages.inner_stride;
     return entry;
 }
@@ -81,13 +80,13 @@ WR_DEVICE wr_place place_piece(const wr_items &items, uint64_t item)
     return {piece.dst, piece.src, (uint32_t)piece.size, 0};
 }
 
-WR_DEVICE wr_place place_item(const wr_items &items, uint64_t item)
+WR_DEVICE wr_place place_item(const wr_items &items, uint64_t item, int64_t *registers)
 {
     switch (items.placement) {
     case WEIR_PLACE_OFFSETS:
         return place_by_offsets(items, item);
     case WEIR_PLACE_PROGRAM:
-        return place_by_program(items, item);
+        return place_by_program(items, item, registers);
     case WEIR_PLACE_PAGES:
         return place_by_pages(items, item);
     default:
@@ -124,19 +123,27 @@ WR_DEVICE void skip_overwritten(wr_place *places, uint32_t count, uint32_t known
     __syncthreads();
 }
 
-/*
- * All threads of a block call this, to fill `places` for `count` items from `first` on. If the last
- * wins and there are no claims, `places` has room for all items.
- */
-WR_DEVICE void place_items(const wr_items &items, uint64_t view, uint64_t first, uint32_t count,
-                           bool claiming, wr_place *places)
+/* Whether the last wins by a comparison of all items, which are few, and not by claims. */
+WR_DEVICE bool compares_items(const wr_items &items)
 {
-    const bool compare = items.order == WEIR_ORDER_LAST_WINS && !items.claims;
-    const uint32_t known = compare ? (uint32_t)(items.count - first) : count;
+    return items.order == WEIR_ORDER_LAST_WINS && !items.claims;
+}
+
+/*
+ * All threads of a block call this, to place item `item_at(i)` in `places[i]`, for i below `known`.
+ * The first `count` are wanted; where items are compared, the others are all that follow those. The
+ * registers of programs come after the places.
+ */
+template <typename ItemAt>
+WR_DEVICE void place_items(const wr_items &items, uint32_t count, uint32_t known, bool claiming,
+                           wr_place *places, ItemAt item_at)
+{
+    int64_t *registers = (int64_t *)(places + known) + threadIdx.x * items.register_stride;
     WR_NO_UNROLL
-    for (uint32_t at = threadIdx.x; at < known; at += blockDim.x) {
-        const unsigned long long item = first + at;
-        wr_place place = place_item(items, item);
+    for (uint32_t at = threadIdx.x; at < known && threadIdx.x < items.threads;
+         at += items.threads) {
+        const unsigned long long item = item_at(at);
+        wr_place place = place_item(items, item, registers);
         place.dst += item * items.dst.item_stride;
         place.src += item * items.src.item_stride;
         if (items.claims && place.size != 0) {
@@ -146,15 +153,19 @@ WR_DEVICE void place_items(const wr_items &items, uint64_t view, uint64_t first,
             else
                 place.size = claim->item == item;
         }
-        if (items.placement == WEIR_PLACE_PAGES) {
-            place.dst += entries<uint64_t>(items, items.dst.pages.views)[view];
-            place.src += entries<uint64_t>(items, items.src.pages.views)[view];
-        }
         places[at] = place;
     }
     __syncthreads();
-    if (compare)
+    if (compares_items(items))
         skip_overwritten(places, count, known);
+}
+
+/* What a view adds to the places of its items. */
+WR_DEVICE uint64_t view_address(const wr_items &items, const weir_descriptor_side &side,
+                                uint64_t view)
+{
+    return items.placement == WEIR_PLACE_PAGES ? entries<uint64_t>(items, side.pages.views)[view]
+                                               : 0;
 }
 
 #endif

@@ -9,8 +9,8 @@
 const char *wr_kernel_name(size_t kernel)
 {
     static const char *const names[WR_KERNEL_COUNT] = {
-        [WR_KERNEL_RUNS_SHORT] = "weir_copy_runs_short",
-        [WR_KERNEL_RUNS_LONG] = "weir_copy_runs_long",
+        [WR_KERNEL_SIMPLE_RUNS] = "weir_copy_simple_runs",
+        [WR_KERNEL_RUNS] = "weir_copy_runs",
         [WR_KERNEL_TILES] = "weir_copy_tiles",
         [WR_KERNEL_DELAY] = "weir_delay",
     };

@@ -5,8 +5,8 @@
 #include <weir/descriptor.h>
 
 typedef enum wr_kernel {
-    WR_KERNEL_RUNS_SHORT,
-    WR_KERNEL_RUNS_LONG,
+    WR_KERNEL_SIMPLE_RUNS,
+    WR_KERNEL_RUNS,
     WR_KERNEL_TILES,
     WR_KERNEL_DELAY,
     WR_KERNEL_COUNT

@@ -6,7 +6,8 @@
 
 enum {
     /* HIP counts the threads of a grid in 32 bits. */
-    MAX_BLOCKS = UINT32_MAX / WR_MAX_THREADS
+    MAX_BLOCKS = UINT32_MAX / WR_MAX_THREADS,
+    MAX_REGISTER_BYTES = 16 * 1024
 };
 
 wr_divisor wr_divisor_of(uint64_t value)
@@ -16,16 +17,6 @@ wr_divisor wr_divisor_of(uint64_t value)
     const uint32_t shift = 64 - (uint32_t)__builtin_clzll(value);
     const uint64_t excess = (UINT64_C(1) << shift) - value;
     return (wr_divisor){(uint32_t)value, (uint32_t)((excess << 32) / value + 1), shift};
-}
-
-void wr_find_readable(const weir_descriptor_move *move, int64_t readable[2])
-{
-    readable[0] = 0;
-    readable[1] = move->run;
-    for (uint32_t at = 0; at < move->rank; at++) {
-        const int64_t reach = (move->axes[at].count - 1) * move->axes[at].src_stride;
-        readable[reach > 0] += reach;
-    }
 }
 
 /* Applies `action` to each list of a move or of wr_items, which name them alike. */
@@ -64,11 +55,27 @@ static size_t pack_list(wr_items *items, size_t offset, weir_descriptor_list *li
     return offset + padded_size(*list);
 }
 
-void wr_pack_items(const wr_launcher *launcher, const weir_descriptor_move *move, wr_items *items)
+/* It is odd, so that threads keep to different banks. */
+static uint32_t register_stride(const weir_descriptor_move *move)
+{
+    return move->placement == WEIR_PLACE_PROGRAM ? move->program.register_count | 1U : 0;
+}
+
+/* How many of a block's threads have room for their registers. */
+static uint32_t look_up_threads(const weir_descriptor_move *move, uint32_t threads)
+{
+    const uint32_t bytes = register_stride(move) * (uint32_t)sizeof(int64_t);
+    return bytes * threads > MAX_REGISTER_BYTES ? MAX_REGISTER_BYTES / bytes : threads;
+}
+
+void wr_pack_items(const wr_launcher *launcher, const weir_descriptor_move *move, uint32_t threads,
+                   wr_items *items)
 {
     *items = (wr_items){
         .placement = move->placement,
         .order = move->order,
+        .threads = look_up_threads(move, threads),
+        .register_stride = register_stride(move),
         .count = (uint64_t)move->count,
         .fault_word = launcher->descriptor->fault_word,
         .dst = move->dst,
@@ -90,23 +97,21 @@ bool wr_needs_claims(const weir_descriptor_move *move)
     return move->order == WEIR_ORDER_LAST_WINS && move->count > WEIR_DESCRIPTOR_FEW_ITEMS;
 }
 
-uint32_t wr_places_needed(const weir_descriptor_move *move, uint32_t batch)
+uint32_t wr_look_up_bytes(const weir_descriptor_move *move, uint32_t threads, uint32_t batch)
 {
     if (move->placement == WEIR_PLACE_ONCE)
         return 0;
     const bool compares = move->order == WEIR_ORDER_LAST_WINS && !wr_needs_claims(move);
-    return compares ? (uint32_t)move->count : batch;
+    const uint32_t places = compares ? (uint32_t)move->count : batch;
+    const uint32_t registers =
+        look_up_threads(move, WR_MIN(threads, places)) * register_stride(move);
+    return (uint32_t)(places * sizeof(wr_place) + registers * sizeof(int64_t));
 }
 
 uint64_t wr_claim_count(const weir_descriptor_move *move)
 {
     const uint64_t room = (uint64_t)move->count * (WEIR_DESCRIPTOR_ITEM_SCRATCH / sizeof(wr_claim));
     return UINT64_C(1) << (63 - __builtin_clzll(room));
-}
-
-uint32_t wr_threads_for(const wr_launcher *launcher, uint32_t usual)
-{
-    return launcher->block_limit ? WR_MAX_THREADS : usual;
 }
 
 uint32_t wr_blocks_for(const wr_launcher *launcher, uint64_t tasks)

@@ -22,17 +22,15 @@ typedef struct wr_geometry {
 /* `value` is from 1 to WR_MAX_INDEX. */
 wr_divisor wr_divisor_of(uint64_t value);
 
-/* The span of an item's source, from where its block begins. */
-void wr_find_readable(const weir_descriptor_move *move, int64_t readable[2]);
-
 /* The bytes that wr_pack_items() writes: a multiple of 8. */
 size_t wr_items_size(const weir_descriptor_move *move);
 
-/* Fills `items`, and puts the move's inline lists after it. */
-void wr_pack_items(const wr_launcher *launcher, const weir_descriptor_move *move, wr_items *items);
+/* Fills `items` for blocks of that many threads, and puts the move's inline lists after it. */
+void wr_pack_items(const wr_launcher *launcher, const weir_descriptor_move *move, uint32_t threads,
+                   wr_items *items);
 
-/* How many wr_place a block needs, to look up `batch` items. */
-uint32_t wr_places_needed(const weir_descriptor_move *move, uint32_t batch);
+/* The shared memory in which such a block looks up `batch` items. */
+uint32_t wr_look_up_bytes(const weir_descriptor_move *move, uint32_t threads, uint32_t batch);
 
 /* Whether the last of a move's items wins by a table of claims, in its scratch. */
 bool wr_needs_claims(const weir_descriptor_move *move);
@@ -40,7 +38,6 @@ bool wr_needs_claims(const weir_descriptor_move *move);
 /* The size of that table. */
 uint64_t wr_claim_count(const weir_descriptor_move *move);
 
-uint32_t wr_threads_for(const wr_launcher *launcher, uint32_t usual);
 uint32_t wr_blocks_for(const wr_launcher *launcher, uint64_t tasks);
 
 /* The time that each of `blocks` takes over a byte, to keep to the descriptor's rate; or 0. */

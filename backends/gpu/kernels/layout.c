@@ -35,10 +35,10 @@ static void list_axes(const wr_box *box, layout *tile)
             const int64_t inner = box->last_column_extent;
             if (inner > 1)
                 tile->axes[tile->rank++] =
-                    (wr_box_axis){0, axis.dst_stride, axis.src_stride, inner};
+                    (wr_box_axis){0, axis.dst_stride, axis.src_stride, inner, 0};
             tile->column_rank = tile->rank;
             axis = (wr_box_axis){0, axis.dst_stride * inner, axis.src_stride * inner,
-                                 axis.extent / inner};
+                                 axis.extent / inner, 0};
         }
         if (axis.extent > 1)
             tile->axes[tile->rank++] = axis;
@@ -159,7 +159,8 @@ static int32_t choose_pitch(const layout *tile, uint32_t units, const wr_tiles *
     for (uint32_t lane = 0; lane < count; lane++)
         probes[lane] = probe_column(tile, lane * units);
     uint32_t fewest = count_conflicts(probes, count, best);
-    for (int32_t pad = 1; fewest > 1 && pad < WR_MIN(BANKS, 2 + words / 8); pad++) {
+    for (int32_t pad = 1; fewest > 1 + (uint32_t)pad / 8 && pad < WR_MIN(BANKS, 2 + words / 8);
+         pad++) {
         const uint32_t conflicts = count_conflicts(probes, count, (words + pad) * WR_WORD);
         if (conflicts < fewest) {
             fewest = conflicts;
@@ -243,7 +244,8 @@ static void choose_store(const layout *tile, uint32_t units, wr_tiles *tiles)
     }
     tiles->row_group = group;
     tiles->padded_group = wr_divisor_of(padded);
-    tiles->table_rows = tiles->rows.count / group * padded;
+    const uint32_t rows = tiles->rows.count / group * padded;
+    tiles->table_rows = rows + (-rows & (WR_ROW_BATCH - 1));
 }
 
 uint32_t wr_lay_out_tile(const wr_box *box, wr_tiles *tiles)
@@ -256,6 +258,7 @@ uint32_t wr_lay_out_tile(const wr_box *box, wr_tiles *tiles)
         columns *= (uint32_t)tile.axes[at].extent;
 
     tiles->unit = box->unit;
+
     tiles->lanes = wr_divisor_of(columns / units);
     tiles->segment_bytes = choose_segment(&tile);
     tiles->skewed = false;

@@ -9,7 +9,9 @@
 #include <hip/hip_runtime.h>
 
 #define WR_DEVICE static __device__ __forceinline__
-#define WR_KERNEL(threads) extern "C" __global__ __launch_bounds__(threads) void
+#define WR_KERNEL(threads, blocks) extern "C" __global__ __launch_bounds__(threads) void
+#define WR_REGISTER "+v"
+#define WR_WIDE_REGISTER "+v"
 /* A kernel's only parameter, and its address, without a copy in each thread's memory. */
 #define WR_IN_PLACE const
 #define WR_ADDRESS_OF(parameter) ((const void *)__builtin_amdgcn_kernarg_segment_ptr())
@@ -33,7 +35,9 @@ template <typename T> WR_DEVICE T *global(uint64_t address)
 #elif defined(__CUDACC__)
 
 #define WR_DEVICE static __device__ __forceinline__
-#define WR_KERNEL(threads) extern "C" __global__ __launch_bounds__(threads, 1) void
+#define WR_KERNEL(threads, blocks) extern "C" __global__ __launch_bounds__(threads, blocks) void
+#define WR_REGISTER "+r"
+#define WR_WIDE_REGISTER "+l"
 #define WR_IN_PLACE const __grid_constant__
 #define WR_ADDRESS_OF(parameter) ((const void *)&(parameter))
 
@@ -51,9 +55,8 @@ WR_DEVICE void doze()
 
 template <typename T> WR_DEVICE T *global(uint64_t address)
 {
-    T *pointer = (T *)address;
-    __builtin_assume(__isGlobal((const void *)pointer));
-    return pointer;
+    /* Casting the address itself would give slower, generic accesses. */
+    return (T *)((char *)__cvta_global_to_generic(0) + address);
 }
 
 #endif
@@ -61,9 +64,18 @@ template <typename T> WR_DEVICE T *global(uint64_t address)
 #if defined(__HIP__) || defined(__CUDACC__)
 
 #define WR_UNROLL _Pragma("unroll")
-#define WR_PRAGMA(text) _Pragma(#text)
-#define WR_UNROLL_BY(count) WR_PRAGMA(unroll count)
-#define WR_NO_UNROLL WR_UNROLL_BY(1)
+#define WR_NO_UNROLL _Pragma("unroll 1")
+
+/* Keeps the compiler from holding in registers, across a long loop, all that follows from `value`.
+ */
+template <typename T> WR_DEVICE T opaque(T value)
+{
+    if constexpr (sizeof value == sizeof(uint64_t))
+        asm volatile("" : WR_WIDE_REGISTER(value));
+    else
+        asm volatile("" : WR_REGISTER(value));
+    return value;
+}
 
 WR_DEVICE unsigned char *shared_memory()
 {

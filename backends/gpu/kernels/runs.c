@@ -45,9 +45,12 @@ static slotting cut_into_slots(const weir_descriptor_move *move)
         slots.width = WR_MIN(slots.width, (uint32_t)sizeof(uint64_t));
     else
         slots.ragged = slots.width < WR_VECTOR && run >= (uint64_t)WR_RAGGED_SLOTS * slots.width;
-    if (slots.ragged)
+    if (slots.ragged) {
         slots.width = WR_VECTOR;
-    slots.run_slots = wr_divide_up(run + (slots.ragged ? largest_lead(move) : 0), slots.width);
+        slots.run_slots = WR_EDGE_SLOTS + (largest_lead(move) + run) / WR_VECTOR;
+    } else {
+        slots.run_slots = wr_divide_up(run, slots.width);
+    }
     slots.item_slots = slots.run_slots;
     for (uint32_t at = 0; at < move->rank; at++)
         slots.item_slots *= (uint64_t)move->axes[at].count;
@@ -92,10 +95,8 @@ static void describe(const weir_descriptor_move *move, const slotting *slots, wr
     };
     if (move->placement == WEIR_PLACE_PIECES) /* Their slots are not known, but none holds more. */
         packed->slot_bytes = (float)slots->width;
-    if (move->kind == WEIR_DESCRIPTOR_COPY) {
-        wr_find_readable(move, packed->readable);
+    if (move->kind == WEIR_DESCRIPTOR_COPY)
         return;
-    }
     packed->pattern_size = wr_divisor_of(move->pattern_size);
     unsigned char *pattern = (unsigned char *)packed->pattern;
     for (size_t at = 0; at < sizeof packed->pattern; at++)
@@ -117,7 +118,8 @@ static weir_status pack(wr_run_queue *queue, const weir_descriptor_move *move,
     describe(move, slots, &packed);
     size_tasks(queue, move, &packed);
     const size_t items_size = packed.placed ? wr_items_size(move) : 0;
-    packed.size = (uint16_t)(sizeof packed + move->rank * sizeof(wr_run_axis) + items_size);
+    packed.axes_offset = (uint16_t)(sizeof packed + items_size);
+    packed.size = (uint16_t)(packed.axes_offset + move->rank * sizeof(wr_run_axis));
     if (queue->size + packed.size > sizeof queue->arguments)
         WR_TRY(wr_runs_flush(queue));
 
@@ -126,18 +128,29 @@ static weir_status pack(wr_run_queue *queue, const weir_descriptor_move *move,
     packed.end_task =
         packed.first_task + (uint64_t)move->view_count * packed.batches * packed.parts;
     queue->arguments.header.tasks = packed.end_task;
-    queue->places = WR_MAX(queue->places, wr_places_needed(move, packed.batch));
+    const uint32_t shared_bytes = wr_look_up_bytes(move, queue->threads, packed.batch);
+    queue->shared_bytes = WR_MAX(queue->shared_bytes, shared_bytes);
+    queue->simple =
+        packed.first_task == 0 && !packed.ragged && (job == WR_RUN_COPY || job == WR_RUN_REPEAT);
 
     append(queue, &packed, sizeof packed);
+    if (packed.placed)
+        wr_pack_items(queue->launcher, move, queue->threads,
+                      (void *)(queue->arguments.bytes + queue->size));
+    queue->size += items_size;
     for (const weir_descriptor_axis *axis = move->axes; axis < move->axes + move->rank; axis++) {
         const wr_run_axis divided = {axis->dst_stride, axis->src_stride,
                                      wr_divisor_of((uint64_t)axis->count)};
         append(queue, &divided, sizeof divided);
     }
-    if (packed.placed)
-        wr_pack_items(queue->launcher, move, (void *)(queue->arguments.bytes + queue->size));
-    queue->size += items_size;
     return WEIR_OK;
+}
+
+static wr_run_job job_of(const weir_descriptor_move *move)
+{
+    const bool repeats = move->kind == WEIR_DESCRIPTOR_FILL && move->alignment == WR_VECTOR &&
+                         WR_VECTOR % move->pattern_size == 0;
+    return repeats ? WR_RUN_REPEAT : (wr_run_job)move->kind;
 }
 
 /*
@@ -148,7 +161,7 @@ static weir_status add_in_slices(wr_run_queue *queue, const weir_descriptor_move
 {
     const slotting slots = cut_into_slots(move);
     if (slots.item_slots <= MAX_SLOTS)
-        return pack(queue, move, &slots, (wr_run_job)move->kind);
+        return pack(queue, move, &slots, job_of(move));
     if (queue->serial)
         return wr_fail(WEIR_UNSUPPORTED,
                        "items that depend on each other take %" PRIu64
@@ -178,7 +191,7 @@ static weir_status add_in_slices(wr_run_queue *queue, const weir_descriptor_move
 
 static void empty(wr_run_queue *queue)
 {
-    queue->places = 0;
+    queue->shared_bytes = 0;
     queue->size = sizeof queue->arguments.header;
     queue->arguments.header = (wr_run_header){0};
 }
@@ -186,7 +199,7 @@ static void empty(wr_run_queue *queue)
 void wr_runs_begin(wr_run_queue *queue, const wr_launcher *launcher)
 {
     queue->launcher = launcher;
-    queue->threads = wr_threads_for(launcher, WR_RUN_THREADS);
+    queue->threads = launcher->block_limit ? WR_MAX_THREADS : WR_RUN_THREADS;
     queue->serial = false;
     empty(queue);
 }
@@ -241,13 +254,13 @@ weir_status wr_runs_flush(wr_run_queue *queue)
     const wr_geometry geometry = {
         .blocks = queue->serial ? 1 : wr_blocks_for(queue->launcher, header->tasks),
         .threads = queue->threads,
-        .shared_bytes = queue->places * (uint32_t)sizeof(wr_place),
+        .shared_bytes = queue->shared_bytes,
     };
     header->ticks_per_byte = wr_ticks_per_byte(queue->launcher, geometry.blocks);
-    const bool is_short = queue->size <= sizeof(wr_short_runs);
-    const size_t size = is_short ? sizeof(wr_short_runs) : sizeof(wr_long_runs);
+    const bool simple = queue->simple && queue->size <= sizeof(wr_short_runs);
+    const size_t size = simple ? sizeof(wr_short_runs) : sizeof(wr_long_runs);
     memset(queue->arguments.bytes + queue->size, 0, size - queue->size);
-    WR_TRY(wr_launch_copy(queue->launcher, is_short ? WR_KERNEL_RUNS_SHORT : WR_KERNEL_RUNS_LONG,
+    WR_TRY(wr_launch_copy(queue->launcher, simple ? WR_KERNEL_SIMPLE_RUNS : WR_KERNEL_RUNS,
                           geometry, &queue->arguments, size));
     empty(queue);
     return WEIR_OK;

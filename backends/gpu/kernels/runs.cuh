@@ -10,6 +10,8 @@
 
 /* The items of a task. */
 struct batch {
+    uint64_t dst; /* Of their view. */
+    uint64_t src;
     wr_place *places;
     uint32_t count;
     uint32_t slots;
@@ -18,13 +20,14 @@ struct batch {
 
 WR_DEVICE const wr_run_axis *axes_of(const wr_run_move &move)
 {
-    return (const wr_run_axis *)(&move + 1);
+    return (const wr_run_axis *)((const char *)&move + move.axes_offset);
 }
 
 WR_DEVICE uint32_t slots_in_piece(const wr_run_move &move, const wr_place &piece)
 {
-    const uint32_t before = move.ragged ? piece.dst % WR_VECTOR : 0;
-    return (before + piece.size + move.width - 1) >> (__ffs(move.width) - 1);
+    if (move.ragged)
+        return WR_EDGE_SLOTS + (piece.dst % WR_VECTOR + piece.size) / WR_VECTOR;
+    return piece.size >> (__ffs(move.width) - 1);
 }
 
 WR_DEVICE uint32_t count_piece_slots(const wr_run_move &move, const batch &pieces)
@@ -41,15 +44,19 @@ WR_DEVICE uint32_t count_piece_slots(const wr_run_move &move, const batch &piece
 
 WR_DEVICE batch open_batch(const wr_run_move &move, uint64_t number)
 {
-    batch work = {(wr_place *)shared_memory(), 1, move.item_slots.value, false};
+    batch work = {move.dst, move.src, (wr_place *)shared_memory(), 1, move.item_slots.value, false};
     if (!move.placed)
         return work;
-    const wr_items &items = *(const wr_items *)(axes_of(move) + move.rank);
-    const uint64_t view = number < move.batches ? 0 : number / move.batches;
+    const wr_items &items = *(const wr_items *)(&move + 1);
+    const uint64_t view = number < move.batches ? 0 : wr_quotient(number, move.batches, false);
     const uint64_t first = (number - view * move.batches) * move.batch;
+    work.dst += view_address(items, items.dst, view);
+    work.src += view_address(items, items.src, view);
     work.count = (uint32_t)least<uint64_t>(move.batch, items.count - first);
     work.pieces = items.placement == WEIR_PLACE_PIECES;
-    place_items(items, view, first, work.count, move.job == WR_RUN_CLAIM, work.places);
+    const uint32_t known = compares_items(items) ? (uint32_t)(items.count - first) : work.count;
+    place_items(items, work.count, known, move.job == WR_RUN_CLAIM, work.places,
+                [first](uint32_t at) { return first + at; });
     work.slots = work.pieces ? count_piece_slots(move, work) : work.slots * work.count;
     return work;
 }
@@ -76,8 +83,8 @@ WR_DEVICE uint32_t find_piece(const batch &work, uint32_t &index)
 /* Finds the item of a slot, and leaves its number in the item as its index. */
 WR_DEVICE slot find_item(const wr_run_move &move, const batch &work, uint32_t number)
 {
-    slot found = {move.dst, move.src, number, 0, number < work.slots};
-    if (!move.placed || !found.live)
+    slot found = {work.dst, work.src, number, 0, number < work.slots};
+    if (!found.live)
         return found;
     if (work.pieces) {
         found.item = find_piece(work, found.index);
@@ -97,9 +104,19 @@ template <int COUNT>
 WR_DEVICE void find_slots(const wr_run_move &move, const batch &work, uint32_t first,
                           slot (&slots)[COUNT])
 {
-    WR_UNROLL
-    for (int k = 0; k < COUNT; k++)
-        slots[k] = find_item(move, work, first + k * blockDim.x + threadIdx.x);
+    if (work.count == 1) {
+        const wr_place place = move.placed ? work.places[0] : wr_place{0, 0, 1, 0};
+        const uint32_t end = place.size != 0 ? work.slots : 0;
+        WR_UNROLL
+        for (int k = 0; k < COUNT; k++) {
+            const uint32_t number = first + k * blockDim.x + threadIdx.x;
+            slots[k] = {work.dst + place.dst, work.src + place.src, number, 0, number < end};
+        }
+    } else {
+        WR_UNROLL
+        for (int k = 0; k < COUNT; k++)
+            slots[k] = find_item(move, work, first + k * blockDim.x + threadIdx.x);
+    }
     if (move.rank == 0)
         return;
 
@@ -124,67 +141,69 @@ WR_DEVICE void find_slots(const wr_run_move &move, const batch &work, uint32_t f
 WR_DEVICE void copy_ragged(const wr_run_move &move, const batch &work,
                            const slot (&slots)[WR_DEPTH])
 {
-    vector_part parts[WR_DEPTH];
-    window windows[WR_DEPTH];
-    WR_UNROLL
-    for (int k = 0; k < WR_DEPTH; k++) {
-        const slot &mine = slots[k];
-        const uint64_t start = move.src + (move.placed ? work.places[mine.item].src : 0);
-        const int64_t run = work.pieces ? work.places[mine.item].size : move.run;
-        const bounds readable = {start + move.readable[0],
-                                 start + (work.pieces ? run : move.readable[1])};
-        parts[k] = part_of(mine, run);
-        windows[k] = load_window(mine.src + (parts[k].address - mine.dst), parts[k], readable);
-    }
+    ragged_copy copies[WR_DEPTH];
     WR_UNROLL
     for (int k = 0; k < WR_DEPTH; k++)
-        store_part(parts[k], realign(windows[k].low, windows[k].high, windows[k].shift));
+        copies[k] = load_ragged(slots[k], work.pieces ? work.places[slots[k].item].size : move.run);
+    WR_UNROLL
+    for (const ragged_copy &copy : copies)
+        store_ragged(copy);
 }
 
 /* Does WR_DEPTH slots for each thread. */
+template <bool SIMPLE>
 WR_DEVICE void do_round(const wr_run_move &move, const batch &work, uint32_t first)
 {
-    if (move.job == WR_RUN_COPY) {
+    if (SIMPLE || move.job == WR_RUN_COPY || move.job == WR_RUN_REPEAT) {
         slot slots[WR_DEPTH];
         find_slots(move, work, first, slots);
-        if (move.ragged)
-            copy_ragged(move, work, slots);
-        else
+        if (move.job == WR_RUN_REPEAT)
+            repeat_vector(move, slots);
+        else if (SIMPLE || !move.ragged)
             copy_aligned(slots, move.width);
+        else
+            copy_ragged(move, work, slots);
     } else if (move.job != WR_RUN_CLAIM) {
         WR_NO_UNROLL
         for (uint32_t k = 0; k < WR_DEPTH; k++) {
             slot slots[1];
             find_slots(move, work, first + k * blockDim.x, slots);
-            write_pattern(move, slots[0]);
+            fill_slot(move, slots[0]);
         }
     }
 }
 
-WR_DEVICE void do_task(const wr_run_move &move, uint64_t task, float ticks_per_slot, pace &block)
+template <bool SIMPLE>
+WR_DEVICE void do_task(const wr_run_header &header, const wr_run_move &move, uint64_t task,
+                       pace &block)
 {
-    const uint64_t number = move.parts == 1 ? task : task / move.parts;
+    const uint64_t number = move.parts == 1 ? task : wr_quotient(task, move.parts, false);
     const uint32_t part = (uint32_t)(task - number * move.parts);
     const batch work = open_batch(move, number);
     const uint32_t round = blockDim.x * WR_DEPTH;
     for (uint32_t first = part * round; first < work.slots; first += move.parts * round) {
-        begin_work(block, ticks_per_slot * (float)least(round, work.slots - first));
-        do_round(move, work, first);
+        const float bytes = move.slot_bytes * (float)least(round, work.slots - first);
+        begin_work(block, header.ticks_per_byte * bytes);
+        do_round<SIMPLE>(move, work, first);
         end_work(block);
     }
 }
 
-WR_DEVICE void copy_runs(const void *arguments)
+/*
+ * A SIMPLE launch has one move, whose slots are aligned and copied, or all filled alike. That is
+ * the usual case, and without the others the kernel starts sooner and keeps more loads in flight.
+ */
+template <bool SIMPLE> WR_DEVICE void copy_runs(const void *arguments)
 {
     const wr_run_header &header = *(const wr_run_header *)arguments;
     const wr_run_move *move = (const wr_run_move *)(&header + 1);
     pace block = {};
-    for (uint64_t task = blockIdx.x;;) {
-        while (task >= move->end_task)
+    for (uint32_t turn = 0;; turn++) {
+        const uint64_t task = (uint64_t)opaque(turn) * gridDim.x + blockIdx.x;
+        while (!SIMPLE && task >= move->end_task)
             move = (const wr_run_move *)((const char *)move + move->size);
-        do_task(*move, task - move->first_task, header.ticks_per_byte * move->slot_bytes, block);
-        task += gridDim.x;
-        if (task >= header.tasks)
+        do_task<SIMPLE>(header, *move, task - move->first_task, block);
+        if ((uint64_t)(turn + 1) * gridDim.x + blockIdx.x >= header.tasks)
             return;
         /* The places are free again, and the next of serial items sees this one's writes. */
         if (move->placed)

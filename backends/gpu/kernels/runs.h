@@ -8,7 +8,8 @@
 typedef struct wr_run_queue {
     const wr_launcher *launcher;
     uint32_t threads;
-    uint32_t places; /* The most that a task needs. */
+    uint32_t shared_bytes; /* The most that a task needs. */
+    bool simple;           /* The simple kernel can do them, if its arguments hold them. */
     bool serial;
     size_t size; /* Of the arguments so far. */
     union {

@@ -13,20 +13,13 @@ struct slot {
     bool live;
 };
 
-/* The bytes [from, to) of the aligned vector at `address`. */
-struct vector_part {
-    uint64_t address;
-    uint32_t from;
-    uint32_t to;
-};
-
-/* The 16 bytes that begin `shift` bytes into `low`, and go on in `high`. */
-WR_DEVICE uint4 realign(uint4 low, uint4 high, uint32_t shift)
+/* The 16 bytes that begin `shift` bytes into two vectors. */
+WR_DEVICE uint4 realign(const uint32_t (&both)[8], uint32_t shift)
 {
-    uint32_t words[] = {low.x, low.y, low.z, low.w, high.x, high.y, high.z, high.w};
+    uint32_t words[6];
     WR_UNROLL
     for (int at = 0; at < 6; at++)
-        words[at] = shift & 8 ? words[at + 2] : words[at];
+        words[at] = shift & 8 ? both[at + 2] : both[at];
     WR_UNROLL
     for (int at = 0; at < 5; at++)
         words[at] = shift & 4 ? words[at + 1] : words[at];
@@ -36,52 +29,14 @@ WR_DEVICE uint4 realign(uint4 low, uint4 high, uint32_t shift)
     return make_uint4(words[0], words[1], words[2], words[3]);
 }
 
-WR_DEVICE uint4 vector_of(uint64_t low, uint64_t high)
+/* A fill whose slots are aligned vectors, all alike. */
+WR_DEVICE void repeat_vector(const wr_run_move &move, const slot (&slots)[WR_DEPTH])
 {
-    return make_uint4((uint32_t)low, (uint32_t)(low >> 32), (uint32_t)high, (uint32_t)(high >> 32));
-}
-
-/* Reads only the bytes [from, to) of a vector, at any alignment. */
-WR_DEVICE uint4 load_bytes(uint64_t address, uint32_t from, uint32_t to)
-{
-    uint64_t low = 0;
-    uint64_t high = 0;
-    WR_NO_UNROLL
-    for (uint32_t at = from; at < to; at++) {
-        const uint64_t bits = (uint64_t)*global<const uint8_t>(address + at) << at % 8 * 8;
-        low |= at < 8 ? bits : 0;
-        high |= at < 8 ? 0 : bits;
-    }
-    return vector_of(low, high);
-}
-
-WR_DEVICE void store_part(const vector_part &part, uint4 value)
-{
-    if (part.to - part.from == WR_VECTOR) {
-        *global<uint4>(part.address) = value;
-        return;
-    }
-    WR_NO_UNROLL
-    for (uint32_t at = part.from; at < part.to;) {
-        const uint32_t word = at & 8 ? (at & 4 ? value.w : value.z) : (at & 4 ? value.y : value.x);
-        if (at % WR_WORD == 0 && at + WR_WORD <= part.to) {
-            *global<uint32_t>(part.address + at) = word;
-            at += WR_WORD;
-        } else {
-            *global<uint8_t>(part.address + at) = (uint8_t)(word >> at % WR_WORD * 8);
-            at++;
-        }
-    }
-}
-
-/* What a slot writes of a run of `run` bytes. It may be nothing. */
-WR_DEVICE vector_part part_of(const slot &mine, int64_t run)
-{
-    const uint32_t before = mine.dst % WR_VECTOR;
-    const int64_t offset = (int64_t)mine.index * WR_VECTOR - before;
-    const uint32_t from = mine.index == 0 ? before : 0;
-    const int64_t to = mine.live ? least<int64_t>(run - offset, WR_VECTOR) : 0;
-    return {mine.dst + offset, from, (uint32_t)most<int64_t>(to, from)};
+    const uint4 value = realign(move.pattern, 0);
+    WR_UNROLL
+    for (const slot &mine : slots)
+        if (mine.live)
+            *global<uint4>(mine.dst + mine.index * sizeof value) = value;
 }
 
 template <typename T> WR_DEVICE void copy_aligned(const slot (&slots)[WR_DEPTH])
@@ -111,45 +66,92 @@ WR_DEVICE void copy_aligned(const slot (&slots)[WR_DEPTH], uint32_t width)
         copy_aligned<uint8_t>(slots);
 }
 
-/* The source of a ragged slot, as the two aligned vectors that it straddles. */
-struct window {
-    uint4 low;
-    uint4 high;
-    uint32_t shift;
+/*
+ * What a slot of a ragged run writes. The body of the run is the destination's aligned vectors for
+ * which the source's, one or two each, lie within the run. That leaves up to 30 bytes at each end,
+ * where a slot takes every EDGE_STEP-th.
+ */
+struct ragged_slot {
+    int64_t offset; /* In the run. */
+    int32_t
+        room; /* Bytes from there to the end of an edge. For a vector, 1; for nothing, 0 or less. */
+    bool edge;
 };
 
-WR_DEVICE window load_window(uint64_t src, const vector_part &part, const bounds &readable)
+constexpr int EDGE_STEP = WR_EDGE_SLOTS / 2;
+constexpr int EDGE_BYTES = 2 * WR_VECTOR / EDGE_STEP; /* In one slot. */
+
+/* `shift` is how far the source is from aligned where the destination is. */
+WR_DEVICE ragged_slot find_ragged(const slot &mine, int64_t run, int32_t shift)
 {
-    window loaded = {};
-    const uint32_t shift = src % WR_VECTOR;
-    const uint64_t middle = src - shift + WR_VECTOR;
-    const bool low = part.from < part.to && shift + part.from < WR_VECTOR;
-    const bool high = part.from < part.to && shift + part.to > WR_VECTOR;
-    if (!within(readable, middle - (low ? WR_VECTOR : 0), middle + (high ? WR_VECTOR : 0))) {
-        loaded.low = load_bytes(src, part.from, part.to);
-        return loaded;
+    const int32_t lead = mine.dst % WR_VECTOR;
+    int32_t head = -lead & (WR_VECTOR - 1);
+    head += head < shift ? WR_VECTOR : 0;
+    const int64_t body = most<int64_t>(run - head - (-shift & (WR_VECTOR - 1)), 0) & -WR_VECTOR;
+    if (mine.index >= WR_EDGE_SLOTS) {
+        const int64_t offset = (int64_t)(mine.index - WR_EDGE_SLOTS) * WR_VECTOR - lead;
+        return {offset, mine.live && (uint64_t)(offset - head) < (uint64_t)body, false};
     }
-    loaded.shift = shift;
-    if (low)
-        loaded.low = *global<const uint4>(middle - WR_VECTOR);
-    if (high)
-        loaded.high = *global<const uint4>(middle);
-    return loaded;
+    const bool first = mine.index < EDGE_STEP;
+    const int64_t offset = (first ? 0 : head + body) + mine.index % EDGE_STEP;
+    const int64_t end = first ? least<int64_t>(head, run) : run;
+    return {offset, mine.live ? (int32_t)(end - offset) : 0, true};
 }
 
-/* Where in the pattern a slot begins, if its run begins `before` bytes into slot 0. */
-WR_DEVICE uint32_t pattern_phase(const wr_run_move &move, uint32_t index, uint32_t before)
+/* A ragged slot on its way: two vectors, or a byte in each word. */
+struct ragged_copy {
+    uint64_t dst;
+    int32_t room;
+    int32_t shift; /* -1 for an edge. */
+    uint32_t words[EDGE_BYTES];
+};
+
+WR_DEVICE void load_words(uint64_t address, uint32_t *words)
 {
-    const wr_divisor &size = move.pattern_size;
-    uint32_t bytes = take_digit(index, size) * move.width + size.value * WR_VECTOR - before;
-    return take_digit(bytes, size);
+    const uint4 vector = *global<const uint4>(address);
+    words[0] = vector.x;
+    words[1] = vector.y;
+    words[2] = vector.z;
+    words[3] = vector.w;
 }
 
-WR_DEVICE uint4 fill_value(const wr_run_move &move, uint32_t phase)
+WR_DEVICE ragged_copy load_ragged(const slot &mine, int64_t run)
 {
-    const uint32_t *words = move.pattern;
-    return realign(make_uint4(words[0], words[1], words[2], words[3]),
-                   make_uint4(words[4], words[5], words[6], words[7]), phase);
+    const int32_t shift = (mine.src - mine.dst) % WR_VECTOR;
+    const ragged_slot part = find_ragged(mine, run, shift);
+    const uint64_t src = mine.src + part.offset;
+    ragged_copy copy = {mine.dst + part.offset, part.room, part.edge ? -1 : shift, {}};
+    if (part.edge) {
+        WR_UNROLL
+        for (int at = 0; at < EDGE_BYTES; at++)
+            if (at * EDGE_STEP < part.room)
+                copy.words[at] = *global<const uint8_t>(src + at * EDGE_STEP);
+    } else if (part.room > 0) {
+        load_words(src - shift, copy.words);
+        if (shift != 0)
+            load_words(src - shift + WR_VECTOR, copy.words + WR_VECTOR / WR_WORD);
+    }
+    return copy;
+}
+
+WR_DEVICE void store_ragged(const ragged_copy &copy)
+{
+    if (copy.shift < 0) {
+        WR_UNROLL
+        for (int at = 0; at < EDGE_BYTES; at++)
+            if (at * EDGE_STEP < copy.room)
+                *global<uint8_t>(copy.dst + at * EDGE_STEP) = (uint8_t)copy.words[at];
+    } else if (copy.room > 0) {
+        *global<uint4>(copy.dst) = realign(copy.words, copy.shift);
+    }
+}
+
+/* Where in the pattern the byte is that lies that far into a run. */
+WR_DEVICE uint32_t pattern_phase(const wr_run_move &move, uint64_t offset)
+{
+    uint32_t vectors = (uint32_t)(offset / WR_VECTOR);
+    uint32_t bytes = take_digit(vectors, move.pattern_size) * WR_VECTOR + offset % WR_VECTOR;
+    return take_digit(bytes, move.pattern_size);
 }
 
 /* `width` bytes, at most 8, of the pattern that the low bytes of `value` make. */
@@ -161,7 +163,7 @@ WR_DEVICE uint4 store_value(const wr_run_move &move, uint32_t phase, uint64_t va
         bytes |= (value >> phase * 8 & UINT8_MAX) << at * 8;
         phase = phase + 1 == move.pattern_size.value ? 0 : phase + 1;
     }
-    return vector_of(bytes, 0);
+    return make_uint4((uint32_t)bytes, (uint32_t)(bytes >> 32), 0, 0);
 }
 
 WR_DEVICE void store_aligned(uint64_t address, uint4 value, uint32_t width)
@@ -178,17 +180,24 @@ WR_DEVICE void store_aligned(uint64_t address, uint4 value, uint32_t width)
         *global<uint8_t>(address) = (uint8_t)value.x;
 }
 
-WR_DEVICE void write_pattern(const wr_run_move &move, const slot &mine)
+/* Writes `width` bytes of a fill or a store, that far into a run. */
+WR_DEVICE void write_pattern(const wr_run_move &move, const slot &mine, int64_t offset,
+                             uint32_t width)
 {
-    if (!mine.live)
-        return;
-    const uint32_t phase = pattern_phase(move, mine.index, move.ragged ? mine.dst % WR_VECTOR : 0);
+    const uint32_t phase = pattern_phase(move, offset);
     const uint4 value =
-        move.job == WR_RUN_FILL ? fill_value(move, phase) : store_value(move, phase, mine.src);
+        move.job == WR_RUN_FILL ? realign(move.pattern, phase) : store_value(move, phase, mine.src);
+    store_aligned(mine.dst + offset, value, width);
+}
+
+WR_DEVICE void fill_slot(const wr_run_move &move, const slot &mine)
+{
+    ragged_slot part = {(int64_t)mine.index * move.width, mine.live, false};
     if (move.ragged)
-        store_part(part_of(mine, move.run), value);
-    else
-        store_aligned(mine.dst + (uint64_t)mine.index * move.width, value, move.width);
+        part = find_ragged(mine, move.run, 0);
+    WR_NO_UNROLL
+    for (int32_t at = 0; at < part.room; at += EDGE_STEP)
+        write_pattern(move, mine, part.offset + at, part.edge ? 1 : move.width);
 }
 
 #endif

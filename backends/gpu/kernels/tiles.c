@@ -5,11 +5,12 @@
 #include "backends/gpu/kernels/tuning.h"
 #include "hal/base/arithmetic.h"
 
-#include <string.h>
-
 enum {
     MAX_SHARED_BYTES = 48 * 1024, /* What any device gives a block unasked. */
-    MIN_TILE_BYTES = 2048
+    MIN_TILE_BYTES = 2048,
+    MIN_THREADS = WEIR_DESCRIPTOR_FEW_ITEMS, /* Each compares one of those. */
+    THREAD_STEP = 64,
+    THREAD_BYTES = WR_DEPTH * WR_VECTOR
 };
 
 _Static_assert(sizeof(wr_tiles) <= WR_LONG_ARGUMENTS, "the arguments must fit a launch");
@@ -49,27 +50,11 @@ static bool suits_tiles(const weir_descriptor_move *move)
            wr_items_size(move) <= sizeof(wr_items) + WR_TILE_LIST_BYTES;
 }
 
-/* Lays out the largest tile that fits shared memory, and returns how much of that it takes; or 0.
- */
-static uint32_t fit_tile(const weir_descriptor_move *move, wr_box *box, wr_tiles *tiles)
-{
-    for (int64_t bytes = WR_TILE_BYTES; bytes >= MIN_TILE_BYTES; bytes /= 2) {
-        wr_box_choose(move, bytes, WR_TILE_THREADS, box);
-        const uint32_t tile_bytes = wr_lay_out_tile(box, tiles);
-        tiles->table_offset = tile_bytes + (-tile_bytes & (WR_VECTOR - 1));
-        tiles->places_offset = tiles->table_offset + tiles->table_rows * (uint32_t)sizeof(int64_t);
-        const uint32_t end =
-            tiles->places_offset + wr_places_needed(move, 1) * (uint32_t)sizeof(wr_place);
-        if (end <= MAX_SHARED_BYTES)
-            return end;
-    }
-    return 0;
-}
-
 /* Adds an axis to the grid, unless one tile covers it. False if there are too many tiles. */
 static bool add_to_grid(wr_box_axis *axis, wr_tiles *tiles)
 {
-    const uint64_t count = wr_divide_up((uint64_t)axis->count, (uint64_t)axis->extent);
+    const int64_t step = axis->extent - axis->overlap;
+    const uint64_t count = wr_divide_up((uint64_t)(axis->count - axis->overlap), (uint64_t)step);
     if (count == 1)
         return true;
     if (!wr_multiply(tiles->tasks, count, &tiles->tasks) || tiles->tasks > WR_MAX_INDEX)
@@ -78,9 +63,10 @@ static bool add_to_grid(wr_box_axis *axis, wr_tiles *tiles)
         .dst_stride = axis->dst_stride,
         .src_stride = axis->src_stride,
         .last = (uint64_t)(axis->count - axis->extent),
-        .step = (uint32_t)axis->extent,
+        .step = (uint32_t)step,
         .count = wr_divisor_of(count),
     };
+    tiles->shares_sectors |= axis->overlap != 0;
     axis->count = axis->extent;
     return true;
 }
@@ -95,10 +81,11 @@ static bool cover_block(wr_box *box, wr_tiles *tiles)
     wr_source_order(box->axes, box->rank, order);
     bool fits = true;
     tiles->tasks = 1;
-    for (uint32_t at = 0; fits && at < box->rank && tiles->grid_rank < WR_GRID_DST; at++)
+    tiles->grid_rank = 0;
+    tiles->shares_sectors = false;
+    for (uint32_t at = 0; fits && at < box->rank && tiles->grid_rank < 1; at++)
         fits = add_to_grid(&box->axes[at], tiles);
-    for (uint32_t at = 0; fits && at < box->rank && tiles->grid_rank < WR_GRID_DST + WR_GRID_SRC;
-         at++)
+    for (uint32_t at = 0; fits && at < box->rank && tiles->grid_rank < 2; at++)
         fits = add_to_grid(&box->axes[order[at]], tiles);
     for (uint32_t at = 0; fits && at < box->rank; at++)
         fits = add_to_grid(&box->axes[at], tiles);
@@ -125,9 +112,81 @@ static void find_alignments(const weir_descriptor_move *move, wr_tiles *tiles)
         dst |= (axis->step | axis->last) * (uint64_t)axis->dst_stride;
         src |= (axis->step | axis->last) * (uint64_t)axis->src_stride;
     }
-    tiles->ragged = (dst | (uint64_t)tiles->columns.count * tiles->unit) % WR_WORD != 0;
+    tiles->ragged_segments = (src | tiles->segment_bytes) % WR_VECTOR != 0;
+    tiles->ragged_rows = tiles->shares_sectors ||
+                         (dst | (uint64_t)tiles->columns.count * tiles->unit) % WR_WORD != 0;
     const uint32_t lead = src % WR_VECTOR ? WR_VECTOR - WR_WORD : 0;
     tiles->segment_vectors = wr_divisor_of(wr_divide_up(tiles->segment_bytes + lead, WR_VECTOR));
+}
+
+static void find_spans(const wr_box *box, wr_tiles *tiles)
+{
+    tiles->readable[0] = tiles->tile_span[0] = 0;
+    tiles->readable[1] = tiles->tile_span[1] = box->unit;
+    for (const wr_box_axis *axis = box->axes; axis < box->axes + box->rank; axis++) {
+        tiles->readable[axis->src_stride > 0] += (axis->count - 1) * axis->src_stride;
+        tiles->tile_span[axis->src_stride > 0] += (axis->extent - 1) * axis->src_stride;
+    }
+}
+
+/* Sets the threads and the shared memory of a block. Returns the thousandths of the tile that fit.
+ */
+static uint32_t size_block(const weir_descriptor_move *move, uint32_t tile_bytes,
+                           wr_tile_launch *launch)
+{
+    wr_tiles *tiles = &launch->arguments;
+    const uint32_t read = tiles->segments.count * tiles->segment_vectors.value * WR_VECTOR;
+    const uint32_t written = tiles->rows.count * tiles->columns.count * tiles->unit;
+    const uint32_t steps =
+        (uint32_t)wr_divide_up(WR_MAX(read, written), THREAD_BYTES * THREAD_STEP);
+    const uint32_t threads = WR_MAX(steps * THREAD_STEP, MIN_THREADS);
+    tiles->row_step = threads / tiles->lanes.value * WR_ROW_BATCH;
+
+    const uint32_t borrowed = wr_look_up_bytes(move, MIN_THREADS, WR_ORIGINS);
+    tiles->table_offset =
+        (uint32_t)wr_divide_up(WR_MAX(tile_bytes, borrowed), WR_VECTOR) * WR_VECTOR;
+    tiles->origins_offset = tiles->table_offset + tiles->table_rows * WR_ROW_BYTES;
+    launch->geometry.threads = threads;
+    const uint32_t column_bytes =
+        tiles->store == WR_STORE_UNITS
+            ? tiles->columns.count * WR_ROW_BYTES
+            : (tiles->columns.count + WR_WORD) * (uint32_t)sizeof(uint16_t);
+    tiles->columns_offset = tiles->origins_offset + WR_ORIGINS * (uint32_t)sizeof(wr_origin);
+    launch->geometry.shared_bytes = tiles->columns_offset + column_bytes;
+    return WR_MIN(1000U * WR_TILE_BYTES / read,
+                  1000U * MAX_SHARED_BYTES / launch->geometry.shared_bytes);
+}
+
+/* Finds the largest tile that a block can hold, and the grid of such tiles over one item. */
+static bool fit_tile(const weir_descriptor_move *move, wr_tile_launch *launch)
+{
+    wr_tiles *tiles = &launch->arguments;
+    for (int64_t bytes = WR_TILE_BYTES; bytes >= MIN_TILE_BYTES;) {
+        wr_box box;
+        wr_box_choose(move, bytes, MIN_THREADS, &box);
+        const uint32_t tile_bytes = wr_lay_out_tile(&box, tiles);
+        find_spans(&box, tiles);
+        if (!cover_block(&box, tiles))
+            return false;
+        find_alignments(move, tiles);
+        const uint32_t fit = size_block(move, tile_bytes, launch);
+        if (fit >= 1000)
+            return true;
+        bytes = (int64_t)tiles->rows.count * tiles->columns.count * tiles->unit * WR_MIN(fit, 970) /
+                1000;
+    }
+    return false;
+}
+
+/* Shares the tasks out among blocks. */
+static void share_tasks(const wr_launcher *launcher, wr_tile_launch *launch)
+{
+    wr_tiles *tiles = &launch->arguments;
+    const uint64_t resident = (uint64_t)launcher->kernels->multiprocessors *
+                              (WR_RESIDENT_THREADS / launch->geometry.threads);
+    const uint64_t waves = WR_MAX(1, tiles->tasks / (resident * WR_TILES_EACH));
+    launch->geometry.blocks = wr_blocks_for(launcher, WR_MIN(tiles->tasks, resident * waves));
+    tiles->blocks = wr_divisor_of(launch->geometry.blocks);
 }
 
 bool wr_tiles_plan(const wr_launcher *launcher, const weir_descriptor_move *move,
@@ -136,28 +195,22 @@ bool wr_tiles_plan(const wr_launcher *launcher, const weir_descriptor_move *move
     if (!suits_tiles(move))
         return false;
     wr_tiles *tiles = &out_launch->arguments;
-    memset(tiles, 0, sizeof *tiles);
-    wr_box box;
-    const uint32_t shared_bytes = fit_tile(move, &box, tiles);
-    if (shared_bytes == 0 || !cover_block(&box, tiles))
+    *tiles = (wr_tiles){
+        .dst = move->dst.address,
+        .src = move->src.address,
+        .placed = move->placement != WEIR_PLACE_ONCE,
+    };
+    if (!fit_tile(move, out_launch))
         return false;
     tiles->item_tiles = wr_divisor_of(tiles->tasks);
     if (!wr_multiply(tiles->tasks, move->count * move->view_count, &tiles->tasks) ||
         tiles->tasks > WR_MAX_INDEX)
         return false;
-
-    tiles->dst = move->dst.address;
-    tiles->src = move->src.address;
-    tiles->placed = move->placement != WEIR_PLACE_ONCE;
     if (tiles->placed)
-        wr_pack_items(launcher, move, &tiles->items);
-    wr_find_readable(move, tiles->readable);
-    find_alignments(move, tiles);
+        wr_pack_items(launcher, move, MIN_THREADS, &tiles->items);
 
-    const uint32_t blocks = wr_blocks_for(launcher, tiles->tasks);
+    share_tasks(launcher, out_launch);
     const float tile_bytes = (float)item_bytes(move) / (float)tiles->item_tiles.value;
-    tiles->ticks_per_tile = wr_ticks_per_byte(launcher, blocks) * tile_bytes;
-    out_launch->geometry =
-        (wr_geometry){blocks, wr_threads_for(launcher, WR_TILE_THREADS), shared_bytes};
+    tiles->ticks_per_tile = wr_ticks_per_byte(launcher, out_launch->geometry.blocks) * tile_bytes;
     return true;
 }

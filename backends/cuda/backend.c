@@ -68,6 +68,9 @@ static weir_status classify(wr_gpu_result result)
 
 static const char *result_name(wr_gpu_result result)
 {
+    /* Once it has shut down, the driver names nothing. */
+    if (result == CUDA_ERROR_DEINITIALIZED)
+        return "CUDA_ERROR_DEINITIALIZED";
     const char *name = NULL;
     return wr_cuda.error_name(result, &name) == CUDA_SUCCESS && name ? name : "an unknown error";
 }

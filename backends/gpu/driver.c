@@ -44,8 +44,7 @@ weir_status wr_gpu_check(const wr_gpu *gpu, wr_gpu_result result, const char *ac
     va_start(arguments, action);
     wr_error_vformat(result, action, arguments);
     va_end(arguments);
-    return wr_fail_native(status, result, "%s:%d %s %s: %s (%u)", driver->name, gpu->ordinal,
-                          status == WEIR_DEVICE_LOST ? "is lost, and cannot" : "cannot",
+    return wr_fail_native(status, result, "%s:%d cannot %s: %s (%u)", driver->name, gpu->ordinal,
                           weir_error_message(), driver->result_name(result), result);
 }
 

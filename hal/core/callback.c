@@ -27,6 +27,8 @@ typedef struct wr_callback {
 void wr_device_block(weir_device *device)
 {
     device->blockers++;
+    while (device->freeing)
+        wr_await(WR_FOREVER);
 }
 
 void wr_device_unblock(weir_device *device)

@@ -4,7 +4,8 @@
 
 #include "hal/core/device.h"
 
-/* Counts such work, or its end, so that frees can keep out of its way. Both need the core lock. */
+/* Counts such work, or its end, so that frees can keep out of its way. The first waits for a free
+ * that has begun. Both need the core lock. */
 void wr_device_block(weir_device *device);
 void wr_device_unblock(weir_device *device);
 

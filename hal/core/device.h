@@ -46,6 +46,8 @@ struct weir_device {
     size_t awaited_frees; /* Resources that are released but not yet back with the driver. */
     size_t blockers;      /* Queued callbacks and delays, which hold a stream. */
     uint64_t unblockings; /* How many of those have ended. */
+    size_t bridges;       /* Waits for another backend, which end only through driver calls. */
+    bool freeing;         /* A free is in the driver, where it would wait for a new blocker too. */
     wr_lane deleters;
     wr_lane frees;
     wr_job closing;

@@ -119,8 +119,18 @@ static void await_unblocked(weir_device *device)
 {
     wr_lock();
     const uint64_t enough = device->unblockings + UNBLOCKINGS_OF_A_FLOW;
-    while (device->blockers > 0 && device->unblockings < enough && !device->lost)
+    while ((device->bridges > 0 || (device->blockers > 0 && device->unblockings < enough)) &&
+           !device->lost)
         wr_await(WR_FOREVER);
+    device->freeing = true;
+    wr_unlock();
+}
+
+void wr_resource_leave_driver(weir_device *device)
+{
+    wr_lock();
+    device->freeing = false;
+    wr_announce();
     wr_unlock();
 }
 
@@ -129,9 +139,12 @@ static void destroy_in_job(wr_job *job)
     wr_resource *resource = WR_CONTAINER(job, wr_resource, job);
     weir_device *device = resource->device; /* Its lane is busy, so it cannot close. */
     const bool is_free = resource->disposal != WR_DISPOSE_BY_USER;
-    if (resource->disposal == WR_DISPOSE_BY_DRIVER)
+    const bool by_driver = resource->disposal == WR_DISPOSE_BY_DRIVER;
+    if (by_driver)
         await_unblocked(device);
     destroy(resource);
+    if (by_driver)
+        wr_resource_leave_driver(device);
     wr_lock();
     device->awaited_frees -= is_free;
     wr_unlock();

@@ -94,6 +94,9 @@ void wr_resource_expect(wr_resource *resource);
 /* Drops all usages. */
 void wr_resource_forget(wr_resource *resource);
 
+/* Says that the driver's part of a WR_DISPOSE_BY_DRIVER is over, before a user's code is run. */
+void wr_resource_leave_driver(weir_device *device);
+
 /* Waits, for a bounded time, until the memory of released buffers is back with the driver. */
 void wr_resources_reclaim(weir_device *device);
 

@@ -1,5 +1,6 @@
 /* Making a stream wait for an event or for another stream. */
 #include "hal/base/memory.h"
+#include "hal/core/callback.h"
 #include "hal/core/event.h"
 #include "hal/core/observer.h"
 #include "hal/core/word.h"
@@ -21,23 +22,33 @@ static void release_bridge(void *argument)
         free(crossing);
 }
 
-static void await_source(wr_job *job)
+static void end_bridge(wr_job *job)
 {
     bridge *crossing = WR_CONTAINER(job, bridge, job);
     weir_device *source = crossing->record.native->device;
+    wr_record_release(&crossing->record);
+    wr_device_drop(source);
+    weir_buffer_release(crossing->flag);
+    release_bridge(crossing);
+}
+
+/* It leaves the releasing to another lane: the driver may stall that until the stream goes on. */
+static void await_source(wr_job *job)
+{
+    bridge *crossing = WR_CONTAINER(job, bridge, job);
+    weir_device *device = job->device;
     const weir_status status = wr_record_poll(&crossing->record, true);
     wr_error_save(&crossing->outcome,
                   status != WEIR_OK ? status : wr_record_outcome(&crossing->record));
-    wr_record_release(&crossing->record);
-    wr_device_drop(source);
     wr_lock();
     crossing->crossed = true;
-    wr_announce();
-    wr_unlock();
     if (crossing->flag)
         wr_word_write(crossing->flag, 1);
-    weir_buffer_release(crossing->flag);
-    release_bridge(crossing);
+    device->bridges--;
+    wr_device_unblock(device);
+    job->run = end_bridge;
+    wr_lane_post(&device->deleters, job, device);
+    wr_unlock();
 }
 
 static weir_status hold_stream(void *argument)
@@ -78,6 +89,10 @@ static weir_status wait_across(wr_submission *submission, const wr_record *recor
     crossing->job.run = await_source;
     crossing->record = wr_record_copy(record);
     weir_device_retain(record->native->device);
+    wr_lock();
+    stream->device->bridges++;
+    wr_device_block(stream->device);
+    wr_unlock();
     weir_status status = hold_on_device(submission, crossing);
     wr_lock();
     wr_lane_post(&stream->bridges, &crossing->job, stream->device);

@@ -57,6 +57,8 @@ static void free_wrapper(wr_resource *resource)
         unregister_chunks(wrapped, device);
         (void)wr_device_leave(&scope, WEIR_OK);
     }
+    if (resource->disposal == WR_DISPOSE_BY_DRIVER)
+        wr_resource_leave_driver(device);
     if (wrapped->deleter)
         wrapped->deleter(wrapped->user);
     wr_buffer_free(&wrapped->buffer);

@@ -200,7 +200,9 @@ static outcome at_exit;
 static void use_weir_late(void)
 {
     CHECK_OK(weir_stream_on_completion(left_running[1], note_outcome, &at_exit));
-    CHECK_OK(weir_stream_synchronize(left_running[1]));
+    /* A real driver has shut down by now. */
+    const weir_status status = weir_stream_synchronize(left_running[1]);
+    CHECK(status == WEIR_OK || (status == WEIR_DEVICE_LOST && weir_error_native_code() != 0));
     CHECK_EQUAL(at_exit.calls, 1);
 }
 

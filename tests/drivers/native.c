@@ -166,6 +166,25 @@ static void waits_for_a_host_stream_that_waits_for_a_callback(weir_device *devic
     weir_device_release(host);
 }
 
+static void add_a_callback(void *stream)
+{
+    CHECK_OK(weir_stream_add_callback(stream, do_nothing, NULL, NULL));
+}
+
+/* A new callback waits for a free that is in the driver. The deleter is no part of that. */
+static void the_deleter_of_registered_memory_may_enqueue(weir_device *device)
+{
+    gpu_of(device);
+    static uint32_t words[WORDS];
+    weir_stream *stream = new_stream(device);
+    const weir_wrap_options options = {sizeof options, .deleter = add_a_callback, .user = stream};
+    weir_buffer *buffer;
+    CHECK_OK(weir_buffer_register(device, words, SIZE, &options, &buffer));
+    weir_buffer_release(buffer);
+    CHECK_OK(weir_device_drain(device));
+    weir_stream_release(stream);
+}
+
 static weir_pointer_info describe(weir_device *device, const void *address)
 {
     weir_pointer_info info = {.struct_size = sizeof info};
@@ -334,6 +353,7 @@ int main(void)
     RUN_ON_DEVICES(a_per_thread_stream_keeps_buffers_alive);
     RUN_ON_DEVICES(shares_events_both_ways);
     RUN_ON_DEVICES(waits_for_a_host_stream_that_waits_for_a_callback);
+    RUN_ON_DEVICES(the_deleter_of_registered_memory_may_enqueue);
     RUN_ON_DEVICES(tells_what_the_programs_pointers_are);
     RUN_ON_DEVICES(registers_a_read_only_file);
     RUN_ON_DEVICES(leaves_each_thread_as_it_was);

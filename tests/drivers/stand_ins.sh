@@ -23,14 +23,23 @@ check() {
     done
 }
 
+# check_layers BACKEND VERSION
+check_layers() {
+    for layer in core copy prepare lower dlpack debug; do
+        check "$1" "$2" "$tests/$layer"/*.test
+    done
+}
+
 set -- "$tests/drivers/capture.test" "$tests/drivers/launch.test" "$tests/drivers/native.test"
 if [ -f "$tests/drivers/stand_in/libcuda.so.1" ]; then
-    check cuda 13000 "$@" "$tests"/core/*.test "$tests"/copy/*.test
+    check cuda 13000 "$@"
+    check_layers cuda 13000
     check cuda 12080 "$@"
     check cuda 12000 "$@"
 fi
 if [ -f "$tests/drivers/stand_in/libamdhip64.so.7" ]; then
-    check hip 70000000 "$@" "$tests"/core/*.test "$tests"/copy/*.test
+    check hip 70000000 "$@"
+    check_layers hip 70000000
     check hip 60200000 "$@"
     check hip 50200000 "$@"
 fi

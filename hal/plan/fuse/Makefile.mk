@@ -2,6 +2,7 @@ libinternal_la_SOURCES += \
 	hal/plan/fuse/cells.c hal/plan/fuse/cells.h \
 	hal/plan/fuse/dead.c \
 	hal/plan/fuse/emit.c \
+	hal/plan/fuse/flow.c \
 	hal/plan/fuse/forward.c \
 	hal/plan/fuse/fuse.c hal/plan/fuse/fuse.h \
 	hal/plan/fuse/listing.c hal/plan/fuse/listing.h \

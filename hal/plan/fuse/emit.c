@@ -12,6 +12,7 @@ static const double LAUNCH_COST = 4000;
 static const double READ_BACK_COST = 20000;
 static const double BYTE_COST = 0.001;
 static const double ITEM_COST = 0.2;
+static const double COLLIDING_ITEM_COST = 2;
 static const double SERIAL_BYTE_COST = 0.05;
 static const double SERIAL_ITEM_COST = 500;
 
@@ -158,7 +159,8 @@ static choice price_items(const weir_executable *executable, const wr_statement 
 
     const double launches = fmax(ceil(items / priced.most_items), 1) * (priced.flags ? 2 : 1);
     priced.cost = launches * LAUNCH_COST + (priced.flags ? items * size * BYTE_COST : 0) +
-                  items * (way == AT_ONCE ? ITEM_COST + size * BYTE_COST
+                  items * (way == AT_ONCE ? (tied.collides ? COLLIDING_ITEM_COST : ITEM_COST) +
+                                                size * BYTE_COST
                                           : SERIAL_ITEM_COST + size * SERIAL_BYTE_COST);
     return priced;
 }
@@ -284,6 +286,37 @@ static weir_status emit_items(weir_executable *executable, wr_statement *stateme
     return wr_sequence_add_motion(executable, out, &motion, statement->wish);
 }
 
+/* Cuts blocks that overlap in part, if the last write to each piece can then simply win. */
+static weir_status try_cutting(weir_executable *executable, wr_statement *statement,
+                               diagnosis *found)
+{
+    wr_statement pieces = *statement;
+    diagnosis anew;
+    bool cut;
+    WR_TRY(wr_statement_cut(executable, &pieces, &cut));
+    if (!cut)
+        return WEIR_OK;
+    WR_TRY(diagnose(executable, &pieces, &anew));
+    if (price_items(executable, &pieces, 0, &anew, AT_ONCE).cost <
+        choose(executable, statement, 0, found).cost) {
+        *statement = pieces;
+        *found = anew;
+    }
+    return WEIR_OK;
+}
+
+/* Diagnoses a statement, after doing what can be done about writes that collide. */
+static weir_status examine(weir_executable *executable, wr_statement *statement, diagnosis *found)
+{
+    WR_TRY(diagnose(executable, statement, found));
+    if (!found->from[0].collides || found->from[0].flows)
+        return WEIR_OK;
+    WR_TRY(wr_statement_trim(executable, statement));
+    WR_TRY(diagnose(executable, statement, found));
+    const bool overlaps = found->from[0].collides && !found->tiled && !found->from[0].ahead;
+    return overlaps ? try_cutting(executable, statement, found) : WEIR_OK;
+}
+
 weir_status wr_statement_emit(wr_fuser *fuser, const wr_statement *statement, wr_sequence *out)
 {
     weir_executable *executable = fuser->executable;
@@ -291,11 +324,7 @@ weir_status wr_statement_emit(wr_fuser *fuser, const wr_statement *statement, wr
     diagnosis found;
     if (wr_instance_count(executable, &own, 0) == 0)
         return WEIR_OK;
-    WR_TRY(diagnose(executable, &own, &found));
-    if (found.from[0].collides && !found.from[0].flows) {
-        WR_TRY(wr_statement_trim(executable, &own));
-        WR_TRY(diagnose(executable, &own, &found));
-    }
+    WR_TRY(examine(executable, &own, &found));
 
     const ties tied = found.from[0];
     const choice chosen = choose(executable, &own, 0, &found);

@@ -19,6 +19,9 @@ weir_status wr_fuse_nests(weir_executable *executable);
 /* Gathers neighbouring motions that do not depend on each other into one step. */
 weir_status wr_merge_steps(weir_executable *executable);
 
+/* Steps of moves can share a launch if this is equal: they go one way, on one stream. */
+uint64_t wr_launch_kind(const weir_executable *executable, const wr_step *step);
+
 /* For each storage, how many accesses read it. The caller frees the array. */
 weir_status wr_count_readers(const weir_executable *executable, size_t **out_readers);
 

@@ -117,12 +117,13 @@ static weir_status make_recipe(lister *work, const wr_statement *statement, reci
     return wr_formula_compile(pool, out->guarded ? guard : WR_NO_INDEX, &work->arena, &out->guard);
 }
 
-static weir_status add_side(lister *work, const side *own, uint32_t *out_end)
+static weir_status add_side(lister *work, const side *own, wr_run_range *out_runs)
 {
     wr_cells *cells = &work->listing->cells;
+    out_runs->first = (uint32_t)(cells->cuts.count / 2);
     if (own->block.run > 0)
         WR_TRY(wr_cells_add(cells, &own->block, wr_formula_value(&own->offset, work->counters, 0)));
-    *out_end = (uint32_t)(cells->cuts.count / 2);
+    out_runs->end = (uint32_t)(cells->cuts.count / 2);
     return WEIR_OK;
 }
 
@@ -130,12 +131,12 @@ static weir_status add_instance(lister *work, size_t statement, int64_t ordinal)
 {
     const recipe *how = &work->recipes[statement];
     wr_instance instance = {(uint32_t)statement, (uint32_t)ordinal,
-                            .writes = (uint32_t)(work->listing->cells.cuts.count / 2),
+
                             .certain = how->certain};
     if (how->guarded && !wr_formula_value(&how->guard, work->counters, 0))
         return WEIR_OK;
-    WR_TRY(add_side(work, &how->dst, &instance.reads));
-    WR_TRY(add_side(work, &how->src, &instance.end));
+    WR_TRY(add_side(work, &how->dst, &instance.writes));
+    WR_TRY(add_side(work, &how->src, &instance.reads));
     return WR_APPEND(&work->listing->instances, instance);
 }
 

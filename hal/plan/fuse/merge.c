@@ -134,15 +134,20 @@ static weir_status gather_items(merger *work, wr_step *step)
     return WEIR_OK;
 }
 
+uint64_t wr_launch_kind(const weir_executable *executable, const wr_step *step)
+{
+    const bool placed = !(executable->flags & WEIR_PREPARE_ONE_STREAM) &&
+                        (step->wish.pinned || (executable->flags & WEIR_PREPARE_NUMBERED_STREAMS));
+    return (placed ? (uint64_t)step->wish.stream + 1 : 0) << 2 |
+           wr_motion_route(executable, step->motions);
+}
+
 static uint64_t kind_of(const weir_executable *executable, const wr_step *step, size_t order)
 {
-    const wr_wish wish = executable->flags & WEIR_PREPARE_ONE_STREAM ? (wr_wish){0} : step->wish;
-    const bool counts = wish.pinned || (executable->flags & WEIR_PREPARE_NUMBERED_STREAMS);
-    const uint64_t stream = counts ? (uint64_t)wish.stream + 1 : 0;
     for (const wr_motion *motion = step->motions; motion; motion = motion->next)
         if (motion->flags || wr_uses_load(executable, motion->count))
             return UINT64_MAX - order; /* It takes launches of its own anyway. */
-    return stream << 2 | wr_motion_route(executable, step->motions);
+    return wr_launch_kind(executable, step);
 }
 
 static weir_status add_member(merger *work, wr_step *step, uint64_t *scratch)

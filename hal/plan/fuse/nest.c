@@ -18,6 +18,37 @@ static bool add_dimension(wr_statement *statement, wr_dimension dimension)
     return true;
 }
 
+/* Drops axes of one entry and joins those that continue each other, so that equal blocks look so.
+ */
+static weir_status simplify_block(wr_arena *arena, wr_motion *motion)
+{
+    const int64_t *src_strides =
+        motion->kind == WR_MOVE_COPY ? motion->src.strides : motion->dst.strides;
+    int64_t *shape = wr_arena_allocate(arena, 3 * (size_t)motion->rank, sizeof *shape);
+    if (!shape)
+        return WEIR_OUT_OF_MEMORY;
+    int64_t *dst = shape + motion->rank;
+    int64_t *src = dst + motion->rank;
+    uint32_t rank = 0;
+    for (uint32_t axis = 0; axis < motion->rank; axis++) {
+        const int64_t count = motion->shape[axis];
+        if (count == 1)
+            continue;
+        if (rank > 0 && dst[rank - 1] == motion->dst.strides[axis] * count &&
+            src[rank - 1] == src_strides[axis] * count)
+            shape[rank - 1] *= count;
+        else
+            shape[rank++] = count;
+        dst[rank - 1] = motion->dst.strides[axis];
+        src[rank - 1] = src_strides[axis];
+    }
+    motion->rank = rank;
+    motion->shape = shape;
+    motion->dst.strides = dst;
+    motion->src.strides = src;
+    return WEIR_OK;
+}
+
 /* `around` has the dimensions, and in its motion's `when` the branches, around the step. */
 static weir_status add_statement(wr_nest *nest, const wr_step *step, const wr_statement *around)
 {
@@ -26,6 +57,7 @@ static weir_status add_statement(wr_nest *nest, const wr_step *step, const wr_st
     wr_statement statement = *around;
     statement.motion = *motion;
     statement.motion.when = wr_both(pool, around->motion.when, motion->when);
+    statement.motion.note = around->motion.when ? "its branch is a condition on the move" : NULL;
     statement.wish = step->wish;
     if (nest->statements.count == MAX_STATEMENTS)
         nest->obstacle = "it has too many thunks to compare";
@@ -43,6 +75,7 @@ static weir_status add_statement(wr_nest *nest, const wr_step *step, const wr_st
         WR_TRY(wr_list_loads(nest->executable, &motion->count, 1, &nest->controls));
     }
     WR_TRY(pool->status);
+    WR_TRY(simplify_block(&nest->executable->arena, &statement.motion));
     return WR_APPEND(&nest->statements, statement);
 }
 

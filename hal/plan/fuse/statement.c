@@ -160,3 +160,58 @@ weir_status wr_statement_fold(weir_executable *executable, wr_statement *stateme
     }
     return pool->status;
 }
+
+/* The axis with the longest steps in the destination, or the rank if all have one entry. */
+static uint32_t outermost_axis(const wr_motion *motion)
+{
+    uint32_t found = motion->rank;
+    for (uint32_t axis = 0; axis < motion->rank; axis++)
+        if (motion->shape[axis] > 1 &&
+            (found == motion->rank ||
+             wr_magnitude(motion->dst.strides[axis]) > wr_magnitude(motion->dst.strides[found])))
+            found = axis;
+    return found;
+}
+
+static void advance(wr_indices *pool, wr_place *place, uint32_t axis, wr_index entries)
+{
+    place->position =
+        wr_index_binary(pool, WEIR_OP_ADD, place->position,
+                        wr_index_with(pool, WEIR_OP_MULTIPLY, entries, place->strides[axis]));
+}
+
+weir_status wr_statement_cut(weir_executable *executable, wr_statement *statement, bool *out_cut)
+{
+    wr_indices *pool = &executable->indices;
+    wr_motion *motion = &statement->motion;
+    const uint32_t depth = statement->depth + statement->rank;
+    const uint32_t axis = outermost_axis(motion);
+    *out_cut = false;
+    if (axis == motion->rank || statement->rank == WR_MAX_NEST_DEPTH || depth == WR_MAX_LOOP_DEPTH)
+        return WEIR_OK;
+    const uint64_t stride = wr_magnitude(motion->dst.strides[axis]);
+    const uint64_t pitch = wr_index_divisor(pool, motion->dst.position);
+    const int64_t length =
+        (int64_t)wr_gcd((uint64_t)motion->shape[axis], pitch / wr_gcd(pitch, stride));
+    const int64_t pieces = motion->shape[axis] / length;
+    if (pieces == 1)
+        return WEIR_OK;
+
+    int64_t *shape =
+        wr_arena_duplicate(&executable->arena, motion->shape, motion->rank, sizeof *shape);
+    if (!shape)
+        return WEIR_OUT_OF_MEMORY;
+    const wr_index piece =
+        wr_index_variable(pool, WR_OPCODE_COUNTER, depth, (wr_range){0, pieces - 1});
+    const wr_index entries = wr_index_with(pool, WEIR_OP_MULTIPLY, piece, length);
+    shape[axis] = length;
+    motion->shape = shape;
+    advance(pool, &motion->dst, axis, entries);
+    if (motion->kind == WR_MOVE_COPY)
+        advance(pool, &motion->src, axis, entries);
+    statement->dimensions[statement->rank++] =
+        (wr_dimension){piece, wr_index_constant(pool, WEIR_S64, pieces), motion->thunk};
+    statement->simultaneous = statement->unique = false;
+    *out_cut = true;
+    return pool->status;
+}

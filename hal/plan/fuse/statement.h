@@ -56,6 +56,11 @@ bool wr_statement_is_affine(const weir_executable *executable, const wr_statemen
  * instances must write different bytes. */
 weir_status wr_statement_fold(weir_executable *executable, wr_statement *statement, uint32_t first);
 
+/* Cuts the block into pieces on the grid of its positions, as one more dimension, so that windows
+ * that overlap have whole pieces in common. Sets `*out_cut` to false if there are no such pieces.
+ */
+weir_status wr_statement_cut(weir_executable *executable, wr_statement *statement, bool *out_cut);
+
 /* Drops iterations whose destination a later one has too, if no instance reads what one wrote. */
 weir_status wr_statement_trim(weir_executable *executable, wr_statement *statement);
 

@@ -19,16 +19,23 @@ static wr_access make_access(const weir_executable *executable, wr_place place,
     };
 }
 
+static wr_access motion_access(const weir_executable *executable, const wr_motion *motion,
+                               wr_place place, weir_access access)
+{
+    wr_access made =
+        make_access(executable, place, motion->element_size, motion->rank, motion->shape, access);
+    made.when = motion->when;
+    return made;
+}
+
 wr_access wr_motion_write(const weir_executable *executable, const wr_motion *motion)
 {
-    return make_access(executable, motion->dst, motion->element_size, motion->rank, motion->shape,
-                       WEIR_WRITE);
+    return motion_access(executable, motion, motion->dst, WEIR_WRITE);
 }
 
 wr_access wr_motion_read(const weir_executable *executable, const wr_motion *motion)
 {
-    return make_access(executable, motion->src, motion->element_size, motion->rank, motion->shape,
-                       WEIR_READ);
+    return motion_access(executable, motion, motion->src, WEIR_READ);
 }
 
 wr_access wr_operand_access(const weir_executable *executable, const weir_operand *operand)

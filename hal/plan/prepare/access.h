@@ -17,6 +17,7 @@ typedef struct wr_access {
     uint32_t element_size;
     uint32_t rank;
     const int64_t *shape;
+    wr_index when; /* A pred, or none. */
     bool reads;
     bool writes;
     bool is_load;

@@ -7,6 +7,10 @@
 
 #include "hal/plan/index/analysis.h"
 
+enum {
+    EXCLUSION_BUDGET = 64 /* Pairs of conditions that are compared. */
+};
+
 /* Offsets stay below this, so that the arithmetic of regions cannot overflow. */
 #define MAX_REACH (INT64_C(1) << 60)
 
@@ -147,11 +151,34 @@ static bool relate_term(const weir_executable *executable, wr_index atom, int64_
     return !advances || sweep(region, theirs, (wr_range){gap.nearest, farthest});
 }
 
+/* Whether two conditions ask for different values of one index, as two branches do. */
+static bool exclude(const weir_executable *executable, wr_index a, wr_index b, wr_gap gap,
+                    int *budget)
+{
+    const wr_node *ours = wr_node_of(executable, a);
+    const wr_node *theirs = wr_node_of(executable, b);
+    int64_t one, other;
+    if (--*budget < 0)
+        return false;
+    if (ours->opcode == WEIR_OP_AND)
+        return exclude(executable, ours->operands[0], b, gap, budget) ||
+               exclude(executable, ours->operands[1], b, gap, budget);
+    if (theirs->opcode == WEIR_OP_AND)
+        return exclude(executable, b, a, gap, budget);
+    return ours->opcode == WEIR_OP_EQ && theirs->opcode == WEIR_OP_EQ &&
+           ours->operands[0] == theirs->operands[0] &&
+           holds_still(executable, wr_node_of(executable, ours->operands[0]), gap) &&
+           wr_index_is_constant(&executable->indices, ours->operands[1], &one) &&
+           wr_index_is_constant(&executable->indices, theirs->operands[1], &other) && one != other;
+}
+
 bool wr_may_meet(const weir_executable *executable, const wr_access *first, const wr_access *second,
                  wr_gap gap)
 {
     const wr_indices *pool = &executable->indices;
-    if (first->space != second->space)
+    if (first->space != second->space ||
+        (first->when && second->when &&
+         exclude(executable, first->when, second->when, gap, &(int){EXCLUSION_BUDGET})))
         return false;
     if (first->space == WR_SPACE_CALLS ||
         (first->space == WR_SPACE_OVERLAPPING && first->place.storage != second->place.storage))
@@ -215,10 +242,12 @@ static bool tiles_by_atoms(const wr_indices *pool, const wr_access *access, cons
     return tiles(access, axes, form->count);
 }
 
-static uint64_t common_factor(const wr_affine *form, uint64_t divisor)
+uint64_t wr_index_divisor(const wr_indices *pool, wr_index index)
 {
-    for (uint32_t i = 0; i < form->count; i++)
-        divisor = wr_gcd(divisor, wr_magnitude(form->terms[i].factor));
+    const wr_affine form = wr_index_affine_form(pool, index);
+    uint64_t divisor = 0;
+    for (uint32_t i = 0; i < form.count; i++)
+        divisor = wr_gcd(divisor, wr_magnitude(form.terms[i].factor));
     return divisor;
 }
 
@@ -239,7 +268,9 @@ bool wr_same_or_disjoint(const weir_executable *executable, const wr_access *a, 
     int64_t apart;
     if (!wr_subtract(ours.constant, theirs.constant, &apart))
         return false;
-    const uint64_t pitch = common_factor(&ours, common_factor(&theirs, wr_magnitude(apart)));
+    const uint64_t pitch =
+        wr_gcd(wr_magnitude(apart), wr_gcd(wr_index_divisor(pool, a->place.position),
+                                           wr_index_divisor(pool, b->place.position)));
     const wr_span block = wr_block_span(a);
     const wr_span of_a = wr_access_span(executable, a);
     const wr_span of_b = wr_access_span(executable, b);

@@ -54,6 +54,9 @@ static inline bool wr_node_varies_within(const wr_node *node, uint32_t depth)
 /* Whether only items, and the counters of loops within `depth` others, decide an index. */
 bool wr_index_is_static(const wr_indices *pool, wr_index index, uint32_t depth);
 
+/* A number that divides the difference of any two values of an index; 0 for a constant. */
+uint64_t wr_index_divisor(const wr_indices *pool, wr_index index);
+
 /* The m of a node that is its first operand modulo m, never negative; else 0. */
 int64_t wr_node_modulus(const wr_indices *pool, const wr_node *node);
 

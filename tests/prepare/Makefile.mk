@@ -1,10 +1,29 @@
-# Random plans, with their interpreter. Other folders' tests use them too.
+# Random plans with their interpreter, which other folders' tests use too; and plans by hand.
 check_LTLIBRARIES += tests/prepare/libmodel.la
 tests_prepare_libmodel_la_SOURCES = \
 	tests/prepare/build.c tests/prepare/generate.c tests/prepare/interpret.c tests/prepare/model.h \
+	tests/prepare/rig.c tests/prepare/rig.h \
 	tests/prepare/trial.c tests/prepare/trial.h
 
-check_PROGRAMS += tests/prepare/random.test
-TESTS += tests/prepare/random.test
+prepare_tests = \
+	tests/prepare/fusion.test \
+	tests/prepare/races.test \
+	tests/prepare/random.test \
+	tests/prepare/running.test \
+	tests/prepare/schedule.test
+check_PROGRAMS += $(prepare_tests)
+TESTS += $(prepare_tests)
+
+prepare_test_libraries = tests/prepare/libmodel.la $(LDADD)
+tests_prepare_fusion_test_SOURCES = tests/prepare/fusion.c
+tests_prepare_fusion_test_LDADD = $(prepare_test_libraries)
+tests_prepare_races_test_SOURCES = tests/prepare/races.c
+tests_prepare_races_test_LDADD = $(prepare_test_libraries)
+tests_prepare_races_test_LDFLAGS = -Wl,--wrap=weir_stream_wait_event,--wrap=weir_stream_wait_stream
 tests_prepare_random_test_SOURCES = tests/prepare/random.c
-tests_prepare_random_test_LDADD = tests/prepare/libmodel.la $(LDADD)
+tests_prepare_random_test_LDADD = $(prepare_test_libraries)
+tests_prepare_running_test_SOURCES = tests/prepare/running.c
+tests_prepare_running_test_LDADD = $(prepare_test_libraries)
+tests_prepare_running_test_LDFLAGS = $(fault_ldflags)
+tests_prepare_schedule_test_SOURCES = tests/prepare/schedule.c
+tests_prepare_schedule_test_LDADD = $(prepare_test_libraries)

@@ -1,6 +1,6 @@
 /* Runs launches, foreign calls and host callbacks. */
 #include "hal/core/buffer.h"
-#include "hal/core/submit.h"
+#include "hal/core/observer.h"
 #include "hal/plan/run/runner.h"
 
 #include <string.h>
@@ -135,6 +135,8 @@ static weir_status call_foreign(weir_stream *stream, invocation *work)
     wr_device_scope scope;
     work->call.stream = stream;
     work->call.native_stream = weir_stream_native(stream);
+    if (wr_device_is_observed(work->executable->device)) /* Marks where the native work starts. */
+        WR_TRY(weir_stream_record_use(stream, NULL, NULL, 0));
     WR_TRY(wr_device_enter(work->executable->device, &scope));
     const weir_status status = call_function(work);
     (void)wr_device_leave(&scope, WEIR_OK);

@@ -118,7 +118,7 @@ static void every_wait_is_missed_when_it_is_gone(void)
             char *reports;
             tap_context("seed %" PRIu64 ", wait %u", seed, hidden_wait);
             CHECK_EQUAL(run_between_others(&r), WEIR_RACE);
-            CHECK_OK(weir_device_take_races(device, &reports, NULL));
+            CHECK_OK(weir_device_take_races(device, &reports, &(size_t){0}));
             weir_free(reports);
         }
         rig_end(&r);

@@ -99,7 +99,7 @@ static weir_status diagnose(const weir_executable *executable, const wr_statemen
         if (wr_extent(executable, statement->dimensions[k]) > 1)
             tie_dimension(executable, statement, k, &accesses, &out->from[k]);
     }
-    out->clear_run = out->from[0].flows && !out->from[1].flows
+    out->clear_run = status == WEIR_OK && out->from[0].flows && !out->from[1].flows
                          ? find_clear_run(executable, statement, &accesses)
                          : 0;
     free(accesses.items);
@@ -330,7 +330,7 @@ weir_status wr_statement_emit(wr_fuser *fuser, const wr_statement *statement, wr
     const choice chosen = choose(executable, &own, 0, &found);
     const double instances = wr_instance_count(executable, &own, 0);
     if (own.rank > 0 && (tied.flows || tied.collides || tied.ahead) &&
-        (instances <= WR_FEW_INSTANCES || !wr_statement_is_affine(executable, &own))) {
+        (instances <= WR_FEW_LISTED || !wr_statement_is_affine(executable, &own))) {
         /* Listing the instances shows which conflicts are real. */
         const double moving = instances * (double)wr_motion_size(&own.motion) * BYTE_COST;
         const double waves =

@@ -83,7 +83,7 @@ static weir_status emit_nest(wr_fuser *fuser, wr_nest *nest, wr_sequence *out)
     bool done = false;
     for (size_t i = 0; i < count; i++)
         instances += wr_instance_count(fuser->executable, &statements[i], 0);
-    if (found.backward || (found.any && instances <= WR_FEW_INSTANCES))
+    if (found.backward || (found.any && instances <= WR_FEW_LISTED))
         WR_TRY(wr_emit_waves(fuser, statements, count,
                              found.backward ? instances / 2 : (double)count - 1, out, &done));
     if (!done && found.backward)

@@ -6,7 +6,6 @@
 
 enum {
     WR_MAX_NEST_DEPTH = 12,
-    WR_FEW_INSTANCES = 1 << 14,      /* Are worth listing even where little can be gained. */
     WR_MAX_EXTRA_SCRATCH = 256 << 20 /* Bytes that fusing one nest may set aside. */
 };
 

@@ -4,6 +4,7 @@
  * table or a program.
  */
 #include "hal/core/device.h"
+#include "hal/plan/index/analysis.h"
 #include "hal/plan/index/program.h"
 #include "hal/plan/prepare/compile.h"
 #include "hal/plan/prepare/dependence.h"
@@ -108,15 +109,29 @@ static weir_status make_side(batcher *work, wr_access access, wr_move_side *side
     return find_slot(work, access.place.storage, parts.fixed, &side->slot);
 }
 
-static bool can_tabulate(const batcher *work, const wr_motion *motion, residue rest)
+static bool is_affine(const wr_indices *pool, wr_index index, wr_index item)
 {
-    const wr_indices *pool = &work->executable->indices;
-    return !(work->executable->flags & WEIR_PREPARE_NO_FUSION) && motion->item &&
-           motion->kind != WR_MOVE_STORE && motion->order != WR_ITEMS_LAST_WINS &&
-           wr_index_is_constant(pool, motion->count, NULL) &&
-           wr_motion_max_count(work->executable, motion) <= WR_MAX_LISTED &&
-           work->executable->table_entries < MAX_TABLE_ENTRIES &&
-           wr_index_is_static(pool, rest.dst, WR_MAX_LOOP_DEPTH) &&
+    if (index == WR_NO_INDEX)
+        return true;
+    const wr_affine form = wr_index_affine_form(pool, index);
+    return form.count == 1 && form.terms[0].atom == item;
+}
+
+/* A table is faster than a program, but must be worked out and kept. */
+static bool is_worth_a_table(const weir_executable *executable, const wr_motion *motion,
+                             residue rest)
+{
+    const wr_indices *pool = &executable->indices;
+    int64_t count;
+    if ((executable->flags & WEIR_PREPARE_NO_FUSION) || !motion->item ||
+        motion->kind == WR_MOVE_STORE || motion->order == WR_ITEMS_LAST_WINS ||
+        !wr_index_is_constant(pool, motion->count, &count) || count > WR_MAX_LISTED ||
+        executable->table_entries >= MAX_TABLE_ENTRIES)
+        return false;
+    if (count > WR_FEW_LISTED && !rest.when && is_affine(pool, rest.dst, motion->item) &&
+        is_affine(pool, rest.src, motion->item))
+        return false;
+    return wr_index_is_static(pool, rest.dst, WR_MAX_LOOP_DEPTH) &&
            wr_index_is_static(pool, rest.src, WR_MAX_LOOP_DEPTH) &&
            wr_index_is_static(pool, rest.when, WR_MAX_LOOP_DEPTH);
 }
@@ -255,7 +270,7 @@ static weir_status add_move(batcher *work, const wr_motion *motion)
     else
         set_content(&executable->indices, motion, &move, &rest);
 
-    if (can_tabulate(work, motion, rest))
+    if (is_worth_a_table(executable, motion, rest))
         WR_TRY(tabulate(work, motion, rest, &move));
     else if (motion->item || rest.dst || rest.src || rest.when)
         WR_TRY(make_program(work, motion, rest, &move));

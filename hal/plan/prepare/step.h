@@ -15,6 +15,7 @@ enum {
     WR_MAX_LANES = 16,
     WR_MAX_COPIES = 8,
     WR_MAX_LISTED = 1 << 20, /* Items whose offsets are worked out one by one. */
+    WR_FEW_LISTED = 1 << 14, /* So few that this is done even where little can be gained. */
     WR_MAX_GUARDED = 1 << 20 /* Items that a kernel tries, where device data gives their count. */
 };
 

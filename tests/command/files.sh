@@ -47,6 +47,7 @@ a_saved_plan_is_known_by_its_content() {
     exits 1 streams plan.hlo
     holds stderr 'plan.hlo is a saved plan, not HLO text'
     dd if=plan.hlo bs=100 count=1 2>/dev/null | refused 'm.hlo: ' &&
+        tr 'w' 'v' <plan.hlo | refused 'its first bytes are damaged' &&
         tr 'g' 'f' <plan.hlo | refused checksum
 }
 

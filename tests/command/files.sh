@@ -116,9 +116,11 @@ a_signal_while_writing_leaves_nothing() {
     mkdir out
     mkfifo out/out1.npy
     "$weir" run m.hlo --device host --output-dir out &
-    exec 3<out/out1.npy
+    exec 3<>out/out1.npy
+    timeout 60 dd bs=1 count=1 <&3 >/dev/null || fail 'it never wrote to the pipe'
+    exec 4<out/out1.npy 3>&-
     kill -TERM $!
-    cat <&3 >/dev/null
+    cat <&4 >/dev/null
     wait $!
     [ $? -gt 128 ] || fail 'it did not end by the signal'
     [ "$(echo out/*)" = out/out1.npy ] || fail "it left $(echo out/*)"

@@ -96,7 +96,7 @@ streams_numbers_every_program() {
 explain_names_the_device_that_it_chose() {
     exits 0 explain "$data/reverse_rows/lowered.hlo"
     holds stderr 'weir: using device '
-    holds stdout while
+    holds stdout '1 launch'
     exits 0 explain "$data/reverse_rows/lowered.hlo" --device host --dot
     [ ! -s stderr ] || fail "it said $(cat stderr)"
     holds stdout digraph

@@ -174,9 +174,10 @@ weir_status wr_copier_end_child(wr_copier *child, wr_copier *parent, weir_status
     return status;
 }
 
-weir_status wr_copier_helper(wr_copier *copier, weir_device *device, wr_copier **out_helper)
+weir_status wr_copier_hand_over(wr_copier *copier, weir_device *device, wr_copier **out_helper)
 {
     WR_TRY(wr_copier_suspend(copier, WEIR_OK));
+    WR_TRY(wr_refuse_if_captured(copier->stream, "a copy that needs a stream of another device"));
     if (!copier->helper || copier->helper->device != device) {
         const weir_stream_options options = {.struct_size = sizeof options, .name = "weir copies"};
         weir_stream *stream;
@@ -191,7 +192,7 @@ weir_status wr_copier_helper(wr_copier *copier, weir_device *device, wr_copier *
     }
     copier->helper->options.max_bytes_per_second = copier->options.max_bytes_per_second;
     *out_helper = copier->helper;
-    return WEIR_OK;
+    return wr_copier_follow(copier->helper, copier, WEIR_OK);
 }
 
 weir_status wr_copier_follow(wr_copier *waiter, wr_copier *other, weir_status status)

@@ -79,8 +79,8 @@ weir_status wr_copier_run_on_host(wr_copier *copier, const weir_descriptor_move 
 void wr_copier_begin_child(wr_copier *child, const wr_copier *parent, weir_stream *stream);
 weir_status wr_copier_end_child(wr_copier *child, wr_copier *parent, weir_status status);
 
-/* Gives a child on another device, which `copier` owns. */
-weir_status wr_copier_helper(wr_copier *copier, weir_device *device, wr_copier **out_helper);
+/* Gives a child on another device, which `copier` owns, and whose work follows its own so far. */
+weir_status wr_copier_hand_over(wr_copier *copier, weir_device *device, wr_copier **out_helper);
 
 /* Makes the later work of `waiter` follow that of `other`, even if `status` is a failure. */
 weir_status wr_copier_follow(wr_copier *waiter, wr_copier *other, weir_status status);

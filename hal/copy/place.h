@@ -65,6 +65,19 @@ static inline bool wr_driver_reaches(const weir_device *device, const weir_buffe
             src->device->backend == device->backend);
 }
 
+/* Another device that holds one side and can do the whole copy itself, or NULL. `src` may be NULL.
+ */
+static inline weir_device *wr_device_in_charge(const weir_device *device, const weir_buffer *dst,
+                                               const weir_buffer *src)
+{
+    const bool dst_is_away = wr_is_on_other_device(wr_place_of(dst, device));
+    const weir_buffer *away = dst_is_away ? dst : src;
+    const weir_buffer *other = dst_is_away ? src : dst;
+    if (!away || !wr_is_on_other_device(wr_place_of(away, device)))
+        return NULL;
+    return !other || other->host_address || other->device == away->device ? away->device : NULL;
+}
+
 /*
  * A number for a byte that is the same through every buffer that holds it. Bytes of different
  * devices can share one, which costs only time.

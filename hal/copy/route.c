@@ -16,7 +16,7 @@ typedef enum method {
 
 typedef struct route {
     method method;
-    bool by_dst; /* The side that staging is laid out like, or whose device takes over. */
+    bool by_dst; /* The side that staging is laid out like. */
 } route;
 
 /* A task, and what the choice of its route turns on. */
@@ -79,24 +79,16 @@ static route route_with_kernels(const situation *at)
     return (route){gathers ? THROUGH_DEVICE : BY_KERNEL, remote_is_dst};
 }
 
-static route route_to_other_device(const situation *at)
-{
-    const wr_task *task = at->task;
-    const bool dst_is_away = wr_is_on_other_device(at->dst);
-    const weir_buffer *away = wr_side(task, dst_is_away)->buffer;
-    const weir_buffer *other = wr_side(task, !dst_is_away)->buffer;
-    const bool takes_over = !other || other->host_address || other->device == away->device;
-    return (route){takes_over ? BY_OTHER_DEVICE : THROUGH_PINNED, dst_is_away};
-}
-
 static route route_without_kernels(const situation *at)
 {
     const weir_descriptor_move *move = &at->task->move;
     const bool by_driver = wr_driver_takes(at->copier->device, at->task);
     if (by_driver && (move->run >= WR_SHORT_RUN || at->size / move->run <= WR_FEW_RUNS))
         return (route){BY_DRIVER};
+    if (wr_device_in_charge(at->copier->device, at->task->dst.buffer, at->task->src.buffer))
+        return (route){BY_OTHER_DEVICE};
     if (wr_is_on_other_device(at->dst) || wr_is_on_other_device(at->src))
-        return route_to_other_device(at);
+        return (route){THROUGH_PINNED, wr_is_on_other_device(at->dst)};
     if (wr_device_has(at->copier->device, WEIR_DEVICE_HAS_HOST_MEMORY))
         return (route){BY_HOST};
     /* Whoever is better at rearranging gets the short runs: kernels, else the host. */
@@ -130,13 +122,11 @@ static weir_status copy_item_by_item(wr_copier *copier, const wr_task *task)
     return WEIR_OK;
 }
 
-static weir_status hand_over(wr_copier *copier, const wr_task *task, weir_device *device)
+static weir_status hand_over(wr_copier *copier, const wr_task *task)
 {
+    weir_device *device = wr_device_in_charge(copier->device, task->dst.buffer, task->src.buffer);
     wr_copier *helper;
-    WR_TRY(wr_copier_suspend(copier, WEIR_OK));
-    WR_TRY(wr_refuse_if_captured(copier->stream, "a copy that needs a stream of another device"));
-    WR_TRY(wr_copier_helper(copier, device, &helper));
-    WR_TRY(wr_copier_follow(helper, copier, WEIR_OK));
+    WR_TRY(wr_copier_hand_over(copier, device, &helper));
     return wr_copier_follow(copier, helper, wr_copy_tasks(helper, task, 1));
 }
 
@@ -145,7 +135,7 @@ static weir_status send(wr_copier *copier, const wr_task *task, route way)
     if (way.method == BY_HOST)
         return wr_copy_by_host(copier, task);
     if (way.method == BY_OTHER_DEVICE)
-        return hand_over(copier, task, wr_side(task, way.by_dst)->buffer->device);
+        return hand_over(copier, task);
     if (task->move.order == WEIR_ORDER_SERIAL)
         return copy_item_by_item(copier, task);
     if (way.method == BY_DRIVER)

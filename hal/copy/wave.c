@@ -12,8 +12,9 @@ typedef enum way {
     KERNEL_ACROSS,
     DRIVER,
     HOST,
-    STAGED_UP,   /* From pageable memory to the device. */
-    STAGED_DOWN, /* And back. */
+    ELSEWHERE,   /* On a stream of another device. */
+    STAGED_UP,   /* Through pinned memory, to a device. */
+    STAGED_DOWN, /* And from one, to pageable memory. */
     ALONE
 } way;
 
@@ -41,10 +42,12 @@ static rule rule_for(const wr_copier *copier, const weir_buffer *dst, const weir
                    ? (rule){dst, src, size, small, DRIVER}
                    : (rule){dst, src, WR_LOCAL_CALL_RUN, small, ALONE};
     }
-    if ((to == WR_LOCAL && from == WR_PAGEABLE) || (to == WR_PAGEABLE && from == WR_LOCAL))
-        return (rule){dst, src, copier->options.staging_bytes / WR_STAGING_LANES,
-                      to == WR_LOCAL ? STAGED_UP : STAGED_DOWN, ALONE};
-    return (rule){dst, src, 0, plain, plain};
+    if (plain == DRIVER)
+        return (rule){dst, src, 0, DRIVER, DRIVER};
+    if (wr_device_in_charge(copier->device, dst, src))
+        return (rule){dst, src, 0, ELSEWHERE, ELSEWHERE};
+    return (rule){dst, src, copier->options.staging_bytes / WR_STAGING_LANES,
+                  to == WR_PAGEABLE ? STAGED_DOWN : STAGED_UP, ALONE};
 }
 
 static way way_of(const wr_copier *copier, const weir_piece *piece, rule *latest)
@@ -130,25 +133,36 @@ static weir_status list_pieces(wr_copier *copier, const weir_piece *pieces, size
     return WEIR_OK;
 }
 
-/* A long list stays in pinned memory: kernels read each entry once, and can start at once. */
+/* Kernels that read a list across the link would stall on each entry, so it goes ahead of them. */
+static weir_status launch_long_list(wr_copier *copier, weir_buffer *pinned, listing *list)
+{
+    const wr_list entries = {.buffer = pinned, .size = list->move.dst.table.inline_size};
+    weir_buffer *table;
+    WR_TRY(wr_list_snapshot(copier, &entries, WEIR_MEMORY_DEVICE, &table));
+    list->move.dst.table = (weir_descriptor_list){wr_kernel_address(table, copier->device)};
+    weir_status status = wr_submit_keep(&copier->submission, table);
+    if (status == WEIR_OK)
+        status = wr_copier_launch(copier, &list->move, 1, list->flags, false);
+    weir_buffer_release(table);
+    return status;
+}
+
 static weir_status copy_by_kernel(wr_copier *copier, const weir_piece *pieces, size_t count)
 {
     weir_descriptor_piece few[WEIR_DESCRIPTOR_MAX_INLINE / sizeof(weir_descriptor_piece)];
     const size_t entries = count_entries(pieces, count);
     listing list = {{.count = (int64_t)entries, .dst.table = {few, entries * sizeof *few}}, few};
-    weir_buffer *table = NULL;
+    weir_buffer *pinned = NULL;
     if (entries > WR_COUNT(few)) {
         WR_TRY(
-            wr_stream_scratch(copier->stream, WEIR_MEMORY_PINNED, entries * sizeof *few, &table));
-        list.entries = (void *)table->host_address;
-        list.move.dst.table = (weir_descriptor_list){wr_kernel_address(table, copier->device)};
+            wr_stream_scratch(copier->stream, WEIR_MEMORY_PINNED, entries * sizeof *few, &pinned));
+        list.entries = (void *)pinned->host_address;
     }
     weir_status status = list_pieces(copier, pieces, count, &list);
-    if (status == WEIR_OK && table)
-        status = wr_submit_keep(&copier->submission, table);
     if (status == WEIR_OK)
-        status = wr_copier_launch(copier, &list.move, 1, list.flags, false);
-    weir_buffer_release(table);
+        status = pinned ? launch_long_list(copier, pinned, &list)
+                        : wr_copier_launch(copier, &list.move, 1, list.flags, false);
+    weir_buffer_release(pinned);
     return status;
 }
 
@@ -177,16 +191,25 @@ static weir_status copy_by_driver(wr_copier *copier, const weir_piece *pieces, s
     return wr_driver_runs_end(&runs, status);
 }
 
-/* Only the half with the device keeps to a rate. */
-static weir_status copy_host_half(wr_copier *copier, const weir_piece *pieces, size_t count)
+/* The other pieces may be for other devices, which that one then hands on in its turn. */
+static weir_status copy_elsewhere(wr_copier *copier, weir_piece *pieces, size_t count)
+{
+    wr_copier *helper;
+    WR_TRY(wr_copier_hand_over(
+        copier, wr_device_in_charge(copier->device, pieces->dst, pieces->src), &helper));
+    return wr_copier_follow(copier, helper, wr_copy_wave(helper, pieces, count));
+}
+
+/* Only one half keeps to a rate. */
+static weir_status copy_unpaced(wr_copier *copier, weir_piece *pieces, size_t count)
 {
     const uint64_t rate = wr_copier_exchange_rate(copier, 0);
-    const weir_status status = copy_by_host(copier, pieces, count);
+    const weir_status status = wr_copy_wave(copier, pieces, count);
     wr_copier_exchange_rate(copier, rate);
     return status;
 }
 
-/* Splits each piece into its half with the device, and its half on the host in `others`. */
+/* Splits each piece into the half that keeps to a rate, and the other one in `others`. */
 static weir_status copy_through(wr_copier *copier, weir_buffer *staging, bool up,
                                 weir_piece *pieces, weir_piece *others, size_t count)
 {
@@ -200,9 +223,9 @@ static weir_status copy_through(wr_copier *copier, weir_buffer *staging, bool up
         offset += pieces[i].size;
     }
     if (up)
-        WR_TRY(copy_host_half(copier, others, count));
+        WR_TRY(copy_unpaced(copier, others, count));
     WR_TRY(wr_copy_wave(copier, pieces, count));
-    return up ? WEIR_OK : copy_host_half(copier, others, count);
+    return up ? WEIR_OK : copy_unpaced(copier, others, count);
 }
 
 static weir_status copy_staged(wr_copier *copier, bool up, weir_piece *pieces, size_t count)
@@ -236,6 +259,8 @@ static weir_status copy_together(wr_copier *copier, way how, weir_piece *pieces,
         return copy_by_driver(copier, pieces, count);
     case HOST:
         return copy_by_host(copier, pieces, count);
+    case ELSEWHERE:
+        return copy_elsewhere(copier, pieces, count);
     case STAGED_UP:
     case STAGED_DOWN:
         return copy_staged(copier, how == STAGED_UP, pieces, count);

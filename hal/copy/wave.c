@@ -129,7 +129,7 @@ static weir_status list_pieces(wr_copier *copier, const weir_piece *pieces, size
     list->move.placement = WEIR_PLACE_PIECES;
     list->move.alignment = (uint32_t)(bits & (0 - bits));
     list->move.view_count = 1;
-    list->move.run = (int64_t)wr_divide_up(total, (uint64_t)list->move.count);
+    list->move.run = (int64_t)wr_divide_up(total, (uint64_t)WR_MAX(list->move.count, 1));
     return WEIR_OK;
 }
 

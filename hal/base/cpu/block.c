@@ -55,10 +55,9 @@ static void open_source(source *from, const weir_descriptor_move *move, const wr
     if (move->kind == WEIR_DESCRIPTOR_COPY)
         return;
     const int64_t size = WR_MAX(move->pattern_size, 1);
-    for (int64_t i = 0; i < size; i++)
-        from->repeated[i] = move->kind == WEIR_DESCRIPTOR_FILL
-                                ? move->pattern[i]
-                                : (unsigned char)(item->src >> (8 * i));
+    memcpy(from->repeated, move->pattern, sizeof move->pattern);
+    for (int64_t i = 0; move->kind == WEIR_DESCRIPTOR_STORE && i < size; i++)
+        from->repeated[i] = (unsigned char)(item->src >> (8 * i));
     from->bytes = from->repeated;
     from->period = item->run <= PATTERN_BYTES ? item->run : PATTERN_BYTES / size * size;
     for (int64_t have = size; have < from->period; have *= 2)

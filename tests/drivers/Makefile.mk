@@ -1,4 +1,4 @@
-EXTRA_DIST += tests/drivers/kernels.cu tests/drivers/stand_ins.sh
+EXTRA_DIST += tests/drivers/kernels.cu tests/drivers/leaks.supp tests/drivers/stand_ins.sh
 
 driver_tests = \
 	tests/drivers/capture.test \

@@ -30,7 +30,7 @@ static void print_help(FILE *out)
         fprintf(out, "  %-10s %s\n", commands[i].name, commands[i].summary);
     fputs("\n  --help     show this, or after a command, its arguments\n"
           "  --version  show the version\n\n"
-          "Exit status: 0 done, 1 bad input or a failure, 2 wrong usage.\n",
+          "Exit status: 0 done, 1 bad input, a failure or a race, 2 wrong usage.\n",
           out);
 }
 

@@ -9,7 +9,9 @@
 
 static weir_status need_device(program *p)
 {
-    return p->device ? WEIR_OK : open_device(p->device_name, NULL, &p->device);
+    const weir_device_options options = {sizeof options,
+                                         p->checks_races ? WEIR_DEVICE_CHECK_RACES : 0};
+    return p->device ? WEIR_OK : open_device(p->device_name, &options, &p->device);
 }
 
 /* The library stays loaded: threads or exit handlers that it set up may outlive the run. */

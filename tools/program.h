@@ -9,6 +9,7 @@ typedef struct program {
     const char *path;
     const char *device_name;
     const char *binder_path;
+    bool checks_races;
     bool is_for_saving; /* It must be HLO text, and has no device. */
 
     weir_device *device;

@@ -6,14 +6,17 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <weir/debug.h>
 
 typedef struct job {
     const char **input_paths;
     size_t input_count;
     const char *output_directory;
+    const char *trace_path;
     program program;
     arrays arrays;
     weir_stream *stream;
+    weir_trace *trace;
 } job;
 
 /* Ctrl-C needs no handler here: nothing has been written, so the signal may just end us. */
@@ -31,17 +34,38 @@ static weir_status execute(job *j)
     return status;
 }
 
+/* The failure names only the first race, so this lists them all in its place. */
+static weir_status list_races(weir_device *device)
+{
+    char *reports;
+    size_t count;
+    TRY(weir_device_take_races(device, &reports, &count));
+    char *rest = reports;
+    for (char *line; (line = strtok_r(rest, "\n", &rest));)
+        say("%s", line);
+    weir_free(reports);
+    return fail(WEIR_RACE, "the run has %zu %s", count, count == 1 ? "race" : "races");
+}
+
 static weir_status run_job(job *j)
 {
     TRY(program_load(&j->program));
     TRY(arrays_read(&j->arrays, j->program.plan, j->input_paths, j->input_count));
     TRY(program_prepare(&j->program));
-    TRY(weir_stream_create(j->program.device, NULL, &j->stream));
+    const weir_stream_options options = {sizeof options, .name = "main"};
+    TRY(weir_stream_create(j->program.device, &options, &j->stream));
+    if (j->trace_path)
+        TRY(weir_trace_start(j->program.device, &j->trace));
     TRY(arrays_upload(&j->arrays, j->stream));
-    TRY(execute(j));
+    weir_status status = execute(j);
+    if (status != WEIR_OK)
+        return status == WEIR_RACE ? list_races(j->program.device) : status;
+
     output_set outputs = {0};
-    return output_finish(&outputs,
-                         arrays_write(&j->arrays, j->stream, j->output_directory, &outputs));
+    status = arrays_write(&j->arrays, j->stream, j->output_directory, &outputs);
+    if (status == WEIR_OK && j->trace)
+        status = weir_trace_save(j->trace, j->trace_path);
+    return output_finish(&outputs, status);
 }
 
 static void check_standard_input(const job *j, const char *command)
@@ -66,6 +90,10 @@ weir_status run_main(int argc, char **argv)
         {"--output-dir", "DIR", "where out0.npy, out1.npy, ... go; created if it is missing",
          .required = true, .value = &j.output_directory},
         BIND_ARGUMENT(&j.program.binder_path),
+        {"--check", NULL, "look for races; one that is found is a failure",
+         .flag = &j.program.checks_races},
+        {"--trace", "F.json", "write a timeline of the run, which Perfetto opens",
+         .value = &j.trace_path},
     };
     parse_arguments(argc, argv,
                     "Runs a program, and writes its results in C order, with tuples flattened.\n"
@@ -74,6 +102,7 @@ weir_status run_main(int argc, char **argv)
     check_standard_input(&j, argv[0]);
     const weir_status status = run_job(&j);
     arrays_free(&j.arrays);
+    weir_trace_release(j.trace);
     weir_stream_release(j.stream);
     program_close(&j.program);
     free(j.input_paths);

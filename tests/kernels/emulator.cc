@@ -113,7 +113,9 @@ static bool is_running(const char *name)
 
 static void run_kernel()
 {
-    if (is_running("weir_copy_simple_runs"))
+    if (is_running("weir_copy_rows"))
+        weir_copy_rows(argument<wr_rows>(0));
+    else if (is_running("weir_copy_simple_runs"))
         weir_copy_simple_runs(argument<wr_short_runs>(0));
     else if (is_running("weir_copy_runs"))
         weir_copy_runs(argument<wr_long_runs>(0));

@@ -8,7 +8,6 @@ enum {
     WR_MAX_THREADS = 1024,    /* In a block. */
     WR_VECTOR = 16,           /* Bytes in the widest access. */
     WR_WORD = 4,              /* Bytes in a bank of shared memory. */
-    WR_SECTOR = 32,           /* Bytes in which memory is read and written. */
     WR_DEPTH = 4,             /* Loads that a thread has in flight. */
     WR_MAX_INDEX = INT32_MAX, /* The most that a wr_divisor divides. */
     /* Both vendors take 4 KiB of arguments, but a launch with fewer is quicker. */
@@ -53,6 +52,22 @@ typedef struct wr_place {
     uint32_t size; /* 0 if the item is skipped; else the bytes of a piece, or 1. */
     uint32_t end;  /* Of a piece: its slots and those of the pieces before it. */
 } wr_place;
+
+/* The row kernel. */
+
+/* Row i is at `address + i * stride`, plus entry i of the table, if that is not 0. */
+typedef struct wr_row_side {
+    uint64_t address;
+    int64_t stride;
+    uint64_t table;
+} wr_row_side;
+
+typedef struct wr_rows {
+    wr_row_side dst;
+    wr_row_side src;
+    wr_divisor row_vectors;
+    uint32_t vectors;
+} wr_rows;
 
 /* The run kernels. */
 
@@ -160,9 +175,6 @@ typedef struct wr_origin {
     uint64_t item_src;
     bool moves;
     bool at_an_end; /* Its vectors reach past the item's source. */
-    /* It writes words only in sectors that begin up to `window` bytes after `-lead` in a row. */
-    uint16_t lead;
-    uint16_t window;
 } wr_origin;
 
 /* How a tile leaves shared memory. */
@@ -191,12 +203,7 @@ typedef struct wr_tiles {
     bool placed;
     bool ragged_segments; /* They may begin or end inside a vector. */
     bool ragged_rows;     /* They may begin or end inside a word. */
-    /*
-     * Along the grid's first axis tiles overlap by a sector, and each writes only those that it has
-     * whole. A sector that is written in two parts may cost a read of the memory behind it.
-     */
-    bool shares_sectors;
-    bool skewed; /* Shared memory has a spare word after every `skew_period` bytes. */
+    bool skewed;          /* Shared memory has a spare word after every `skew_period` bytes. */
     wr_divisor skew_period;
 
     wr_walk segments;

@@ -4,9 +4,11 @@
 #include "hal/base/arithmetic.h"
 
 enum {
-    LINE = 128, /* Bytes in which memory is cached. */
+    SECTOR = 32, /* The bytes in which memory is read and written, */
+    LINE = 128,  /* and those in which it is cached. */
     /* With this many tiles along an axis, it matters little how far the last overlaps. */
     MANY_TILES = 8,
+    FINE_EXTENT = 3,
     LONG_STRIDE = 2 * LINE
 };
 
@@ -75,53 +77,50 @@ static bool grow(const wr_box *box, wr_box_axis *axis, int64_t units)
  * Lengthens whichever side is shorter, until the tile is full. Returns the units that it may have,
  * which are half as many where both sides are long by then: more and smaller blocks mix better.
  */
-static int64_t fill_box(wr_box *box, int64_t units)
+static int64_t fill_box(wr_box *box)
 {
+    int64_t units = WR_TILE_BYTES / box->unit;
     uint8_t order[WR_MAX_TILE_RANK];
     wr_source_order(box->axes, box->rank, order);
     /* To write part of a sector costs more than to read part of one. */
-    const int64_t aspect = box->dst_aligned ? WR_ALIGNED_ASPECT : WR_RAGGED_ASPECT;
-    const int64_t half = WR_TILE_BYTES / 2 / box->unit;
-    wr_box_axis *last_of_src = NULL;
+    const int64_t aspect = box->dst_alignment >= SECTOR ? 100 : WR_RAGGED_ASPECT;
+    const bool aligned = WR_MIN(box->dst_alignment, box->src_alignment) >= SECTOR;
+    const int64_t half = units / 2;
     for (;;) {
         const frontier dst = find_frontier(box, NULL);
         const frontier src = find_frontier(box, order);
-        if (WR_MIN(dst.length, src.length) * box->unit >= WR_LONG_SIDE && volume_of(box) <= half)
-            units = WR_MIN(units, half);
+        if (aligned && WR_MIN(dst.length, src.length) * box->unit >= WR_LONG_SIDE &&
+            volume_of(box) <= half)
+            units = half;
         const bool dst_first = dst.length * 100 <= src.length * aspect;
-        if (dst_first && grow(box, dst.axis, units))
-            continue;
-        if (dst_first && dst.axis && dst.axis->extent == 1 && last_of_src &&
-            last_of_src->extent >= 4 && last_of_src > dst.axis &&
-            dst.length * box->unit < WR_SHORT_ROW) {
-            dst.axis->extent = 2;
-            last_of_src->extent = room_for(box, last_of_src, units);
-            return units;
-        }
-        if (grow(box, src.axis, units))
-            last_of_src = src.axis;
-        else if (!grow(box, dst.axis, units))
+        if (!grow(box, dst_first ? dst.axis : src.axis, units) &&
+            !grow(box, dst_first ? src.axis : dst.axis, units))
             return units;
     }
 }
 
-/* The steps along an axis that keep a side aligned to `bytes`, or to a word if it is not aligned.
- */
+/* The steps of `stride` that make a multiple of `bytes`, a power of two. */
+static int64_t steps_to(int64_t stride, int64_t bytes)
+{
+    const int64_t bits = stride | bytes;
+    return bytes / (bits & -bits);
+}
+
+/* The steps along an axis that keep both sides aligned to `bytes`, or as far as they are. */
 static int64_t aligned_step(const wr_box *box, const wr_box_axis *axis, int64_t bytes)
 {
-    const uint64_t dst = box->dst_aligned ? (uint64_t)bytes : WR_WORD;
-    const uint64_t src = box->src_aligned ? (uint64_t)bytes : WR_WORD;
-    const uint64_t dst_bits = (uint64_t)axis->dst_stride | dst;
-    const uint64_t src_bits = (uint64_t)axis->src_stride | src;
-    return (int64_t)WR_MAX(dst / (dst_bits & -dst_bits), src / (src_bits & -src_bits));
+    const int64_t dst = box->dst_alignment >= SECTOR ? bytes : WR_MIN(box->dst_alignment, WR_WORD);
+    const int64_t src = box->src_alignment >= SECTOR ? bytes : 1;
+    return WR_MAX(steps_to(axis->dst_stride, dst), steps_to(axis->src_stride, src));
 }
 
 /* An extent of at most `limit`, a multiple of `factor`, by which tiles overlap little. */
 static int64_t even_extent(const wr_box *box, const wr_box_axis *axis, int64_t limit,
                            int64_t factor)
 {
-    int64_t step = aligned_step(box, axis, axis->count < MANY_TILES * limit ? WR_SECTOR : LINE);
-    while (step > 1 && 2 * step * factor > limit)
+    int64_t step = aligned_step(box, axis, axis->count < MANY_TILES * limit ? SECTOR : LINE);
+    /* Rounding down to a step must leave most of the tile. */
+    while (step > 1 && (step == 2 ? step : 2 * step) * factor > limit)
         step /= 2;
     step *= factor;
 
@@ -158,13 +157,13 @@ static uint32_t contiguous_rank(const wr_box *box, int64_t *out_bytes)
 }
 
 /* Takes as many axes for a row as `lanes` threads can write, and a factor of the next. */
-static void choose_columns(wr_box *box, uint32_t lanes)
+static void choose_columns(wr_box *box)
 {
     int64_t row_bytes;
     const uint32_t contiguous = contiguous_rank(box, &row_bytes);
     box->in_words = box->unit < WR_WORD && row_bytes >= WR_VECTOR;
     const uint32_t candidates = box->in_words ? contiguous : box->rank;
-    const int64_t most = box->in_words ? lanes * WR_WORD / box->unit : lanes;
+    const int64_t most = box->in_words ? box->lanes * WR_WORD / box->unit : box->lanes;
 
     int64_t columns = 1;
     for (box->column_rank = 0; box->column_rank < candidates && 2 * columns <= most;) {
@@ -172,7 +171,7 @@ static void choose_columns(wr_box *box, uint32_t lanes)
         int64_t parts = divide_up(axis->extent, most / columns);
         const int64_t bytes = columns * box->unit;
         const bool whole = axis->extent == axis->count;
-        if (parts > 1 && whole && bytes >= WR_SECTOR) {
+        if (parts > 1 && whole && bytes >= SECTOR) {
             while (axis->extent % parts != 0)
                 parts++;
         } else if (parts > 1 &&
@@ -189,51 +188,49 @@ static void choose_columns(wr_box *box, uint32_t lanes)
     }
 }
 
-/*
- * If tiles would cut rows inside sectors, makes them overlap by one instead. That is not worth its
- * cost for short rows, nor needed for long ones.
- */
-static void overlap_rows(wr_box *box)
+/* Short strides do not count: they lie within a tile. */
+static void find_alignments(const weir_descriptor_move *move, wr_box *box)
 {
-    int64_t row_bytes;
-    if (box->dst_aligned || !box->in_words || contiguous_rank(box, &row_bytes) != box->column_rank)
-        return;
-    wr_box_axis *cut = &box->axes[box->column_rank - 1];
-    const int64_t overlap = divide_up(WR_SECTOR, cut->dst_stride);
-    if (cut->extent == cut->count || cut->extent != box->last_column_extent ||
-        overlap * 100 > cut->extent * WR_OVERLAP_PERCENT)
-        return;
-    const int64_t before = divide_up(cut->count, cut->extent);
-    const int64_t after = divide_up(cut->count - overlap, cut->extent - overlap);
-    if ((after - before) * 100 <= before * WR_OVERLAP_PERCENT)
-        cut->overlap = overlap;
-}
-
-/* Sets whether each side is aligned. What steps by less than a tile is long lies within one. */
-static void find_aligned_sides(const weir_descriptor_move *move, wr_box *box)
-{
-    uint64_t dst = move->dst.address;
-    uint64_t src = move->src.address;
+    uint64_t dst = move->dst.address | SECTOR;
+    uint64_t src = move->src.address | SECTOR;
     for (const weir_descriptor_axis *axis = move->axes; axis < move->axes + move->rank; axis++) {
         dst |= axis->dst_stride > LONG_STRIDE ? (uint64_t)axis->dst_stride : 0;
         src |= wr_magnitude(axis->src_stride) > LONG_STRIDE ? wr_magnitude(axis->src_stride) : 0;
     }
-    box->dst_aligned = dst % WR_SECTOR == 0;
-    box->src_aligned = src % WR_SECTOR == 0;
+    box->dst_alignment = (int64_t)(dst & -dst);
+    box->src_alignment = (int64_t)(src & -src);
 }
 
-void wr_box_choose(const weir_descriptor_move *move, int64_t bytes, uint32_t lanes, wr_box *box)
+void wr_box_choose(const weir_descriptor_move *move, uint32_t lanes, wr_box *box)
 {
     const int64_t unit = WR_MIN(move->alignment, WR_WORD);
     box->unit = (uint32_t)unit;
+    box->lanes = lanes;
     box->rank = 0;
     if (move->run > unit)
-        box->axes[box->rank++] = (wr_box_axis){move->run / unit, unit, unit, 1, 0};
+        box->axes[box->rank++] = (wr_box_axis){move->run / unit, unit, unit, 1};
     for (const weir_descriptor_axis *axis = move->axes; axis < move->axes + move->rank; axis++)
-        box->axes[box->rank++] =
-            (wr_box_axis){axis->count, axis->dst_stride, axis->src_stride, 1, 0};
-    find_aligned_sides(move, box);
-    even_out(box, fill_box(box, bytes / unit));
-    choose_columns(box, lanes);
-    overlap_rows(box);
+        box->axes[box->rank++] = (wr_box_axis){axis->count, axis->dst_stride, axis->src_stride, 1};
+    find_alignments(move, box);
+    even_out(box, fill_box(box));
+    choose_columns(box);
+}
+
+/* An axis that is cut already, and finely, loses least. Else the longest does. */
+static wr_box_axis *axis_to_shrink(wr_box *box)
+{
+    wr_box_axis *longest = box->axes;
+    for (wr_box_axis *axis = box->axes; axis < box->axes + box->rank; axis++) {
+        if (axis->extent < axis->count && axis->extent >= FINE_EXTENT)
+            return axis;
+        longest = axis->extent > longest->extent ? axis : longest;
+    }
+    return longest;
+}
+
+void wr_box_shrink(wr_box *box, uint32_t percent)
+{
+    wr_box_axis *axis = axis_to_shrink(box);
+    axis->extent = even_extent(box, axis, WR_MAX(axis->extent * percent / 100, 1), 1);
+    choose_columns(box);
 }

@@ -1,6 +1,7 @@
 /* Gives each move of a descriptor to the kernel that suits it. */
 #include "backends/gpu/kernels/launch.h"
 
+#include "backends/gpu/kernels/rows.h"
 #include "backends/gpu/kernels/runs.h"
 #include "backends/gpu/kernels/tiles.h"
 #include "hal/base/arithmetic.h"
@@ -9,9 +10,8 @@
 const char *wr_kernel_name(size_t kernel)
 {
     static const char *const names[WR_KERNEL_COUNT] = {
-        [WR_KERNEL_SIMPLE_RUNS] = "weir_copy_simple_runs",
-        [WR_KERNEL_RUNS] = "weir_copy_runs",
-        [WR_KERNEL_TILES] = "weir_copy_tiles",
+        [WR_KERNEL_ROWS] = "weir_copy_rows", [WR_KERNEL_SIMPLE_RUNS] = "weir_copy_simple_runs",
+        [WR_KERNEL_RUNS] = "weir_copy_runs", [WR_KERNEL_TILES] = "weir_copy_tiles",
         [WR_KERNEL_DELAY] = "weir_delay",
     };
     return names[kernel];
@@ -32,6 +32,9 @@ weir_status wr_kernels_copy(const wr_kernels *kernels, void *stream,
         return wr_fail(WEIR_UNSUPPORTED, "the kernels take descriptors of version %d, not %u",
                        WEIR_DESCRIPTOR_VERSION, descriptor->version);
     const wr_launcher launcher = {kernels, stream, descriptor, block_limit(kernels, descriptor)};
+    if (wr_rows_suit(&launcher))
+        return wr_rows_launch(&launcher);
+
     wr_run_queue runs;
     wr_runs_begin(&runs, &launcher);
     for (uint32_t at = 0; at < descriptor->move_count; at++) {

@@ -5,6 +5,7 @@
 #include <weir/descriptor.h>
 
 typedef enum wr_kernel {
+    WR_KERNEL_ROWS,
     WR_KERNEL_SIMPLE_RUNS,
     WR_KERNEL_RUNS,
     WR_KERNEL_TILES,

@@ -35,10 +35,10 @@ static void list_axes(const wr_box *box, layout *tile)
             const int64_t inner = box->last_column_extent;
             if (inner > 1)
                 tile->axes[tile->rank++] =
-                    (wr_box_axis){0, axis.dst_stride, axis.src_stride, inner, 0};
+                    (wr_box_axis){0, axis.dst_stride, axis.src_stride, inner};
             tile->column_rank = tile->rank;
             axis = (wr_box_axis){0, axis.dst_stride * inner, axis.src_stride * inner,
-                                 axis.extent / inner, 0};
+                                 axis.extent / inner};
         }
         if (axis.extent > 1)
             tile->axes[tile->rank++] = axis;
@@ -51,7 +51,7 @@ static uint32_t choose_segment(layout *tile)
 {
     uint64_t bytes = tile->unit;
     bool open = true;
-    bool has_column = false;
+    int64_t columns = 1; /* In the segment. */
     for (uint32_t at = 0; at < tile->rank; at++) {
         const uint32_t index = tile->order[at];
         const wr_box_axis *axis = &tile->axes[index];
@@ -59,13 +59,13 @@ static uint32_t choose_segment(layout *tile)
         const bool column = index < tile->column_rank;
         /* Threads would be `stride` apart, and only between segments can that be padded. */
         const bool collides = stride >= WR_VECTOR && stride % (UINT64_C(8) * tile->unit) == 0;
-        if (stride > bytes + MAX_GAP ||
-            (column && !has_column && (collides || bytes >= LONG_SEGMENT)))
+        if (stride > bytes + MAX_GAP || (column && ((collides && columns < BANKS / 2) ||
+                                                    (bytes >= LONG_SEGMENT && columns == 1))))
             open = false;
         tile->segment_steps[index] = !open && stride != 0;
         if (open)
             bytes += stride * (uint64_t)(axis->extent - 1);
-        has_column |= column;
+        columns *= column ? axis->extent : 1;
     }
     return (uint32_t)bytes;
 }

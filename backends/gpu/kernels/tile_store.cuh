@@ -80,15 +80,7 @@ struct share {
     uint64_t dst; /* Of the tile. */
     uint32_t lane;
     uint32_t first_row; /* Beyond the table, if the thread is spare. */
-    uint32_t lead;      /* These two are the origin's. */
-    uint32_t window;
 };
-
-/* Whether this tile writes `address`, which is `byte` bytes into a row. */
-WR_DEVICE bool is_mine(const share &mine, uint32_t byte, uint64_t address)
-{
-    return byte + mine.lead - (uint32_t)address % WR_SECTOR <= mine.window;
-}
 
 /* Calls `write` with each batch of rows that is this thread's. */
 template <typename Write>
@@ -135,7 +127,7 @@ template <typename Unit> WR_DEVICE void store_edges(const wr_tiles &tiles, const
         const uint64_t address = mine.dst + byte + offset_of(entry);
         const bool in_no_word =
             (uint32_t)(byte - head) >= (uint32_t)(bytes - head) / WR_WORD * WR_WORD;
-        if (in_no_word & (entry.high != NO_ROW) & is_mine(mine, byte, address))
+        if (in_no_word & (entry.high != NO_ROW))
             *global<Unit>(address) = shared_at<Unit>(shared + shared_of(entry));
     }
 }
@@ -167,7 +159,7 @@ WR_DEVICE void store_word(const wr_tiles &tiles, const share &mine, row entry, u
     const uint64_t address = mine.dst + mine.lane * WR_WORD + offset_of(entry) + (uint32_t)head;
     const uint32_t word = RAGGED ? __funnelshift_r(low, high, head * 8) : low;
     const bool in_row = !RAGGED || byte <= tiles.columns.count * (uint32_t)sizeof(Unit) - WR_WORD;
-    if (wanted & in_row & (!RAGGED || is_mine(mine, byte, address)))
+    if (wanted & in_row)
         *global<uint32_t>(address) = word;
 }
 
@@ -247,8 +239,7 @@ WR_DEVICE void store_words(const wr_tiles &tiles, const share &mine)
         store_transposed<Unit, RAGGED>(tiles, mine);
     else
         store_gathered<Unit, RAGGED>(tiles, mine);
-    /* A tile with neither end of its rows has no edges. */
-    if (RAGGED && mine.window + WR_SECTOR > tiles.columns.count * sizeof(Unit))
+    if (RAGGED)
         store_edges<Unit>(tiles, mine);
 }
 
@@ -262,9 +253,9 @@ template <typename Unit> WR_DEVICE void store_narrow(const wr_tiles &tiles, cons
         store_words<Unit, false>(tiles, mine);
 }
 
-WR_DEVICE void store_tile(const wr_tiles &tiles, uint32_t seat, const wr_origin &origin)
+WR_DEVICE void store_tile(const wr_tiles &tiles, uint32_t seat, uint64_t dst)
 {
-    const share mine = {origin.dst, seat & UINT16_MAX, seat >> 16, origin.lead, origin.window};
+    const share mine = {dst, seat & UINT16_MAX, seat >> 16};
     if (tiles.unit == 4)
         store_units<uint32_t>(tiles, mine);
     else if (tiles.unit == 2)

@@ -53,8 +53,7 @@ static bool suits_tiles(const weir_descriptor_move *move)
 /* Adds an axis to the grid, unless one tile covers it. False if there are too many tiles. */
 static bool add_to_grid(wr_box_axis *axis, wr_tiles *tiles)
 {
-    const int64_t step = axis->extent - axis->overlap;
-    const uint64_t count = wr_divide_up((uint64_t)(axis->count - axis->overlap), (uint64_t)step);
+    const uint64_t count = wr_divide_up((uint64_t)axis->count, (uint64_t)axis->extent);
     if (count == 1)
         return true;
     if (!wr_multiply(tiles->tasks, count, &tiles->tasks) || tiles->tasks > WR_MAX_INDEX)
@@ -63,10 +62,9 @@ static bool add_to_grid(wr_box_axis *axis, wr_tiles *tiles)
         .dst_stride = axis->dst_stride,
         .src_stride = axis->src_stride,
         .last = (uint64_t)(axis->count - axis->extent),
-        .step = (uint32_t)step,
+        .step = (uint32_t)axis->extent,
         .count = wr_divisor_of(count),
     };
-    tiles->shares_sectors |= axis->overlap != 0;
     axis->count = axis->extent;
     return true;
 }
@@ -75,20 +73,19 @@ static bool add_to_grid(wr_box_axis *axis, wr_tiles *tiles)
  * Tiles that share lines of the cache should run together: first those that follow each other in
  * the destination, whose partial writes then merge, and next those that do in the source.
  */
-static bool cover_block(wr_box *box, wr_tiles *tiles)
+static bool cover_block(wr_box box, wr_tiles *tiles)
 {
     uint8_t order[WR_MAX_TILE_RANK];
-    wr_source_order(box->axes, box->rank, order);
+    wr_source_order(box.axes, box.rank, order);
     bool fits = true;
     tiles->tasks = 1;
     tiles->grid_rank = 0;
-    tiles->shares_sectors = false;
-    for (uint32_t at = 0; fits && at < box->rank && tiles->grid_rank < 1; at++)
-        fits = add_to_grid(&box->axes[at], tiles);
-    for (uint32_t at = 0; fits && at < box->rank && tiles->grid_rank < 2; at++)
-        fits = add_to_grid(&box->axes[order[at]], tiles);
-    for (uint32_t at = 0; fits && at < box->rank; at++)
-        fits = add_to_grid(&box->axes[at], tiles);
+    for (uint32_t at = 0; fits && at < box.rank && tiles->grid_rank < 1; at++)
+        fits = add_to_grid(&box.axes[at], tiles);
+    for (uint32_t at = 0; fits && at < box.rank && tiles->grid_rank < 2; at++)
+        fits = add_to_grid(&box.axes[order[at]], tiles);
+    for (uint32_t at = 0; fits && at < box.rank; at++)
+        fits = add_to_grid(&box.axes[at], tiles);
     return fits;
 }
 
@@ -113,8 +110,7 @@ static void find_alignments(const weir_descriptor_move *move, wr_tiles *tiles)
         src |= (axis->step | axis->last) * (uint64_t)axis->src_stride;
     }
     tiles->ragged_segments = (src | tiles->segment_bytes) % WR_VECTOR != 0;
-    tiles->ragged_rows = tiles->shares_sectors ||
-                         (dst | (uint64_t)tiles->columns.count * tiles->unit) % WR_WORD != 0;
+    tiles->ragged_rows = (dst | (uint64_t)tiles->columns.count * tiles->unit) % WR_WORD != 0;
     const uint32_t lead = src % WR_VECTOR ? WR_VECTOR - WR_WORD : 0;
     tiles->segment_vectors = wr_divisor_of(wr_divide_up(tiles->segment_bytes + lead, WR_VECTOR));
 }
@@ -129,7 +125,7 @@ static void find_spans(const wr_box *box, wr_tiles *tiles)
     }
 }
 
-/* Sets the threads and the shared memory of a block. Returns the thousandths of the tile that fit.
+/* Sets the threads and the shared memory of a block. Returns the percentage of the tile that fits.
  */
 static uint32_t size_block(const weir_descriptor_move *move, uint32_t tile_bytes,
                            wr_tile_launch *launch)
@@ -153,29 +149,30 @@ static uint32_t size_block(const weir_descriptor_move *move, uint32_t tile_bytes
             : (tiles->columns.count + WR_WORD) * (uint32_t)sizeof(uint16_t);
     tiles->columns_offset = tiles->origins_offset + WR_ORIGINS * (uint32_t)sizeof(wr_origin);
     launch->geometry.shared_bytes = tiles->columns_offset + column_bytes;
-    return WR_MIN(1000U * WR_TILE_BYTES / read,
-                  1000U * MAX_SHARED_BYTES / launch->geometry.shared_bytes);
+    return WR_MIN(100U * WR_TILE_BYTES / read,
+                  100U * MAX_SHARED_BYTES / launch->geometry.shared_bytes);
 }
 
 /* Finds the largest tile that a block can hold, and the grid of such tiles over one item. */
 static bool fit_tile(const weir_descriptor_move *move, wr_tile_launch *launch)
 {
     wr_tiles *tiles = &launch->arguments;
-    for (int64_t bytes = WR_TILE_BYTES; bytes >= MIN_TILE_BYTES;) {
-        wr_box box;
-        wr_box_choose(move, bytes, MIN_THREADS, &box);
+    wr_box box;
+    wr_box_choose(move, MIN_THREADS, &box);
+    for (;;) {
         const uint32_t tile_bytes = wr_lay_out_tile(&box, tiles);
-        find_spans(&box, tiles);
-        if (!cover_block(&box, tiles))
+        if (!cover_block(box, tiles))
             return false;
         find_alignments(move, tiles);
-        const uint32_t fit = size_block(move, tile_bytes, launch);
-        if (fit >= 1000)
-            return true;
-        bytes = (int64_t)tiles->rows.count * tiles->columns.count * tiles->unit * WR_MIN(fit, 970) /
-                1000;
+        const uint32_t percent = size_block(move, tile_bytes, launch);
+        if (percent >= 100)
+            break;
+        if (tiles->rows.count * tiles->columns.count * tiles->unit < MIN_TILE_BYTES)
+            return false;
+        wr_box_shrink(&box, percent);
     }
-    return false;
+    find_spans(&box, tiles);
+    return true;
 }
 
 /* Shares the tasks out among blocks. */

@@ -25,23 +25,14 @@ WR_DEVICE bounds readable_of(const wr_tiles &tiles, const wr_origin &origin)
 WR_DEVICE wr_origin find_origin(const wr_tiles &tiles, uint32_t tile, const wr_place &place)
 {
     const uint64_t src = tiles.src + place.src;
-    wr_origin origin = {tiles.dst + place.dst, src, src, place.size != 0, false, 0, 0};
-    bool begins_rows = true;
-    bool ends_rows = true;
+    wr_origin origin = {tiles.dst + place.dst, src, src, place.size != 0, false};
     WR_NO_UNROLL
     for (uint32_t at = 0; at < tiles.grid_rank; at++) {
         const wr_grid_axis &axis = tiles.grid[at];
         const uint64_t start = least((uint64_t)take_digit(tile, axis.count) * axis.step, axis.last);
         origin.dst += start * axis.dst_stride;
         origin.src += start * axis.src_stride;
-        if (at == 0 && tiles.shares_sectors) {
-            begins_rows = start == 0;
-            ends_rows = start == axis.last;
-        }
     }
-    origin.lead = begins_rows ? WR_SECTOR : 0;
-    origin.window =
-        (uint16_t)(origin.lead + tiles.columns.count * tiles.unit - (ends_rows ? 0 : WR_SECTOR));
     const uint64_t first = (origin.src + tiles.tile_span[0]) / WR_VECTOR * WR_VECTOR;
     const uint64_t end = (origin.src + tiles.tile_span[1] + WR_VECTOR - 1) / WR_VECTOR * WR_VECTOR;
     origin.at_an_end = !within(readable_of(tiles, origin), first, end);
@@ -107,7 +98,7 @@ WR_DEVICE void copy_listed(const wr_tiles &tiles, const wr_origin *origins, uint
             __syncthreads();
             begin_work(block, tiles.ticks_per_tile);
             if (origins[next - 1].moves)
-                store_tile(tiles, opaque(seat), origins[next - 1]);
+                store_tile(tiles, opaque(seat), origins[next - 1].dst);
             end_work(block);
             __syncthreads();
         }

@@ -4,10 +4,8 @@
 
 enum {
     /* Threads in a block, unless blocks are limited: those few are as large as can be. */
+    WR_ROW_THREADS = 128,
     WR_RUN_THREADS = 256,
-    WR_RESIDENT_THREADS = 1024,
-    WR_TILES_EACH = 3,
-    WR_OVERLAP_PERCENT = 15,
 
     /* A task of the run kernel has up to this many rounds, over which to spread its look-ups, */
     WR_TASK_ROUNDS = 2,
@@ -21,13 +19,18 @@ enum {
     WR_TILED_ITEM_BYTES = 4096,
     /* Runs this long need no tiles. */
     WR_LONG_ALIGNED_RUN = 128,
-    WR_LONG_RAGGED_RUN = 512,
+    WR_LONG_RAGGED_RUN = 768,
+
+    /* No more than the threads of a block load at once. */
     WR_TILE_BYTES = 32 * 1024,
-    /* The length of a tile in the destination, in percent of that in the source. */
-    WR_ALIGNED_ASPECT = 100,
-    WR_RAGGED_ASPECT = 200,
+    /* An aligned tile that is this long on both sides stops at half of that. */
     WR_LONG_SIDE = 512,
-    WR_SHORT_ROW = 256
+    /* The length of a tile in a misaligned destination, in percent of that in the source. */
+    WR_RAGGED_ASPECT = 300,
+    /* Tiles for a block. With many more, neighbours drift apart and stop sharing the cache. */
+    WR_TILES_EACH = 3,
+    /* Threads of the tile kernel that a multiprocessor has registers for. */
+    WR_RESIDENT_THREADS = 1024
 };
 
 #endif

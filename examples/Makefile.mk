@@ -1,9 +1,29 @@
-noinst_PROGRAMS += examples/demo examples/weight_streaming
+noinst_PROGRAMS += \
+	examples/all_reduce \
+	examples/demo \
+	examples/find_race \
+	examples/load_weights \
+	examples/own_backend \
+	examples/ring_buffer \
+	examples/time_copy \
+	examples/weight_streaming
 TESTS += examples/check.sh
 EXTRA_DIST += examples/check.sh examples/scattered_rows.hlo
 
+examples_all_reduce_SOURCES = examples/all_reduce.c examples/example.h
+examples_all_reduce_LDADD = libweir.la
 examples_demo_SOURCES = examples/demo.c examples/example.h
 examples_demo_LDADD = libweir.la
+examples_find_race_SOURCES = examples/find_race.c examples/example.h
+examples_find_race_LDADD = libweir.la
+examples_load_weights_SOURCES = examples/load_weights.c examples/example.h
+examples_load_weights_LDADD = libweir.la
+examples_own_backend_SOURCES = examples/own_backend.c examples/example.h
+examples_own_backend_LDADD = libweir.la
+examples_ring_buffer_SOURCES = examples/ring_buffer.c examples/example.h
+examples_ring_buffer_LDADD = libweir.la
+examples_time_copy_SOURCES = examples/time_copy.c examples/example.h
+examples_time_copy_LDADD = libweir.la
 
 examples_weight_streaming_SOURCES = \
 	examples/example.h \

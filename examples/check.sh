@@ -8,13 +8,19 @@ example() {
     "$WEIR_BUILD_DIR/examples/$1"
 }
 
-demo() {
-    need_device "$1"
-    "$WEIR_BUILD_DIR/examples/demo" "$WEIR_SOURCE_DIR/examples/scattered_rows.hlo" "$1"
+# on_device NAME DEVICE [FILE]: FILE is in examples/.
+on_device() {
+    need_device "$2"
+    "$WEIR_BUILD_DIR/examples/$1" ${3:+"$WEIR_SOURCE_DIR/examples/$3"} "$2"
 }
 
 for device in $(devices); do
-    check demo "$device"
+    check on_device demo "$device" scattered_rows.hlo
+    check on_device load_weights "$device" scattered_rows.hlo
+    for name in time_copy ring_buffer find_race all_reduce; do
+        check on_device "$name" "$device"
+    done
 done
+check example own_backend
 check example weight_streaming
 finish

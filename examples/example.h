@@ -1,9 +1,11 @@
-/* What the examples share: giving up on a failure, and a clock. */
+/* What the examples share: giving up on a failure, a clock, and optional libraries. */
 #ifndef WEIR_EXAMPLES_EXAMPLE_H
 #define WEIR_EXAMPLES_EXAMPLE_H
 
+#include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <time.h>
 #include <weir/weir.h>
 
@@ -36,6 +38,14 @@ static inline double median(double *values, size_t count)
 {
     qsort(values, count, sizeof *values, compare_doubles);
     return values[count / 2];
+}
+
+/* Points a function pointer at a symbol of a library that dlopen() gave. */
+static inline bool find_function(void *library, const char *name, void *out_function)
+{
+    void *function = dlsym(library, name);
+    memcpy(out_function, &function, sizeof function);
+    return function != NULL;
 }
 
 #endif

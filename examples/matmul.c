@@ -4,9 +4,6 @@
 
 #include "example.h"
 
-#include <dlfcn.h>
-#include <string.h>
-
 struct matmul {
     weir_kernel *kernel; /* On the host. Otherwise the rest is set. */
     void *handle;
@@ -18,22 +15,15 @@ struct matmul {
                  const float *beta, float *c, int ldc);
 };
 
-static bool find(void *library, const char *name, void *out_function)
-{
-    void *function = dlsym(library, name);
-    memcpy(out_function, &function, sizeof function);
-    return function != NULL;
-}
-
 static bool start_cublas(matmul *m)
 {
     void *library = dlopen("libcublas.so.13", RTLD_NOW);
     if (!library)
         library = dlopen("libcublas.so.12", RTLD_NOW);
-    return library && find(library, "cublasCreate_v2", &m->create) &&
-           find(library, "cublasDestroy_v2", &m->destroy) &&
-           find(library, "cublasSetStream_v2", &m->set_stream) &&
-           find(library, "cublasSgemm_v2", &m->sgemm) && m->create(&m->handle) == 0;
+    return library && find_function(library, "cublasCreate_v2", &m->create) &&
+           find_function(library, "cublasDestroy_v2", &m->destroy) &&
+           find_function(library, "cublasSetStream_v2", &m->set_stream) &&
+           find_function(library, "cublasSgemm_v2", &m->sgemm) && m->create(&m->handle) == 0;
 }
 
 /* A block is one token, and its threads are the outputs. */

@@ -2,7 +2,7 @@
 #ifndef WEIR_TOOLS_NPY_H
 #define WEIR_TOOLS_NPY_H
 
-#include <weir/tensor.h>
+#include <weir/view.h>
 
 enum {
     NPY_MAX_HEADER = 1 << 16,      /* That we read. NumPy's own limit is 10,000. */

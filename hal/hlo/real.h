@@ -4,7 +4,7 @@
 
 #include "hal/hlo/scanner.h"
 
-#include <weir/tensor.h>
+#include <weir/view.h>
 
 /* Takes a decimal, `inf` or `nan(0xPAYLOAD)`. Like XLA, it rounds to a double and then to `type`,
  * ties to even, and refuses what the type cannot hold. */

@@ -1,4 +1,4 @@
-pkginclude_HEADERS += include/weir/tensor.h
+pkginclude_HEADERS += include/weir/view.h
 
 libinternal_la_SOURCES += \
 	hal/tensor/region.c hal/tensor/region.h \

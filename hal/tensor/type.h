@@ -1,8 +1,8 @@
-/* What the library needs to know of element types and shapes, beyond <weir/tensor.h>. */
+/* What the library needs to know of element types and shapes, beyond <weir/view.h>. */
 #ifndef WEIR_TENSOR_TYPE_H
 #define WEIR_TENSOR_TYPE_H
 
-#include <weir/tensor.h>
+#include <weir/view.h>
 
 /* True for WEIR_PRED too. */
 bool wr_type_is_integer(weir_type type);

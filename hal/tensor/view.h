@@ -2,7 +2,7 @@
 #ifndef WEIR_TENSOR_VIEW_H
 #define WEIR_TENSOR_VIEW_H
 
-#include <weir/tensor.h>
+#include <weir/view.h>
 
 /* Checks a view's fields, and that it lies within its buffer. `name` says which view it is. */
 weir_status wr_view_check(const weir_view *view, const char *name);

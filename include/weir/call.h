@@ -7,7 +7,7 @@
 #define WEIR_CALL_H
 
 #include <weir/kernel.h>
-#include <weir/tensor.h>
+#include <weir/view.h>
 
 #ifdef __cplusplus
 extern "C" {

@@ -11,7 +11,7 @@
 #define WEIR_COPY_H
 
 #include <weir/stream.h>
-#include <weir/tensor.h>
+#include <weir/view.h>
 
 #ifdef __cplusplus
 extern "C" {

@@ -1,4 +1,4 @@
-/** weir_tensor - handing tensors to and from other libraries, through DLPack
+/** weir_dlpack - handing tensors to and from other libraries, through DLPack
  *
  * A tensor is a typed view that keeps its buffer alive and knows the work that it has to wait for.
  * Ordering is by events, so a hand-over between streams does not block the host. Include your own
@@ -8,7 +8,7 @@
 #define WEIR_DLPACK_H
 
 #include <weir/stream.h>
-#include <weir/tensor.h>
+#include <weir/view.h>
 
 #ifdef __cplusplus
 extern "C" {

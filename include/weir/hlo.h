@@ -11,7 +11,7 @@
 #ifndef WEIR_HLO_H
 #define WEIR_HLO_H
 
-#include <weir/tensor.h>
+#include <weir/view.h>
 
 #ifdef __cplusplus
 extern "C" {

@@ -12,7 +12,7 @@
 #ifndef WEIR_INDEX_H
 #define WEIR_INDEX_H
 
-#include <weir/tensor.h>
+#include <weir/view.h>
 
 #ifdef __cplusplus
 extern "C" {

@@ -7,7 +7,7 @@
 #ifndef WEIR_PLAN_H
 #define WEIR_PLAN_H
 
-#include <weir/tensor.h>
+#include <weir/view.h>
 
 #ifdef __cplusplus
 extern "C" {

@@ -23,7 +23,7 @@
 #include <weir/pool.h>
 #include <weir/status.h>
 #include <weir/stream.h>
-#include <weir/tensor.h>
+#include <weir/view.h>
 #include <weir/wire.h>
 
 #endif

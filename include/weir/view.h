@@ -3,8 +3,8 @@
  * Shapes and views are plain values that the caller owns. No call here blocks or touches a device,
  * and all work from any thread. A call that changes a view leaves it as it was on failure.
  */
-#ifndef WEIR_TENSOR_H
-#define WEIR_TENSOR_H
+#ifndef WEIR_VIEW_H
+#define WEIR_VIEW_H
 
 #include <weir/buffer.h>
 

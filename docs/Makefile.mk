@@ -1,4 +1,5 @@
 dist_doc_DATA = \
+	docs/architecture.md \
 	docs/backends.md \
 	docs/command.md \
 	docs/copies.md \
@@ -7,4 +8,23 @@ dist_doc_DATA = \
 	docs/formats.md \
 	docs/gpus.md \
 	docs/hlo.md \
+	docs/names.md \
 	docs/streams.md
+
+# Section 3 of the manual is made from the comments in the public headers.
+EXTRA_DIST += docs/manpage.awk docs/manpages.sh
+noinst_DATA = docs/man3/weir.3
+section3dir = $(mandir)/man3
+
+docs/man3/weir.3: $(pkginclude_HEADERS) docs/manpage.awk docs/manpages.sh
+	$(AM_V_GEN)AWK='$(AWK)' $(SHELL) $(srcdir)/docs/manpages.sh $(PACKAGE_VERSION) docs/man3 \
+		$(srcdir)/include/weir/*.h
+
+install-data-local: docs/man3/weir.3
+	$(MKDIR_P) '$(DESTDIR)$(section3dir)'
+	$(INSTALL_DATA) docs/man3/*.3 '$(DESTDIR)$(section3dir)'
+
+uninstall-local: docs/man3/weir.3
+	cd docs/man3 && for page in *.3; do rm -f "$(DESTDIR)$(section3dir)/$$page"; done
+
+CLEANFILES += docs/man3/*.3

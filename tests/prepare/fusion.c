@@ -335,6 +335,33 @@ static void rows_that_are_written_out_become_items(weir_device *device)
     expect_launches(&r, 1);
 }
 
+static void columns_and_chains_that_are_written_out(weir_device *device)
+{
+    rig r;
+    rig_begin(&r, device);
+    const weir_slice x = rig_array(&r, WEIR_ROLE_INPUT, 4, 1000);
+    const weir_slice y = rig_array(&r, WEIR_ROLE_OUTPUT, 4, 1000);
+    const weir_slice chain = rig_array(&r, WEIR_ROLE_IN_OUT, 1001, 2);
+    for (int64_t i = 0; i < 1000; i++) {
+        copy(&r, weir_slice_range(r.b, y, 1, i * 389 % 1000, 1, 1),
+             weir_slice_range(r.b, x, 1, i, 1, 1));
+        copy(&r, rig_row(&r, chain, NONE, 0, i + 1), rig_row(&r, chain, NONE, 0, i));
+    }
+    expect_launches(&r, 1);
+}
+
+static void a_round_trip_through_scratch_does_nothing(weir_device *device)
+{
+    rig r;
+    rig_begin(&r, device);
+    const weir_slice x = rig_array(&r, WEIR_ROLE_IN_OUT, 4, 4);
+    const weir_slice held = rig_array(&r, WEIR_ROLE_SCRATCH, 4, 4);
+    const uint32_t order[] = {1, 0};
+    copy(&r, held, weir_slice_permute(r.b, x, order));
+    copy(&r, x, weir_slice_permute(r.b, held, order));
+    expect_launches(&r, 0);
+}
+
 static void a_loop_that_changes_its_trip_count_stays_and_says_why(weir_device *device)
 {
     rig r;
@@ -371,6 +398,8 @@ int main(void)
     RUN_ON_DEVICES(a_swap_keeps_its_scratch);
     RUN_ON_DEVICES(a_carried_row_ties_no_iterations_together);
     RUN_ON_DEVICES(rows_that_are_written_out_become_items);
+    RUN_ON_DEVICES(columns_and_chains_that_are_written_out);
+    RUN_ON_DEVICES(a_round_trip_through_scratch_does_nothing);
     RUN_ON_DEVICES(a_loop_that_changes_its_trip_count_stays_and_says_why);
     return tap_finish();
 }

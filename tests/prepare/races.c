@@ -9,6 +9,7 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum {
     TRIPS = 6,
@@ -119,7 +120,9 @@ static void every_wait_is_missed_when_it_is_gone(void)
             tap_context("seed %" PRIu64 ", wait %u", seed, hidden_wait);
             CHECK_EQUAL(run_between_others(&r), WEIR_RACE);
             CHECK_OK(weir_device_take_races(device, &reports, &(size_t){0}));
+            const bool named = strstr(reports, "the plan's stream") != NULL;
             weir_free(reports);
+            CHECK(named);
         }
         rig_end(&r);
     }

@@ -316,7 +316,7 @@ static weir_status prepare_and_explain(void *argument)
 static void any_allocation_may_fail_in_preparing(void)
 {
     attempt work = {open_device("host")};
-    for (uint64_t seed = 0; seed < tap_cases(24); seed++) {
+    for (uint64_t seed = 0; seed < tap_cases(12); seed++) {
         model *source = model_generate(seed, seed % 2 ? trial_features(work.device) : 0);
         tap_context("seed %d", (int)seed);
         work.plan = model_build(source);

@@ -30,6 +30,17 @@ static weir_status find_future(sweeper *work, uint32_t storage, future **out_fut
     return WEIR_OK;
 }
 
+static bool is_its_own_source(const wr_motion *motion)
+{
+    if (motion->kind != WR_MOVE_COPY || motion->src.storage != motion->dst.storage ||
+        motion->src.position != motion->dst.position)
+        return false;
+    for (uint32_t axis = 0; axis < motion->rank; axis++)
+        if (motion->shape[axis] > 1 && motion->src.strides[axis] != motion->dst.strides[axis])
+            return false;
+    return true;
+}
+
 /* Why a motion is dead, or NULL. */
 static const char *judge(const sweeper *work, const wr_motion *motion, const future *later)
 {
@@ -42,7 +53,7 @@ static const char *judge(const sweeper *work, const wr_motion *motion, const fut
         return "nothing reads the scratch that it writes";
     if (!storage->may_overlap && wr_cover_holds(&work->covering, &later->overwritten, &write))
         return "all that it writes is overwritten";
-    return NULL;
+    return is_its_own_source(motion) ? "it copies bytes onto themselves" : NULL;
 }
 
 static weir_status drop(sweeper *work, const wr_motion *motion, const char *reason)

@@ -1,6 +1,6 @@
 /*
- * A copy out of scratch can read the scratch's own source, if one earlier copy wrote all that it
- * reads and nothing has written that source since. The earlier copy is then often dead.
+ * If one earlier copy wrote all that a copy reads, and nothing has written its source since, the
+ * later one can read that source. The two are then independent, and one into scratch is often dead.
  */
 #include "hal/plan/fuse/fuse.h"
 #include "hal/plan/index/analysis.h"
@@ -8,16 +8,20 @@
 
 #include <string.h>
 
+enum {
+    SMALL_COPY = 1 << 20 /* Bytes whose launch costs more than reading them in any order. */
+};
+
 typedef struct mapped_axis {
     int64_t count;
-    int64_t stride; /* In the scratch; positive. */
+    int64_t stride; /* In the destination; positive. */
     int64_t source_stride;
     wr_range used; /* The coordinates that the reader reaches. */
 } mapped_axis;
 
 /* Where each byte that a copy wrote came from. Axis 0 is contiguous bytes; strides rise. */
 typedef struct mapping {
-    int64_t first;         /* The lowest byte in the scratch. */
+    int64_t first;         /* The lowest byte of the destination. */
     int64_t source_offset; /* Of its origin, from the copy's source position. */
     uint32_t rank;
     mapped_axis axes[WEIR_MAX_RANK + 1];
@@ -176,27 +180,27 @@ typedef struct forwarder {
     uint32_t depth;
 } forwarder;
 
+/* Whether a copy with these source strides reads each byte once, in the runs that it writes. */
+static bool reads_in_runs(const wr_motion *reader, const int64_t *strides)
+{
+    const uint32_t fastest = wr_motion_axis(reader, false);
+    for (uint32_t axis = 0; axis < reader->rank; axis++)
+        if (reader->shape[axis] > 1 && strides[axis] == 0)
+            return false;
+    return !reader->item &&
+           (fastest == reader->rank || strides[fastest] == reader->dst.strides[fastest]);
+}
+
 /* What came over the link must not cross it again, nor in smaller pieces. */
 static bool is_cheaper(const forwarder *work, const wr_motion *writer, const wr_motion *reader,
                        const int64_t *strides)
 {
-    if (wr_motion_route(work->executable, writer) != WR_ROUTE_UP)
-        return true;
-    if (work->readers[reader->src.storage] != 1 || reader->item ||
-        wr_storage_of(work->executable, reader->dst.storage)->memory != WEIR_MEMORY_DEVICE)
-        return false;
-    int64_t least = INT64_MAX;
-    uint32_t fastest = 0;
-    for (uint32_t axis = 0; axis < reader->rank; axis++) {
-        const int64_t step = (int64_t)wr_magnitude(reader->dst.strides[axis]);
-        if (reader->shape[axis] > 1 && strides[axis] == 0)
-            return false;
-        if (reader->shape[axis] > 1 && step < least) {
-            least = step;
-            fastest = axis;
-        }
-    }
-    return least == INT64_MAX || strides[fastest] == reader->dst.strides[fastest];
+    const weir_executable *executable = work->executable;
+    const bool scratch = wr_storage_of(executable, reader->src.storage)->role == WEIR_ROLE_SCRATCH;
+    if (wr_motion_route(executable, writer) != WR_ROUTE_UP)
+        return scratch || wr_motion_size(reader) <= SMALL_COPY || reads_in_runs(reader, strides);
+    return scratch && work->readers[reader->src.storage] == 1 && reads_in_runs(reader, strides) &&
+           wr_storage_of(executable, reader->dst.storage)->memory == WEIR_MEMORY_DEVICE;
 }
 
 /* Whether all that the motion at `stamp` read is still as it was. */
@@ -213,29 +217,40 @@ static weir_status is_fresh(forwarder *work, const wr_motion *writer, uint64_t s
     return WEIR_OK;
 }
 
-static weir_status redirect(forwarder *work, const wr_motion *writer, wr_motion *reader)
+static weir_status redirect(const forwarder *work, wr_motion *reader, wr_place source)
 {
     weir_executable *executable = work->executable;
-    wr_indices *pool = &executable->indices;
+    wr_motion changed = *reader;
+    changed.src = source;
+    WR_TRY(executable->indices.status);
+    WR_TRY(wr_motion_find_overlaps(executable, &changed, work->depth));
+    if ((changed.flags & ~reader->flags) &&
+        wr_storage_of(executable, reader->src.storage)->role != WEIR_ROLE_SCRATCH)
+        return WEIR_OK; /* It would go through scratch, and spare none. */
+    changed.src.strides =
+        wr_arena_duplicate(&executable->arena, source.strides, reader->rank, sizeof(int64_t));
+    if (!changed.src.strides)
+        return WEIR_OUT_OF_MEMORY;
+    *reader = changed;
+    return WEIR_OK;
+}
+
+static weir_status forward(const forwarder *work, const wr_motion *writer, wr_motion *reader)
+{
+    wr_indices *pool = &work->executable->indices;
     int64_t strides[WEIR_MAX_RANK];
     const wr_index offset = map_reader(pool, writer, reader, strides);
-    if (!offset)
-        return pool->status;
-    if (writer->kind == WR_MOVE_FILL && keeps_pattern(pool, writer, reader, offset)) {
+    if (offset && writer->kind == WR_MOVE_COPY && is_cheaper(work, writer, reader, strides)) {
+        const wr_index position = wr_index_binary(pool, WEIR_OP_ADD, writer->src.position, offset);
+        return redirect(work, reader, (wr_place){writer->src.storage, position, strides});
+    }
+    if (offset && writer->kind == WR_MOVE_FILL && keeps_pattern(pool, writer, reader, offset)) {
         reader->kind = WR_MOVE_FILL;
         reader->pattern = writer->pattern;
         reader->src = (wr_place){0};
-    } else if (writer->kind == WR_MOVE_COPY && is_cheaper(work, writer, reader, strides)) {
-        reader->src.storage = writer->src.storage;
-        reader->src.position = wr_index_binary(pool, WEIR_OP_ADD, writer->src.position, offset);
-        reader->src.strides =
-            wr_arena_duplicate(&executable->arena, strides, reader->rank, sizeof *strides);
-        if (!reader->src.strides)
-            return WEIR_OUT_OF_MEMORY;
-        WR_TRY(pool->status);
-        return wr_motion_find_overlaps(executable, reader, work->depth);
+        reader->flags &= ~(unsigned)WR_MOVE_SOURCE_OVERLAPS;
     }
-    return WEIR_OK;
+    return pool->status;
 }
 
 static wr_motion *only_motion(const wr_step *step)
@@ -247,7 +262,7 @@ static weir_status forward_step(forwarder *work, const wr_step *step)
 {
     wr_motion *reader = only_motion(step);
     if (!reader || reader->kind != WR_MOVE_COPY || reader->order == WR_ITEMS_SERIAL ||
-        wr_storage_of(work->executable, reader->src.storage)->role != WEIR_ROLE_SCRATCH)
+        wr_storage_of(work->executable, reader->src.storage)->may_overlap)
         return WEIR_OK;
     const wr_access read = wr_motion_read(work->executable, reader);
     const uint64_t stamp = wr_history_latest(&work->writes, 0, &read, (wr_gap){work->depth}, 0);
@@ -256,7 +271,7 @@ static weir_status forward_step(forwarder *work, const wr_step *step)
     if (!writer || writer->item || writer->when || writer->kind == WR_MOVE_STORE)
         return WEIR_OK;
     WR_TRY(is_fresh(work, writer, stamp, &fresh));
-    return fresh ? redirect(work, writer, reader) : WEIR_OK;
+    return fresh ? forward(work, writer, reader) : WEIR_OK;
 }
 
 static weir_status forward_sequence(forwarder *work, const wr_sequence *sequence)

@@ -161,18 +161,6 @@ weir_status wr_statement_fold(weir_executable *executable, wr_statement *stateme
     return pool->status;
 }
 
-/* The axis with the longest steps in the destination, or the rank if all have one entry. */
-static uint32_t outermost_axis(const wr_motion *motion)
-{
-    uint32_t found = motion->rank;
-    for (uint32_t axis = 0; axis < motion->rank; axis++)
-        if (motion->shape[axis] > 1 &&
-            (found == motion->rank ||
-             wr_magnitude(motion->dst.strides[axis]) > wr_magnitude(motion->dst.strides[found])))
-            found = axis;
-    return found;
-}
-
 static void advance(wr_indices *pool, wr_place *place, uint32_t axis, wr_index entries)
 {
     place->position =
@@ -185,7 +173,7 @@ weir_status wr_statement_cut(weir_executable *executable, wr_statement *statemen
     wr_indices *pool = &executable->indices;
     wr_motion *motion = &statement->motion;
     const uint32_t depth = statement->depth + statement->rank;
-    const uint32_t axis = outermost_axis(motion);
+    const uint32_t axis = wr_motion_axis(motion, true);
     *out_cut = false;
     if (axis == motion->rank || statement->rank == WR_MAX_NEST_DEPTH || depth == WR_MAX_LOOP_DEPTH)
         return WEIR_OK;

@@ -1,6 +1,8 @@
 /* Compiles each step: its batch, its call's operands and target, or its control. */
 #include "hal/plan/prepare/compile.h"
 
+#include "hal/core/device.h"
+#include "hal/core/kernel.h"
 #include "hal/plan/prepare/passes.h"
 
 static weir_status add_storage(weir_executable *executable, wr_storage storage,
@@ -98,6 +100,10 @@ static weir_status find_target(wr_compiler *compiler, const weir_thunk *thunk,
     if (launch ? !out_target->kernel : !out_target->function)
         return wr_fail(WEIR_NOT_FOUND, "the target of \"%.200s\" has no %s", thunk->call->name,
                        launch ? "kernel" : "function");
+    const weir_device *device = compiler->executable->device;
+    if (launch && out_target->kernel->resource.device != device)
+        return wr_fail(WEIR_INVALID_ARGUMENT, "its kernel is for %s, not for %s",
+                       out_target->kernel->resource.device->name, device->name);
     return WEIR_OK;
 }
 

@@ -140,19 +140,6 @@ static void print_step(wr_text *text, const weir_executable *executable, const w
         wr_text_format(text, "\nnot fused: %s", step->note);
 }
 
-static void print_lane(wr_text *text, uint32_t lane, wr_lane_plan plan)
-{
-    static const char *const purposes[] = {[WR_LANE_UPLOADS] = "uploads",
-                                           [WR_LANE_DOWNLOADS] = "downloads",
-                                           [WR_LANE_CALLBACKS] = "host callbacks",
-                                           [WR_LANE_ASYNCHRONOUS] = "asynchronous work"};
-    wr_text_format(text, "\nstream %" PRIu32 ": ", lane);
-    if (lane > 0 && plan.purpose == WR_LANE_NUMBERED)
-        wr_text_format(text, "the plan's stream %" PRIu32, plan.number);
-    else
-        wr_text_format(text, "%s", lane == 0 ? "the caller's" : purposes[plan.purpose]);
-}
-
 static void print_summary(wr_text *text, const weir_executable *executable)
 {
     const wr_census census = wr_take_census(executable);
@@ -174,7 +161,8 @@ static void print_summary(wr_text *text, const weir_executable *executable)
         }
     }
     for (uint32_t lane = 0; lane < executable->lane_count && executable->lane_count > 1; lane++)
-        print_lane(text, lane, executable->lanes[lane]);
+        wr_text_format(text, "\nstream %" PRIu32 ": %s", lane,
+                       wr_lane_name(executable->lanes[lane]).text);
     for (size_t i = 0; i < executable->omissions.count; i++) {
         wr_text_format(text, "\ndropped ");
         print_thunk(text, executable->omissions.items[i].thunk);

@@ -8,21 +8,11 @@ enum {
     MAX_GAPS = 256 /* Beyond these the smallest is forgotten, which keeps packing linear. */
 };
 
-#define MAX_HEAP_SIZE (INT64_C(1) << 56)
-
 /* The free parts of a heap, in rising order. None touches another. */
 typedef struct gaps {
     wr_span spans[MAX_GAPS + 1];
     size_t count;
 } gaps;
-
-static weir_status refuse_size(const wr_storage *storage)
-{
-    return wr_fail(WEIR_LIMIT_EXCEEDED,
-                   "with \"%.200s\", of %lld bytes, the plan's own memory "
-                   "exceeds %lld bytes",
-                   storage->name, (long long)storage->size, (long long)MAX_HEAP_SIZE);
-}
 
 /* Puts storage at `offset`, where the heap may have to grow. */
 static weir_status place_at(weir_executable *executable, wr_storage *storage, int64_t offset)
@@ -30,20 +20,20 @@ static weir_status place_at(weir_executable *executable, wr_storage *storage, in
     int64_t *size = &executable->heap_sizes[storage->heap];
     storage->offset = offset;
     *size = WR_MAX(*size, offset + storage->pitch * storage->copies);
-    return *size > MAX_HEAP_SIZE ? refuse_size(storage) : WEIR_OK;
+    if (*size <= WR_MAX_STORAGE_SIZE)
+        return WEIR_OK;
+    return wr_fail(WEIR_LIMIT_EXCEEDED, "with \"%.200s\", the plan's own memory exceeds %lld bytes",
+                   storage->name, (long long)WR_MAX_STORAGE_SIZE);
 }
 
-static weir_status set_pitch(wr_storage *storage)
+static void set_pitch(wr_storage *storage)
 {
-    if (storage->size > MAX_HEAP_SIZE)
-        return refuse_size(storage);
     storage->pitch = (int64_t)wr_divide_up((uint64_t)storage->size, ALIGNMENT) * ALIGNMENT;
-    return WEIR_OK;
 }
 
 weir_status wr_heap_append(weir_executable *executable, wr_storage *storage)
 {
-    WR_TRY(set_pitch(storage));
+    set_pitch(storage);
     return place_at(executable, storage, executable->heap_sizes[storage->heap]);
 }
 
@@ -89,7 +79,7 @@ static void give_back(gaps *free_parts, const wr_storage *storage)
 /* Takes the best fit, or else grows the heap from its last gap or its end. */
 static weir_status take(weir_executable *executable, gaps *free_parts, wr_storage *storage)
 {
-    WR_TRY(set_pitch(storage));
+    set_pitch(storage);
     const int64_t size = storage->pitch * storage->copies;
     const int64_t heap_end = executable->heap_sizes[storage->heap];
     size_t at = smallest_gap(free_parts, size);

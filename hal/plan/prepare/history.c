@@ -1,21 +1,30 @@
 /*
- * A treap of spans for the reads, and one for the writes, of each space and group. A subtree knows
- * the hull of its spans and its highest stamp, so a search passes over most of them.
+ * A treap for the reads, and one for the writes, of each space and group. A subtree knows a box
+ * around its accesses and its highest stamp, so a search passes over most of them.
  */
 #include "hal/plan/prepare/history.h"
 
 enum {
-    SEARCH_BUDGET = 256 /* Entries that one search compares. */
+    SEARCH_BUDGET = 64 /* Entries that one search compares. */
 };
+
+/* Bytes within `span` whose offsets, modulo `pitch`, are within `band`, unless `pitch` is 0. Bands
+ * tell columns apart, whose spans all meet. */
+typedef struct box {
+    wr_span span;
+    int64_t pitch;
+    wr_span band;
+} box;
 
 /* Entries are numbered from 1. */
 typedef struct wr_history_entry {
-    wr_access access;
-    wr_span span;
-    uint64_t stamp;
     uint32_t children[2];
-    wr_span hull;
     uint64_t highest;
+    box hull;
+    box own;
+    uint64_t stamp;
+    bool solid; /* It always touches all of its span. */
+    wr_access access;
 } entry;
 
 static entry *entry_at(const wr_history *history, uint32_t number)
@@ -23,41 +32,78 @@ static entry *entry_at(const wr_history *history, uint32_t number)
     return &history->entries.items[number - 1];
 }
 
-static wr_span span_in_space(const wr_history *history, const wr_access *access)
+static void find_band(wr_region region, int64_t shift, box *found)
 {
-    if (access->space == WR_SPACE_OVERLAPPING || access->space == WR_SPACE_CALLS)
-        return (wr_span){0, INT64_MAX};
-    const wr_span span = wr_access_span(history->executable, access);
-    return (wr_span){span.first + access->shift, span.end + access->shift};
+    const int64_t pitch = region.axes[--region.rank].stride;
+    const wr_span row = wr_region_span(&region);
+    const int64_t first = ((row.first + shift) % pitch + pitch) % pitch;
+    if (first + (row.end - row.first) <= pitch)
+        *found = (box){found->span, pitch, {first, first + (row.end - row.first)}};
 }
 
-static uint64_t tree_key(uint32_t group, uint32_t space, bool writes)
+static entry make_entry(const wr_history *history, const wr_access *access, uint64_t stamp)
 {
-    return (uint64_t)space << 32 | (uint64_t)group << 1 | writes;
+    const weir_executable *executable = history->executable;
+    entry made = {.highest = stamp, .own = {{0, INT64_MAX}}, .stamp = stamp, .access = *access};
+    wr_region region;
+    if (access->space != WR_SPACE_OVERLAPPING && access->space != WR_SPACE_CALLS) {
+        const wr_span span = wr_access_span(executable, access);
+        const bool known = wr_block_region(executable, access, access->place.position, &region);
+        made.own.span = (wr_span){span.first + access->shift, span.end + access->shift};
+        made.solid = known && region.rank == 0 && !region.widened && !access->when &&
+                     wr_index_is_constant(&executable->indices, access->place.position, NULL);
+        if (known && region.rank > 0)
+            find_band(region, access->shift, &made.own);
+    }
+    made.hull = made.own;
+    return made;
+}
+
+static wr_span hull_of(wr_span a, wr_span b)
+{
+    return (wr_span){WR_MIN(a.first, b.first), WR_MAX(a.end, b.end)};
 }
 
 static void summarise(const wr_history *history, entry *top)
 {
-    top->hull = top->span;
+    top->hull = top->own;
     top->highest = top->stamp;
     for (size_t side = 0; side < 2; side++) {
         if (!top->children[side])
             continue;
         const entry *child = entry_at(history, top->children[side]);
-        top->hull.first = WR_MIN(top->hull.first, child->hull.first);
-        top->hull.end = WR_MAX(top->hull.end, child->hull.end);
+        top->hull = (box){hull_of(top->hull.span, child->hull.span),
+                          top->hull.pitch == child->hull.pitch ? top->hull.pitch : 0,
+                          hull_of(top->hull.band, child->hull.band)};
         top->highest = WR_MAX(top->highest, child->highest);
     }
 }
 
-/* Returns the new root. Priorities follow from the numbers alone, so no input unbalances it. */
-static uint32_t insert(const wr_history *history, uint32_t root, uint32_t added)
+static bool comes_before(const box *a, const box *b)
+{
+    if (a->pitch != b->pitch)
+        return a->pitch < b->pitch;
+    return a->band.first != b->band.first ? a->band.first < b->band.first
+                                          : a->span.first < b->span.first;
+}
+
+/* Puts the newest entry into a tree, or into an equal one, and returns the new root. Priorities
+ * follow from the numbers alone, so no order of accesses unbalances it. */
+static uint32_t insert(wr_history *history, uint32_t root)
 {
     if (!root)
-        return added;
+        return (uint32_t)history->entries.count;
+    const entry *added = entry_at(history, (uint32_t)history->entries.count);
     entry *top = entry_at(history, root);
-    const bool side = entry_at(history, added)->span.first >= top->span.first;
-    const uint32_t child = top->children[side] = insert(history, top->children[side], added);
+    if (top->solid && added->solid && top->own.span.first == added->own.span.first &&
+        top->own.span.end == added->own.span.end) {
+        top->stamp = WR_MAX(top->stamp, added->stamp);
+        history->entries.count--;
+        summarise(history, top);
+        return root;
+    }
+    const bool side = !comes_before(&added->own, &top->own);
+    const uint32_t child = top->children[side] = insert(history, top->children[side]);
     if (wr_hash_word(0, child) <= wr_hash_word(0, root)) {
         summarise(history, top);
         return root;
@@ -70,6 +116,11 @@ static uint32_t insert(const wr_history *history, uint32_t root, uint32_t added)
     return child;
 }
 
+static uint64_t tree_key(uint32_t group, uint32_t space, bool writes)
+{
+    return (uint64_t)space << 32 | (uint64_t)group << 1 | writes;
+}
+
 static uint32_t find_root(const wr_history *history, uint64_t key)
 {
     const uint64_t root = wr_map_get(&history->roots, key);
@@ -80,18 +131,15 @@ weir_status wr_history_add(wr_history *history, uint32_t group, const wr_access 
                            uint64_t stamp)
 {
     const uint64_t key = tree_key(group, access->space, access->writes);
-    const wr_span span = span_in_space(history, access);
     if (history->entries.count == UINT32_MAX)
         return wr_fail(WEIR_LIMIT_EXCEEDED, "a sequence has more than %u accesses", UINT32_MAX);
-    WR_TRY(WR_APPEND(&history->entries, (entry){*access, span, stamp, {0, 0}, span, stamp}));
-    return wr_map_set(&history->roots, key,
-                      insert(history, find_root(history, key), (uint32_t)history->entries.count));
+    WR_TRY(WR_APPEND(&history->entries, make_entry(history, access, stamp)));
+    return wr_map_set(&history->roots, key, insert(history, find_root(history, key)));
 }
 
 typedef struct search {
     const wr_history *history;
-    const wr_access *access;
-    wr_span span;
+    entry sought;
     wr_gap gap;
     uint64_t latest;
     int budget;
@@ -100,6 +148,12 @@ typedef struct search {
 static bool spans_meet(wr_span a, wr_span b)
 {
     return a.first < b.end && b.first < a.end;
+}
+
+static bool boxes_meet(const box *a, const box *b)
+{
+    return spans_meet(a->span, b->span) &&
+           (a->pitch == 0 || a->pitch != b->pitch || spans_meet(a->band, b->band));
 }
 
 static uint64_t highest_under(const wr_history *history, uint32_t root)
@@ -112,7 +166,7 @@ static void search_tree(search *work, uint32_t root)
     if (highest_under(work->history, root) <= work->latest)
         return;
     const entry *top = entry_at(work->history, root);
-    if (!spans_meet(top->hull, work->span))
+    if (!boxes_meet(&top->hull, &work->sought.own))
         return;
     if (work->budget <= 0) {
         work->latest = top->highest;
@@ -121,9 +175,10 @@ static void search_tree(search *work, uint32_t root)
     const bool newer = highest_under(work->history, top->children[1]) >
                        highest_under(work->history, top->children[0]);
     search_tree(work, top->children[newer]);
-    if (top->stamp > work->latest && spans_meet(top->span, work->span)) {
+    if (top->stamp > work->latest && boxes_meet(&top->own, &work->sought.own)) {
         work->budget--;
-        if (wr_may_meet(work->history->executable, &top->access, work->access, work->gap))
+        if ((top->solid && work->sought.solid) ||
+            wr_may_meet(work->history->executable, &top->access, &work->sought.access, work->gap))
             work->latest = top->stamp;
     }
     search_tree(work, top->children[!newer]);
@@ -132,10 +187,14 @@ static void search_tree(search *work, uint32_t root)
 uint64_t wr_history_latest(const wr_history *history, uint32_t group, const wr_access *access,
                            wr_gap gap, uint64_t floor)
 {
-    search work = {history, access, span_in_space(history, access), gap, floor, SEARCH_BUDGET};
-    search_tree(&work, find_root(history, tree_key(group, access->space, true)));
-    if (access->writes)
-        search_tree(&work, find_root(history, tree_key(group, access->space, false)));
+    const uint32_t writes = find_root(history, tree_key(group, access->space, true));
+    const uint32_t reads =
+        access->writes ? find_root(history, tree_key(group, access->space, false)) : 0;
+    if (highest_under(history, writes) <= floor && highest_under(history, reads) <= floor)
+        return floor;
+    search work = {history, make_entry(history, access, 0), gap, floor, SEARCH_BUDGET};
+    search_tree(&work, writes);
+    search_tree(&work, reads);
     return work.latest;
 }
 

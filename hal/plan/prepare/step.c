@@ -4,6 +4,8 @@
 #include "hal/plan/index/analysis.h"
 #include "hal/tensor/view.h"
 
+#include <stdio.h>
+
 enum {
     MAX_GUARDED_SNAPSHOT = 64 << 20 /* Bytes set aside for items that may not exist. */
 };
@@ -162,6 +164,19 @@ void wr_steps_number(weir_executable *executable)
     number_sequence(&executable->root, &latest);
 }
 
+wr_lane_text wr_lane_name(wr_lane_plan lane)
+{
+    static const wr_lane_text names[] = {[WR_LANE_NUMBERED] = {"the caller's"},
+                                         [WR_LANE_UPLOADS] = {"uploads"},
+                                         [WR_LANE_DOWNLOADS] = {"downloads"},
+                                         [WR_LANE_CALLBACKS] = {"host callbacks"},
+                                         [WR_LANE_ASYNCHRONOUS] = {"asynchronous work"}};
+    wr_lane_text name = names[lane.purpose];
+    if (lane.purpose == WR_LANE_NUMBERED && lane.number != 0)
+        (void)snprintf(name.text, sizeof name.text, "the plan's stream %u", lane.number);
+    return name;
+}
+
 weir_status wr_omit(weir_executable *executable, const weir_thunk *thunk, const char *reason)
 {
     return WR_APPEND(&executable->omissions, (wr_omission){thunk, reason});
@@ -176,6 +191,18 @@ weir_status wr_fail_in_thunk(weir_status status, const weir_thunk *thunk)
 int64_t wr_motion_size(const wr_motion *motion)
 {
     return wr_element_count(motion->rank, motion->shape) * motion->element_size;
+}
+
+uint32_t wr_motion_axis(const wr_motion *motion, bool longest)
+{
+    const int64_t *strides = motion->dst.strides;
+    uint32_t found = motion->rank;
+    for (uint32_t axis = 0; axis < motion->rank; axis++)
+        if (motion->shape[axis] > 1 &&
+            (found == motion->rank ||
+             (wr_magnitude(strides[axis]) > wr_magnitude(strides[found])) == longest))
+            found = axis;
+    return found;
 }
 
 int64_t wr_motion_max_count(const weir_executable *executable, const wr_motion *motion)

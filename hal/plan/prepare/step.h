@@ -19,6 +19,9 @@ enum {
     WR_MAX_GUARDED = 1 << 20 /* Items that a kernel tries, where device data gives their count. */
 };
 
+/* Of a buffer or a heap. No memory is this large, and a few such sizes add up without overflow. */
+#define WR_MAX_STORAGE_SIZE (INT64_C(1) << 56)
+
 typedef struct wr_step wr_step;
 
 /* Memory that is not bound is part of one of these allocations. */
@@ -242,6 +245,13 @@ wr_sequence *wr_sequence_following(const wr_sequence *sequence);
 /* Sets `number` and `last_number`, from 1. */
 void wr_steps_number(weir_executable *executable);
 
+typedef struct wr_lane_text {
+    char text[40];
+} wr_lane_text;
+
+/* For people: `wr_lane_name(lane).text`. */
+wr_lane_text wr_lane_name(wr_lane_plan lane);
+
 /* Notes, for the explanation, that a thunk was left out. */
 weir_status wr_omit(weir_executable *executable, const weir_thunk *thunk, const char *reason);
 
@@ -250,6 +260,10 @@ weir_status wr_fail_in_thunk(weir_status status, const weir_thunk *thunk);
 
 /* The bytes that one item writes. */
 int64_t wr_motion_size(const wr_motion *motion);
+
+/* The axis with the longest or the shortest steps in the destination, among those with several
+ * entries; or the rank, if there is none. */
+uint32_t wr_motion_axis(const wr_motion *motion, bool longest);
 
 /* The most items that it can have. */
 int64_t wr_motion_max_count(const weir_executable *executable, const wr_motion *motion);

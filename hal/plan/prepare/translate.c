@@ -22,6 +22,9 @@ static weir_status add_storage(weir_executable *executable, const wr_plan_buffer
         .heap = heap,
         .copies = 1,
     };
+    if (buffer->size > WR_MAX_STORAGE_SIZE)
+        return wr_fail(WEIR_LIMIT_EXCEEDED, "\"%.200s\" has %lld bytes; the limit is %lld",
+                       buffer->name, (long long)buffer->size, (long long)WR_MAX_STORAGE_SIZE);
     if (bound)
         WR_TRY(WR_APPEND(&executable->bound, (uint32_t)executable->storage.count));
     return WR_APPEND(&executable->storage, storage);

@@ -2,6 +2,7 @@
  * The streams and events of one run. Each lane records into a ring of events, so a wait only has to
  * say how many records to go back. No event outlives the run, so none crosses into a capture.
  */
+#include "hal/core/observer.h"
 #include "hal/plan/run/runner.h"
 
 weir_status wr_lanes_open(wr_runner *runner, weir_stream *stream)
@@ -13,8 +14,12 @@ weir_status wr_lanes_open(wr_runner *runner, weir_stream *stream)
         return WEIR_OUT_OF_MEMORY;
     runner->lanes = lanes;
     lanes->streams[0] = stream;
-    for (uint32_t lane = 1; lane < executable->lane_count; lane++)
+    for (uint32_t lane = 1; lane < executable->lane_count; lane++) {
         WR_TRY(weir_stream_substream(stream, &lanes->streams[lane]));
+        if (wr_device_is_observed(executable->device))
+            WR_TRY(weir_stream_set_name(lanes->streams[lane],
+                                        wr_lane_name(executable->lanes[lane]).text));
+    }
     for (uint32_t i = 0; i < executable->event_count; i++)
         WR_TRY(weir_event_create(executable->device, 0, &lanes->events[i]));
     return WEIR_OK;

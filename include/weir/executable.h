@@ -105,9 +105,10 @@ WEIR_API weir_status weir_executable_explain(const weir_executable *executable,
 
 /** Enqueues a run, which starts after the work now on `stream` and ends on it. Each binding has at
  * least the size of its buffer. It may be host memory of any kind, unless a kernel or a foreign
- * call must reach it. The call blocks only where weir_executable_info counts a read-back, and such
- * a run cannot be captured. Bad arguments enqueue nothing. After another failure, what was enqueued
- * still ends on `stream`, and the outputs are undefined. */
+ * call must reach it. The call blocks only for the read-backs that weir_executable_info counts or,
+ * without weir's own kernels, for any index in device memory; such a run cannot be captured. Bad
+ * arguments enqueue nothing. After another failure, what was enqueued still ends on `stream`, and
+ * the outputs are undefined. */
 WEIR_API weir_status weir_stream_run(weir_stream *stream, weir_executable *executable,
                                      const weir_run *run);
 

@@ -8,6 +8,7 @@ TESTS += $(lower_tests) tests/lower/against_jax.py
 EXTRA_DIST += \
 	tests/lower/against_jax.py \
 	tests/lower/jax.cases \
+	tests/lower/jax_gpu.cases \
 	tests/lower/programs.py \
 	tests/lower/random_programs.py \
 	tests/lower/specification.cases

@@ -1,11 +1,12 @@
 """Compares weir with JAX on the CPU, bit for bit, on modules before and after optimisation.
 
 By default it runs a few programs, more with WEIR_TEST_EFFORT. Of the cases that it writes for
-cases.test, `--output jax.cases --kept` makes those that are committed.
+cases.test, `--kept --short --output jax.cases` makes those that are committed.
 """
 
 import argparse
 import os
+import pathlib
 import re
 import subprocess
 import sys
@@ -16,6 +17,7 @@ os.environ["JAX_PLATFORMS"] = "cpu"
 try:
     import jax
     import numpy as np
+    from jax.experimental import topologies
 except ImportError:
     print("1..0 # SKIP JAX is not installed")
     sys.exit(0)
@@ -23,15 +25,14 @@ except ImportError:
 import random_programs
 from programs import PROGRAMS
 
-HEADING = "Written by against_jax.py with JAX {} on the CPU. The format is in cases.c.\n"
+HEADING = "Written by against_jax.py with JAX {}, run on the CPU. The format is in cases.c.\n"
 
 
 def shorten(module):
     """Drops what says nothing about the data, and numbers the instructions."""
     module = re.sub(r"(?s)\nFileNames\n.*?\nStackFrames\n.*?\n\n", "\n", module)
-    module = re.sub(
-        r", (metadata=\{[^}]*\}|backend_config=\{.*\}$)|/\*index=\d+\*/|%", "", module, flags=re.M
-    )
+    module = re.sub(r", (metadata=\{[^}]*\}|backend_config=.*)|/\*index=\d+\*/|%", "", module)
+    module = re.sub(r', (sharding=\{replicated\}|frontend_attributes=\{xla.sdy.*?"\})', "", module)
     module = re.sub(r"(?m)^(\S.*?) \(.*\) -> .* \{$", r"\1 {", module)
     for rank in range(1, 7):  # Row-major is the default.
         module = module.replace("]{" + ",".join(map(str, range(rank)[::-1])) + "}", "]")
@@ -51,17 +52,28 @@ def optimised_text(compiled):
     return module.to_string(options)
 
 
-def case_text(name, function, arguments, donated, short):
+def gpu_text(function, arguments, donated, target):
+    """Compiles for the GPU that an XLA target config describes. It needs JAX's CUDA plugin only."""
+    topology = topologies.get_topology_desc("", "cuda", target_config=target, topology="1x1x1")
+    place = jax.sharding.SingleDeviceSharding(topology.devices[0])
+    shapes = [jax.ShapeDtypeStruct(a.shape, a.dtype, sharding=place) for a in arguments]
+    jitted = jax.jit(function, donate_argnums=donated, keep_unused=True, out_shardings=place)
+    return optimised_text(jitted.lower(*shapes).compile())
+
+
+def case_text(name, function, arguments, donated, options):
     lowered = jax.jit(function, donate_argnums=donated, keep_unused=True).lower(*arguments)
     compiled = lowered.compile()
     results = jax.tree.leaves(compiled(*[jax.numpy.array(a) for a in arguments]))
     modules = [lowered.as_text(dialect="hlo")]
     if not name.startswith("bound_"):  # The test binder knows too little for the CPU's fusions.
         modules.append(optimised_text(compiled))
+        if options.gpu:
+            modules = [gpu_text(function, arguments, donated, options.gpu.read_text())]
     lines = [f"\ncase {name}"]
     lines += [f"in {np.asarray(a).tobytes().hex()}".strip() for a in arguments]
     lines += [f"out {np.asarray(r).tobytes().hex()}".strip() for r in results]
-    return "\n".join(lines + [(shorten(m) if short else m).strip() for m in modules]) + "\n"
+    return "\n".join(lines + [(shorten(m) if options.short else m).strip() for m in modules]) + "\n"
 
 
 def chosen_programs(options):
@@ -83,7 +95,7 @@ def write_cases(file, options):
     for program in chosen_programs(options):
         wide = any(np.asarray(a).real.itemsize == 8 for a in program[2])
         with jax.enable_x64(wide):
-            file.write(case_text(*program, short=options.kept))
+            file.write(case_text(*program, options))
         file.flush()
         jax.clear_caches()
 
@@ -94,6 +106,8 @@ def main():
     parser.add_argument("--kept", action="store_true", help="those that are marked to keep")
     parser.add_argument("--seeds", type=int, nargs=2, metavar=("FIRST", "END"))
     parser.add_argument("--output", help="write the cases here, and do not run them")
+    parser.add_argument("--gpu", type=pathlib.Path, help="optimise for this XLA target config")
+    parser.add_argument("--short", action="store_true", help="make the modules compact")
     options = parser.parse_args()
     warnings.simplefilter("ignore")  # Such as that a donated array could not be used.
     if options.output:

@@ -276,7 +276,7 @@ static void run_node(const node *n, float *const *values, float *result)
     for (size_t i = 0; i < n->count; i++)
         result[i] = n->initial;
     double sum = 0; /* The points of one element follow each other. */
-    for (size_t point = 0; point < points; point++) {
+    for (size_t point = 0, previous = 0; point < points; point++) {
         size_t at[3] = {0};
         for (size_t axis = n->rank, rest = point; axis-- > 0; rest /= n->extents[axis])
             for (size_t i = 0; i < 3; i++)
@@ -286,8 +286,10 @@ static void run_node(const node *n, float *const *values, float *result)
         const bool is_dot = n->apply == MULTIPLY && n->combine == ADD;
         const double term = is_dot ? (double)to_tf32(x) * (double)to_tf32(y)
                                    : apply(n->apply, (double)x, (double)y);
-        sum = apply(n->combine, term, point % (points / n->count) == 0 ? (double)n->initial : sum);
+        sum =
+            apply(n->combine, term, point > 0 && at[RESULT] == previous ? sum : (double)n->initial);
         result[at[RESULT]] = (float)sum;
+        previous = at[RESULT];
     }
 }
 

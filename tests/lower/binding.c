@@ -52,7 +52,7 @@ static void check_close(arrays *outputs, const char *program)
     arrays expected = read_arrays(data_path(program, "out", "").text);
     const double tolerance = 1e-3;
     CHECK(expected.count > 0);
-    CHECK_EQUAL(outputs->count, expected.count);
+    CHECK(outputs->count == expected.count);
     for (size_t i = 0; i < expected.count; i++) {
         const float *ours = (void *)outputs->items[i].bytes;
         const float *theirs = (void *)expected.items[i].bytes;

@@ -95,6 +95,7 @@ int main(int argc, char **argv)
         run_file(argv[i]);
     if (argc == 1) {
         run_file(tap_source_path("tests/lower/jax.cases"));
+        run_file(tap_source_path("tests/lower/jax_gpu.cases"));
         run_file(tap_source_path("tests/lower/specification.cases"));
     }
     return tap_finish();

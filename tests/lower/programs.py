@@ -44,6 +44,12 @@ def put(x, i, value):
     return lax.dynamic_update_index_in_dim(x, value, i, 0)
 
 
+def crowded_scalar(x):
+    """Needs all of the terms twice, and so more registers than the evaluator has."""
+    terms = [x[k] * x[k - 1] for k in range(len(x))]
+    return sum(terms) ^ sum(a * b for a, b in zip(terms, terms[::-1]))
+
+
 V, M, N, T = data(9), data(6, 4), -data(6, 4), data(3, 4, 5)
 WILD = ints(4, -1, 9, 0, 4, -8)
 ORDER = ints(3, 0, 5, 1, 4, 2)
@@ -235,6 +241,8 @@ add(
     V,
     data(9, dtype=np.bool_),
 )
+add("crowded_cumsum", lambda i: jnp.cumsum(jnp.cumsum(i) * 3), data(31, dtype=np.int32), keep=True)
+add("crowded_scalar", crowded_scalar, data(90, dtype=np.int32))
 add("bincount", lambda i: jnp.bincount(i, length=5), WILD, keep=True)
 add("bump", lambda n, i: n.at[i].add(1).at[i + 1].max(4), ORDER, ints(2), donate=0)
 add("nonzero", lambda m: jnp.nonzero(m, size=5, fill_value=-1), data(3, 4, dtype=np.bool_))

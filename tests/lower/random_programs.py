@@ -87,7 +87,8 @@ class State:
 
 
 def roll(s, x):
-    return jnp.roll(x, s.rng.choice([s.number(), s.rng.randint(-3, 3)]), s.axis())
+    rolled = jnp.roll(x, s.rng.choice([s.number(), s.rng.randint(-3, 3)]), s.axis())
+    return lax.optimization_barrier(rolled)  # As in splice().
 
 
 def flip(s, x):

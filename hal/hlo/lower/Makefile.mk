@@ -7,6 +7,7 @@ libinternal_la_SOURCES += \
 	hal/hlo/lower/branch.c \
 	hal/hlo/lower/calls.c \
 	hal/hlo/lower/check.c hal/hlo/lower/check.h \
+	hal/hlo/lower/dot.c \
 	hal/hlo/lower/element.c \
 	hal/hlo/lower/fold.c hal/hlo/lower/fold.h \
 	hal/hlo/lower/indexing.c \
@@ -16,11 +17,14 @@ libinternal_la_SOURCES += \
 	hal/hlo/lower/lowering.c hal/hlo/lower/lowering.h \
 	hal/hlo/lower/movement.c \
 	hal/hlo/lower/opcodes.c hal/hlo/lower/opcodes.h \
+	hal/hlo/lower/properties.c \
 	hal/hlo/lower/rearrange.c \
 	hal/hlo/lower/recurrence.c hal/hlo/lower/recurrence.h \
 	hal/hlo/lower/reduction.c \
 	hal/hlo/lower/reshape.c \
-	hal/hlo/lower/small.c \
+	hal/hlo/lower/scan.c \
+	hal/hlo/lower/simulation.c \
+	hal/hlo/lower/sort.c \
 	hal/hlo/lower/storage.c hal/hlo/lower/storage.h \
 	hal/hlo/lower/survey.c \
 	hal/hlo/lower/value.c hal/hlo/lower/value.h \

@@ -70,12 +70,9 @@ weir_status wr_lower_known_number(wr_lowering *l, wr_step *step)
     int64_t number = 0;
     WR_TRY(wr_check_array(instruction, "the result", instruction->shape, type, 0, NULL));
     if (is_size) {
-        const wr_lazy *operand = wr_step_operand(step, 0);
-        wr_hlo_list list;
-        wr_axes axes;
-        WR_TRY(wr_read_axes(instruction, "dimensions", operand->rank, &list, &axes));
-        WR_TRY(wr_check_length(instruction, "dimensions", list.count, 1));
-        number = operand->dimensions[list.items[0]];
+        uint32_t axis;
+        WR_TRY(wr_read_axis(instruction, &axis));
+        number = wr_step_operand(step, 0)->dimensions[axis];
     }
     return wr_step_yield(l, step,
                          wr_lazy_scalar(l, wr_index_constant(l->pool, type, number), 0, NULL));

@@ -10,11 +10,8 @@ weir_status wr_lower_concatenate(wr_lowering *l, wr_step *step)
 {
     const weir_hlo_instruction *instruction = step->instruction;
     weir_hlo_shape expected = *wr_operand_shape(instruction, 0);
-    wr_hlo_list list;
-    wr_axes axes;
-    WR_TRY(wr_read_axes(instruction, "dimensions", expected.rank, &list, &axes));
-    WR_TRY(wr_check_length(instruction, "dimensions", list.count, 1));
-    const uint32_t axis = (uint32_t)list.items[0];
+    uint32_t axis;
+    WR_TRY(wr_read_axis(instruction, &axis));
     int64_t dimensions[WEIR_MAX_RANK];
     expected.dimensions =
         memcpy(dimensions, expected.dimensions, expected.rank * sizeof *dimensions);

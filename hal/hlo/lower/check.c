@@ -157,3 +157,14 @@ weir_status wr_check_length(const weir_hlo_instruction *instruction, const char 
         return WEIR_OK;
     return wr_malformed(instruction, "%s should have %u entries, not %u", name, expected, length);
 }
+
+weir_status wr_read_axis(const weir_hlo_instruction *instruction, uint32_t *out_axis)
+{
+    wr_hlo_list list;
+    wr_axes axes;
+    WR_TRY(wr_read_axes(instruction, "dimensions", wr_operand_shape(instruction, 0)->rank, &list,
+                        &axes));
+    WR_TRY(wr_check_length(instruction, "dimensions", list.count, 1));
+    *out_axis = (uint32_t)list.items[0];
+    return WEIR_OK;
+}

@@ -47,6 +47,9 @@ weir_status wr_check_combiner(const weir_hlo_instruction *instruction, uint32_t 
 weir_status wr_read_axes(const weir_hlo_instruction *instruction, const char *name, uint32_t rank,
                          wr_hlo_list *out_list, wr_axes *out_axes);
 
+/* Reads "dimensions" as one axis of the first operand. */
+weir_status wr_read_axis(const weir_hlo_instruction *instruction, uint32_t *out_axis);
+
 /* That a list has `expected` entries. */
 weir_status wr_check_length(const weir_hlo_instruction *instruction, const char *name,
                             uint32_t length, uint32_t expected);

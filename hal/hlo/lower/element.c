@@ -1,13 +1,17 @@
 /* Works out single elements of recipes, and the slices that views stand for, as expressions. */
 #include "hal/hlo/lower/lazy.h"
 
+#include "hal/base/arithmetic.h"
 #include "hal/base/evaluate.h"
+#include "hal/plan/index/program.h"
 #include "hal/plan/index/range.h"
 #include "hal/tensor/type.h"
 
 enum {
     /* A constant up to this size is read as a table, which analyses can see into. */
-    MAX_TABLE_ENTRIES = 1 << 16
+    MAX_TABLE_ENTRIES = 1 << 16,
+    MAX_REGISTERS = WEIR_PROGRAM_MAX_REGISTERS * 3 / 4,
+    SMALL_COST = 4 * MAX_REGISTERS /* A tree this small cannot share so many operations. */
 };
 
 weir_type wr_element_type(weir_type type)
@@ -38,6 +42,28 @@ weir_type wr_type_part(weir_type type)
 wr_index wr_placeholder(wr_lowering *l, wr_range range)
 {
     return wr_lowering_index(l, wr_index_variable(l->pool, WR_OPCODE_PARAMETER, 0, range));
+}
+
+bool wr_indices_fit(wr_lowering *l, const wr_index *roots, uint32_t count, size_t most_instructions)
+{
+    uint64_t cost = 0;
+    wr_index item = WR_NO_INDEX;
+    for (uint32_t i = 0; i < count; i++) {
+        cost += wr_index_node(l->pool, roots[i])->cost;
+        item = WR_MAX(item, wr_index_node(l->pool, roots[i])->item);
+    }
+    if (cost <= SMALL_COST || wr_lowering_failed(l))
+        return true;
+    wr_program program;
+    const weir_status status = wr_program_compile(l->pool, roots, count, item, &program);
+    if (status != WEIR_OK)
+        return status != WEIR_LIMIT_EXCEEDED && !wr_lowering_note(l, status);
+    bool fits = program.code.count <= most_instructions;
+    for (size_t i = 0; i < program.code.count; i++)
+        fits &= program.code.items[i].result < MAX_REGISTERS;
+    wr_lowering_spend(l, program.code.count / 16);
+    wr_program_free(&program);
+    return fits;
 }
 
 /* `sum + x * factor` */

@@ -139,7 +139,6 @@ static void place_windows(wr_lowering *l, indexing *x, wr_lazy *indices)
 
 weir_status wr_lower_gather(wr_lowering *l, wr_step *step)
 {
-    static const unsigned char zero[WR_MAX_ELEMENT_SIZE];
     const weir_hlo_instruction *instruction = step->instruction;
     indexing x = {instruction, wr_operand_shape(instruction, 0), wr_operand_shape(instruction, 1),
                   instruction->shape};
@@ -159,7 +158,7 @@ weir_status wr_lower_gather(wr_lowering *l, wr_step *step)
     }
     wr_lazy *operand = wr_step_operand(step, 0);
     if (operand->count == 0)
-        operand = wr_storage_constant(l, operand->type, 0, NULL, zero);
+        operand = wr_storage_zero(l, operand->type);
     place_windows(l, &x, wr_step_operand(step, 1));
     return wr_step_yield(
         l, step,
@@ -186,11 +185,10 @@ typedef struct scatter {
     uint32_t count;
     wr_lazy **arrays; /* The windows of each operand, and then each one's updates. */
     wr_lazy *inside;
-    bool unique;
+    bool assigns; /* The combiner only returns the updates, so all can be written at once. */
 } scatter;
 
-/* Whether the combiner only returns the updates, so that windows may be written all at once. */
-static weir_status find_assigns(wr_lowering *l, const scatter *s, bool *out_assigns)
+static weir_status find_assigns(wr_lowering *l, scatter *s)
 {
     wr_lazy **scalars = wr_lazies_create(l, 3 * (size_t)s->count);
     if (!scalars)
@@ -202,9 +200,9 @@ static weir_status find_assigns(wr_lowering *l, const scatter *s, bool *out_assi
         scalars[i] = wr_storage_for(l, s->combiner->parameters[i]->shape);
     const weir_status status = wr_walk_elements(l, s->combiner, scalars, results);
     l->probing = was_probing;
-    *out_assigns = true;
+    s->assigns = true;
     for (uint32_t i = 0; i < s->count; i++)
-        *out_assigns &= results[i] == scalars[s->count + i];
+        s->assigns &= results[i] == scalars[s->count + i];
     return status;
 }
 
@@ -268,48 +266,54 @@ static weir_status check_scatter(const weir_hlo_instruction *instruction, uint32
     return read_indexing(&scatter_words, x, sizes);
 }
 
-/* Gives the step its results, which are its operands, free to be written. */
-static weir_status take_operands(wr_lowering *l, wr_step *step, uint32_t count)
+/* Gives the step its results, which are its operands, free to be written; and lists the updates. */
+static weir_status take_operands(wr_lowering *l, wr_step *step, const scatter *s)
 {
-    for (uint32_t i = 0; i < count; i++) {
-        WR_TRY(wr_values_unify(l, step->operands + i, 2, count + 1));
+    wr_value **updates = step->operands + s->count + 1;
+    for (uint32_t i = 0; i < s->count; i++) {
+        WR_TRY(wr_values_unify(l, step->operands + i, 2, s->count + 1));
         const wr_value *operand = step->operands[i];
+        const wr_value *update = updates[i];
+        if (s->count == 1 && s->assigns) /* One write may read what it overwrites. */
+            wr_value_drop(&updates[i]);
         const wr_placement placement = wr_placement_of(step->leaves[i], operand->pinned);
         WR_TRY(
             wr_step_yield_leaf(l, step, i, wr_value_take(l, &step->operands[i], placement, false)));
         step->results[i]->pinned = operand->pinned;
         step->results[i]->widening = operand->widening;
+        s->arrays[s->count + i] = update->lazy;
     }
+    for (uint32_t i = 0; i < s->count && updates[i]; i++) /* A later take may have moved one. */
+        s->arrays[s->count + i] = updates[i]->lazy;
     return WEIR_OK;
 }
 
 weir_status wr_lower_scatter(wr_lowering *l, wr_step *step)
 {
     const weir_hlo_instruction *instruction = step->instruction;
-    scatter s = {instruction->callees[0], instruction->operand_count / 2};
+    scatter s = {instruction->callees[0], instruction->operand_count / 2,
+                 wr_lazies_create(l, instruction->operand_count)};
+    if (!s.arrays)
+        return wr_step_status(l, step);
     indexing x;
-    bool assigns = false;
     WR_TRY(check_scatter(instruction, s.count, &x));
-    WR_TRY(find_assigns(l, &s, &assigns));
-    if (!assigns)
+    WR_TRY(find_assigns(l, &s));
+    if (!s.assigns)
         WR_TRY(wr_values_check_paid(l, step->operands, step->operand_count));
-    WR_TRY(take_operands(l, step, s.count));
-    s.arrays = wr_lazies_create(l, 2 * (size_t)s.count);
-    if (!s.arrays || l->probing || x.operand->element_count == 0 || x.windows->element_count == 0)
+    WR_TRY(take_operands(l, step, &s));
+    if (l->probing || x.operand->element_count == 0 || x.windows->element_count == 0)
         return WEIR_OK;
 
     place_windows(l, &x, wr_step_operand(step, s.count));
     s.inside = windows_inside(l, &x);
-    s.unique = wr_hlo_attribute_is(instruction, "unique_indices", "true") ||
-               x.indices->element_count == x.indexed.count;
-    for (uint32_t i = 0; i < s.count; i++) {
+    const bool unique = wr_hlo_attribute_is(instruction, "unique_indices", "true") ||
+                        wr_lazy_count_along(s.arrays[s.count], ~x.window_axes) == 1;
+    for (uint32_t i = 0; i < s.count; i++)
         s.arrays[i] = wr_lazy_target(l, step->results[i]->lazy, x.windows->rank,
                                      x.windows->dimensions, x.operand_map);
-        s.arrays[s.count + i] = wr_step_operand(step, s.count + 1 + i);
-    }
-    if (!assigns)
-        return s.unique ? combine(l, &s) : combine_in_turn(l, &x, &s);
+    if (!s.assigns)
+        return unique ? combine(l, &s) : combine_in_turn(l, &x, &s);
     for (uint32_t i = 0; i < s.count; i++)
-        wr_lazy_write_where(l, s.arrays[i], s.arrays[s.count + i], s.inside, s.unique);
+        wr_lazy_write_where(l, s.arrays[i], s.arrays[s.count + i], s.inside, unique);
     return WEIR_OK;
 }

@@ -3,7 +3,6 @@
 
 #include "hal/base/arithmetic.h"
 #include "hal/plan/footprint.h"
-#include "hal/plan/index/analysis.h"
 #include "hal/tensor/type.h"
 #include "hal/tensor/view.h"
 
@@ -16,13 +15,8 @@ enum {
     MAX_PASSES = 4,
     MAX_READS = 32,
     MAX_TERMS = 16,
-    MAX_SCALAR_NODES = 512,
+    MAX_SCALAR_INSTRUCTIONS = 512,
     MAX_SCALAR_COST = 64, /* What a scalar counts as at most: its parts are shared. */
-};
-
-/* Integer arrays up to this size are taken to be indices, and larger ones to be data. */
-enum {
-    SMALL_COUNT = 256
 };
 
 wr_lazy *wr_lazy_begin(wr_lowering *l, wr_lazy_kind kind, weir_type type, uint32_t rank,
@@ -103,23 +97,10 @@ static void weigh(wr_lazy *lazy)
     lazy->depth = depth + own;
 }
 
-static weir_status count_node(void *count, wr_index index)
+static bool is_heavy(const wr_lazy *lazy)
 {
-    (void)index;
-    ++*(size_t *)count;
-    return WEIR_OK;
-}
-
-static bool is_heavy(wr_lowering *l, const wr_lazy *lazy)
-{
-    size_t nodes = 0;
-    if (lazy->kind == WR_LAZY_SCALAR &&
-        wr_index_node(l->pool, lazy->scalar)->cost > MAX_SCALAR_NODES) {
-        wr_lowering_note(l, wr_index_visit(l->pool, &lazy->scalar, 1, count_node, &nodes));
-        wr_lowering_spend(l, nodes / 16);
-    }
-    return nodes > MAX_SCALAR_NODES || lazy->cost > MAX_COST || lazy->depth > MAX_DEPTH ||
-           lazy->passes > MAX_PASSES || lazy->read_count > MAX_READS ||
+    return lazy->cost > MAX_COST || lazy->depth > MAX_DEPTH || lazy->passes > MAX_PASSES ||
+           lazy->read_count > MAX_READS ||
            (lazy->kind == WR_LAZY_VIEW && lazy->view.term_count > MAX_TERMS);
 }
 
@@ -127,7 +108,7 @@ static wr_lazy *lighten(wr_lowering *l, wr_lazy *lazy)
 {
     if (wr_lowering_failed(l))
         return l->nothing;
-    return !l->writing && is_heavy(l, lazy) ? wr_lazy_detach(l, lazy) : lazy;
+    return !l->writing && is_heavy(lazy) ? wr_lazy_detach(l, lazy) : lazy;
 }
 
 static void become_scalar(const wr_lowering *l, wr_lazy *lazy, wr_index index)
@@ -145,18 +126,57 @@ static void become_scalar(const wr_lowering *l, wr_lazy *lazy, wr_index index)
         lazy->read_count = 0;
 }
 
-wr_lazy *wr_lazy_finish(wr_lowering *l, wr_lazy *lazy, wr_axes varies)
+static void derive(wr_lowering *l, wr_lazy *lazy, wr_axes varies)
 {
     for (uint32_t axis = 0; axis < lazy->rank; axis++)
         if (lazy->dimensions[axis] > 1)
             lazy->varies |= varies & 1U << axis;
     weigh(lazy);
     gather_reads(l, lazy);
+}
+
+wr_lazy *wr_lazy_loosen(wr_lowering *l, wr_lazy *lazy)
+{
+    const bool has_map = lazy->kind == WR_LAZY_REARRANGED;
+    wr_lazy *loose =
+        wr_lazy_begin(l, lazy->kind, lazy->type, lazy->rank, lazy->dimensions, lazy->operand_count);
+    wr_lazy_term *terms = wr_lowering_allocate(l, lazy->operand_count, sizeof *terms);
+    wr_axis_map *map = wr_lowering_allocate(l, has_map ? lazy->operands[0]->rank : 0, sizeof *map);
+    if (!loose || !terms || !map || lazy->operand_count == 0)
+        return lazy;
+    for (uint32_t i = 0; i < lazy->operand_count; i++) {
+        wr_lazy *operand = lazy->operands[i];
+        loose->operands[i] = operand->operand_count > 0 || operand->kind == WR_LAZY_SCALAR
+                                 ? wr_lazy_detach(l, operand)
+                                 : operand;
+    }
+    loose->view = lazy->view; /* The largest member of the union. */
+    for (uint32_t i = 0; lazy->kind == WR_LAZY_VIEW && i < lazy->operand_count; i++) {
+        terms[i] = lazy->view.terms[i];
+        terms[i].index = loose->operands[i];
+        loose->view.terms = terms;
+    }
+    for (uint32_t axis = 0, next = 1; has_map && axis < lazy->operands[0]->rank; axis++) {
+        map[axis] = lazy->map[axis];
+        map[axis].index = map[axis].index ? loose->operands[next++] : NULL;
+        loose->map = map;
+    }
+    derive(l, loose, lazy->varies);
+    return loose;
+}
+
+wr_lazy *wr_lazy_finish(wr_lowering *l, wr_lazy *lazy, wr_axes varies)
+{
+    derive(l, lazy, varies);
     const bool is_plain = lazy->kind == WR_LAZY_VIEW || lazy->kind == WR_LAZY_UNDEFINED;
     if (!is_plain && lazy->count == 0)
         return wr_lazy_undefined(l, lazy->type, lazy->rank, lazy->dimensions);
-    if (!is_plain && lazy->varies == 0 && wr_type_is_integer(lazy->type))
+    if (!is_plain && lazy->varies == 0 && wr_type_is_integer(lazy->type)) {
+        const wr_index element = wr_lazy_element(l, lazy, NULL);
+        if (!wr_indices_fit(l, &element, 1, MAX_SCALAR_INSTRUCTIONS))
+            lazy = wr_lazy_loosen(l, lazy);
         become_scalar(l, lazy, wr_lazy_element(l, lazy, NULL));
+    }
     return lighten(l, lazy);
 }
 
@@ -325,73 +345,4 @@ wr_lazy *wr_lazy_operate_with(wr_lowering *l, weir_operator op, wr_lazy *x, int6
 wr_lazy *wr_lazy_cast(wr_lowering *l, wr_lazy *x, weir_type type)
 {
     return x->type == type ? x : operate(l, WEIR_OPCODE_CONVERT, type, x, NULL);
-}
-
-bool wr_lazy_reads(const wr_lazy *lazy, const wr_storage *storage)
-{
-    for (uint32_t i = 0; i < lazy->read_count; i++)
-        if (lazy->reads[i] == storage)
-            return true;
-    return false;
-}
-
-bool wr_lazy_is_whole(const wr_lazy *lazy)
-{
-    /* Without terms, only an axis that repeats can give a view the same byte twice. */
-    return lazy->kind == WR_LAZY_VIEW && lazy->view.term_count == 0 &&
-           wr_lazy_count_along(lazy, lazy->varies) == lazy->count &&
-           lazy->count * weir_type_size(lazy->type) == lazy->view.storage->size;
-}
-
-static bool has_strides(const wr_lazy *view, const int64_t *strides)
-{
-    for (uint32_t axis = 0; axis < view->rank; axis++)
-        if (view->dimensions[axis] > 1 && view->view.strides[axis] != strides[axis])
-            return false;
-    return true;
-}
-
-bool wr_lazy_is_dense(const wr_lazy *lazy, wr_placement placement)
-{
-    if (lazy->kind != WR_LAZY_VIEW || wr_lazy_term_axes(lazy) != 0)
-        return false;
-    int64_t strides[WEIR_MAX_RANK];
-    wr_placement_strides(placement, lazy->type, lazy->rank, lazy->dimensions, strides);
-    return has_strides(lazy, strides);
-}
-
-bool wr_lazy_same_strides(const wr_lazy *a, const wr_lazy *b)
-{
-    return has_strides(a, b->view.strides);
-}
-
-bool wr_lazy_is_formula(const wr_lazy *lazy)
-{
-    while (lazy->kind == WR_LAZY_RESHAPED && lazy->count > SMALL_COUNT)
-        lazy = lazy->operands[0];
-    if (lazy->kind >= WR_LAZY_SCALAR)
-        return true;
-    if (lazy->kind <= WR_LAZY_VIEW || !wr_type_is_integer(lazy->type))
-        return false;
-    return wr_lazy_count_along(lazy, lazy->varies) <= SMALL_COUNT ||
-           (lazy->kind == WR_LAZY_SELECTED && lazy->operands[0]->varies == lazy->varies);
-}
-
-wr_axes wr_lazy_term_axes(const wr_lazy *view)
-{
-    wr_axes axes = 0;
-    for (uint32_t i = 0; i < view->view.term_count; i++)
-        axes |= view->view.terms[i].index->varies;
-    return axes;
-}
-
-int64_t wr_lazy_count_along(const wr_lazy *lazy, wr_axes axes)
-{
-    if (lazy->count == 0)
-        return 0;
-    int64_t count = 1;
-    for (uint32_t axis = 0; axis < lazy->rank; axis++)
-        if (wr_axes_have(axes, axis))
-            count *= lazy->dimensions[axis];
-    return count;
 }

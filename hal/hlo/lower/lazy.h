@@ -113,6 +113,11 @@ wr_lazy *wr_lazy_operate_with(wr_lowering *l, weir_operator op, wr_lazy *x, int6
 /* Converts as weir_index_convert() does, taking other types than integers as their bits. */
 wr_lazy *wr_lazy_cast(wr_lowering *l, wr_lazy *x, weir_type type);
 
+/* The same recipe over stored copies of its operands. */
+wr_lazy *wr_lazy_loosen(wr_lowering *l, wr_lazy *lazy);
+
+/* properties.c */
+
 bool wr_lazy_reads(const wr_lazy *lazy, const wr_storage *storage);
 
 /* Whether it is a view with each byte of its storage once. */
@@ -197,6 +202,10 @@ void wr_lazy_coordinates(wr_lowering *l, const wr_lazy *lazy, wr_axes axes, wr_i
 /* The slice of a view at the given coordinates of `axes`, which it then lacks. */
 weir_slice wr_lazy_slice(wr_lowering *l, const wr_lazy *view, weir_type type, wr_axes axes,
                          const wr_index *at);
+
+/* Whether the evaluator can work them out together, with registers to spare for preparing. */
+bool wr_indices_fit(wr_lowering *l, const wr_index *roots, uint32_t count,
+                    size_t most_instructions);
 
 /* An s64 that stands for an unknown value within a range. It never reaches a thunk. */
 wr_index wr_placeholder(wr_lowering *l, wr_range range);

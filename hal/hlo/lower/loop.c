@@ -20,6 +20,7 @@ typedef struct loop {
     const weir_hlo_computation *body;
     const weir_hlo_computation *condition;
     uint32_t count;
+    const wr_carry *carries;
     wr_lazy **storage;           /* For each leaf that is data. */
     wr_recurrence **recurrences; /* For each leaf that is a scalar and changes, until it is data. */
     wr_value **values;           /* Room for a computation's arguments, */
@@ -37,11 +38,10 @@ static wr_value *imagine(wr_lowering *l, const weir_hlo_shape *leaf)
     return value;
 }
 
-static weir_status find_carries(const loop *p)
+static weir_status find_carries(const loop *p, wr_carry *carries)
 {
-    wr_carry *carries = wr_lowering_allocate(p->l, p->count, sizeof *carries);
     wr_lazy **before = wr_lazies_create(p->l, p->count);
-    if (!carries || !before)
+    if (!before)
         return wr_step_status(p->l, p->step);
     for (uint32_t i = 0; i < p->count; i++) {
         p->values[i] = imagine(p->l, p->step->leaves[i]);
@@ -51,7 +51,6 @@ static weir_status find_carries(const loop *p)
     for (uint32_t i = 0; i < p->count; i++)
         carries[i] = (wr_carry){before[i]->count != 0 && p->results[i]->lazy != before[i],
                                 p->results[i]->pinned};
-    p->step->carries = carries;
     return WEIR_OK;
 }
 
@@ -62,7 +61,7 @@ static bool is_scalar(const weir_hlo_shape *leaf)
 
 static bool is_pinned(const loop *p, uint32_t leaf)
 {
-    return p->step->carries[leaf].pinned || p->step->operands[leaf]->pinned;
+    return p->carries[leaf].pinned || p->step->operands[leaf]->pinned;
 }
 
 static void take_storage(const loop *p, uint32_t leaf)
@@ -78,14 +77,14 @@ static weir_status settle_arrays(const loop *p)
 {
     wr_lowering *l = p->l;
     for (uint32_t i = 0; i < p->count; i++) {
-        if (!p->step->carries[i].changes || is_scalar(p->step->leaves[i]))
+        if (!p->carries[i].changes || is_scalar(p->step->leaves[i]))
             continue;
         WR_TRY(wr_values_check_paid(l, &p->step->operands[i], 1));
         take_storage(p, i);
     }
     for (uint32_t i = 0; i < p->count && !l->probing; i++) {
         wr_value *value = p->step->operands[i];
-        if (!p->step->carries[i].changes && value->lazy->kind > WR_LAZY_VIEW &&
+        if (!p->carries[i].changes && value->lazy->kind > WR_LAZY_VIEW &&
             !wr_lazy_is_formula(value->lazy))
             wr_value_replace(l, value, wr_lazy_detach(l, value->lazy));
     }
@@ -124,14 +123,14 @@ static weir_status solve_scalars(loop *p)
     if (!all.items)
         return wr_step_status(l, p->step);
     for (uint32_t i = 0; i < p->count; i++) {
-        if (!p->step->carries[i].changes || p->storage[i])
+        if (!p->carries[i].changes || p->storage[i])
             continue;
         p->recurrences[i] = &all.items[all.count++];
         p->recurrences[i]->initial = wr_lazy_element(l, wr_step_operand(p->step, i), NULL);
     }
     /* An imagined invariant is read for the first time now, not among the placeholders. */
     for (uint32_t i = 0; i < p->count; i++)
-        if (!p->step->carries[i].changes && is_scalar(p->step->leaves[i]))
+        if (!p->carries[i].changes && is_scalar(p->step->leaves[i]))
             wr_lazy_element(l, wr_step_operand(p->step, i), NULL);
     all.first_placeholder = (wr_index)l->pool->nodes.count;
     for (uint32_t i = 0; i < p->count; i++) {
@@ -223,8 +222,14 @@ static weir_status add_thunks(const loop *p)
 static weir_status lower_loop(loop *p)
 {
     wr_lowering *l = p->l;
-    if (!p->step->carries)
-        WR_TRY(find_carries(p));
+    if (!p->step->carries) {
+        wr_carry *carries = wr_lowering_allocate(l, p->count, sizeof *carries);
+        if (!carries)
+            return wr_step_status(l, p->step);
+        WR_TRY(find_carries(p, carries));
+        p->step->carries = carries;
+    }
+    p->carries = p->step->carries;
     WR_TRY(settle_arrays(p));
     WR_TRY(solve_scalars(p));
     /* Without a trip count the host waits for each test, so nothing is gained by knowing more.

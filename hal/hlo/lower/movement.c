@@ -187,7 +187,6 @@ weir_status wr_lower_bitcast(wr_lowering *l, wr_step *step)
 
 weir_status wr_lower_complex_part(wr_lowering *l, wr_step *step)
 {
-    static const unsigned char zero[WR_MAX_ELEMENT_SIZE];
     const weir_hlo_shape *shape = step->instruction->shape;
     const bool is_imaginary = step->instruction->opcode == WR_HLO_IMAG;
     wr_lazy *lazy = wr_step_operand(step, 0);
@@ -200,6 +199,6 @@ weir_status wr_lower_complex_part(wr_lowering *l, wr_step *step)
     if (part != lazy->type)
         lazy = wr_lazy_retype(l, lazy, part);
     else if (is_imaginary)
-        lazy = wr_storage_constant(l, part, 0, NULL, zero);
+        lazy = wr_storage_zero(l, part);
     return wr_step_yield(l, step, wr_lazy_rearrange(l, lazy, shape->rank, shape->dimensions, map));
 }

@@ -93,6 +93,30 @@ const wr_rule *wr_rule_of(const weir_hlo_instruction *instruction)
     return &rules[instruction->opcode < WR_COUNT(rules) ? instruction->opcode : WR_HLO_UNKNOWN];
 }
 
+enum {
+    MAX_PAIRS = 1 << 20, /* That a sort compares, or a dot multiplies. */
+    MAX_SCAN_LENGTH = 1 << 10
+};
+
+/* Whether a sort, a scan or a dot is small enough to be taken for the arithmetic of indices. */
+static bool is_small(const weir_hlo_instruction *instruction)
+{
+    wr_hlo_list axes;
+    const weir_hlo_shape *first =
+        instruction->operand_count ? wr_operand_shape(instruction, 0) : NULL;
+    const char *name = instruction->opcode == WR_HLO_DOT ? "lhs_contracting_dims" : "dimensions";
+    if (!first || first->kind != WEIR_HLO_ARRAY || first->rank >= WEIR_MAX_RANK ||
+        wr_read_axes(instruction, name, first->rank, &axes, &(wr_axes){0}) != WEIR_OK)
+        return false;
+    double length = 1; /* A double cannot overflow here. */
+    for (uint32_t i = 0; i < axes.count; i++)
+        length *= (double)first->dimensions[axes.items[i]];
+    if (instruction->opcode == WR_HLO_SCAN)
+        return length >= 1 && length <= MAX_SCAN_LENGTH;
+    const weir_hlo_shape *each = instruction->opcode == WR_HLO_DOT ? instruction->shape : first;
+    return each->rank < WEIR_MAX_RANK && length * (double)each->element_count <= MAX_PAIRS;
+}
+
 bool wr_instruction_computes(const wr_lowering *l, const weir_hlo_instruction *instruction)
 {
     const wr_rule *rule = wr_rule_of(instruction);
@@ -110,7 +134,7 @@ bool wr_instruction_computes(const wr_lowering *l, const weir_hlo_instruction *i
         return instruction->operand_count != 2 || !wr_type_is_integer(type) ||
                !wr_type_is_integer(from) ||
                !wr_type_is_integer(wr_operand_shape(instruction, 1)->type) ||
-               !wr_is_small_work(instruction);
+               !is_small(instruction);
     case WR_HLO_FUSION:
         return callee && callee->computes;
     case WR_HLO_MAP:
@@ -119,9 +143,9 @@ bool wr_instruction_computes(const wr_lowering *l, const weir_hlo_instruction *i
     case WR_HLO_SCATTER:
         return !callee || callee->computes || callee->has_arrays;
     case WR_HLO_SCAN:
-        return !callee || callee->computes || !wr_is_small_work(instruction);
+        return !callee || callee->computes || !is_small(instruction);
     case WR_HLO_SORT:
-        return !callee || callee->computes || callee->has_arrays || !wr_is_small_work(instruction);
+        return !callee || callee->computes || callee->has_arrays || !is_small(instruction);
     case WR_HLO_REDUCE_PRECISION:
         return !wr_keeps_precision(instruction);
     default:

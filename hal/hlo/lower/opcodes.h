@@ -72,11 +72,11 @@ weir_status wr_values_unify(wr_lowering *l, wr_value **slots, size_t count, size
 /* reduction.c */
 wr_lower_fn wr_lower_reduce, wr_lower_reduce_window, wr_lower_map;
 
-/* small.c */
-wr_lower_fn wr_lower_sort, wr_lower_scan, wr_lower_dot;
+/* Adds up the last axis of an array of integers, and drops it. */
+wr_lazy *wr_lazy_sum(wr_lowering *l, wr_lazy *lazy);
 
-/* Whether one of those is small enough to be taken for the arithmetic of indices. */
-bool wr_is_small_work(const weir_hlo_instruction *instruction);
+/* sort.c, scan.c, dot.c */
+wr_lower_fn wr_lower_sort, wr_lower_scan, wr_lower_dot;
 
 /* calls.c */
 wr_lower_fn wr_lower_call, wr_lower_async_start, wr_lower_copy, wr_lower_copy_start, wr_lower_token,

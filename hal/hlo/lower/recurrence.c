@@ -1,20 +1,9 @@
-/* A scalar that gains the same each time has a closed form. Others are run ahead, into tables. */
+/* Closed forms: of a scalar that gains the same each time, and of the trip count that it gives. */
 #include "hal/hlo/lower/recurrence.h"
 
-#include "hal/base/arithmetic.h"
 #include "hal/base/evaluate.h"
-#include "hal/hlo/lower/fold.h"
 #include "hal/plan/index/analysis.h"
 #include "hal/plan/index/range.h"
-#include "hal/tensor/type.h"
-
-#include <string.h>
-
-enum {
-    MAX_MEMBERS = 16,         /* Scalars that are run ahead together. */
-    MAX_ITERATIONS = 1 << 20, /* That are run ahead. */
-    MAX_PERIOD = 1 << 16,     /* That is looked for, in a loop that may be longer than that. */
-};
 
 typedef struct solver {
     wr_lowering *l;
@@ -42,6 +31,19 @@ static bool is_invariant(solver *s, wr_index index)
            wr_index_visit(s->pool, &index, 1, refuse_varying, s) == WEIR_OK;
 }
 
+const wr_recurrence *wr_recurrence_find(const wr_recurrences *all, wr_index index)
+{
+    size_t low = 0;
+    for (size_t high = all->count; low < high;) {
+        const size_t middle = low + (high - low) / 2;
+        if (all->items[middle].current < index)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low < all->count && all->items[low].variable <= index ? &all->items[low] : NULL;
+}
+
 /* The recurrence whose current value, plus something invariant, is `index`; or NULL. */
 static const wr_recurrence *base_of(solver *s, wr_index index)
 {
@@ -55,11 +57,8 @@ static const wr_recurrence *base_of(solver *s, wr_index index)
         else
             break;
     }
-    wr_lowering_spend(s->l, s->all->count / 64);
-    for (size_t i = 0; i < s->all->count; i++)
-        if (s->all->items[i].current == index)
-            return &s->all->items[i];
-    return NULL;
+    const wr_recurrence *found = wr_recurrence_find(s->all, index);
+    return found && found->current == index ? found : NULL;
 }
 
 static wr_index with_value(const solver *s, wr_index index, const wr_recurrence *of, wr_index value)
@@ -204,127 +203,6 @@ static wr_index count_by_formula(solver *s, wr_index test, bool is_only_test)
     return read_bound_test(s, test, &bound) ? count_to_bound(s, &bound, is_only_test) : WR_NO_INDEX;
 }
 
-/* An expression, and which member each of its scalars is. */
-typedef struct formula {
-    wr_evaluator evaluator;
-    uint8_t members[MAX_MEMBERS];
-} formula;
-
-/* The scalars that one expression depends on, which start as constants, run on the host. */
-typedef struct simulation {
-    formula watched;
-    size_t count;
-    const wr_recurrence *members[MAX_MEMBERS];
-    formula next[MAX_MEMBERS];
-    int64_t values[MAX_MEMBERS];
-    uint64_t cost; /* Of an iteration. */
-} simulation;
-
-static bool enrol(const solver *s, simulation *run, wr_index variable, uint8_t *out_member)
-{
-    for (*out_member = 0; *out_member < run->count; ++*out_member)
-        if (run->members[*out_member]->variable == variable)
-            return true;
-    wr_lowering_spend(s->l, s->all->count / 64);
-    for (size_t i = 0; i < s->all->count && run->count < MAX_MEMBERS; i++) {
-        const wr_recurrence *recurrence = &s->all->items[i];
-        if (recurrence->variable == variable) {
-            run->members[run->count] = recurrence;
-            return wr_index_is_constant(s->pool, recurrence->initial, &run->values[run->count++]);
-        }
-    }
-    return false;
-}
-
-static bool compile(const solver *s, simulation *run, wr_index index, formula *out)
-{
-    if (!wr_evaluator_create(s->l, index, WR_NO_INDEX, &out->evaluator))
-        return false;
-    const wr_program *program = &out->evaluator.program;
-    run->cost += program->code.count;
-    for (size_t i = 0; i < program->scalars.count; i++)
-        if (i == MAX_MEMBERS || !enrol(s, run, program->scalars.items[i], &out->members[i]))
-            return false;
-    return true;
-}
-
-/* It must be ended, whatever it answers. */
-static bool simulation_begin(const solver *s, wr_index watched, simulation *run)
-{
-    *run = (simulation){.cost = 1};
-    bool possible = compile(s, run, watched, &run->watched);
-    for (size_t i = 0; possible && i < run->count; i++)
-        possible = compile(s, run, run->members[i]->next, &run->next[i]);
-    return possible;
-}
-
-static void simulation_end(simulation *run)
-{
-    wr_evaluator_free(&run->watched.evaluator);
-    for (size_t i = 0; i < run->count; i++)
-        wr_evaluator_free(&run->next[i].evaluator);
-}
-
-static int64_t evaluate(const simulation *run, const formula *f)
-{
-    int64_t scalars[MAX_MEMBERS];
-    for (size_t i = 0; i < f->evaluator.program.scalars.count; i++)
-        scalars[i] = run->values[f->members[i]];
-    return wr_evaluator_run(&f->evaluator, scalars, 0);
-}
-
-/* Runs an iteration, and says whether any value changed. */
-static bool advance(simulation *run)
-{
-    int64_t next[MAX_MEMBERS];
-    for (size_t i = 0; i < run->count; i++)
-        next[i] = evaluate(run, &run->next[i]);
-    const bool changed = memcmp(run->values, next, run->count * sizeof *next) != 0;
-    memcpy(run->values, next, run->count * sizeof *next);
-    return changed;
-}
-
-static wr_index count_by_running(const solver *s, wr_index test)
-{
-    simulation run;
-    bool running = simulation_begin(s, test, &run);
-    wr_index count = WR_NO_INDEX;
-    for (int64_t i = 0; running && i <= MAX_ITERATIONS && wr_lowering_afford(s->l, run.cost); i++) {
-        if (!evaluate(&run, &run.watched))
-            count = wr_index_constant(s->pool, WEIR_S64, i);
-        running = count == WR_NO_INDEX && advance(&run);
-    }
-    simulation_end(&run);
-    return count;
-}
-
-/* Runs until the loop's last iteration, or until the values stand still or start again. */
-static void tabulate(const solver *s, wr_recurrence *recurrence, int64_t most_iterations)
-{
-    const int64_t limit = most_iterations <= MAX_ITERATIONS ? most_iterations : MAX_PERIOD;
-    simulation run;
-    WR_ARRAY(int64_t) table = {0};
-    bool running = simulation_begin(s, recurrence->current, &run);
-    bool complete = false;
-    int64_t start[MAX_MEMBERS];
-    memcpy(start, run.values, sizeof start);
-    while (running && !complete && (int64_t)table.count <= limit) {
-        running = wr_lowering_afford(s->l, run.cost) &&
-                  wr_lowering_note(s->l, WR_APPEND(&table, evaluate(&run, &run.watched)));
-        complete = !advance(&run) || (int64_t)table.count > most_iterations;
-        recurrence->repeats = !complete && memcmp(start, run.values, sizeof start) == 0;
-        complete |= recurrence->repeats;
-    }
-    if (running && complete) {
-        recurrence->table_count = (int64_t)table.count;
-        recurrence->table = wr_arena_duplicate(&s->l->builder->plan->arena, table.items,
-                                               table.count, sizeof *table.items);
-        wr_lowering_note(s->l, recurrence->table ? WEIR_OK : WEIR_OUT_OF_MEMORY);
-    }
-    free(table.items);
-    simulation_end(&run);
-}
-
 wr_index wr_recurrences_solve(wr_lowering *l, const wr_recurrences *all, wr_index test)
 {
     solver s = {l, l->pool, all};
@@ -337,9 +215,9 @@ wr_index wr_recurrences_solve(wr_lowering *l, const wr_recurrences *all, wr_inde
     }
     wr_index count = count_by_formula(&s, test, true);
     if (count == WR_NO_INDEX)
-        count = count_by_running(&s, test);
+        count = wr_simulate_count(l, all, test);
     for (size_t i = 0; i < all->count && count != WR_NO_INDEX; i++)
         if (all->items[i].step == WR_NO_INDEX)
-            tabulate(&s, &all->items[i], node_of(&s, count).range.high);
+            wr_simulate_table(l, all, &all->items[i], node_of(&s, count).range.high);
     return wr_lowering_failed(l) ? WR_NO_INDEX : count;
 }

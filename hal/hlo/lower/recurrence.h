@@ -20,7 +20,7 @@ typedef struct wr_recurrence {
 
 /* Placeholders from the first recurrence's on may differ in each iteration. No other index does. */
 typedef struct wr_recurrences {
-    wr_recurrence *items; /* In the order in which their placeholders were made. */
+    wr_recurrence *items; /* Each one's variable and current value were made before the next's. */
     size_t count;
     wr_index first_placeholder;
 } wr_recurrences;
@@ -35,5 +35,13 @@ static inline bool wr_recurrence_is_solved(const wr_recurrence *recurrence)
 
 /* The value of one that is solved after `iterations`, an s64 from 0 to the trip count. */
 wr_index wr_recurrence_at(wr_lowering *l, const wr_recurrence *recurrence, wr_index iterations);
+
+/* The one with this variable or current value, or NULL. */
+const wr_recurrence *wr_recurrence_find(const wr_recurrences *all, wr_index index);
+
+/* simulation.c: the trip count, or WR_NO_INDEX; and a recurrence's table, if it can be had. */
+wr_index wr_simulate_count(wr_lowering *l, const wr_recurrences *all, wr_index test);
+void wr_simulate_table(wr_lowering *l, const wr_recurrences *all, wr_recurrence *recurrence,
+                       int64_t most_iterations);
 
 #endif

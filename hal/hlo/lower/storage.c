@@ -125,6 +125,12 @@ wr_lazy *wr_storage_constant(wr_lowering *l, weir_type type, uint32_t rank,
     return create(l, &description, rank, dimensions, (wr_placement){0});
 }
 
+wr_lazy *wr_storage_zero(wr_lowering *l, weir_type type)
+{
+    static const unsigned char zero[WR_MAX_ELEMENT_SIZE];
+    return wr_storage_constant(l, type, 0, NULL, zero);
+}
+
 uint32_t wr_storage_buffer(wr_lowering *l, wr_storage *storage)
 {
     if (!storage->declared) {

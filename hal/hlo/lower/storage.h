@@ -49,6 +49,9 @@ wr_lazy *wr_storage_for(wr_lowering *l, const weir_hlo_shape *shape);
 wr_lazy *wr_storage_constant(wr_lowering *l, weir_type type, uint32_t rank,
                              const int64_t *dimensions, const void *bytes);
 
+/* A constant scalar whose bytes are 0. */
+wr_lazy *wr_storage_zero(wr_lowering *l, weir_type type);
+
 /* The number of its buffer. */
 uint32_t wr_storage_buffer(wr_lowering *l, wr_storage *storage);
 

@@ -1,4 +1,5 @@
 /* Takes a recipe apart into copies, fills and stores. */
+#include "hal/base/arithmetic.h"
 #include "hal/hlo/lower/fold.h"
 #include "hal/hlo/lower/lazy.h"
 
@@ -89,72 +90,101 @@ static void split(wr_lowering *l, piece whole, piece_list *pieces)
 }
 
 /* The axes that need an item for each entry, because one slice cannot cover them. */
-static wr_axes item_axes(const piece *move)
+static wr_axes item_axes(const piece *part)
 {
-    const wr_lazy *view = move->view;
-    wr_axes axes = wr_lazy_term_axes(view) | (move->when ? move->when->varies : 0);
+    const wr_lazy *view = part->view;
+    wr_axes axes = wr_lazy_term_axes(view) | (part->when ? part->when->varies : 0);
     axes |=
-        move->source->kind == WR_LAZY_VIEW ? wr_lazy_term_axes(move->source) : move->source->varies;
+        part->source->kind == WR_LAZY_VIEW ? wr_lazy_term_axes(part->source) : part->source->varies;
     for (uint32_t axis = 0; axis < view->rank; axis++)
         if (view->dimensions[axis] > 1 && view->view.strides[axis] == 0)
             axes |= 1U << axis;
     return axes;
 }
 
-static void add_store(wr_lowering *l, const piece *move, wr_axes axes, const wr_index *at,
-                      const weir_move_options *options)
-{
-    const weir_type type = wr_element_type(move->view->type);
-    const wr_index value = wr_lazy_element(l, move->source, at);
-    const weir_slice dst = wr_lazy_slice(l, move->view, type, axes, at);
-    int64_t little_endian;
-    if (weir_type_bits(type) >= 8 && wr_index_is_constant(l->pool, value, &little_endian))
-        weir_builder_fill(l->builder, dst, &little_endian, options);
-    else
-        weir_builder_store(l->builder, dst, (weir_index){value}, options);
-}
+/* A piece in the builder's terms. */
+typedef struct move {
+    weir_slice dst;
+    weir_slice src;
+    wr_index value;      /* Of a store. */
+    const void *element; /* Of a fill. */
+    weir_move_options options;
+} move;
 
-static void add_thunk(wr_lowering *l, const piece *move, bool unique)
+static move describe(wr_lowering *l, const piece *part)
 {
-    const wr_lazy *source = move->source;
-    const wr_axes axes = item_axes(move);
-    weir_move_options options = {.struct_size = sizeof options};
+    wr_lazy *source = part->source;
+    const wr_axes axes = item_axes(part);
+    move m = {.options.struct_size = sizeof m.options};
     if (axes != 0) {
-        const int64_t count = wr_lazy_count_along(move->view, axes);
-        options.item = weir_builder_items(l->builder, weir_index_constant(l->builder, count));
-        options.flags = unique ? WEIR_MOVE_UNIQUE : 0;
+        const int64_t count = wr_lazy_count_along(part->view, axes);
+        m.options.item = weir_builder_items(l->builder, weir_index_constant(l->builder, count));
     }
     wr_index at[WEIR_MAX_RANK];
-    wr_lazy_coordinates(l, move->view, axes, options.item.id, at);
-    int64_t holds = 1;
-    if (move->when)
-        options.when.id = wr_lazy_element(l, move->when, at);
-    if (move->when && wr_index_is_constant(l->pool, options.when.id, &holds))
-        options.when.id = WR_NO_INDEX;
-    if (!holds)
-        return;
-
-    wr_lowering_annotate(l);
+    wr_lazy_coordinates(l, part->view, axes, m.options.item.id, at);
+    if (part->when)
+        m.options.when.id = wr_lazy_element(l, part->when, at);
+    weir_type type = source->type;
     if (source->kind != WR_LAZY_VIEW) {
-        add_store(l, move, axes, at, &options);
-        return;
+        type = wr_element_type(type);
+        m.value = wr_lazy_element(l, source, at);
+    } else if (source->constant && source->varies == 0 && source->view.term_count == 0) {
+        m.element = source->view.storage->bytes + source->view.offset;
+    } else {
+        m.src = wr_lazy_slice(l, source, type, axes, at);
     }
-    const weir_slice dst = wr_lazy_slice(l, move->view, source->type, axes, at);
-    if (source->constant && source->varies == 0 && source->view.term_count == 0)
-        weir_builder_fill(l->builder, dst, source->view.storage->bytes + source->view.offset,
-                          &options);
-    else
-        weir_builder_copy(l->builder, dst, wr_lazy_slice(l, source, source->type, axes, at),
-                          &options);
+    m.dst = wr_lazy_slice(l, part->view, type, axes, at);
+    return m;
 }
 
-static bool indices_read(const piece *move, const wr_storage *storage)
+static bool fits(wr_lowering *l, const move *m)
 {
-    const wr_lazy *source = move->source;
-    if (move->when && wr_lazy_reads(move->when, storage))
+    const weir_plan *plan = l->builder->plan;
+    const wr_index used[] = {wr_plan_slice(plan, m->dst.id)->position,
+                             wr_plan_slice(plan, m->src.id)->position, m->value,
+                             m->options.when.id};
+    wr_index roots[WR_COUNT(used)];
+    uint32_t count = 0;
+    for (size_t i = 0; i < WR_COUNT(used); i++)
+        if (used[i] != WR_NO_INDEX)
+            roots[count++] = used[i];
+    return wr_indices_fit(l, roots, count, WEIR_PROGRAM_MAX_INSTRUCTIONS / 2);
+}
+
+static void add_thunk(wr_lowering *l, piece part, bool unique)
+{
+    move m = describe(l, &part);
+    if (!fits(l, &m)) {
+        part.view = wr_lazy_loosen(l, part.view);
+        part.source = wr_lazy_loosen(l, part.source);
+        part.when = part.when ? wr_lazy_detach(l, part.when) : NULL;
+        m = describe(l, &part);
+    }
+    int64_t known;
+    if (wr_lowering_failed(l) ||
+        (part.when && wr_index_is_constant(l->pool, m.options.when.id, &known) && !known))
+        return;
+    if (m.value && weir_type_bits(part.source->type) >= 8 &&
+        wr_index_is_constant(l->pool, m.value, &known))
+        m.element = &known; /* Its low bytes come first. */
+    m.options.flags = unique && m.options.item.id ? WEIR_MOVE_UNIQUE : 0;
+
+    wr_lowering_annotate(l);
+    if (m.element)
+        weir_builder_fill(l->builder, m.dst, m.element, &m.options);
+    else if (m.value)
+        weir_builder_store(l->builder, m.dst, (weir_index){m.value}, &m.options);
+    else
+        weir_builder_copy(l->builder, m.dst, m.src, &m.options);
+}
+
+static bool indices_read(const piece *part, const wr_storage *storage)
+{
+    const wr_lazy *source = part->source;
+    if (part->when && wr_lazy_reads(part->when, storage))
         return true;
     if (source->kind != WR_LAZY_VIEW)
-        return move->view->count > 1 && wr_lazy_reads(source, storage);
+        return part->view->count > 1 && wr_lazy_reads(source, storage);
     for (uint32_t i = 0; i < source->operand_count; i++)
         if (wr_lazy_reads(source->operands[i], storage))
             return true;
@@ -186,7 +216,7 @@ void wr_lazy_write_where(wr_lowering *l, wr_lazy *view, wr_lazy *source, wr_lazy
         split(l, (piece){view, wr_lazy_detach(l, source), when}, &pieces);
     }
     for (size_t i = 0; i < pieces.count && !wr_lowering_failed(l); i++)
-        add_thunk(l, &pieces.items[i], unique);
+        add_thunk(l, pieces.items[i], unique);
     free(pieces.items);
     l->writing = was_writing;
 }

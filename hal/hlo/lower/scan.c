@@ -1,0 +1,106 @@
+/* Lowers a short scan by writing its iterations out. */
+#include "hal/hlo/lower/opcodes.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+/* An array of slices like `slice`, one for each entry of `axis`. */
+static weir_status check_stacked(const weir_hlo_instruction *scan, const weir_hlo_shape *stacked,
+                                 const weir_hlo_shape *slice, uint32_t axis, int64_t length)
+{
+    if (slice->rank < axis || slice->rank >= WEIR_MAX_RANK || slice->kind != WEIR_HLO_ARRAY)
+        return wr_malformed(scan, "%s cannot be a slice along dimension %u",
+                            wr_hlo_shape_format(slice).text, axis);
+    int64_t dimensions[WEIR_MAX_RANK];
+    for (uint32_t i = 0; i <= slice->rank; i++)
+        dimensions[i] = i == axis ? length : slice->dimensions[i - (i > axis)];
+    return wr_check_array(scan, "an input or an output", stacked, slice->type, slice->rank + 1,
+                          dimensions);
+}
+
+/* The operands are inputs and then carries, and the results outputs and then carries. */
+static weir_status check_scan(const wr_lowering *l, const wr_step *step, uint32_t axis,
+                              uint32_t *out_carries)
+{
+    const weir_hlo_instruction *scan = step->instruction;
+    const weir_hlo_computation *body = scan->callees[0];
+    const wr_step *root = wr_step_of(l, body->root);
+    const int64_t length = wr_operand_shape(scan, 0)->dimensions[axis];
+    int64_t carries;
+    WR_TRY(wr_hlo_attribute_integer(scan, "num_carries", &carries));
+    if (carries < 0 || carries >= scan->operand_count || carries > step->result_count ||
+        body->parameter_count != scan->operand_count || root->result_count != step->result_count)
+        return wr_malformed(scan,
+                            "its operands, its results and %s do not suit num_carries=%" PRId64,
+                            body->name, carries);
+    *out_carries = (uint32_t)carries;
+    const uint32_t inputs = scan->operand_count - *out_carries;
+    const uint32_t outputs = step->result_count - *out_carries;
+    for (uint32_t i = 0; i < inputs; i++)
+        WR_TRY(check_stacked(scan, wr_operand_shape(scan, i), body->parameters[i]->shape, axis,
+                             length));
+    for (uint32_t i = 0; i < outputs; i++)
+        WR_TRY(check_stacked(scan, step->leaves[i], root->leaves[i], axis, length));
+    for (uint32_t i = 0; i < carries; i++) {
+        const weir_hlo_shape *const places[] = {body->parameters[inputs + i]->shape,
+                                                root->leaves[outputs + i],
+                                                step->leaves[outputs + i]};
+        for (size_t k = 0; k < 3; k++)
+            WR_TRY(wr_check_same(scan, "a carry", places[k], wr_operand_shape(scan, inputs + i)));
+    }
+    return WEIR_OK;
+}
+
+/* Joins `length` slices, which it drops, into result number `leaf`. */
+static weir_status yield_stacked(wr_lowering *l, wr_step *step, uint32_t leaf, uint32_t axis,
+                                 wr_value **slices, size_t length)
+{
+    const weir_hlo_shape *shape = step->leaves[leaf];
+    int64_t dimensions[WEIR_MAX_RANK];
+    memcpy(dimensions, shape->dimensions, shape->rank * sizeof *dimensions);
+    dimensions[axis] = 1;
+    WR_TRY(wr_values_check_paid(l, slices, length));
+    wr_lazy **parts = wr_lazies_create(l, length);
+    if (!parts)
+        return wr_step_status(l, step);
+    for (size_t i = 0; i < length; i++)
+        parts[i] = wr_lazy_reshape(l, slices[i]->lazy, shape->rank, dimensions);
+    wr_values_drop(slices, length);
+    return wr_step_yield_leaf(l, step, leaf, wr_lazy_join(l, parts, (uint32_t)length, axis));
+}
+
+weir_status wr_lower_scan(wr_lowering *l, wr_step *step)
+{
+    const weir_hlo_computation *body = step->instruction->callees[0];
+    uint32_t axis;
+    uint32_t carries;
+    WR_TRY(wr_read_axis(step->instruction, &axis));
+    WR_TRY(check_scan(l, step, axis, &carries));
+    const size_t inputs = step->operand_count - carries;
+    const uint32_t outputs = step->result_count - carries;
+    const size_t length = (size_t)wr_step_operand(step, 0)->dimensions[axis];
+    const bool is_reverse = wr_hlo_attribute_is(step->instruction, "is_reverse", "true");
+    wr_value **arguments = wr_values_create(l, step->operand_count);
+    wr_value **slices =
+        wr_lowering_spend(l, outputs * length) ? wr_values_create(l, outputs * length) : NULL;
+    if (!arguments || !slices)
+        return wr_step_status(l, step);
+    for (uint32_t i = 0; i < carries; i++)
+        step->results[outputs + i] = wr_value_clone(l, step->operands[inputs + i]);
+    for (size_t turn = 0; turn < length; turn++) {
+        const size_t at = is_reverse ? length - 1 - turn : turn;
+        for (size_t i = 0; i < inputs; i++) {
+            const weir_hlo_shape *shape = body->parameters[i]->shape;
+            wr_lazy *slice = wr_lazy_range(l, wr_step_operand(step, i), axis, (int64_t)at, 1, 1);
+            arguments[i] =
+                wr_value_create(l, wr_lazy_reshape(l, slice, shape->rank, shape->dimensions));
+        }
+        memcpy(arguments + inputs, step->results + outputs, carries * sizeof(wr_value *));
+        WR_TRY(wr_walk(l, body, arguments, step->results));
+        for (uint32_t i = 0; i < outputs; i++)
+            slices[i * length + at] = step->results[i];
+    }
+    for (uint32_t i = 0; i < outputs; i++)
+        WR_TRY(yield_stacked(l, step, i, axis, slices + i * length, length));
+    return WEIR_OK;
+}

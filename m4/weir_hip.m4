@@ -1,5 +1,5 @@
 # WEIR_HIP_KERNELS
-# Finds hipcc. Sets HIP_ARCH_FLAGS: a code object for each architecture, compressed if hipcc can.
+# Finds hipcc. Sets HIP_ARCH_FLAGS: a code object for each architecture.
 AC_DEFUN([WEIR_HIP_KERNELS], [
   weir_hipcc="env HIP_PLATFORM=amd $HIPCC $HIPCCFLAGS --genco"
   AS_IF([test -z "$weir_hip_wanted"], [weir_hip_no_kernels="configured with --without-hip-arch"],
@@ -9,9 +9,6 @@ AC_DEFUN([WEIR_HIP_KERNELS], [
   for weir_arch in $weir_hip_archs; do
     HIP_ARCH_FLAGS="$HIP_ARCH_FLAGS --offload-arch=$weir_arch"
   done
-  AS_IF([test -n "$weir_hip_archs" &&
-      WEIR_GPU_TRY_KERNEL([$weir_hipcc --offload-arch=$weir_arch --offload-compress])],
-    [HIP_ARCH_FLAGS="$HIP_ARCH_FLAGS --offload-compress"])
 ])
 
 # WEIR_HIP

@@ -285,10 +285,6 @@ static weir_status launch_kernel(const wr_gpu *gpu, void *stream, const weir_bac
     return wr_gpu_check_launch(gpu, launch_clusters(stream, launch), launch);
 }
 
-#ifdef WEIR_CUDA_ARCHITECTURES
-extern const wr_gpu_image wr_cuda_kernels;
-#endif
-
 wr_gpu_driver wr_cuda_driver = {
     .name = "cuda",
     .attributes.multiprocessors = CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT,
@@ -296,7 +292,7 @@ wr_gpu_driver wr_cuda_driver = {
     .attributes.max_block_threads = CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK,
     .attributes.max_shared_bytes = CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN,
 #ifdef WEIR_CUDA_ARCHITECTURES
-    .kernels = &wr_cuda_kernels,
+    .kernels = wr_cuda_kernels,
     .kernels_text = WEIR_CUDA_ARCHITECTURES,
 #else
     .kernels_text = WEIR_CUDA_NO_KERNELS,

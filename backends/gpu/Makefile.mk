@@ -7,6 +7,7 @@ libinternal_la_SOURCES += \
 	backends/gpu/gpu.h \
 	backends/gpu/graph.c \
 	backends/gpu/image.c backends/gpu/image.h \
+	backends/gpu/lzma.c backends/gpu/lzma.h \
 	backends/gpu/memory.c \
 	backends/gpu/module.c \
 	backends/gpu/stream.c
@@ -18,7 +19,7 @@ kernel_source = $(srcdir)/backends/gpu/kernels/kernels.cu
 kernel_flags = -std=c++17 -O3 -I$(srcdir) -I$(srcdir)/include -MD -MP -MF $@.d -MT $@ -o $@
 prepare_target = $(AM_V_GEN)$(MKDIR_P) $(@D) &&
 compile_cuda = $(prepare_target) $(NVCC) $(kernel_flags) $(NVCCFLAGS)
-compile_fatbin = $(compile_cuda) -fatbin -Xfatbin -compress-all $(CUDA_ARCH_FLAGS)
+compile_fatbin = $(compile_cuda) -fatbin $(CUDA_ARCH_FLAGS)
 # The default cuid is a hash of the source's path, which would make builds differ between folders.
 compile_hip = $(prepare_target) HIP_PLATFORM=amd $(HIPCC) $(kernel_flags) $(HIPCCFLAGS) --genco \
 	-cuid=weir $(HIP_ARCH_FLAGS)

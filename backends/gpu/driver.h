@@ -119,7 +119,7 @@ typedef struct wr_gpu_driver {
 
     const char *name; /* The backend's. */
     wr_gpu_attributes attributes;
-    const wr_gpu_image *kernels;   /* Ours, or NULL. */
+    wr_gpu_image (*kernels)(void); /* Ours, or NULL. */
     const char *kernels_text;      /* What they are compiled for, or why there are none. */
     const char *blocking_variable; /* Set in the environment, it makes a launch wait. */
 

@@ -18,6 +18,10 @@ typedef enum wr_gpu_format {
     WR_GPU_COMPRESSED_BUNDLE
 } wr_gpu_format;
 
+/* weir's own kernels, where they are built. embed.sh writes these functions. */
+wr_gpu_image wr_cuda_kernels(void);
+wr_gpu_image wr_hip_kernels(void);
+
 /* Tells an image's format, or answers WEIR_MALFORMED if a part of it lies past its end. */
 weir_status wr_gpu_image_check(wr_gpu_image image, wr_gpu_format *out_format);
 

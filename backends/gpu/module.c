@@ -94,7 +94,7 @@ static weir_status load_own_kernels(wr_gpu *gpu)
         .clock_khz = (uint32_t)gpu->clock_khz,
     };
     void *module;
-    WR_TRY(load_image(gpu, *gpu->driver->kernels, &module));
+    WR_TRY(load_image(gpu, gpu->driver->kernels(), &module));
     gpu->kernels_module = module;
     /* All of them now: loading one later would wait for a held stream, or break a capture. */
     for (size_t i = 0; i < WR_KERNEL_COUNT; i++)

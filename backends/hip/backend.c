@@ -215,10 +215,6 @@ static weir_status launch_kernel(const wr_gpu *gpu, void *stream, const weir_bac
     return wr_gpu_launch_plain(gpu, stream, launch);
 }
 
-#ifdef WEIR_HIP_ARCHITECTURES
-extern const wr_gpu_image wr_hip_kernels;
-#endif
-
 wr_gpu_driver wr_hip_driver = {
     .name = "hip",
     .attributes.multiprocessors = hipDeviceAttributeMultiprocessorCount,
@@ -226,7 +222,7 @@ wr_gpu_driver wr_hip_driver = {
     .attributes.max_block_threads = hipDeviceAttributeMaxThreadsPerBlock,
     .attributes.max_shared_bytes = hipDeviceAttributeMaxSharedMemoryPerBlock,
 #ifdef WEIR_HIP_ARCHITECTURES
-    .kernels = &wr_hip_kernels,
+    .kernels = wr_hip_kernels,
     .kernels_text = WEIR_HIP_ARCHITECTURES,
 #else
     .kernels_text = WEIR_HIP_NO_KERNELS,

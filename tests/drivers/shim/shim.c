@@ -8,7 +8,7 @@
 #include <stdio.h>
 #include <string.h>
 
-extern const wr_gpu_image wr_cuda_kernels, test_kernels;
+wr_gpu_image test_kernels(void);
 
 static hipError_t version(int *out)
 {
@@ -71,7 +71,7 @@ static bool holds_test_kernels(const char *bundle)
 static hipError_t load_module(hipModule_t *out, const char *image)
 {
     const bool ours = image[0] == '_' && !holds_test_kernels(image);
-    return hipModuleLoadData(out, ours ? wr_cuda_kernels.bytes : test_kernels.bytes);
+    return hipModuleLoadData(out, ours ? wr_cuda_kernels().bytes : test_kernels().bytes);
 }
 
 static int stream_device_id(hipStream_t stream)

@@ -21,10 +21,15 @@ libinternal_la_SOURCES =
 nodist_libinternal_la_SOURCES =
 libinternal_la_LIBADD = -lm
 
+# The LDFLAGS of an installed library, which exports what its file in packaging/abi lists.
+versioned_library = -no-undefined -version-info $(WEIR_LIBTOOL_VERSION) \
+	-Wl,--version-script=$(srcdir)/packaging/abi/$(@F:.la=.map)
+
 lib_LTLIBRARIES = libweir.la
 libweir_la_SOURCES =
 libweir_la_LIBADD = libinternal.la
-libweir_la_LDFLAGS = -no-undefined -version-info 0:0:0
+libweir_la_LDFLAGS = $(versioned_library)
+EXTRA_libweir_la_DEPENDENCIES = packaging/abi/libweir.map
 
 pkgconfigdir = $(libdir)/pkgconfig
 pkgconfig_DATA = weir.pc
@@ -55,6 +60,7 @@ include bindings/pjrt/Makefile.mk
 include bindings/python/Makefile.mk
 include examples/Makefile.mk
 include docs/Makefile.mk
+include packaging/Makefile.mk
 
 include tests/support/Makefile.mk
 include tests/base/Makefile.mk

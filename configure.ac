@@ -7,6 +7,10 @@ AC_REQUIRE_AUX_FILE([tap-driver.sh])
 AM_INIT_AUTOMAKE([1.14 foreign subdir-objects tar-ustar -Wall -Werror])
 AM_SILENT_RULES([yes])
 
+# Libtool's CURRENT:REVISION:AGE, which follows the interface and not the release's number.
+# docs/packaging.md says when each part changes.
+AC_SUBST([WEIR_LIBTOOL_VERSION], [0:0:0])
+
 AC_PROG_CC
 AC_PROG_CXX
 AC_PROG_AWK

@@ -10,6 +10,7 @@ dist_doc_DATA = \
 	docs/hlo.md \
 	docs/plans.md \
 	docs/names.md \
+	docs/packaging.md \
 	docs/streams.md
 
 # Section 3 of the manual is made from the comments in the public headers.

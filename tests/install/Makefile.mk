@@ -1,8 +1,13 @@
-TESTS += tests/install/install.sh
-EXTRA_DIST += tests/install/install.sh tests/install/user.c
+install_tests = tests/install/install.sh tests/install/release.sh
+TESTS += $(install_tests)
+EXTRA_DIST += $(install_tests) tests/install/user.c
 
 AM_TESTS_ENVIRONMENT += \
 	WEIR_MAKE='$(MAKE)' WEIR_CC='$(CC) $(CFLAGS) $(LDFLAGS)' \
 	WEIR_CXX='$(CXX) $(CXXFLAGS) $(LDFLAGS)' WEIR_BINDIR='$(bindir)' WEIR_LIBDIR='$(libdir)' \
-	WEIR_INCLUDEDIR='$(includedir)'; \
-	export WEIR_MAKE WEIR_CC WEIR_CXX WEIR_BINDIR WEIR_LIBDIR WEIR_INCLUDEDIR;
+	WEIR_INCLUDEDIR='$(includedir)' WEIR_VERSION='$(PACKAGE_VERSION)'; \
+	export WEIR_MAKE WEIR_CC WEIR_CXX WEIR_BINDIR WEIR_LIBDIR WEIR_INCLUDEDIR WEIR_VERSION;
+
+installcheck-local:
+	$(AM_V_at)$(AM_TESTS_ENVIRONMENT) $(SHELL) $(srcdir)/tests/install/install.sh '$(DESTDIR)' | \
+		$(AWK) '{ print } /^not ok/ { failed = 1 } END { exit failed || $$0 !~ /^1\.\./ }'

@@ -1,12 +1,13 @@
 #!/bin/sh
-# Installs into a temporary DESTDIR, and uses what is there as a program outside the project would.
+# install.sh [DESTDIR]: uses the installation under DESTDIR as a program outside the project would.
+# With no argument, it installs into a temporary one first, and uninstalls at the end.
 # The compilers and pkg-config's answers are lists of words, and tests are called by name.
 # shellcheck disable=SC2046,SC2086,SC2317
 
 # shellcheck source=tests/command/common.sh
 . "$WEIR_SOURCE_DIR/tests/command/common.sh"
 
-root=$scratch/root
+root=${1-$scratch/root}
 lib=$root$WEIR_LIBDIR
 include=$root$WEIR_INCLUDEDIR
 
@@ -72,22 +73,32 @@ command_runs() {
 needs_only_the_c_library() {
     need_library libweir.so
     case $WEIR_CC in *-fsanitize*) skip "a sanitizer brings its own library" ;; esac
-    readelf -d "$lib/libweir.so" | grep -E 'NEEDED|RPATH|RUNPATH' >needed &&
+    readelf -d "$lib/libweir.so" | grep NEEDED >needed &&
         ! grep -vE '\[(libc|libm|libdl|libpthread|ld-.*|ld64)\.so' needed
 }
 
-# Symbols of type A name versions.
-exports_only_public_names() {
+# Libtool names the folder of weir's libraries, if the loader would not look there.
+no_rpath_leads_elsewhere() {
     need_library libweir.so
-    nm -D --defined-only "$lib/libweir.so" | awk '$2 != "A" { print $3 }' >exported &&
-        grep -q '^weir_version' exported && ! grep -v '^weir_' exported
+    case $WEIR_CC in *-rpath*) skip "LDFLAGS asks for an rpath" ;; esac
+    readelf -d "$root$WEIR_BINDIR/weir" $(find "$lib"/libweir* "$lib"/weir* -name '*.so') >dynamic &&
+        ! grep -E 'RPATH|RUNPATH' dynamic | grep -vF "[$WEIR_LIBDIR]"
+}
+
+# Symbols of type A name versions.
+exports_its_version_script() {
+    need_library "$1.so"
+    awk '$2 == "{" { node = $1 } sub(/;$/, "", $1) && $1 ~ /^weir_/ { print $1 "@@" node }' \
+        "$WEIR_SOURCE_DIR/packaging/abi/$1.map" | sort >listed
+    nm -D --defined-only --with-symbol-versions "$lib/$1.so" | awk '$2 != "A" { print $3 }' |
+        sort | diff listed -
 }
 
 uninstall_leaves_nothing() {
     in_build uninstall && ! find "$root" ! -type d | grep .
 }
 
-check in_build install
+[ $# -gt 0 ] || check in_build install
 check all_headers_are_installed
 for language in c c++; do
     check each_header_compiles $language
@@ -96,6 +107,9 @@ for language in c c++; do
 done
 check command_runs
 check needs_only_the_c_library
-check exports_only_public_names
-check uninstall_leaves_nothing
+check no_rpath_leads_elsewhere
+for script in "$WEIR_SOURCE_DIR"/packaging/abi/*.map; do
+    check exports_its_version_script "$(basename "$script" .map)"
+done
+[ $# -gt 0 ] || check uninstall_leaves_nothing
 finish

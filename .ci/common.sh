@@ -5,6 +5,7 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 # Libtool compiles each file twice, and the builds have their generated code in common.
 PATH=$PWD/build-ci/python/bin:/usr/lib/ccache:$PATH
+export C_INCLUDE_PATH=$PWD/build-ci/dlpack/include
 
 # sources PATTERN...
 # Lists the project's files, committed or not.
@@ -24,13 +25,28 @@ configure_build() {
         ../../configure --quiet --disable-static --without-cuda-arch --without-hip-arch "$@")
 }
 
+# make_main [ARGUMENT]...
+# Runs make in the main build, which the first stage leaves in build/.
+make_main() {
+    if [[ ! -f build/Makefile ]]; then
+        [[ -f configure ]] || ./bootstrap
+        mkdir -p build
+        (cd build && ../configure --quiet)
+    fi
+    make -s -C build -j"$(nproc)" "$@"
+}
+
+without_progress() {
+    sed -E '/^(PASS:|SKIP:|  [A-Z]+ +[^ ]+$|checking )/d'
+}
+
 # run_tests DIRECTORY COMMAND...
 # Runs a command that runs the tests of a build, shows the failures, and counts the results.
 run_tests() {
     local directory=$1 status=0
     shift
     [[ ! -d $directory ]] || find "$directory" -name '*.trs' -delete
-    VERBOSE=1 "$@" | grep -vE '^(PASS:|  [A-Z]+ +[^ ]+$|checking )' || status=$?
+    VERBOSE=1 "$@" | without_progress || status=$?
     find "$directory" -name '*.trs' -exec sed -n 's/^:test-result: //p' {} + \
         >>"${WEIR_CI_RESULTS:-/dev/null}"
     return "$status"
@@ -42,10 +58,4 @@ test_sanitized() {
         {C,CXX}FLAGS="-O1 -g1 -fsanitize=$2 -fno-sanitize-recover=all -fno-omit-frame-pointer"
     WEIR_TEST_EFFORT=${WEIR_TEST_EFFORT:-25} \
         run_tests "build-ci/$1" make -s -C "build-ci/$1" -j"$(nproc)" check
-}
-
-# Builds everything with clang, and notes each file's flags for clang-tidy.
-build_with_clang() {
-    configure_build clang --enable-werror CC=clang CXX=clang++ CFLAGS=-O0 CXXFLAGS=-O0
-    (cd build-ci/clang && bear --append -- make -s -j"$(nproc)" check TESTS=)
 }

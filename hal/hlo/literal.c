@@ -6,6 +6,11 @@
 
 #include <inttypes.h>
 
+struct wr_hlo_literal {
+    wr_scanner text;
+    const char *starts[]; /* Of each leaf of a tuple; NULL beyond a fault in the text. */
+};
+
 typedef struct decoder {
     wr_scanner in;
     const weir_hlo_shape *shape;
@@ -89,14 +94,6 @@ static weir_status check_not_elided(wr_scanner in)
                    "XLA_FLAGS=--xla_dump_large_constants=true");
 }
 
-/* Passes one part of a tuple, and the comma after it. */
-static weir_status skip_part(wr_scanner *in)
-{
-    wr_word value;
-    WR_TRY(wr_scan_value(in, &value));
-    return wr_scan_expect(in, ',');
-}
-
 /* Old releases of XLA repeat an array's shape before its value. */
 static void skip_repeated_shape(wr_scanner *in)
 {
@@ -106,18 +103,50 @@ static void skip_repeated_shape(wr_scanner *in)
         *in = ahead;
 }
 
-/* Moves from the value of a shape to that of one of its leaves. */
-static weir_status find_leaf(decoder *d, uint32_t leaf)
+/* Passes the value of a shape within a tuple, and notes in `starts`, if given, where its leaves
+ * are. */
+static weir_status pass_value(wr_scanner *in, const weir_hlo_shape *shape, const char **starts)
 {
-    while (d->shape->kind == WEIR_HLO_TUPLE) {
-        WR_TRY(check_not_elided(d->in));
-        WR_TRY(wr_scan_expect(&d->in, '('));
-        const weir_hlo_shape *const *part = d->shape->parts;
-        for (; leaf >= (*part)->leaf_count; part++) {
-            leaf -= (*part)->leaf_count;
-            WR_TRY(skip_part(&d->in));
-        }
-        d->shape = *part;
+    wr_word value;
+    if (shape->kind != WEIR_HLO_TUPLE) {
+        if (starts)
+            *starts = in->at;
+        skip_repeated_shape(in);
+        return wr_scan_value(in, &value);
+    }
+    WR_TRY(check_not_elided(*in));
+    WR_TRY(wr_scan_expect(in, '('));
+    for (uint32_t part = 0; part < shape->part_count; part++) {
+        if (part > 0)
+            WR_TRY(wr_scan_expect(in, ','));
+        WR_TRY(
+            pass_value(in, shape->parts[part], starts ? starts + shape->first_leaves[part] : NULL));
+    }
+    return wr_scan_expect(in, ')');
+}
+
+const wr_hlo_literal *wr_hlo_literal_create(wr_arena *arena, const weir_hlo_shape *shape,
+                                            wr_word text)
+{
+    const size_t count = shape && shape->kind == WEIR_HLO_TUPLE ? shape->leaf_count : 0;
+    const char *copy = wr_arena_string(arena, text.text, text.length);
+    wr_hlo_literal *literal = wr_arena_allocate(arena, 1, sizeof *literal + count * sizeof(char *));
+    if (!copy || !literal)
+        return NULL;
+    wr_scanner in = literal->text = (wr_scanner){copy, copy + text.length};
+    if (count > 0) /* A fault matters only if a leaf beyond it is asked for. */
+        (void)pass_value(&in, shape, literal->starts);
+    return literal;
+}
+
+/* Moves from the value of a constant to that of one of its leaves. */
+static weir_status find_leaf(decoder *d, const wr_hlo_literal *literal, uint32_t leaf)
+{
+    if (d->shape->kind == WEIR_HLO_TUPLE) {
+        if (!literal->starts[leaf])
+            return pass_value(&d->in, d->shape, NULL); /* It meets the same fault again. */
+        d->in.at = literal->starts[leaf];
+        d->shape = wr_hlo_shape_leaf(d->shape, leaf);
     }
     skip_repeated_shape(&d->in);
     return WEIR_OK;
@@ -138,8 +167,8 @@ static weir_status check_decodable(const decoder *d)
 
 static weir_status decode(const weir_hlo_instruction *constant, uint32_t leaf, void **out_bytes)
 {
-    decoder d = {.in = wr_scanner_of(constant->literal), .shape = constant->shape};
-    WR_TRY(find_leaf(&d, leaf));
+    decoder d = {.in = constant->literal->text, .shape = constant->shape};
+    WR_TRY(find_leaf(&d, constant->literal, leaf));
     WR_TRY(check_decodable(&d));
     unsigned char *bytes =
         wr_allocate((size_t)d.shape->element_count, weir_type_size(d.shape->type));

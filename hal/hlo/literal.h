@@ -3,6 +3,13 @@
 #define WEIR_HLO_LITERAL_H
 
 #include "hal/hlo/module.h"
+#include "hal/hlo/scanner.h"
+
+typedef struct wr_hlo_literal wr_hlo_literal;
+
+/* Keeps the text of a value, whose shape may be unknown and NULL. Returns NULL without memory. */
+const wr_hlo_literal *wr_hlo_literal_create(wr_arena *arena, const weir_hlo_shape *shape,
+                                            wr_word text);
 
 /*
  * Gives the elements of one array of a constant: leaf 0, unless it is a tuple. They are in

@@ -50,8 +50,8 @@ struct weir_hlo_instruction {
     const weir_hlo_attribute *attributes;
 
     union {
-        uint32_t parameter_number; /* WR_HLO_PARAMETER */
-        const char *literal;       /* WR_HLO_CONSTANT: text for hal/hlo/literal.h. */
+        uint32_t parameter_number;            /* WR_HLO_PARAMETER */
+        const struct wr_hlo_literal *literal; /* WR_HLO_CONSTANT */
         /* WR_HLO_ASYNC_UPDATE and WR_HLO_ASYNC_DONE, which have an operand. NULL if it comes
          * through other instructions, as in a pipelined loop. */
         const weir_hlo_instruction *start;

@@ -1,5 +1,6 @@
 /* Constants of every element type decode to exact bits. */
 #include "hal/base/arithmetic.h"
+#include "hal/base/text.h"
 #include "hal/hlo/real.h"
 #include "tests/hlo/modules.h"
 
@@ -136,6 +137,32 @@ static void arrays_are_row_major_whatever_the_layout(void)
     check_leaf(tuple, "( (1, 2), (), ( 1, {2, 3} ) )", 2, rows + 1, 2 * sizeof *rows);
 }
 
+/* If each leaf were found by passing those before it, this would outlast the harness's patience. */
+static void a_huge_tuple_has_all_its_leaves(void)
+{
+    const int count = 300000;
+    wr_text text = {0};
+    char *string;
+    wr_text_format(&text, "e { c = (s32[]");
+    for (int i = 1; i < count; i++)
+        wr_text_format(&text, ", s32[]");
+    for (int i = 0; i < count; i++)
+        wr_text_format(&text, "%s%d", i == 0 ? ") constant((" : ", ", i);
+    wr_text_format(&text, ")) }");
+    CHECK_OK(wr_text_finish(&text, &string, NULL));
+    weir_hlo_module *module = read_module(string);
+    const weir_hlo_instruction *constant = find(module, NULL, "c");
+    for (int i = 0; i < count; i++) {
+        void *bytes;
+        size_t size;
+        CHECK_OK(weir_hlo_literal(constant, (size_t)i, &bytes, &size));
+        CHECK_EQUAL(*(int32_t *)bytes, i);
+        weir_free(bytes);
+    }
+    weir_hlo_release(module);
+    free(string);
+}
+
 static void bad_values_fail_only_when_they_are_needed(void)
 {
     static const char *const cases[][3] = {
@@ -169,6 +196,7 @@ int main(void)
     RUN(every_code_of_a_small_format_survives_printing);
     RUN(conversion_overflows_as_the_format_does);
     RUN(arrays_are_row_major_whatever_the_layout);
+    RUN(a_huge_tuple_has_all_its_leaves);
     RUN(bad_values_fail_only_when_they_are_needed);
     return tap_finish();
 }

@@ -115,6 +115,18 @@ static void nesting_has_limits(void)
     }
 }
 
+static void shapes_that_are_left_out_have_a_limit(void)
+{
+    wr_text text = {0};
+    wr_text_format(&text, "e { a = f32[] iota()\n t0 = tuple(a");
+    for (int i = 1; i < 1024; i++)
+        wr_text_format(&text, ", a");
+    for (int i = 1; i <= 1024; i++)
+        wr_text_format(&text, ")\n t%d = copy(t%d", i, i - 1);
+    wr_text_format(&text, ") }");
+    check_limit(&text, "m.hlo:1026: the tuples whose shapes are left out hold more than 1048576");
+}
+
 static void calls_have_a_limit_in_either_order(void)
 {
     const int depth = 257;
@@ -189,6 +201,7 @@ int main(void)
     RUN(each_fault_is_named);
     RUN(a_file_name_stays_text);
     RUN(nesting_has_limits);
+    RUN(shapes_that_are_left_out_have_a_limit);
     RUN(calls_have_a_limit_in_either_order);
     RUN(a_dump_cut_anywhere_is_refused);
     RUN(a_damaged_dump_is_read_or_located);

@@ -3,6 +3,10 @@
 #include "hal/base/arithmetic.h"
 #include "hal/hlo/read/reader.h"
 
+enum {
+    MAX_IMPLIED_LEAVES = 1 << 20
+};
+
 /* The operand whose shape the result has, or -1. */
 static int model_operand(wr_hlo_opcode opcode)
 {
@@ -69,7 +73,7 @@ static weir_status infer_element(weir_hlo_instruction *element)
     return wr_hlo_shape_part(element->operands[0]->shape, index, &element->shape);
 }
 
-weir_status wr_read_infer_shape(wr_reader *reader, weir_hlo_instruction *instruction)
+static weir_status infer_shape(wr_reader *reader, weir_hlo_instruction *instruction)
 {
     const wr_hlo_opcode opcode = instruction->opcode;
     if (opcode == WR_HLO_TUPLE)
@@ -88,4 +92,17 @@ weir_status wr_read_infer_shape(wr_reader *reader, weir_hlo_instruction *instruc
     weir_hlo_shape shape = *instruction->shape;
     shape.type = result_type(opcode, shape.type);
     return wr_read_intern(reader, &shape, &instruction->shape);
+}
+
+weir_status wr_read_infer_shape(wr_reader *reader, weir_hlo_instruction *instruction)
+{
+    WR_TRY(infer_shape(reader, instruction));
+    /* Work is done for each array of each instruction, so short lines must not stand for many. */
+    if (instruction->shape->kind == WEIR_HLO_TUPLE)
+        reader->implied_leaves += instruction->shape->leaf_count;
+    if (reader->implied_leaves > MAX_IMPLIED_LEAVES)
+        return wr_fail(WEIR_LIMIT_EXCEEDED,
+                       "the tuples whose shapes are left out hold more than %d arrays in all",
+                       MAX_IMPLIED_LEAVES);
+    return WEIR_OK;
 }

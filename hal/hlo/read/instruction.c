@@ -1,5 +1,6 @@
 /* Reads an instruction's name, shape, opcode and operands. */
 #include "hal/base/arithmetic.h"
+#include "hal/hlo/literal.h"
 #include "hal/hlo/read/reader.h"
 
 #include <inttypes.h>
@@ -147,7 +148,8 @@ static weir_status read_literal(wr_reader *r, weir_hlo_instruction *constant)
         return wr_scan_fail(&r->in, "'('");
     const char *const first = r->in.at + 1;
     WR_TRY(wr_scan_skip_group(&r->in));
-    constant->literal = wr_arena_string(r->arena, first, (size_t)(r->in.at - 1 - first));
+    const wr_word text = {first, (size_t)(r->in.at - 1 - first)};
+    constant->literal = wr_hlo_literal_create(r->arena, constant->shape, text);
     return constant->literal ? WEIR_OK : WEIR_OUT_OF_MEMORY;
 }
 

@@ -35,11 +35,12 @@ typedef struct wr_reader {
     weir_hlo_module *module;
     wr_arena *arena;
 
-    const char *counted; /* Lines have been counted up to here, */
-    uint32_t line;       /* which is on this one. */
-    uint32_t error_line; /* Where a failure is, if not at the scanner. */
-    bool marks_roots;    /* Some instruction is marked ROOT. */
-    uint32_t nesting;    /* Of instructions and computations within instructions. */
+    const char *counted;     /* Lines have been counted up to here, */
+    uint32_t line;           /* which is on this one. */
+    uint32_t error_line;     /* Where a failure is, if not at the scanner. */
+    bool marks_roots;        /* Some instruction is marked ROOT. */
+    uint32_t nesting;        /* Of instructions and computations within instructions. */
+    uint64_t implied_leaves; /* In the tuples whose shapes were left out. */
 
     wr_computation_list written;
     wr_computation_list hidden;

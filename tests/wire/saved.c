@@ -188,6 +188,20 @@ static void endless_nesting_is_refused(void)
     CHECK_FAILS(try_payload(1, payload, sizeof payload), WEIR_LIMIT_EXCEEDED, "nested");
 }
 
+static void a_huge_list_is_refused_before_it_is_decoded(void)
+{
+    static const unsigned char header[] = {0x1a, 0x81, 0x80, 0x80, 0x20}; /* 2^26 + 1 results. */
+    const size_t size = sizeof header + WR_PB_MAX_INTEGERS + 1;
+    unsigned char *payload = calloc(size, 1);
+    wr_arena arena = {0};
+    CHECK(payload);
+    memcpy(payload, header, sizeof header);
+    CHECK_FAILS(wr_pb_decode(&wr_pb_plan_schema, payload, size, &arena, &(wr_pb_plan){0}),
+                WEIR_LIMIT_EXCEEDED, "more than 67108864 numbers");
+    CHECK(!arena.blocks);
+    free(payload);
+}
+
 static void damage_behind_a_good_checksum_is_refused_or_harmless(void)
 {
     const blob saved = encode(specimen_build());
@@ -249,6 +263,7 @@ int main(void)
     RUN(every_flipped_bit_and_every_cut_is_refused);
     RUN(a_newer_version_is_refused_by_name);
     RUN(endless_nesting_is_refused);
+    RUN(a_huge_list_is_refused_before_it_is_decoded);
     RUN(damage_behind_a_good_checksum_is_refused_or_harmless);
     RUN(a_failed_save_leaves_the_old_file_and_no_other);
     return tap_finish();

@@ -8,8 +8,10 @@
 
 enum {
     WR_PB_MAX_DEPTH = 800,
-    WR_PB_MAX_MESSAGES = 1 << 24,
-    WR_PB_MAX_BYTES = INT32_MAX /* Protobuf's own limit. */
+    /* A byte or two can decode to a hundred, so these bound the time and memory of reading. */
+    WR_PB_MAX_MESSAGES = 1 << 23,
+    WR_PB_MAX_INTEGERS = 1 << 26, /* In all lists. */
+    WR_PB_MAX_BYTES = INT32_MAX   /* Protobuf's own limit. */
 };
 
 /* How a field is kept in its struct. Zero is an absent field of every kind. */

@@ -22,15 +22,16 @@ typedef struct decoder {
     wr_arena *arena;
     unsigned depth;
     size_t messages;
+    size_t integers;
 } decoder;
 
-/* Returns a list's items with room for one more, moved if need be. */
-static void *with_room(wr_arena *arena, const void *items, size_t count, size_t *capacity,
-                       size_t size)
+/* Returns a list's items with room for `extra` more, moved if need be. */
+static void *with_room(wr_arena *arena, const void *items, size_t count, size_t extra,
+                       size_t *capacity, size_t size)
 {
-    if (count < *capacity)
+    if (count + extra <= *capacity)
         return (void *)items;
-    const size_t wanted = WR_MAX(2 * count, 2);
+    const size_t wanted = count + WR_MAX(count, extra);
     void *grown = wr_arena_allocate(arena, wanted, size);
     if (!grown)
         return NULL;
@@ -42,7 +43,7 @@ static void *with_room(wr_arena *arena, const void *items, size_t count, size_t 
 
 weir_status wr_pb_append_integer(wr_arena *arena, wr_pb_integers *list, int64_t value)
 {
-    int64_t *items = with_room(arena, list->items, list->count, &list->capacity, sizeof *items);
+    int64_t *items = with_room(arena, list->items, list->count, 1, &list->capacity, sizeof *items);
     if (!items)
         return WEIR_OUT_OF_MEMORY;
     items[list->count++] = value;
@@ -54,7 +55,8 @@ void *wr_pb_append_message(wr_arena *arena, wr_pb_messages *list, size_t size)
 {
     void *message = wr_arena_allocate(arena, 1, size);
     void **items =
-        message ? with_room(arena, list->items, list->count, &list->capacity, sizeof *items) : NULL;
+        message ? with_room(arena, list->items, list->count, 1, &list->capacity, sizeof *items)
+                : NULL;
     if (!items)
         return NULL;
     items[list->count++] = message;
@@ -121,13 +123,25 @@ static weir_status skip(input *in, record next)
     }
 }
 
-static weir_status decode_integers(wr_arena *arena, record next, wr_pb_integers *list)
+static weir_status decode_integers(decoder *state, record next, wr_pb_integers *list)
 {
+    size_t count = next.wire_type == WR_PB_WIRE_VARINT;
+    for (size_t i = 0; i < next.bytes.left; i++)
+        count += next.bytes.at[i] < 0x80;
+    state->integers += count;
+    if (state->integers > WR_PB_MAX_INTEGERS)
+        return wr_fail(WEIR_LIMIT_EXCEEDED, "its lists have more than %d numbers",
+                       WR_PB_MAX_INTEGERS);
+    int64_t *items =
+        with_room(state->arena, list->items, list->count, count, &list->capacity, sizeof *items);
+    if (!items && count > 0)
+        return WEIR_OUT_OF_MEMORY;
+    list->items = items;
     if (next.wire_type == WR_PB_WIRE_VARINT)
-        return wr_pb_append_integer(arena, list, (int64_t)next.integer);
+        return wr_pb_append_integer(state->arena, list, (int64_t)next.integer);
     while (next.bytes.left > 0) {
         WR_TRY(read_varint(&next.bytes, &next.integer));
-        WR_TRY(wr_pb_append_integer(arena, list, (int64_t)next.integer));
+        WR_TRY(wr_pb_append_integer(state->arena, list, (int64_t)next.integer));
     }
     return WEIR_OK;
 }
@@ -180,7 +194,7 @@ static weir_status decode_field(decoder *state, const wr_pb_field *field, record
         *(wr_pb_optional *)member = (wr_pb_optional){true, (int64_t)next.integer};
         return WEIR_OK;
     case WR_PB_INTEGERS:
-        return decode_integers(state->arena, next, member);
+        return decode_integers(state, next, member);
     case WR_PB_BYTES:
         *(wr_pb_bytes *)member = (wr_pb_bytes){next.bytes.at, next.bytes.left};
         return WEIR_OK;

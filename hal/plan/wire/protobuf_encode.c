@@ -16,6 +16,7 @@ typedef struct output {
     unsigned char *end; /* NULL while counting. */
     size_t size;
     size_t messages;
+    size_t integers;
 } output;
 
 static void prepend(output *out, const void *bytes, size_t size)
@@ -58,6 +59,7 @@ static void prepend_message(output *out, const wr_pb_field *field, const void *m
 static void prepend_integers(output *out, const wr_pb_field *field, const wr_pb_integers *list)
 {
     const size_t before = out->size;
+    out->integers += list->count;
     for (size_t i = list->count; i-- > 0;)
         prepend_varint(out, (uint64_t)list->items[i]);
     if (list->count > 0)
@@ -115,10 +117,13 @@ weir_status wr_pb_encode(const wr_pb_schema *schema, const void *message, void *
 {
     output counted = {0};
     prepend_fields(&counted, schema, message);
-    if (counted.size > WR_PB_MAX_BYTES || counted.messages > WR_PB_MAX_MESSAGES)
+    if (counted.size > WR_PB_MAX_BYTES || counted.messages > WR_PB_MAX_MESSAGES ||
+        counted.integers > WR_PB_MAX_INTEGERS)
         return wr_fail(WEIR_LIMIT_EXCEEDED,
-                       "saving takes %zu bytes in %zu messages; the limits are %d and %d",
-                       counted.size, counted.messages, WR_PB_MAX_BYTES, WR_PB_MAX_MESSAGES);
+                       "saving takes %zu bytes, %zu messages and %zu numbers in lists; the limits "
+                       "are %d, %d and %d",
+                       counted.size, counted.messages, counted.integers, WR_PB_MAX_BYTES,
+                       WR_PB_MAX_MESSAGES, WR_PB_MAX_INTEGERS);
     unsigned char *bytes = wr_allocate(counted.size, 1);
     if (!bytes)
         return WEIR_OUT_OF_MEMORY;

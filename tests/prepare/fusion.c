@@ -176,6 +176,37 @@ static void a_chain_is_serial_if_small_and_in_waves_if_large(weir_device *device
     check_chain(device, 1 << 16, 8);
 }
 
+static void a_row_onto_itself_hides_no_other_row(weir_device *device)
+{
+    rig r;
+    rig_begin(&r, device);
+    const weir_slice x = rig_array(&r, WEIR_ROLE_IN_OUT, 9, 2);
+    const weir_index i = rig_loop(&r, 3);
+    copy(&r, rig_row(&r, x, i, 4, 0), rig_row(&r, x, i, 1, 0));
+    weir_builder_end(r.b);
+    rig_compare(&r, 0);
+    CHECK_EQUAL(rig_read(&r, 0, 16), rig_word(0, 4));
+    expect_launches(&r, 1);
+}
+
+/* Trying every item that there could be, one by one, would take far longer than asking. */
+static void the_length_of_a_long_chain_is_read_back(weir_device *device)
+{
+    rig r;
+    rig_begin(&r, device);
+    const weir_slice count = rig_array(&r, WEIR_ROLE_INPUT, 1, 1);
+    const weir_slice x = rig_array(&r, WEIR_ROLE_IN_OUT, 5000, 1);
+    r.words[0][0] = 3;
+    const weir_index i =
+        weir_builder_begin_loop(r.b, weir_index_modulo(r.b, rig_load(&r, count), 5000));
+    copy(&r, rig_row(&r, x, i, 1, 1), rig_row(&r, x, i, 1, 0));
+    weir_builder_end(r.b);
+    rig_compare(&r, 0);
+    CHECK_EQUAL(r.info.launches, 1);
+    CHECK_EQUAL(r.info.read_backs, 1);
+    rig_end(&r);
+}
+
 static void triangles(weir_device *device)
 {
     rig r;
@@ -389,6 +420,8 @@ int main(void)
     RUN_ON_DEVICES(a_trillion_without_a_pattern_prepare_in_strips);
     RUN_ON_DEVICES(rows_shift_in_place_either_way);
     RUN_ON_DEVICES(a_chain_is_serial_if_small_and_in_waves_if_large);
+    RUN_ON_DEVICES(a_row_onto_itself_hides_no_other_row);
+    RUN_ON_DEVICES(the_length_of_a_long_chain_is_read_back);
     RUN_ON_DEVICES(triangles);
     RUN_ON_DEVICES(windows_that_overlap_run_at_once);
     RUN_ON_DEVICES(a_trip_count_and_an_offset_from_parameters);

@@ -1,5 +1,6 @@
 libinternal_la_SOURCES += \
 	hal/plan/fuse/cells.c hal/plan/fuse/cells.h \
+	hal/plan/fuse/choice.c hal/plan/fuse/choice.h \
 	hal/plan/fuse/dead.c \
 	hal/plan/fuse/emit.c \
 	hal/plan/fuse/flow.c \

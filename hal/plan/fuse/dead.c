@@ -21,7 +21,7 @@ typedef struct sweeper {
 static weir_status find_future(sweeper *work, uint32_t storage, future **out_future)
 {
     uint64_t at = wr_map_get(&work->known, storage);
-    if (at == WR_MAP_NONE) {
+    if (at >= work->futures.count) {
         at = work->futures.count;
         WR_TRY(WR_APPEND(&work->futures, (future){0}));
         WR_TRY(wr_map_add(&work->known, storage, at));

@@ -40,7 +40,7 @@ static weir_status find_group(grouper *work, const wr_instance *instance, group 
     const group wanted = {instance->wave, instance->statement,
                           origin == instance ? 0 : origin->statement + 1};
     uint64_t at = wr_map_get(&work->known, key_of(&wanted));
-    if (at == WR_MAP_NONE) {
+    if (at >= work->groups.count) {
         at = work->groups.count;
         WR_TRY(WR_APPEND(&work->groups, wanted));
         WR_TRY(wr_map_add(&work->known, key_of(&wanted), at));

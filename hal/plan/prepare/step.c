@@ -7,7 +7,8 @@
 #include <stdio.h>
 
 enum {
-    MAX_GUARDED_SNAPSHOT = 64 << 20 /* Bytes set aside for items that may not exist. */
+    MAX_GUARDED_SNAPSHOT = 64 << 20, /* Bytes set aside for items that may not exist. */
+    MAX_GUARDED_IN_ORDER = 1024      /* Such items that are tried one after another. */
 };
 
 wr_step *wr_step_create(weir_executable *executable, wr_step_kind kind, const weir_thunk *thunk,
@@ -56,7 +57,8 @@ static void guard_count(weir_executable *executable, wr_motion *motion)
 {
     wr_indices *pool = &executable->indices;
     const int64_t most = wr_motion_max_count(executable, motion);
-    if (!wr_uses_load(executable, motion->count) || most > WR_MAX_GUARDED)
+    if (!wr_uses_load(executable, motion->count) ||
+        most > (motion->order == WR_ITEMS_SERIAL ? MAX_GUARDED_IN_ORDER : WR_MAX_GUARDED))
         return;
     if ((motion->flags & WR_MOVE_SOURCE_OVERLAPS) &&
         most > MAX_GUARDED_SNAPSHOT / wr_motion_size(motion))

@@ -46,16 +46,17 @@ static weir_event *event_of(const wr_runner *runner, uint32_t lane, uint64_t rec
     return runner->lanes->events[plan->first_event + record % plan->event_count];
 }
 
-weir_status wr_lanes_wait(wr_runner *runner, const wr_step *step, int64_t iteration)
+weir_status wr_lanes_wait(wr_runner *runner, const wr_step *step, int64_t iteration,
+                          weir_stream **out_stream)
 {
     wr_lanes *lanes = runner->lanes;
+    *out_stream = lanes->streams[step->lane];
     for (uint32_t i = 0; i < step->wait_count; i++) {
         const wr_wait *wait = &step->waits[i];
         if (wait->step ? iteration < wait->distance : iteration > 0)
             continue;
         WR_TRY(weir_stream_wait_event(
-            lanes->streams[step->lane],
-            event_of(runner, wait->lane, lanes->records[wait->lane] - wait->back)));
+            *out_stream, event_of(runner, wait->lane, lanes->records[wait->lane] - wait->back)));
         lanes->forked |= 1U << step->lane;
     }
     return WEIR_OK;

@@ -29,10 +29,8 @@ static weir_status run_steps(wr_runner *runner, weir_stream *stream, const wr_se
                              int64_t iteration)
 {
     for (const wr_step *step = sequence->first; step; step = step->next) {
-        if (sequence->spread) {
-            stream = runner->lanes->streams[step->lane];
-            WR_TRY(wr_lanes_wait(runner, step, iteration));
-        }
+        if (sequence->spread)
+            WR_TRY(wr_lanes_wait(runner, step, iteration, &stream));
         WR_TRY(run_step(runner, stream, step));
         if (step->records)
             WR_TRY(wr_lanes_record(runner, step->lane));

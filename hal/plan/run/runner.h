@@ -49,8 +49,9 @@ weir_status wr_run_call(wr_runner *runner, weir_stream *stream, const wr_step *s
 weir_status wr_lanes_open(wr_runner *runner, weir_stream *stream);
 void wr_lanes_close(wr_runner *runner);
 
-/* Issues a step's waits, in an iteration of its sequence. */
-weir_status wr_lanes_wait(wr_runner *runner, const wr_step *step, int64_t iteration);
+/* Issues a step's waits, in an iteration of its sequence, and gives its stream. */
+weir_status wr_lanes_wait(wr_runner *runner, const wr_step *step, int64_t iteration,
+                          weir_stream **out_stream);
 
 weir_status wr_lanes_record(wr_runner *runner, uint32_t lane);
 

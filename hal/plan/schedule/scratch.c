@@ -82,10 +82,10 @@ static void drop_rotating(storage_list *list)
 static void lengthen_lives(loosener *work)
 {
     const size_t others = work->executable->copies - 1;
-    wr_storage **filled = work->filled.items;
-    wr_storage **drained = work->drained.items;
     drop_rotating(&work->filled);
     drop_rotating(&work->drained);
+    wr_storage **filled = work->filled.items;
+    wr_storage **drained = work->drained.items;
     for (size_t i = work->filled.count; i-- > 0;)
         filled[i]->born = WR_MIN(filled[i]->born, filled[i - WR_MIN(i, others)]->born);
     for (size_t i = 0; i < work->drained.count; i++)

@@ -6,6 +6,7 @@
 #include "hal/base/workers.h"
 #include "hal/copy/copier.h"
 #include "hal/copy/tuning.h"
+#include "hal/core/stream.h"
 
 #include <string.h>
 
@@ -101,7 +102,9 @@ static void finish_hand(void *context, size_t index, unsigned worker)
 
 static weir_status copy_in_chunks(raw_copy *copy)
 {
-    const unsigned most = WR_MIN(wr_worker_count(0), WR_STAGING_THREADS);
+    /* On another thread, the handle of a per-thread stream would mean another stream. */
+    const unsigned most =
+        copy->stream->per_thread ? 1 : WR_MIN(wr_worker_count(0), WR_STAGING_THREADS);
     /* Chunks of few sizes are easy to use again. */
     copy->chunk_size = WR_THREAD_CHUNK;
     while (copy->chunk_size > WR_MIN_THREAD_CHUNK && copy->chunk_size * 2 * most > copy->size)

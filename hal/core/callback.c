@@ -6,20 +6,13 @@
 
 #include <stdio.h>
 
-typedef enum callback_state {
-    CALLBACK_IDLE, /* Not queued, over, or captured. */
-    CALLBACK_QUEUED,
-    CALLBACK_RUNNING,
-    CALLBACK_ABANDONED
-} callback_state;
-
 typedef struct wr_callback {
     weir_callback_fn function;
     void *user;
     weir_release_fn release;
     weir_device *device;
     wr_blame blame;
-    callback_state state; /* Under the core lock. */
+    bool queued; /* Outside a capture, and not yet over. Under the core lock. */
     struct wr_callback *next_abandoned;
     char name[64];
 } wr_callback;
@@ -49,37 +42,41 @@ static void call(void *argument)
 static void set_queued(wr_callback *callback, bool queued)
 {
     wr_lock();
-    callback->state = queued ? CALLBACK_QUEUED : CALLBACK_IDLE;
+    callback->queued = queued;
     (queued ? wr_device_block : wr_device_unblock)(callback->device);
     wr_unlock();
 }
 
-static void call_unless_abandoned(void *argument)
+/* The buffers of a lost device's work are let go, so a callback must not begin then, and one that
+ * has begun keeps its stream from counting as done. */
+static void call_unless_lost(void *argument)
 {
     wr_callback *callback = argument;
+    weir_device *device = callback->device;
     wr_lock();
-    const bool wanted = callback->state == CALLBACK_QUEUED;
-    if (wanted)
-        callback->state = CALLBACK_RUNNING;
+    const bool lost = device->lost;
+    if (!lost)
+        callback->blame.stream->calls++;
     wr_unlock();
-    if (wanted) {
-        call(callback);
-        set_queued(callback, false);
-    }
+    if (lost)
+        return;
+    call(callback);
+    wr_lock();
+    callback->blame.stream->calls--;
+    callback->queued = false;
+    wr_device_unblock(device);
+    wr_unlock();
 }
 
-/* Only on a lost device can the callback still be queued or running. The driver may yet call a
- * queued one, so its struct has to stay. */
+/* Only on a lost device can the callback still be queued. The driver may yet call it, so its struct
+ * has to stay. */
 static void finish(void *argument)
 {
     wr_callback *callback = argument;
     weir_device *device = callback->device;
     wr_lock();
-    while (callback->state == CALLBACK_RUNNING)
-        wr_await(WR_FOREVER);
-    const bool abandoned = callback->state == CALLBACK_QUEUED;
+    const bool abandoned = callback->queued;
     if (abandoned) {
-        callback->state = CALLBACK_ABANDONED;
         callback->next_abandoned = device->abandoned_callbacks;
         device->abandoned_callbacks = callback;
         wr_device_unblock(device);
@@ -99,7 +96,7 @@ static weir_status enqueue(wr_submission *submission, wr_callback *callback)
         set_queued(callback, true);
     const weir_status status =
         submission->backend->callback(submission->native_device, submission->native_stream,
-                                      once ? call_unless_abandoned : call, callback);
+                                      once ? call_unless_lost : call, callback);
     if (once && status != WEIR_OK)
         set_queued(callback, false);
     return status;

@@ -279,5 +279,6 @@ weir_status weir_device_drain(weir_device *device)
     WR_TRY(wr_device_settle(device));
     wr_scratch_trim(device, SCRATCH_KEPT_BY_DRAIN);
     WR_TRY(wr_device_check(device));
+    WR_TRY(wr_device_take_stray_failure(device));
     return wr_observers_report(device, NULL);
 }

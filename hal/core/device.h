@@ -48,6 +48,7 @@ struct weir_device {
     uint64_t unblockings; /* How many of those have ended. */
     size_t bridges;       /* Waits for another backend, which end only through driver calls. */
     bool freeing;         /* A free is in the driver, where it would wait for a new blocker too. */
+    wr_error stray_failure; /* Of a replay whose stream is released; the next drain takes it. */
     wr_lane deleters;
     wr_lane frees;
     wr_job closing;

@@ -125,7 +125,6 @@ void weir_event_release(weir_event *event)
 {
     if (!event || !wr_reference_drop(&event->references) || wr_device_is_inherited(event->device))
         return;
-    WR_NOTIFY(event->device, WR_NOTICE_EVENT_ENDED, .event = event);
     wr_record_release(&event->record);
     pthread_mutex_destroy(&event->lock);
     if (event->keeps_open)
@@ -199,7 +198,7 @@ static weir_status record_locked(wr_submission *submission, weir_event *event)
     record->native = native;
     point_at(record, submission);
     WR_NOTIFY(event->device, WR_NOTICE_RECORDED, submission->stream, submission->position,
-              submission, .event = event);
+              submission);
     return WEIR_OK;
 }
 

@@ -52,7 +52,7 @@ weir_status wr_record_poll(const wr_record *record, bool block);
 weir_status wr_record_outcome(const wr_record *record);
 
 /* Makes `stream` wait for the work now on `other`, only so as to reuse its memory: no failure is
- * passed on, and no capture joined. Both are of one backend. */
-weir_status wr_stream_follow(weir_stream *stream, weir_stream *other);
+ * passed on, and no capture joined. `other` need only be held. False if the device cannot do it. */
+bool wr_stream_follow(weir_stream *stream, weir_stream *other);
 
 #endif

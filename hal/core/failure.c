@@ -44,6 +44,12 @@ void wr_fate_release(wr_fate *fate)
 
 static void latch(const wr_blame *blame, const wr_error *error)
 {
+    if (blame->position == 0 && blame->stream->retiring) {
+        wr_error *stray = &blame->stream->device->stray_failure; /* The graph keeps it open. */
+        if (stray->status == WEIR_OK)
+            *stray = *error;
+        return;
+    }
     wr_fate *fate = blame->stream->fate;
     const uint64_t position = blame->position != 0 ? blame->position : blame->stream->completed + 1;
     if (position < fate->failed_at) {
@@ -106,6 +112,16 @@ weir_status wr_stream_outcome(weir_stream *stream)
     wr_lock();
     wr_failures_collect();
     const weir_status status = wr_error_raise(&stream->fate->error);
+    wr_unlock();
+    return status;
+}
+
+weir_status wr_device_take_stray_failure(weir_device *device)
+{
+    wr_lock();
+    wr_failures_collect();
+    const weir_status status = wr_error_raise(&device->stray_failure);
+    device->stray_failure.status = WEIR_OK;
     wr_unlock();
     return status;
 }

@@ -37,6 +37,9 @@ weir_status wr_fate_outcome(const wr_fate *fate, uint64_t position);
 /* Raises the loss of the device, or any failure that is latched on the stream. */
 weir_status wr_stream_outcome(weir_stream *stream);
 
+/* Raises, once, the failure of a replay whose stream had been released. */
+weir_status wr_device_take_stray_failure(weir_device *device);
+
 /* Where a failure of queued work latches. It is valid while that work can run. */
 typedef struct wr_blame {
     weir_stream *stream;

@@ -8,7 +8,6 @@
 /* What happened, and the fields of wr_notice that say more. */
 typedef enum wr_notice_kind {
     WR_NOTICE_STREAM_CREATED, /* stream. One that is older than the observer is not announced. */
-    WR_NOTICE_STREAM_NAMED,   /* stream */
     WR_NOTICE_STREAM_ENDED,   /* stream: its last reference is gone; its work may go on. */
 
     /* These five come within `submission`: the stream is locked and its slots may be called, to
@@ -16,11 +15,15 @@ typedef enum wr_notice_kind {
     WR_NOTICE_BEGIN,    /* stream, position */
     WR_NOTICE_TOUCH,    /* stream, position, use, exact */
     WR_NOTICE_END,      /* stream, position, status */
-    WR_NOTICE_RECORDED, /* stream, position, event */
-    WR_NOTICE_WAITED,   /* stream, position, event; source and source_position, unless the event was
+    WR_NOTICE_RECORDED, /* stream, position */
+    WR_NOTICE_WAITED,   /* stream, position; source and source_position, unless the event was
                            recorded outside weir. Waiting for a stream is a record and a wait. */
 
-    WR_NOTICE_EVENT_ENDED, /* event */
+    /* stream, position: the caller is given the native stream, or begins to wait for one that
+     * others can reach, and so for what other wrappers have put on it. */
+    WR_NOTICE_EXPOSED,
+    /* The caller learnt that the work of the streams that have ended is over. */
+    WR_NOTICE_DRAINED,
     /* stream, position: the caller learnt that the work up to there is over, by synchronising, by a
      * query or in a completion callback. Positions need not rise. */
     WR_NOTICE_COMPLETED,
@@ -40,7 +43,6 @@ typedef struct wr_notice {
     const weir_use *use;
     bool exact;
     weir_status status;
-    const weir_event *event;
     const weir_stream *source;
     uint64_t source_position;
     const weir_buffer *buffer;

@@ -178,13 +178,8 @@ static bool release_segments(weir_pool *pool, size_t keep_bytes, bool busy_too)
 static weir_status outlast(weir_stream *stream, const wr_usage *usage)
 {
     weir_stream *other = usage->stream;
-    if (stream && !other->per_thread && wr_stream_revive(other)) {
-        const bool followed = other->device->backend == stream->device->backend &&
-                              wr_stream_follow(stream, other) == WEIR_OK;
-        weir_stream_release(other);
-        if (followed)
-            return WEIR_OK;
-    }
+    if (stream && wr_stream_follow(stream, other))
+        return WEIR_OK;
     wr_stream_expect(other, usage->waiter.position);
     if (wr_stream_await(other, usage->waiter.position, wr_deadline(PATIENCE_NS)))
         return WEIR_OK;

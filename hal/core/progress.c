@@ -111,11 +111,12 @@ static void append_marker(weir_stream *stream, wr_marker *marker, uint64_t posit
     wr_unlock();
 }
 
+/* A default stream is refused while a stream that is ordered with it is being captured. */
 static weir_status require_no_capture(const weir_stream *stream)
 {
     uint64_t capture;
-    WR_TRY(wr_stream_ask_capture(stream, &capture));
-    return capture != 0 ? WEIR_NOT_READY : WEIR_OK;
+    const weir_status status = wr_stream_ask_capture(stream, &capture);
+    return status == WEIR_FAILED_PRECONDITION || capture != 0 ? WEIR_NOT_READY : status;
 }
 
 /* Answers WEIR_NOT_READY during a capture. */
@@ -256,7 +257,7 @@ static void poll_stream(weir_stream *stream)
     wr_lock();
     if (done)
         pass_markers(stream, done);
-    if (!stream->device->lost)
+    if (!stream->device->lost || stream->calls > 0)
         return;
     if (stream->first_marker)
         pass_markers(stream, stream->last_marker);

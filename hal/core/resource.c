@@ -115,10 +115,11 @@ static void destroy(wr_resource *resource)
 
 /* A driver's free waits for every stream that is held, and meanwhile stalls other threads' calls,
  * perhaps those of the thread that would let the stream go. */
-static void await_unblocked(weir_device *device)
+static void await_unblocked(const wr_resource *resource)
 {
+    weir_device *device = resource->device;
     wr_lock();
-    const uint64_t enough = device->unblockings + UNBLOCKINGS_OF_A_FLOW;
+    const uint64_t enough = resource->due_since + UNBLOCKINGS_OF_A_FLOW;
     while ((device->bridges > 0 || (device->blockers > 0 && device->unblockings < enough)) &&
            !device->lost)
         wr_await(WR_FOREVER);
@@ -141,7 +142,7 @@ static void destroy_in_job(wr_job *job)
     const bool is_free = resource->disposal != WR_DISPOSE_BY_USER;
     const bool by_driver = resource->disposal == WR_DISPOSE_BY_DRIVER;
     if (by_driver)
-        await_unblocked(device);
+        await_unblocked(resource);
     destroy(resource);
     if (by_driver)
         wr_resource_leave_driver(device);
@@ -155,6 +156,7 @@ static void stop_awaiting(wr_resource *resource, weir_device *last_user)
     weir_device *device = resource->device;
     if (--resource->awaited > 0)
         return;
+    resource->due_since = device->unblockings;
     resource->job.run = destroy_in_job;
     wr_lane_post(resource->disposal == WR_DISPOSE_BY_USER ? &device->deleters : &device->frees,
                  &resource->job, last_user ? last_user : device);

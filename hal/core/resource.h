@@ -52,7 +52,8 @@ struct wr_resource {
     wr_usage *other_usages;
     size_t other_capacity;
 
-    size_t awaited; /* Streams that its destruction waits for. Core lock. */
+    size_t awaited;     /* Streams that its destruction waits for. Core lock. */
+    uint64_t due_since; /* The device's `unblockings` when the last of those was done. */
     wr_job job;
 };
 

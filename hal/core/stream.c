@@ -163,29 +163,50 @@ void wr_stream_destroy(wr_job *destruction)
     wr_device_object_ended(device);
 }
 
+/* Returns `others` with the spare substreams of `parent` in front. Needs the core lock. */
+static weir_stream *take_spares(weir_stream *parent, weir_stream *others)
+{
+    while (parent->spares) {
+        weir_stream *spare = parent->spares;
+        parent->spares = spare->next_spare;
+        spare->next_spare = others;
+        others = spare;
+    }
+    return others;
+}
+
 /* Ends a stream that has no references, and returns `others` with its spare substreams in front. */
 static weir_stream *end_stream(weir_stream *stream, weir_stream *others)
 {
-    weir_event_release(stream->tail);
-    WR_NOTIFY(stream->device, WR_NOTICE_STREAM_ENDED, .stream = stream);
     pthread_mutex_lock(&stream->lock);
     stream->ended = true;
     /* Work that was enqueued on the native handle, or a capture of it, has to end first too. */
     stream->submitted += stream->exposed && !stream->wrapped;
     wr_stream_mark(stream);
     pthread_mutex_unlock(&stream->lock);
+    weir_event_release(stream->tail);
+    WR_NOTIFY(stream->device, WR_NOTICE_STREAM_ENDED, .stream = stream);
 
     wr_lock();
     stream->lends = false;
-    while (stream->spares) {
-        weir_stream *spare = stream->spares;
-        stream->spares = spare->next_spare;
-        spare->next_spare = others;
-        others = spare;
-    }
+    others = take_spares(stream, others);
     wr_stream_retire(stream);
     wr_unlock();
     return others;
+}
+
+static void end_all(weir_stream *spares)
+{
+    while (spares)
+        spares = end_stream(spares, spares->next_spare);
+}
+
+void wr_stream_end_spares(weir_stream *parent)
+{
+    wr_lock();
+    weir_stream *spares = take_spares(parent, NULL);
+    wr_unlock();
+    end_all(spares);
 }
 
 static bool return_to_parent(weir_stream *stream)
@@ -212,21 +233,6 @@ weir_stream *weir_stream_retain(weir_stream *stream)
     return stream;
 }
 
-bool wr_stream_revive(weir_stream *stream)
-{
-    wr_lock(); /* A spare substream is not lent meanwhile, and a stream with references not
-                  destroyed. */
-    bool revived = stream->references > 0 && wr_reference_revive(&stream->device->references);
-    weir_device *surplus = revived ? stream->device : NULL;
-    revived = revived && wr_reference_revive(&stream->references);
-    if (revived && !stream->keeps_open)
-        surplus = NULL;
-    wr_unlock();
-    if (surplus)
-        wr_device_drop(surplus);
-    return revived;
-}
-
 void weir_stream_release(weir_stream *stream)
 {
     if (!stream || wr_device_is_inherited(stream->device))
@@ -235,8 +241,7 @@ void weir_stream_release(weir_stream *stream)
     const bool keeps_open = stream->keeps_open;
     const bool last = wr_reference_drop(&stream->references);
     if (last && !(stream->parent && return_to_parent(stream)))
-        for (weir_stream *rest = end_stream(stream, NULL); rest;)
-            rest = end_stream(rest, rest->next_spare);
+        end_all(end_stream(stream, NULL));
     if (last == keeps_open)
         wr_device_drop(device);
 }
@@ -290,8 +295,10 @@ weir_device *weir_stream_device(const weir_stream *stream)
 
 void *weir_stream_native(weir_stream *stream)
 {
-    if (!stream->exposed)
+    if (!stream->exposed) {
         stream->exposed = true;
+        WR_NOTIFY(stream->device, WR_NOTICE_EXPOSED, stream, stream->submitted);
+    }
     return stream->native;
 }
 
@@ -307,10 +314,8 @@ weir_status weir_stream_set_name(weir_stream *stream, const char *name)
     wr_device_scope scope;
     WR_TRY(wr_device_enter(stream->device, &scope));
     const weir_status status = wr_name_set(&stream->name, name);
-    if (status == WEIR_OK) {
+    if (status == WEIR_OK)
         name_native(stream, name);
-        WR_NOTIFY(stream->device, WR_NOTICE_STREAM_NAMED, .stream = stream);
-    }
     return wr_device_leave(&scope, status);
 }
 

@@ -63,6 +63,7 @@ struct weir_stream {
     atomic_bool replays_can_fail; /* A graph reports its failures here. */
     wr_waiter *first_waiter, *last_waiter;
     struct wr_marker *first_marker, *last_marker;
+    size_t calls; /* Callbacks in the stream that are running. */
     bool watched;
     bool retiring; /* The watcher destroys it once it is idle. */
     weir_stream *next_watched;
@@ -86,8 +87,8 @@ static inline weir_stream *wr_stream_hold(weir_stream *stream)
 /* Takes no lock. NULL is ignored. */
 void wr_stream_unhold(weir_stream *stream);
 
-/* Adds a reference to a stream that is held, unless it has none left. */
-bool wr_stream_revive(weir_stream *stream);
+/* Ends the substreams that `parent` has been given back. */
+void wr_stream_end_spares(weir_stream *parent);
 
 /* Whether the work up to `position` is known to be over. */
 static inline bool wr_stream_reached(const weir_stream *stream, uint64_t position)

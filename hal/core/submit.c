@@ -48,7 +48,11 @@ weir_status wr_order_begin(wr_submission *submission, weir_stream *stream)
             return wr_device_note(device, status);
     }
     pthread_mutex_lock(&stream->lock);
-    const weir_status status = wr_stream_ask_capture(stream, &submission->capture);
+    weir_status status;
+    if (stream->ended)
+        status = wr_fail(WEIR_FAILED_PRECONDITION, "%s is released", weir_stream_name(stream));
+    else
+        status = wr_stream_ask_capture(stream, &submission->capture);
     if (status != WEIR_OK) {
         leave(submission);
         return wr_device_note(device, status);

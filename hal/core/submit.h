@@ -98,7 +98,8 @@ weir_status wr_stream_capture(weir_stream *stream, uint64_t *out_capture);
 
 /* The rest is core's own. */
 
-/* As begin and end, for what only orders work: it is taken after a failure, and is not observed. */
+/* As begin and end, for what only orders work: it is taken after a failure, and is not observed.
+ * The stream may be one that is only held, if its device is open; it fails if that has ended. */
 weir_status wr_order_begin(wr_submission *submission, weir_stream *stream);
 weir_status wr_order_end(wr_submission *submission, weir_status status);
 

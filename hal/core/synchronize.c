@@ -61,18 +61,30 @@ static bool lock_until(weir_stream *stream, uint64_t deadline)
     return true;
 }
 
-/* Gives a position after all that is on the native stream, which the watcher will reach. It works
- * on a lost device too. Needs the stream's lock. */
-static weir_status expect_tail(weir_stream *stream, const char *what, uint64_t *out_position)
+/* It works on a lost device too. */
+static weir_status require_no_capture(weir_stream *stream, const char *what)
 {
     uint64_t capture;
     const weir_status status = wr_stream_capture(stream, &capture);
     if (status != WEIR_OK && !stream->device->lost)
         return status;
-    if (capture != 0)
-        return wr_refuse_capture(stream, what);
+    return capture != 0 ? wr_refuse_capture(stream, what) : WEIR_OK;
+}
+
+static void notify_of_waiting(weir_stream *stream, uint64_t position)
+{
+    if (stream->exposed)
+        WR_NOTIFY(stream->device, WR_NOTICE_EXPOSED, stream, position);
+}
+
+/* Gives a position after all that is on the native stream, which the watcher will reach. Needs the
+ * stream's lock. */
+static weir_status expect_tail(weir_stream *stream, const char *what, uint64_t *out_position)
+{
+    WR_TRY(require_no_capture(stream, what));
     stream->submitted += stream->exposed;
     *out_position = stream->submitted;
+    notify_of_waiting(stream, *out_position);
     wr_stream_mark(stream);
     return WEIR_OK;
 }
@@ -95,6 +107,7 @@ static weir_status ask_driver(weir_stream *stream, weir_status (*slot)(void *, v
     *out_position = stream->submitted;
     wr_device_scope scope;
     WR_TRY(wr_device_enter(device, &scope));
+    notify_of_waiting(stream, *out_position);
     uint64_t capture;
     weir_status status = wr_stream_ask_capture(stream, &capture);
     if (status == WEIR_OK)
@@ -158,10 +171,8 @@ static weir_status query_work(weir_stream *stream, uint64_t *out_position)
     const weir_backend *backend = stream->device->backend;
     if (backend->stream_query)
         return ask_driver(stream, backend->stream_query, "polling", out_position);
-    uint64_t capture;
-    WR_TRY(wr_stream_capture(stream, &capture));
-    if (capture != 0)
-        return wr_refuse_capture(stream, "polling");
+    WR_TRY(wr_device_check(stream->device));
+    WR_TRY(require_no_capture(stream, "polling"));
     *out_position = stream->submitted;
     wr_stream_expect(stream, *out_position);
     return wr_stream_reached(stream, *out_position) ? WEIR_OK : WEIR_NOT_READY;
@@ -186,6 +197,7 @@ weir_status weir_stream_clear_failure(weir_stream *stream)
     WR_REQUIRE(stream);
     WR_TRY(wait_for_stream(stream, WR_FOREVER));
     WR_TRY(wr_device_check(stream->device));
+    wr_stream_end_spares(stream); /* Nobody could clear a failure that has reached them. */
     if (wr_stream_outcome(stream) == WEIR_OK)
         return WEIR_OK;
     wr_fate *fate = wr_fate_create();
@@ -275,7 +287,11 @@ static weir_status settle_stream(weir_stream *stream)
     uint64_t position = WR_NEVER;
     pthread_mutex_lock(&stream->lock);
     const uint64_t submitted = stream->submitted;
-    const weir_status status = stream->ended ? WEIR_OK : expect_tail(stream, "draining", &position);
+    weir_status status = WEIR_OK;
+    if (!stream->ended)
+        status = expect_tail(stream, "draining", &position);
+    else if (stream->marked < submitted && !wr_stream_reached(stream, submitted))
+        status = require_no_capture(stream, "draining"); /* It may be this thread's to end. */
     pthread_mutex_unlock(&stream->lock);
     WR_TRY(status);
     (void)wr_stream_await(stream, position, WR_FOREVER);
@@ -291,6 +307,7 @@ weir_status wr_device_settle(weir_device *device)
         if (status != WEIR_OK)
             wr_error_save(&oldest, status);
     }
+    WR_NOTIFY(device, WR_NOTICE_DRAINED);
     wr_lock();
     while (device->jobs > 0)
         wr_await(WR_FOREVER);

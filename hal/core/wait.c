@@ -111,21 +111,27 @@ static weir_status wait_natively(wr_submission *submission, const wr_record *rec
         submission->native_device, submission->native_stream, record->native->handle);
 }
 
+/* It locks the stream that recorded, so it comes before the waiting one is locked. Of a stream that
+ * has ended only the driver can tell. */
+static weir_status require_live_capture(const weir_stream *waiting, const wr_record *record)
+{
+    weir_stream *source = record->stream;
+    uint64_t current = record->capture;
+    pthread_mutex_lock(&source->lock);
+    const weir_status status = source->ended ? WEIR_OK : wr_stream_capture(source, &current);
+    pthread_mutex_unlock(&source->lock);
+    if (status != WEIR_OK || current == record->capture)
+        return status;
+    return wr_fail(WEIR_FAILED_PRECONDITION,
+                   "%s cannot wait for an event of a capture that has ended",
+                   weir_stream_name(waiting));
+}
+
 static weir_status wait_in_capture(wr_submission *submission, const wr_record *record)
 {
-    const char *name = weir_stream_name(submission->stream);
     if (submission->capture != 0 && submission->capture != record->capture)
         return wr_fail(WEIR_FAILED_PRECONDITION, "%s and the event are in two different captures",
-                       name);
-    uint64_t current = record->capture;
-    if (submission->capture == 0 && wr_stream_revive(record->stream)) {
-        const weir_status status = wr_stream_capture(record->stream, &current);
-        weir_stream_release(record->stream);
-        WR_TRY(status);
-    }
-    if (current != record->capture)
-        return wr_fail(WEIR_FAILED_PRECONDITION,
-                       "%s cannot wait for an event of a capture that has ended", name);
+                       weir_stream_name(submission->stream));
     submission->stream->exposed = true;
     submission->capture = record->capture; /* The stream joins it. */
     submission->position = 0;
@@ -168,30 +174,29 @@ static weir_status enqueue_wait(wr_submission *submission, const wr_record *reco
     return foreign ? wait_for_foreign(submission, record) : wait_natively(submission, record);
 }
 
-/* Takes the record. */
-static weir_status wait_for(weir_stream *stream, const weir_event *event, wr_record record,
-                            bool share_failure)
+static weir_status submit_wait(weir_stream *stream, const wr_record *record, bool share_failure)
 {
+    if (record->capture != 0)
+        WR_TRY(require_live_capture(stream, record));
     wr_submission submission;
-    weir_status status = wr_order_begin(&submission, stream);
-    if (status == WEIR_OK) {
-        if (!wr_record_is_empty(&record))
-            status = enqueue_wait(&submission, &record, share_failure);
-        if (status == WEIR_OK && !wr_record_is_empty(&record))
-            WR_NOTIFY(stream->device, WR_NOTICE_WAITED, stream, submission.position, &submission,
-                      .event = event, .source = record.stream, .source_position = record.position);
-        status = wr_order_end(&submission, status);
-    }
-    wr_record_release(&record);
+    WR_TRY(wr_order_begin(&submission, stream));
+    if (wr_record_is_empty(record))
+        return wr_order_end(&submission, WEIR_OK);
+    const weir_status status = enqueue_wait(&submission, record, share_failure);
+    if (status == WEIR_OK)
+        WR_NOTIFY(stream->device, WR_NOTICE_WAITED, stream, submission.position, &submission,
+                  .source = record->stream, .source_position = record->position);
+    /* In a capture a failure may be the event's, and the device that is lost another. */
+    (void)wr_order_end(&submission, submission.capture == 0 ? status : WEIR_OK);
     return status;
 }
 
-weir_status weir_stream_wait_event(weir_stream *stream, weir_event *event)
+/* Takes the record. */
+static weir_status wait_for(weir_stream *stream, wr_record record, bool share_failure)
 {
-    WR_REQUIRE(stream);
-    WR_REQUIRE(event);
-    WR_TRY(wr_device_check(event->device));
-    return wait_for(stream, event, wr_event_current(event), true);
+    const weir_status status = submit_wait(stream, &record, share_failure);
+    wr_record_release(&record);
+    return status;
 }
 
 static weir_status record_tail(wr_submission *submission, wr_record *out_record)
@@ -214,7 +219,7 @@ static weir_status wait_for_stream(weir_stream *stream, weir_stream *other, bool
                                        : record_tail(&submission, &record);
     (void)wr_order_end(&submission, status);
     WR_TRY(status);
-    return wait_for(stream, other->tail, record, !for_memory);
+    return wait_for(stream, record, !for_memory);
 }
 
 weir_status weir_stream_wait_stream(weir_stream *stream, weir_stream *other)
@@ -225,7 +230,44 @@ weir_status weir_stream_wait_stream(weir_stream *stream, weir_stream *other)
                            : wait_for_stream(stream, other, false);
 }
 
-weir_status wr_stream_follow(weir_stream *stream, weir_stream *other)
+/* A bridge looks at its event later, when the caller may have recorded or destroyed a wrapped one.
+ * So a stream of the event's own device waits for that now. Takes the record. */
+static weir_status wait_through_relay(weir_stream *stream, wr_record record)
 {
-    return wait_for_stream(stream, other, true);
+    const weir_stream_options options = {.struct_size = sizeof options, .name = "weir relay"};
+    weir_stream *relay = NULL;
+    weir_status status = weir_stream_create(record.native->device, &options, &relay);
+    if (status == WEIR_OK)
+        status = submit_wait(relay, &record, true);
+    if (status == WEIR_OK)
+        status = wait_for_stream(stream, relay, false);
+    weir_stream_release(relay);
+    wr_record_release(&record);
+    return status;
+}
+
+weir_status weir_stream_wait_event(weir_stream *stream, weir_event *event)
+{
+    WR_REQUIRE(stream);
+    WR_REQUIRE(event);
+    WR_TRY(wr_device_check(event->device));
+    const wr_record record = wr_event_current(event);
+    if (record.native->wrapped && record.capture == 0 &&
+        event->device->backend != stream->device->backend)
+        return wait_through_relay(stream, record);
+    return wait_for(stream, record, true);
+}
+
+bool wr_stream_follow(weir_stream *stream, weir_stream *other)
+{
+    weir_device *device = other->device;
+    wr_lock();
+    const bool is_open = !other->retiring && wr_reference_revive(&device->references);
+    wr_unlock();
+    if (!is_open)
+        return false;
+    const bool follows = !other->per_thread && device->backend == stream->device->backend &&
+                         wait_for_stream(stream, other, true) == WEIR_OK;
+    wr_device_drop(device);
+    return follows;
 }

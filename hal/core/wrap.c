@@ -52,7 +52,8 @@ static void free_wrapper(wr_resource *resource)
     wrapper *wrapped = WR_CONTAINER(resource, wrapper, buffer.resource);
     weir_device *device = resource->device;
     wr_device_scope scope;
-    WR_NOTIFY(device, WR_NOTICE_MEMORY_ENDED, .buffer = &wrapped->buffer);
+    if (wrapped->deleter) /* Without one, the caller learns nothing here. */
+        WR_NOTIFY(device, WR_NOTICE_MEMORY_ENDED, .buffer = &wrapped->buffer);
     if (wrapped->registered > 0 && wr_device_enter_to_free(device, &scope)) {
         unregister_chunks(wrapped, device);
         (void)wr_device_leave(&scope, WEIR_OK);

@@ -16,6 +16,7 @@ enum {
 /* One for each device that is checked. */
 typedef struct checker {
     wr_observer observer;
+    uint64_t device; /* Its id. */
     wr_text reports;
     size_t report_count;
     wr_map reported;   /* Their hashes. */
@@ -124,10 +125,12 @@ static uint64_t queue_of(const weir_stream *stream)
 static weir_status advance(const wr_notice *notice, wr_timeline **out_timeline)
 {
     const weir_stream *stream = notice->stream;
-    WR_TRY(wr_clocks_advance(&process.clocks, stream->id, queue_of(stream), notice->position,
-                             out_timeline));
+    const uint64_t queue = queue_of(stream);
+    WR_TRY(wr_clocks_advance(&process.clocks, stream->id, queue, notice->position, out_timeline));
+    (*out_timeline)->device = stream->device->id;
     (*out_timeline)->exposed = stream->exposed;
-    return WEIR_OK;
+    return notice->submission ? wr_clocks_use_queue(&process.clocks, *out_timeline, queue)
+                              : WEIR_OK;
 }
 
 static weir_status begin(const wr_notice *notice, const char *name, wr_timeline **out_timeline)
@@ -198,11 +201,15 @@ static weir_status follow(checker *owner, const wr_notice *notice)
         timeline = wr_clocks_find(&process.clocks, notice->stream->id);
         return timeline ? touch(owner, timeline, notice->use, notice->exact) : WEIR_OK;
     case WR_NOTICE_RECORDED:
+    case WR_NOTICE_EXPOSED:
         return advance(notice, &timeline);
     case WR_NOTICE_WAITED:
         return follow_wait(notice);
     case WR_NOTICE_COMPLETED:
         wr_clocks_learn(&process.clocks, notice->stream->id, notice->position);
+        return WEIR_OK;
+    case WR_NOTICE_DRAINED:
+        wr_clocks_learn_ended(&process.clocks, owner->device);
         return WEIR_OK;
     case WR_NOTICE_MEMORY_ENDED:
         forget_memory(notice->buffer);
@@ -278,6 +285,7 @@ weir_status wr_race_checker_attach(weir_device *device)
     pthread_mutex_lock(&process.lock);
     process.checkers++;
     pthread_mutex_unlock(&process.lock);
+    added->device = device->id;
     added->observer = (wr_observer){notify, raise_findings, destroy};
     wr_device_observe(device, &added->observer);
     return WEIR_OK;

@@ -169,15 +169,18 @@ weir_status wr_clocks_advance(wr_clocks *clocks, uint64_t id, uint64_t queue, ui
     clocks->ended -= timeline->ended; /* A pool lends a stream again. */
     timeline->ended = false;
     timeline->last = WR_MAX(timeline->last, position);
-    timeline->queue = queue;
     if (timeline->epochs.count - timeline->first_epoch > MOST_EPOCHS)
         wr_clocks_learn(clocks, id, timeline->epochs.items[timeline->first_epoch].since);
     *out_timeline = timeline;
 
     const wr_timeline *before = wr_clocks_find(clocks, wr_map_get(&clocks->by_queue, queue));
-    if (before)
-        WR_TRY(wr_clocks_wait(clocks, timeline, before, before->last));
-    return wr_map_set(&clocks->by_queue, queue, id);
+    return before ? wr_clocks_wait(clocks, timeline, before, before->last) : WEIR_OK;
+}
+
+weir_status wr_clocks_use_queue(wr_clocks *clocks, wr_timeline *timeline, uint64_t queue)
+{
+    timeline->queue = queue;
+    return wr_map_set(&clocks->by_queue, queue, timeline->id);
 }
 
 void wr_clocks_renew_queue(wr_clocks *clocks, uint64_t queue)
@@ -204,6 +207,18 @@ void wr_clocks_end(wr_clocks *clocks, uint64_t id)
     const wr_timeline *oldest = clocks->ended > MOST_ENDED_STREAMS ? oldest_ended(clocks) : NULL;
     if (oldest)
         wr_clocks_learn(clocks, oldest->id, oldest->last);
+}
+
+void wr_clocks_learn_ended(wr_clocks *clocks, uint64_t device)
+{
+    for (const wr_timeline *each = clocks->timelines; each;) {
+        if (each->ended && each->device == device) {
+            wr_clocks_learn(clocks, each->id, each->last); /* It destroys this one, and others. */
+            each = clocks->timelines;
+        } else {
+            each = each->next;
+        }
+    }
 }
 
 void wr_clocks_free(wr_clocks *clocks)

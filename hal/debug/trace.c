@@ -271,7 +271,7 @@ void weir_trace_release(weir_trace *trace)
     if (!trace)
         return;
     stop(trace);
-    if (wr_device_enter_to_free(trace->device, &scope)) {
+    if (!wr_device_is_inherited(trace->device) && wr_device_enter_to_free(trace->device, &scope)) {
         for (size_t i = 0; i < trace->marks.count; i++)
             trace->device->backend->event_destroy(trace->device->native,
                                                   trace->marks.items[i].event);

@@ -101,7 +101,8 @@ WEIR_API weir_status weir_device_enable_peer(weir_device *device, weir_device *p
 
 /** Blocks until the work queued so far on all of weir's streams on this device is done, and the
  * completion callbacks and deleters that follow from it have run. Returns the first failure latched
- * on a stream. Not from a callback or a deleter. */
+ * on a stream that is not released or, once, that of a graph's replay whose stream is. Not from a
+ * callback or a deleter. */
 WEIR_API weir_status weir_device_drain(weir_device *device);
 
 #ifdef __cplusplus

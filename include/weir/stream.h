@@ -100,7 +100,8 @@ WEIR_API weir_status weir_stream_synchronize(weir_stream *stream);
 WEIR_API weir_status weir_stream_synchronize_for(weir_stream *stream, uint64_t timeout_ns);
 
 /** Blocks until the work queued so far is over, then lets the stream take work again.
- * WEIR_DEVICE_LOST cannot be cleared, and is returned. */
+ * The substreams that were returned to it are cleared too. WEIR_DEVICE_LOST cannot be cleared, and
+ * is returned. */
 WEIR_API weir_status weir_stream_clear_failure(weir_stream *stream);
 
 /** Enqueues `function`; see weir_callback_fn. Captured, it runs at each replay. `release`, if

@@ -2,6 +2,7 @@ core_tests = \
 	tests/core/capture.test \
 	tests/core/devices.test \
 	tests/core/faults.test \
+	tests/core/foreign.test \
 	tests/core/kernels.test \
 	tests/core/memory.test \
 	tests/core/streams.test \
@@ -14,6 +15,7 @@ tests_core_capture_test_SOURCES = tests/core/capture.c
 tests_core_devices_test_SOURCES = tests/core/devices.c
 tests_core_faults_test_SOURCES = tests/core/faults.c
 tests_core_faults_test_LDFLAGS = $(fault_ldflags)
+tests_core_foreign_test_SOURCES = tests/core/foreign.c
 tests_core_kernels_test_SOURCES = tests/core/kernels.c
 tests_core_memory_test_SOURCES = tests/core/memory.c
 tests_core_streams_test_SOURCES = tests/core/streams.c

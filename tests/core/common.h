@@ -71,6 +71,13 @@ static inline weir_event *recorded_event(weir_stream *stream)
     return event;
 }
 
+static inline weir_stream *new_wrapper(weir_stream *owner)
+{
+    weir_stream *wrapper;
+    CHECK_OK(weir_stream_wrap(weir_stream_device(owner), weir_stream_native(owner), &wrapper));
+    return wrapper;
+}
+
 /* Wraps memory with a deleter that counts. */
 static inline weir_buffer *counted_buffer(weir_device *device, void *bytes, size_t size,
                                           atomic_int *deletions)

@@ -132,7 +132,7 @@ typedef struct diary {
 static void write_letter(wr_observer *observer, const wr_notice *notice)
 {
     diary *book = (diary *)observer;
-    book->letters[book->length++] = "snx(t)rwecmp"[notice->kind];
+    book->letters[book->length++] = "sx(t)rwedcmp"[notice->kind];
 }
 
 static weir_status report_race(wr_observer *observer, weir_stream *stream)
@@ -154,7 +154,6 @@ static void an_observer_sees_everything_in_order(void)
     wr_device_observe(device, &book.observer);
     weir_stream *stream = new_stream(device);
     weir_buffer *buffer = new_buffer(device, WEIR_MEMORY_DEVICE, 8);
-    CHECK_OK(weir_stream_set_name(stream, "main"));
     CHECK_OK(weir_stream_zero(stream, buffer, 0, 8));
     weir_event *event = recorded_event(stream);
     CHECK_OK(weir_stream_wait_event(stream, event));
@@ -163,7 +162,7 @@ static void an_observer_sees_everything_in_order(void)
     weir_stream_release(stream);
     weir_buffer_release(buffer);
     weir_device_release(device);
-    CHECK(strncmp(book.letters, "sn(t)rwcex", 10) == 0);
+    CHECK(strncmp(book.letters, "s(t)rwcx", 8) == 0);
     CHECK(strchr(book.letters, 'm') && book.letters[book.length - 1] == '.');
 }
 

@@ -1,10 +1,12 @@
-/* Allocations and driver calls that fail, a device that dies, fork() and exit(). */
+/* Allocations and driver calls that fail, a device that dies, fork(), exit() and dlclose(). */
 #include "tests/support/faults.h"
 
 #include "hal/base/error.h"
 #include "tests/core/common.h"
 #include "tests/support/minimal.h"
 
+#include <dlfcn.h>
+#include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -127,10 +129,10 @@ static void nobody_waits_for_a_device_that_dies(void)
     CHECK_OK(weir_stream_on_completion(streams[0], note_outcome, &told[0]));
     weir_buffer_release(buffer);
     minimal_lose(devices[0]);
+    open_gate(closed);
     await_count(&told[0].calls, 1);
     CHECK_FAILS(weir_stream_synchronize(streams[0]), WEIR_DEVICE_LOST, "minimal:0 is lost");
     CHECK_EQUAL(weir_error_native_code(), 700);
-    open_gate(closed);
     CHECK_FAILS(weir_stream_synchronize(streams[1]), WEIR_DEVICE_LOST, "minimal:0 is lost");
     CHECK_FAILS(weir_stream_synchronize(streams[2]), WEIR_DEVICE_LOST, "minimal:0 is lost");
     CHECK_OK(weir_stream_clear_failure(streams[1]));
@@ -147,6 +149,40 @@ static void nobody_waits_for_a_device_that_dies(void)
         weir_device_release(devices[i]);
     }
     CHECK_EQUAL(minimal_live_objects(), 0);
+}
+
+static weir_status run_until_told(void *stage)
+{
+    count_release(stage);
+    await_count(stage, 2);
+    return WEIR_OK;
+}
+
+static void a_running_callback_keeps_its_memory_when_the_device_dies(void)
+{
+    uint8_t bytes[8];
+    atomic_int deletions = 0;
+    atomic_int stage = 0;
+    outcome told = {0};
+    weir_device *devices[] = {open_device("minimal:0"), open_device("host")};
+    weir_stream *stream = new_stream(devices[0]);
+    const weir_use use = {{counted_buffer(devices[1], bytes, 8, &deletions), 0, 8}, WEIR_WRITE};
+    CHECK_OK(weir_stream_add_callback(stream, run_until_told, &stage, NULL));
+    CHECK_OK(weir_stream_record_use(stream, "the callback", &use, 1));
+    CHECK_OK(weir_stream_on_completion(stream, note_outcome, &told));
+    weir_buffer_release(use.view.buffer);
+    await_count(&stage, 1);
+    minimal_lose(devices[0]);
+    const weir_status waited = weir_stream_synchronize_for(stream, 20 * MILLISECOND);
+    const int too_early = deletions + told.calls;
+    stage = 2;
+    CHECK_FAILS(weir_stream_synchronize(stream), WEIR_DEVICE_LOST, "died");
+    weir_stream_release(stream);
+    weir_device_release(devices[0]);
+    weir_device_release(devices[1]);
+    CHECK_EQUAL(too_early, 0);
+    CHECK_EQUAL(waited, WEIR_TIMED_OUT);
+    CHECK(deletions == 1 && told.calls == 1);
 }
 
 static void check_child(pid_t child)
@@ -231,6 +267,43 @@ static void exit_does_not_hang(weir_device *device)
     check_child(child);
 }
 
+/* Calls a function of a library that was opened with dlopen(). */
+#define CALL(library, function, ...)                                                               \
+    ((__typeof__(function) *)find_function(library, #function))(__VA_ARGS__)
+
+typedef void any_function(void);
+
+static any_function *find_function(void *library, const char *name)
+{
+    void *address = dlsym(library, name);
+    any_function *function;
+    CHECK(address);
+    memcpy((void *)&function, (void *)&address, sizeof function);
+    return function;
+}
+
+static void work_outlasts_dlclose(void)
+{
+    atomic_int stage = 0;
+    outcome told = {0};
+    weir_device *device;
+    weir_stream *stream;
+    if (access(tap_build_path(".libs/libweir.so"), F_OK) != 0)
+        tap_skip("there is no shared library");
+    void *library = dlopen(tap_build_path(".libs/libweir.so"), RTLD_NOW | RTLD_LOCAL);
+    CHECK(library);
+    CHECK_OK(CALL(library, weir_device_open, "host", NULL, &device));
+    CHECK_OK(CALL(library, weir_stream_create, device, NULL, &stream));
+    CHECK_OK(CALL(library, weir_stream_add_callback, stream, run_until_told, &stage, NULL));
+    CHECK_OK(CALL(library, weir_stream_on_completion, stream, note_outcome, &told));
+    CALL(library, weir_device_release, device);
+    CALL(library, weir_stream_release, stream);
+    await_count(&stage, 1);
+    CHECK(dlclose(library) == 0);
+    stage = 2;
+    await_count(&told.calls, 1);
+}
+
 int main(int argc, char **argv)
 {
     if (argc > 1)
@@ -238,7 +311,9 @@ int main(int argc, char **argv)
     RUN(each_allocation_can_fail);
     RUN(each_driver_call_can_fail);
     RUN(nobody_waits_for_a_device_that_dies);
+    RUN(a_running_callback_keeps_its_memory_when_the_device_dies);
     RUN_ON_DEVICES(a_child_of_fork_is_told_and_can_use_the_host);
     RUN_ON_DEVICES(exit_does_not_hang);
+    RUN(work_outlasts_dlclose);
     return tap_finish();
 }

@@ -210,6 +210,41 @@ static void frees_keep_out_of_the_way_of_a_held_stream(void)
     weir_device_release(device);
 }
 
+static atomic_int frees;
+
+static void count_free(void *device, weir_memory memory, weir_backend_memory allocation)
+{
+    frees++;
+    minimal_backend.memory_free(device, memory, allocation);
+}
+
+static void frees_keep_up_with_a_flow_of_callbacks(void)
+{
+    weir_backend table = minimal_backend;
+    table.name = "flowing";
+    table.memory_free = count_free;
+    CHECK_OK(weir_backend_register(&table));
+    weir_device *device = open_device("flowing");
+    weir_stream *stream = new_stream(device);
+    gate *closed = close_gate(stream);
+    for (int i = 0; i < 300; i++) {
+        weir_buffer_release(new_buffer(device, WEIR_MEMORY_DEVICE, 1));
+        weir_event *passed = recorded_event(stream);
+        gate *next = close_gate(stream);
+        open_gate(closed);
+        closed = next;
+        CHECK_OK(weir_event_synchronize(passed));
+        weir_event_release(passed);
+    }
+    for (int waited = 0; frees < 200 && waited < 10000; waited++)
+        sleep_for(1);
+    const int freed = frees;
+    open_gate(closed);
+    weir_stream_release(stream);
+    weir_device_release(device);
+    CHECK(freed >= 200);
+}
+
 static weir_pool *new_pool(weir_device *device, size_t max_bytes)
 {
     weir_pool *pool;
@@ -361,6 +396,7 @@ int main(void)
 {
     RUN(huge_ranges_are_registered_in_chunks);
     RUN(frees_keep_out_of_the_way_of_a_held_stream);
+    RUN(frees_keep_up_with_a_flow_of_callbacks);
     RUN_ON_DEVICES(fills_write_their_range_only);
     RUN_ON_DEVICES(bad_ranges_are_refused);
     RUN_ON_DEVICES(a_deleter_waits_for_every_stream);

@@ -176,6 +176,22 @@ static void substreams_are_lent_again_while_healthy(weir_device *device)
     weir_stream_release(second);
 }
 
+static void clearing_a_failure_clears_the_substreams_that_were_returned(weir_device *device)
+{
+    weir_stream *parent = new_stream(device);
+    weir_stream *lane;
+    gate *closed = close_gate(parent);
+    CHECK_OK(weir_stream_add_callback(parent, fail_call, NULL, NULL));
+    CHECK_OK(weir_stream_substream(parent, &lane));
+    CHECK_OK(weir_stream_wait_stream(lane, parent));
+    weir_stream_release(lane);
+    open_gate(closed);
+    CHECK_OK(weir_stream_clear_failure(parent));
+    const weir_status drained = weir_device_drain(device);
+    weir_stream_release(parent);
+    CHECK_OK(drained);
+}
+
 typedef struct reentry {
     weir_stream *stream;
     atomic_int calls;
@@ -306,6 +322,7 @@ int main(void)
     RUN_ON_DEVICES(a_failure_reaches_those_who_wait);
     RUN_ON_DEVICES(a_failure_never_looks_like_pending_work);
     RUN_ON_DEVICES(substreams_are_lent_again_while_healthy);
+    RUN_ON_DEVICES(clearing_a_failure_clears_the_substreams_that_were_returned);
     RUN_ON_DEVICES(completions_hold_up_nothing);
     RUN_ON_DEVICES(native_handles_can_be_wrapped);
     RUN_ON_DEVICES(timers_cover_the_work);

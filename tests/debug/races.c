@@ -1,9 +1,7 @@
 /* The race checker: what it reports, what it must not, and random programs against a plain model.
  */
-#include "tests/support/devices.h"
+#include "tests/core/common.h"
 #include "tests/support/random.h"
-
-#include <weir/weir.h>
 
 enum {
     STREAMS = 4,
@@ -133,6 +131,88 @@ static void wrappers_of_one_stream_are_in_order(weir_device *device)
     finish(&f);
 }
 
+static void skip_without_wrapping(const fixture *f)
+{
+    weir_stream *wrapper = NULL;
+    if (weir_stream_wrap(f->device, weir_stream_native(f->streams[3]), &wrapper) != WEIR_OK) {
+        finish(f);
+        tap_skip("no stream can be wrapped");
+    }
+    weir_stream_release(wrapper);
+}
+
+static void waiting_for_one_wrapper_waits_for_all(weir_device *device)
+{
+    const fixture f = start(device);
+    skip_without_wrapping(&f);
+    for (int way = 0; way < 3; way++) {
+        outcome told = {0};
+        weir_stream *writer = new_wrapper(f.streams[0]);
+        weir_stream *waiter = new_wrapper(f.streams[0]);
+        declare(writer, "write", bytes(f.buffer, 0, 8), WEIR_WRITE);
+        if (way == 0)
+            CHECK_OK(weir_stream_synchronize(waiter));
+        while (way == 1 && weir_stream_query(waiter) == WEIR_NOT_READY)
+            sleep_for(1);
+        if (way == 2) {
+            CHECK_OK(weir_stream_on_completion(waiter, note_outcome, &told));
+            await_count(&told.calls, 1);
+        }
+        declare(f.streams[1], "read", bytes(f.buffer, 0, 8), WEIR_READ);
+        weir_stream_release(writer);
+        weir_stream_release(waiter);
+        CHECK_EQUAL(take_races(&f), 0);
+        CHECK_OK(weir_device_drain(device));
+    }
+    finish(&f);
+}
+
+static void a_drain_covers_streams_that_are_long_gone(weir_device *device)
+{
+    const fixture f = start(device);
+    weir_stream *gone = new_stream(device);
+    declare(gone, "write", bytes(f.buffer, 0, 8), WEIR_WRITE);
+    weir_stream_release(gone);
+    sleep_for(20);
+    declare(f.streams[0], "early", bytes(f.buffer, 0, 8), WEIR_READ);
+    CHECK_EQUAL(take_races(&f), 1);
+    CHECK_OK(weir_device_drain(device));
+    declare(f.streams[0], "late", bytes(f.buffer, 0, 8), WEIR_READ);
+    CHECK_EQUAL(take_races(&f), 0);
+    finish(&f);
+}
+
+static void a_foreign_event_may_follow_a_stream_that_was_just_handed_out(weir_device *device)
+{
+    const fixture f = start(device);
+    weir_event *theirs = new_event(device, 0);
+    weir_event *wrapper;
+    declare(f.streams[0], "write", bytes(f.buffer, 0, 8), WEIR_WRITE);
+    CHECK(weir_stream_native(f.streams[0]) != NULL); /* The caller would record on it here. */
+    CHECK_OK(weir_event_wrap(device, weir_event_native(theirs), &wrapper));
+    CHECK_OK(weir_stream_wait_event(f.streams[1], wrapper));
+    declare(f.streams[1], "read", bytes(f.buffer, 0, 8), WEIR_READ);
+    weir_event_release(wrapper);
+    weir_event_release(theirs);
+    CHECK_EQUAL(take_races(&f), 0);
+    finish(&f);
+}
+
+static void releasing_a_wrapper_without_a_deleter_orders_nothing(weir_device *device)
+{
+    static char memory[8];
+    const fixture f = start(device);
+    for (size_t i = 0; i < 2; i++) {
+        weir_buffer *wrapper;
+        CHECK_OK(weir_buffer_wrap(device, memory, sizeof memory, NULL, &wrapper));
+        declare(f.streams[i], "write", bytes(wrapper, 0, 8), WEIR_WRITE);
+        weir_buffer_release(wrapper);
+        sleep_for(20);
+    }
+    CHECK_EQUAL(take_races(&f), 1);
+    finish(&f);
+}
+
 static void pooled_memory_needs_a_wait_and_its_reuse_does_not(weir_device *device)
 {
     const fixture f = start(device);
@@ -231,6 +311,10 @@ int main(void)
     RUN_ON_DEVICES(a_recurring_race_is_reported_once);
     RUN_ON_DEVICES(two_buffers_over_one_memory_race);
     RUN_ON_DEVICES(wrappers_of_one_stream_are_in_order);
+    RUN_ON_DEVICES(waiting_for_one_wrapper_waits_for_all);
+    RUN_ON_DEVICES(a_drain_covers_streams_that_are_long_gone);
+    RUN_ON_DEVICES(a_foreign_event_may_follow_a_stream_that_was_just_handed_out);
+    RUN_ON_DEVICES(releasing_a_wrapper_without_a_deleter_orders_nothing);
     RUN_ON_DEVICES(pooled_memory_needs_a_wait_and_its_reuse_does_not);
     RUN_ON_DEVICES(random_programs_race_exactly_where_the_model_says);
     return tap_finish();

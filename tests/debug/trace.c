@@ -1,9 +1,11 @@
 /* The tracer: what a trace holds, and that its times keep the order of the work. */
 #include "hal/base/file.h"
+#include "hal/core/registry.h"
 #include "tests/support/devices.h"
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/wait.h>
 #include <unistd.h>
 #include <weir/weir.h>
 
@@ -64,8 +66,38 @@ static void a_trace_has_the_work_its_streams_and_its_waits(weir_device *device)
     weir_stream_release(first);
 }
 
+static pid_t parent;
+
+static void destroy_in_parent(void *device, void *event)
+{
+    if (getpid() != parent)
+        _exit(EXIT_FAILURE);
+    wr_host_backend.event_destroy(device, event);
+}
+
+static void a_child_of_fork_leaves_the_driver_alone(void)
+{
+    weir_backend table = wr_host_backend;
+    table.name = "parental";
+    table.event_destroy = destroy_in_parent;
+    CHECK_OK(weir_backend_register(&table));
+    weir_device *device = open_device("parental");
+    weir_trace *trace;
+    int status;
+    parent = getpid();
+    CHECK_OK(weir_trace_start(device, &trace));
+    const pid_t child = fork();
+    weir_trace_release(trace);
+    if (child == 0)
+        _exit(EXIT_SUCCESS);
+    weir_device_release(device);
+    CHECK(child > 0 && waitpid(child, &status, 0) == child);
+    CHECK_EQUAL(status, 0);
+}
+
 int main(void)
 {
     RUN_ON_DEVICES(a_trace_has_the_work_its_streams_and_its_waits);
+    RUN(a_child_of_fork_leaves_the_driver_alone);
     return tap_finish();
 }

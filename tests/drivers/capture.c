@@ -336,7 +336,7 @@ static void refuses_all_where_graphs_keep_nothing(weir_device *device)
     weir_buffer *buffer = new_counting_buffer(device, WORDS);
     void *graph;
     NATIVE(device, capture_begin, weir_stream_native(stream), CAPTURE_GLOBAL);
-    CHECK_FAILS(weir_stream_zero(stream, buffer, 0, SIZE), WEIR_UNSUPPORTED, "6.2");
+    CHECK_FAILS(weir_stream_zero(stream, buffer, 0, SIZE), WEIR_FAILED_PRECONDITION, "6.2");
     NATIVE(device, capture_end, weir_stream_native(stream), &graph);
     NATIVE(device, graph_destroy, graph);
     CHECK_OK(weir_stream_zero(stream, buffer, 0, SIZE));

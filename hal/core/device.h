@@ -140,6 +140,9 @@ weir_status wr_device_learn(weir_device *device);
 /* Destroys the attachments, and forgets the peers. */
 void wr_device_detach_all(weir_device *device);
 
+/* Gives a reference to a device if it is open, else NULL. A negative `ordinal` means any. */
+weir_device *wr_device_find_open(const weir_backend *backend, int ordinal);
+
 void wr_devices_forget_after_fork(void);
 
 /* Counts a stream or a resource as destroyed. The device may be gone on return. */

@@ -144,14 +144,20 @@ static weir_status equip(weir_device *device)
     return wr_pool_create_scratch(device, WEIR_MEMORY_PINNED);
 }
 
-static weir_status find_or_open(const weir_backend *backend, int ordinal, weir_device **out_device)
+weir_device *wr_device_find_open(const weir_backend *backend, int ordinal)
 {
     wr_lock();
     weir_device *device = open_devices;
-    while (device && !(device->backend == backend && device->ordinal == ordinal &&
+    while (device && !(device->backend == backend && (ordinal < 0 || device->ordinal == ordinal) &&
                        wr_reference_revive(&device->references)))
         device = device->next;
     wr_unlock();
+    return device;
+}
+
+static weir_status find_or_open(const weir_backend *backend, int ordinal, weir_device **out_device)
+{
+    weir_device *device = wr_device_find_open(backend, ordinal);
     if (!device) {
         WR_TRY(create_device(backend, ordinal, &device));
         const weir_status status = equip(device);

@@ -9,6 +9,7 @@ typedef struct wrapper {
     weir_buffer buffer;
     weir_release_fn deleter;
     void *user;
+    bool quick;
     size_t registered; /* Bytes, from the start. */
 } wrapper;
 
@@ -129,7 +130,7 @@ static wr_disposal disposal_of(const wrapper *wrapped, const weir_device *device
 {
     if (wrapped->registered > 0 && wr_driver_disposal(device) == WR_DISPOSE_BY_DRIVER)
         return WR_DISPOSE_BY_DRIVER;
-    return wrapped->deleter ? WR_DISPOSE_BY_USER : WR_DISPOSE_ANYWHERE;
+    return wrapped->deleter && !wrapped->quick ? WR_DISPOSE_BY_USER : WR_DISPOSE_ANYWHERE;
 }
 
 static weir_status create_wrapper(weir_device *device, void *address, size_t size,
@@ -139,7 +140,8 @@ static weir_status create_wrapper(weir_device *device, void *address, size_t siz
 {
     weir_wrap_options chosen;
     WR_TRY(WR_READ_STRUCT(&chosen, options));
-    WR_TRY(wr_check_flags(chosen.flags, WEIR_BUFFER_READ_ONLY, "options->flags"));
+    WR_TRY(wr_check_flags(chosen.flags, WEIR_BUFFER_READ_ONLY | WEIR_BUFFER_QUICK_DELETER,
+                          "options->flags"));
     if ((!address && size > 0) || size > PTRDIFF_MAX || size > UINTPTR_MAX - (uintptr_t)address)
         return wr_fail(WEIR_INVALID_ARGUMENT, "%zu bytes at %p are not a range of memory", size,
                        address);
@@ -151,6 +153,7 @@ static weir_status create_wrapper(weir_device *device, void *address, size_t siz
     wrapped->buffer.read_only = (chosen.flags & WEIR_BUFFER_READ_ONLY) != 0;
     wrapped->deleter = chosen.deleter;
     wrapped->user = chosen.user;
+    wrapped->quick = (chosen.flags & WEIR_BUFFER_QUICK_DELETER) != 0;
     const weir_status status = introduce(wrapped, device);
     if (status != WEIR_OK) {
         free(wrapped);

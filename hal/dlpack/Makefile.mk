@@ -9,6 +9,7 @@ libinternal_la_SOURCES += \
 	hal/dlpack/export.c \
 	hal/dlpack/import.c \
 	hal/dlpack/layout.c \
+	hal/dlpack/ready.c \
 	hal/dlpack/tensor.c \
 	hal/dlpack/tensor.h \
 	hal/dlpack/types.c

@@ -87,17 +87,21 @@ static weir_status allocate_copy(const weir_tensor *tensor, const wr_needs *need
     return status;
 }
 
+/* A copy to or from a GPU runs on that GPU. */
+static weir_device *copying_device(const weir_tensor *from, weir_device *to)
+{
+    return wr_device_has(to, WEIR_DEVICE_HAS_HOST_MEMORY) ? from->info.view.buffer->device : to;
+}
+
 /*
- * A copy to or from a GPU runs on that GPU. Without a stream there it gets a new one: a shared one
- * would keep the failure of one tensor's writer and refuse the next.
+ * Without a stream there the copy gets a new one: a shared one would keep the failure of one
+ * tensor's writer and refuse the next.
  */
 static weir_status choose_stream(const weir_tensor *from, const weir_tensor *to,
                                  weir_stream *offered, weir_stream **out_stream)
 {
     const weir_stream_options options = {sizeof options, "DLPack copy"};
-    weir_device *device = to->info.view.buffer->device;
-    if (wr_device_has(device, WEIR_DEVICE_HAS_HOST_MEMORY))
-        device = from->info.view.buffer->device;
+    weir_device *device = copying_device(from, to->info.view.buffer->device);
     if (!offered || weir_stream_device(offered) != device)
         return weir_stream_create(device, &options, out_stream);
     *out_stream = weir_stream_retain(offered);
@@ -126,4 +130,19 @@ weir_status wr_tensor_copy(weir_tensor *tensor, const wr_needs *needs, weir_stre
     else
         weir_tensor_release(copy);
     return status;
+}
+
+weir_status weir_stream_clone_tensor(weir_stream *stream, weir_tensor *tensor, weir_device *device,
+                                     weir_tensor **out_tensor)
+{
+    wr_needs needs = {.policy = WEIR_COPY_ALWAYS};
+    WR_REQUIRE(stream);
+    WR_REQUIRE(tensor);
+    WR_REQUIRE(device);
+    WR_REQUIRE(out_tensor);
+    if (weir_stream_device(stream) != copying_device(tensor, device))
+        return wr_fail(WEIR_INVALID_ARGUMENT, "the copy needs a stream of %s, not of %s",
+                       copying_device(tensor, device)->name, weir_stream_device(stream)->name);
+    WR_TRY(wr_place_of(device, WEIR_MEMORY_DEVICE, &needs.place));
+    return wr_tensor_copy(tensor, &needs, stream, out_tensor);
 }

@@ -34,6 +34,8 @@ static weir_status open_by_label(weir_dlpack_device label, wr_place *place)
             continue;
         /* Some producers give host memory the number of a GPU, or none. */
         const bool numbered = place->memory == WEIR_MEMORY_DEVICE && label.type != WR_DL_CPU;
+        if (!numbered && (place->device = wr_device_find_open(backend, -1)))
+            return WEIR_OK;
         (void)snprintf(name, sizeof name, "%s:%" PRId32, backend->name, numbered ? label.id : 0);
         return weir_device_open(name, NULL, &place->device);
     }
@@ -51,6 +53,30 @@ weir_status wr_place_open(weir_dlpack_device label, weir_device *nearby, wr_plac
         WR_TRY(open_by_label(label, &place));
     *out_place = place;
     return WEIR_OK;
+}
+
+static bool is_pinned_for(weir_device *device, const void *address)
+{
+    weir_pointer_info info = {sizeof info};
+    return !wr_device_has(device, WEIR_DEVICE_HAS_HOST_MEMORY) &&
+           weir_device_query_pointer(device, address, &info) == WEIR_OK &&
+           info.memory == WEIR_MEMORY_PINNED;
+}
+
+bool wr_place_find_pinned(const void *address, weir_device *nearby, wr_place *out_place)
+{
+    for (size_t i = 0; i < weir_backend_count(); i++) {
+        const weir_backend *backend = wr_backend_at(i);
+        weir_device *device = nearby && nearby->backend == backend
+                                  ? weir_device_retain(nearby)
+                                  : wr_device_find_open(backend, -1);
+        if (device && is_pinned_for(device, address)) {
+            *out_place = (wr_place){device, WEIR_MEMORY_PINNED, {WR_DL_CPU}};
+            return true;
+        }
+        weir_device_release(device);
+    }
+    return false;
 }
 
 weir_status wr_place_of(weir_device *device, weir_memory memory, wr_place *out_place)
@@ -75,15 +101,30 @@ weir_status weir_device_open_dlpack(weir_dlpack_device device, weir_device **out
     return WEIR_OK;
 }
 
-weir_status wr_stream_of_number(weir_device *device, const int64_t *number,
-                                weir_stream **out_stream)
+weir_status weir_device_to_dlpack(weir_device *device, weir_memory memory,
+                                  weir_dlpack_device *out_device)
 {
-    void *native;
+    wr_place place;
+    WR_REQUIRE(device);
+    WR_REQUIRE(out_device);
+    if ((unsigned)memory > WEIR_MEMORY_MANAGED)
+        return wr_fail(WEIR_INVALID_ARGUMENT, "%d is not a weir_memory", (int)memory);
+    WR_TRY(wr_place_of(device, memory, &place));
+    *out_device = place.label;
+    return WEIR_OK;
+}
+
+weir_status weir_stream_native_from_dlpack(weir_device *device, const int64_t *number,
+                                           void **out_native)
+{
+    WR_REQUIRE(device);
+    WR_REQUIRE(out_native);
+    if (number && *number < 0)
+        return wr_fail(WEIR_INVALID_ARGUMENT, "%" PRId64 " is not the number of a stream", *number);
     if (!device->backend->dlpack_stream)
         return wr_fail(WEIR_UNSUPPORTED, "DLPack has no numbers for the streams of %s",
                        device->name);
-    WR_TRY(device->backend->dlpack_stream(number, &native));
-    return weir_stream_wrap(device, native, out_stream);
+    return device->backend->dlpack_stream(number, out_native);
 }
 
 weir_status weir_stream_dlpack_number(weir_stream *stream, int64_t *out_number)

@@ -17,11 +17,10 @@ typedef struct wr_place {
  */
 weir_status wr_place_open(weir_dlpack_device label, weir_device *nearby, wr_place *out_place);
 
+/* Opens a GPU that is open already, `nearby` if it can, and knows `address` as pinned memory. */
+bool wr_place_find_pinned(const void *address, weir_device *nearby, wr_place *out_place);
+
 /* Labels memory of a device, which the result borrows. */
 weir_status wr_place_of(weir_device *device, weir_memory memory, wr_place *out_place);
-
-/* Wraps the stream of `device` that a consumer's number, or its absence, means. */
-weir_status wr_stream_of_number(weir_device *device, const int64_t *number,
-                                weir_stream **out_stream);
 
 #endif

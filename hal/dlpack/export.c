@@ -80,12 +80,12 @@ static weir_status open_consumer(const wr_place *place, const int64_t *number,
     if (number && place->label.type == WR_DL_CPU)
         return wr_fail(WEIR_INVALID_ARGUMENT,
                        "a consumer on the CPU has no stream, but gave %" PRId64, *number);
-    if (number && *number < NO_ORDERING)
-        return wr_fail(WEIR_INVALID_ARGUMENT, "%" PRId64 " is not the number of a stream", *number);
     const bool on_host = place->label.type == WR_DL_CPU || place->memory != WEIR_MEMORY_DEVICE;
     if (number ? *number == NO_ORDERING : on_host)
         return WEIR_OK;
-    return wr_stream_of_number(place->device, number, out_stream);
+    void *native;
+    WR_TRY(weir_stream_native_from_dlpack(place->device, number, &native));
+    return weir_stream_wrap(place->device, native, out_stream);
 }
 
 /* A consumer that wants no ordering still cannot know of a copy that we enqueued. */

@@ -60,7 +60,7 @@ static weir_status read_options(const weir_import_options *options, weir_import_
     if (ours->alignment > LARGEST_ALIGNMENT || (ours->alignment & (ours->alignment - 1)) != 0)
         return wr_fail(WEIR_INVALID_ARGUMENT, "the alignment %zu is not a power of two up to %d",
                        ours->alignment, LARGEST_ALIGNMENT);
-    return wr_check_flags(ours->flags, WEIR_IMPORT_DENSE, "the import");
+    return wr_check_flags(ours->flags, WEIR_IMPORT_DENSE | WEIR_IMPORT_QUICK_DELETER, "the import");
 }
 
 static weir_status read_type(const arrival *in, weir_tensor_info *info)
@@ -116,9 +116,11 @@ static weir_status find_bytes(const wr_dl_tensor *tensor, size_t size, size_t fi
 static weir_status wrap_on(const wr_place *place, arrival *in, weir_tensor_info *info,
                            weir_tensor **out)
 {
-    const weir_wrap_options options = {sizeof options,
-                                       in->flags & WR_DL_READ_ONLY ? WEIR_BUFFER_READ_ONLY : 0,
-                                       in->deleter, in->managed};
+    weir_wrap_options options = {sizeof options, .deleter = in->deleter, .user = in->managed};
+    if (in->flags & WR_DL_READ_ONLY)
+        options.flags |= WEIR_BUFFER_READ_ONLY;
+    if (in->options.flags & WEIR_IMPORT_QUICK_DELETER)
+        options.flags |= WEIR_BUFFER_QUICK_DELETER;
     size_t size;
     size_t first_byte;
     void *start;
@@ -147,9 +149,10 @@ static weir_status wrap(arrival *in, weir_tensor **out_tensor)
         info.device.type = options->device_type;
     WR_TRY(read_type(in, &info));
     WR_TRY(read_geometry(in->tensor, &info));
-    WR_TRY(wr_place_open(info.device,
-                         options->stream ? weir_stream_device(options->stream) : options->device,
-                         &place));
+    weir_device *nearby = options->stream ? weir_stream_device(options->stream) : options->device;
+    /* PyTorch labels pinned tensors as the CPU's, and takes them back under no other label. */
+    if (info.device.type != WR_DL_CPU || !wr_place_find_pinned(in->tensor->data, nearby, &place))
+        WR_TRY(wr_place_open(info.device, nearby, &place));
     const weir_status status = wrap_on(&place, in, &info, out_tensor);
     weir_device_release(place.device);
     return status;

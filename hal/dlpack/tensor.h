@@ -8,16 +8,20 @@
 
 #include <weir/event.h>
 
-/* The latest point on one stream that a tensor waits for. */
+/* The latest point on one stream, in one capture or outside any, that a tensor waits for. */
 typedef struct wr_ready_point {
-    uint64_t stream_id;
+    weir_stream *stream; /* The event holds it. */
+    uint64_t position;
+    uint64_t capture;
     weir_event *event;
+    uint64_t follower; /* The id of the stream that last waited for it outside a capture, or 0. */
 } wr_ready_point;
 
 struct weir_tensor {
     wr_references references;
     weir_tensor_info info; /* Fixed. It holds a reference to its view's buffer. */
     size_t first_byte;     /* Of the first element. The view of a packed one may begin before. */
+    weir_tensor *root;     /* Has the points: itself, or what it is an alias of and references. */
     pthread_mutex_t lock;  /* Of `ready`. It is held while streams are locked, never in a wait. */
     WR_ARRAY(wr_ready_point) ready;
 };

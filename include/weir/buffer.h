@@ -1,8 +1,8 @@
 /** weir_buffer - memory that queued work can use
  *
  * Queued work keeps its buffers alive, so a buffer may be released as soon as the work is
- * enqueued. Its memory is freed, or its deleter run, after the last use; a deleter always on a
- * thread of weir's. Calls here work from any thread.
+ * enqueued. Its memory is freed, or its deleter run, after the last use; a deleter on a thread
+ * of weir's, unless it is declared quick. Calls here work from any thread.
  */
 #ifndef WEIR_BUFFER_H
 #define WEIR_BUFFER_H
@@ -29,7 +29,10 @@ typedef enum weir_memory {
 
 /** Flags of weir_wrap_options. */
 enum {
-    WEIR_BUFFER_READ_ONLY = 1 << 0 /**< Refuse the buffer as a destination. */
+    WEIR_BUFFER_READ_ONLY = 1 << 0, /**< Refuse the buffer as a destination. */
+    /** The deleter neither blocks nor calls weir. It may then run within the call that drops the
+     * last reference, under weir's locks too, which saves waking a thread. */
+    WEIR_BUFFER_QUICK_DELETER = 1 << 1
 };
 
 /** How to treat memory that exists already. */

@@ -7,7 +7,7 @@
 #ifndef WEIR_DLPACK_H
 #define WEIR_DLPACK_H
 
-#include <weir/stream.h>
+#include <weir/event.h>
 #include <weir/view.h>
 
 #ifdef __cplusplus
@@ -72,7 +72,8 @@ typedef struct weir_tensor_info {
 
 /** Flags of weir_import_options. */
 enum {
-    WEIR_IMPORT_DENSE = 1 << 0 /**< The result must be dense and row-major. */
+    WEIR_IMPORT_DENSE = 1 << 0,        /**< The result must be dense and row-major. */
+    WEIR_IMPORT_QUICK_DELETER = 1 << 1 /**< As WEIR_BUFFER_QUICK_DELETER. */
 };
 
 /** What an import is told, and what it must deliver. */
@@ -112,6 +113,10 @@ WEIR_API weir_status weir_type_to_dlpack(weir_type type, weir_dlpack_type *out_t
 /** Opens the device that a DLDevice means. May block, as weir_device_open() does. */
 WEIR_API weir_status weir_device_open_dlpack(weir_dlpack_device device, weir_device **out_device);
 
+/** Gives the DLDevice of one kind of a device's memory, or WEIR_UNSUPPORTED. Does not block. */
+WEIR_API weir_status weir_device_to_dlpack(weir_device *device, weir_memory memory,
+                                           weir_dlpack_device *out_device);
+
 /** Gives one of a few streams that the device keeps for producers to order their tensors on, so
  * that no stream with other work has to wait for them. The first call may block. */
 WEIR_API weir_status weir_device_external_stream(weir_device *device, weir_stream **out_stream);
@@ -120,14 +125,25 @@ WEIR_API weir_status weir_device_external_stream(weir_device *device, weir_strea
  * whose producers take none. Does not block. */
 WEIR_API weir_status weir_stream_dlpack_number(weir_stream *stream, int64_t *out_number);
 
+/** Gives the native stream that a consumer's number, or with NULL its absence, means on `device`:
+ * one for weir_stream_wrap(). Does not block. */
+WEIR_API weir_status weir_stream_native_from_dlpack(weir_device *device, const int64_t *number,
+                                                    void **out_native);
+
 /** Makes a tensor of a view, ready at once. Its strides must be whole elements, of a byte or more.
  * Does not block. */
 WEIR_API weir_status weir_tensor_create(const weir_view *view, weir_type type,
                                         weir_tensor **out_tensor);
 
+/** Makes a tensor of another view of `tensor`'s buffer. The two are ready together, now and later.
+ * WEIR_TYPE_INVALID keeps the type and its lanes, unless it is packed. Does not block. */
+WEIR_API weir_status weir_tensor_alias(weir_tensor *tensor, const weir_view *view, weir_type type,
+                                       weir_tensor **out_tensor);
+
 /** Takes a DLPack tensor over, with any strides; a copy, if one is made, is enqueued. The call owns
  * `managed` whether it succeeds or fails, so a malformed one too: the deleter runs exactly once,
- * after weir's queued work, on any thread. Blocks only to open a device or to allocate. */
+ * after weir's queued work, on any thread. Memory that is labelled as the CPU's, but that an open
+ * GPU knows to be pinned, is used as such. Blocks only to open a device or to allocate. */
 WEIR_API weir_status weir_tensor_import(weir_dlpack managed, const weir_import_options *options,
                                         weir_tensor **out_tensor);
 
@@ -136,6 +152,12 @@ WEIR_API weir_status weir_tensor_import(weir_dlpack managed, const weir_import_o
  * such a tensor is copied. Blocks for a consumer on the host, and to allocate. */
 WEIR_API weir_status weir_tensor_export(weir_tensor *tensor, const weir_export_options *options,
                                         weir_dlpack *out_managed);
+
+/** Enqueues a copy of a tensor, dense where its elements are whole bytes, into new memory of
+ * `device`. `stream` is of that device or, if that is the host, of the tensor's; it first waits for
+ * the tensor. Blocks to allocate. */
+WEIR_API weir_status weir_stream_clone_tensor(weir_stream *stream, weir_tensor *tensor,
+                                              weir_device *device, weir_tensor **out_tensor);
 
 /** Adds a reference and returns `tensor`. Does not block. */
 WEIR_API weir_tensor *weir_tensor_retain(weir_tensor *tensor);
@@ -147,8 +169,13 @@ WEIR_API void weir_tensor_release(weir_tensor *tensor);
 WEIR_API weir_status weir_tensor_describe(const weir_tensor *tensor, weir_tensor_info *out_info);
 
 /** Makes the tensor ready only after the work now on `stream` too. Call it after enqueueing work
- * that a consumer must wait for. Does not block. */
+ * that a consumer must wait for. Captured work counts only until its capture ends. Does not block.
+ */
 WEIR_API weir_status weir_stream_record_tensor(weir_stream *stream, weir_tensor *tensor);
+
+/** Likewise for the work before an event that weir has recorded, so that one record can serve many
+ * tensors. The tensor keeps the event, which must not be recorded again. Does not block. */
+WEIR_API weir_status weir_tensor_add_event(weir_tensor *tensor, weir_event *event);
 
 /** Makes later work on `stream` wait until the tensor is ready. The host does not wait. */
 WEIR_API weir_status weir_stream_wait_tensor(weir_stream *stream, weir_tensor *tensor);

@@ -1,0 +1,185 @@
+/* The work that a tensor waits for. */
+#include "hal/core/buffer.h"
+#include "hal/core/event.h"
+#include "hal/core/submit.h"
+#include "hal/dlpack/tensor.h"
+
+/* After a fork the lock may belong to a thread that is gone. */
+static weir_status lock_points(weir_tensor *root)
+{
+    const weir_device *device = root->info.view.buffer->device;
+    if (wr_device_is_inherited(device))
+        return wr_device_refuse(device);
+    pthread_mutex_lock(&root->lock);
+    return WEIR_OK;
+}
+
+static void forget_point(weir_tensor *root, size_t index)
+{
+    weir_event_release(root->ready.items[index].event);
+    root->ready.items[index] = root->ready.items[--root->ready.count];
+}
+
+/* `live` is a capture that is known to go on, or 0. */
+static bool capture_has_ended(const wr_ready_point *point, uint64_t live)
+{
+    uint64_t current = 0;
+    if (point->capture == 0 || point->capture == live)
+        return false;
+    if (wr_stream_revive(point->stream)) {
+        if (wr_stream_capture(point->stream, &current) != WEIR_OK)
+            current = point->capture;
+        weir_stream_release(point->stream);
+    }
+    return current != point->capture;
+}
+
+/* What was captured runs when its graph is launched, and is ordered by whoever does that. */
+static void forget_ended_captures(weir_tensor *root, uint64_t live)
+{
+    for (size_t i = root->ready.count; i-- > 0;)
+        if (capture_has_ended(&root->ready.items[i], live))
+            forget_point(root, i);
+}
+
+/* Keeps the list as short as the streams that are busy with the tensor. */
+static void forget_passed_points(weir_tensor *root)
+{
+    forget_ended_captures(root, 0);
+    for (size_t i = root->ready.count; i-- > 0;)
+        if (weir_event_query(root->ready.items[i].event) == WEIR_OK)
+            forget_point(root, i);
+}
+
+static weir_status add_point(weir_tensor *root, const wr_ready_point *point)
+{
+    for (size_t i = 0; i < root->ready.count && !point->stream->per_thread; i++) {
+        const wr_ready_point *old = &root->ready.items[i];
+        if (old->stream != point->stream || old->capture != point->capture)
+            continue;
+        if (old->position > point->position)
+            return WEIR_OK;
+        forget_point(root, i);
+        break;
+    }
+    if (root->ready.count == root->ready.capacity && point->capture == 0)
+        forget_passed_points(root);
+    WR_TRY(WR_RESERVE(&root->ready, 1));
+    root->ready.items[root->ready.count++] = *point;
+    weir_event_retain(point->event);
+    return WEIR_OK;
+}
+
+weir_status weir_tensor_add_event(weir_tensor *tensor, weir_event *event)
+{
+    WR_REQUIRE(tensor);
+    WR_REQUIRE(event);
+    WR_TRY(wr_device_check(event->device));
+    wr_record record = wr_event_current(event);
+    const wr_ready_point point = {record.stream, record.position, record.capture, event};
+    wr_record_release(&record);
+    if (!point.stream)
+        return wr_fail(WEIR_FAILED_PRECONDITION, "weir has not recorded the event");
+    WR_TRY(lock_points(tensor->root));
+    const weir_status status = add_point(tensor->root, &point);
+    pthread_mutex_unlock(&tensor->root->lock);
+    return status;
+}
+
+weir_status weir_stream_record_tensor(weir_stream *stream, weir_tensor *tensor)
+{
+    weir_event *event;
+    WR_REQUIRE(stream);
+    WR_REQUIRE(tensor);
+    WR_TRY(weir_event_create(stream->device, 0, &event));
+    weir_status status = weir_stream_record_event(stream, event);
+    if (status == WEIR_OK)
+        status = weir_tensor_add_event(tensor, event);
+    weir_event_release(event);
+    return status;
+}
+
+static weir_status wait_for_points(weir_stream *stream, weir_tensor *root)
+{
+    uint64_t capture = 0;
+    if (root->ready.count > 0)
+        WR_TRY(wr_stream_capture(stream, &capture));
+    forget_ended_captures(root, capture);
+    for (size_t i = 0; i < root->ready.count; i++) {
+        wr_ready_point *point = &root->ready.items[i];
+        const bool follows =
+            point->stream == stream || (point->follower == stream->id && capture == 0);
+        if (follows && !stream->per_thread)
+            continue;
+        WR_TRY(weir_stream_wait_event(stream, point->event));
+        if (capture == 0 && point->capture == 0)
+            point->follower = stream->id;
+    }
+    return WEIR_OK;
+}
+
+weir_status weir_stream_wait_tensor(weir_stream *stream, weir_tensor *tensor)
+{
+    WR_REQUIRE(stream);
+    WR_REQUIRE(tensor);
+    WR_TRY(lock_points(tensor->root));
+    const weir_status status = wait_for_points(stream, tensor->root);
+    pthread_mutex_unlock(&tensor->root->lock);
+    return status;
+}
+
+weir_status weir_tensor_query(weir_tensor *tensor)
+{
+    weir_status status = WEIR_OK;
+    WR_REQUIRE(tensor);
+    weir_tensor *root = tensor->root;
+    WR_TRY(lock_points(root));
+    forget_ended_captures(root, 0);
+    for (size_t i = 0; i < root->ready.count && status == WEIR_OK; i++)
+        status = weir_event_query(root->ready.items[i].event);
+    pthread_mutex_unlock(&root->lock);
+    return status;
+}
+
+/* Gives references to the events, so that they can be waited for without the lock. */
+static weir_status list_events(weir_tensor *root, weir_event ***out_events, size_t *out_count)
+{
+    WR_TRY(lock_points(root));
+    forget_ended_captures(root, 0);
+    weir_event **events = wr_allocate(root->ready.count, sizeof *events);
+    *out_count = events ? root->ready.count : 0;
+    for (size_t i = 0; i < *out_count; i++)
+        events[i] = weir_event_retain(root->ready.items[i].event);
+    pthread_mutex_unlock(&root->lock);
+    *out_events = events;
+    return events ? WEIR_OK : WEIR_OUT_OF_MEMORY;
+}
+
+static weir_status wait_until(weir_event *event, uint64_t deadline)
+{
+    if (deadline == WR_FOREVER)
+        return weir_event_synchronize(event);
+    const uint64_t now = wr_now();
+    return weir_event_synchronize_for(event, deadline > now ? deadline - now : 0);
+}
+
+weir_status weir_tensor_synchronize_for(weir_tensor *tensor, uint64_t timeout_ns)
+{
+    const uint64_t deadline = wr_deadline(timeout_ns);
+    weir_event **events = NULL;
+    size_t count = 0;
+    WR_REQUIRE(tensor);
+    weir_status status = list_events(tensor->root, &events, &count);
+    for (size_t i = 0; i < count; i++) {
+        if (status == WEIR_OK)
+            status = wait_until(events[i], deadline);
+        weir_event_release(events[i]);
+    }
+    free(events);
+    return status;
+}
+
+weir_status weir_tensor_synchronize(weir_tensor *tensor)
+{
+    return weir_tensor_synchronize_for(tensor, WR_FOREVER);
+}

@@ -25,6 +25,7 @@ AC_SEARCH_LIBS([pthread_create], [pthread], [], [AC_MSG_ERROR([weir needs POSIX 
 AC_SEARCH_LIBS([dlopen], [dl], [], [AC_MSG_ERROR([weir needs dlopen])])
 
 WEIR_GPU_BACKENDS
+WEIR_PYTHON
 
 AC_CONFIG_HEADERS([config.h])
 AC_CONFIG_FILES([Makefile weir.pc])
@@ -39,4 +40,5 @@ AC_MSG_NOTICE([
     host       yes
     cuda       $weir_cuda_summary
     hip        $weir_hip_summary
+    python     $weir_python_summary
 ])

@@ -11,6 +11,7 @@ dist_doc_DATA = \
 	docs/plans.md \
 	docs/names.md \
 	docs/packaging.md \
+	docs/python.md \
 	docs/streams.md
 
 # Section 3 of the manual is made from the comments in the public headers.

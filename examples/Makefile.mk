@@ -8,7 +8,7 @@ noinst_PROGRAMS += \
 	examples/time_copy \
 	examples/weight_streaming
 TESTS += examples/check.sh
-EXTRA_DIST += examples/check.sh examples/scattered_rows.hlo
+EXTRA_DIST += examples/check.sh examples/kv_offload.py examples/scattered_rows.hlo
 
 examples_all_reduce_SOURCES = examples/all_reduce.c examples/example.h
 examples_all_reduce_LDADD = libweir.la

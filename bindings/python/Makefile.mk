@@ -1,0 +1,63 @@
+# `make python` puts the package together in bindings/python/site, for the tests and for pip. It is
+# not installed: pip does that, through backend/weir_build.py.
+
+python_package = bindings/python/site/weir
+python_files = \
+	bindings/python/weir/__init__.py \
+	bindings/python/weir/_errors.py \
+	bindings/python/weir/_frameworks.py \
+	bindings/python/weir/_weir.pyi \
+	bindings/python/weir/py.typed
+
+EXTRA_DIST += $(python_files) bindings/python/backend/weir_build.py pyproject.toml
+
+if WEIR_WITH_PYTHON
+check_PROGRAMS += bindings/python/_weir.abi3.so
+check_DATA += bindings/python/site/stamp
+endif
+
+bindings_python__weir_abi3_so_SOURCES = \
+	bindings/python/borrow.c bindings/python/borrow.h \
+	bindings/python/convert.c bindings/python/convert.h \
+	bindings/python/copy.c \
+	bindings/python/device.c \
+	bindings/python/dlpack.h \
+	bindings/python/event.c \
+	bindings/python/executable.c bindings/python/executable.h \
+	bindings/python/export.c \
+	bindings/python/import.c \
+	bindings/python/integers.c bindings/python/integers.h \
+	bindings/python/interpreter.c bindings/python/interpreter.h \
+	bindings/python/memory.c \
+	bindings/python/module.c \
+	bindings/python/native.c \
+	bindings/python/objects.h \
+	bindings/python/operation.c bindings/python/operation.h \
+	bindings/python/pages.c \
+	bindings/python/run.c \
+	bindings/python/stream.c \
+	bindings/python/tensor.c \
+	bindings/python/trace.c \
+	bindings/python/use.c \
+	bindings/python/view.c \
+	bindings/python/wait.c bindings/python/wait.h
+
+# Python's tables of slots keep functions as void pointers, which ISO C does not provide for.
+bindings_python__weir_abi3_so_CFLAGS = $(AM_CFLAGS) $(PYTHON_CPPFLAGS) -fPIC -Wno-pedantic
+
+# weir is linked in and hidden, so that it cannot clash with another copy in the process.
+bindings_python__weir_abi3_so_LINK = \
+	$(AM_V_CCLD)$(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,--exclude-libs,ALL -o $@
+bindings_python__weir_abi3_so_LDADD = .libs/libinternal.a -lm
+bindings_python__weir_abi3_so_DEPENDENCIES = libinternal.la
+
+bindings/python/site/stamp: bindings/python/_weir.abi3.so $(python_files)
+	$(AM_V_GEN)rm -rf $(python_package) && $(MKDIR_P) $(python_package) && \
+	cp bindings/python/_weir.abi3.so $(python_package) && \
+	for file in $(python_files); do cp "$(srcdir)/$$file" $(python_package) || exit; done && \
+	touch $@
+
+CLEANFILES += bindings/python/site/stamp $(python_package)/*
+
+.PHONY: python
+python: bindings/python/site/stamp

@@ -7,8 +7,8 @@ SH_LOG_COMPILER = $(SHELL)
 PY_LOG_DRIVER = $(tap_driver)
 PY_LOG_COMPILER = $(SHELL) $(srcdir)/tests/support/run-python
 AM_TESTS_ENVIRONMENT = \
-	WEIR_SOURCE_DIR='$(abs_srcdir)' WEIR_BUILD_DIR='$(abs_builddir)'; \
-	export WEIR_SOURCE_DIR WEIR_BUILD_DIR;
+	WEIR_SOURCE_DIR='$(abs_srcdir)' WEIR_BUILD_DIR='$(abs_builddir)' PYTHON='$(PYTHON)'; \
+	export WEIR_SOURCE_DIR WEIR_BUILD_DIR PYTHON;
 
 EXTRA_DIST += tests/support/run-python
 

@@ -16,7 +16,7 @@ tools_weir_SOURCES += \
 	tools/bench/report.c tools/bench/report.h \
 	tools/bench/swap.c tools/bench/swap.h
 
-EXTRA_DIST += tools/bench/frameworks.py
+EXTRA_DIST += tools/bench/frameworks.py tools/bench/package.py
 
 # The demo's module, as the bytes of an array.
 CLEANFILES += tools/bench/scattered_rows.inc

@@ -1,0 +1,76 @@
+/* Arguments, results and exceptions. */
+#ifndef WEIR_PYTHON_CONVERT_H
+#define WEIR_PYTHON_CONVERT_H
+
+#include "bindings/python/interpreter.h"
+
+#include <weir/dlpack.h>
+
+#define WP_COUNT(array) (sizeof(array) / sizeof *(array))
+
+#define WP_FUNCTION(function) ((PyCFunction)(void (*)(void))(function))
+
+/* An entry of a table of methods, for a function that takes keywords. */
+#define WP_METHOD(name, function, doc)                                                             \
+    {                                                                                              \
+        name, WP_FUNCTION(function), METH_VARARGS | METH_KEYWORDS, doc                             \
+    }
+
+/* The list of keywords for wp_parse(). */
+#define WP_KEYWORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
+
+/* Imports the package's own Python modules. */
+bool wp_import_helpers(void);
+
+/* The module weir._frameworks. */
+extern PyObject *wp_frameworks;
+
+/* Makes the exception for this thread's latest failure, with a function of weir._errors. */
+PyObject *wp_exception(weir_status status, const char *factory);
+
+/* Raises that, unless Python code that weir called has raised something already. */
+void wp_raise(weir_status status, const char *factory);
+
+/* Raises the failure, if any, of a call that was made with the GIL since it cannot block. */
+bool wp_check(weir_status status);
+
+/* As PyErr_Format(), but returns false. */
+bool wp_fail(PyObject *type, const char *format, ...);
+
+/* Zeroed memory for free(). */
+void *wp_allocate(size_t count, size_t size);
+
+/* Makes a zeroed instance of one of our types, and ends one. */
+void *wp_new(PyTypeObject *type);
+void wp_free(void *object);
+
+bool wp_parse(PyObject *args, PyObject *kwargs, const char *format, const char *const *keywords,
+              ...);
+
+/* Converters for "O&". */
+int wp_to_integer(PyObject *object, void *out_int64);
+int wp_to_size(PyObject *object, void *out_size);
+int wp_to_timeout(PyObject *seconds_or_none, void *out_ns);
+int wp_to_copy_policy(PyObject *bool_or_none, void *out_policy);
+int wp_to_type(PyObject *dtype, void *out_type);
+
+/* An integer or a sequence of them, into the rank and dimensions of a weir_shape. */
+int wp_to_extents(PyObject *object, void *out_shape);
+
+/* Counts a negative axis from the end, and checks it. */
+bool wp_to_axis(int64_t axis, uint32_t rank, uint32_t *out_axis);
+
+PyObject *wp_from_integers(const int64_t *values, size_t count);
+
+/* NumPy's and PyTorch's name for a type. */
+PyObject *wp_from_type(weir_type type, uint32_t lanes);
+
+/* Text from weir, which may quote bytes that are not UTF-8. */
+PyObject *wp_from_text(const char *text);
+
+static inline PyObject *wp_none_if(bool succeeded)
+{
+    return succeeded ? Py_NewRef(Py_None) : NULL;
+}
+
+#endif

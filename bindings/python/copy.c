@@ -1,0 +1,218 @@
+/* Stream.copy and Stream.copy_batch. */
+#include "bindings/python/integers.h"
+#include "bindings/python/operation.h"
+
+typedef struct view_copy {
+    const wp_tensor *dst;
+    const wp_tensor *src;
+    weir_copy_options options;
+} view_copy;
+
+typedef struct batch {
+    weir_piece *pieces;
+    size_t count;
+    weir_copy_options options;
+} batch;
+
+/* The three arguments that describe pieces, in this order. */
+enum {
+    DST_OFFSETS,
+    SRC_OFFSETS,
+    SIZES,
+    COLUMNS
+};
+
+/* A number for each piece, or one for all. */
+typedef struct column {
+    wp_integers list;
+    int64_t constant;
+} column;
+
+static bool require_same_shape(const wp_tensor *dst, const wp_tensor *src)
+{
+    const weir_shape *to = &dst->info.shape;
+    const weir_shape *from = &src->info.shape;
+    return (to->rank == from->rank &&
+            memcmp(to->dimensions, from->dimensions, to->rank * sizeof *to->dimensions) == 0) ||
+           wp_fail(PyExc_ValueError, "cannot copy %R to %R, whose shape differs", src, dst);
+}
+
+static bool require_dense(const wp_tensor *tensor)
+{
+    return wp_tensor_is_dense(tensor) ||
+           wp_fail(PyExc_ValueError, "%R is not contiguous, as a batch needs", tensor);
+}
+
+/* Where its rows do not fill bytes, the view of a packed tensor is of all bytes that it spans. */
+static bool require_whole_bytes(const wp_tensor *tensor)
+{
+    const weir_tensor_info *info = &tensor->info;
+    return !(info->flags & WEIR_TENSOR_PACKED) || wp_tensor_is_dense(tensor) ||
+           info->view.rank > 1 ||
+           wp_fail(PyExc_ValueError, "the elements of %R share bytes with others", tensor);
+}
+
+static bool borrow_pair(wp_operation *operation, PyObject *dst, PyObject *src, view_copy *pair)
+{
+    return (pair->dst = wp_operation_borrow(operation, dst, true)) &&
+           (pair->src = wp_operation_borrow(operation, src, false));
+}
+
+static bool require_alike(const view_copy *pair)
+{
+    return wp_require_same_type(pair->dst, pair->src) && require_same_shape(pair->dst, pair->src);
+}
+
+static weir_status enqueue_copy(weir_stream *stream, void *argument)
+{
+    const view_copy *copy = argument;
+    return weir_stream_copy_view(stream, &copy->dst->info.view, &copy->src->info.view,
+                                 &copy->options);
+}
+
+PyObject *wp_stream_copy(PyObject *self, PyObject *args, PyObject *kwargs)
+{
+    PyObject *dst;
+    PyObject *src;
+    wp_limits limits = WP_NO_LIMITS;
+    if (!wp_parse(args, kwargs, "OO|$" WP_LIMIT_FORMAT ":copy",
+                  WP_KEYWORDS("", "", WP_LIMIT_KEYWORDS), &dst, &src, WP_LIMIT_OUTPUTS(limits)))
+        return NULL;
+    wp_operation operation = {(wp_stream *)self};
+    view_copy copy = {.options = wp_copy_options(&limits)};
+    const bool enqueued = borrow_pair(&operation, dst, src, &copy) && require_alike(&copy) &&
+                          require_whole_bytes(copy.dst) && require_whole_bytes(copy.src) &&
+                          wp_operation_perform(&operation, enqueue_copy, &copy);
+    wp_operation_free(&operation);
+    return wp_none_if(enqueued);
+}
+
+/* A tensor may be part of its buffer, so weir's own check of the range is not enough. */
+static bool require_within(const wp_tensor *tensor, size_t piece, int64_t offset, int64_t size)
+{
+    const int64_t limit = (int64_t)wp_tensor_size(tensor);
+    return (offset >= 0 && size >= 0 && offset <= limit && size <= limit - offset) ||
+           wp_fail(PyExc_IndexError, "piece %zu, %lld bytes at offset %lld, leaves the %lld of %R",
+                   piece, (long long)size, (long long)offset, (long long)limit, tensor);
+}
+
+static bool set_piece(batch *list, size_t index, const view_copy *pair, const int64_t *numbers)
+{
+    const weir_view *dst = &pair->dst->info.view;
+    const weir_view *src = &pair->src->info.view;
+    list->pieces[index] =
+        (weir_piece){dst->buffer, dst->offset + (size_t)numbers[DST_OFFSETS], src->buffer,
+                     src->offset + (size_t)numbers[SRC_OFFSETS], (size_t)numbers[SIZES]};
+    return require_within(pair->dst, index, numbers[DST_OFFSETS], numbers[SIZES]) &&
+           require_within(pair->src, index, numbers[SRC_OFFSETS], numbers[SIZES]);
+}
+
+static bool reserve_pieces(batch *list, size_t count)
+{
+    list->count = count;
+    return (list->pieces = wp_allocate(count, sizeof *list->pieces)) != NULL;
+}
+
+static bool list_pairs(wp_operation *operation, PyObject *dsts, PyObject *srcs, batch *list)
+{
+    const Py_ssize_t count = PyTuple_Size(dsts);
+    if (PyTuple_Size(srcs) != count)
+        return wp_fail(PyExc_ValueError, "there are %zd destinations for %zd sources", count,
+                       PyTuple_Size(srcs));
+    bool listed = reserve_pieces(list, (size_t)count);
+    for (Py_ssize_t i = 0; listed && i < count; i++) {
+        view_copy pair;
+        listed =
+            borrow_pair(operation, PyTuple_GetItem(dsts, i), PyTuple_GetItem(srcs, i), &pair) &&
+            require_alike(&pair) && require_dense(pair.dst) && require_dense(pair.src) &&
+            set_piece(list, (size_t)i, &pair,
+                      (int64_t[COLUMNS]){[SIZES] = (int64_t)wp_tensor_size(pair.src)});
+    }
+    return listed;
+}
+
+static bool read_pairs(wp_operation *operation, PyObject *dst, PyObject *src, batch *list)
+{
+    if (!(PyList_Check(dst) || PyTuple_Check(dst)) || !(PyList_Check(src) || PyTuple_Check(src)))
+        return wp_fail(PyExc_TypeError,
+                       "a batch is two lists of tensors, or has offsets and sizes");
+    PyObject *dsts = PySequence_Tuple(dst);
+    PyObject *srcs = dsts ? PySequence_Tuple(src) : NULL;
+    const bool listed = srcs && list_pairs(operation, dsts, srcs, list);
+    Py_XDECREF(dsts);
+    Py_XDECREF(srcs);
+    return listed;
+}
+
+/* Gives the number of pieces, which is 1 if no column is a list. */
+static bool read_columns(PyObject *const *objects, column *columns, size_t *out_count)
+{
+    const wp_integers *first = NULL;
+    for (size_t i = 0; i < COLUMNS; i++) {
+        if (objects[i] == Py_None)
+            return wp_fail(PyExc_TypeError, "dst_offsets, src_offsets and sizes go together");
+        if (PyIndex_Check(objects[i]) && !PySequence_Check(objects[i])) {
+            if (!wp_to_integer(objects[i], &columns[i].constant))
+                return false;
+            continue;
+        }
+        if (!wp_read_integers(objects[i], &columns[i].list))
+            return false;
+        first = first ? first : &columns[i].list;
+        if (columns[i].list.count != first->count)
+            return wp_fail(PyExc_ValueError, "the lists of a batch have %zu and %zu entries",
+                           first->count, columns[i].list.count);
+    }
+    *out_count = first ? first->count : 1;
+    return true;
+}
+
+static bool read_pieces(wp_operation *operation, PyObject *dst, PyObject *src,
+                        PyObject *const *objects, batch *list)
+{
+    column columns[COLUMNS] = {0};
+    view_copy pair;
+    size_t count = 0;
+    bool listed = borrow_pair(operation, dst, src, &pair) && require_dense(pair.dst) &&
+                  require_dense(pair.src) && read_columns(objects, columns, &count) &&
+                  reserve_pieces(list, count);
+    for (size_t piece = 0; listed && piece < count; piece++) {
+        int64_t numbers[COLUMNS];
+        for (size_t i = 0; i < COLUMNS; i++)
+            numbers[i] = columns[i].list.items ? columns[i].list.items[piece] : columns[i].constant;
+        listed = set_piece(list, piece, &pair, numbers);
+    }
+    for (size_t i = 0; i < COLUMNS; i++)
+        free(columns[i].list.items);
+    return listed;
+}
+
+static weir_status enqueue_batch(weir_stream *stream, void *argument)
+{
+    const batch *list = argument;
+    return weir_stream_copy_batch(stream, list->pieces, list->count, &list->options);
+}
+
+PyObject *wp_stream_copy_batch(PyObject *self, PyObject *args, PyObject *kwargs)
+{
+    PyObject *dst;
+    PyObject *src;
+    PyObject *objects[COLUMNS] = {Py_None, Py_None, Py_None};
+    wp_limits limits = WP_NO_LIMITS;
+    if (!wp_parse(
+            args, kwargs, "OO|OOO$p" WP_LIMIT_FORMAT ":copy_batch",
+            WP_KEYWORDS("", "", "dst_offsets", "src_offsets", "sizes", "unique", WP_LIMIT_KEYWORDS),
+            &dst, &src, &objects[DST_OFFSETS], &objects[SRC_OFFSETS], &objects[SIZES],
+            &limits.unique, WP_LIMIT_OUTPUTS(limits)))
+        return NULL;
+    wp_operation operation = {(wp_stream *)self};
+    batch list = {.options = wp_copy_options(&limits)};
+    const bool pairs = objects[DST_OFFSETS] == Py_None && objects[SRC_OFFSETS] == Py_None &&
+                       objects[SIZES] == Py_None;
+    const bool enqueued = (pairs ? read_pairs(&operation, dst, src, &list)
+                                 : read_pieces(&operation, dst, src, objects, &list)) &&
+                          wp_operation_perform(&operation, enqueue_batch, &list);
+    free(list.pieces);
+    wp_operation_free(&operation);
+    return wp_none_if(enqueued);
+}

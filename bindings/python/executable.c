@@ -1,0 +1,227 @@
+/* weir.compile, and the calls that a plan makes into Python. */
+#include "bindings/python/executable.h"
+
+#include <weir/lower.h>
+#include <weir/wire.h>
+
+static PyObject *describe_operand(const weir_call *call, const weir_call_operand *operand)
+{
+    if (!operand->view.buffer)
+        return PyLong_FromLongLong(operand->value);
+    wp_tensor *tensor = wp_tensor_create(&operand->view, operand->type);
+    if (tensor && !WP_CALL(weir_stream_record_tensor(call->stream, tensor->handle)))
+        Py_CLEAR(tensor);
+    return (PyObject *)tensor;
+}
+
+static PyObject *describe_call(const weir_call *call)
+{
+    PyObject *arguments = PyTuple_New((Py_ssize_t)call->operand_count + 1);
+    for (size_t i = 0; arguments && i <= call->operand_count; i++) {
+        PyObject *item = i == 0
+                             ? (PyObject *)wp_stream_from_handle(weir_stream_retain(call->stream))
+                             : describe_operand(call, &call->operands[i - 1]);
+        if (!item || PyTuple_SetItem(arguments, (Py_ssize_t)i, item) != 0)
+            Py_CLEAR(arguments);
+    }
+    return arguments;
+}
+
+/* It runs on the thread that called Stream.run(), where an exception stays until that returns. */
+static weir_status call_python(void *function, const weir_call *call)
+{
+    const PyGILState_STATE state = PyGILState_Ensure();
+    PyObject *arguments = describe_call(call);
+    PyObject *result = arguments ? PyObject_CallObject(function, arguments) : NULL;
+    const bool returned = result != NULL;
+    Py_XDECREF(result);
+    Py_XDECREF(arguments);
+    PyGILState_Release(state);
+    return returned ? WEIR_OK : weir_error_set(WEIR_CANCELLED, 0, "the function raised");
+}
+
+/* Gives a borrowed reference, or NULL. It is called without the GIL. */
+static PyObject *find_function(PyObject *calls, const char *name)
+{
+    const PyGILState_STATE state = PyGILState_Ensure();
+    PyObject *function = PyDict_GetItemString(calls, name);
+    PyGILState_Release(state);
+    return function;
+}
+
+/* A custom call is known by its target, and any instruction by its name. */
+typedef struct binder {
+    PyObject *calls;
+    char *target; /* Of the latest instruction. */
+} binder;
+
+static weir_status bind(void *user, const weir_hlo_instruction *instruction,
+                        weir_hlo_binding *binding)
+{
+    binder *names = user;
+    weir_hlo_instruction_info info = {sizeof info};
+    WP_TRY(weir_hlo_instruction_describe(instruction, &info));
+    binding->kind = WEIR_THUNK_FOREIGN_CALL;
+    if (find_function(names->calls, info.name))
+        return WEIR_OK;
+    weir_free(names->target);
+    names->target = NULL;
+    WP_TRY(
+        weir_hlo_attribute_string(instruction, "custom_call_target", NULL, &names->target, NULL));
+    binding->name = names->target;
+    return find_function(names->calls, names->target) ? WEIR_OK : WEIR_NOT_FOUND;
+}
+
+static weir_status resolve(void *calls, weir_device *Py_UNUSED(device), weir_thunk_kind kind,
+                           const char *name, const void *Py_UNUSED(payload),
+                           size_t Py_UNUSED(payload_size), weir_target *out_target)
+{
+    PyObject *function = find_function(calls, name);
+    if (kind != WEIR_THUNK_FOREIGN_CALL)
+        return weir_error_set(WEIR_UNSUPPORTED, 0, "Python can stand only for a foreign call");
+    if (!function)
+        return weir_error_set(WEIR_NOT_FOUND, 0, "calls has no function of that name");
+    *out_target = (weir_target){.function = call_python, .user = function};
+    return WEIR_OK;
+}
+
+static weir_status make_plan(const char *text, size_t size, wp_executable *executable)
+{
+    if (weir_plan_recognize(text, size))
+        return weir_plan_decode(text, size, &executable->plan);
+    binder names = {executable->calls};
+    const weir_lower_options options = {sizeof options, bind, &names};
+    weir_hlo_module *module;
+    WP_TRY(weir_hlo_read(text, size, NULL, &module));
+    const weir_status status = weir_hlo_lower(module, &options, &executable->plan);
+    weir_free(names.target);
+    weir_hlo_release(module);
+    return status;
+}
+
+static weir_status prepare(wp_executable *executable, bool in_order)
+{
+    const weir_prepare_options options = {sizeof options, in_order ? WEIR_PREPARE_IN_ORDER : 0,
+                                          resolve, executable->calls};
+    weir_executable_info info = {sizeof info};
+    WP_TRY(weir_plan_prepare(executable->plan, executable->device->handle, &options,
+                             &executable->handle));
+    WP_TRY(weir_executable_describe(executable->handle, &info));
+    executable->reads_back = info.read_backs > 0;
+    return WEIR_OK;
+}
+
+static bool list_bindings(wp_executable *executable)
+{
+    const size_t count = weir_plan_buffer_count(executable->plan);
+    if (!(executable->bindings = wp_allocate(count, sizeof *executable->bindings)))
+        return false;
+    for (size_t number = 0; number < count; number++) {
+        wp_binding *next = &executable->bindings[executable->binding_count];
+        *next = (wp_binding){number, {sizeof next->info}};
+        if (!wp_check(weir_plan_describe_buffer(executable->plan, number, &next->info)))
+            return false;
+        const weir_role role = next->info.role;
+        executable->input_count += role == WEIR_ROLE_INPUT || role == WEIR_ROLE_IN_OUT;
+        executable->binding_count += role != WEIR_ROLE_SCRATCH && role != WEIR_ROLE_CONSTANT;
+    }
+    return true;
+}
+
+PyObject *wp_compile(PyObject *Py_UNUSED(module), PyObject *args, PyObject *kwargs)
+{
+    const char *text;
+    Py_ssize_t size;
+    PyObject *name = Py_None;
+    PyObject *calls = Py_None;
+    int in_order = false;
+    if (!wp_parse(args, kwargs, "s#|O$Op:compile", WP_KEYWORDS("", "device", "calls", "in_order"),
+                  &text, &size, &name, &calls, &in_order))
+        return NULL;
+    wp_executable *executable = wp_new(wp_executable_class.type);
+    if (executable &&
+        !(wp_to_device(name, &executable->device) && (executable->calls = PyDict_New()) &&
+          (calls == Py_None || PyDict_Update(executable->calls, calls) == 0) &&
+          WP_CALL(make_plan(text, (size_t)size, executable)) &&
+          WP_CALL(prepare(executable, in_order)) && list_bindings(executable)))
+        Py_CLEAR(executable);
+    return (PyObject *)executable;
+}
+
+static int traverse(wp_executable *executable, visitproc visit, void *arg)
+{
+    Py_VISIT(Py_TYPE((PyObject *)executable));
+    Py_VISIT(executable->calls);
+    return 0;
+}
+
+static void destroy(wp_executable *executable)
+{
+    PyObject_GC_UnTrack(executable);
+    WP_RELEASE(weir_executable_release(executable->handle));
+    WP_RELEASE(weir_plan_release(executable->plan));
+    Py_XDECREF(executable->calls);
+    free(executable->bindings);
+    wp_free(executable);
+}
+
+/* Lists the shape and type of each output if `outputs` is not NULL, else of each input. */
+static PyObject *get_signature(PyObject *self, void *outputs)
+{
+    const wp_executable *executable = (wp_executable *)self;
+    PyObject *list = PyList_New(0);
+    for (size_t i = 0; list && i < executable->binding_count; i++) {
+        const weir_plan_buffer_info *info = &executable->bindings[i].info;
+        if ((info->role == WEIR_ROLE_OUTPUT) != (outputs != NULL))
+            continue;
+        PyObject *entry =
+            Py_BuildValue("NN", wp_from_integers(info->shape.dimensions, info->shape.rank),
+                          wp_from_type(info->shape.type, 1));
+        if (!entry || PyList_Append(list, entry) != 0)
+            Py_CLEAR(list);
+        Py_XDECREF(entry);
+    }
+    return list;
+}
+
+static PyObject *get_device(PyObject *self, void *Py_UNUSED(closure))
+{
+    return Py_NewRef((PyObject *)((wp_executable *)self)->device);
+}
+
+static PyObject *explain(PyObject *self, PyObject *Py_UNUSED(unused))
+{
+    char *explanation;
+    if (!WP_CALL(weir_executable_explain(((wp_executable *)self)->handle, WEIR_EXPLAIN_TEXT,
+                                         &explanation)))
+        return NULL;
+    PyObject *text = wp_from_text(explanation);
+    weir_free(explanation);
+    return text;
+}
+
+static PyGetSetDef properties[] = {
+    {"device", get_device, NULL, "The Device whose streams can run it."},
+    {"inputs", get_signature, NULL, "The shape and dtype of each input of a run."},
+    {"outputs", get_signature, NULL, "The shape and dtype of each entry of a run's `out`.",
+     (void *)1},
+    {NULL},
+};
+
+static PyMethodDef methods[] = {
+    {"explain", explain, METH_NOARGS,
+     "explain($self, /)\n--\n\nSay what a run enqueues, what was fused, and why the rest was not."},
+    {NULL},
+};
+
+static const char documentation[] =
+    "What compile() makes and Stream.run() runs. Any number of threads may run it at once.";
+
+static PyType_Slot slots[] = {
+    {Py_tp_doc, (void *)documentation}, {Py_tp_dealloc, destroy}, {Py_tp_traverse, traverse},
+    {Py_tp_getset, properties},         {Py_tp_methods, methods}, {0},
+};
+
+wp_class wp_executable_class = {
+    {"weir.Executable", sizeof(wp_executable), 0,
+     WP_TYPE_FLAGS | Py_TPFLAGS_DISALLOW_INSTANTIATION | Py_TPFLAGS_HAVE_GC, slots}};

@@ -1,0 +1,80 @@
+/* weir.from_dlpack. */
+#include "bindings/python/borrow.h"
+#include "bindings/python/operation.h"
+
+typedef struct transfer {
+    weir_tensor *source;
+    weir_device *device;
+    weir_tensor *result;
+} transfer;
+
+static weir_status enqueue_transfer(weir_stream *stream, void *argument)
+{
+    transfer *asked = argument;
+    return weir_stream_clone_tensor(stream, asked->source, asked->device, &asked->result);
+}
+
+/* The copy gets a stream to itself, on the GPU if either side is one. */
+static wp_stream *create_stream(const wp_tensor *source, const wp_device *target)
+{
+    const weir_stream_options options = {sizeof options, "from_dlpack"};
+    weir_device *device =
+        target->is_host ? weir_buffer_device(source->info.view.buffer) : target->handle;
+    weir_stream *handle;
+    return WP_CALL(weir_stream_create(device, &options, &handle)) ? wp_stream_from_handle(handle)
+                                                                  : NULL;
+}
+
+static wp_tensor *copy_to(wp_tensor *source, const wp_device *target)
+{
+    transfer asked = {source->handle, target->handle};
+    wp_operation operation = {create_stream(source, target)};
+    const bool enqueued = operation.stream && wp_operation_add(&operation, source, false) &&
+                          wp_operation_perform(&operation, enqueue_transfer, &asked);
+    wp_tensor *copy = enqueued ? wp_tensor_from_handle(asked.result) : NULL;
+    if (!enqueued)
+        WP_RELEASE(weir_tensor_release(asked.result));
+    if (copy && !wp_operation_deliver(&operation, copy))
+        Py_CLEAR(copy);
+    wp_operation_free(&operation);
+    Py_XDECREF((PyObject *)operation.stream);
+    return copy;
+}
+
+static bool is_on(const wp_tensor *tensor, const wp_device *device)
+{
+    if (wp_tensor_is_on_host(tensor))
+        return device->is_host;
+    return weir_buffer_device(tensor->info.view.buffer) == device->handle;
+}
+
+static wp_tensor *deliver(wp_tensor *source, wp_device *target, weir_copy_policy policy)
+{
+    if (policy != WEIR_COPY_ALWAYS && (!target || is_on(source, target)))
+        return wp_adopt(source) ? (wp_tensor *)Py_NewRef((PyObject *)source) : NULL;
+    if (policy == WEIR_COPY_NEVER) {
+        wp_raise(weir_error_set(WEIR_FAILED_PRECONDITION, 0,
+                                "the tensor is on another device, and copy is False"),
+                 "from_exchange");
+        return NULL;
+    }
+    if (!target)
+        target = wp_device_of_label(source->info.device);
+    return target ? copy_to(source, target) : NULL;
+}
+
+PyObject *wp_from_dlpack(PyObject *Py_UNUSED(module), PyObject *args, PyObject *kwargs)
+{
+    PyObject *object;
+    PyObject *device = Py_None;
+    weir_copy_policy policy = WEIR_COPY_IF_NEEDED;
+    wp_device *target = NULL;
+    if (!wp_parse(args, kwargs, "O|$OO&:from_dlpack", WP_KEYWORDS("", "device", "copy"), &object,
+                  &device, wp_to_copy_policy, &policy) ||
+        (device != Py_None && !wp_to_device(device, &target)))
+        return NULL;
+    wp_tensor *source = wp_borrow(object, NULL);
+    wp_tensor *result = source ? deliver(source, target, policy) : NULL;
+    Py_XDECREF((PyObject *)source);
+    return (PyObject *)result;
+}

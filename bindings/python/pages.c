@@ -1,0 +1,302 @@
+/* weir.Pages and Stream.copy_pages. */
+#include "bindings/python/borrow.h"
+#include "bindings/python/integers.h"
+#include "bindings/python/operation.h"
+
+typedef struct wp_pages {
+    PyObject base;
+    weir_pages *handle;
+    PyObject *layers; /* A tuple of Tensors or, within one call, of loans. */
+    size_t page_count;
+    size_t slots_per_page;
+} wp_pages;
+
+/* One side of a copy, as it was passed and as it was understood. */
+typedef struct side {
+    PyObject *memory;
+    PyObject *page_table;
+    PyObject *slot_table;
+    wp_pages *pages;
+    wp_integers entries;
+    weir_page_table table;
+    bool has_table;
+    size_t slot_count; /* That the table lists, or else that there are. */
+} side;
+
+typedef struct page_copy {
+    weir_page_copy copy;
+    weir_copy_options options;
+} page_copy;
+
+static void destroy(wp_pages *pages)
+{
+    WP_RELEASE(weir_pages_release(pages->handle));
+    Py_XDECREF(pages->layers);
+    wp_free(pages);
+}
+
+static wp_tensor *layer_of(const wp_pages *pages, size_t index)
+{
+    return (wp_tensor *)PyTuple_GetItem(pages->layers, (Py_ssize_t)index);
+}
+
+static size_t count_layers(const wp_pages *pages)
+{
+    return (size_t)PyTuple_Size(pages->layers);
+}
+
+/* They are loans for a call on `stream`, or without one Tensors. */
+static PyObject *borrow_layers(PyObject *object, const wp_stream *stream)
+{
+    PyObject *given =
+        wp_is_tensor_like(object) ? PyTuple_Pack(1, object) : PySequence_Tuple(object);
+    PyObject *layers = given ? PyTuple_New(PyTuple_Size(given)) : NULL;
+    for (Py_ssize_t i = 0; layers && i < PyTuple_Size(given); i++) {
+        wp_tensor *layer = wp_borrow(PyTuple_GetItem(given, i), stream);
+        if (!layer || PyTuple_SetItem(layers, i, (PyObject *)layer) != 0 ||
+            (!stream && !wp_adopt(layer)))
+            Py_CLEAR(layers);
+    }
+    Py_XDECREF(given);
+    return layers;
+}
+
+static bool describe(wp_pages *pages, int64_t page_axis, PyObject *slot_axis, weir_view *views)
+{
+    const size_t count = count_layers(pages);
+    if (count == 0)
+        return wp_fail(PyExc_ValueError, "pages need at least one tensor");
+    for (size_t i = 0; i < count; i++) {
+        const wp_tensor *layer = layer_of(pages, i);
+        if (layer->info.flags & WEIR_TENSOR_PACKED)
+            return wp_fail(PyExc_TypeError, "the elements of %R share bytes", layer);
+        views[i] = layer->info.view;
+    }
+    int64_t slot_number;
+    uint32_t axes[2] = {0, WEIR_NO_AXIS};
+    if (!wp_to_axis(page_axis, views[0].rank, &axes[0]) ||
+        (slot_axis != Py_None && !(wp_to_integer(slot_axis, &slot_number) &&
+                                   wp_to_axis(slot_number, views[0].rank, &axes[1]))))
+        return false;
+    pages->page_count = (size_t)views[0].shape[axes[0]];
+    pages->slots_per_page = slot_axis == Py_None ? 1 : (size_t)views[0].shape[axes[1]];
+    return WP_CALL(weir_pages_create(views, count, axes[0], axes[1], &pages->handle));
+}
+
+static wp_pages *create_pages(PyObject *object, int64_t page_axis, PyObject *slot_axis,
+                              const wp_stream *stream)
+{
+    wp_pages *pages = wp_new(wp_pages_class.type);
+    if (!pages)
+        return NULL;
+    pages->layers = borrow_layers(object, stream);
+    weir_view *views = pages->layers ? wp_allocate(count_layers(pages), sizeof *views) : NULL;
+    if (!views || !describe(pages, page_axis, slot_axis, views))
+        Py_CLEAR(pages);
+    free(views);
+    return pages;
+}
+
+static PyObject *create(PyTypeObject *Py_UNUSED(type), PyObject *args, PyObject *kwargs)
+{
+    PyObject *layers;
+    int64_t page_axis = 0;
+    PyObject *slot_axis = Py_None;
+    return wp_parse(args, kwargs, "O|O&O:Pages", WP_KEYWORDS("layers", "page_axis", "slot_axis"),
+                    &layers, wp_to_integer, &page_axis, &slot_axis)
+               ? (PyObject *)create_pages(layers, page_axis, slot_axis, NULL)
+               : NULL;
+}
+
+static bool use_in_order(wp_operation *operation, wp_tensor *table, side *end)
+{
+    const weir_tensor_info *info = &table->info;
+    if (info->shape.rank != 1 || info->lanes != 1 || !wp_tensor_is_dense(table) ||
+        (info->shape.type != WEIR_S32 && info->shape.type != WEIR_S64))
+        return wp_fail(PyExc_ValueError, "a table is one contiguous axis of int32 or int64, not %R",
+                       table);
+    end->table = (weir_page_table){
+        .buffer = info->view.buffer, .offset = info->view.offset, .type = info->shape.type};
+    end->slot_count = (size_t)info->shape.dimensions[0];
+    return wp_operation_add(operation, table, false);
+}
+
+static bool use_at_once(PyObject *table, side *end)
+{
+    const bool read = wp_read_integers(table, &end->entries);
+    end->table = (weir_page_table){.entries = end->entries.items, .type = WEIR_S64};
+    end->slot_count = end->entries.count;
+    return read;
+}
+
+static bool read_table(wp_operation *operation, PyObject *object, side *end)
+{
+    if (!wp_is_tensor_like(object))
+        return use_at_once(object, end);
+    wp_tensor *table = wp_borrow(object, operation->stream);
+    const bool read = table && (table->loan != WP_LOAN_NONE && wp_tensor_is_on_host(table)
+                                    ? use_at_once((PyObject *)table, end)
+                                    : use_in_order(operation, table, end));
+    Py_XDECREF((PyObject *)table);
+    return read;
+}
+
+static bool read_side(wp_operation *operation, side *end)
+{
+    const bool of_slots = end->slot_table != Py_None;
+    if (of_slots && end->page_table != Py_None)
+        return wp_fail(PyExc_TypeError, "a side takes a table of pages or of slots, not both");
+    end->pages = wp_is(end->memory, &wp_pages_class)
+                     ? (wp_pages *)Py_NewRef(end->memory)
+                     : create_pages(end->memory, 0, Py_None, operation->stream);
+    if (!end->pages)
+        return false;
+    end->has_table = of_slots || end->page_table != Py_None;
+    end->slot_count = end->pages->page_count;
+    if (end->has_table && !read_table(operation, of_slots ? end->slot_table : end->page_table, end))
+        return false;
+    end->table.flags = of_slots ? WEIR_TABLE_OF_SLOTS : 0;
+    return of_slots ||
+           !__builtin_mul_overflow(end->slot_count, end->pages->slots_per_page, &end->slot_count) ||
+           wp_fail(PyExc_OverflowError, "the table lists too many slots");
+}
+
+/* weir is not told a table's length, so this is what keeps it within one. */
+static bool choose_count(PyObject *given, const side *dst, const side *src, size_t *out_count)
+{
+    *out_count = dst->has_table ? dst->slot_count : src->slot_count;
+    if (given != Py_None && !wp_to_size(given, out_count))
+        return false;
+    if (given == Py_None && dst->has_table == src->has_table && dst->slot_count != src->slot_count)
+        return wp_fail(PyExc_ValueError, "%zu slots cannot go to %zu without a count",
+                       src->slot_count, dst->slot_count);
+    return (*out_count <= dst->slot_count && *out_count <= src->slot_count) ||
+           wp_fail(PyExc_IndexError, "cannot move %zu slots from %zu to %zu", *out_count,
+                   src->slot_count, dst->slot_count);
+}
+
+static bool choose_layers(PyObject *key, size_t layer_count, weir_page_copy *copy)
+{
+    const Py_ssize_t count = (Py_ssize_t)layer_count;
+    Py_ssize_t start = 0;
+    Py_ssize_t stop = count;
+    Py_ssize_t step = 1;
+    if (PySlice_Check(key)) {
+        if (PySlice_Unpack(key, &start, &stop, &step) != 0)
+            return false;
+        if (step != 1)
+            return wp_fail(PyExc_ValueError, "the layers %R are not consecutive", key);
+    } else if (key != Py_None) {
+        start = PyNumber_AsSsize_t(key, PyExc_IndexError);
+        if (start == -1 && PyErr_Occurred())
+            return false;
+        if (start < -count || start >= count)
+            return wp_fail(PyExc_IndexError, "there is no layer %R among %zd", key, count);
+        stop = start == -1 ? count : start + 1;
+    }
+    copy->view_count = (size_t)PySlice_AdjustIndices(count, &start, &stop, step);
+    copy->first_view = (size_t)start;
+    return true;
+}
+
+static bool add_layers(wp_operation *operation, const wp_pages *dst, const wp_pages *src,
+                       PyObject *key, weir_page_copy *copy)
+{
+    if (count_layers(dst) != count_layers(src))
+        return wp_fail(PyExc_ValueError, "%zu layers cannot go to %zu", count_layers(src),
+                       count_layers(dst));
+    bool added = choose_layers(key, count_layers(dst), copy);
+    for (size_t i = copy->first_view; added && i < copy->first_view + copy->view_count; i++)
+        added = wp_require_same_type(layer_of(dst, i), layer_of(src, i)) &&
+                wp_operation_add(operation, layer_of(dst, i), true) &&
+                wp_operation_add(operation, layer_of(src, i), false);
+    return added;
+}
+
+/* To weir, no views would mean all of them. */
+static weir_status enqueue(weir_stream *stream, void *argument)
+{
+    const page_copy *asked = argument;
+    return asked->copy.view_count > 0
+               ? weir_stream_copy_pages(stream, &asked->copy, &asked->options)
+               : WEIR_OK;
+}
+
+static bool copy_pages(wp_operation *operation, side *dst, side *src, PyObject *count,
+                       PyObject *layers, const wp_limits *limits)
+{
+    if (!read_side(operation, dst) || !read_side(operation, src))
+        return false;
+    page_copy asked = {
+        {sizeof asked.copy, dst->pages->handle, src->pages->handle, dst->table, src->table},
+        wp_copy_options(limits)};
+    return choose_count(count, dst, src, &asked.copy.count) &&
+           add_layers(operation, dst->pages, src->pages, layers, &asked.copy) &&
+           wp_operation_perform(operation, enqueue, &asked);
+}
+
+static void free_side(side *end)
+{
+    Py_XDECREF((PyObject *)end->pages);
+    free(end->entries.items);
+}
+
+PyObject *wp_stream_copy_pages(PyObject *self, PyObject *args, PyObject *kwargs)
+{
+    side dst = {NULL, Py_None, Py_None};
+    side src = dst;
+    PyObject *count = Py_None;
+    PyObject *layers = Py_None;
+    wp_limits limits = WP_NO_LIMITS;
+    wp_operation operation = {(wp_stream *)self};
+    const bool enqueued =
+        wp_parse(args, kwargs, "OO|OO$OOOOp" WP_LIMIT_FORMAT ":copy_pages",
+                 WP_KEYWORDS("", "", "dst_pages", "src_pages", "dst_slots", "src_slots", "count",
+                             "layers", "unique", WP_LIMIT_KEYWORDS),
+                 &dst.memory, &src.memory, &dst.page_table, &src.page_table, &dst.slot_table,
+                 &src.slot_table, &count, &layers, &limits.unique, WP_LIMIT_OUTPUTS(limits)) &&
+        copy_pages(&operation, &dst, &src, count, layers, &limits);
+    free_side(&dst);
+    free_side(&src);
+    wp_operation_free(&operation);
+    return wp_none_if(enqueued);
+}
+
+static PyObject *get_layers(PyObject *self, void *Py_UNUSED(closure))
+{
+    return Py_NewRef(((wp_pages *)self)->layers);
+}
+
+static PyObject *get_page_count(PyObject *self, void *Py_UNUSED(closure))
+{
+    return PyLong_FromSize_t(((wp_pages *)self)->page_count);
+}
+
+static PyObject *get_slots_per_page(PyObject *self, void *Py_UNUSED(closure))
+{
+    return PyLong_FromSize_t(((wp_pages *)self)->slots_per_page);
+}
+
+static PyGetSetDef properties[] = {
+    {"layers", get_layers, NULL, "The Tensors."},
+    {"page_count", get_page_count, NULL, "The pages in each layer."},
+    {"slots_per_page", get_slots_per_page, NULL, "1 if pages are not cut."},
+    {NULL},
+};
+
+static const char documentation[] =
+    "Pages(layers, page_axis=0, slot_axis=None)\n--\n\n"
+    "One side of Stream.copy_pages(), such as a KV cache, described once.\n\n"
+    "`layers` is a tensor or a list of them, each imported as by from_dlpack(). They are cut into\n"
+    "pages along `page_axis`, and those into slots, such as tokens, along `slot_axis`. Slots have\n"
+    "the same shape on both sides of a copy; their number in a page and their layout may differ.";
+
+static PyType_Slot slots[] = {
+    {Py_tp_doc, (void *)documentation},
+    {Py_tp_new, create},
+    {Py_tp_dealloc, destroy},
+    {Py_tp_getset, properties},
+    {0},
+};
+
+wp_class wp_pages_class = {{"weir.Pages", sizeof(wp_pages), 0, WP_TYPE_FLAGS, slots}};

@@ -1,0 +1,247 @@
+/* weir.Tensor: its life and its description. */
+#include "bindings/python/dlpack.h"
+#include "bindings/python/objects.h"
+#include "bindings/python/wait.h"
+
+wp_tensor *wp_tensor_from_handle(weir_tensor *handle)
+{
+    wp_tensor *tensor = wp_new(wp_tensor_class.type);
+    if (!tensor) {
+        WP_RELEASE(weir_tensor_release(handle));
+        return NULL;
+    }
+    tensor->handle = handle;
+    tensor->info.struct_size = sizeof tensor->info;
+    if (!wp_check(weir_tensor_describe(handle, &tensor->info)) ||
+        !wp_device_of(weir_buffer_device(tensor->info.view.buffer)))
+        Py_CLEAR(tensor);
+    return tensor;
+}
+
+wp_tensor *wp_tensor_create(const weir_view *view, weir_type type)
+{
+    weir_tensor *handle;
+    if (!wp_check(weir_tensor_create(view, type, &handle)))
+        return NULL;
+    wp_tensor *tensor = wp_tensor_from_handle(handle);
+    /* PyTorch takes pinned memory under no other label, and weir knows it under this one too. */
+    if (tensor && wp_tensor_is_on_host(tensor))
+        tensor->info.device = (weir_dlpack_device){WP_DL_CPU, 0};
+    return tensor;
+}
+
+static void release(const wp_tensor *tensor)
+{
+    weir_stream_release(tensor->producer);
+    weir_event_release(tensor->arrival);
+    weir_tensor_release(tensor->handle);
+}
+
+static void destroy(wp_tensor *tensor)
+{
+    WP_RELEASE(release(tensor));
+    wp_free(tensor);
+}
+
+static size_t count_elements(const weir_shape *shape)
+{
+    size_t count = 1;
+    for (uint32_t axis = 0; axis < shape->rank; axis++)
+        count *= (size_t)shape->dimensions[axis];
+    return count;
+}
+
+bool wp_tensor_is_dense(const wp_tensor *tensor)
+{
+    const weir_shape *shape = &tensor->info.shape;
+    int64_t expected = 1;
+    if (count_elements(shape) == 0)
+        return true;
+    for (uint32_t axis = shape->rank; axis-- > 0; expected *= shape->dimensions[axis])
+        if (shape->dimensions[axis] > 1 && tensor->info.strides[axis] != expected)
+            return false;
+    return true;
+}
+
+size_t wp_tensor_size(const wp_tensor *tensor)
+{
+    const weir_tensor_info *info = &tensor->info;
+    const size_t count = count_elements(&info->shape);
+    if (info->flags & WEIR_TENSOR_PACKED)
+        return (count * weir_type_bits(info->shape.type) * info->lanes + 7) / 8;
+    return count * info->view.element_size;
+}
+
+bool wp_tensor_is_on_host(const wp_tensor *tensor)
+{
+    const weir_memory memory = weir_buffer_memory(tensor->info.view.buffer);
+    return tensor->info.device.type == WP_DL_CPU || memory == WEIR_MEMORY_PINNED ||
+           memory == WEIR_MEMORY_PAGEABLE;
+}
+
+static const weir_tensor_info *info_of(PyObject *self)
+{
+    return &((wp_tensor *)self)->info;
+}
+
+static PyObject *get_dtype(PyObject *self, void *Py_UNUSED(closure))
+{
+    return wp_from_type(info_of(self)->shape.type, info_of(self)->lanes);
+}
+
+bool wp_require_same_type(const wp_tensor *dst, const wp_tensor *src)
+{
+    if (dst->info.shape.type == src->info.shape.type && dst->info.lanes == src->info.lanes &&
+        !((dst->info.flags ^ src->info.flags) & WEIR_TENSOR_PACKED))
+        return true;
+    return wp_fail(PyExc_TypeError, "a copy cannot convert %R to the type of %R", src, dst);
+}
+
+static PyObject *get_shape(PyObject *self, void *Py_UNUSED(closure))
+{
+    return wp_from_integers(info_of(self)->shape.dimensions, info_of(self)->shape.rank);
+}
+
+static PyObject *get_strides(PyObject *self, void *Py_UNUSED(closure))
+{
+    return wp_from_integers(info_of(self)->strides, info_of(self)->shape.rank);
+}
+
+static PyObject *get_rank(PyObject *self, void *Py_UNUSED(closure))
+{
+    return PyLong_FromUnsignedLong(info_of(self)->shape.rank);
+}
+
+static PyObject *get_size(PyObject *self, void *Py_UNUSED(closure))
+{
+    return PyLong_FromSize_t(wp_tensor_size((wp_tensor *)self));
+}
+
+static PyObject *get_device(PyObject *self, void *Py_UNUSED(closure))
+{
+    return Py_XNewRef((PyObject *)wp_device_of(weir_buffer_device(info_of(self)->view.buffer)));
+}
+
+static PyObject *get_memory(PyObject *self, void *Py_UNUSED(closure))
+{
+    static const char *const names[] = {[WEIR_MEMORY_DEVICE] = "device",
+                                        [WEIR_MEMORY_PINNED] = "pinned",
+                                        [WEIR_MEMORY_PAGEABLE] = "pageable",
+                                        [WEIR_MEMORY_MANAGED] = "managed"};
+    return PyUnicode_FromString(names[weir_buffer_memory(info_of(self)->view.buffer)]);
+}
+
+static PyObject *get_read_only(PyObject *self, void *Py_UNUSED(closure))
+{
+    return PyBool_FromLong(weir_buffer_is_read_only(info_of(self)->view.buffer));
+}
+
+static PyObject *get_address(PyObject *self, PyObject *Py_UNUSED(unused))
+{
+    const weir_view *view = &info_of(self)->view;
+    void *host = weir_buffer_host_address(view->buffer);
+    const uintptr_t base = (uintptr_t)(host ? host : weir_buffer_device_address(view->buffer));
+    return PyLong_FromSize_t(wp_tensor_size((wp_tensor *)self) > 0 ? base + view->offset : 0);
+}
+
+static PyObject *is_contiguous(PyObject *self, PyObject *Py_UNUSED(unused))
+{
+    return PyBool_FromLong(wp_tensor_is_dense((wp_tensor *)self));
+}
+
+static PyObject *set_name(PyObject *self, PyObject *args)
+{
+    const char *name;
+    return wp_none_if(PyArg_ParseTuple(args, "s:set_name", &name) &&
+                      wp_check(weir_buffer_set_name(info_of(self)->view.buffer, name)));
+}
+
+static PyObject *get_label(PyObject *self, PyObject *Py_UNUSED(unused))
+{
+    return Py_BuildValue("ii", info_of(self)->device.type, info_of(self)->device.id);
+}
+
+static PyObject *query(PyObject *self, PyObject *Py_UNUSED(unused))
+{
+    return wp_query((wp_awaited){.tensor = ((wp_tensor *)self)->handle});
+}
+
+static PyObject *synchronize(PyObject *self, PyObject *args, PyObject *kwargs)
+{
+    return wp_synchronize((wp_awaited){.tensor = ((wp_tensor *)self)->handle}, args, kwargs);
+}
+
+static PyObject *represent(PyObject *self)
+{
+    PyObject *dtype = get_dtype(self, NULL);
+    PyObject *shape = dtype ? get_shape(self, NULL) : NULL;
+    const weir_buffer *buffer = info_of(self)->view.buffer;
+    const bool pinned = weir_buffer_memory(buffer) == WEIR_MEMORY_PINNED;
+    PyObject *text = shape ? PyUnicode_FromFormat("<weir.Tensor %U%R %s %s>", dtype, shape,
+                                                  pinned ? "pinned for" : "on",
+                                                  weir_device_name(weir_buffer_device(buffer)))
+                           : NULL;
+    Py_XDECREF(dtype);
+    Py_XDECREF(shape);
+    return text;
+}
+
+static PyGetSetDef properties[] = {
+    {"shape", get_shape, NULL, "The extent of each axis."},
+    {"strides", get_strides, NULL, "The step along each axis, in elements."},
+    {"ndim", get_rank, NULL, "The number of axes."},
+    {"nbytes", get_size, NULL, "The bytes that a contiguous copy would take."},
+    {"dtype", get_dtype, NULL, "The element type, by NumPy's and PyTorch's name: 'bfloat16'."},
+    {"device", get_device, NULL, "The Device that has the memory, or has pinned it."},
+    {"memory", get_memory, NULL, "'device', 'pinned', 'pageable' or 'managed'."},
+    {"readonly", get_read_only, NULL, "Whether it is refused as a destination."},
+    {NULL},
+};
+
+static PyMethodDef methods[] = {
+    {"__dlpack__", WP_FUNCTION(wp_tensor_export), METH_FASTCALL | METH_KEYWORDS,
+     "__dlpack__($self, /, *, stream=None, max_version=None, dl_device=None, copy=None)"
+     "\n--\n\n"
+     "Export the tensor by the array API standard.\n\n"
+     "The consumer's stream waits for all that weir has enqueued on the tensor or its\n"
+     "views. The host waits only if it is the consumer."},
+    {"__dlpack_device__", get_label, METH_NOARGS,
+     "__dlpack_device__($self, /)\n--\n\nReturn DLPack's device type and id."},
+    {"data_ptr", get_address, METH_NOARGS,
+     "data_ptr($self, /)\n--\n\nReturn the address of the first element, or 0 if there is none."},
+    {"is_contiguous", is_contiguous, METH_NOARGS,
+     "is_contiguous($self, /)\n--\n\nReturn whether it is row-major, without gaps."},
+    {"permute", wp_tensor_permute, METH_VARARGS,
+     "permute($self, /, *axes)\n--\n\nReturn a view whose axis i is this one's axes[i]."},
+    {"reshape", wp_tensor_reshape, METH_VARARGS,
+     "reshape($self, /, *shape)\n--\n\n"
+     "Return a view of another shape, in which one extent may be -1. It never copies."},
+    {"view", wp_tensor_view, METH_O,
+     "view($self, dtype, /)\n--\n\n"
+     "Return a view of the bytes as another type. A change of size rescales the last axis."},
+    {"set_name", set_name, METH_VARARGS,
+     "set_name($self, name, /)\n--\n\nName the memory in errors, race reports and traces."},
+    {"query", query, METH_NOARGS,
+     "query($self, /)\n--\n\n"
+     "Return whether weir's work on the tensor is done, or raise its failure."},
+    WP_METHOD("synchronize", synchronize, WP_SYNCHRONIZE_DOC("weir's work on the tensor is done")),
+    {NULL},
+};
+
+static const char documentation[] =
+    "A strided array that keeps its memory alive, from from_dlpack(), empty(), pin() or a run.\n\n"
+    "Work on it waits for its first values and for nothing else: order later uses yourself, with\n"
+    "events. Indexing with integers, slices, None and ... gives a view.";
+
+static PyType_Slot slots[] = {
+    {Py_tp_doc, (void *)documentation},
+    {Py_tp_dealloc, destroy},
+    {Py_tp_repr, represent},
+    {Py_tp_getset, properties},
+    {Py_tp_methods, methods},
+    {Py_mp_subscript, wp_tensor_index},
+    {0},
+};
+
+wp_class wp_tensor_class = {{"weir.Tensor", sizeof(wp_tensor), 0,
+                             WP_TYPE_FLAGS | Py_TPFLAGS_DISALLOW_INSTANTIATION, slots}};

@@ -1,0 +1,46 @@
+"""Moves tensors and orders GPU work, for any library that speaks DLPack.
+
+stream = weir.Stream()
+stream.copy(dst, src.T)  # PyTorch, CuPy, JAX or NumPy; ordered with their own work
+"""
+
+import atexit as _atexit
+
+from weir import _weir
+from weir._errors import DeviceLostError, Error, RaceError
+from weir._weir import (
+    Device,
+    Event,
+    Executable,
+    Pages,
+    Stream,
+    Tensor,
+    Trace,
+    compile,
+    devices,
+    empty,
+    from_dlpack,
+    pin,
+)
+
+__all__ = [
+    "Device",
+    "DeviceLostError",
+    "Error",
+    "Event",
+    "Executable",
+    "Pages",
+    "RaceError",
+    "Stream",
+    "Tensor",
+    "Trace",
+    "compile",
+    "devices",
+    "empty",
+    "from_dlpack",
+    "pin",
+]
+
+__version__: str = _weir.__version__
+
+_atexit.register(_weir._close)

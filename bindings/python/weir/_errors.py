@@ -1,0 +1,71 @@
+"""The exception for each weir_status."""
+
+
+class Error(RuntimeError):
+    """A failure for which Python has no exception of its own."""
+
+    __module__ = "weir"
+    native_code: int = 0
+    """The driver's own code, or 0."""
+
+
+class RaceError(Error):
+    """The race checker found accesses that nothing orders."""
+
+    __module__ = "weir"
+
+
+class DeviceLostError(Error):
+    """The device is unusable until the process ends."""
+
+    __module__ = "weir"
+
+
+class CopyNeededError(BufferError, ValueError):
+    """A hand-over needs a copy, which is forbidden. The standard names both types for that."""
+
+
+_INVALID_ARGUMENT = 1
+_OUT_OF_RANGE = 2
+_NOT_FOUND = 3
+_FAILED_PRECONDITION = 4
+_UNSUPPORTED = 5
+_UNAVAILABLE = 6
+_OUT_OF_MEMORY = 7
+_LIMIT_EXCEEDED = 8
+_MALFORMED = 9
+_IO_ERROR = 10
+_TIMED_OUT = 12
+_RACE = 14
+_DEVICE_LOST = 16
+
+_TYPES: dict[int, type[Exception]] = {
+    _INVALID_ARGUMENT: ValueError,
+    _OUT_OF_RANGE: IndexError,
+    _UNSUPPORTED: NotImplementedError,
+    _OUT_OF_MEMORY: MemoryError,
+    _LIMIT_EXCEEDED: ValueError,
+    _MALFORMED: ValueError,
+    _IO_ERROR: OSError,
+    _TIMED_OUT: TimeoutError,
+    _RACE: RaceError,
+    _DEVICE_LOST: DeviceLostError,
+}
+
+_REFUSALS = {_OUT_OF_RANGE, _NOT_FOUND, _UNSUPPORTED, _UNAVAILABLE, _LIMIT_EXCEEDED, _MALFORMED}
+
+
+def from_status(status: int, message: str, native_code: int) -> Exception:
+    error = _TYPES.get(status, Error)(message)
+    if isinstance(error, Error):
+        error.native_code = native_code
+    return error
+
+
+def from_exchange(status: int, message: str, native_code: int) -> Exception:
+    """Gives BufferError where a tensor cannot be handed over, as the array API standard asks."""
+    if status == _FAILED_PRECONDITION:
+        return CopyNeededError(message)
+    if status in _REFUSALS:
+        return BufferError(message)
+    return from_status(status, message, native_code)

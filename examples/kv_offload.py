@@ -1,0 +1,43 @@
+"""Swaps blocks of a PyTorch KV cache to host memory and back, beside the model's own work."""
+
+from collections.abc import Sequence
+
+import torch
+import weir
+
+
+class Offloader:
+    """`cache` has a tensor for each layer, of shape (2, blocks, tokens, heads, head size)."""
+
+    def __init__(self, cache: Sequence[torch.Tensor], host_blocks: int) -> None:
+        self.stream = weir.Stream(cache[0].device)
+        self.device = weir.Pages(cache, page_axis=1)
+        shape = (host_blocks, len(cache), *cache[0][:, 0].shape)  # A block's layers lie together.
+        pool = weir.empty(shape, cache[0].dtype, device=self.stream.device, pinned=True)
+        self.host = weir.Pages([pool[:, layer] for layer in range(len(cache))])
+
+    def store(self, blocks: Sequence[int], places: Sequence[int]) -> weir.Event:
+        """The blocks are free for reuse once the event is complete."""
+        return self._move(self.host, places, self.device, blocks)
+
+    def load(self, blocks: Sequence[int], places: Sequence[int]) -> weir.Event:
+        """Have the model's stream wait for the event when it needs the blocks."""
+        return self._move(self.device, blocks, self.host, places)
+
+    def _move(
+        self, dst: weir.Pages, to: Sequence[int], src: weir.Pages, at: Sequence[int]
+    ) -> weir.Event:
+        if self.stream.device.backend != "host":  # The model may still be using the blocks.
+            self.stream.wait_stream(torch.cuda.current_stream(self.stream.device.index))
+        self.stream.copy_pages(dst, src, to, at, unique=True)
+        return self.stream.record_event()
+
+
+if __name__ == "__main__":
+    where = "cuda" if torch.cuda.is_available() else "cpu"
+    cache = [torch.randn(2, 64, 16, 8, 128, dtype=torch.bfloat16, device=where) for _ in range(4)]
+    offloader = Offloader(cache, host_blocks=32)
+    offloader.store([5, 40, 17], places=[0, 9, 3])
+    offloader.load([1, 2, 3], places=[0, 9, 3]).synchronize()
+    assert all(torch.equal(layer[:, [1, 2, 3]], layer[:, [5, 40, 17]]) for layer in cache)
+    print(f"three blocks of {len(cache)} layers went from {where} to the host and back")

@@ -1,0 +1,180 @@
+"""Views, and strided, batched and paged copies, against NumPy."""
+
+import mmap
+import tempfile
+
+from harness import eventually, finish, need_for_all, raises, test, weir
+
+np = need_for_all("numpy")
+random = np.random.default_rng(1)
+
+
+def numbers(*shape):
+    return random.integers(1, 1 << 30, shape, dtype=np.int32)
+
+
+def upload(array, device):
+    return weir.from_dlpack(array, device=device, copy=True)
+
+
+def same(tensor, expected):
+    actual = np.from_dlpack(weir.from_dlpack(tensor, device="host"))
+    return actual.dtype == expected.dtype and np.array_equal(actual, expected)
+
+
+@test
+def views_are_numpys(device):
+    array = numbers(4, 5, 6)
+    tensor = upload(array, device)
+    s = np.s_
+    for key in s[1], s[-1, 2, 3, ...], s[..., ::-2], s[None, :, 3:0:-1], s[9:], s[:: 1 << 62], ():
+        assert same(tensor[key], array[key]), key
+    assert same(tensor.permute(2, 0, -2), array.transpose(2, 0, 1))
+    assert same(tensor.reshape((-1, 3)), array.reshape(-1, 3))
+    assert same(tensor[::2].view(np.uint8), array[::2].view(np.uint8))
+    assert same(tensor.view("int64"), array.view(np.int64))
+    for key in s[4], s[0, 0, 0, 0], s[..., ...]:
+        with raises(IndexError):
+            tensor[key]
+    for key in True, [0], 1.0:
+        with raises(TypeError):
+            tensor[key]
+    for wrong in (
+        lambda: tensor.permute(0, 0, 1),
+        lambda: tensor.permute(0, 1),
+        lambda: tensor.reshape(-1, 7),
+        lambda: tensor.permute(1, 0, 2).reshape(-1),
+        lambda: tensor[..., ::2].view("uint8"),
+        lambda: tensor[..., :5].view("int64"),
+        lambda: weir.empty((-1,), "int8", device=device),
+        lambda: weir.empty((1,) * 17, "int8", device=device),
+    ):
+        with raises(ValueError):
+            wrong()
+
+
+@test
+def a_copy_takes_any_strides(device):
+    stream = weir.Stream(device)
+    source, result = numbers(7, 9), np.zeros((9, 14), np.int32)
+    middle = weir.empty((9, 7), np.int32, device=device)
+    stream.copy(middle[::-1], source.T)
+    stream.copy(result[:, ::2], middle, kernels=False)
+    assert np.array_equal(result[::-1, ::2], source.T)
+    assert not result[:, 1::2].any()
+    with raises(ValueError, "shape"):
+        stream.copy(middle, source)
+    with raises(TypeError, "convert"):
+        stream.copy(middle, source.T.view(np.float32))
+
+
+@test
+def a_batch_copies_in_order(device):
+    stream = weir.Stream(device)
+    source, expected = numbers(64).view(np.uint8), np.zeros(300, np.uint8)
+    whole = upload(expected, device)
+    to, at, sizes = (random.integers(0, top, 50) for top in (200, 200, 50))
+    for dst, src, size in zip(to, at, sizes, strict=True):
+        expected[10 + dst : 10 + dst + size] = source[src : src + size]
+    expected[[10, 12]] = source[5]
+    stream.copy_batch(whole[10:260], source, to, list(at), sizes.astype(np.uint16))
+    stream.copy_batch(whole[10:260], source, range(0, 4, 2), 5, np.int64(1), unique=True)
+    assert same(whole, expected)
+    for offset in -1, 247:
+        with raises(IndexError, "piece 1"):
+            stream.copy_batch(whole[10:260], source, [0, offset], 0, 4)
+    with raises(ValueError, "entries"):
+        stream.copy_batch(whole, source, [0, 1], [0], 4)
+    with raises(ValueError, "contiguous"):
+        stream.copy_batch(whole[::2], source, 0, 0, 4)
+    with raises(TypeError, "integers"):
+        stream.copy_batch(whole, source, np.zeros(2), 0, 4)
+    assert same(whole, expected)
+
+
+@test
+def a_batch_takes_lists_of_tensors(device):
+    stream = weir.Stream(device)
+    sources = [numbers(3, 2), numbers(0), numbers(5).view(np.uint8)]
+    targets = [weir.empty(array.shape, array.dtype, device=device) for array in sources]
+    stream.copy_batch(targets, sources)
+    assert all(map(same, targets, sources))
+    with raises(ValueError, "3 destinations for 2"):
+        stream.copy_batch(targets, sources[:2])
+
+
+@test
+def pages_follow_tables_of_any_kind(device):
+    stream = weir.Stream(device)
+    source = numbers(3, 2, 8, 5)
+    src = weir.Pages([upload(layer, device) for layer in source], page_axis=1)
+    for make in list, np.int32, lambda table: upload(np.int64(table), device):
+        expected = np.zeros((3, 6, 2, 5), np.int32)
+        result = upload(expected, device)
+        dst = weir.Pages([result[0], result[1], result[2]])
+        stream.copy_pages(dst, src, make([4, 0, 1]), make([7, 2, -1]), layers=slice(1, None))
+        stream.copy_pages(dst, src, src_pages=make([3]), layers=-3)
+        stream.copy_pages(dst, src, count=6, layers=slice(0, 0))
+        expected[1:, [4, 0]] = source[1:, :, [7, 2]].swapaxes(1, 2)
+        expected[0, 0] = source[0, :, 3]
+        assert same(result, expected)
+
+
+@test
+def slots_move_between_pages_of_two_sizes(device):
+    stream = weir.Stream(device)
+    source, result = numbers(6, 4, 3), np.zeros((5, 2, 3), np.int32)
+    src = weir.Pages(upload(source, device), slot_axis=1)
+    dst = weir.Pages(result, slot_axis=1)
+    assert (src.page_count, src.slots_per_page, len(src.layers)) == (6, 4, 1)
+    stream.copy_pages(dst, src, [3, 0], [5], count=3)
+    stream.copy_pages(dst, src, dst_slots=[9], src_slots=[6])
+    stream.synchronize()
+    expected = np.zeros((10, 3), np.int32)
+    expected[[6, 7, 0, 9]] = source.reshape(24, 3)[[20, 21, 22, 6]]
+    assert np.array_equal(result.reshape(10, 3), expected)
+    with raises(IndexError, "cannot move 5"):
+        stream.copy_pages(dst, src, [0, 1, 2], [5], count=5)
+    with raises(ValueError, "without a count"):
+        stream.copy_pages(dst, src, [0], [5])
+    with raises(IndexError):
+        stream.copy_pages(dst, src, [0, 1], [6])
+
+
+@test
+def pages_may_be_plain_arrays(device):
+    source, result = numbers(6, 4), np.zeros((2, 4), np.int32)
+    weir.Stream(device).copy_pages(result, source, src_pages=[5, 1])
+    assert np.array_equal(result, source[[5, 1]])
+
+
+@test
+def memory_is_pinned_where_it_is(device):
+    array = numbers(300, 20)
+    pinned = weir.pin(array[::-1], device)
+    assert (pinned.memory, pinned.data_ptr()) == ("pinned", array[::-1].ctypes.data)
+    assert weir.pin(pinned, device) is pinned
+    assert same(upload(pinned, device), array[::-1])
+
+
+@test
+def a_mapped_file_stays_mapped_while_it_is_pinned(device):
+    def closes(mapping):
+        try:
+            mapping.close()
+        except BufferError:
+            return False
+        return True
+
+    array = numbers(1024)
+    with tempfile.TemporaryFile() as file:
+        array.tofile(file)
+        mapping = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)
+    pinned = weir.pin(mapping, device).view("int32")
+    assert same(upload(pinned, device), array)
+    assert not closes(mapping)
+    del pinned
+    eventually(lambda: closes(mapping))
+
+
+finish()

@@ -1,0 +1,137 @@
+"""Round trips with real NumPy, JAX and PyTorch on the CPU, over every type and kind of view."""
+
+import gc
+import os
+import weakref
+
+from harness import eventually, finish, need, need_for_all, raises, test, weir
+
+np = need_for_all("numpy")
+os.environ["JAX_PLATFORMS"] = "cpu"
+os.environ["JAX_ENABLE_X64"] = "1"
+
+COMMON = ["bool", "float16", "float32", "float64", "complex64", "complex128"]
+COMMON += [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
+NARROW = ["bfloat16"]
+NARROW += [f"float8_{kind}" for kind in ("e4m3fn", "e4m3fnuz", "e5m2", "e5m2fnuz", "e8m0fnu")]
+
+VIEWS = {
+    "whole": lambda x: x,
+    "transposed": lambda x: x.swapaxes(0, 2),
+    "offset": lambda x: x[1:],
+    "gaps": lambda x: x[:, ::2, 1:4],
+    "one row": lambda x: x[1:2, 2:3],
+    "scalar": lambda x: x[1, 2, 3, ...],
+    "empty": lambda x: x[:, :0],
+}
+
+
+def noise(dtype, size):
+    """Gives the bytes of a 3 x 4 x 5 array."""
+    top = 2 if dtype == "bool" else 256
+    return np.random.default_rng(2).integers(0, top, (3, 4, 5 * size), dtype=np.uint8)
+
+
+def bytes_of(tensor):
+    """Gives the elements in row-major order, as weir's copy engine finds them."""
+    dense = weir.from_dlpack(tensor, copy=True)
+    return np.from_dlpack(dense.reshape(-1).view("uint8")).tobytes()
+
+
+def reference(raw, view):
+    return view(raw.view(f"V{raw.shape[-1] // 5}")).tobytes()
+
+
+@test(over=[(dtype,) for dtype in COMMON])
+def numpy_round_trips(dtype):
+    raw = noise(dtype, np.dtype(dtype).itemsize)
+    views = VIEWS | {
+        "reversed": lambda x: x[::-1, :, ::-2],
+        "broadcast": lambda x: np.broadcast_to(x[:, :1], (3, 7, 5)),
+    }
+    for name, view in views.items():
+        array = view(raw.view(dtype))
+        tensor = weir.from_dlpack(array)
+        back = np.from_dlpack(tensor)
+        assert (tensor.dtype, tensor.shape) == (dtype, array.shape), name
+        assert bytes_of(tensor) == back.tobytes() == reference(raw, view), name
+        assert back.dtype == array.dtype and back.flags.writeable == array.flags.writeable, name
+        assert array.size == 0 or back.ctypes.data == array.ctypes.data, name
+    assert weir.empty(1, getattr(np, dtype), device="host").dtype == dtype
+
+
+@test(over=[(dtype,) for dtype in (*COMMON, *NARROW, "float4_e2m1fn_x2")])
+def torch_round_trips(dtype):
+    torch = need("torch")
+    raw = noise(dtype, getattr(torch, dtype).itemsize)
+    views = VIEWS | {"broadcast": lambda x: x[:, :1].expand(3, 7, 5)}
+    for name, view in views.items():
+        original = view(torch.from_numpy(raw).view(getattr(torch, dtype)))
+        if name == "broadcast":
+            right = reference(raw, lambda x: x[:, [0] * 7])
+        else:
+            right = reference(raw, view)
+        for source in original, original.__dlpack__():
+            tensor = weir.from_dlpack(source)
+            back = torch.from_dlpack(tensor)
+            assert (tensor.dtype, bytes_of(tensor)) == (dtype, right), name
+            assert (back.dtype, back.shape) == (original.dtype, original.shape), name
+            assert bytes_of(back) == right, name
+            assert not back.numel() or back.data_ptr() == original.data_ptr(), name
+
+
+@test(
+    over=[
+        (dtype,) for dtype in (*COMMON, *NARROW, "float8_e3m4", "float8_e4m3", "float8_e4m3b11fnuz")
+    ]
+)
+def jax_round_trips(dtype):
+    jnp = need("jax.numpy")
+    scalar_type = getattr(jnp, dtype)
+    raw = noise(dtype, np.dtype(scalar_type).itemsize)
+    for name, view in VIEWS.items():
+        tensor = weir.from_dlpack(jnp.asarray(view(raw.view(scalar_type))))
+        back = jnp.from_dlpack(tensor)
+        assert (tensor.dtype, back.dtype, back.shape) == (dtype, scalar_type, tensor.shape), name
+        assert bytes_of(tensor) == np.asarray(back).tobytes() == reference(raw, view), name
+    # JAX takes no view but a transposed one.
+    turned = jnp.from_dlpack(weir.from_dlpack(jnp.asarray(raw.view(scalar_type))).permute(2, 1, 0))
+    assert np.asarray(turned).tobytes() == reference(raw, VIEWS["transposed"])
+    assert weir.empty(1, scalar_type, device="host").dtype == dtype
+
+
+@test
+def one_call_mixes_frameworks():
+    torch, jnp = need("torch"), need("jax.numpy")
+    stream = weir.Stream(torch.device("cpu"))
+    weights = torch.nn.Parameter(torch.zeros(3, 2, dtype=torch.bfloat16))
+    stream.copy(weights.T, jnp.arange(6, dtype=jnp.bfloat16).reshape(2, 3))
+    assert weights.tolist() == [[0, 3], [1, 4], [2, 5]]
+    rows = weir.empty((2, 2), torch.bfloat16, device="cpu", pinned=True)
+    stream.copy_pages(rows, weights, np.int32([1, 0]), torch.tensor([2, 0]))
+    assert torch.from_dlpack(rows).tolist() == [[0, 3], [2, 5]]
+
+
+@test
+def torch_tensors_that_dlpack_cannot_describe_are_refused():
+    torch = need("torch")
+    lazy = torch.ones(2, dtype=torch.complex64).conj()
+    for tensor in lazy, lazy.imag, torch.eye(2).to_sparse():
+        with raises(BufferError):
+            weir.from_dlpack(tensor)
+
+
+@test
+def the_producers_memory_lives_as_long_as_a_consumers():
+    torch = need("torch")
+    array = np.arange(4.0)
+    gone = weakref.ref(array)
+    last = torch.from_dlpack(weir.from_dlpack(array)[1:])
+    del array
+    gc.collect()
+    assert gone() is not None and last.tolist() == [1, 2, 3]
+    del last
+    eventually(lambda: gone() is None)
+
+
+finish()

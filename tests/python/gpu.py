@@ -1,0 +1,306 @@
+"""PyTorch, CuPy and JAX on a GPU, behind slow writers on other streams.
+
+Each hand-over runs twice: as it is, when the values must be right and the host must not have
+waited, and with its ordering taken out, when the values must be wrong.
+"""
+
+import contextlib
+import functools
+import os
+import subprocess
+import sys
+
+from harness import Skip, finish, keep, keep_busy, need, need_for_all, raises, skip_all, test, weir
+
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+np = need_for_all("numpy")
+if weir.Device().backend == "host":
+    skip_all("there is no GPU")
+
+SIZE = 1 << 16
+CYCLES = 400_000_000
+ALLOCATORS = ["expandable_segments:True", "backend:cudaMallocAsync"]
+
+
+class Unordered:
+    """Passes a tensor on with no stream named, as a careless library would."""
+
+    def __init__(self, tensor):
+        self.tensor = tensor
+        self.__dlpack_device__ = tensor.__dlpack_device__
+
+    def __dlpack__(self, **_):
+        return self.tensor.__dlpack__(stream=-1)
+
+
+def need_torch():
+    torch = need("torch")
+    if not torch.cuda.is_available():
+        raise Skip("PyTorch is built for no GPU")
+    return torch
+
+
+class Torch:
+    def __init__(self):
+        self.torch = need_torch()
+        self.stream = self.torch.cuda.Stream()
+        self.take = self.torch.from_dlpack
+
+    def current(self):
+        return self.torch.cuda.stream(self.stream)
+
+    def full(self, value, slowly=False):
+        x = self.torch.zeros(SIZE, dtype=self.torch.int32, device="cuda")
+        self.stream.synchronize()
+        self.torch.cuda._sleep(CYCLES if slowly else 0)
+        return x.fill_(value)
+
+    def unordered(self, x):
+        return x.__dlpack__(stream=-1)
+
+    def is_busy(self, _):
+        return not self.stream.query()
+
+    def fetch(self, x):
+        return x.cpu().numpy()
+
+
+class CuPy:
+    SPIN = """extern "C" __global__ void spin(long long cycles) {
+        for (long long start = clock64(); clock64() - start < cycles;) {}
+    }"""
+
+    def __init__(self):
+        self.cupy = need("cupy")
+        self.stream = self.cupy.cuda.Stream(non_blocking=True)
+        self.spin = self.cupy.RawKernel(self.SPIN, "spin")
+        self.take = self.cupy.from_dlpack
+
+    def current(self):
+        return self.stream
+
+    def full(self, value, slowly=False):
+        x = self.cupy.zeros(SIZE, np.int32)
+        self.stream.synchronize()
+        self.spin((1,), (1,), (np.int64(CYCLES if slowly else 0),))
+        x.fill(value)
+        return x
+
+    def unordered(self, x):
+        return x.__dlpack__(stream=-1)
+
+    def is_busy(self, _):
+        return not self.stream.done
+
+    def fetch(self, x):
+        return x.get()
+
+
+class Jax:
+    def __init__(self):
+        self.jax, jnp = need("jax"), need("jax.numpy")
+        if self.jax.default_backend() != "gpu":
+            raise Skip("JAX is built for no GPU")
+        self.take = jnp.from_dlpack
+        self.matrix = jnp.zeros((16384, 16384), np.float32)
+
+        def slow(x, value, matrix):
+            for _ in range(4):
+                matrix = matrix @ matrix
+            return x + value + matrix.max().astype(np.int32)
+
+        self.slow = self.jax.jit(slow, donate_argnums=0)
+
+    def current(self):
+        return contextlib.nullcontext()
+
+    def full(self, value, slowly=False):
+        x = self.jax.device_put(np.full(SIZE, 0 if slowly else value, np.int32)).block_until_ready()
+        return self.slow(x, value, self.matrix) if slowly else x
+
+    def unordered(self, x):
+        """JAX takes -1 for a handle, so it is told of a stream that nobody uses."""
+        self.idle = weir.Stream()
+        return x.__dlpack__(stream=self.idle.native)
+
+    def is_busy(self, x):
+        return not x.is_ready()
+
+    def fetch(self, x):
+        return np.asarray(x + 0)
+
+
+@functools.cache
+def start(kind):
+    """Opens a framework, and has it load its kernels, which would wait for the device."""
+    library = kind()
+    with library.current():
+        library.fetch(library.take(weir.from_dlpack(library.full(1, slowly=True))))
+    return library
+
+
+def filled(value):
+    tensor = weir.from_dlpack(np.full(SIZE, value, np.int32), device=weir.Device())
+    tensor.synchronize()
+    keep(tensor)
+    return tensor
+
+
+def download(tensor):
+    return np.from_dlpack(weir.from_dlpack(tensor, device="host"))
+
+
+def import_once(library, stream, ordered):
+    result = filled(0)
+    x = library.full(7, slowly=True)
+    stream.copy(result, weir.from_dlpack(x if ordered else library.unordered(x)))
+    return library.is_busy(x), download(result)
+
+
+def pass_directly(library, stream, ordered):
+    result = filled(0)
+    x = library.full(7, slowly=True)
+    stream.copy(result, x if ordered else weir.from_dlpack(library.unordered(x)))
+    return library.is_busy(x), download(result)
+
+
+def take_back(library, stream, ordered):
+    result, sevens = filled(0), filled(7)
+    keep_busy(stream)
+    stream.copy(result, sevens)
+    x = library.take(result if ordered else Unordered(result))
+    return not result.query(), library.fetch(x)
+
+
+def write_directly(library, stream, ordered):
+    x, sevens = library.full(0), filled(7)
+    library.fetch(x)
+    keep_busy(stream)
+    stream.copy(x if ordered else weir.from_dlpack(x), sevens)
+    return not stream.query(), library.fetch(x)
+
+
+def overwrite_after_reading(library, stream, ordered):
+    x, result = library.full(7), filled(0)
+    keep_busy(stream)
+    stream.copy(result, x if ordered else weir.from_dlpack(x))
+    x[:] = 1
+    return not stream.query(), download(result)
+
+
+CASES = [(k, way) for k in (Torch, CuPy, Jax) for way in (import_once, pass_directly, take_back)]
+CASES += [(k, way) for k in (Torch, CuPy) for way in (write_directly, overwrite_after_reading)]
+
+
+@test(over=CASES)
+def only_the_ordering_makes_it_right(kind, way):
+    library, stream = start(kind), weir.Stream()
+    with library.current():
+        way(library, stream, ordered=True)  # A first use may compile, and so wait.
+        still_busy, values = way(library, stream, ordered=True)
+        assert (values == 7).all(), "the values are wrong"
+        assert still_busy, "the host waited"
+        _, values = way(library, stream, ordered=False)
+        assert (values != 7).any(), "the values are right without the ordering too"
+    stream.synchronize()
+
+
+@test(over=[(Torch,), (CuPy,)])
+def their_streams_and_events_are_taken(kind):
+    library, ours, result = start(kind), weir.Stream(), filled(0)
+    theirs = library.stream
+    record = theirs.record_event if kind is Torch else theirs.record
+    with library.current():
+        for value, order in enumerate(
+            [lambda: ours.wait_stream(theirs), lambda: ours.wait_event(record()), None], 1
+        ):
+            x = weir.from_dlpack(library.unordered(library.full(value, slowly=True)))
+            if order:
+                order()
+            (ours if order else weir.Stream.wrap(theirs)).copy(result, x)
+            assert (download(result) == value).all()
+
+
+@test
+def torch_waits_for_our_streams():
+    torch, stream, sevens = need_torch(), weir.Stream(), filled(7)
+    x = torch.zeros(SIZE, dtype=torch.int32, device="cuda")
+    keep_busy(stream)
+    stream.copy(weir.from_dlpack(x), sevens)
+    torch.cuda.current_stream().wait_stream(stream)
+    assert (x == 7).all()
+
+
+@test
+def torch_reuses_no_memory_early():
+    library, stream, result = start(Torch), weir.Stream(), filled(0)
+    with library.current():
+        keep_busy(stream)
+        stream.copy(result, weir.from_dlpack(library.full(7)))
+        others = [library.full(1) for _ in range(8)]
+        assert (download(result) == 7).all(), others
+
+
+@test
+def pinned_tensors_of_torch_are_pinned_and_ordered():
+    library, stream, result = start(Torch), weir.Stream(), filled(0)
+    pinned = library.torch.zeros(SIZE, dtype=library.torch.int32, pin_memory=True)
+    with library.current():
+        pinned.copy_(library.full(7, slowly=True), non_blocking=True)
+        tensor = weir.from_dlpack(pinned)
+        stream.copy(result, tensor)
+        assert tensor.memory == "pinned" and library.is_busy(None)
+    assert (download(result) == 7).all()
+    assert library.take(tensor).data_ptr() == pinned.data_ptr()
+    assert library.take(weir.empty(SIZE, "int32", pinned=True)).is_pinned()
+
+
+@test
+def torch_captures_copies_and_exports():
+    torch, side = need_torch(), weir.Stream()
+    x = torch.zeros(64, 32, device="cuda")
+    turned, outside = torch.empty(32, 64, device="cuda"), weir.from_dlpack(x)
+    middle, graph = weir.empty((64, 32), torch.float32), torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        side.copy(turned, (x + 1).T)
+        current = weir.Stream.wrap(torch.cuda.current_stream())
+        inside = weir.from_dlpack(turned * 2)
+        side.wait_stream(current)
+        side.copy(middle, inside.permute(1, 0))
+        with raises(weir.Error, "capture"):
+            side.synchronize()
+        y = torch.from_dlpack(middle) + torch.from_dlpack(outside)
+    for _ in range(2):
+        x.uniform_()
+        graph.replay()
+        assert torch.equal(y, (x + 1) * 2 + x)
+    side.copy(turned, inside)
+    assert torch.equal(torch.from_dlpack(middle), turned.T)
+
+
+def check_allocator():
+    torch = need_torch()
+    pinned = torch.zeros(4, pin_memory=True)
+    assert weir.from_dlpack(pinned).memory == "pinned", "as the first thing that weir sees"
+    stream, kept = weir.Stream(), []
+    for megabytes in 1, 3, 50, 7, 300:
+        x = torch.randn(megabytes << 8, 1024, device="cuda")
+        turned, back = torch.empty(x.T.shape, device="cuda"), torch.empty_like(x)
+        stream.copy(turned, x.T)
+        stream.copy(back, turned.T)
+        kept.append(torch.empty_like(x))
+        stream.copy(kept[-1], back)
+        assert torch.equal(turned, x.T) and torch.equal(kept[-1], x)
+
+
+@test(over=[(setting,) for setting in ALLOCATORS])
+def torch_may_allocate_otherwise(setting):
+    need_torch()
+    settings = os.environ | {"PYTORCH_CUDA_ALLOC_CONF": setting}
+    subprocess.run([sys.executable, __file__, "allocator"], env=settings, check=True)
+
+
+if sys.argv[1:] == ["allocator"]:
+    check_allocator()
+else:
+    finish()

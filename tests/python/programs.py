@@ -1,0 +1,109 @@
+"""Compiling and running HLO text."""
+
+import gc
+import weakref
+
+from harness import SOURCE, finish, need_for_all, raises, test, weir
+
+np = need_for_all("numpy")
+
+DOUBLE = """HloModule double
+ENTRY main {
+  x = f32[2,3] parameter(0)
+  y = f32[2,3] custom-call(x), custom_call_target="twice"
+  minus = f32[2,3] negate(y)
+  ROOT z = f32[3,2] transpose(minus), dimensions={1,0}
+}"""
+
+UPDATE = """HloModule update, input_output_alias={ {}: (0, {}, may-alias) }
+ENTRY main {
+  x = s32[2,3] parameter(0)
+  row = s32[1,3] parameter(1)
+  i = s32[] parameter(2)
+  zero = s32[] constant(0)
+  ROOT y = s32[2,3] dynamic-update-slice(x, row, i, zero)
+}"""
+
+
+def download(tensor):
+    return np.from_dlpack(weir.from_dlpack(tensor, device="host"))
+
+
+def on_the_host(function):
+    return lambda stream, x, out: stream.copy(out, function(download(x)))
+
+
+@test(over=[("dynamic_trip_count",), ("gather_pages",), ("layout_changes",), ("stream_from_host",)])
+def results_are_those_of_jax(device, case):
+    folder = SOURCE / "tests/data" / case
+    inputs, expected = (
+        [np.load(p) for p in sorted(folder.glob(f"{k}*.npy"))] for k in ("in", "out")
+    )
+    program = weir.compile((folder / "optimized.hlo").read_text(), device)
+    assert program.inputs == [(array.shape, array.dtype.name) for array in inputs]
+    stream = weir.Stream(device)
+    results = stream.run(program, *inputs)
+    out = [np.zeros_like(array, order="F") for array in expected]
+    returned = stream.run(program, *(array.copy(order="F") for array in inputs), out=out)
+    for result, given, same, right in zip(results, out, returned, expected, strict=True):
+        assert download(result).tobytes() == given.tobytes() == right.tobytes()
+        assert same is given
+
+
+@test
+def an_aliased_input_is_updated_in_place(device):
+    program = weir.compile(UPDATE.encode(), device, in_order=True)
+    x = np.zeros((3, 2), np.int32).T
+    (y,) = weir.Stream(device).run(program, x, np.int32([[1, 2, 3]]), np.array(1, np.int32))
+    assert y is x and x.tolist() == [[0, 0, 0], [1, 2, 3]]
+    assert (program.outputs, program.device) == ([], device)
+    assert program.explain()
+
+
+@test
+def what_computes_calls_python(device):
+    calls = {"twice": on_the_host(lambda x: 2 * x), "minus": on_the_host(np.negative)}
+    x = np.arange(6, dtype=np.float32).reshape(2, 3)
+    stream = weir.Stream(device)
+    on_device = weir.from_dlpack(x, device=device)
+    (z,) = stream.run(weir.compile(DOUBLE, device, calls=calls), on_device)
+    assert np.array_equal(download(z), -2 * x.T)
+    with raises(ZeroDivisionError):
+        stream.run(weir.compile(DOUBLE, device, calls=calls | {"y": lambda *_: 1 / 0}), on_device)
+
+
+@test
+def a_cycle_through_a_function_is_collected():
+    class Model:
+        def call(self, *_):
+            pass
+
+    model = Model()
+    model.program = weir.compile(DOUBLE, "host", calls=dict.fromkeys(["y", "minus"], model.call))
+    gone = weakref.ref(model)
+    del model
+    gc.collect()
+    assert gone() is None
+
+
+@test
+def mistakes_are_named():
+    stream, program = weir.Stream("host"), weir.compile(UPDATE, "host")
+    x, row, i = np.zeros((2, 3), np.int32), np.zeros((1, 3), np.int32), np.array(1, np.int32)
+    with raises(ValueError):
+        weir.compile(b"HloModule \xff {", "host")
+    with raises(NotImplementedError, "minus"):
+        weir.compile(DOUBLE, "host", calls={"twice": print})
+    with raises(TypeError, "3 inputs, not 2"):
+        stream.run(program, x, row)
+    with raises(TypeError, "0 outputs, not 1"):
+        stream.run(program, x, row, i, out=x)
+    with raises(ValueError, "must be int32(1, 3)"):
+        stream.run(program, x, x, i)
+    with raises(ValueError, "parameter"):
+        stream.run(program, x, row, i, parameters=[1])
+    with raises(TypeError, "Executable"):
+        stream.run(UPDATE)
+
+
+finish()

@@ -1,0 +1,153 @@
+#!/usr/bin/env python3
+"""Times the Python package beside PyTorch and CuPy: hand-overs, and examples/kv_offload.py.
+
+Figures are medians of the wall clock, with the rivals in turns; a swap's run to the end of a wait,
+and its results are checked. Without a GPU it runs on the host, where the figures mean little.
+"""
+
+import argparse
+import importlib
+import importlib.util
+import random
+import runpy
+import statistics
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import torch
+import weir
+
+Jobs = dict[str, Callable[[], object]]
+
+ON_GPU = torch.cuda.is_available()
+DEVICE = "cuda" if ON_GPU else "cpu"
+BLOCK = (16, 8, 128)
+Offloader = runpy.run_path(str(Path(__file__).parents[2] / "examples/kv_offload.py"))["Offloader"]
+
+
+def wait() -> None:
+    if ON_GPU:
+        torch.cuda.synchronize()
+
+
+def measure(jobs: Jobs, rounds: int, calls: int = 1) -> dict[str, float]:
+    """Gives the seconds of one call of each job. The first round warms up."""
+    seconds: dict[str, list[float]] = {name: [] for name in jobs}
+    for _ in range(rounds + 1):
+        for name, job in jobs.items():
+            wait()
+            start = time.perf_counter()
+            for _ in range(calls):
+                job()
+            wait()
+            seconds[name].append((time.perf_counter() - start) / calls)
+    return {name: statistics.median(times[1:]) for name, times in seconds.items()}
+
+
+def time_hand_overs(rounds: int, calls: int) -> None:
+    x, y = torch.ones(1024, device=DEVICE), torch.zeros(1024, device=DEVICE)
+    ours, target, stream = weir.from_dlpack(x), weir.from_dlpack(y), weir.Stream(DEVICE)
+    jobs: Jobs = {
+        "weir.from_dlpack(torch)": lambda: weir.from_dlpack(x),
+        "torch.from_dlpack(weir)": lambda: torch.from_dlpack(ours),
+        "stream.copy(weir, weir)": lambda: stream.copy(target, ours),
+        "stream.copy(torch, torch)": lambda: stream.copy(y, x),
+        "torch.Tensor.copy_": lambda: y.copy_(x),
+    }
+    if ON_GPU and importlib.util.find_spec("cupy"):
+        cupy = importlib.import_module("cupy")
+        theirs = cupy.ones(1024, "float32")
+        jobs["cupy.from_dlpack(torch)"] = lambda: cupy.from_dlpack(x)
+        jobs["torch.from_dlpack(cupy)"] = lambda: torch.from_dlpack(theirs)
+        jobs["weir.from_dlpack(cupy)"] = lambda: weir.from_dlpack(theirs)
+    print("A tensor of 4 KiB, in microseconds")
+    for name, seconds in measure(jobs, rounds, calls).items():
+        print(f"  {name:40}{seconds * 1e6:8.2f}")
+    stream.synchronize()
+
+
+class Swap:
+    """Moves scattered blocks of every layer to scattered places on the host, or back."""
+
+    def __init__(self, layers: int, count: int) -> None:
+        self.cache = [
+            torch.randn(2, 2 * count, *BLOCK, dtype=torch.bfloat16, device=DEVICE)
+            for _ in range(layers)
+        ]
+        self.offloader = Offloader(self.cache, 2 * count)
+        self.blocks, self.places = (random.sample(range(2 * count), count) for _ in range(2))
+        shape = (count, layers, 2, *BLOCK)
+        self.staging = torch.empty(shape, dtype=torch.bfloat16, device=DEVICE)
+        self.pool = torch.empty((2 * count, *shape[1:]), dtype=torch.bfloat16, pin_memory=ON_GPU)
+        self.flat = self.pool[:count]
+
+    def index(self) -> Any:
+        return torch.tensor(self.blocks).to(DEVICE, non_blocking=True)
+
+    def store_through_staging(self) -> None:
+        index = self.index()
+        for number, layer in enumerate(self.cache):
+            torch.index_select(layer.swapaxes(0, 1), 0, index, out=self.staging[:, number])
+        for block, place in zip(self.staging, self.places, strict=True):
+            self.pool[place].copy_(block, non_blocking=True)
+
+    def load_through_staging(self) -> None:
+        index = self.index()
+        for block, place in zip(self.staging, self.places, strict=True):
+            block.copy_(self.pool[place], non_blocking=True)
+        for number, layer in enumerate(self.cache):
+            layer.index_copy_(1, index, self.staging[:, number].swapaxes(0, 1))
+
+    def jobs(self) -> tuple[Jobs, Jobs]:
+        stores: Jobs = {
+            "one plain copy": lambda: self.flat.copy_(self.staging, non_blocking=True),
+            "weir": lambda: self.offloader.store(self.blocks, self.places).synchronize(),
+            "PyTorch: gather, then a copy a block": self.store_through_staging,
+        }
+        loads: Jobs = {
+            "one plain copy": lambda: self.staging.copy_(self.flat, non_blocking=True),
+            "weir": lambda: self.offloader.load(self.blocks, self.places).synchronize(),
+            "PyTorch: a copy a block, then scatter": self.load_through_staging,
+        }
+        return stores, loads
+
+    def check(self) -> None:
+        original = [layer.clone() for layer in self.cache]
+        stores, loads = self.jobs()
+        for store, load in list(zip(stores.values(), loads.values(), strict=True))[1:]:
+            store()
+            for layer in self.cache:
+                layer[:, self.blocks] = 0
+            self.staging.zero_()
+            load()
+            if not all(map(torch.equal, self.cache, original)):
+                sys.exit("a swap gives wrong values")
+
+
+def time_swaps(layers: int, count: int, rounds: int) -> None:
+    swap = Swap(layers, count)
+    swap.check()
+    size = swap.staging.nbytes
+    for title, jobs in zip(("To the host", "From the host"), swap.jobs(), strict=True):
+        print(f"{title}: {count} blocks of {layers} layers, {size / 2**20:g} MiB, in GB/s")
+        times = measure(jobs, rounds)
+        for name, seconds in times.items():
+            print(f"  {name:40}{size / seconds / 1e9:8.1f}{times['one plain copy'] / seconds:8.0%}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--quick", action="store_true", help="only show that it works")
+    quick = parser.parse_args().quick
+    random.seed(0)
+    print(f"{weir.Device(DEVICE).product}, PyTorch {torch.__version__}")
+    time_hand_overs(*((1, 10) if quick else (15, 1000)))
+    for layers, count in [(2, 4)] if quick else [(32, 16), (32, 256), (4, 1024)]:
+        time_swaps(layers, count, rounds=1 if quick else 15)
+
+
+if __name__ == "__main__":
+    main()

@@ -89,6 +89,7 @@ install -Dpm 644 -t %{buildroot}%{_docdir}/%{name}/examples examples/*.[ch] exam
 %{_libdir}/libweir-pjrt.so
 %{_libdir}/pkgconfig/weir*.pc
 %{_mandir}/man3/weir*.3*
+%{_datadir}/weir/
 %doc %{_docdir}/%{name}/
 
 %files pjrt-plugin

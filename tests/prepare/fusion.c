@@ -381,6 +381,30 @@ static void columns_and_chains_that_are_written_out(weir_device *device)
     expect_launches(&r, 1);
 }
 
+/* The same bytes, read as other elements: the pattern of a fill is then another. */
+static void forwarding_sees_through_other_types(weir_device *device)
+{
+    static const weir_shape shapes[] = {
+        {WEIR_S32, 1, {6}}, {WEIR_S16, 1, {12}}, {WEIR_S64, 1, {3}}};
+    for (int64_t variant = 0; variant < 60; variant++) {
+        rig r;
+        rig_begin(&r, device);
+        tap_context("variant %d", (int)variant);
+        const weir_shape *shape = &shapes[variant % 3];
+        const weir_slice x = rig_array(&r, WEIR_ROLE_INPUT, 2, 4);
+        const weir_slice y = rig_array(&r, WEIR_ROLE_OUTPUT, 2, 4);
+        const weir_slice held = rig_array(&r, WEIR_ROLE_SCRATCH, 2, 4);
+        if (variant % 2)
+            weir_builder_fill(r.b, held, &(int32_t){0x04030201}, NULL);
+        else
+            copy(&r, held, variant % 4 ? x : weir_slice_range(r.b, x, 1, 3, 4, -1));
+        copy(&r, weir_slice_reinterpret(r.b, y, 0, shape, NULL),
+             weir_slice_reinterpret(r.b, held, variant % 5, shape, NULL));
+        rig_compare(&r, 0);
+        rig_end(&r);
+    }
+}
+
 static void a_round_trip_through_scratch_does_nothing(weir_device *device)
 {
     rig r;
@@ -432,6 +456,7 @@ int main(void)
     RUN_ON_DEVICES(a_carried_row_ties_no_iterations_together);
     RUN_ON_DEVICES(rows_that_are_written_out_become_items);
     RUN_ON_DEVICES(columns_and_chains_that_are_written_out);
+    RUN_ON_DEVICES(forwarding_sees_through_other_types);
     RUN_ON_DEVICES(a_round_trip_through_scratch_does_nothing);
     RUN_ON_DEVICES(a_loop_that_changes_its_trip_count_stays_and_says_why);
     return tap_finish();

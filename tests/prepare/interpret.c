@@ -112,7 +112,7 @@ static int16_t new_byte(const model_node *node, int16_t old, int16_t source, int
         return (uint8_t)((uint64_t)value >> 8 * at);
     case NODE_LAUNCH:
     case NODE_CALLBACK:
-        return old == MODEL_UNDEFINED ? old : (uint8_t)(old + value);
+        return (int16_t)(old == MODEL_UNDEFINED ? old : (uint8_t)(old + value));
     default:
         return source;
     }
@@ -156,7 +156,8 @@ static void run_leaf(machine *m, const model_node *node)
             plan_writes(m, node);
     for (size_t i = 0; i < m->write_count; i++)
         *m->addresses[i] = m->values[i];
-    for (int64_t at = 0; node->kind == NODE_FOREIGN && at < m->plan->element_size; at++) {
+    const size_t swapped = node->kind == NODE_FOREIGN ? (size_t)m->plan->element_size : 0;
+    for (size_t at = 0; at < swapped && at < m->write_count; at++) {
         *m->addresses[at] = m->shared[at];
         m->shared[at] = m->values[at];
     }

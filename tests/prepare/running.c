@@ -1,4 +1,5 @@
 /* What a run checks, what its calls see, and what happens when something fails. */
+#include "hal/base/error.h"
 #include "tests/prepare/rig.h"
 #include "tests/prepare/trial.h"
 #include "tests/support/faults.h"
@@ -330,11 +331,10 @@ static void any_allocation_may_fail_in_preparing(void)
 static weir_status run_and_recover(void *argument)
 {
     rig *r = argument;
-    const weir_status status = weir_stream_run(r->stream, r->executable, &r->run);
-    char cause[256] = "";
-    strncat(cause, weir_error_message(), sizeof cause - 1);
+    wr_error outcome;
+    wr_error_save(&outcome, weir_stream_run(r->stream, r->executable, &r->run));
     (void)weir_stream_clear_failure(r->stream);
-    return weir_error_set(status, 0, cause);
+    return wr_error_raise(&outcome);
 }
 
 static void any_allocation_or_driver_call_may_fail_in_a_run(void)

@@ -155,20 +155,16 @@ static wr_index map_reader(wr_indices *pool, const wr_motion *writer, const wr_m
 static bool keeps_pattern(const wr_indices *pool, const wr_motion *fill, const wr_motion *reader,
                           wr_index offset)
 {
-    const int64_t size = fill->element_size;
-    if (reader->element_size > size)
-        return false;
-    if (memcmp(fill->pattern, fill->pattern + 1, (size_t)size - 1) == 0)
+    const uint64_t size = fill->element_size;
+    if (reader->element_size <= size && memcmp(fill->pattern, fill->pattern + 1, size - 1) == 0)
         return true;
-    const wr_affine form = wr_index_affine_form(pool, offset);
-    bool aligned = reader->element_size == size && form.constant % size == 0;
-    for (uint32_t i = 0; i < form.count; i++)
-        aligned &= form.terms[i].factor % size == 0;
+    uint64_t grid = wr_gcd(wr_magnitude(wr_index_affine_form(pool, offset).constant),
+                           wr_index_divisor(pool, offset));
     for (uint32_t axis = 0; axis < reader->rank; axis++)
-        aligned &= reader->src.strides[axis] % size == 0;
+        grid = wr_gcd(grid, wr_magnitude(reader->src.strides[axis]));
     for (uint32_t axis = 0; axis < fill->rank; axis++)
-        aligned &= fill->dst.strides[axis] % size == 0;
-    return aligned;
+        grid = wr_gcd(grid, wr_magnitude(fill->dst.strides[axis]));
+    return reader->element_size == size && wr_gcd(grid, size) == size;
 }
 
 typedef struct forwarder {

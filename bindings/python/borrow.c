@@ -241,12 +241,15 @@ wp_tensor *wp_borrow(PyObject *object, const wp_stream *offered)
 
 static weir_status record_arrival(wp_tensor *tensor)
 {
-    weir_stream *producer = tensor->producer;
-    WP_TRY(weir_event_create(weir_stream_device(producer), 0, &tensor->arrival));
-    WP_TRY(weir_stream_record_event(producer, tensor->arrival));
+    weir_event *event;
+    WP_TRY(weir_event_create(weir_stream_device(tensor->producer), 0, &event));
+    weir_status status = weir_stream_record_event(tensor->producer, event);
+    if (status == WEIR_OK)
+        status = wp_tensor_set_arrival(tensor, event);
+    weir_event_release(event);
+    weir_stream_release(tensor->producer);
     tensor->producer = NULL;
-    weir_stream_release(producer);
-    return weir_tensor_add_event(tensor->handle, tensor->arrival);
+    return status;
 }
 
 bool wp_adopt(wp_tensor *tensor)

@@ -34,7 +34,7 @@ static wp_tensor *copy_to(wp_tensor *source, const wp_device *target)
     wp_tensor *copy = enqueued ? wp_tensor_from_handle(asked.result) : NULL;
     if (!enqueued)
         WP_RELEASE(weir_tensor_release(asked.result));
-    if (copy && !wp_operation_deliver(&operation, copy))
+    if (copy && !WP_CALL(wp_tensor_set_arrival(copy, operation.end)))
         Py_CLEAR(copy);
     wp_operation_free(&operation);
     Py_XDECREF((PyObject *)operation.stream);

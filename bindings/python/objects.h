@@ -4,8 +4,6 @@
 
 #include "bindings/python/convert.h"
 
-#include <stdatomic.h>
-
 #define WP_TYPE_FLAGS (Py_TPFLAGS_DEFAULT | Py_TPFLAGS_IMMUTABLETYPE)
 
 /* A type, which the module makes from its specification. */
@@ -88,8 +86,7 @@ typedef struct wp_tensor {
     weir_tensor_info info;
     wp_loan loan;
     weir_stream *producer; /* Of a loan: it is ready after the work now on this stream, if any. */
-    weir_event *arrival;   /* After which it has its first values; NULL if it had them at once. */
-    atomic_bool has_arrived;
+    weir_tensor *arrival;  /* Has no elements, and is ready with the first values. May be NULL. */
 } wp_tensor;
 
 /* Takes over the reference, also if it fails. */
@@ -101,6 +98,9 @@ wp_tensor *wp_tensor_allocate(wp_device *device, weir_memory memory, const weir_
 
 /* Makes a tensor of memory that has none yet. */
 wp_tensor *wp_tensor_create(const weir_view *view, weir_type type);
+
+/* Has a tensor that Python has not seen yet get its first values with `event`. Needs no GIL. */
+weir_status wp_tensor_set_arrival(wp_tensor *tensor, weir_event *event);
 
 bool wp_tensor_is_dense(const wp_tensor *tensor);
 size_t wp_tensor_size(const wp_tensor *tensor);

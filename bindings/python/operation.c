@@ -30,27 +30,14 @@ wp_tensor *wp_operation_borrow(wp_operation *operation, PyObject *object, bool w
     return added ? tensor : NULL;
 }
 
-static weir_status await_arrival(weir_stream *stream, wp_tensor *tensor)
-{
-    if (!tensor->arrival || tensor->has_arrived)
-        return WEIR_OK;
-    const weir_status state = weir_event_query(tensor->arrival);
-    const weir_status status =
-        state == WEIR_OK ? WEIR_OK : weir_stream_wait_event(stream, tensor->arrival);
-    /* Both refuse an event of a capture that has ended. Its graph is the caller's to order. */
-    const bool stale = state == WEIR_FAILED_PRECONDITION && status == WEIR_FAILED_PRECONDITION;
-    if (state == WEIR_OK)
-        tensor->has_arrived = true;
-    return stale ? WEIR_OK : status;
-}
-
 static weir_status follow_producers(const wp_operation *operation)
 {
     weir_stream *stream = operation->stream->handle;
     const weir_stream *followed = NULL;
     for (size_t i = 0; i < operation->count; i++) {
-        wp_tensor *tensor = operation->operands[i].tensor;
-        WP_TRY(await_arrival(stream, tensor));
+        const wp_tensor *tensor = operation->operands[i].tensor;
+        if (tensor->arrival)
+            WP_TRY(weir_stream_wait_tensor(stream, tensor->arrival));
         if (tensor->producer && tensor->producer != followed) {
             WP_TRY(weir_stream_wait_stream(stream, tensor->producer));
             followed = tensor->producer;
@@ -111,12 +98,6 @@ bool wp_operation_perform(wp_operation *operation, wp_work_fn work, void *argume
     return WP_CALL(enqueue(operation, work, argument)) &&
            (!host_must_wait(operation) ||
             wp_wait((wp_awaited){.event = operation->end}, WP_FOREVER));
-}
-
-bool wp_operation_deliver(const wp_operation *operation, wp_tensor *tensor)
-{
-    tensor->arrival = weir_event_retain(operation->end);
-    return WP_CALL(weir_tensor_add_event(tensor->handle, operation->end));
 }
 
 void wp_operation_free(wp_operation *operation)

@@ -31,9 +31,6 @@ wp_tensor *wp_operation_borrow(wp_operation *operation, PyObject *object, bool w
 /* Orders the stream after the operands' producers, enqueues the work, and orders them after it. */
 bool wp_operation_perform(wp_operation *operation, wp_work_fn work, void *argument);
 
-/* Has a tensor that Python has not seen yet arrive with the end of the operation. */
-bool wp_operation_deliver(const wp_operation *operation, wp_tensor *tensor);
-
 void wp_operation_free(wp_operation *operation);
 
 /* The keywords that all copies take, and their part of a call to wp_parse(). */

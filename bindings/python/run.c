@@ -139,7 +139,7 @@ static PyObject *list_results(const wp_operation *operation, const run *state)
     const wp_executable *executable = state->executable;
     for (size_t i = 0; i < executable->binding_count; i++)
         if (!state->arguments[i].given &&
-            !wp_operation_deliver(operation, state->arguments[i].tensor))
+            !WP_CALL(wp_tensor_set_arrival(state->arguments[i].tensor, operation->end)))
             return NULL;
     size_t count;
     const size_t *numbers = weir_plan_results(executable->plan, &count);

@@ -30,10 +30,18 @@ wp_tensor *wp_tensor_create(const weir_view *view, weir_type type)
     return tensor;
 }
 
+weir_status wp_tensor_set_arrival(wp_tensor *tensor, weir_event *event)
+{
+    const weir_view nothing = {tensor->info.view.buffer, .element_size = 1, .rank = 1};
+    WP_TRY(weir_tensor_create(&nothing, WEIR_U8, &tensor->arrival));
+    WP_TRY(weir_tensor_add_event(tensor->arrival, event));
+    return weir_tensor_add_event(tensor->handle, event);
+}
+
 static void release(const wp_tensor *tensor)
 {
     weir_stream_release(tensor->producer);
-    weir_event_release(tensor->arrival);
+    weir_tensor_release(tensor->arrival);
     weir_tensor_release(tensor->handle);
 }
 

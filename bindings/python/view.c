@@ -19,7 +19,7 @@ static PyObject *finish(PyObject *self, const weir_view *view, weir_type type)
     wp_tensor *part = wp_tensor_from_handle(handle);
     if (part) {
         part->info.device = whole->info.device;
-        part->arrival = whole->has_arrived ? NULL : weir_event_retain(whole->arrival);
+        part->arrival = weir_tensor_retain(whole->arrival);
     }
     return (PyObject *)part;
 }

@@ -1,6 +1,7 @@
 /* The work that a tensor waits for. */
 #include "hal/core/buffer.h"
 #include "hal/core/event.h"
+#include "hal/core/observer.h"
 #include "hal/core/submit.h"
 #include "hal/dlpack/tensor.h"
 
@@ -26,11 +27,10 @@ static bool capture_has_ended(const wr_ready_point *point, uint64_t live)
     uint64_t current = 0;
     if (point->capture == 0 || point->capture == live)
         return false;
-    if (wr_stream_revive(point->stream)) {
-        if (wr_stream_capture(point->stream, &current) != WEIR_OK)
-            current = point->capture;
-        weir_stream_release(point->stream);
-    }
+    pthread_mutex_lock(&point->stream->lock);
+    if (!point->stream->ended && wr_stream_capture(point->stream, &current) != WEIR_OK)
+        current = point->capture;
+    pthread_mutex_unlock(&point->stream->lock);
     return current != point->capture;
 }
 
@@ -42,12 +42,19 @@ static void forget_ended_captures(weir_tensor *root, uint64_t live)
             forget_point(root, i);
 }
 
+/* The race checker needs every wait, and would take a poll for a wait by the host. */
+static bool has_passed(const wr_ready_point *point)
+{
+    return point->capture == 0 && !wr_device_is_observed(point->event->device) &&
+           weir_event_query(point->event) == WEIR_OK;
+}
+
 /* Keeps the list as short as the streams that are busy with the tensor. */
 static void forget_passed_points(weir_tensor *root)
 {
     forget_ended_captures(root, 0);
     for (size_t i = root->ready.count; i-- > 0;)
-        if (weir_event_query(root->ready.items[i].event) == WEIR_OK)
+        if (has_passed(&root->ready.items[i]))
             forget_point(root, i);
 }
 
@@ -105,12 +112,16 @@ static weir_status wait_for_points(weir_stream *stream, weir_tensor *root)
     if (root->ready.count > 0)
         WR_TRY(wr_stream_capture(stream, &capture));
     forget_ended_captures(root, capture);
-    for (size_t i = 0; i < root->ready.count; i++) {
+    for (size_t i = root->ready.count; i-- > 0;) {
         wr_ready_point *point = &root->ready.items[i];
         const bool follows =
             point->stream == stream || (point->follower == stream->id && capture == 0);
         if (follows && !stream->per_thread)
             continue;
+        if (has_passed(point)) {
+            forget_point(root, i);
+            continue;
+        }
         WR_TRY(weir_stream_wait_event(stream, point->event));
         if (capture == 0 && point->capture == 0)
             point->follower = stream->id;

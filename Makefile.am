@@ -77,6 +77,7 @@ include tests/lower/Makefile.mk
 include tests/debug/Makefile.mk
 include tests/dlpack/Makefile.mk
 include tests/python/Makefile.mk
+include tests/pjrt/Makefile.mk
 include tests/command/Makefile.mk
 include tests/bench/Makefile.mk
 include tests/install/Makefile.mk

@@ -28,7 +28,7 @@ WEIR_GPU_BACKENDS
 WEIR_PYTHON
 
 AC_CONFIG_HEADERS([config.h])
-AC_CONFIG_FILES([Makefile weir.pc])
+AC_CONFIG_FILES([Makefile weir.pc bindings/pjrt/weir-pjrt.pc])
 AC_OUTPUT
 
 AC_MSG_NOTICE([

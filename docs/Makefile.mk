@@ -8,6 +8,7 @@ dist_doc_DATA = \
 	docs/formats.md \
 	docs/gpus.md \
 	docs/hlo.md \
+	docs/pjrt.md \
 	docs/plans.md \
 	docs/names.md \
 	docs/packaging.md \

@@ -207,6 +207,24 @@ static void the_length_of_a_long_chain_is_read_back(weir_device *device)
     rig_end(&r);
 }
 
+static void a_strip_has_only_the_items_that_exist(weir_device *device)
+{
+    rig r;
+    rig_begin(&r, device);
+    const weir_slice count = rig_array(&r, WEIR_ROLE_INPUT, 1, 1);
+    const weir_slice y = rig_array(&r, WEIR_ROLE_IN_OUT, 16, 1);
+    r.words[0][0] = 5;
+    const weir_index i = weir_builder_begin_loop(r.b, rig_load(&r, count));
+    weir_builder_store(r.b, wrapped_row(&r, y, weir_index_unary(r.b, WEIR_OP_POPCOUNT, i), 16), i,
+                       NULL);
+    weir_builder_end(r.b);
+    rig_compare(&r, 0);
+    CHECK_EQUAL(rig_read(&r, 1, 1), 4);
+    CHECK(rig_says(&r, WEIR_EXPLAIN_TEXT, "in strips"));
+    CHECK(!rig_says(&r, WEIR_EXPLAIN_TEXT, "store 1048576 items"));
+    rig_end(&r);
+}
+
 static void triangles(weir_device *device)
 {
     rig r;
@@ -446,6 +464,7 @@ int main(void)
     RUN_ON_DEVICES(a_chain_is_serial_if_small_and_in_waves_if_large);
     RUN_ON_DEVICES(a_row_onto_itself_hides_no_other_row);
     RUN_ON_DEVICES(the_length_of_a_long_chain_is_read_back);
+    RUN_ON_DEVICES(a_strip_has_only_the_items_that_exist);
     RUN_ON_DEVICES(triangles);
     RUN_ON_DEVICES(windows_that_overlap_run_at_once);
     RUN_ON_DEVICES(a_trip_count_and_an_offset_from_parameters);

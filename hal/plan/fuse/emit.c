@@ -95,6 +95,7 @@ static weir_status emit_items(weir_executable *executable, wr_statement *stateme
     else
         count = wr_index_clamp(pool, count, wr_extent(executable, statement->dimensions[0]));
     wr_motion_set_count(pool, &motion, wr_index_with(pool, WEIR_OP_MULTIPLY, count, inner));
+    motion.reads_count_back = strips; /* The run blocks for their number anyway. */
     motion.when = wr_statement_guard(executable, statement, 1);
     wr_statement_pick(executable, statement, motion.item, start, &motion);
     WR_TRY(pool->status);

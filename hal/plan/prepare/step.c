@@ -1,6 +1,7 @@
 /* Making, linking and walking steps. */
 #include "hal/plan/prepare/step.h"
 
+#include "hal/core/device.h"
 #include "hal/plan/index/analysis.h"
 #include "hal/tensor/view.h"
 
@@ -52,13 +53,25 @@ void wr_sequence_splice(wr_sequence *sequence, wr_step *next, wr_sequence *from)
     }
 }
 
+/* The most items that are worth trying, where few of them may exist. */
+static int64_t guard_limit(const weir_executable *executable, const wr_motion *motion)
+{
+    const weir_device *device = executable->device;
+    if (motion->reads_count_back)
+        return 0;
+    if (motion->order == WR_ITEMS_SERIAL)
+        return MAX_GUARDED_IN_ORDER;
+    const bool by_host = wr_device_has(device, WEIR_DEVICE_HAS_HOST_MEMORY) ||
+                         !wr_device_has(device, WEIR_DEVICE_HAS_COPY_KERNELS);
+    return by_host ? WR_FEW_LISTED : WR_MAX_GUARDED;
+}
+
 /* Lets the kernel try every item that there can be, so that the host need not learn the count. */
 static void guard_count(weir_executable *executable, wr_motion *motion)
 {
     wr_indices *pool = &executable->indices;
     const int64_t most = wr_motion_max_count(executable, motion);
-    if (!wr_uses_load(executable, motion->count) ||
-        most > (motion->order == WR_ITEMS_SERIAL ? MAX_GUARDED_IN_ORDER : WR_MAX_GUARDED))
+    if (!wr_uses_load(executable, motion->count) || most > guard_limit(executable, motion))
         return;
     if ((motion->flags & WR_MOVE_SOURCE_OVERLAPS) &&
         most > MAX_GUARDED_SNAPSHOT / wr_motion_size(motion))

@@ -92,9 +92,10 @@ typedef struct wr_motion {
     wr_place src; /* Of a copy. */
     const unsigned char *pattern;
     wr_index value;
-    wr_index when;  /* A pred, or none. */
-    wr_index item;  /* A variable that takes each value below `count`, or none. */
-    wr_index count; /* With an item. */
+    wr_index when;         /* A pred, or none. */
+    wr_index item;         /* A variable that takes each value below `count`, or none. */
+    wr_index count;        /* With an item. */
+    bool reads_count_back; /* If it has loads, even where a guard could do. */
 } wr_motion;
 
 /* Where a thunk asks to run. */

@@ -84,7 +84,7 @@ static weir_status copy_batch(batch *work, const weir_piece *pieces, size_t coun
     weir_status status = WEIR_OK;
     for (size_t most = WR_FIRST_WAVE; status == WEIR_OK && work->next != work->end;) {
         status = copy_in_order(work, work->wave, fill_wave(work, most));
-        most = WR_MIN(4 * most, WR_LARGEST_WAVE);
+        most = WR_MIN(2 * most, WR_LARGEST_WAVE);
     }
     free(wave);
     return status == WEIR_OK ? wr_touch_pieces(&work->copier, pieces, count) : status;

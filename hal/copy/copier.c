@@ -127,7 +127,8 @@ weir_status wr_copier_launch(wr_copier *copier, const weir_descriptor_move *move
                                   .move_count = (uint32_t)count,
                                   .moves = moves};
     if (flags != 0 && descriptor.max_multiprocessors == 0)
-        descriptor.max_multiprocessors = WR_LINK_MULTIPROCESSORS;
+        descriptor.max_multiprocessors =
+            flags & WEIR_DESCRIPTOR_REMOTE_SRC ? WR_LINK_READING_BLOCKS : WR_LINK_WRITING_BLOCKS;
     WR_TRY(start_descriptor(copier, may_fault, false, &descriptor));
     wr_copier_count(copier, WEIR_COPY_BY_KERNEL);
     return submission->backend->copy_descriptor(submission->native_device,

@@ -12,8 +12,9 @@ enum {
     /* Copies from which one batched call is cheaper than a call for each. */
     WR_MIN_DRIVER_BATCH = 4,
 
-    /* Blocks that fill a link, and leave the other multiprocessors to the caller's work. */
-    WR_LINK_MULTIPROCESSORS = 4,
+    /* The fewest blocks that fill a link. Each keeps a multiprocessor from the caller's work. */
+    WR_LINK_READING_BLOCKS = 4,
+    WR_LINK_WRITING_BLOCKS = 3,
     /* From this size, short runs are gathered on the device so that the driver can carry them. */
     WR_MIN_DEVICE_STAGING = 8 << 20,
     /* From pinned to pinned memory, a kernel is done with less before a callback has begun. */
@@ -37,9 +38,9 @@ enum {
     /* A prepared list this short travels in a launch's arguments. */
     WR_SHORT_LIST = 512,
 
-    /* A batch goes in waves that grow, so that the device starts while the host prepares more. */
+    /* A batch goes in waves that double, so that the device starts while the host prepares more. */
     WR_FIRST_WAVE = 1024,
-    WR_LARGEST_WAVE = 16384,
+    WR_LARGEST_WAVE = 4096,
 
     /* Under a cap on the rate, how often in a second the driver's copies pause. */
     WR_PAUSES_PER_SECOND = 250

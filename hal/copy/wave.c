@@ -133,17 +133,22 @@ static weir_status list_pieces(wr_copier *copier, const weir_piece *pieces, size
     return WEIR_OK;
 }
 
-/* Kernels that read a list across the link would stall on each entry, so it goes ahead of them. */
+/*
+ * The few blocks that work a link read the list in large batches, where it is. Within a device each
+ * of many blocks would stall on its entries, so the list goes ahead of them.
+ */
 static weir_status launch_long_list(wr_copier *copier, weir_buffer *pinned, listing *list)
 {
     const wr_list entries = {.buffer = pinned, .size = list->move.dst.table.inline_size};
-    weir_buffer *table;
-    WR_TRY(wr_list_snapshot(copier, &entries, WEIR_MEMORY_DEVICE, &table));
+    weir_buffer *snapshot = NULL;
+    if (list->flags == 0)
+        WR_TRY(wr_list_snapshot(copier, &entries, WEIR_MEMORY_DEVICE, &snapshot));
+    weir_buffer *table = snapshot ? snapshot : pinned;
     list->move.dst.table = (weir_descriptor_list){wr_kernel_address(table, copier->device)};
     weir_status status = wr_submit_keep(&copier->submission, table);
     if (status == WEIR_OK)
         status = wr_copier_launch(copier, &list->move, 1, list->flags, false);
-    weir_buffer_release(table);
+    weir_buffer_release(snapshot);
     return status;
 }
 

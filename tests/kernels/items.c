@@ -116,6 +116,27 @@ static void offsets_from_tables_and_strides(void)
     }
 }
 
+static void aligned_rows_take_the_row_kernel(void)
+{
+    static int64_t tables[2][MAX_ITEMS];
+    for (unsigned seed = 0; seed < tap_cases(30); seed++) {
+        trial test;
+        trial_begin(&test, seed);
+        const int64_t count = rng_between(&test.random, 1, MAX_ITEMS >> seed % 10);
+        const wr_span row = {0, 16 * rng_between(&test.random, 1, MAX_ITEMS / count)};
+        block shape = {.move = {.placement = WEIR_PLACE_OFFSETS,
+                                .alignment = 16,
+                                .count = count,
+                                .view_count = 1,
+                                .run = row.end}};
+        place_side(&test, &shape, row, tables[0], &shape.move.dst);
+        place_side(&test, &shape, row, tables[1], &shape.move.src);
+        shape.move.dst.table.inline_size = shape.move.src.table.inline_size = 0;
+        trial_check(&test, &shape.move, 1);
+        CHECK_EQUAL(test.machine.launches[WR_KERNEL_ROWS], 1);
+    }
+}
+
 /* Each item loads its two block numbers, and is skipped if the source's is scalar 2. */
 static const weir_index_instruction lookup[] = {
     {.opcode = WEIR_OPCODE_ITEM, .bits = 64, .result = 1},
@@ -241,6 +262,7 @@ int main(void)
 {
     RUN(pieces_of_any_size_and_alignment);
     RUN(offsets_from_tables_and_strides);
+    RUN(aligned_rows_take_the_row_kernel);
     RUN(programs_in_every_order);
     RUN(pages_with_skips_faults_and_repeats);
     return tap_finish();

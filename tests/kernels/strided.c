@@ -145,6 +145,19 @@ static void more_than_32_bits_of_elements(void)
     check_huge(run, 0);
 }
 
+static void huge_serial_items_are_refused(void)
+{
+    emulator machine = {0};
+    const wr_kernels kernels = emulator_kernels(&machine, 1);
+    weir_descriptor_move move = transpose_of(1, 65536, 65536).move;
+    move.placement = WEIR_PLACE_OFFSETS;
+    move.order = WEIR_ORDER_SERIAL;
+    const weir_descriptor descriptor = {
+        .version = WEIR_DESCRIPTOR_VERSION, .move_count = 1, .moves = &move};
+    CHECK_FAILS(wr_kernels_copy(&kernels, NULL, &descriptor), WEIR_UNSUPPORTED,
+                "4294967296 accesses");
+}
+
 static void divisors_are_exact(void)
 {
     rng random = {1};
@@ -186,6 +199,7 @@ int main(void)
     RUN(many_moves_share_few_launches);
     RUN(a_rate_sets_the_time);
     RUN(more_than_32_bits_of_elements);
+    RUN(huge_serial_items_are_refused);
     RUN(divisors_are_exact);
     RUN(the_delay_ends_by_flag_or_by_time);
     RUN(another_version_is_refused);

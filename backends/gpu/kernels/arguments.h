@@ -139,7 +139,7 @@ enum {
     WR_MAX_TILE_RANK = WEIR_MAX_RANK + 2,
     WR_TILE_LIST_BYTES = 1024, /* Room for inline lists. */
     WR_MAX_TILE_THREADS = 512,
-    WR_ROW_BYTES = 8, /* In the table of rows. */
+    WR_ROW_BYTES = 8, /* Of an entry in the table of rows. */
     WR_ROW_BATCH = 4, /* Rows that a thread writes together. */
     WR_ORIGINS = 64   /* Tiles that a block looks up together. */
 };

@@ -8,7 +8,7 @@ enum {
     LINE = 128,  /* and those in which it is cached. */
     /* With this many tiles along an axis, it matters little how far the last overlaps. */
     MANY_TILES = 8,
-    FINE_EXTENT = 3,
+    FINE_EXTENT = 3, /* From this on, an extent can shrink by less than half. */
     LONG_STRIDE = 2 * LINE
 };
 
@@ -156,7 +156,28 @@ static uint32_t contiguous_rank(const wr_box *box, int64_t *out_bytes)
     return rank;
 }
 
-/* Takes as many axes for a row as `lanes` threads can write, and a factor of the next. */
+/*
+ * Returns into how many equal parts to split an axis, so that each has an extent of at most `most`,
+ * and may shorten it for that. `bytes` is the length of a row without the axis.
+ */
+static int64_t split_axis(const wr_box *box, wr_box_axis *axis, int64_t most, int64_t bytes)
+{
+    int64_t parts = divide_up(axis->extent, most);
+    const bool in_whole_words =
+        axis->extent % parts == 0 && axis->extent / parts * bytes % WR_WORD == 0;
+    if (parts == 1 || in_whole_words)
+        return parts;
+    /* Short rows cost less than a cut in an axis that the tile has whole. */
+    if (bytes >= (axis->extent == axis->count ? SECTOR : 2 * LINE)) {
+        while (axis->extent % parts != 0)
+            parts++;
+    } else {
+        axis->extent = even_extent(box, axis, axis->extent, parts);
+    }
+    return parts;
+}
+
+/* Takes as many axes for a row as its threads can write, and a factor of the next. */
 static void choose_columns(wr_box *box)
 {
     int64_t row_bytes;
@@ -166,25 +187,12 @@ static void choose_columns(wr_box *box)
     const int64_t most = box->in_words ? box->lanes * WR_WORD / box->unit : box->lanes;
 
     int64_t columns = 1;
-    for (box->column_rank = 0; box->column_rank < candidates && 2 * columns <= most;) {
+    int64_t parts = 1;
+    for (box->column_rank = 0; box->column_rank < candidates && parts == 1; box->column_rank++) {
         wr_box_axis *axis = &box->axes[box->column_rank];
-        int64_t parts = divide_up(axis->extent, most / columns);
-        const int64_t bytes = columns * box->unit;
-        const bool whole = axis->extent == axis->count;
-        if (parts > 1 && whole && bytes >= SECTOR) {
-            while (axis->extent % parts != 0)
-                parts++;
-        } else if (parts > 1 &&
-                   axis->extent * bytes % (parts * WR_WORD) + axis->extent % parts != 0) {
-            if (bytes >= 2 * LINE)
-                return;
-            axis->extent = even_extent(box, axis, axis->extent, parts);
-        }
-        box->column_rank++;
+        parts = split_axis(box, axis, most / columns, columns * box->unit);
         box->last_column_extent = axis->extent / parts;
         columns *= box->last_column_extent;
-        if (parts > 1)
-            return;
     }
 }
 
@@ -216,11 +224,14 @@ void wr_box_choose(const weir_descriptor_move *move, uint32_t lanes, wr_box *box
     choose_columns(box);
 }
 
-/* An axis that is cut already, and finely, loses least. Else the longest does. */
+/* An axis that is cut already loses least, above all the source's first. Else the longest does. */
 static wr_box_axis *axis_to_shrink(wr_box *box)
 {
+    uint8_t order[WR_MAX_TILE_RANK];
+    wr_source_order(box->axes, box->rank, order);
     wr_box_axis *longest = box->axes;
-    for (wr_box_axis *axis = box->axes; axis < box->axes + box->rank; axis++) {
+    for (uint32_t at = 0; at < box->rank; at++) {
+        wr_box_axis *axis = &box->axes[order[at]];
         if (axis->extent < axis->count && axis->extent >= FINE_EXTENT)
             return axis;
         longest = axis->extent > longest->extent ? axis : longest;

@@ -1,4 +1,4 @@
-/* What the copy kernels share: division and pacing. */
+/* What the copy kernels share: division, loads and pacing. */
 #ifndef WEIR_GPU_KERNELS_COMMON_CUH
 #define WEIR_GPU_KERNELS_COMMON_CUH
 
@@ -26,6 +26,16 @@ WR_DEVICE uint32_t take_digit(uint32_t &number, const wr_divisor &base)
     const uint32_t whole = number;
     number = divide(whole, base);
     return whole - number * base.value;
+}
+
+/* Loads an aligned vector. */
+WR_DEVICE void load_words(uint64_t address, uint32_t *words)
+{
+    const uint4 vector = *global<const uint4>(address);
+    words[0] = vector.x;
+    words[1] = vector.y;
+    words[2] = vector.z;
+    words[3] = vector.w;
 }
 
 /* Holds a block to a rate. */

@@ -66,8 +66,7 @@ template <typename T> WR_DEVICE T *global(uint64_t address)
 #define WR_UNROLL _Pragma("unroll")
 #define WR_NO_UNROLL _Pragma("unroll 1")
 
-/* Keeps the compiler from holding in registers, across a long loop, all that follows from `value`.
- */
+/* Keeps what follows from `value` from being hoisted out of a loop, to crowd the registers. */
 template <typename T> WR_DEVICE T opaque(T value)
 {
     if constexpr (sizeof value == sizeof(uint64_t))

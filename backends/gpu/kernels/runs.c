@@ -8,9 +8,9 @@
 #include <string.h>
 
 enum {
-    MAX_BATCH = 1024,     /* Items whose places fit shared memory well. */
-    MAX_PIECE_BATCH = 64, /* Each piece adds up the sizes of those before it. */
-    /* In one item. It leaves room in 31 bits for the threads that count past the end. */
+    MAX_BATCH = 1024,      /* Items whose places fit shared memory well. */
+    BALANCED_BATCHES = 16, /* For each block, so that one more or less matters little. */
+    /* In one batch. It leaves room in 31 bits for the threads that count past the end. */
     MAX_SLOTS = 1 << 30
 };
 
@@ -57,24 +57,57 @@ static slotting cut_into_slots(const weir_descriptor_move *move)
     return slots;
 }
 
-/* Sets how many items a task takes, or how many tasks an item. */
-static void size_tasks(const wr_run_queue *queue, const weir_descriptor_move *move,
-                       wr_run_move *packed)
+static uint64_t largest_batch(const wr_run_queue *queue, const weir_descriptor_move *move)
 {
-    const wr_launcher *launcher = queue->launcher;
-    const uint64_t blocks = wr_blocks_for(launcher, launcher->kernels->multiprocessors);
+    return move->placement == WEIR_PLACE_PIECES ? queue->threads : MAX_BATCH;
+}
+
+/* Many blocks each take a small task, and the device balances them. */
+static void size_many_tasks(const wr_run_queue *queue, const weir_descriptor_move *move,
+                            wr_run_move *packed)
+{
+    const uint64_t multiprocessors = queue->launcher->kernels->multiprocessors;
     const uint64_t items = (uint64_t)move->count * (uint64_t)move->view_count;
     const uint64_t item_slots = packed->item_slots.value;
     uint64_t task_slots = (uint64_t)queue->threads * WR_DEPTH;
-    if (packed->placed || launcher->block_limit) {
-        const uint64_t rounds = items * item_slots / (task_slots * blocks * WR_TASKS_EACH);
+    if (packed->placed) {
+        const uint64_t rounds = items * item_slots / (task_slots * multiprocessors * WR_TASKS_EACH);
         task_slots *= WR_MAX(1, WR_MIN(rounds, WR_TASK_ROUNDS));
     }
+    uint64_t batch = WR_MIN(task_slots / item_slots, wr_divide_up(items, multiprocessors));
+    batch = WR_MIN(batch, largest_batch(queue, move));
+    packed->batch = (uint32_t)WR_MAX(batch, 1);
+    packed->parts = (uint32_t)wr_divide_up(item_slots, task_slots);
+}
 
-    uint64_t batch = WR_MIN(task_slots / item_slots, wr_divide_up(items, blocks));
-    batch = WR_MIN(batch, move->placement == WEIR_PLACE_PIECES ? MAX_PIECE_BATCH : MAX_BATCH);
-    packed->batch = queue->serial ? 1 : (uint32_t)WR_MAX(batch, 1);
-    packed->parts = queue->serial ? 1 : (uint32_t)wr_divide_up(item_slots, task_slots);
+/*
+ * A few blocks leave a link idle whenever they stop to look items up. So their batches are large,
+ * and unless there are enough of those to balance, all blocks share each.
+ */
+static void size_few_tasks(const wr_run_queue *queue, const weir_descriptor_move *move,
+                           wr_run_move *packed)
+{
+    const uint64_t blocks = queue->launcher->block_limit;
+    const uint64_t item_slots = packed->item_slots.value;
+    uint64_t batch = largest_batch(queue, move);
+    batch = WR_MIN(WR_MIN(batch, (uint64_t)move->count), MAX_SLOTS / item_slots);
+    const uint64_t batches =
+        wr_divide_up((uint64_t)move->count, batch) * (uint64_t)move->view_count;
+    const uint64_t rounds = wr_divide_up(batch * item_slots, (uint64_t)queue->threads * WR_DEPTH);
+    packed->batch = (uint32_t)batch;
+    packed->parts = batches >= blocks * BALANCED_BATCHES ? 1 : (uint32_t)WR_MIN(rounds, blocks);
+}
+
+/* Sets how many items a task takes, and how many tasks share them. */
+static void size_tasks(const wr_run_queue *queue, const weir_descriptor_move *move,
+                       wr_run_move *packed)
+{
+    if (queue->serial)
+        packed->batch = packed->parts = 1;
+    else if (queue->launcher->block_limit)
+        size_few_tasks(queue, move, packed);
+    else
+        size_many_tasks(queue, move, packed);
     packed->batches = wr_divide_up((uint64_t)move->count, packed->batch);
 }
 

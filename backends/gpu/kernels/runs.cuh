@@ -30,16 +30,22 @@ WR_DEVICE uint32_t slots_in_piece(const wr_run_move &move, const wr_place &piece
     return piece.size >> (__ffs(move.width) - 1);
 }
 
+/* Sets the `end` of each piece, and returns the last. There is a thread for each. */
 WR_DEVICE uint32_t count_piece_slots(const wr_run_move &move, const batch &pieces)
 {
-    if (threadIdx.x < pieces.count) {
-        uint32_t end = 0;
-        for (uint32_t at = 0; at <= threadIdx.x; at++)
-            end += slots_in_piece(move, pieces.places[at]);
-        pieces.places[threadIdx.x].end = end;
+    const uint32_t mine = threadIdx.x;
+    uint32_t end = mine < pieces.count ? slots_in_piece(move, pieces.places[mine]) : 0;
+    WR_NO_UNROLL
+    for (uint32_t summed = 1;; summed *= 2) {
+        if (mine < pieces.count)
+            pieces.places[mine].end = end;
+        __syncthreads();
+        if (summed >= pieces.count)
+            return pieces.places[pieces.count - 1].end;
+        if (mine < pieces.count && mine >= summed)
+            end += pieces.places[mine - summed].end;
+        __syncthreads();
     }
-    __syncthreads();
-    return pieces.places[pieces.count - 1].end;
 }
 
 WR_DEVICE batch open_batch(const wr_run_move &move, uint64_t number)
@@ -61,22 +67,25 @@ WR_DEVICE batch open_batch(const wr_run_move &move, uint64_t number)
     return work;
 }
 
-/* Returns the piece that a slot of the batch is in, and makes `index` count from its start. */
-WR_DEVICE uint32_t find_piece(const batch &work, uint32_t &index)
+WR_DEVICE uint32_t first_slot_of(const batch &work, uint32_t piece)
 {
+    return piece == 0 ? 0 : work.places[piece - 1].end;
+}
+
+/* Returns the piece that a slot of the batch is in. The guess is right if all are of one size. */
+WR_DEVICE uint32_t find_piece(const batch &work, uint32_t number, uint32_t guess)
+{
+    if (guess < work.count && first_slot_of(work, guess) <= number &&
+        number < work.places[guess].end)
+        return guess;
     uint32_t low = 0;
-    uint32_t start = 0;
     for (uint32_t high = work.count - 1; low < high;) {
         const uint32_t middle = (low + high) / 2;
-        const uint32_t end = work.places[middle].end;
-        if (index < end) {
+        if (number < work.places[middle].end)
             high = middle;
-        } else {
+        else
             low = middle + 1;
-            start = end;
-        }
     }
-    index -= start;
     return low;
 }
 
@@ -86,11 +95,11 @@ WR_DEVICE slot find_item(const wr_run_move &move, const batch &work, uint32_t nu
     slot found = {work.dst, work.src, number, 0, number < work.slots};
     if (!found.live)
         return found;
+    found.item = number;
+    found.index = take_digit(found.item, move.item_slots);
     if (work.pieces) {
-        found.item = find_piece(work, found.index);
-    } else {
-        found.item = number;
-        found.index = take_digit(found.item, move.item_slots);
+        found.item = find_piece(work, number, found.item);
+        found.index = number - first_slot_of(work, found.item);
     }
     const wr_place &place = work.places[found.item];
     found.dst += place.dst;

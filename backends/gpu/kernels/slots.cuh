@@ -73,8 +73,7 @@ WR_DEVICE void copy_aligned(const slot (&slots)[WR_DEPTH], uint32_t width)
  */
 struct ragged_slot {
     int64_t offset; /* In the run. */
-    int32_t
-        room; /* Bytes from there to the end of an edge. For a vector, 1; for nothing, 0 or less. */
+    int32_t room;   /* Bytes left of an edge, or 1 for a vector. Below 1, there is nothing to do. */
     bool edge;
 };
 
@@ -105,15 +104,6 @@ struct ragged_copy {
     int32_t shift; /* -1 for an edge. */
     uint32_t words[EDGE_BYTES];
 };
-
-WR_DEVICE void load_words(uint64_t address, uint32_t *words)
-{
-    const uint4 vector = *global<const uint4>(address);
-    words[0] = vector.x;
-    words[1] = vector.y;
-    words[2] = vector.z;
-    words[3] = vector.w;
-}
 
 WR_DEVICE ragged_copy load_ragged(const slot &mine, int64_t run)
 {
@@ -146,7 +136,7 @@ WR_DEVICE void store_ragged(const ragged_copy &copy)
     }
 }
 
-/* Where in the pattern the byte is that lies that far into a run. */
+/* Which byte of the pattern lies that far into a run. */
 WR_DEVICE uint32_t pattern_phase(const wr_run_move &move, uint64_t offset)
 {
     uint32_t vectors = (uint32_t)(offset / WR_VECTOR);

@@ -61,15 +61,6 @@ WR_DEVICE int32_t lead_of(const chunk &mine, uint64_t src)
     return ((uint32_t)src + (uint32_t)mine.offset) % WR_VECTOR;
 }
 
-WR_DEVICE void load_vector(chunk &mine, uint64_t address)
-{
-    const uint4 vector = *global<const uint4>(address);
-    mine.words[0] = vector.x;
-    mine.words[1] = vector.y;
-    mine.words[2] = vector.z;
-    mine.words[3] = vector.w;
-}
-
 /* Starts to load a tile whose vectors can all be read. */
 WR_DEVICE void load_chunks(const wr_tiles &tiles, chunk (&chunks)[WR_DEPTH], uint64_t src)
 {
@@ -79,7 +70,7 @@ WR_DEVICE void load_chunks(const wr_tiles &tiles, chunk (&chunks)[WR_DEPTH], uin
         const int32_t lead = lead_of(mine, src);
         const uint64_t address = (src + mine.offset) / WR_VECTOR * WR_VECTOR;
         if (start_of(mine) - lead < bytes)
-            load_vector(mine, address);
+            load_words(address, mine.words);
         if (lead % WR_WORD != 0 && start_of(mine) - lead + WR_VECTOR < bytes)
             mine.words[4] = *global<const uint32_t>(address + WR_VECTOR);
     }
@@ -108,7 +99,7 @@ WR_DEVICE void load_chunks_within(const wr_tiles &tiles, chunk (&chunks)[WR_DEPT
         if (start_of(mine) - lead_of(mine, src) >= (int32_t)tiles.segment_bytes)
             continue;
         if (within(readable, address, address + sizeof mine.words)) {
-            load_vector(mine, address);
+            load_words(address, mine.words);
             mine.words[4] = *global<const uint32_t>(address + WR_VECTOR);
             continue;
         }

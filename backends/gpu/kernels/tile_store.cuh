@@ -5,29 +5,29 @@
 #include "backends/gpu/kernels/walk.cuh"
 
 /* A position in the table of rows, or of columns. */
-struct alignas(WR_ROW_BYTES) row {
+struct alignas(WR_ROW_BYTES) packed_position {
     uint32_t low;  /* Of the offset. */
     uint32_t high; /* The shared offset, over 16 more bits of the other. */
 };
 
 struct alignas(WR_VECTOR) row_batch {
-    row rows[WR_ROW_BATCH];
+    packed_position rows[WR_ROW_BATCH];
 };
 
 /* The `high` of a row that only pads the table. */
 constexpr uint32_t NO_ROW = UINT32_MAX;
 
-WR_DEVICE uint32_t shared_of(row entry)
+WR_DEVICE uint32_t shared_of(packed_position entry)
 {
     return entry.high >> 16;
 }
 
-WR_DEVICE uint64_t offset_of(row entry)
+WR_DEVICE uint64_t offset_of(packed_position entry)
 {
     return (uint64_t)(entry.high & UINT16_MAX) << 32 | entry.low;
 }
 
-WR_DEVICE row entry_of(const position &found)
+WR_DEVICE packed_position entry_of(const position &found)
 {
     return {(uint32_t)found.offset, found.shared << 16 | (uint16_t)(found.offset >> 32)};
 }
@@ -39,9 +39,10 @@ WR_DEVICE void list_rows(const wr_tiles &tiles)
     for (uint32_t at = threadIdx.x; at < tiles.table_rows; at += blockDim.x) {
         uint32_t group = at;
         const uint32_t member = take_digit(group, tiles.padded_group);
-        const row entry = entry_of(walk_to(tiles, tiles.rows, group * tiles.row_group + member));
-        shared_at<row>(tiles.table_offset + at * sizeof(row)) =
-            member < tiles.row_group ? entry : row{0, NO_ROW};
+        const packed_position entry =
+            entry_of(walk_to(tiles, tiles.rows, group * tiles.row_group + member));
+        shared_at<packed_position>(tiles.table_offset + at * WR_ROW_BYTES) =
+            member < tiles.row_group ? entry : packed_position{0, NO_ROW};
     }
 }
 
@@ -57,7 +58,7 @@ WR_DEVICE void list_columns(const wr_tiles &tiles)
             shared_at<uint16_t>(tiles.columns_offset + at * sizeof(uint16_t)) =
                 (uint16_t)found.shared;
         else
-            shared_at<row>(tiles.columns_offset + at * sizeof(row)) = entry_of(found);
+            shared_at<packed_position>(tiles.columns_offset + at * WR_ROW_BYTES) = entry_of(found);
     }
 }
 
@@ -88,23 +89,24 @@ WR_DEVICE void for_each_batch(const wr_tiles &tiles, const share &mine, Write wr
 {
     WR_NO_UNROLL
     for (uint32_t at = mine.first_row; at < tiles.table_rows; at += tiles.row_step)
-        write(shared_at<row_batch>(tiles.table_offset + at * sizeof(row)));
+        write(shared_at<row_batch>(tiles.table_offset + at * WR_ROW_BYTES));
 }
 
 template <typename Unit> WR_DEVICE void store_units(const wr_tiles &tiles, const share &mine)
 {
-    const row column = shared_at<row>(tiles.columns_offset + mine.lane * sizeof(row));
+    const packed_position column =
+        shared_at<packed_position>(tiles.columns_offset + mine.lane * WR_ROW_BYTES);
     const uint64_t dst = opaque(mine.dst + offset_of(column));
     for_each_batch(tiles, mine, [&](const row_batch batch) {
         WR_UNROLL
-        for (const row entry : batch.rows)
+        for (const packed_position entry : batch.rows)
             *global<Unit>(dst + offset_of(entry)) =
                 shared_at<Unit>(shared_of(column) + shared_of(entry));
     });
 }
 
 /* The bytes of a row that come before its first whole word. */
-WR_DEVICE int32_t head_of(uint64_t dst, row entry)
+WR_DEVICE int32_t head_of(uint64_t dst, packed_position entry)
 {
     return (0 - (uint32_t)dst - entry.low) % WR_WORD;
 }
@@ -122,7 +124,8 @@ template <typename Unit> WR_DEVICE void store_edges(const wr_tiles &tiles, const
     WR_NO_UNROLL
     for (uint32_t at = thread / (2 * UNITS); at < tiles.table_rows;
          at += blockDim.x / (2 * UNITS)) {
-        const row entry = shared_at<row>(tiles.table_offset + at * sizeof(row));
+        const packed_position entry =
+            shared_at<packed_position>(tiles.table_offset + at * WR_ROW_BYTES);
         const int32_t head = head_of(mine.dst, entry);
         const uint64_t address = mine.dst + byte + offset_of(entry);
         const bool in_no_word =
@@ -151,8 +154,8 @@ WR_DEVICE word_columns<Unit, RAGGED> find_columns(const wr_tiles &tiles, const s
 
 /* Writes this thread's word of a row, out of the two that it may straddle. */
 template <typename Unit, bool RAGGED>
-WR_DEVICE void store_word(const wr_tiles &tiles, const share &mine, row entry, uint32_t low,
-                          uint32_t high, bool wanted)
+WR_DEVICE void store_word(const wr_tiles &tiles, const share &mine, packed_position entry,
+                          uint32_t low, uint32_t high, bool wanted)
 {
     const int32_t head = RAGGED ? head_of(mine.dst, entry) : 0;
     const uint32_t byte = mine.lane * WR_WORD + head;
@@ -171,7 +174,7 @@ WR_DEVICE void store_gathered(const wr_tiles &tiles, const share &mine)
     const auto columns = find_columns<Unit, RAGGED>(tiles, mine);
     for_each_batch(tiles, mine, [&](const row_batch batch) {
         WR_UNROLL
-        for (const row entry : batch.rows) {
+        for (const packed_position entry : batch.rows) {
             /* Each unit goes where it would be without a head, and the word is then rotated. */
             uint32_t word = 0;
             WR_UNROLL
@@ -216,7 +219,7 @@ WR_DEVICE void store_transposed(const wr_tiles &tiles, const share &mine)
     for_each_batch(tiles, mine, [&](const row_batch batch) {
         WR_UNROLL
         for (int first = 0; first < WR_ROW_BATCH; first += UNITS) {
-            const row *rows = batch.rows + first;
+            const packed_position *rows = batch.rows + first;
             uint32_t squares[2][UNITS] = {};
             WR_UNROLL
             for (int k = 0; k < columns.COUNT; k++)

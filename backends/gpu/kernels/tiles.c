@@ -13,6 +13,7 @@ enum {
     THREAD_BYTES = WR_DEPTH * WR_VECTOR
 };
 
+_Static_assert(WR_TILE_BYTES <= WR_MAX_TILE_THREADS * THREAD_BYTES, "a block loads a tile at once");
 _Static_assert(sizeof(wr_tiles) <= WR_LONG_ARGUMENTS, "the arguments must fit a launch");
 
 static uint64_t item_bytes(const weir_descriptor_move *move)
@@ -125,8 +126,7 @@ static void find_spans(const wr_box *box, wr_tiles *tiles)
     }
 }
 
-/* Sets the threads and the shared memory of a block. Returns the percentage of the tile that fits.
- */
+/* Sets a block's threads and shared memory. Returns how much of the tile fits, in percent. */
 static uint32_t size_block(const weir_descriptor_move *move, uint32_t tile_bytes,
                            wr_tile_launch *launch)
 {
@@ -181,7 +181,8 @@ static void share_tasks(const wr_launcher *launcher, wr_tile_launch *launch)
     wr_tiles *tiles = &launch->arguments;
     const uint64_t resident = (uint64_t)launcher->kernels->multiprocessors *
                               (WR_RESIDENT_THREADS / launch->geometry.threads);
-    const uint64_t waves = WR_MAX(1, tiles->tasks / (resident * WR_TILES_EACH));
+    const uint64_t each = tiles->rows.end_axis <= WR_FEW_AXES ? WR_TILES_EACH - 1 : WR_TILES_EACH;
+    const uint64_t waves = WR_MAX(1, tiles->tasks / (resident * each));
     launch->geometry.blocks = wr_blocks_for(launcher, WR_MIN(tiles->tasks, resident * waves));
     tiles->blocks = wr_divisor_of(launch->geometry.blocks);
 }

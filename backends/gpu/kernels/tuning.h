@@ -4,7 +4,7 @@
 
 enum {
     /* Threads in a block, unless blocks are limited: those few are as large as can be. */
-    WR_ROW_THREADS = 128,
+    WR_ROW_THREADS = 64,
     WR_RUN_THREADS = 256,
 
     /* A task of the run kernel has up to this many rounds, over which to spread its look-ups, */
@@ -21,7 +21,6 @@ enum {
     WR_LONG_ALIGNED_RUN = 128,
     WR_LONG_RAGGED_RUN = 768,
 
-    /* No more than the threads of a block load at once. */
     WR_TILE_BYTES = 32 * 1024,
     /* An aligned tile that is this long on both sides stops at half of that. */
     WR_LONG_SIDE = 512,
@@ -29,6 +28,8 @@ enum {
     WR_RAGGED_ASPECT = 300,
     /* Tiles for a block. With many more, neighbours drift apart and stop sharing the cache. */
     WR_TILES_EACH = 3,
+    /* A block whose walks have no more axes than this starts quickly, and takes one tile less. */
+    WR_FEW_AXES = 4,
     /* Threads of the tile kernel that a multiprocessor has registers for. */
     WR_RESIDENT_THREADS = 1024
 };

@@ -18,6 +18,7 @@ typedef struct cublas {
     int (*create)(void **handle);
     int (*destroy)(void *handle);
     int (*set_stream)(void *handle, void *stream);
+    int (*set_multiprocessors)(void *handle, int count);
     /* cublasGemmEx, whose parameters are not ours to shorten. */
     int (*gemm)(void *handle, int transpose_a, int transpose_b, int m, int n, int k,
                 const void *alpha, const void *a, int a_type, int lda, const void *b, int b_type,
@@ -28,6 +29,7 @@ typedef struct cublas {
 /* Weights of m x k, applied to n tokens, in half precision. */
 typedef struct gemm_shape {
     size_t m, n, k;
+    int spared; /* Multiprocessors that cuBLAS is told to leave alone, beside a transfer. */
 } gemm_shape;
 
 typedef struct gemm {
@@ -54,6 +56,7 @@ static bool find_cublas(cublas *blas)
     return library && find_function(library, "cublasCreate_v2", &blas->create) &&
            find_function(library, "cublasDestroy_v2", &blas->destroy) &&
            find_function(library, "cublasSetStream_v2", &blas->set_stream) &&
+           find_function(library, "cublasSetSmCountTarget", &blas->set_multiprocessors) &&
            find_function(library, "cublasGemmEx", &blas->gemm);
 }
 
@@ -169,6 +172,14 @@ static weir_status pace_beside(bench *b, gemm *g, contender transfer, pace *out_
     return WEIR_OK;
 }
 
+static weir_status spare_multiprocessors(bench *b, gemm *g, int spared)
+{
+    int64_t count = 0;
+    TRY(weir_device_query(b->device, WEIR_DEVICE_MULTIPROCESSORS, &count));
+    const int limit = spared > 0 && count > spared ? (int)count - spared : 0;
+    return driver_status(g->blas.set_multiprocessors(g->blas.handle, limit), "limit cuBLAS");
+}
+
 /* Over a stretch like a window's, so that the card is as warm. */
 static weir_status pace_alone(gemm *g, double *out_seconds)
 {
@@ -188,20 +199,26 @@ static weir_status compare(bench *b, gemm *g, swap *s, bool has_targets)
     g->transfer = ours;
     TRY(verify(b, &(contender){"weir", run_window, g, .result = &s->result}));
 
+    report *r = &b->report;
+    TRY(measure(b, &(trial){s->whole.size, .budget = 0.01}, &limit, 1));
+    /* A kernel that writes faster than the link backs up into the memory that GEMMs use. */
+    if (g->shape.spared && !s->kind.up && !s->kind.block_major)
+        s->max_bytes_per_second = (uint64_t)(0.87 * (double)s->whole.size / limit.seconds);
+
     double alone[ROUNDS], beside_swap[ROUNDS], beside_copy[ROUNDS], swapping[ROUNDS];
     for (size_t i = 0; i < ROUNDS; i++) {
         pace with_swap, with_copy;
         swap_refresh(s);
+        TRY(spare_multiprocessors(b, g, 0));
         TRY(pace_alone(g, &alone[i]));
+        TRY(spare_multiprocessors(b, g, g->shape.spared));
         TRY(pace_beside(b, g, ours, &with_swap));
         TRY(pace_beside(b, g, limit, &with_copy));
         beside_swap[i] = with_swap.gemm / alone[i];
         beside_copy[i] = with_copy.gemm / alone[i];
         swapping[i] = with_swap.transfer;
     }
-    report *r = &b->report;
     report_seconds(r, "weir", median(swapping, ROUNDS));
-    TRY(measure(b, &(trial){s->whole.size, .budget = 0.01}, &limit, 1));
     report_seconds(r, "GEMM alone", median(alone, ROUNDS));
     report_ratio(r, "GEMM's slowdown", median(beside_swap, ROUNDS),
                  has_targets ? gpu_at_most(b, 1.15) : NO_TARGET);
@@ -234,6 +251,12 @@ static weir_status run_compute_bound(bench *b, void *kind)
     return run_gemm(b, kind, (gemm_shape){4096, 4096, 4096}, true);
 }
 
+/* A GEMM that counts on every multiprocessor waits for any that a copy kernel holds. */
+static weir_status run_sparing(bench *b, void *kind)
+{
+    return run_gemm(b, kind, (gemm_shape){4096, 4096, 4096, .spared = 4}, true);
+}
+
 static weir_status run_memory_bound(bench *b, void *kind)
 {
     return run_gemm(b, kind, (gemm_shape){16384, 16, 16384}, false);
@@ -242,5 +265,6 @@ static weir_status run_memory_bound(bench *b, void *kind)
 void bench_gemm(bench *b)
 {
     swap_cases(b, run_compute_bound, false, "gemm/compute-bound");
+    swap_cases(b, run_sparing, false, "gemm/with-room");
     swap_cases(b, run_memory_bound, false, "gemm/memory-bound");
 }

@@ -108,10 +108,12 @@ weir_status swap_enqueue(bench *b, void *work)
         .src_table = {.entries = s->src.table, .type = WEIR_S32},
         .count = s->blocks,
     };
+    const weir_copy_options options = {.struct_size = sizeof options,
+                                       .max_bytes_per_second = s->max_bytes_per_second};
     if (!s->kind.events)
-        return weir_stream_copy_pages(b->stream, &copy, NULL);
+        return weir_stream_copy_pages(b->stream, &copy, &options);
     for (copy.view_count = 1; copy.first_view < SWAP_LAYERS; copy.first_view++) {
-        TRY(weir_stream_copy_pages(b->stream, &copy, NULL));
+        TRY(weir_stream_copy_pages(b->stream, &copy, &options));
         TRY(weir_stream_record_event(b->stream, s->events[copy.first_view]));
     }
     return WEIR_OK;

@@ -81,4 +81,5 @@ include tests/pjrt/Makefile.mk
 include tests/command/Makefile.mk
 include tests/bench/Makefile.mk
 include tests/install/Makefile.mk
+include tests/docs/Makefile.mk
 include tests/fuzz/Makefile.mk

@@ -2,6 +2,7 @@ dist_doc_DATA = \
 	docs/architecture.md \
 	docs/backends.md \
 	docs/command.md \
+	docs/contributing.md \
 	docs/copies.md \
 	docs/debugging.md \
 	docs/dlpack.md \

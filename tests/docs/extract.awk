@@ -1,0 +1,23 @@
+# Writes each block of C in the given pages to FOLDER/PAGE-N.inc, where N counts from 1 in each page.
+
+FNR == 1 {
+    page = FILENAME
+    gsub(/.*\/|\.md$/, "", page)
+    count = 0
+}
+
+/^```/ && output {
+    close(output)
+    output = ""
+    next
+}
+
+/^```c$/ {
+    output = folder "/" page "-" ++count ".inc"
+    printf "#line %d \"%s\"\n", FNR + 1, FILENAME >output
+    next
+}
+
+output {
+    print >output
+}

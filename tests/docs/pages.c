@@ -1,0 +1,160 @@
+/* The C code in the README and the manual, each block with what it takes for granted. */
+#include "hal/base/file.h"
+#include "tests/support/devices.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <weir/weir.h>
+
+int readme_main(void);
+#define main readme_main
+#include "tests/docs/README-1.inc"
+#undef main
+
+int streams_main(void);
+#define main streams_main
+#include "tests/docs/streams-1.inc"
+#undef main
+
+static void the_whole_programs_succeed(void)
+{
+    CHECK_EQUAL(readme_main(), 0);
+    CHECK_EQUAL(streams_main(), 0);
+}
+
+static void the_swap_moves_the_chosen_blocks(weir_device *device)
+{
+    enum {
+        LAYERS = 2,
+        VIEWS = 2 * LAYERS,
+        BLOCKS = 3
+    };
+    const size_t layers = LAYERS, block_count = 2;
+    const int32_t gpu_blocks[] = {0, 2}, host_blocks[] = {1, 0};
+    weir_stream *stream = new_stream(device);
+    weir_buffer *cache = new_buffer(device, WEIR_MEMORY_DEVICE, VIEWS * BLOCKS);
+    weir_buffer *store = new_buffer(device, WEIR_MEMORY_PINNED, VIEWS * BLOCKS);
+    weir_view gpu_views[VIEWS], host_views[VIEWS];
+    weir_event *loaded[LAYERS];
+    char result[VIEWS * BLOCKS];
+    write_buffer(cache, 0, "............", sizeof result);
+    write_buffer(store, 0, "abcdefghijkl", sizeof result);
+    for (size_t i = 0; i < VIEWS; i++) {
+        gpu_views[i] = (weir_view){cache, i * BLOCKS, 1, 1, {BLOCKS}, {1}};
+        host_views[i] = (weir_view){store, i * BLOCKS, 1, 1, {BLOCKS}, {1}};
+    }
+    for (size_t i = 0; i < LAYERS; i++)
+        CHECK_OK(weir_event_create(device, 0, &loaded[i]));
+
+#include "tests/docs/copies-1.inc"
+
+    CHECK_OK(weir_event_synchronize(loaded[LAYERS - 1]));
+    read_buffer(cache, 0, result, sizeof result);
+    CHECK_BYTES(result, "b.ae.dh.gk.j", sizeof result);
+    for (size_t i = 0; i < LAYERS; i++)
+        weir_event_release(loaded[i]);
+    weir_pages_release(gpu);
+    weir_pages_release(host);
+    weir_buffer_release(store);
+    weir_buffer_release(cache);
+    weir_stream_release(stream);
+}
+
+/* Stands in for a product: it puts the layer's one weight in that layer's place. */
+static weir_status multiply(void *user, const weir_call *call)
+{
+    const weir_view *weight = &call->operands[0].view, *result = &call->operands[1].view;
+    (void)user;
+    return weir_stream_copy(call->stream, result->buffer,
+                            result->offset + (size_t)call->counters[0], weight->buffer,
+                            weight->offset, 1);
+}
+
+static void the_plan_streams_each_layer(weir_device *device)
+{
+    static const char expected[] = "thirty-two layers, a byte apiece";
+    const weir_shape all = {WEIR_U8, 1, {32}};
+    const weir_plan_buffer_options pinned = {sizeof pinned, .memory = WEIR_MEMORY_PINNED};
+    weir_stream *stream = new_stream(device);
+    weir_buffer *buffers[] = {new_buffer(device, WEIR_MEMORY_PINNED, 32),
+                              new_buffer(device, WEIR_MEMORY_DEVICE, 32)};
+    weir_builder *b;
+    weir_plan *plan = NULL;
+    weir_executable *executable = NULL;
+    char result[32];
+    write_buffer(buffers[0], 0, expected, 32);
+    CHECK_OK(weir_builder_create(&b));
+    const weir_slice weights = weir_builder_buffer(b, "weights", WEIR_ROLE_INPUT, &all, &pinned);
+    const weir_slice activations =
+        weir_builder_buffer(b, "activations", WEIR_ROLE_IN_OUT, &all, NULL);
+    const weir_slice layer =
+        weir_builder_buffer(b, "layer", WEIR_ROLE_SCRATCH, &(weir_shape){WEIR_U8}, NULL);
+
+#include "tests/docs/plans-1.inc"
+
+    CHECK_OK(weir_stream_download(stream, result, buffers[1], 0, 32));
+    CHECK_BYTES(result, expected, 32);
+    weir_executable_release(executable);
+    weir_plan_release(plan);
+    weir_buffer_release(buffers[0]);
+    weir_buffer_release(buffers[1]);
+    weir_stream_release(stream);
+}
+
+static void a_module_is_lowered(void)
+{
+    weir_hlo_module *module = NULL;
+    weir_plan *plan = NULL;
+    char *text;
+    size_t size;
+    CHECK_OK(wr_file_read(tap_source_path("examples/scattered_rows.hlo"), 1 << 20, &text, &size));
+
+#include "tests/docs/hlo-1.inc"
+
+    CHECK_EQUAL(weir_plan_buffer_count(plan), 2);
+    weir_plan_release(plan);
+    weir_hlo_release(module);
+    free(text);
+}
+
+static const weir_call_fn call_gemm = multiply;
+static const weir_resolve_fn resolve = NULL;
+#include "tests/docs/hlo-2.inc"
+/* The example has no use for its device. */
+#pragma GCC diagnostic ignored "-Wunused-parameter"
+#include "tests/docs/hlo-3.inc" /* NOLINT(misc-unused-parameters) */
+
+static weir_status lower_with_binder(const char *text)
+{
+    weir_binder binder = {sizeof binder};
+    weir_hlo_module *module;
+    weir_plan *plan = NULL;
+    CHECK_OK(weir_binder_open_v1(NULL, &binder));
+    CHECK_OK(weir_hlo_read(text, strlen(text), "f.hlo", &module));
+    const weir_lower_options options = {sizeof options, binder.bind};
+    const weir_status status = weir_hlo_lower(module, &options, &plan);
+    weir_plan_release(plan);
+    weir_hlo_release(module);
+    return status;
+}
+
+static void the_binder_takes_a_dot_and_nothing_else(void)
+{
+    CHECK_OK(lower_with_binder(
+        "HloModule m\nENTRY e {\n x = f32[2] parameter(0)\n ROOT y = f32[] dot(x, x), "
+        "lhs_contracting_dims={0}, rhs_contracting_dims={0}\n}"));
+    CHECK_FAILS(
+        lower_with_binder(
+            "HloModule m\nENTRY e {\n x = f32[2] parameter(0)\n ROOT y = f32[2] tanh(x)\n}"),
+        WEIR_UNSUPPORTED, "tanh");
+}
+
+int main(void)
+{
+    RUN(the_whole_programs_succeed);
+    RUN_ON_DEVICES(the_swap_moves_the_chosen_blocks);
+    RUN_ON_DEVICES(the_plan_streams_each_layer);
+    RUN(a_module_is_lowered);
+    RUN(the_binder_takes_a_dot_and_nothing_else);
+    return tap_finish();
+}

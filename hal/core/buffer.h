@@ -23,7 +23,8 @@ struct weir_buffer {
     char *device_address; /* NULL if the kernels of `device` cannot reach it. */
     weir_memory memory;
     bool read_only;
-    bool chunked; /* Registered in chunks; see wr_buffer_run(). */
+    bool borrowed; /* A root that is wrapped without a deleter: its end tells the caller nothing. */
+    bool chunked;  /* Registered in chunks; see wr_buffer_run(). */
 
     /* The rest is core's own. */
     wr_name name;

@@ -53,7 +53,7 @@ static void free_wrapper(wr_resource *resource)
     wrapper *wrapped = WR_CONTAINER(resource, wrapper, buffer.resource);
     weir_device *device = resource->device;
     wr_device_scope scope;
-    if (wrapped->deleter) /* Without one, the caller learns nothing here. */
+    if (!wrapped->buffer.borrowed)
         WR_NOTIFY(device, WR_NOTICE_MEMORY_ENDED, .buffer = &wrapped->buffer);
     if (wrapped->registered > 0 && wr_device_enter_to_free(device, &scope)) {
         unregister_chunks(wrapped, device);
@@ -151,6 +151,7 @@ static weir_status create_wrapper(weir_device *device, void *address, size_t siz
     wrapped->buffer.host_address = address;
     wrapped->buffer.size = size;
     wrapped->buffer.read_only = (chosen.flags & WEIR_BUFFER_READ_ONLY) != 0;
+    wrapped->buffer.borrowed = !chosen.deleter;
     wrapped->deleter = chosen.deleter;
     wrapped->user = chosen.user;
     wrapped->quick = (chosen.flags & WEIR_BUFFER_QUICK_DELETER) != 0;

@@ -167,7 +167,7 @@ void wr_accesses_forget(wr_accesses *set, uint64_t position)
 
 static bool is_through(void *root, const wr_access *access)
 {
-    return access->root == root;
+    return access->root == root || !access->root;
 }
 
 void wr_accesses_forget_buffer(wr_accesses *set, const weir_buffer *root, wr_span span)

@@ -15,7 +15,7 @@ typedef struct wr_operation {
 /* Regions are of addresses, so that two buffers that wrap the same memory meet. */
 typedef struct wr_access {
     wr_operation *operation;
-    const weir_buffer *root; /* Only compared. */
+    const weir_buffer *root; /* Only compared. NULL if it is borrowed. */
     uint64_t space;          /* The id of the device whose addresses they are; 0 for the host's. */
     bool writes;
     bool exact; /* If not, it touches some of the region, chosen by data on the device. */
@@ -47,7 +47,7 @@ bool wr_accesses_search(const wr_accesses *set, wr_span span, uint64_t position,
 /* Forgets the accesses up to `position`. */
 void wr_accesses_forget(wr_accesses *set, uint64_t position);
 
-/* Forgets those that were made through `root`, which covers `span`. */
+/* Forgets those that were made through `root`, which covers `span`, or a borrower of its bytes. */
 void wr_accesses_forget_buffer(wr_accesses *set, const weir_buffer *root, wr_span span);
 
 #endif

@@ -93,7 +93,7 @@ static weir_status touch(checker *owner, wr_timeline *timeline, const weir_use *
     const weir_buffer *buffer = use->view.buffer;
     trial next = {owner,
                   buffer,
-                  {timeline->operation, buffer->root,
+                  {timeline->operation, buffer->root->borrowed ? NULL : buffer->root,
                    buffer->host_address ? 0 : buffer->device->id + 1, use->access != WEIR_READ,
                    exact, wr_region_of_view(&use->view)}};
     if (next.access.region.run == 0 || !timeline->operation)

@@ -213,6 +213,25 @@ static void releasing_a_wrapper_without_a_deleter_orders_nothing(weir_device *de
     finish(&f);
 }
 
+static void a_deleter_covers_the_wrappers_that_only_borrowed_its_memory(weir_device *device)
+{
+    static char memory[8];
+    const fixture f = start(device);
+    atomic_int deletions = 0;
+    for (int i = 0; i < 2; i++) {
+        weir_buffer *owner = counted_buffer(device, memory, sizeof memory, &deletions);
+        weir_buffer *alias;
+        CHECK_OK(weir_buffer_wrap(device, memory, sizeof memory, NULL, &alias));
+        declare(f.streams[i], "write", bytes(alias, 0, 8), WEIR_WRITE);
+        declare(f.streams[i], "read", bytes(owner, 0, 8), WEIR_READ);
+        weir_buffer_release(alias);
+        weir_buffer_release(owner);
+        await_count(&deletions, i + 1);
+    }
+    CHECK_EQUAL(take_races(&f), 0);
+    finish(&f);
+}
+
 static void pooled_memory_needs_a_wait_and_its_reuse_does_not(weir_device *device)
 {
     const fixture f = start(device);
@@ -315,6 +334,7 @@ int main(void)
     RUN_ON_DEVICES(a_drain_covers_streams_that_are_long_gone);
     RUN_ON_DEVICES(a_foreign_event_may_follow_a_stream_that_was_just_handed_out);
     RUN_ON_DEVICES(releasing_a_wrapper_without_a_deleter_orders_nothing);
+    RUN_ON_DEVICES(a_deleter_covers_the_wrappers_that_only_borrowed_its_memory);
     RUN_ON_DEVICES(pooled_memory_needs_a_wait_and_its_reuse_does_not);
     RUN_ON_DEVICES(random_programs_race_exactly_where_the_model_says);
     return tap_finish();

@@ -209,11 +209,13 @@ weir_status wr_copier_follow(wr_copier *waiter, wr_copier *other, weir_status st
 
 weir_status wr_await_stream(weir_stream *stream)
 {
-    weir_event *event;
-    WR_TRY(weir_event_create(weir_stream_device(stream), 0, &event));
-    weir_status status = weir_stream_record_event(stream, event);
-    if (status == WEIR_OK)
-        status = weir_event_synchronize(event);
+    weir_event *event = NULL;
+    /* An event leaves completion callbacks out of the wait. Without one there must still be a wait.
+     */
+    const bool recorded = weir_event_create(weir_stream_device(stream), 0, &event) == WEIR_OK &&
+                          weir_stream_record_event(stream, event) == WEIR_OK;
+    const weir_status status =
+        recorded ? weir_event_synchronize(event) : weir_stream_synchronize(stream);
     weir_event_release(event);
     return status;
 }

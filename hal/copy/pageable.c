@@ -100,6 +100,15 @@ static void finish_hand(void *context, size_t index, unsigned worker)
     note(copy, finish_chunk(copy, &theirs->chunks[(theirs->turn + 1) % 2]));
 }
 
+/* Nobody waits for an upload's last chunks, so on a busy stream they would pin ever more memory. */
+static weir_status limit_backlog(weir_stream *stream, size_t in_flight)
+{
+    if ((stream->upload_backlog += in_flight) <= WR_UPLOAD_BACKLOG)
+        return WEIR_OK;
+    stream->upload_backlog = in_flight;
+    return wr_await_stream(stream);
+}
+
 static weir_status copy_in_chunks(raw_copy *copy)
 {
     /* On another thread, the handle of a per-thread stream would mean another stream. */
@@ -112,6 +121,8 @@ static weir_status copy_in_chunks(raw_copy *copy)
     copy->chunk_size = WR_MIN(copy->chunk_size, copy->size);
     const size_t count = wr_divide_up(copy->size, copy->chunk_size);
     const unsigned threads = (unsigned)WR_MIN(most, count);
+    if (copy->uploads && count > 1)
+        WR_TRY(limit_backlog(copy->stream, WR_MIN(count, 2 * (size_t)threads) * copy->chunk_size));
 
     wr_parallel_for(count, threads, take_turn, copy);
     if (!copy->uploads && !atomic_load(&copy->failed))

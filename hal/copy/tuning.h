@@ -28,6 +28,7 @@ enum {
     WR_STAGING_THREADS = 12,
     WR_THREAD_CHUNK = 2 << 20,
     WR_MIN_THREAD_CHUNK = 256 << 10,
+    WR_UPLOAD_BACKLOG = 128 << 20, /* Of chunks that a stream's uploads leave in flight. */
 
     /* Staging is shared among lanes. It keeps the link busy while a kernel waits for its turn. */
     WR_STAGING_BYTES = 96 << 20,

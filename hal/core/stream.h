@@ -47,6 +47,7 @@ struct weir_stream {
     wr_references holds;
     wr_name name;
     atomic_bool exposed; /* Others can reach the native stream, so it may be in a capture. */
+    atomic_size_t upload_backlog; /* For hal/copy: bytes staged since an upload last waited. */
 
     /* Written under the stream's lock. */
     pthread_mutex_t lock;

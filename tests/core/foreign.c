@@ -1,4 +1,4 @@
-/* The caller's own streams and events, on a host backend that watches how they are used. */
+/* The caller's own streams, events and memory, on a host backend that watches how they are used. */
 #include "hal/base/thread.h"
 #include "hal/core/registry.h"
 #include "tests/core/common.h"
@@ -150,10 +150,43 @@ static void only_the_caller_enqueues_on_a_per_thread_stream(void)
     weir_device_release(device);
 }
 
+static weir_status refuse_event(void *device, bool timing, void **out_event)
+{
+    (void)device, (void)timing, (void)out_event;
+    return weir_error_set(WEIR_OUT_OF_MEMORY, 2, "there is no room for an event");
+}
+
+static weir_status take_a_while(void *unused)
+{
+    (void)unused;
+    sleep_for(20);
+    return WEIR_OK;
+}
+
+static void a_download_that_fails_is_done_with_the_callers_memory(void)
+{
+    static char bytes[4 * MIB];
+    weir_backend table = wr_host_backend;
+    table.event_create = refuse_event;
+    weir_device *device = open_variant(table, "eventless");
+    weir_stream *stream = new_stream(device);
+    weir_buffer *buffer = new_buffer(device, WEIR_MEMORY_DEVICE, sizeof bytes);
+    CHECK_OK(weir_stream_zero(stream, buffer, 0, sizeof bytes));
+    CHECK_OK(weir_stream_add_callback(stream, take_a_while, NULL, NULL));
+    (void)weir_stream_download(stream, bytes, buffer, 0, sizeof bytes);
+    const weir_status on_return = weir_stream_query(stream);
+    CHECK_OK(weir_stream_synchronize(stream));
+    weir_buffer_release(buffer);
+    weir_stream_release(stream);
+    weir_device_release(device);
+    CHECK_OK(on_return);
+}
+
 int main(void)
 {
     RUN(a_pool_does_not_keep_a_wrapper_past_its_release);
     RUN(a_wait_across_backends_is_done_with_a_wrapped_event_on_return);
     RUN(only_the_caller_enqueues_on_a_per_thread_stream);
+    RUN(a_download_that_fails_is_done_with_the_callers_memory);
     return tap_finish();
 }

@@ -1,4 +1,5 @@
 /* Many threads at random, and many operations in flat memory. */
+#include "hal/copy/tuning.h"
 #include "hal/core/stream.h"
 #include "tests/core/common.h"
 #include "tests/support/random.h"
@@ -9,13 +10,16 @@
 enum {
     THREADS = 16,
     SLOTS = 6,
-    SIZE = 256
+    SIZE = 256,
+    UPLOAD_SIZE = 2 * WR_MIN_THREAD_CHUNK,
+    UPLOADS = WR_UPLOAD_BACKLOG / UPLOAD_SIZE + 1
 };
 
 /* Handles that any thread may use, or replace while others do. */
 typedef struct commons {
     weir_device *device;
     weir_pool *pool;
+    weir_pool *full_pool; /* Its streams wait for each other, also as they end. */
     pthread_mutex_t lock;
     weir_stream *streams[SLOTS];
     weir_event *events[SLOTS];
@@ -66,6 +70,17 @@ static void pass_through_pool(commons *all, weir_stream *stream, weir_buffer *ow
         CHECK_OK(weir_stream_synchronize(stream));
         check_filled(own, 0, SIZE, value);
     }
+}
+
+static void pass_through_full_pool(commons *all, weir_stream *stream)
+{
+    weir_buffer *pooled;
+    const weir_status status = weir_pool_allocate(all->full_pool, stream, SIZE, &pooled);
+    if (status == WEIR_OUT_OF_MEMORY)
+        return;
+    CHECK_OK(status);
+    CHECK_OK(weir_stream_record_use(stream, "writing", &(weir_use){{pooled, 0, SIZE}}, 1));
+    weir_buffer_release(pooled);
 }
 
 static void renew(commons *all, hand *mine, rng *random)
@@ -143,6 +158,8 @@ static void *work_at_random(void *argument)
         (void)went_well(act(all, &mine, &random));
         if (rng_chance(&random, 20))
             pass_through_pool(all, stream, own, &random);
+        else if (rng_chance(&random, 20))
+            pass_through_full_pool(all, mine.stream);
         weir_buffer_release(mine.buffer);
         weir_event_release(mine.event);
         weir_stream_release(mine.other);
@@ -156,7 +173,9 @@ static void *work_at_random(void *argument)
 static void sixteen_threads_share_everything(weir_device *device)
 {
     commons all = {.device = device, .lock = PTHREAD_MUTEX_INITIALIZER};
+    const weir_pool_options two_blocks = {sizeof two_blocks, 2 * SIZE};
     CHECK_OK(weir_pool_create(device, NULL, &all.pool));
+    CHECK_OK(weir_pool_create(device, &two_blocks, &all.full_pool));
     for (size_t i = 0; i < SLOTS; i++) {
         all.streams[i] = new_stream(device);
         all.events[i] = new_event(device, 0);
@@ -173,6 +192,7 @@ static void sixteen_threads_share_everything(weir_device *device)
         weir_buffer_release(all.buffers[i]);
     }
     weir_pool_release(all.pool);
+    weir_pool_release(all.full_pool);
     CHECK_OK(weir_device_drain(device));
     CHECK_EQUAL(all.kept, all.promised);
 }
@@ -227,10 +247,45 @@ static void memory_stays_flat(weir_device *device)
     CHECK_OK(weir_device_drain(device));
 }
 
+typedef struct uploader {
+    weir_stream *stream;
+    weir_buffer *buffer;
+    atomic_int done;
+} uploader;
+
+static void *upload_in_a_loop(void *argument)
+{
+    static char bytes[UPLOAD_SIZE];
+    uploader *loop = argument;
+    for (; loop->done < UPLOADS; loop->done++)
+        CHECK_OK(weir_stream_upload(loop->stream, loop->buffer, 0, bytes, sizeof bytes));
+    return NULL;
+}
+
+static void uploads_to_a_busy_stream_pin_a_bounded_amount(void)
+{
+    weir_device *device = open_device("minimal:1");
+    uploader loop = {new_stream(device), new_buffer(device, WEIR_MEMORY_DEVICE, UPLOAD_SIZE)};
+    gate *closed = close_gate(loop.stream);
+    pthread_t thread;
+    CHECK(pthread_create(&thread, NULL, upload_in_a_loop, &loop) == 0);
+    while (loop.done < UPLOADS - 1)
+        sleep_for(1);
+    sleep_for(50);
+    const int done = loop.done;
+    open_gate(closed);
+    pthread_join(thread, NULL);
+    weir_buffer_release(loop.buffer);
+    weir_stream_release(loop.stream);
+    weir_device_release(device);
+    CHECK_EQUAL(done, UPLOADS - 1);
+}
+
 int main(void)
 {
     RUN_ON_DEVICES(memory_stays_flat);
     CHECK(setenv("WEIR_HOST_JITTER", "1", 0) == 0);
     RUN_ON_DEVICES(sixteen_threads_share_everything);
+    RUN(uploads_to_a_busy_stream_pin_a_bounded_amount);
     return tap_finish();
 }

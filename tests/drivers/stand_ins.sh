@@ -25,7 +25,7 @@ check() {
 
 # check_layers BACKEND VERSION
 check_layers() {
-    for layer in core copy prepare lower dlpack debug; do
+    for layer in core copy prepare lower dlpack debug pjrt; do
         check "$1" "$2" "$tests/$layer"/*.test
     done
 }

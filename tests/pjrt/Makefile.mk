@@ -21,6 +21,7 @@ tests_pjrt_client_test_SOURCES = tests/pjrt/client.c
 tests_pjrt_client_test_LDADD = $(pjrt_ldadd)
 tests_pjrt_consumer_test_SOURCES = tests/pjrt/consumer.c
 tests_pjrt_consumer_test_LDADD = $(pjrt_ldadd)
+$(tests_pjrt_consumer_test_OBJECTS): $(doc_blocks)
 tests_pjrt_sharing_test_SOURCES = tests/pjrt/sharing.c
 tests_pjrt_sharing_test_LDADD = $(pjrt_ldadd)
 tests_pjrt_transfers_test_SOURCES = tests/pjrt/transfers.c

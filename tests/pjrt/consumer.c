@@ -77,6 +77,35 @@ static void work_is_ordered_through_another_plugin(void)
     weir_device_release(device);
 }
 
+static void the_manuals_example_works(void)
+{
+    const struct PJRT_Api *api = as_api(GetPjrtApi());
+    const size_t size = sizeof "there and back";
+    weir_device *host = open_device("host");
+    const session in = open_session(host);
+    weir_stream *stream = new_stream(host);
+    weir_buffer *result = new_buffer(host, WEIR_MEMORY_DEVICE, size);
+    weir_buffer *their_memory;
+    struct PJRT_Device *device = in.device;
+    struct PJRT_Buffer *buffer = upload_bytes(in, "there and back", size);
+    intptr_t handle = 0;
+    char text[sizeof "there and back"];
+    CHECK_OK(weir_buffer_wrap(host, ask_pointer(WR_PJRT_Buffer_UnsafePointer, buffer), size, NULL,
+                              &their_memory));
+#include "tests/docs/pjrt-1.inc"
+    CHECK_OK(status);
+    void *view = view_of(in, result, handle, NULL);
+    download(view, text, size);
+    CHECK_TEXT(text, "there and back");
+    destroy_buffer(view);
+    destroy_buffer(buffer);
+    weir_buffer_release(their_memory);
+    weir_buffer_release(result);
+    weir_stream_release(stream);
+    close_session(in);
+    weir_device_release(host);
+}
+
 /* None of the three calls may get as far as using its object. */
 static void check_refused(const wr_pjrt_api *table, weir_status status, const char *words)
 {
@@ -162,6 +191,7 @@ int main(void)
     RUN(the_chain_is_walked_and_checked);
     RUN(the_table_is_checked);
     RUN(the_plugins_errors_come_through);
+    RUN(the_manuals_example_works);
     RUN_ON_DEVICES(work_is_ordered_through_our_plugin);
     RUN(work_is_ordered_through_another_plugin);
     return tap_finish();

@@ -49,6 +49,13 @@ static inline void sleep_for(long milliseconds)
     nanosleep(&(struct timespec){0, milliseconds * MILLISECOND}, NULL);
 }
 
+static inline weir_status take_a_while(void *unused)
+{
+    (void)unused;
+    sleep_for(20);
+    return WEIR_OK;
+}
+
 /* Waits for what another thread counts, without a call that could help it along. */
 static inline void await_count(atomic_int *counter, int expected)
 {

@@ -156,13 +156,6 @@ static weir_status refuse_event(void *device, bool timing, void **out_event)
     return weir_error_set(WEIR_OUT_OF_MEMORY, 2, "there is no room for an event");
 }
 
-static weir_status take_a_while(void *unused)
-{
-    (void)unused;
-    sleep_for(20);
-    return WEIR_OK;
-}
-
 static void a_download_that_fails_is_done_with_the_callers_memory(void)
 {
     static char bytes[4 * MIB];

@@ -265,13 +265,6 @@ static void native_handles_can_be_wrapped(weir_device *device)
     weir_stream_release(owner);
 }
 
-static weir_status take_a_while(void *unused)
-{
-    (void)unused;
-    sleep_for(3);
-    return WEIR_OK;
-}
-
 static void timers_cover_the_work(weir_device *device)
 {
     NEED(device, WEIR_DEVICE_HAS_TIMING);

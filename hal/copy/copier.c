@@ -1,6 +1,7 @@
 #include "hal/copy/copier.h"
 
 #include "hal/base/cpu/execute.h"
+#include "hal/base/cpu/item.h"
 #include "hal/base/memory.h"
 #include "hal/base/options.h"
 #include "hal/base/workers.h"
@@ -118,6 +119,14 @@ static weir_status start_descriptor(wr_copier *copier, bool may_fault, bool on_h
     return WEIR_OK;
 }
 
+static uint32_t link_blocks(const weir_descriptor_move *move, uint32_t flags)
+{
+    const bool long_write =
+        flags == WEIR_DESCRIPTOR_REMOTE_DST &&
+        move->count * move->view_count >= WR_LONG_LINK_WRITE / wr_block_size(move);
+    return long_write ? WR_LINK_BLOCKS - 1 : WR_LINK_BLOCKS;
+}
+
 weir_status wr_copier_launch(wr_copier *copier, const weir_descriptor_move *moves, size_t count,
                              uint32_t flags, bool may_fault)
 {
@@ -127,8 +136,7 @@ weir_status wr_copier_launch(wr_copier *copier, const weir_descriptor_move *move
                                   .move_count = (uint32_t)count,
                                   .moves = moves};
     if (flags != 0 && descriptor.max_multiprocessors == 0)
-        descriptor.max_multiprocessors =
-            flags & WEIR_DESCRIPTOR_REMOTE_SRC ? WR_LINK_READING_BLOCKS : WR_LINK_WRITING_BLOCKS;
+        descriptor.max_multiprocessors = link_blocks(moves, flags);
     WR_TRY(start_descriptor(copier, may_fault, false, &descriptor));
     wr_copier_count(copier, WEIR_COPY_BY_KERNEL);
     return submission->backend->copy_descriptor(submission->native_device,

@@ -12,9 +12,10 @@ enum {
     /* Copies from which one batched call is cheaper than a call for each. */
     WR_MIN_DRIVER_BATCH = 4,
 
-    /* The fewest blocks that fill a link. Each keeps a multiprocessor from the caller's work. */
-    WR_LINK_READING_BLOCKS = 4,
-    WR_LINK_WRITING_BLOCKS = 3,
+    /* Blocks that fill a link. Each keeps a multiprocessor from the caller's work. */
+    WR_LINK_BLOCKS = 4,
+    /* One less fills it with writes, once the launch is long enough to make up for its start. */
+    WR_LONG_LINK_WRITE = 16 << 20,
     /* From this size, short runs are gathered on the device so that the driver can carry them. */
     WR_MIN_DEVICE_STAGING = 8 << 20,
     /* From pinned to pinned memory, a kernel is done with less before a callback has begun. */

@@ -168,9 +168,9 @@ static void launches_over_the_link_leave_room(void)
     copy_rows(&place, ON_DEVICE, ON_DEVICE, 100, 64, false, &options);
     CHECK_EQUAL(linked_last_descriptor().max_multiprocessors, 0);
     copy_rows(&place, ON_DEVICE, PINNED, 100, 64, false, &options);
-    CHECK_EQUAL(linked_last_descriptor().max_multiprocessors, WR_LINK_READING_BLOCKS);
-    copy_rows(&place, PINNED, ON_DEVICE, 100, 64, false, &options);
-    CHECK_EQUAL(linked_last_descriptor().max_multiprocessors, WR_LINK_WRITING_BLOCKS);
+    CHECK_EQUAL(linked_last_descriptor().max_multiprocessors, WR_LINK_BLOCKS);
+    copy_rows(&place, PINNED, ON_DEVICE, WR_LONG_LINK_WRITE / 4096, 4096, false, &options);
+    CHECK_EQUAL(linked_last_descriptor().max_multiprocessors, WR_LINK_BLOCKS - 1);
     options.max_multiprocessors = 7;
     copy_rows(&place, ON_DEVICE, ON_DEVICE, 1, 6400, false, &options);
     CHECK_EQUAL(linked_last_descriptor().max_multiprocessors, 7);

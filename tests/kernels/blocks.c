@@ -33,8 +33,8 @@ static void lay_out(rng *random, const weir_descriptor_move *move, const uint32_
 static void choose_strides(rng *random, weir_descriptor_move *move)
 {
     uint32_t order[WEIR_MAX_RANK] = {0};
-    int64_t dst[WEIR_MAX_RANK];
-    int64_t src[WEIR_MAX_RANK];
+    int64_t dst[WEIR_MAX_RANK] = {0};
+    int64_t src[WEIR_MAX_RANK] = {0};
     for (uint32_t at = 0; at < move->rank; at++)
         order[at] = at;
     lay_out(random, move, order, rng_chance(random, 30), dst);

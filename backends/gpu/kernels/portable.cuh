@@ -13,7 +13,7 @@
 #define WR_REGISTER "+v"
 #define WR_WIDE_REGISTER "+v"
 /* A kernel's only parameter, and its address, without a copy in each thread's memory. */
-#define WR_IN_PLACE const
+#define WR_IN_PLACE [[maybe_unused]] const
 #define WR_ADDRESS_OF(parameter) ((const void *)__builtin_amdgcn_kernarg_segment_ptr())
 
 /* Ticks at a constant rate. */

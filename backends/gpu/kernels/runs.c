@@ -205,7 +205,7 @@ static weir_status add_in_slices(wr_run_queue *queue, const weir_descriptor_move
     const weir_descriptor_axis whole =
         move->rank ? move->axes[move->rank - 1] : (weir_descriptor_axis){move->run, 1, 1};
     int64_t *count = move->rank ? &slice.axes[move->rank - 1].count : &slice.run;
-    int64_t step = (int64_t)(MAX_SLOTS / (slots.item_slots / (uint64_t)whole.count + 1));
+    int64_t step = (int64_t)(MAX_SLOTS / (slots.item_slots / (uint64_t)WR_MAX(whole.count, 1) + 1));
     if (move->rank == 0) /* A slice keeps the alignment and the phase of a pattern. */
         step -= step % ((int64_t)WR_VECTOR * WR_MAX(move->pattern_size, 1));
     if (step <= 1) {

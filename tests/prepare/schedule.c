@@ -53,6 +53,36 @@ static void scratch_rotates_within_its_bound(weir_device *device)
     rig_end(&r);
 }
 
+static weir_status write_counter(void *user, const weir_call *call)
+{
+    (void)user;
+    *(int32_t *)call->operands[0].address = (int32_t)call->counters[0] + 1;
+    return WEIR_OK;
+}
+
+/* The operand has as many elements as the scratch, but they are all one word. */
+static void scratch_that_is_written_in_part_does_not_rotate(weir_device *device)
+{
+    rig r;
+    rig_begin(&r, device);
+    const weir_slice x = rig_array(&r, WEIR_ROLE_OUTPUT, 4, 1);
+    const weir_slice words = rig_pinned(&r, WEIR_ROLE_SCRATCH, 4, 1);
+    const weir_index i = rig_loop(&r, 4);
+    const weir_operand word = {weir_slice_broadcast(r.b, weir_slice_at(r.b, words, 0, i), 0, 4),
+                               WEIR_WRITE};
+    rig_on_stream(&r, 1, WEIR_THUNK_PINNED);
+    weir_builder_host_callback(
+        r.b, &(weir_call_options){
+                 sizeof(weir_call_options), "count", {.function = write_counter}, &word, 1});
+    weir_builder_copy(r.b, x, words, NULL);
+    weir_builder_end(r.b);
+    rig_prepare(&r, 0);
+    rig_run(&r);
+    for (int64_t at = 0; at < 4; at++)
+        CHECK_EQUAL(rig_read(&r, 0, at), at + 1);
+    rig_end(&r);
+}
+
 static void layers_that_are_written_out_overlap_too(weir_device *device)
 {
     rig r;
@@ -266,6 +296,7 @@ static void a_run_that_reads_back_leaves_a_capture_empty(weir_device *device)
 int main(void)
 {
     RUN_ON_DEVICES(scratch_rotates_within_its_bound);
+    RUN_ON_DEVICES(scratch_that_is_written_in_part_does_not_rotate);
     RUN_ON_DEVICES(layers_that_are_written_out_overlap_too);
     RUN_ON_DEVICES(a_double_buffer_by_hand_overlaps);
     RUN_ON_DEVICES(small_plans_and_plain_chains_stay_on_one_stream);

@@ -52,6 +52,13 @@ static bool always_runs(const weir_executable *executable, const weir_call_optio
     return true;
 }
 
+/* Unlike a motion's destination, a call's operand may name some bytes twice. */
+static bool is_distinct(const wr_access *access)
+{
+    return wr_strided_self_overlap(access->element_size, access->rank, access->shape,
+                                   access->place.strides) == WR_DISJOINT;
+}
+
 /* Scratch is carried unless each pass through its home writes all that the pass goes on to read. */
 static weir_status find_carried(survey *work, const wr_step *step)
 {
@@ -68,7 +75,7 @@ static weir_status find_carried(survey *work, const wr_step *step)
         if (access->reads)
             storage->carried = !wr_cover_holds(&covering, written, access);
         else if (step->kind == WR_STEP_CALL && step->sequence == storage->home &&
-                 always_runs(executable, step->thunk->call))
+                 always_runs(executable, step->thunk->call) && is_distinct(access))
             WR_TRY(wr_cover_add(&covering, written, access, 1));
     }
     for (const wr_motion *motion = step->motions; motion; motion = motion->next) {

@@ -45,7 +45,7 @@ weir_status __wrap_weir_stream_wait_stream(weir_stream *stream, weir_stream *oth
 static void random_schedules_have_no_race(void)
 {
     weir_stream *stream = new_stream(device);
-    for (uint64_t seed = 2000000; seed < 2000000 + tap_cases(1000); seed++) {
+    for (uint64_t seed = 2000000; seed < 2000000 + tap_cases(2000); seed++) {
         tap_context("seed %" PRIu64, seed);
         model *source = model_generate(seed, trial_features(device));
         weir_plan *plan = model_build(source);

@@ -6,15 +6,19 @@ tests_prepare_libmodel_la_SOURCES = \
 	tests/prepare/trial.c tests/prepare/trial.h
 
 prepare_tests = \
+	tests/prepare/costs.test \
 	tests/prepare/fusion.test \
 	tests/prepare/races.test \
 	tests/prepare/random.test \
 	tests/prepare/running.test \
-	tests/prepare/schedule.test
+	tests/prepare/schedule.test \
+	tests/prepare/strides.test
 check_PROGRAMS += $(prepare_tests)
 TESTS += $(prepare_tests)
 
 prepare_test_libraries = tests/prepare/libmodel.la $(LDADD)
+tests_prepare_costs_test_SOURCES = tests/prepare/costs.c
+tests_prepare_costs_test_LDADD = $(prepare_test_libraries)
 tests_prepare_fusion_test_SOURCES = tests/prepare/fusion.c
 tests_prepare_fusion_test_LDADD = $(prepare_test_libraries)
 tests_prepare_races_test_SOURCES = tests/prepare/races.c
@@ -27,3 +31,5 @@ tests_prepare_running_test_LDADD = $(prepare_test_libraries)
 tests_prepare_running_test_LDFLAGS = $(fault_ldflags)
 tests_prepare_schedule_test_SOURCES = tests/prepare/schedule.c
 tests_prepare_schedule_test_LDADD = $(prepare_test_libraries)
+tests_prepare_strides_test_SOURCES = tests/prepare/strides.c
+tests_prepare_strides_test_LDADD = $(prepare_test_libraries)

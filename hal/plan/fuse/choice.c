@@ -15,7 +15,7 @@ static const double SERIAL_ITEM_COST = 500;
 static const double MAX_ITEMS = 0x1p40; /* In one launch, if they need no scratch. */
 
 enum {
-    MAX_PADDED_EXTENT = 1 << 16 /* Of an inner dimension that may turn out far shorter. */
+    MAX_PADDING = 1 << 16 /* Iterations, together, of inner loops that may turn out far shorter. */
 };
 
 /* Entry k is for the dimensions from k on, so the last is for one instance alone. */
@@ -96,13 +96,13 @@ static weir_status diagnose(const weir_executable *executable, const wr_statemen
 /* Whether the dimensions within `k` can run to their extents, with a guard for their counts. */
 static bool can_pad(const weir_executable *executable, const wr_statement *statement, uint32_t k)
 {
+    double padding = 1;
     for (uint32_t inner = k + 1; inner < statement->rank; inner++) {
         const wr_dimension dimension = statement->dimensions[inner];
-        if (wr_extent(executable, dimension) > MAX_PADDED_EXTENT &&
-            !wr_index_is_static(&executable->indices, dimension.count, statement->depth))
-            return false;
+        if (!wr_index_is_constant(&executable->indices, dimension.count, NULL))
+            padding *= (double)wr_extent(executable, dimension);
     }
-    return true;
+    return padding <= MAX_PADDING;
 }
 
 /* The cost of making the dimensions from `k` on items; infinite if that would be wrong. */

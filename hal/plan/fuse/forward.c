@@ -9,7 +9,8 @@
 #include <string.h>
 
 enum {
-    SMALL_COPY = 1 << 20 /* Bytes whose launch costs more than reading them in any order. */
+    SMALL_COPY = 1 << 20, /* Bytes whose launch costs more than reading them in any order. */
+    MAX_HELD = 64 << 20   /* Bytes of scratch that one pass may keep alive for longer. */
 };
 
 typedef struct mapped_axis {
@@ -174,6 +175,8 @@ typedef struct forwarder {
     WR_ARRAY(const wr_step *) steps; /* By stamp, less 1. */
     wr_accesses accesses;
     uint32_t depth;
+    uint64_t latest_birth; /* The stamp of the latest step at which any scratch was born. */
+    int64_t held;
 } forwarder;
 
 /* Whether a copy with these source strides reads each byte once, in the runs that it writes. */
@@ -213,16 +216,41 @@ static weir_status is_fresh(forwarder *work, const wr_motion *writer, uint64_t s
     return WEIR_OK;
 }
 
-static weir_status redirect(const forwarder *work, wr_motion *reader, wr_place source)
+/* The bytes of scratch that a reader needs no more once it is forwarded. */
+static int64_t spared_by(const forwarder *work, const wr_motion *reader)
+{
+    const wr_storage *storage = wr_storage_of(work->executable, reader->src.storage);
+    return storage->role == WEIR_ROLE_SCRATCH ? storage->size : 0;
+}
+
+/* Keeps a source alive until `step`, unless too much would then be alive at once. */
+static bool hold(forwarder *work, wr_storage *source, int64_t spared, const wr_step *step,
+                 uint64_t since)
+{
+    if (source->role != WEIR_ROLE_SCRATCH || source->dies >= step->number)
+        return true;
+    const int64_t more = work->latest_birth > since ? WR_MAX(source->size - spared, 0) : 0;
+    if (more > MAX_HELD - work->held)
+        return false;
+    work->held += more;
+    source->dies = step->number;
+    return true;
+}
+
+static weir_status redirect(forwarder *work, const wr_step *step, uint64_t stamp, wr_place source)
 {
     weir_executable *executable = work->executable;
+    wr_motion *reader = step->motions;
+    const int64_t spared = spared_by(work, reader);
     wr_motion changed = *reader;
     changed.src = source;
     WR_TRY(executable->indices.status);
     WR_TRY(wr_motion_find_overlaps(executable, &changed, work->depth));
     if ((changed.flags & ~reader->flags) &&
-        wr_storage_of(executable, reader->src.storage)->role != WEIR_ROLE_SCRATCH)
-        return WEIR_OK; /* It would go through scratch, and spare none. */
+        wr_motion_max_count(executable, reader) > spared / wr_motion_size(reader))
+        return WEIR_OK; /* It would go through more scratch than it spares. */
+    if (!hold(work, wr_storage_of(executable, source.storage), spared, step, stamp))
+        return WEIR_OK;
     changed.src.strides =
         wr_arena_duplicate(&executable->arena, source.strides, reader->rank, sizeof(int64_t));
     if (!changed.src.strides)
@@ -231,14 +259,16 @@ static weir_status redirect(const forwarder *work, wr_motion *reader, wr_place s
     return WEIR_OK;
 }
 
-static weir_status forward(const forwarder *work, const wr_motion *writer, wr_motion *reader)
+static weir_status forward(forwarder *work, const wr_motion *writer, uint64_t stamp,
+                           const wr_step *step)
 {
+    wr_motion *reader = step->motions;
     wr_indices *pool = &work->executable->indices;
     int64_t strides[WEIR_MAX_RANK];
     const wr_index offset = map_reader(pool, writer, reader, strides);
     if (offset && writer->kind == WR_MOVE_COPY && is_cheaper(work, writer, reader, strides)) {
         const wr_index position = wr_index_binary(pool, WEIR_OP_ADD, writer->src.position, offset);
-        return redirect(work, reader, (wr_place){writer->src.storage, position, strides});
+        return redirect(work, step, stamp, (wr_place){writer->src.storage, position, strides});
     }
     if (offset && writer->kind == WR_MOVE_FILL && keeps_pattern(pool, writer, reader, offset)) {
         reader->kind = WR_MOVE_FILL;
@@ -249,14 +279,14 @@ static weir_status forward(const forwarder *work, const wr_motion *writer, wr_mo
     return pool->status;
 }
 
-static wr_motion *only_motion(const wr_step *step)
+static const wr_motion *only_motion(const wr_step *step)
 {
     return step->motions && !step->motions->next ? step->motions : NULL;
 }
 
 static weir_status forward_step(forwarder *work, const wr_step *step)
 {
-    wr_motion *reader = only_motion(step);
+    const wr_motion *reader = only_motion(step);
     if (!reader || reader->kind != WR_MOVE_COPY || reader->order == WR_ITEMS_SERIAL ||
         wr_storage_of(work->executable, reader->src.storage)->may_overlap)
         return WEIR_OK;
@@ -267,7 +297,23 @@ static weir_status forward_step(forwarder *work, const wr_step *step)
     if (!writer || writer->item || writer->when || writer->kind == WR_MOVE_STORE)
         return WEIR_OK;
     WR_TRY(is_fresh(work, writer, stamp, &fresh));
-    return fresh ? forward(work, writer, reader) : WEIR_OK;
+    return fresh ? forward(work, writer, stamp, step) : WEIR_OK;
+}
+
+static weir_status note_writes(forwarder *work, const wr_step *step)
+{
+    WR_TRY(WR_APPEND(&work->steps, step));
+    work->accesses.count = 0;
+    WR_TRY(wr_list_tree(work->executable, step, &work->accesses));
+    for (size_t i = 0; i < work->accesses.count; i++) {
+        const wr_access *access = &work->accesses.items[i];
+        const wr_storage *storage = wr_storage_of(work->executable, access->place.storage);
+        if (storage->role == WEIR_ROLE_SCRATCH && storage->born >= step->number)
+            work->latest_birth = work->steps.count;
+        if (access->writes)
+            WR_TRY(wr_history_add(&work->writes, 0, access, work->steps.count));
+    }
+    return WEIR_OK;
 }
 
 static weir_status forward_sequence(forwarder *work, const wr_sequence *sequence)
@@ -275,17 +321,11 @@ static weir_status forward_sequence(forwarder *work, const wr_sequence *sequence
     wr_history_free(&work->writes);
     work->steps.count = 0;
     work->depth = sequence->depth;
+    work->latest_birth = 0;
     for (const wr_step *step = sequence->first; step; step = step->next) {
         WR_TRY(forward_step(work, step));
-        if (!step->next)
-            break;
-        WR_TRY(WR_APPEND(&work->steps, step));
-        work->accesses.count = 0;
-        WR_TRY(wr_list_tree(work->executable, step, &work->accesses));
-        for (size_t i = 0; i < work->accesses.count; i++)
-            if (work->accesses.items[i].writes)
-                WR_TRY(
-                    wr_history_add(&work->writes, 0, &work->accesses.items[i], work->steps.count));
+        if (step->next)
+            WR_TRY(note_writes(work, step));
     }
     return WEIR_OK;
 }

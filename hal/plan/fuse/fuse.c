@@ -26,6 +26,7 @@ weir_status wr_count_readers(const weir_executable *executable, size_t **out_rea
 
 static weir_status simplify(weir_executable *executable)
 {
+    WR_TRY(wr_find_lifetimes(executable));
     WR_TRY(wr_forward_copies(executable));
     WR_TRY(wr_find_lifetimes(executable));
     return wr_drop_dead(executable);

@@ -7,7 +7,8 @@
 /* Runs the passes below. */
 weir_status wr_fuse(weir_executable *executable);
 
-/* Makes a copy read what its source was copied from, where that has not changed. */
+/* Makes a copy read what its source was copied from, where that has not changed. It needs
+ * lifetimes. */
 weir_status wr_forward_copies(weir_executable *executable);
 
 /* Drops motions whose bytes nobody reads, and what is then empty. It needs lifetimes. */

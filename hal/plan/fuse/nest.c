@@ -10,6 +10,18 @@ enum {
 
 static const char TOO_DEEP[] = "its loops are nested too deeply";
 
+/* In a branch that is not taken, a count may be anything. One that could keep a run busy with idle
+ * instances is 0 there, unless the host would have to read back for that alone. */
+static wr_index count_within(weir_executable *executable, wr_index branches, wr_index count)
+{
+    wr_indices *pool = &executable->indices;
+    if (!branches || wr_index_is_constant(pool, count, NULL) ||
+        wr_index_node(pool, count)->range.high <= WR_MAX_GUARDED ||
+        (wr_uses_load(executable, branches) && !wr_uses_load(executable, count)))
+        return count;
+    return wr_index_select(pool, branches, count, wr_index_constant(pool, WEIR_S64, 0));
+}
+
 static bool add_dimension(wr_statement *statement, wr_dimension dimension)
 {
     if (statement->rank == WR_MAX_NEST_DEPTH)
@@ -66,7 +78,8 @@ static weir_status add_statement(wr_nest *nest, const wr_step *step, const wr_st
     if (motion->item && !nest->obstacle) {
         const wr_index counter = wr_index_variable(pool, WR_OPCODE_COUNTER, step->sequence->depth,
                                                    wr_index_node(pool, motion->item)->range);
-        if (!add_dimension(&statement, (wr_dimension){counter, motion->count, motion->thunk}))
+        const wr_index count = count_within(nest->executable, around->motion.when, motion->count);
+        if (!add_dimension(&statement, (wr_dimension){counter, count, motion->thunk}))
             nest->obstacle = TOO_DEEP;
         statement.simultaneous = motion->flags != 0;
         statement.unique = motion->order == WR_ITEMS_INDEPENDENT;
@@ -89,12 +102,15 @@ static weir_status add_body(wr_nest *nest, const wr_step *step, size_t body,
     wr_statement *within = wr_duplicate(around, 1, sizeof *around);
     if (!within)
         return WEIR_OUT_OF_MEMORY;
-    if (step->kind == WR_STEP_BRANCH)
+    if (step->kind == WR_STEP_BRANCH) {
         within->motion.when =
             wr_both(pool, around->motion.when,
                     wr_index_with(pool, WEIR_OP_EQ, step->control, (int64_t)body));
-    else if (!add_dimension(within, (wr_dimension){step->counter, step->control, step->thunk}))
-        nest->obstacle = TOO_DEEP;
+    } else {
+        const wr_index count = count_within(nest->executable, around->motion.when, step->control);
+        if (!add_dimension(within, (wr_dimension){step->counter, count, step->thunk}))
+            nest->obstacle = TOO_DEEP;
+    }
     weir_status status = pool->status;
     for (const wr_step *inner = step->bodies[body].first;
          inner && status == WEIR_OK && !nest->obstacle; inner = inner->next)

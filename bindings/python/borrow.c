@@ -53,7 +53,7 @@ static wp_tensor *import(weir_dlpack original)
     struct DLManagedTensorVersioned *managed = &stand_in->managed;
     if (original.legacy) {
         managed->tensor = original.legacy->tensor;
-    } else {
+    } else if (original.versioned) {
         managed->version = original.versioned->version;
         if (managed->version.major == weir_dlpack_current_version().major) {
             managed->flags = original.versioned->flags;
@@ -232,8 +232,8 @@ wp_tensor *wp_borrow(PyObject *object, const wp_stream *offered)
     if (!has_its_values(object))
         return NULL;
     const wp_dl_table *table = find_table(object);
-    struct DLManagedTensorVersioned *managed;
-    if (table && table->export_tensor(object, &managed) == 0)
+    struct DLManagedTensorVersioned *managed = NULL;
+    if (table && table->export_tensor(object, &managed) == 0 && managed)
         return borrow_by_table(object, table, managed);
     PyErr_Clear(); /* The protocol raises what the standard asks for. */
     return borrow_by_protocol(object, offered);

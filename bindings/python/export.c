@@ -119,7 +119,7 @@ PyObject *wp_tensor_export(PyObject *self, PyObject *const *args, Py_ssize_t cou
     PyObject *given[KEYWORDS] = {Py_None, Py_None, Py_None, Py_None};
     int32_t major = 0;
     int32_t minor = 0;
-    int64_t number;
+    int64_t number = 0;
     weir_dlpack managed;
     if (!read_keywords(args, count, names, given) ||
         !read_pair(given[MAX_VERSION], "max_version", &major, &minor) ||

@@ -4,7 +4,7 @@ import subprocess
 import sys
 import textwrap
 
-from harness import PATIENCE, finish, test
+from harness import PATIENCE, finish, need, test
 
 PROLOGUE = """
 import os, signal, sys, threading, time
@@ -49,6 +49,21 @@ def exit_is_clean_amid_callbacks_and_deleters(device):
             eventually(lambda: len(Producer.everyone) > 20)
             """,
         )
+
+
+@test
+def exit_is_clean_as_tensors_of_torch_come_due(device):
+    need("torch")
+    succeeds(
+        device,
+        """
+        import torch
+        where = "cuda" if stream.device.backend != "host" and torch.cuda.is_available() else "cpu"
+        for _ in range(50):
+            keep_busy(stream, 0.004)
+            stream.copy(tensor, weir.from_dlpack(torch.ones(8, dtype=torch.int32, device=where)))
+        """,
+    )
 
 
 @test

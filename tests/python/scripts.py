@@ -1,4 +1,4 @@
-"""The example, the benchmark and the manual's first program run, and check their own results."""
+"""The example, the benchmark and the manuals' first programs run, and check their own results."""
 
 import re
 import subprocess
@@ -22,9 +22,9 @@ def the_benchmark_measures():
     run(SOURCE / "tools/bench/package.py", "--quick")
 
 
-@test
-def the_manual_begins_with_a_program():
-    run("-c", re.findall(r"(?s)```python\n(.*?)```", (SOURCE / "docs/python.md").read_text())[0])
+@test(over=[("README.md",), ("docs/python.md",)])
+def the_first_program_runs_in(page):
+    run("-c", re.findall(r"(?s)```python\n(.*?)```", (SOURCE / page).read_text())[0])
 
 
 finish()

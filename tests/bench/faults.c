@@ -12,6 +12,20 @@ WRAP(copy_view);
 WRAP(copy_pages);
 WRAP(upload);
 WRAP(run);
+__typeof__(weir_plan_prepare) real_prepare __asm__("__real_weir_plan_prepare");
+__typeof__(weir_plan_prepare) faulty_prepare __asm__("__wrap_weir_plan_prepare");
+
+/* The library uploads tables of offsets meanwhile, and a wrong one would point anywhere. */
+static bool preparing;
+
+weir_status faulty_prepare(weir_plan *plan, weir_device *device,
+                           const weir_prepare_options *options, weir_executable **out_executable)
+{
+    preparing = true;
+    const weir_status status = real_prepare(plan, device, options, out_executable);
+    preparing = false;
+    return status;
+}
 
 static weir_status flip_last_bit(weir_status status, weir_stream *stream, weir_buffer *dst)
 {
@@ -44,7 +58,8 @@ weir_status faulty_copy_pages(weir_stream *stream, const weir_page_copy *copy,
 weir_status faulty_upload(weir_stream *stream, weir_buffer *dst, size_t dst_offset, const void *src,
                           size_t size)
 {
-    return flip_last_bit(real_upload(stream, dst, dst_offset, src, size), stream, dst);
+    const weir_status status = real_upload(stream, dst, dst_offset, src, size);
+    return preparing ? status : flip_last_bit(status, stream, dst);
 }
 
 weir_status faulty_run(weir_stream *stream, weir_executable *executable, const weir_run *run)

@@ -103,7 +103,7 @@ static void finish_hand(void *context, size_t index, unsigned worker)
 /* Nobody waits for an upload's last chunks, so on a busy stream they would pin ever more memory. */
 static weir_status limit_backlog(weir_stream *stream, size_t in_flight)
 {
-    if ((stream->upload_backlog += in_flight) <= WR_UPLOAD_BACKLOG)
+    if (atomic_fetch_add(&stream->upload_backlog, in_flight) + in_flight <= WR_UPLOAD_BACKLOG)
         return WEIR_OK;
     stream->upload_backlog = in_flight;
     return wr_await_stream(stream);

@@ -47,7 +47,7 @@ bindings_python__weir_abi3_so_CFLAGS = $(AM_CFLAGS) $(PYTHON_CPPFLAGS) -fPIC -Wn
 
 # weir is linked in and hidden, so that it cannot clash with another copy in the process.
 bindings_python__weir_abi3_so_LINK = \
-	$(AM_V_CCLD)$(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,--exclude-libs,ALL -o $@
+	$(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,--exclude-libs,ALL -o $@
 bindings_python__weir_abi3_so_LDADD = .libs/libinternal.a -lm
 bindings_python__weir_abi3_so_DEPENDENCIES = libinternal.la
 

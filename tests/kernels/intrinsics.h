@@ -22,6 +22,7 @@ struct dimension {
 
 static dimension threadIdx, blockIdx, blockDim, gridDim;
 
+/* NOLINTBEGIN(bugprone-reserved-identifier): the names are CUDA's. */
 static void __syncthreads();
 static unsigned char *shared_memory();
 static uint64_t read_clock();
@@ -84,5 +85,6 @@ template <typename T> WR_DEVICE T atomicMax(T *address, T value)
 {
     return atomicExch(address, *address < value ? value : *address);
 }
+/* NOLINTEND(bugprone-reserved-identifier) */
 
 #endif

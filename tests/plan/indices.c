@@ -123,10 +123,12 @@ static sample random_operation(experiment *test)
         const int64_t at = x.value < 0 ? (type == WEIR_U64 ? 4 : 0) : WR_MIN(x.value, 4);
         return (sample){wr_index_table(pool, table, WR_COUNT(table), x.index), WEIR_S64, table[at]};
     }
-    weir_operator op = choice < 5 ? rng_between(random, WEIR_OP_NEGATE, WEIR_OP_COUNT_LEADING_ZEROS)
-                       : choice < 8
-                           ? rng_between(random, WEIR_OP_EQ, WEIR_OP_GE)
-                           : rng_between(random, WEIR_OP_ADD, WEIR_OP_SHIFT_RIGHT_ARITHMETIC);
+    weir_operator op =
+        (weir_operator)(choice < 5
+                            ? rng_between(random, WEIR_OP_NEGATE, WEIR_OP_COUNT_LEADING_ZEROS)
+                        : choice < 8
+                            ? rng_between(random, WEIR_OP_EQ, WEIR_OP_GE)
+                            : rng_between(random, WEIR_OP_ADD, WEIR_OP_SHIFT_RIGHT_ARITHMETIC));
     const wr_index index = choice < 5 ? wr_index_unary(pool, op, x.index)
                                       : wr_index_binary(pool, op, x.index, y.index);
     op = type == WEIR_PRED && op == WEIR_OP_ADD ? WEIR_OP_OR : op;

@@ -25,7 +25,7 @@ typedef struct emulator {
 } emulator;
 
 /* A launch fails if it is beyond a GPU's limits, or makes a misaligned or forbidden access. */
-wr_kernels emulator_kernels(emulator *machine, uint32_t multiprocessors);
+wr_kernels emulator_kernels(emulator *device, uint32_t multiprocessors);
 
 #ifdef __cplusplus
 }

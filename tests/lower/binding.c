@@ -27,7 +27,7 @@ static path data_path(const char *program, const char *file, const char *extensi
 static path numbered(const char *stem, size_t number)
 {
     path result;
-    snprintf(result.text, sizeof result.text, "%.1000s%zu.npy", stem, number);
+    snprintf(result.text, sizeof result.text, "%.990s%zu.npy", stem, number);
     return result;
 }
 

@@ -82,7 +82,8 @@ typedef struct weir_memcpy_side {
  * receives a slice as the address of its first element, and an index in the width of its type. */
 typedef struct weir_operand {
     weir_slice slice;
-    weir_access access; /**< What is done to the slice. By default, all that its role allows. */
+    weir_access access; /**< By default, all that the slice's role allows. WEIR_WRITE on scratch
+                           promises to write all of it. */
     weir_index index;
     const void *bytes; /**< Copied. */
     size_t size;

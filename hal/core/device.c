@@ -85,6 +85,15 @@ weir_status wr_device_leave(wr_device_scope *scope, weir_status status)
     return wr_device_note(device, status);
 }
 
+void wr_device_relax_thread(weir_device *device)
+{
+    wr_device_scope scope;
+    if (!device->backend->exchange_capture_mode || wr_device_enter(device, &scope) != WEIR_OK)
+        return;
+    scope.capture_mode = 0; /* What leaving restores. */
+    (void)wr_device_leave(&scope, WEIR_OK);
+}
+
 static bool has_slots_for(const weir_backend *backend, weir_device_key key)
 {
     switch (key) {

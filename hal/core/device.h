@@ -125,6 +125,9 @@ weir_status wr_device_note(weir_device *device, weir_status status);
 /* As wr_device_enter(), for a release, which cannot fail: it works on a lost device too. */
 bool wr_device_enter_to_free(weir_device *device, wr_device_scope *scope);
 
+/* Keeps one of our threads from ruining a caller's capture, whatever a deleter on it may call. */
+void wr_device_relax_thread(weir_device *device);
+
 /* Drops a reference without blocking: one of our threads does the closing. */
 void wr_device_drop(weir_device *device);
 

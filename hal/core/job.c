@@ -130,10 +130,13 @@ void wr_lane_post(wr_lane *lane, wr_job *job, weir_device *device)
     }
 }
 
-static void run_unlocked(wr_job *job)
+/* `device` is NULL unless the job is in a lane, as all that run a user's code are. */
+static void run_unlocked(wr_job *job, weir_device *device)
 {
     all.working++;
     wr_unlock();
+    if (device)
+        wr_device_relax_thread(device);
     job->run(job);
     wr_lock();
     all.working--;
@@ -145,7 +148,7 @@ static void take_turn(wr_lane *lane)
     wr_job *job = lane->first;
     weir_device *device = job->device;
     lane->first = job->next;
-    run_unlocked(job);
+    run_unlocked(job, device);
     device->jobs--;
     lane->finished++;
     lane->busy = lane->first != NULL;
@@ -179,7 +182,7 @@ static void *run_jobs(void *unused)
         if (all.first)
             call_runner();
         if (job->run)
-            run_unlocked(job);
+            run_unlocked(job, NULL);
         else
             take_turn(WR_CONTAINER(job, wr_lane, turn));
     }

@@ -328,6 +328,42 @@ static void refuses_the_rest_and_stays_valid(weir_device *device)
     check_replays(device, &(operation){"refusals", all_that_cannot, 10, 1});
 }
 
+/* Another library's pinned memory, which its deleter gives straight back to the driver. */
+typedef struct loan {
+    weir_device *device;
+    void *memory;
+    atomic_int returned;
+} loan;
+
+static void free_natively(void *argument)
+{
+    loan *lent = argument;
+    NATIVE(lent->device, host_free, lent->memory);
+    lent->returned++;
+}
+
+static void a_deleter_leaves_a_capture_valid(weir_device *device)
+{
+    NEED(device, WEIR_DEVICE_HAS_CAPTURE);
+    static loan lent;
+    const weir_wrap_options options = {sizeof options, .deleter = free_natively, .user = &lent};
+    weir_buffer *buffer;
+    void *native;
+    void *graph;
+    lent = (loan){device};
+    NATIVE(device, host_allocate, &lent.memory, SIZE, WR_GPU_HOST_PORTABLE_MAPPED);
+    NATIVE(device, stream_create, &native, WR_GPU_STREAM_NON_BLOCKING, 0);
+    CHECK_OK(weir_buffer_wrap(device, lent.memory, SIZE, &options, &buffer));
+
+    NATIVE(device, capture_begin, native, CAPTURE_GLOBAL);
+    weir_buffer_release(buffer);
+    for (unsigned naps = 0; lent.returned == 0;)
+        CHECK(nap(&naps));
+    NATIVE(device, capture_end, native, &graph);
+    NATIVE(device, graph_destroy, graph);
+    NATIVE(device, stream_destroy, native);
+}
+
 static void refuses_all_where_graphs_keep_nothing(weir_device *device)
 {
     if (!gpu_of(device)->no_capture)
@@ -348,6 +384,7 @@ int main(void)
 {
     RUN_ON_DEVICES(replays_what_can_be_captured);
     RUN_ON_DEVICES(refuses_the_rest_and_stays_valid);
+    RUN_ON_DEVICES(a_deleter_leaves_a_capture_valid);
     RUN_ON_DEVICES(refuses_all_where_graphs_keep_nothing);
     return tap_finish();
 }

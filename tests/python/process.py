@@ -71,6 +71,7 @@ def ctrl_c_ends_every_wait(device):
     succeeds(
         device,
         """
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
         keep_busy(stream, 1000)
         stream.copy(tensor[:4], tensor[4:])
         for wait in (

@@ -10,10 +10,12 @@ dist_doc_DATA = \
 	docs/gpus.md \
 	docs/hlo.md \
 	docs/pjrt.md \
+	docs/performance.md \
 	docs/plans.md \
 	docs/names.md \
 	docs/packaging.md \
 	docs/python.md \
+	docs/speed.svg \
 	docs/streams.md
 
 # Section 3 of the manual is made from the comments in the public headers.

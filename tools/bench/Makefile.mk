@@ -25,3 +25,4 @@ tools/bench/scattered_rows.inc: examples/scattered_rows.hlo
 	$(AM_V_GEN)$(MKDIR_P) tools/bench && \
 	od -An -v -tu1 $(srcdir)/examples/scattered_rows.hlo | sed 's/[0-9][0-9]*/&,/g' >$@.tmp && \
 	mv $@.tmp $@
+EXTRA_DIST += tools/bench/chart.py

@@ -18,7 +18,7 @@ COUNTS = {
     "enqueue": 4,
     "batch": 10,
     "swap": 8,
-    "gemm": 8,
+    "gemm": 12,
     "layout": 9,
     "permute": 204,
     "pageable": 2,

@@ -225,7 +225,8 @@ static void notify(wr_observer *observer, const wr_notice *notice)
 {
     checker *owner = (checker *)observer;
     wr_error cause; /* The caller may be on its way out with a failure of its own. */
-    if (notice->submission && notice->submission->capture != 0)
+    const bool enqueued = notice->kind >= WR_NOTICE_BEGIN && notice->kind <= WR_NOTICE_WAITED;
+    if (enqueued && notice->submission->capture != 0)
         return; /* It runs only when a graph is launched, which weir does not see. */
     wr_error_save(&cause, WEIR_INTERNAL);
     pthread_mutex_lock(&process.lock);

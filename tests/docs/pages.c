@@ -120,9 +120,7 @@ static void a_module_is_lowered(void)
 static const weir_call_fn call_gemm = multiply;
 static const weir_resolve_fn resolve = NULL;
 #include "tests/docs/hlo-2.inc"
-/* The example has no use for its device. */
-#pragma GCC diagnostic ignored "-Wunused-parameter"
-#include "tests/docs/hlo-3.inc" /* NOLINT(misc-unused-parameters) */
+#include "tests/docs/hlo-3.inc"
 
 static weir_status lower_with_binder(const char *text)
 {

@@ -142,7 +142,7 @@ weir_status wr_lower_gather(wr_lowering *l, wr_step *step)
     const weir_hlo_instruction *instruction = step->instruction;
     indexing x = {instruction, wr_operand_shape(instruction, 0), wr_operand_shape(instruction, 1),
                   instruction->shape};
-    int64_t sizes[WEIR_MAX_RANK];
+    int64_t sizes[WEIR_MAX_RANK] = {0};
     wr_hlo_list stated;
     WR_TRY(read_indexing(&gather_words, &x, sizes));
     WR_TRY(wr_hlo_attribute_list(instruction, "slice_sizes", &stated));

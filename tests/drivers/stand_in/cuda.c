@@ -288,14 +288,14 @@ EXPORTED CUresult cuInit(unsigned flags)
     return initialise(flags);
 }
 
-EXPORTED CUresult cuDriverGetVersion(int *out)
+EXPORTED CUresult cuDriverGetVersion(int *driverVersion)
 {
-    return version(out);
+    return version(driverVersion);
 }
 
-EXPORTED CUresult cuGetErrorName(CUresult result, const char **out)
+EXPORTED CUresult cuGetErrorName(CUresult error, const char **pStr)
 {
-    *out = result == CUDA_ERROR_UNKNOWN ? "CUDA_ERROR_UNKNOWN" : "CUDA_ERROR_SIMULATED";
+    *pStr = error == CUDA_ERROR_UNKNOWN ? "CUDA_ERROR_UNKNOWN" : "CUDA_ERROR_SIMULATED";
     return CUDA_SUCCESS;
 }
 

@@ -19,7 +19,6 @@ typedef CUmodule cuda_module;
 typedef CUfunction cuda_function;
 typedef CUgraph cuda_graph;
 typedef CUgraphNode cuda_node;
-typedef CUgraphExec cuda_executable;
 typedef CUuserObject cuda_object;
 typedef unsigned cuda_word;
 typedef cuuint64_t cuda_id;
@@ -104,14 +103,8 @@ static const wr_gpu_symbol symbols[] = {
     SHARED(module_function, cuModuleGetFunction, 2000),
     SHARED(launch, cuLaunchKernel, 4000),
     SHARED(capture_exchange_mode, cuThreadExchangeStreamCaptureMode, 10010),
-    SHARED(capture_begin, cuStreamBeginCapture, 10010),
-    SHARED(capture_end, cuStreamEndCapture, 10000),
     SHARED(capture_info, cuStreamGetCaptureInfo, 11030),
-    SHARED(graph_destroy, cuGraphDestroy, 10000),
-    SHARED(graph_instantiate, cuGraphInstantiateWithFlags, 11040),
     SHARED(graph_retain_object, cuGraphRetainUserObject, 11030),
-    SHARED(executable_launch, cuGraphLaunch, 10000),
-    SHARED(executable_destroy, cuGraphExecDestroy, 10000),
     SHARED(object_create, cuUserObjectCreate, 11030),
     SHARED(object_release, cuUserObjectRelease, 11030),
 

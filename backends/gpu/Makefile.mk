@@ -2,10 +2,10 @@ EXTRA_DIST += backends/gpu/embed.sh
 
 if WEIR_WITH_GPU
 libinternal_la_SOURCES += \
+	backends/gpu/capture.c \
 	backends/gpu/device.c \
 	backends/gpu/driver.c backends/gpu/driver.h \
 	backends/gpu/gpu.h \
-	backends/gpu/graph.c \
 	backends/gpu/image.c backends/gpu/image.h \
 	backends/gpu/lzma.c backends/gpu/lzma.h \
 	backends/gpu/memory.c \

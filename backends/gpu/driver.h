@@ -72,21 +72,15 @@ enum {
     wr_gpu_result (*launch)(T##function, unsigned, unsigned, unsigned, unsigned, unsigned,         \
                             unsigned, unsigned shared_bytes, T##stream, void **, void **);         \
     wr_gpu_result (*capture_exchange_mode)(unsigned *);                                            \
-    wr_gpu_result (*capture_begin)(T##stream, unsigned mode);                                      \
-    wr_gpu_result (*capture_end)(T##stream, T##graph *);                                           \
     wr_gpu_result (*capture_info)(T##stream, unsigned *state, T##id *, T##graph *,                 \
                                   const T##node **, size_t *);                                     \
-    wr_gpu_result (*graph_destroy)(T##graph);                                                      \
-    wr_gpu_result (*graph_instantiate)(T##executable *, T##graph, unsigned long long flags);       \
     wr_gpu_result (*graph_retain_object)(T##graph, T##object, unsigned count, unsigned flags);     \
-    wr_gpu_result (*executable_launch)(T##executable, T##stream);                                  \
-    wr_gpu_result (*executable_destroy)(T##executable);                                            \
     wr_gpu_result (*object_create)(T##object *, void *, void (*)(void *), unsigned count,          \
                                    unsigned flags);                                                \
     wr_gpu_result (*object_release)(T##object, unsigned count)
 
 typedef void *wr_gpu_address, *wr_gpu_stream, *wr_gpu_event, *wr_gpu_module, *wr_gpu_function,
-    *wr_gpu_graph, *wr_gpu_node, *wr_gpu_executable, *wr_gpu_object;
+    *wr_gpu_graph, *wr_gpu_node, *wr_gpu_object;
 typedef uint32_t wr_gpu_word;
 typedef uint64_t wr_gpu_id;
 

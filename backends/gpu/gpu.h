@@ -113,10 +113,6 @@ weir_status wr_gpu_stream_delay(void *device, void *stream, weir_backend_memory 
 int wr_gpu_exchange_capture_mode(void *device, int mode);
 weir_status wr_gpu_capture_query(void *device, void *stream, uint64_t *out_capture);
 weir_status wr_gpu_capture_attach(void *device, void *stream, weir_release_fn release, void *user);
-weir_status wr_gpu_graph_begin(void *device, void *stream);
-weir_status wr_gpu_graph_end(void *device, void *stream, void **out_graph);
-weir_status wr_gpu_graph_launch(void *device, void *stream, void *graph);
-void wr_gpu_graph_destroy(void *device, void *graph);
 
 /* Those slots, for a vendor's table. */
 /* clang-format off */
@@ -156,11 +152,7 @@ void wr_gpu_graph_destroy(void *device, void *graph);
     .stream_delay = wr_gpu_stream_delay, \
     .exchange_capture_mode = wr_gpu_exchange_capture_mode, \
     .capture_query = wr_gpu_capture_query, \
-    .capture_attach = wr_gpu_capture_attach, \
-    .graph_begin = wr_gpu_graph_begin, \
-    .graph_end = wr_gpu_graph_end, \
-    .graph_launch = wr_gpu_graph_launch, \
-    .graph_destroy = wr_gpu_graph_destroy
+    .capture_attach = wr_gpu_capture_attach
 /* clang-format on */
 
 #endif

@@ -12,7 +12,6 @@ typedef hipModule_t hip_module;
 typedef hipFunction_t hip_function;
 typedef hipGraph_t hip_graph;
 typedef hipGraphNode_t hip_node;
-typedef hipGraphExec_t hip_executable;
 typedef struct hipUserObject *hip_object;
 typedef int hip_word;
 typedef unsigned long long hip_id;
@@ -78,13 +77,7 @@ static const wr_gpu_symbol symbols[] = {
     SHARED(module_function, hipModuleGetFunction),
     SHARED(launch, hipModuleLaunchKernel),
     SHARED(capture_exchange_mode, hipThreadExchangeStreamCaptureMode),
-    SHARED(capture_begin, hipStreamBeginCapture),
-    SHARED(capture_end, hipStreamEndCapture),
     SHARED(capture_info, hipStreamGetCaptureInfo_v2),
-    SHARED(graph_destroy, hipGraphDestroy),
-    SHARED(graph_instantiate, hipGraphInstantiateWithFlags),
-    SHARED(executable_launch, hipGraphLaunch),
-    SHARED(executable_destroy, hipGraphExecDestroy),
     /* 5.2 lacks these. */
     {&wr_hip_driver.host_function, "hipLaunchHostFunc", .optional = true},
     {&wr_hip_driver.graph_retain_object, "hipGraphRetainUserObject", .optional = true},

@@ -103,14 +103,10 @@ weir_status weir_backend_count_devices(const char *backend, int *out_count)
 
 static weir_status check_slots(const weir_backend *table)
 {
-#define REQUIRED(slot)                                                                             \
-    {                                                                                              \
-#slot, table->slot != NULL                                                                 \
-    }
-#define NEEDED_BY(other, slot)                                                                     \
-    {                                                                                              \
-#slot ", which " #other " needs", table->slot || !table->other                             \
-    }
+/* clang-format off */
+#define REQUIRED(slot) {#slot, table->slot != NULL}
+#define NEEDED_BY(other, slot) {#slot ", which " #other " needs", table->slot || !table->other}
+    /* clang-format on */
     const struct {
         const char *name;
         bool present;
@@ -140,10 +136,6 @@ static weir_status check_slots(const weir_backend *table)
         NEEDED_BY(module_load, module_find),
         NEEDED_BY(module_load, launch),
         NEEDED_BY(capture_query, capture_attach),
-        NEEDED_BY(graph_begin, capture_query),
-        NEEDED_BY(graph_begin, graph_end),
-        NEEDED_BY(graph_begin, graph_launch),
-        NEEDED_BY(graph_begin, graph_destroy),
     };
 #undef REQUIRED
 #undef NEEDED_BY

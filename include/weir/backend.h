@@ -168,19 +168,13 @@ typedef struct weir_backend {
     /** Used if the device answers WEIR_DEVICE_HAS_COPY_KERNELS. */
     weir_status (*copy_descriptor)(void *device, void *stream, const weir_descriptor *descriptor);
 
-    /* Optional: graphs. */
+    /* Optional: a caller's graphs. */
 
     /** Gives a number that identifies the capture that the stream is in, or 0. */
     weir_status (*capture_query)(void *device, void *stream, uint64_t *out_capture);
     /** Has `release` called, on any thread, once the graph that the stream is captured into and all
      * that were made from it are destroyed and done. `release` does not call the driver. */
     weir_status (*capture_attach)(void *device, void *stream, weir_release_fn release, void *user);
-    /** Begins a capture of weir's own, which restricts no thread. */
-    weir_status (*graph_begin)(void *device, void *stream);
-    /** Ends it, whatever happens, and gives a graph that is ready to launch. */
-    weir_status (*graph_end)(void *device, void *stream, void **out_graph);
-    weir_status (*graph_launch)(void *device, void *stream, void *graph);
-    void (*graph_destroy)(void *device, void *graph);
 
     /* Optional: DLPack. */
 

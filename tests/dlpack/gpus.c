@@ -5,21 +5,18 @@
 static void a_capture_counts_until_it_ends(weir_device *device)
 {
     NEED(device, WEIR_DEVICE_HAS_CAPTURE);
-    (void)gpu_of(device);
     producer *lender = producer_create(device, 1, (int64_t[]){8}, NULL);
     weir_tensor *tensor;
     CHECK_OK(producer_import(lender, NULL, &tensor));
     weir_stream *stream = new_stream(device);
     weir_stream *other = new_stream(device);
-    void *graph;
-    NATIVE(device, capture_begin, weir_stream_native(stream), CAPTURE_GLOBAL);
+    begin_capture(device, weir_stream_native(stream));
     CHECK_OK(weir_stream_record_tensor(stream, tensor));
     CHECK_FAILS(weir_tensor_synchronize(tensor), WEIR_FAILED_PRECONDITION, "capture");
-    NATIVE(device, capture_end, weir_stream_native(stream), &graph);
+    discard_capture(device, weir_stream_native(stream));
     CHECK_OK(weir_stream_wait_tensor(other, tensor));
     CHECK_OK(weir_tensor_synchronize(tensor));
 
-    NATIVE(device, graph_destroy, graph);
     weir_tensor_release(tensor);
     weir_stream_release(other);
     weir_stream_release(stream);

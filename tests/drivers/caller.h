@@ -4,12 +4,9 @@
 
 #include "backends/gpu/gpu.h"
 #include "tests/support/devices.h"
+#include "tests/support/graphs.h"
 #include <stdatomic.h>
 #include <weir/weir.h>
-
-enum {
-    CAPTURE_GLOBAL = 0 /* The strictest mode, and the default. */
-};
 
 /* Calls a function of wr_gpu_driver with the device current. It must succeed. */
 #define NATIVE(device, function, ...)                                                              \

@@ -274,17 +274,13 @@ static void release_handles(scene *s)
 /* The stream is wrapped, and all is released, while the capture is under way. */
 static void *capture(scene *s, void *native, const operation *captured)
 {
-    void *graph;
-    void *executable;
-    NATIVE(s->device, capture_begin, native, CAPTURE_GLOBAL);
+    begin_capture(s->device, native);
     CHECK_OK(weir_stream_wrap(s->device, native, &s->stream));
     const weir_status status = captured->enqueue(s);
     release_handles(s);
-    NATIVE(s->device, capture_end, native, &graph);
+    void *graph = end_capture(s->device, native);
     CHECK_OK(status);
-    NATIVE(s->device, graph_instantiate, &executable, graph, 0);
-    NATIVE(s->device, graph_destroy, graph);
-    return executable;
+    return graph;
 }
 
 static void check_replays(weir_device *device, const operation *captured)
@@ -297,19 +293,18 @@ static void check_replays(weir_device *device, const operation *captured)
     tap_context("%s", captured->name);
     set_up(&s, device);
     NATIVE(device, stream_create, &native, WR_GPU_STREAM_NON_BLOCKING, 0);
-    void *executable = capture(&s, native, captured);
+    void *graph = capture(&s, native, captured);
     CHECK_OK(weir_device_drain(device));
     check_words(s.result, 0, 1);
 
     for (int replay = 0; replay < 2; replay++) {
         write_buffer(s.result, 0, counting, SIZE);
-        NATIVE(device, executable_launch, executable, native);
-        NATIVE(device, stream_synchronize, native);
+        replay_graph(device, graph, native);
         check_words(s.result, captured->first, captured->step);
         CHECK_OK(weir_device_drain(device));
         CHECK_EQUAL(s.releases, 0);
     }
-    NATIVE(device, executable_destroy, executable);
+    destroy_graph(device, graph);
     await_count(device, &s.releases, s.releases_due);
     NATIVE(device, stream_destroy, native);
     weir_buffer_release(s.result);
@@ -349,18 +344,16 @@ static void a_deleter_leaves_a_capture_valid(weir_device *device)
     const weir_wrap_options options = {sizeof options, .deleter = free_natively, .user = &lent};
     weir_buffer *buffer;
     void *native;
-    void *graph;
     lent = (loan){device};
     NATIVE(device, host_allocate, &lent.memory, SIZE, WR_GPU_HOST_PORTABLE_MAPPED);
     NATIVE(device, stream_create, &native, WR_GPU_STREAM_NON_BLOCKING, 0);
     CHECK_OK(weir_buffer_wrap(device, lent.memory, SIZE, &options, &buffer));
 
-    NATIVE(device, capture_begin, native, CAPTURE_GLOBAL);
+    begin_capture(device, native);
     weir_buffer_release(buffer);
     for (unsigned naps = 0; lent.returned == 0;)
         CHECK(nap(&naps));
-    NATIVE(device, capture_end, native, &graph);
-    NATIVE(device, graph_destroy, graph);
+    discard_capture(device, native);
     NATIVE(device, stream_destroy, native);
 }
 
@@ -370,11 +363,9 @@ static void refuses_all_where_graphs_keep_nothing(weir_device *device)
         tap_skip("graphs here keep their buffers");
     weir_stream *stream = new_stream(device);
     weir_buffer *buffer = new_counting_buffer(device, WORDS);
-    void *graph;
-    NATIVE(device, capture_begin, weir_stream_native(stream), CAPTURE_GLOBAL);
+    begin_capture(device, weir_stream_native(stream));
     CHECK_FAILS(weir_stream_zero(stream, buffer, 0, SIZE), WEIR_FAILED_PRECONDITION, "6.2");
-    NATIVE(device, capture_end, weir_stream_native(stream), &graph);
-    NATIVE(device, graph_destroy, graph);
+    discard_capture(device, weir_stream_native(stream));
     CHECK_OK(weir_stream_zero(stream, buffer, 0, SIZE));
     weir_buffer_release(buffer);
     weir_stream_release(stream);

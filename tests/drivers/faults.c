@@ -136,16 +136,14 @@ static void each_call_runs_out_of_memory_in_turn(void)
 static bool fill_under_capture(long skip)
 {
     tour t = {0};
-    void *graph;
     tap_context("call %ld", skip);
     CHECK_OK(create_all(&t));
-    NATIVE(t.device, capture_begin, weir_stream_native(t.stream), CAPTURE_GLOBAL);
+    begin_capture(t.device, weir_stream_native(t.stream));
     controls->fail(skip, RESULT_UNKNOWN);
     const weir_status status = weir_stream_zero(t.stream, t.on_device, 0, SIZE);
     const bool failed = controls->stop_failing() != NULL;
     CHECK(status == WEIR_OK || (failed && status == WEIR_DRIVER_ERROR));
-    NATIVE(t.device, capture_end, weir_stream_native(t.stream), &graph);
-    NATIVE(t.device, graph_destroy, graph);
+    discard_capture(t.device, weir_stream_native(t.stream));
     release_all(&t);
     return failed;
 }

@@ -1,6 +1,7 @@
 /* Which streams a plan gets, what then overlaps, and runs from threads and within captures. */
 #include "hal/core/device.h"
 #include "tests/prepare/rig.h"
+#include "tests/support/graphs.h"
 
 #include <pthread.h>
 
@@ -224,43 +225,25 @@ static void two_threads_run_one_executable(weir_device *device)
     }
 }
 
-/* Calls a slot of the backend, as the caller would call the driver. */
-#define DRIVER(device, slot, ...)                                                                  \
-    do {                                                                                           \
-        wr_device_scope scope;                                                                     \
-        CHECK_OK(wr_device_enter(device, &scope));                                                 \
-        CHECK_OK(wr_device_leave(&scope, (device)->backend->slot((device)->native, __VA_ARGS__))); \
-    } while (0)
-
-static void destroy_graph(weir_device *device, void *graph)
-{
-    wr_device_scope scope;
-    CHECK_OK(wr_device_enter(device, &scope));
-    device->backend->graph_destroy(device->native, graph);
-    CHECK_OK(wr_device_leave(&scope, WEIR_OK));
-}
-
 static void a_scheduled_run_is_captured_and_replayed(weir_device *device)
 {
     NEED(device, WEIR_DEVICE_HAS_CAPTURE);
     rig r;
-    void *graph;
     rig_begin(&r, device);
     add_streaming(&r, LAYER_WORDS, true);
     rig_prepare(&r, 0);
     rig_run(&r); /* So that the streams have a past. */
     void *native = weir_stream_native(r.stream);
-    DRIVER(device, graph_begin, native);
+    begin_capture(device, native);
     const weir_status status = weir_stream_run(r.stream, r.executable, &r.run);
-    DRIVER(device, graph_end, native, &graph);
+    void *graph = end_capture(device, native);
     CHECK_OK(status);
     rig_prepare(&r, WEIR_PREPARE_IN_ORDER); /* The graph must not need the executable. */
     for (int32_t replay = 0; replay < 3; replay++) {
         for (int64_t layer = 0; layer < LAYERS; layer++)
             r.words[0][layer * LAYER_WORDS] = (int32_t)layer * 10 + replay;
         rig_reset(&r);
-        DRIVER(device, graph_launch, native, graph);
-        DRIVER(device, stream_synchronize, native);
+        replay_graph(device, graph, native);
         for (int64_t layer = 0; layer < LAYERS; layer++)
             CHECK_EQUAL(rig_read(&r, 1, layer * LAYER_WORDS), layer * 10 + replay);
     }
@@ -272,7 +255,6 @@ static void a_run_that_reads_back_leaves_a_capture_empty(weir_device *device)
 {
     NEED(device, WEIR_DEVICE_HAS_CAPTURE);
     rig r;
-    void *graph;
     rig_begin(&r, device);
     const weir_slice x = rig_array(&r, WEIR_ROLE_IN_OUT, 1, 1);
     weir_builder_fill(r.b, x, NULL, NULL);
@@ -282,12 +264,11 @@ static void a_run_that_reads_back_leaves_a_capture_empty(weir_device *device)
     rig_prepare(&r, 0);
     rig_reset(&r);
     void *native = weir_stream_native(r.stream);
-    DRIVER(device, graph_begin, native);
+    begin_capture(device, native);
     CHECK_FAILS(weir_stream_run(r.stream, r.executable, &r.run), WEIR_FAILED_PRECONDITION,
                 "cannot be captured");
-    DRIVER(device, graph_end, native, &graph);
-    DRIVER(device, graph_launch, native, graph);
-    DRIVER(device, stream_synchronize, native);
+    void *graph = end_capture(device, native);
+    replay_graph(device, graph, native);
     CHECK_EQUAL(rig_read(&r, 0, 0), rig_word(0, 0));
     destroy_graph(device, graph);
     rig_end(&r);

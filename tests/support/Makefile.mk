@@ -16,6 +16,7 @@ check_LTLIBRARIES += tests/support/libsupport.la
 tests_support_libsupport_la_SOURCES = \
 	tests/support/devices.c tests/support/devices.h \
 	tests/support/faults.c tests/support/faults.h \
+	tests/support/graphs.c tests/support/graphs.h \
 	tests/support/minimal.c tests/support/minimal.h \
 	tests/support/random.h \
 	tests/support/tap.c tests/support/tap.h

@@ -1,4 +1,4 @@
-/* Stream capture, the caller's and our own. */
+/* Taking part in a caller's capture of a stream. */
 #include "backends/gpu/gpu.h"
 #include "hal/base/memory.h"
 
@@ -37,14 +37,6 @@ weir_status wr_gpu_capture_query(void *device, void *stream, uint64_t *out_captu
     return WEIR_OK;
 }
 
-static weir_status require_capture(const wr_gpu *gpu)
-{
-    if (gpu->no_capture)
-        return wr_fail(WEIR_UNSUPPORTED, "%s:%d cannot be captured: %s", gpu->driver->name,
-                       gpu->ordinal, gpu->no_capture);
-    return WEIR_OK;
-}
-
 static void release_attachment(void *argument)
 {
     attachment *attached = argument;
@@ -59,7 +51,9 @@ weir_status wr_gpu_capture_attach(void *device, void *stream, weir_release_fn re
     const wr_gpu_driver *driver = gpu->driver;
     unsigned state;
     void *graph;
-    WR_TRY(require_capture(gpu));
+    if (gpu->no_capture)
+        return wr_fail(WEIR_UNSUPPORTED, "%s:%d cannot be captured: %s", driver->name, gpu->ordinal,
+                       gpu->no_capture);
     WR_TRY(capture_info(gpu, stream, &state, NULL, &graph));
     if (state != WR_GPU_CAPTURE_ACTIVE)
         return wr_fail(WEIR_FAILED_PRECONDITION, "the stream's capture has failed or ended");
@@ -77,37 +71,4 @@ weir_status wr_gpu_capture_attach(void *device, void *stream, weir_release_fn re
         wr_gpu_ignore(gpu, driver->object_release(object, 1));
     }
     return wr_gpu_check(gpu, result, "have a graph keep what it uses alive");
-}
-
-weir_status wr_gpu_graph_begin(void *device, void *stream)
-{
-    const wr_gpu *gpu = device;
-    WR_TRY(require_capture(gpu));
-    return wr_gpu_check(
-        gpu, gpu->driver->capture_begin(wr_gpu_stream_handle(stream), WR_GPU_CAPTURE_RELAXED),
-        "begin a capture");
-}
-
-weir_status wr_gpu_graph_end(void *device, void *stream, void **out_graph)
-{
-    const wr_gpu *gpu = device;
-    const wr_gpu_driver *driver = gpu->driver;
-    void *graph;
-    WR_TRY(wr_gpu_check(gpu, driver->capture_end(stream, &graph), "end a capture"));
-    const wr_gpu_result result = driver->graph_instantiate(out_graph, graph, 0);
-    wr_gpu_ignore(gpu, driver->graph_destroy(graph));
-    return wr_gpu_check(gpu, result, "make a graph ready to launch");
-}
-
-weir_status wr_gpu_graph_launch(void *device, void *stream, void *graph)
-{
-    const wr_gpu *gpu = device;
-    return wr_gpu_check(gpu, gpu->driver->executable_launch(graph, wr_gpu_stream_handle(stream)),
-                        "launch a graph");
-}
-
-void wr_gpu_graph_destroy(void *device, void *graph)
-{
-    const wr_gpu *gpu = device;
-    wr_gpu_ignore(gpu, gpu->driver->executable_destroy(graph));
 }

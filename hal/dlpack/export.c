@@ -1,6 +1,7 @@
 /* Handing a tensor to another library. */
 #include "hal/base/options.h"
 #include "hal/core/buffer.h"
+#include "hal/core/failure.h"
 #include "hal/dlpack/abi.h"
 #include "hal/dlpack/convert.h"
 
@@ -88,12 +89,13 @@ static weir_status open_consumer(const wr_place *place, const int64_t *number,
     return weir_stream_wrap(place->device, native, out_stream);
 }
 
-/* A consumer that wants no ordering still cannot know of a copy that we enqueued. */
 static weir_status order(weir_tensor *tensor, weir_stream *consumer, bool wants_none, bool copied)
 {
-    if (consumer)
-        return weir_stream_wait_tensor(consumer, tensor);
-    return wants_none && !copied ? WEIR_OK : weir_tensor_synchronize(tensor);
+    /* A consumer that wants no ordering still cannot know of a copy that we enqueued. */
+    if (!consumer)
+        return wants_none && !copied ? WEIR_OK : weir_tensor_synchronize(tensor);
+    WR_TRY(weir_stream_wait_tensor(consumer, tensor));
+    return wr_stream_outcome(consumer); /* The wrapper is ours, so nobody else would see it. */
 }
 
 static weir_status hand_over(weir_tensor *tensor, const wr_needs *needs, const int64_t *number,

@@ -135,7 +135,7 @@ static weir_status fail_to_write(void *unused)
     return weir_error_set(WEIR_IO_ERROR, 0, "the disk went away");
 }
 
-static void a_failed_write_reaches_a_consumer_on_the_cpu(weir_device *device)
+static void a_failed_write_reaches_the_consumer(weir_device *device)
 {
     const fixture f = start(device, 0);
     weir_stream *writer = new_stream(device);
@@ -144,6 +144,8 @@ static void a_failed_write_reaches_a_consumer_on_the_cpu(weir_device *device)
     CHECK_OK(weir_stream_record_tensor(writer, f.tensor));
     CHECK_FAILS(weir_tensor_export(f.tensor, OPTIONS(.device = {WR_DL_CPU}), &managed),
                 WEIR_IO_ERROR, "the disk went away");
+    /* Now it is known, so a consumer whose stream would do the waiting can be told too. */
+    CHECK_FAILS(weir_tensor_export(f.tensor, NULL, &managed), WEIR_IO_ERROR, "the disk went away");
     CHECK_OK(weir_stream_clear_failure(writer));
     weir_stream_release(writer);
     weir_tensor_release(f.tensor);
@@ -175,6 +177,6 @@ int main(void)
     RUN_ON_DEVICES(a_copy_for_the_cpu_is_flagged_and_done);
     RUN_ON_DEVICES(the_consumers_stream_waits_and_the_host_does_not);
     RUN_ON_DEVICES(stream_numbers_follow_the_standard);
-    RUN_ON_DEVICES(a_failed_write_reaches_a_consumer_on_the_cpu);
+    RUN_ON_DEVICES(a_failed_write_reaches_the_consumer);
     return tap_finish();
 }

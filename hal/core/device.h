@@ -131,8 +131,8 @@ void wr_device_relax_thread(weir_device *device);
 /* Drops a reference without blocking: one of our threads does the closing. */
 void wr_device_drop(weir_device *device);
 
-/* Adds a reference unless there is none left. */
-bool wr_reference_revive(wr_references *references);
+/* Adds a reference unless the device has begun to close. Needs the core lock. */
+bool wr_device_revive(weir_device *device);
 
 /* Waits for queued work, and for the jobs that follow from it. */
 weir_status wr_device_settle(weir_device *device);

@@ -96,10 +96,10 @@ weir_device *weir_device_retain(weir_device *device)
     return device;
 }
 
-bool wr_reference_revive(wr_references *references)
+bool wr_device_revive(weir_device *device)
 {
-    size_t count = *references;
-    while (count > 0 && !atomic_compare_exchange_weak(references, &count, count + 1)) {
+    size_t count = device->closing.run ? 0 : device->references;
+    while (count > 0 && !atomic_compare_exchange_weak(&device->references, &count, count + 1)) {
     }
     return count > 0;
 }
@@ -149,7 +149,7 @@ weir_device *wr_device_find_open(const weir_backend *backend, int ordinal)
     wr_lock();
     weir_device *device = open_devices;
     while (device && !(device->backend == backend && (ordinal < 0 || device->ordinal == ordinal) &&
-                       wr_reference_revive(&device->references)))
+                       wr_device_revive(device)))
         device = device->next;
     wr_unlock();
     return device;

@@ -262,7 +262,7 @@ bool wr_stream_follow(weir_stream *stream, weir_stream *other)
 {
     weir_device *device = other->device;
     wr_lock();
-    const bool is_open = !other->retiring && wr_reference_revive(&device->references);
+    const bool is_open = !other->retiring && wr_device_revive(device);
     wr_unlock();
     if (!is_open)
         return false;

@@ -3,6 +3,8 @@
 #include "hal/core/registry.h"
 #include "tests/core/common.h"
 
+#include <weir/dlpack.h>
+
 enum {
     MIB = 1 << 20
 };
@@ -83,6 +85,58 @@ static void a_pool_does_not_keep_a_wrapper_past_its_release(void)
     weir_pool_release(pool);
     weir_stream_release(next);
     weir_stream_release(owner);
+    weir_device_release(device);
+}
+
+static atomic_int closings;
+
+static weir_status count_two(int *out_count)
+{
+    *out_count = 2;
+    return WEIR_OK;
+}
+
+static void count_closing(void *device)
+{
+    wr_host_backend.device_close(device);
+    closings++;
+}
+
+/* The event's device must outlast a call that is as slow as can be. */
+static weir_status wait_slowly(void *device, void *stream, void *event)
+{
+    sleep_for(100);
+    CHECK_EQUAL(closings, 0);
+    return wr_host_backend.stream_wait_event(device, stream, event);
+}
+
+static void a_pool_leaves_a_closing_device_alone(void)
+{
+    weir_backend table = wr_host_backend;
+    table.name = "pair";
+    table.count_devices = count_two;
+    table.device_close = count_closing;
+    table.stream_wait_event = wait_slowly;
+    CHECK_OK(weir_backend_register(&table));
+    weir_device *device = open_device("pair:0");
+    weir_device *closing = open_device("pair:1");
+    weir_stream *stream = new_stream(device);
+    weir_stream *borrowed;
+    weir_pool *pool;
+    weir_buffer *buffer;
+    CHECK_OK(weir_device_external_stream(closing, &borrowed));
+    weir_device_release(closing);
+    CHECK_OK(weir_pool_create(device, &(weir_pool_options){sizeof(weir_pool_options), 256}, &pool));
+    CHECK_OK(weir_pool_allocate(pool, stream, 256, &buffer));
+    CHECK_OK(weir_stream_add_callback(borrowed, take_a_while, NULL, NULL));
+    CHECK_OK(weir_stream_zero(borrowed, buffer, 0, 256));
+    weir_buffer_release(buffer);
+    weir_stream_release(borrowed); /* Its device now closes, once that work is done. */
+    CHECK_OK(weir_pool_allocate(pool, stream, 256, &buffer));
+    await_count(&closings, 1);
+    weir_buffer_release(buffer);
+    weir_pool_release(pool);
+    weir_stream_release(stream);
     weir_device_release(device);
 }
 
@@ -178,6 +232,7 @@ static void a_download_that_fails_is_done_with_the_callers_memory(void)
 int main(void)
 {
     RUN(a_pool_does_not_keep_a_wrapper_past_its_release);
+    RUN(a_pool_leaves_a_closing_device_alone);
     RUN(a_wait_across_backends_is_done_with_a_wrapped_event_on_return);
     RUN(only_the_caller_enqueues_on_a_per_thread_stream);
     RUN(a_download_that_fails_is_done_with_the_callers_memory);

@@ -20,7 +20,7 @@ typedef struct threads {
     pthread_cond_t work;
     pthread_cond_t watch;
     bool initialised;
-    wr_job *first, *last; /* Jobs and lanes that wait for a runner. */
+    wr_queue vital, usual; /* Jobs and lanes that wait for a runner. */
     size_t devices;
     size_t callers; /* Other threads in wr_await(). */
     size_t runners;
@@ -106,16 +106,36 @@ static void call_runner(void)
         (void)start_runner();
 }
 
-static void append(wr_job **first, wr_job **last, wr_job *job)
+static void append(wr_queue *queue, wr_job *job)
 {
     job->next = NULL;
-    *(*first ? &(*last)->next : first) = job;
-    *last = job;
+    *(queue->first ? &queue->last->next : &queue->first) = job;
+    queue->last = job;
+}
+
+static wr_job *take_first(wr_queue *queue)
+{
+    wr_job *job = queue->first;
+    queue->first = job->next;
+    return job;
+}
+
+static void line_up(wr_lane *lane)
+{
+    append(lane->vital ? &all.vital : &all.usual, &lane->turn);
+}
+
+/* A queue with a job that may run now, or NULL. */
+static wr_queue *ready_queue(void)
+{
+    if (all.vital.first)
+        return &all.vital;
+    return all.usual.first && !paused() ? &all.usual : NULL;
 }
 
 void wr_job_post(wr_job *job)
 {
-    append(&all.first, &all.last, job);
+    append(&all.usual, job);
     call_runner();
 }
 
@@ -123,10 +143,11 @@ void wr_lane_post(wr_lane *lane, wr_job *job, weir_device *device)
 {
     job->device = device;
     device->jobs++;
-    append(&lane->first, &lane->last, job);
+    append(&lane->jobs, job);
     if (!lane->busy) {
         lane->busy = true;
-        wr_job_post(&lane->turn);
+        line_up(lane);
+        call_runner();
     }
 }
 
@@ -145,22 +166,21 @@ static void run_unlocked(wr_job *job, weir_device *device)
 
 static void take_turn(wr_lane *lane)
 {
-    wr_job *job = lane->first;
+    wr_job *job = take_first(&lane->jobs);
     weir_device *device = job->device;
-    lane->first = job->next;
     run_unlocked(job, device);
     device->jobs--;
     lane->finished++;
-    lane->busy = lane->first != NULL;
+    lane->busy = lane->jobs.first != NULL;
     if (lane->busy)
-        append(&all.first, &all.last, &lane->turn);
+        line_up(lane);
 }
 
 /* False if the runner is no longer needed. */
 static bool await_job(void)
 {
     bool lingering = true;
-    while (!all.first || paused()) {
+    while (!ready_queue()) {
         if (all.devices == 0 || (!lingering && all.runners > 1))
             return false;
         all.idle_runners++;
@@ -177,9 +197,8 @@ static void *run_jobs(void *unused)
     wr_lock();
     all.runner_starting = false;
     while (await_job()) {
-        wr_job *job = all.first;
-        all.first = job->next;
-        if (all.first)
+        wr_job *job = take_first(ready_queue());
+        if (all.vital.first || all.usual.first)
             call_runner();
         if (job->run)
             run_unlocked(job, NULL);

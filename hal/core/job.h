@@ -1,5 +1,4 @@
-/* weir's own threads: jobs that run on them, and the lock and the waiting that all of core shares.
- */
+/* weir's own threads: their jobs, and the lock and the waiting that all of core shares. */
 #ifndef WEIR_CORE_JOB_H
 #define WEIR_CORE_JOB_H
 
@@ -17,13 +16,18 @@ typedef struct wr_job {
     weir_device *device; /* Whose draining and closing wait for it. */
 } wr_job;
 
+/* Zero is an empty queue. */
+typedef struct wr_queue {
+    wr_job *first, *last;
+} wr_queue;
+
 /* Jobs that run one at a time, in order. No lane waits for another. Zero is an idle lane. */
 typedef struct wr_lane {
     wr_job turn; /* Its place among those that wait for a thread. */
-    wr_job *first;
-    wr_job *last;
+    wr_queue jobs;
     uint64_t finished;
-    bool busy; /* Its memory may go only while this is false. */
+    bool busy;  /* Its memory may go only while this is false. */
+    bool vital; /* A stream waits for its jobs, which run no user's code. They run at exit too. */
 } wr_lane;
 
 /* The core lock. Nothing that blocks, calls a driver or runs a user's code is done under it. */
@@ -49,11 +53,10 @@ bool wr_in_job(void);
 weir_status wr_threads_retain(void);
 void wr_threads_release(void);
 
-/* Tells the watcher that there is more to poll, and whether to look at once. Needs the core lock.
- */
+/* Tells the watcher of more to poll, and whether to look at once. Needs the core lock. */
 void wr_threads_wake_watcher(bool urgent);
 
-/* Waits briefly for running jobs; from then on the threads work only while a caller waits. */
+/* Waits briefly for running jobs. From then on, only vital lanes work unless a caller waits. */
 void wr_threads_pause_for_exit(void);
 
 void wr_threads_forget_after_fork(void);

@@ -30,6 +30,7 @@ static weir_stream *allocate_stream(weir_device *device)
     if (!stream)
         return NULL;
     stream->device = device;
+    stream->bridges.vital = true;
     atomic_init(&stream->references, 1);
     atomic_init(&stream->holds, 1);
     pthread_mutex_init(&stream->lock, NULL);

@@ -5,12 +5,14 @@
 #include "hal/core/observer.h"
 #include "hal/core/word.h"
 
+#include <semaphore.h>
+
 /* No driver knows another's events. So a job waits for the event, and a callback for the job. */
 typedef struct bridge {
     wr_job job;
     wr_references references;
     wr_record record;  /* With a reference to its device, until the job is done. */
-    bool crossed;      /* Under the core lock. */
+    sem_t crossed;     /* Posted once `outcome` is set. */
     weir_buffer *flag; /* A word that holds the stream before the callback, or NULL. */
     wr_error outcome;
 } bridge;
@@ -18,8 +20,10 @@ typedef struct bridge {
 static void release_bridge(void *argument)
 {
     bridge *crossing = argument;
-    if (wr_reference_drop(&crossing->references))
-        free(crossing);
+    if (!wr_reference_drop(&crossing->references))
+        return;
+    sem_destroy(&crossing->crossed);
+    free(crossing);
 }
 
 static void end_bridge(wr_job *job)
@@ -41,7 +45,7 @@ static void await_source(wr_job *job)
     wr_error_save(&crossing->outcome,
                   status != WEIR_OK ? status : wr_record_outcome(&crossing->record));
     wr_lock();
-    crossing->crossed = true;
+    sem_post(&crossing->crossed);
     if (crossing->flag)
         wr_word_write(crossing->flag, 1);
     device->bridges--;
@@ -51,13 +55,13 @@ static void await_source(wr_job *job)
     wr_unlock();
 }
 
+/* Not by wr_await(), which would count as a caller's wait and keep our threads at work in exit().
+ */
 static weir_status hold_stream(void *argument)
 {
     bridge *crossing = argument;
-    wr_lock();
-    while (!crossing->crossed)
-        wr_await(WR_FOREVER);
-    wr_unlock();
+    while (sem_wait(&crossing->crossed) != 0) {
+    }
     return wr_error_raise(&crossing->outcome);
 }
 
@@ -86,6 +90,7 @@ static weir_status wait_across(wr_submission *submission, const wr_record *recor
     if (!crossing)
         return WEIR_OUT_OF_MEMORY;
     atomic_init(&crossing->references, 2);
+    sem_init(&crossing->crossed, 0, 0);
     crossing->job.run = await_source;
     crossing->record = wr_record_copy(record);
     weir_device_retain(record->native->device);

@@ -232,9 +232,25 @@ static void a_child_of_fork_is_told_and_can_use_the_host(weir_device *device)
 /* What the program does when it is started with a device's name. */
 static weir_stream *left_running[2];
 static outcome at_exit;
+static weir_stream *held, *waiting; /* Of two backends. */
+static gate *left_closed;
+
+static void check_nothing_runs_unasked(void)
+{
+    static uint8_t bytes[8];
+    static atomic_int deletions;
+    weir_buffer_release(counted_buffer(weir_stream_device(held), bytes, 8, &deletions));
+    sleep_for(10);
+    CHECK_EQUAL(deletions, 0);
+}
 
 static void use_weir_late(void)
 {
+    check_nothing_runs_unasked();
+    open_gate(left_closed);
+    CHECK_OK(weir_stream_synchronize(waiting));
+    const weir_status ordered = weir_stream_wait_stream(left_running[1], held);
+    CHECK(ordered == WEIR_OK || ordered == WEIR_DEVICE_LOST);
     CHECK_OK(weir_stream_on_completion(left_running[1], note_outcome, &at_exit));
     /* A real driver has shut down by now. */
     const weir_status status = weir_stream_synchronize(left_running[1]);
@@ -246,6 +262,10 @@ static int exit_with_work_queued(const char *name)
 {
     alarm(60);
     CHECK(atexit(use_weir_late) == 0); /* It runs after weir's own handler. */
+    held = new_stream(open_device("minimal:1"));
+    waiting = new_stream(open_device("host"));
+    left_closed = close_gate(held);
+    CHECK_OK(weir_stream_wait_stream(waiting, held));
     weir_device *device = open_device(name);
     weir_buffer *buffer = new_buffer(device, WEIR_MEMORY_DEVICE, 1 << 20);
     for (int i = 0; i < 2; i++) {

@@ -32,7 +32,7 @@ static weir_plan *read_plan(const char *path)
     weir_plan *plan;
     check(weir_hlo_read(text, size, path, &module));
     check(weir_hlo_lower(module, NULL, &plan));
-    weir_hlo_release(module);
+    weir_hlo_module_release(module);
     return plan;
 }
 

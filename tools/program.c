@@ -59,7 +59,7 @@ weir_status program_load(program *p)
         status = open_binder(p);
     if (status == WEIR_OK && module)
         status = lower(p, module);
-    weir_hlo_release(module);
+    weir_hlo_module_release(module);
     return status;
 }
 

@@ -116,6 +116,6 @@ weir_status streams_main(int argc, char **argv)
     if (status == WEIR_OK)
         status = print_module(module, streams, json);
     weir_hlo_streams_release(streams);
-    weir_hlo_release(module);
+    weir_hlo_module_release(module);
     return status;
 }

@@ -77,6 +77,7 @@ weir_status wr_host_launch(void *device, void *stream, const weir_backend_launch
     if (!job)
         return WEIR_OUT_OF_MEMORY;
     job->function = launch->host_function;
+    job->block.struct_size = sizeof job->block;
     memcpy(job->block.grid, launch->grid, sizeof launch->grid);
     memcpy(job->block.size, launch->block, sizeof launch->block);
     job->block_count = block_count;

@@ -62,7 +62,7 @@ weir_status wr_pjrt_handle_of(weir_stream *stream, intptr_t *out_handle)
     if (wr_pjrt_is_host(weir_stream_device(stream)))
         number = (intptr_t)weir_stream_native(stream);
     else
-        WR_PJRT_TRY(weir_stream_dlpack_number(stream, &number));
+        WR_PJRT_TRY(weir_stream_to_dlpack(stream, &number));
     *out_handle = (intptr_t)number;
     return WEIR_OK;
 }

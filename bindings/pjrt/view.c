@@ -33,7 +33,7 @@ static weir_status follow_producer(wr_pjrt_buffer *buffer, intptr_t handle)
 static weir_status check_reach(const wr_pjrt_memory *memory, const void *address)
 {
     weir_pointer_info info = {sizeof info};
-    WR_PJRT_TRY(weir_device_query_pointer(memory->device->device, address, &info));
+    WR_PJRT_TRY(weir_device_describe_pointer(memory->device->device, address, &info));
     if (!(memory->kind == WEIR_MEMORY_DEVICE ? info.device_address : info.host_address))
         return wr_pjrt_fail(WEIR_INVALID_ARGUMENT, "%p is not in %s", address, memory->name);
     return WEIR_OK;

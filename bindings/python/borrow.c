@@ -165,7 +165,7 @@ static wp_tensor *ask_for_capsule(PyObject *object, weir_stream *stream)
 {
     const weir_dlpack_version version = weir_dlpack_current_version();
     int64_t number = 0;
-    if (stream && !wp_check(weir_stream_dlpack_number(stream, &number)))
+    if (stream && !wp_check(weir_stream_to_dlpack(stream, &number)))
         return NULL;
     PyObject *capsule = PyObject_CallMethod(
         wp_frameworks, "export", "ON(II)", object,

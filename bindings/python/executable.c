@@ -95,7 +95,7 @@ static weir_status make_plan(const char *text, size_t size, wp_executable *execu
     WP_TRY(weir_hlo_read(text, size, NULL, &module));
     const weir_status status = weir_hlo_lower(module, &options, &executable->plan);
     weir_free(names.target);
-    weir_hlo_release(module);
+    weir_hlo_module_release(module);
     return status;
 }
 

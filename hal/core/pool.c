@@ -24,7 +24,7 @@ struct weir_pool {
     size_t max_bytes;
     pthread_mutex_t lock;
     wr_heap heap;
-    weir_pool_statistics statistics;
+    weir_pool_info statistics;
 };
 
 static weir_status create_pool(weir_device *device, weir_memory memory, size_t max_bytes,
@@ -96,7 +96,7 @@ static void recycle(wr_resource *resource)
 /* Cuts a block that was taken to size, and makes it a live buffer. Needs the pool's lock. */
 static weir_status hand_out(weir_pool *pool, wr_block *block, size_t extent, wr_block **out_block)
 {
-    weir_pool_statistics *statistics = &pool->statistics;
+    weir_pool_info *statistics = &pool->statistics;
     WR_TRY(wr_heap_shrink(&pool->heap, block, extent));
     statistics->used += extent;
     statistics->peak_used = WR_MAX(statistics->peak_used, statistics->used);
@@ -148,7 +148,7 @@ static weir_status grow(weir_pool *pool, size_t extent, bool exactly, wr_block *
     weir_status status = wr_buffer_allocate(pool->device, pool->memory, size, &segment);
     if (status == WEIR_OK && !(block = wr_heap_wrap_segment(segment)))
         status = WEIR_OUT_OF_MEMORY;
-    weir_pool_statistics *statistics = &pool->statistics;
+    weir_pool_info *statistics = &pool->statistics;
     pthread_mutex_lock(&pool->lock);
     if (block) {
         statistics->peak_reserved = WR_MAX(statistics->peak_reserved, statistics->reserved);
@@ -290,16 +290,16 @@ weir_status weir_pool_allocate(weir_pool *pool, weir_stream *stream, size_t size
     return WEIR_OK;
 }
 
-weir_status weir_pool_query(weir_pool *pool, weir_pool_statistics *out_statistics)
+weir_status weir_pool_describe(weir_pool *pool, weir_pool_info *out_info)
 {
     WR_REQUIRE(pool);
-    WR_REQUIRE(out_statistics);
+    WR_REQUIRE(out_info);
     if (wr_device_is_inherited(pool->device))
         return wr_device_refuse(pool->device);
     pthread_mutex_lock(&pool->lock);
-    const weir_pool_statistics statistics = pool->statistics;
+    const weir_pool_info statistics = pool->statistics;
     pthread_mutex_unlock(&pool->lock);
-    return WR_WRITE_STRUCT(out_statistics, &statistics);
+    return WR_WRITE_STRUCT(out_info, &statistics);
 }
 
 weir_status weir_pool_trim(weir_pool *pool, size_t keep_bytes)

@@ -29,8 +29,8 @@ static weir_status query_pointer(weir_device *device, const void *address, weir_
     return wr_device_leave(&scope, device->backend->memory_query(device->native, address, out));
 }
 
-weir_status weir_device_query_pointer(weir_device *device, const void *address,
-                                      weir_pointer_info *out_info)
+weir_status weir_device_describe_pointer(weir_device *device, const void *address,
+                                         weir_pointer_info *out_info)
 {
     WR_REQUIRE(device);
     WR_REQUIRE(out_info);

@@ -59,7 +59,7 @@ static bool is_pinned_for(weir_device *device, const void *address)
 {
     weir_pointer_info info = {sizeof info};
     return !wr_device_has(device, WEIR_DEVICE_HAS_HOST_MEMORY) &&
-           weir_device_query_pointer(device, address, &info) == WEIR_OK &&
+           weir_device_describe_pointer(device, address, &info) == WEIR_OK &&
            info.memory == WEIR_MEMORY_PINNED;
 }
 
@@ -127,7 +127,7 @@ weir_status weir_stream_native_from_dlpack(weir_device *device, const int64_t *n
     return device->backend->dlpack_stream(number, out_native);
 }
 
-weir_status weir_stream_dlpack_number(weir_stream *stream, int64_t *out_number)
+weir_status weir_stream_to_dlpack(weir_stream *stream, int64_t *out_number)
 {
     WR_REQUIRE(stream);
     WR_REQUIRE(out_number);

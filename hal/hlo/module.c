@@ -3,22 +3,20 @@
 #include "hal/base/memory.h"
 #include "hal/base/options.h"
 
-#include <string.h>
-
 void wr_hlo_locate_error(const weir_hlo_instruction *instruction)
 {
     wr_error_prefix("%s:%u: %.200s", instruction->computation->module->file, instruction->line,
                     instruction->name);
 }
 
-weir_hlo_module *weir_hlo_retain(weir_hlo_module *module)
+weir_hlo_module *weir_hlo_module_retain(weir_hlo_module *module)
 {
     if (module)
         wr_reference_add(&module->references);
     return module;
 }
 
-void weir_hlo_release(weir_hlo_module *module)
+void weir_hlo_module_release(weir_hlo_module *module)
 {
     if (!module || !wr_reference_drop(&module->references))
         return;
@@ -79,31 +77,4 @@ weir_status weir_hlo_instruction_describe(const weir_hlo_instruction *instructio
             opcode == WR_HLO_PARAMETER ? (int64_t)instruction->parameter_number : -1,
     };
     return WR_WRITE_STRUCT(out_info, &info);
-}
-
-static const weir_hlo_computation *find_computation(const weir_hlo_module *module, const char *name)
-{
-    for (uint32_t i = 0; i < module->written_count; i++)
-        if (strcmp(module->computations[i]->name, name) == 0)
-            return module->computations[i];
-    return NULL;
-}
-
-weir_status weir_hlo_find(const weir_hlo_module *module, const char *computation, const char *name,
-                          const weir_hlo_instruction **out_instruction)
-{
-    WR_REQUIRE(module);
-    WR_REQUIRE(name);
-    WR_REQUIRE(out_instruction);
-    const weir_hlo_computation *holder =
-        computation ? find_computation(module, computation) : module->entry;
-    if (!holder)
-        return wr_fail(WEIR_NOT_FOUND, "%s has no computation %s", module->file, computation);
-    for (uint32_t i = 0; i < holder->instruction_count; i++) {
-        if (strcmp(holder->instructions[i]->name, name) == 0) {
-            *out_instruction = holder->instructions[i];
-            return WEIR_OK;
-        }
-    }
-    return wr_fail(WEIR_NOT_FOUND, "computation %s has no instruction %s", holder->name, name);
 }

@@ -231,7 +231,7 @@ weir_status weir_hlo_streams_create(const weir_hlo_module *module,
         return status;
     }
     atomic_init(&streams->references, 1);
-    streams->module = weir_hlo_retain((weir_hlo_module *)module);
+    streams->module = weir_hlo_module_retain((weir_hlo_module *)module);
     streams->pairs = n.pairs;
     *out_streams = streams;
     return WEIR_OK;
@@ -248,7 +248,7 @@ void weir_hlo_streams_release(weir_hlo_streams *streams)
 {
     if (!streams || !wr_reference_drop(&streams->references))
         return;
-    weir_hlo_release(streams->module);
+    weir_hlo_module_release(streams->module);
     free(streams->pairs);
     free(streams);
 }

@@ -130,8 +130,8 @@ WEIR_API void *weir_buffer_device_address(const weir_buffer *buffer);
 
 /** Asks the device's driver what `address` points to. The caller sets `out_info->struct_size`.
  * Does not block. */
-WEIR_API weir_status weir_device_query_pointer(weir_device *device, const void *address,
-                                               weir_pointer_info *out_info);
+WEIR_API weir_status weir_device_describe_pointer(weir_device *device, const void *address,
+                                                  weir_pointer_info *out_info);
 
 #ifdef __cplusplus
 }

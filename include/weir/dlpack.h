@@ -117,13 +117,13 @@ WEIR_API weir_status weir_device_open_dlpack(weir_dlpack_device device, weir_dev
 WEIR_API weir_status weir_device_to_dlpack(weir_device *device, weir_memory memory,
                                            weir_dlpack_device *out_device);
 
-/** Gives one of a few streams that the device keeps for producers to order their tensors on, so
- * that no stream with other work has to wait for them. The first call may block. */
+/** Gives a reference to one of a few streams that the device keeps for producers to order their
+ * tensors on, so that no stream with other work has to wait for them. The first call may block. */
 WEIR_API weir_status weir_device_external_stream(weir_device *device, weir_stream **out_stream);
 
 /** Gives the number by which a producer is told of `stream`. It is WEIR_UNSUPPORTED on the host,
  * whose producers take none. Does not block. */
-WEIR_API weir_status weir_stream_dlpack_number(weir_stream *stream, int64_t *out_number);
+WEIR_API weir_status weir_stream_to_dlpack(weir_stream *stream, int64_t *out_number);
 
 /** Gives the native stream that a consumer's number, or with NULL its absence, means on `device`:
  * one for weir_stream_wrap(). Does not block. */

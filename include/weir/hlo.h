@@ -6,7 +6,7 @@
  *
  * A module never changes, so any number of threads may walk it. Computations, instructions and
  * shapes, and the strings and arrays that describe them, belong to the module and last as long as
- * it does. Names have no `%`. No call here touches a device.
+ * it does. Names have no `%`. No call here blocks or touches a device.
  */
 #ifndef WEIR_HLO_H
 #define WEIR_HLO_H
@@ -118,10 +118,10 @@ WEIR_API weir_status weir_hlo_read(const void *text, size_t size, const char *fi
                                    weir_hlo_module **out_module);
 
 /** Adds a reference and returns `module`. */
-WEIR_API weir_hlo_module *weir_hlo_retain(weir_hlo_module *module);
+WEIR_API weir_hlo_module *weir_hlo_module_retain(weir_hlo_module *module);
 
 /** Drops a reference. */
-WEIR_API void weir_hlo_release(weir_hlo_module *module);
+WEIR_API void weir_hlo_module_release(weir_hlo_module *module);
 
 /** Describes a module. The caller sets `out_info->struct_size`. */
 WEIR_API weir_status weir_hlo_module_describe(const weir_hlo_module *module,
@@ -138,11 +138,6 @@ WEIR_API weir_status weir_hlo_instruction_describe(const weir_hlo_instruction *i
 /** Describes a shape. The caller sets `out_info->struct_size`. */
 WEIR_API weir_status weir_hlo_shape_describe(const weir_hlo_shape *shape,
                                              weir_hlo_shape_info *out_info);
-
-/** Finds an instruction by its computation's name and its own, or answers WEIR_NOT_FOUND. A NULL
- * `computation` means the entry. It searches, so walk the lists to visit many. */
-WEIR_API weir_status weir_hlo_find(const weir_hlo_module *module, const char *computation,
-                                   const char *name, const weir_hlo_instruction **out_instruction);
 
 /** Returns an attribute's value as it was written, such as "LT" for "direction"; NULL if there is
  * none of that name. */

@@ -19,6 +19,7 @@ typedef struct weir_kernel weir_kernel;
 
 /** The block that a call of a host kernel runs. */
 typedef struct weir_block {
+    size_t struct_size;
     uint32_t index[3]; /**< Its place in the grid. */
     uint32_t grid[3];  /**< Blocks in the grid. */
     uint32_t size[3];  /**< Threads in a block, all of which the one call stands for. */
@@ -48,8 +49,8 @@ typedef struct weir_launch {
     uint32_t shared_bytes; /**< Dynamic shared memory, up to WEIR_DEVICE_MAX_SHARED_MEMORY. */
     const weir_argument *arguments;
     size_t argument_count;
-    const weir_use
-        *uses; /**< If given, what the kernel touches, in place of the arguments' word. */
+    /** If given, what the kernel touches, in place of what the arguments say. */
+    const weir_use *uses;
     size_t use_count;
 } weir_launch;
 
@@ -73,8 +74,7 @@ WEIR_API weir_status weir_module_find_kernel(weir_module *module, const char *na
 WEIR_API weir_status weir_kernel_wrap(weir_device *device, const char *name, void *native,
                                       weir_kernel **out_kernel);
 
-/** Makes a kernel of a C function, on a device with WEIR_DEVICE_HAS_HOST_KERNELS. Does not block.
- */
+/** Makes a kernel of a C function. It needs WEIR_DEVICE_HAS_HOST_KERNELS. Does not block. */
 WEIR_API weir_status weir_kernel_create_host(weir_device *device, const char *name,
                                              weir_host_kernel_fn function,
                                              weir_kernel **out_kernel);

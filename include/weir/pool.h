@@ -23,13 +23,13 @@ typedef struct weir_pool_options {
 } weir_pool_options;
 
 /** What a pool holds, in bytes. */
-typedef struct weir_pool_statistics {
+typedef struct weir_pool_info {
     size_t struct_size;
     size_t used;          /**< In buffers that are not released. */
     size_t reserved;      /**< Taken from the device. */
     size_t peak_used;     /**< The most that `used` has been. */
     size_t peak_reserved; /**< The most that `reserved` has been. */
-} weir_pool_statistics;
+} weir_pool_info;
 
 /** Creates an empty pool. May block. */
 WEIR_API weir_status weir_pool_create(weir_device *device, const weir_pool_options *options,
@@ -47,8 +47,8 @@ WEIR_API void weir_pool_release(weir_pool *pool);
 WEIR_API weir_status weir_pool_allocate(weir_pool *pool, weir_stream *stream, size_t size,
                                         weir_buffer **out_buffer);
 
-/** Reads the statistics. The caller sets `out_statistics->struct_size`. Does not block. */
-WEIR_API weir_status weir_pool_query(weir_pool *pool, weir_pool_statistics *out_statistics);
+/** Gives the pool's statistics. The caller sets `out_info->struct_size`. Does not block. */
+WEIR_API weir_status weir_pool_describe(weir_pool *pool, weir_pool_info *out_info);
 
 /** Gives idle memory back to the device until at most `keep_bytes` are reserved, or none of it is
  * idle. May block. */

@@ -10,6 +10,8 @@ static weir_status number_blocks(const weir_block *block, void *const *arguments
     volatile uint32_t *shared = block->shared;
     const uint32_t number =
         block->index[0] + block->grid[0] * (block->index[1] + block->grid[1] * block->index[2]);
+    if (block->struct_size != sizeof *block)
+        return WEIR_INVALID_ARGUMENT;
     *shared = number;
     for (uint32_t i = 1; i <= block->size[0]; i++)
         *shared += *(const uint32_t *)arguments[i];

@@ -132,7 +132,7 @@ static void registered_memory_is_pinned_until_its_deleter(weir_device *device)
         CHECK_OK(weir_buffer_register(device, pages, MIB, &options, &buffer));
         CHECK_EQUAL(weir_buffer_memory(buffer), WEIR_MEMORY_PINNED);
         weir_pointer_info info = {sizeof info};
-        CHECK_OK(weir_device_query_pointer(device, pages, &info));
+        CHECK_OK(weir_device_describe_pointer(device, pages, &info));
         CHECK(info.host_address == pages);
         CHECK(info.device_address == weir_buffer_device_address(buffer));
         CHECK_OK(weir_stream_fill8(stream, buffer, 0, MIB, round));
@@ -262,10 +262,10 @@ static weir_buffer *filled_from(weir_pool *pool, weir_stream *stream, size_t siz
     return buffer;
 }
 
-static weir_pool_statistics statistics_of(weir_pool *pool)
+static weir_pool_info statistics_of(weir_pool *pool)
 {
-    weir_pool_statistics statistics = {sizeof statistics};
-    CHECK_OK(weir_pool_query(pool, &statistics));
+    weir_pool_info statistics = {sizeof statistics};
+    CHECK_OK(weir_pool_describe(pool, &statistics));
     return statistics;
 }
 
@@ -286,7 +286,7 @@ static void a_pool_reuses_memory_in_stream_order(weir_device *device)
     CHECK_OK(weir_stream_synchronize(held));
     check_filled(apart, 0, 2 * MIB, 2);
     CHECK_OK(weir_pool_trim(pool, 0));
-    const weir_pool_statistics statistics = statistics_of(pool);
+    const weir_pool_info statistics = statistics_of(pool);
     CHECK(statistics.used == 2 * MIB && statistics.peak_used == 2 * MIB);
     CHECK(statistics.reserved == 2 * MIB && statistics.peak_reserved == 4 * MIB);
     weir_pool_release(pool);

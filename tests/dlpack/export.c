@@ -95,7 +95,7 @@ static void the_consumers_stream_waits_and_the_host_does_not(weir_device *device
     weir_dlpack unordered;
     weir_dlpack managed;
     int64_t number;
-    CHECK_OK(weir_stream_dlpack_number(consumer, &number));
+    CHECK_OK(weir_stream_to_dlpack(consumer, &number));
     gate *slow = close_gate(writer);
     CHECK_OK(weir_stream_record_tensor(writer, f.tensor));
     CHECK_OK(weir_tensor_export(f.tensor, OPTIONS(.stream = &(int64_t){-1}), &unordered));

@@ -113,7 +113,7 @@ static void a_module_is_lowered(void)
 
     CHECK_EQUAL(weir_plan_buffer_count(plan), 2);
     weir_plan_release(plan);
-    weir_hlo_release(module);
+    weir_hlo_module_release(module);
     free(text);
 }
 
@@ -132,7 +132,7 @@ static weir_status lower_with_binder(const char *text)
     const weir_lower_options options = {sizeof options, binder.bind};
     const weir_status status = weir_hlo_lower(module, &options, &plan);
     weir_plan_release(plan);
-    weir_hlo_release(module);
+    weir_hlo_module_release(module);
     return status;
 }
 

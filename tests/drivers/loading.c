@@ -188,7 +188,7 @@ static void hip_keeps_no_error_of_ours(void)
     weir_device *device = open_device("hip");
     weir_pointer_info info = {.struct_size = sizeof info};
     weir_buffer *buffer;
-    CHECK_OK(weir_device_query_pointer(device, &info, &info));
+    CHECK_OK(weir_device_describe_pointer(device, &info, &info));
     CHECK_FAILS(weir_buffer_allocate(device, WEIR_MEMORY_DEVICE, (size_t)1 << 40, &buffer),
                 WEIR_OUT_OF_MEMORY, "1099511627776");
     unsigned (*last_error)(void);

@@ -188,7 +188,7 @@ static void the_deleter_of_registered_memory_may_enqueue(weir_device *device)
 static weir_pointer_info describe(weir_device *device, const void *address)
 {
     weir_pointer_info info = {.struct_size = sizeof info};
-    CHECK_OK(weir_device_query_pointer(device, address, &info));
+    CHECK_OK(weir_device_describe_pointer(device, address, &info));
     return info;
 }
 

@@ -81,7 +81,7 @@ static bool run(const uint8_t *bytes, size_t size)
     bool defined = !mentions(bytes, size, "AllocateBuffer") && !mentions(bytes, size, "unique_");
     const weir_lower_options options = {sizeof options, bind, &defined};
     const bool lowered = accepted(weir_hlo_lower(module, &options, &plan));
-    weir_hlo_release(module);
+    weir_hlo_module_release(module);
     if (lowered)
         exercise(plan, defined);
     weir_plan_release(plan);

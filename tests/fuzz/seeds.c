@@ -90,7 +90,7 @@ static void lower_module(const void *text, size_t size)
     CHECK_OK(weir_hlo_read(text, size, NULL, &module));
     if (weir_hlo_lower(module, NULL, &plan) == WEIR_OK)
         take_plan(plan);
-    weir_hlo_release(module);
+    weir_hlo_module_release(module);
 }
 
 void plan_seeds(seed_fn use)

@@ -15,7 +15,7 @@ static weir_status decode(const char *shape, const char *value, size_t leaf, voi
     tap_context("%s %s", shape, value);
     weir_hlo_module *module = read_module(text);
     const weir_status status = weir_hlo_literal(find(module, NULL, "c"), leaf, out_bytes, out_size);
-    weir_hlo_release(module);
+    weir_hlo_module_release(module);
     return status;
 }
 
@@ -159,7 +159,7 @@ static void a_huge_tuple_has_all_its_leaves(void)
         CHECK_EQUAL(*(int32_t *)bytes, i);
         weir_free(bytes);
     }
-    weir_hlo_release(module);
+    weir_hlo_module_release(module);
     free(string);
 }
 

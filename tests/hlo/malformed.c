@@ -162,7 +162,7 @@ static weir_status read_and_number(const char *text, size_t size)
     if (status == WEIR_OK)
         status = weir_hlo_streams_create(module, NULL, &streams);
     weir_hlo_streams_release(streams);
-    weir_hlo_release(module);
+    weir_hlo_module_release(module);
     return status;
 }
 

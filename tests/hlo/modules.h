@@ -19,15 +19,6 @@ static inline weir_hlo_module *read_module(const char *text)
     return module;
 }
 
-/* A NULL computation is the entry. */
-static inline const weir_hlo_instruction *find(const weir_hlo_module *module,
-                                               const char *computation, const char *name)
-{
-    const weir_hlo_instruction *instruction;
-    CHECK_OK(weir_hlo_find(module, computation, name, &instruction));
-    return instruction;
-}
-
 static inline weir_hlo_instruction_info about(const weir_hlo_instruction *instruction)
 {
     weir_hlo_instruction_info info = {sizeof info};
@@ -40,6 +31,26 @@ static inline weir_hlo_computation_info about_computation(const weir_hlo_computa
     weir_hlo_computation_info info = {sizeof info};
     CHECK_OK(weir_hlo_computation_describe(computation, &info));
     return info;
+}
+
+/* A NULL computation is the entry. */
+static inline const weir_hlo_instruction *find(const weir_hlo_module *module,
+                                               const char *computation, const char *name)
+{
+    weir_hlo_module_info info = {sizeof info};
+    const weir_hlo_instruction *found = NULL;
+    CHECK_OK(weir_hlo_module_describe(module, &info));
+    for (size_t i = 0; i < info.computation_count; i++) {
+        const weir_hlo_computation_info holder = about_computation(info.computations[i]);
+        if (computation ? strcmp(holder.name, computation) != 0
+                        : info.computations[i] != info.entry)
+            continue;
+        for (size_t j = 0; j < holder.instruction_count; j++)
+            if (strcmp(about(holder.instructions[j]).name, name) == 0)
+                found = holder.instructions[j];
+    }
+    CHECK(found);
+    return found;
 }
 
 #endif

@@ -46,7 +46,7 @@ static void check_difference(const void *text, size_t size, size_t root_line)
     CHECK_EQUAL(root.line, root_line);
     CHECK_EQUAL(root.operand_count, 2);
     CHECK(root.operands[0] == entry.parameters[1] && root.operands[1] == entry.parameters[0]);
-    weir_hlo_release(module);
+    weir_hlo_module_release(module);
 }
 
 static void every_spelling_gives_one_module(void)
@@ -110,7 +110,7 @@ static void shapes_keep_their_layouts(void)
     CHECK_EQUAL(about_shape(shape_of(module, "spaced")).minor_to_major[0], 0);
     CHECK(about_shape(shape_of(module, "buffer")).tiling != NULL);
     CHECK_EQUAL(about_shape(shape_of(module, "high")).dimensions[19], 7);
-    weir_hlo_release(module);
+    weir_hlo_module_release(module);
 }
 
 static void callees_are_in_xlas_order(void)
@@ -132,7 +132,7 @@ static void callees_are_in_xlas_order(void)
     CHECK(s.control_predecessor_count == 2 && s.control_predecessors[1] == find(module, NULL, "w"));
     const weir_hlo_computation *in_place = about(find(module, NULL, "i")).callees[0];
     CHECK_TEXT(about(about_computation(in_place).root).opcode, "not");
-    weir_hlo_release(module);
+    weir_hlo_module_release(module);
 }
 
 static void a_short_form_calls_a_hidden_computation(void)
@@ -156,7 +156,7 @@ static void a_short_form_calls_a_hidden_computation(void)
     CHECK_EQUAL(about(find(module, NULL, "d")).callee_count, 0);
     CHECK_TEXT(about(find(module, NULL, "m")).opcode, "async-done");
     CHECK_TEXT(about(find(module, NULL, "q")).opcode, "fresh-done");
-    weir_hlo_release(module);
+    weir_hlo_module_release(module);
 }
 
 static void shorthands_become_instructions(void)
@@ -172,7 +172,7 @@ static void shorthands_become_instructions(void)
     CHECK_TEXT(weir_hlo_attribute_text(about(a.operands[0]).operands[0], "index"), "1");
     CHECK_TEXT(wr_hlo_shape_format(shape_of(module, "b")).text, "(f32[3], pred[], token[])");
     CHECK_TEXT(wr_hlo_shape_format(shape_of(module, "g")).text, "pred[]");
-    weir_hlo_release(module);
+    weir_hlo_module_release(module);
 }
 
 static void check_integers(const weir_hlo_instruction *instruction, const char *name,
@@ -230,7 +230,7 @@ static void attributes_are_kept_and_decoded(void)
                 "m.hlo:1: x: attribute labels: expected an integer");
     CHECK_FAILS(weir_hlo_attribute_integers(x, "k", 1, &value, &count), WEIR_NOT_FOUND, "k");
     CHECK_FAILS(weir_hlo_attribute_string(x, "metadata", "b", &string, NULL), WEIR_NOT_FOUND, "b");
-    weir_hlo_release(module);
+    weir_hlo_module_release(module);
 }
 
 static void the_header_lays_out_the_entry(void)
@@ -248,7 +248,7 @@ static void the_header_lays_out_the_entry(void)
     const wr_hlo_alias *alias = module->aliases;
     CHECK(alias[0].output_leaf == 1 && alias[0].parameter == 1 && alias[0].parameter_leaf == 1);
     CHECK(alias[0].must_alias && !alias[1].must_alias && alias[1].parameter == 0);
-    weir_hlo_release(module);
+    weir_hlo_module_release(module);
 }
 
 static void every_opcode_is_found_by_its_text(void)

@@ -45,7 +45,7 @@ static void check_streams(const char *text, uint64_t stream_count, const char *e
     weir_hlo_streams *streams = number(module, stream_count);
     weir_hlo_module_info info = {sizeof info};
     CHECK_OK(weir_hlo_module_describe(module, &info));
-    weir_hlo_release(module); /* The streams keep it. */
+    weir_hlo_module_release(module); /* The streams keep it. */
     wr_text listing = {0};
     for (size_t i = 0; i < info.computation_count; i++) {
         const weir_hlo_computation_info computation = about_computation(info.computations[i]);
@@ -182,7 +182,7 @@ static void what_upstream_aborts_on_is_an_error(void)
         weir_hlo_module *module = read_module(faults[i][0]);
         weir_hlo_streams *streams;
         CHECK_FAILS(weir_hlo_streams_create(module, NULL, &streams), WEIR_MALFORMED, faults[i][1]);
-        weir_hlo_release(module);
+        weir_hlo_module_release(module);
     }
 }
 
@@ -204,8 +204,8 @@ static void a_query_of_the_wrong_kind_fails(void)
     CHECK_FAILS(weir_hlo_streams_get_sync(streams, find(other, NULL, "p"), &id),
                 WEIR_INVALID_ARGUMENT, "another module");
     weir_hlo_streams_release(streams);
-    weir_hlo_release(other);
-    weir_hlo_release(module);
+    weir_hlo_module_release(other);
+    weir_hlo_module_release(module);
 }
 
 static void a_chain_of_100000_updates_keeps_its_pair(void)
@@ -226,7 +226,7 @@ static void a_chain_of_100000_updates_keeps_its_pair(void)
         weir_hlo_streams_get_async(streams, find(module, NULL, "u100000"), &source, &destination));
     CHECK(source == 0 && destination == 2);
     weir_hlo_streams_release(streams);
-    weir_hlo_release(module);
+    weir_hlo_module_release(module);
 }
 
 int main(void)

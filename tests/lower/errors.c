@@ -235,7 +235,7 @@ static void any_allocation_may_fail(void)
         tap_context("%s", paths[i]);
         CHECK_OK(weir_hlo_read(text.bytes, text.size, NULL, &module));
         CHECK(fail_each(fail_allocation, WEIR_OUT_OF_MEMORY, lower_module, module) > 10);
-        weir_hlo_release(module);
+        weir_hlo_module_release(module);
         free(text.bytes);
     }
 }

@@ -44,7 +44,7 @@ weir_status try_lower(const char *text, const weir_lower_options *options, weir_
     weir_hlo_module *module;
     CHECK_OK(weir_hlo_read(text, strlen(text), "test.hlo", &module));
     const weir_status status = weir_hlo_lower(module, options, out_plan);
-    weir_hlo_release(module);
+    weir_hlo_module_release(module);
     return status;
 }
 

@@ -11,7 +11,7 @@ static weir_buffer *new_sample(weir_device *device)
 {
     weir_buffer *storage = new_buffer(device, WEIR_MEMORY_DEVICE, sizeof sample);
     weir_pointer_info info = {sizeof info};
-    CHECK_OK(weir_device_query_pointer(device, weir_buffer_device_address(storage), &info));
+    CHECK_OK(weir_device_describe_pointer(device, weir_buffer_device_address(storage), &info));
     if (info.memory != WEIR_MEMORY_DEVICE) {
         weir_buffer_release(storage);
         tap_skip("its memory cannot be wrapped");

@@ -1,7 +1,7 @@
 /* Builds, prepares and runs the plans that cases time. */
 #include "tools/bench/plans.h"
 
-DEFINE_RELEASE(hlo)
+DEFINE_RELEASE(hlo_module)
 DEFINE_RELEASE(plan)
 DEFINE_RELEASE(executable)
 
@@ -26,7 +26,7 @@ weir_status build_row_loop(bench *b, const row_loop *loop, weir_plan **out_plan)
 weir_status read_module(bench *b, const void *text, size_t size, weir_hlo_module **out_module)
 {
     TRY(weir_hlo_read(text, size, NULL, out_module));
-    return bench_own(b, *out_module, release_hlo);
+    return bench_own(b, *out_module, release_hlo_module);
 }
 
 weir_status lower_module(bench *b, const weir_hlo_module *module, weir_plan **out_plan)

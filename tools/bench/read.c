@@ -68,7 +68,7 @@ static weir_status take_reading(bench *b, void *work)
     const program *p = work;
     weir_hlo_module *module = NULL;
     TRY(weir_hlo_read(p->text, p->size, NULL, &module));
-    weir_hlo_release(module);
+    weir_hlo_module_release(module);
     return WEIR_OK;
 }
 

@@ -192,6 +192,6 @@ weir_status weir_hlo_read(const void *text, size_t size, const char *file_name,
     if (status == WEIR_OK)
         *out_module = module;
     else
-        weir_hlo_release(module);
+        weir_hlo_module_release(module);
     return status;
 }

@@ -82,8 +82,9 @@ typedef struct weir_memcpy_side {
  * receives a slice as the address of its first element, and an index in the width of its type. */
 typedef struct weir_operand {
     weir_slice slice;
-    weir_access access; /**< By default, all that the slice's role allows. WEIR_WRITE on scratch
-                           promises to write all of it. */
+    /** By default, all that the slice's role allows. WEIR_WRITE on scratch promises to write all of
+     * it. */
+    weir_access access;
     weir_index index;
     const void *bytes; /**< Copied. */
     size_t size;
@@ -99,7 +100,9 @@ enum {
 typedef struct weir_call_options {
     size_t struct_size;
     const char *name;
-    weir_target target; /**< May wait for preparing. The builder owns it, even on failure. */
+    /** Left zero, it is found by name when the plan is prepared. The builder takes over its `user`,
+     * even on failure, and retains its kernel. */
+    weir_target target;
     const weir_operand *operands;
     size_t operand_count;
     const void *payload; /**< Copied, saved with the plan, and shown to the function. */

@@ -120,8 +120,7 @@ WEIR_API weir_status weir_stream_download(weir_stream *stream, void *dst, weir_b
 WEIR_API weir_status weir_stream_copy_batch(weir_stream *stream, const weir_piece *pieces,
                                             size_t count, const weir_copy_options *options);
 
-/** Enqueues a copy between two views of one shape and element size. `dst` must not overlap itself.
- */
+/** Enqueues a copy between views of one shape and element size. `dst` must not overlap itself. */
 WEIR_API weir_status weir_stream_copy_view(weir_stream *stream, const weir_view *dst,
                                            const weir_view *src, const weir_copy_options *options);
 

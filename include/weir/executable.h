@@ -30,8 +30,8 @@ enum {
     WEIR_PREPARE_NUMBERED_STREAMS = 1 << 2
 };
 
-/** Finds the target of a thunk that has none. On success the executable owns `*out_target`, and the
- * caller's reference to its kernel stays the caller's. */
+/** Finds the target of a thunk that has none, on the thread that prepares. On success the
+ * executable takes over the target's `user`, and retains its kernel. */
 typedef weir_status (*weir_resolve_fn)(void *user, weir_device *device, weir_thunk_kind kind,
                                        const char *name, const void *payload, size_t payload_size,
                                        weir_target *out_target);

@@ -55,7 +55,7 @@ typedef struct weir_plan_parameter_info {
     int64_t max;
 } weir_plan_parameter_info;
 
-/** What a thunk does. Later releases may add kinds. */
+/** What a thunk does. */
 typedef enum weir_thunk_kind {
     WEIR_THUNK_SEQUENCE = 0,       /**< Its children, in order. */
     WEIR_THUNK_WHILE = 1,          /**< Two sequences: the condition and the body. */

@@ -1,17 +1,8 @@
 /** weir_status - status codes, error messages and the library's version
  *
- * Every call that can fail returns a weir_status and leaves its outputs untouched on failure. The
- * cause is kept as a message in the calling thread. The library never prints, exits or aborts.
- *
- * These rules hold in every header, unless a comment says otherwise. A call works from any thread
- * and leaves that thread's current context or device as it was. It does not wait for queued work.
- * It borrows its arguments, so structs, arrays and strings are free to reuse on return. A handle
- * returned through an `out_` argument is one reference, which the caller releases; releasing NULL
- * does nothing.
- *
- * A struct that begins with `struct_size` can grow in later releases: set that field to the
- * struct's sizeof. Zero in any other field means its default, and NULL for a struct of options
- * means all defaults.
+ * Every call that can fail returns a weir_status, and keeps the cause as a message in the calling
+ * thread. No call here blocks. The rules that hold for every call, of threads, failure, ownership
+ * and growth, are in <weir/weir.h>.
  */
 #ifndef WEIR_STATUS_H
 #define WEIR_STATUS_H
@@ -35,7 +26,7 @@ extern "C" {
 #define WEIR_VERSION_MINOR 1
 #define WEIR_VERSION_PATCH 0
 
-/** The outcome of a call. Later releases may add codes. */
+/** The outcome of a call. */
 typedef enum weir_status {
     WEIR_OK = 0,
     WEIR_INVALID_ARGUMENT = 1,    /**< An argument is wrong, whatever the state. */
@@ -57,7 +48,8 @@ typedef enum weir_status {
     WEIR_INTERNAL = 17            /**< A fault in weir. */
 } weir_status;
 
-/** Gives back something that weir borrowed. It runs exactly once, under no lock of weir's. */
+/** Gives back something that weir borrowed. It runs exactly once, on any thread, under no lock of
+ * weir's. */
 typedef void (*weir_release_fn)(void *user);
 
 /** Returns the version of the library in use, such as "0.1.0", as a static string. */

@@ -1,7 +1,34 @@
 /** weir - move tensors and order work on CUDA, HIP and the CPU
  *
- * This header gathers the whole stable interface. The rules that hold for every call are in
- * <weir/status.h>.
+ * This header gathers the stable interface of libweir. Each part is a header, <weir/NAME.h>, and a
+ * page of the manual, weir_NAME(3). A part needs none from the rows below it.
+ *
+ *     status, device, buffer, stream, event, pool, kernel   memory and the order of work
+ *     view, copy, dlpack, debug                             arrays, their copies, races, traces
+ *     index, call, plan, builder, executable, wire          plans: built once, run many times
+ *     hlo, lower                                            XLA's programs
+ *
+ * <weir/pjrt.h> is a library of its own, and <weir/backend.h> is experimental. These rules hold in
+ * every header, unless a comment says otherwise.
+ *
+ * Threads. A call works from any thread, and leaves that thread's current context or device as it
+ * was. It does not wait for queued work, except for room in a stream's queue that is full. One that
+ * "may block" can take as long as the driver likes.
+ *
+ * Failure. A call that returns a weir_status leaves its outputs untouched if it fails, and refuses
+ * NULL where it needs a pointer. Any other call must be given a valid handle. The library never
+ * prints, exits or aborts.
+ *
+ * Ownership. A call borrows its arguments, so structs, arrays and strings are free to reuse on
+ * return. A handle given through an `out_` argument is one reference, which the caller releases.
+ * Retaining or releasing NULL does nothing. A handle that has a release but no retain has one
+ * owner, and one thread at a time may use it.
+ *
+ * Growth. A struct that begins with `struct_size` can gain fields at its end: whoever allocates one
+ * sets that field to its sizeof. Every other struct is fixed for good. Zero in a field means its
+ * default, and NULL for a struct of options means all defaults. A field or a flag that the library
+ * does not know is WEIR_UNSUPPORTED, and is never ignored. An enum takes 32 bits and can gain
+ * values, so expect some that you do not know.
  */
 #ifndef WEIR_WEIR_H
 #define WEIR_WEIR_H

@@ -4,8 +4,8 @@ tools_weir_SOURCES = \
 	tools/arrays.c tools/arrays.h \
 	tools/command.h \
 	tools/compile.c \
-	tools/device.c \
 	tools/explain.c \
+	tools/info.c \
 	tools/input.c tools/input.h \
 	tools/main.c \
 	tools/messages.c \

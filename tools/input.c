@@ -8,11 +8,9 @@
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
-#include <weir/wire.h>
 
 enum {
-    FIRST_CAPACITY = 1 << 16,
-    LARGEST_UNRECOGNISED = 256 << 20
+    FIRST_CAPACITY = 1 << 16
 };
 
 static weir_status fail_to_read(const char *name, int error)
@@ -71,42 +69,4 @@ void input_close(input *in)
 {
     close(in->fd);
     free(in->bytes);
-}
-
-static bool is_binary(const input *in)
-{
-    const bool is_utf16 = in->size > 0 && (unsigned char)in->bytes[0] >= 0xfe;
-    return !is_utf16 && memchr(in->bytes, '\0', in->size);
-}
-
-/* Some other binary, such as a model's weights, may be huge or endless: its start is enough for a
- * message. A small one is read whole, since a plan's fields may come in any order. */
-static bool is_worth_reading(const input *in)
-{
-    return !is_binary(in) || weir_plan_recognize(in->bytes, in->size) ||
-           (in->expected > 0 && in->expected <= LARGEST_UNRECOGNISED);
-}
-
-static weir_status read_module(const input *in, bool may_be_plan, weir_hlo_module **out_module)
-{
-    const weir_status status = weir_hlo_read(in->bytes, in->size, in->name, out_module);
-    if (status == WEIR_MALFORMED && may_be_plan && is_binary(in))
-        return fail(status, "%s. If it is a saved plan, its first bytes are damaged",
-                    weir_error_message());
-    return status;
-}
-
-weir_status input_read_program(input *in, weir_hlo_module **out_module, weir_plan **out_plan)
-{
-    TRY(input_read(in, FIRST_CAPACITY));
-    if (is_worth_reading(in))
-        TRY(input_read(in, UINT32_MAX));
-    if (!weir_plan_recognize(in->bytes, in->size))
-        return read_module(in, out_plan != NULL, out_module);
-    if (!out_plan)
-        return fail(WEIR_INVALID_ARGUMENT,
-                    "%s is a saved plan, not HLO text: give it to weir run or weir explain",
-                    in->name);
-    const weir_status status = weir_plan_decode(in->bytes, in->size, out_plan);
-    return status == WEIR_OK ? WEIR_OK : fail(status, "%s: %s", in->name, weir_error_message());
 }

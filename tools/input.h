@@ -2,8 +2,7 @@
 #ifndef WEIR_TOOLS_INPUT_H
 #define WEIR_TOOLS_INPUT_H
 
-#include <weir/hlo.h>
-#include <weir/plan.h>
+#include <weir/status.h>
 
 typedef struct input {
     const char *name; /* For messages. */
@@ -21,9 +20,5 @@ weir_status input_open(const char *path, input *out_input);
 weir_status input_read(input *in, size_t size);
 
 void input_close(input *in);
-
-/* Reads the file as HLO text or as a saved plan, by its content, and sets one of the two results.
- * If `out_plan` is NULL, a plan is refused. */
-weir_status input_read_program(input *in, weir_hlo_module **out_module, weir_plan **out_plan);
 
 #endif

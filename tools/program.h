@@ -30,6 +30,10 @@ typedef struct program {
             .value = (result)                                                                      \
     }
 
+/* Reads a file as HLO text or as a saved plan, by its content, and sets one of the two results. If
+ * `out_plan` is NULL, a plan is refused. */
+weir_status program_read(const char *path, weir_hlo_module **out_module, weir_plan **out_plan);
+
 /* Sets `plan`. So that bad input is reported at once, only a binder makes it open the device. */
 weir_status program_load(program *p);
 

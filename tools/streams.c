@@ -1,6 +1,6 @@
 /* `weir streams`: XLA's numbering of a module's streams. */
 #include "tools/command.h"
-#include "tools/input.h"
+#include "tools/program.h"
 
 #include <inttypes.h>
 
@@ -105,12 +105,9 @@ weir_status streams_main(int argc, char **argv)
         sizeof options,
         .stream_count = count ? parse_count(argv[0], "--streams", count, INT32_MAX) : 0,
     };
-    input in;
-    TRY(input_open(path, &in));
     weir_hlo_module *module = NULL;
     weir_hlo_streams *streams = NULL;
-    weir_status status = input_read_program(&in, &module, NULL);
-    input_close(&in);
+    weir_status status = program_read(path, &module, NULL);
     if (status == WEIR_OK)
         status = weir_hlo_streams_create(module, &options, &streams);
     if (status == WEIR_OK)

@@ -1,8 +1,7 @@
-/* Choosing a device, and `weir info`. */
+/* `weir info`: the devices, and why a backend has none. */
 #include "tools/command.h"
 
 #include <inttypes.h>
-#include <string.h>
 
 static const struct {
     weir_device_text_key key;
@@ -24,15 +23,6 @@ static const struct {
     {WEIR_DEVICE_FREE_MEMORY, "free_memory", .is_size = true},
     {WEIR_DEVICE_DRIVER_VERSION, "driver_version"},
 };
-
-weir_status open_device(const char *name, const weir_device_options *options,
-                        weir_device **out_device)
-{
-    TRY(weir_device_open(name, options, out_device));
-    if (!name)
-        say("using device %s", weir_device_name(*out_device));
-    return WEIR_OK;
-}
 
 static void print_key(bool json, const char *name)
 {

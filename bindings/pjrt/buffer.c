@@ -82,6 +82,7 @@ weir_status wr_pjrt_Buffer_Destroy(wr_pjrt_object_args *args)
 {
     if (args->object)
         destroy(args->object);
+    wr_pjrt_loans_collect();
     return WEIR_OK;
 }
 
@@ -91,6 +92,7 @@ weir_status wr_pjrt_Buffer_Delete(wr_pjrt_object_args *args)
     pthread_mutex_lock(&buffer->lock);
     buffer->deleted = true;
     unlock_and_collect(buffer);
+    wr_pjrt_loans_collect();
     return WEIR_OK;
 }
 

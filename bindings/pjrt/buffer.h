@@ -1,5 +1,4 @@
-/* PJRT_Buffer: an array, the event at which it is ready, and the references that keep its memory.
- */
+/* PJRT_Buffer: an array, the event at which it is ready, and what keeps its memory. */
 #ifndef WEIR_PJRT_BUFFER_H
 #define WEIR_PJRT_BUFFER_H
 

@@ -1,5 +1,6 @@
 /* PJRT_Client: the devices of one backend, and the options that choose them. */
 #include "bindings/pjrt/device.h"
+#include "bindings/pjrt/loan.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -126,8 +127,10 @@ static weir_status open_devices(client *self, const wr_pjrt_create_args *args)
 
 static void destroy(client *self)
 {
-    for (size_t i = 0; i < self->device_count; i++)
+    for (size_t i = 0; i < self->device_count; i++) {
+        wr_pjrt_loans_settle(self->devices[i]);
         wr_pjrt_device_close(self->devices[i]);
+    }
     free(self->devices);
     free(self->memories);
     free(self);

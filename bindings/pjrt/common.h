@@ -1,5 +1,4 @@
-/* What the plugin and the consumer's side must agree on: codes of errors, and handles of streams.
- */
+/* What the plugin and the consumer's side must agree on: codes of errors, handles of streams. */
 #ifndef WEIR_PJRT_COMMON_H
 #define WEIR_PJRT_COMMON_H
 

@@ -22,6 +22,7 @@ struct wr_pjrt_event {
 
 static wr_pjrt_event passed;
 static wr_pjrt_event deleted;
+static _Thread_local bool announcing;
 
 wr_pjrt_event *wr_pjrt_event_passed(void)
 {
@@ -71,6 +72,11 @@ weir_status wr_pjrt_event_order(const wr_pjrt_event *event, weir_stream *stream)
     return status == WEIR_NOT_READY ? weir_stream_wait_event(stream, event->point) : status;
 }
 
+bool wr_pjrt_in_announcement(void)
+{
+    return announcing;
+}
+
 /* The event's own outcome counts: the stream's can be that of later work. */
 static void announce(void *user, weir_status stream_status)
 {
@@ -80,12 +86,14 @@ static void announce(void *user, weir_status stream_status)
     event->announced = true;
     waiter *next = event->waiters;
     pthread_mutex_unlock(&event->lock);
+    announcing = true;
     while (next) {
         const waiter told = *next;
         free(next);
         next = told.next;
         told.callback(wr_pjrt_error_of(wr_pjrt_event_await(event)), told.user);
     }
+    announcing = false;
     wr_pjrt_event_release(event);
 }
 

@@ -25,4 +25,7 @@ weir_status wr_pjrt_event_await(const wr_pjrt_event *event);
 /* Makes `stream` wait for the event, unless that is known to have failed. */
 weir_status wr_pjrt_event_order(const wr_pjrt_event *event, weir_stream *stream);
 
+/* Whether this is a thread of weir's, inside a client's callback for an event. */
+bool wr_pjrt_in_announcement(void);
+
 #endif

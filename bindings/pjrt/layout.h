@@ -14,8 +14,7 @@ typedef struct wr_pjrt_host_array {
     size_t size;   /* From its lowest byte to its highest. */
 } wr_pjrt_host_array;
 
-/* Checks a shape, and that `layout`, if given, is row-major. The functions below take the result.
- */
+/* Checks a shape, and that `layout`, if given, is row-major. The calls below take the result. */
 weir_status wr_pjrt_read_shape(int type, const int64_t *dimensions, size_t rank,
                                const wr_pjrt_layout *layout, weir_shape *out_shape);
 

@@ -1,22 +1,28 @@
 /*
- * The memory of a view, which goes back to its owner with the last reference. The plugin counts
- * these itself so that an idle view goes back on the thread that drops it. A weir_buffer's deleter
- * would run later on another, where a framework's deleter can meet an interpreter that is exiting.
+ * The memory of a view, which goes back to its owner once it has no reference and no transfer. That
+ * happens only within a client's call. On a thread of weir's, a framework's deleter could meet an
+ * interpreter that is exiting, and the plugin cannot tell when that is.
  */
 #ifndef WEIR_PJRT_LOAN_H
 #define WEIR_PJRT_LOAN_H
 
-#include "bindings/pjrt/plugin.h"
+#include "bindings/pjrt/device.h"
+#include "bindings/pjrt/event.h"
 
 typedef struct wr_pjrt_loan wr_pjrt_loan;
 
-weir_status wr_pjrt_loan_create(const wr_pjrt_view_args *args, wr_pjrt_loan **out_loan);
+weir_status wr_pjrt_loan_create(const wr_pjrt_device *device, const wr_pjrt_view_args *args,
+                                wr_pjrt_loan **out_loan);
 
-/* These take NULL too. A release may call the owner, so hold no lock. */
+/* These three take NULL too. */
 wr_pjrt_loan *wr_pjrt_loan_retain(wr_pjrt_loan *loan);
 void wr_pjrt_loan_release(wr_pjrt_loan *loan);
+void wr_pjrt_loan_extend(wr_pjrt_loan *loan, wr_pjrt_event *until);
 
-/* Drops a reference once the work now on `stream`, which may be NULL, is over. */
-void wr_pjrt_loan_release_after(wr_pjrt_loan *loan, weir_stream *stream);
+/* Gives back released loans whose transfers are over. It calls their owners, so hold no lock. */
+void wr_pjrt_loans_collect(void);
+
+/* The same for all released loans of a device, having waited for their transfers. */
+void wr_pjrt_loans_settle(const wr_pjrt_device *device);
 
 #endif

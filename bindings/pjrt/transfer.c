@@ -27,14 +27,15 @@ static weir_status start_from(transfer *move, wr_pjrt_buffer *buffer)
 /* After a failure the caller gets no event, so nothing may be left that uses its memory. */
 static weir_status finish(transfer *move, weir_status status, wr_pjrt_event **out_event)
 {
-    /* Ahead of the event, so that whoever that wakes finds the source idle. */
-    wr_pjrt_loan_release_after(move->loan, move->stream);
     if (status == WEIR_OK)
         status = wr_pjrt_event_record(move->stream, out_event);
-    if (status != WEIR_OK && move->borrows_host)
+    if (status == WEIR_OK)
+        wr_pjrt_loan_extend(move->loan, *out_event);
+    else if (move->stream && (move->borrows_host || move->loan))
         (void)weir_stream_synchronize(move->stream);
     weir_stream_release(move->stream);
     weir_buffer_release(move->source);
+    wr_pjrt_loan_release(move->loan);
     return status;
 }
 

@@ -47,7 +47,7 @@ static weir_status borrow(wr_pjrt_buffer *buffer, const wr_pjrt_view_args *args)
         WR_PJRT_TRY(check_reach(buffer->memory, args->address));
     WR_PJRT_TRY(weir_buffer_wrap(buffer->memory->device->device, args->address, size, NULL,
                                  &buffer->storage));
-    return wr_pjrt_loan_create(args, &buffer->loan);
+    return wr_pjrt_loan_create(buffer->memory->device, args, &buffer->loan);
 }
 
 weir_status wr_pjrt_Client_CreateViewOfDeviceBuffer(wr_pjrt_view_args *args)

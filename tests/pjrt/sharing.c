@@ -100,11 +100,49 @@ static void a_view_follows_its_stream_and_outlives_queued_work(weir_device *devi
     CHECK_OK(finish_event(args.done));
     CHECK_BYTES(bytes, "wwwwwwww", sizeof bytes);
     CHECK_OK(weir_device_drain(device));
-    CHECK_EQUAL(deletions, 1);
+    CHECK_EQUAL(deletions, 0); /* It is not for a thread of weir's to give back. */
+    has_deleted = false;
     destroy_buffer(unordered);
+    CHECK(deletions == 1 && has_deleted);
     weir_buffer_release(storage);
     weir_stream_release(writer);
     close_session(in);
+}
+
+static void destroy_when_ready(void *error, void *buffer)
+{
+    CHECK_OK(take_error(error));
+    destroy_buffer(buffer);
+}
+
+static void views_go_back_with_their_client_at_the_latest(weir_device *device)
+{
+    weir_stream *writer = new_stream(device);
+    const intptr_t handle = need_handle(writer);
+    const session in = open_session(device);
+    weir_buffer *storage = new_sample(device);
+    uint8_t bytes[sizeof sample];
+    static atomic_int deletions;
+    deletions = 0;
+
+    gate *closed = close_gate(writer);
+    void *busy = view_of(in, storage, handle, &deletions);
+    wr_pjrt_download_args args = {.object = busy, .data = bytes, .size = sizeof bytes};
+    CHECK_OK(CALL(Buffer_ToHostBuffer, args));
+    destroy_buffer(busy);
+    wr_pjrt_on_ready_args later = {.object = args.done,
+                                   .callback = destroy_when_ready,
+                                   .user = view_of(in, storage, -1, &deletions)};
+    CHECK_OK(CALL(Event_OnReady, later));
+    open_gate(closed);
+
+    CHECK_OK(finish_event(args.done));
+    CHECK_OK(weir_device_drain(device));
+    CHECK_EQUAL(deletions, 0);
+    close_session(in);
+    CHECK_EQUAL(deletions, 2);
+    weir_buffer_release(storage);
+    weir_stream_release(writer);
 }
 
 static void never_called(void *address, void *user)
@@ -248,6 +286,7 @@ int main(void)
     RUN_ON_DEVICES(memory_lives_until_the_last_external_reference);
     RUN_ON_DEVICES(a_deleted_buffer_gives_its_memory_back_and_refuses_work);
     RUN_ON_DEVICES(a_view_follows_its_stream_and_outlives_queued_work);
+    RUN_ON_DEVICES(views_go_back_with_their_client_at_the_latest);
     RUN_ON_DEVICES(a_refused_view_stays_with_its_owner);
     RUN_ON_DEVICES(host_memory_is_viewed_only_as_such);
     RUN_ON_DEVICES(get_stream_goes_round_a_few_streams);

@@ -23,6 +23,8 @@ weir_status wr_gpu_enter(void *device, void **out_previous)
     wr_gpu_result result = gpu->driver->get_context(out_previous);
     if (result == 0 && *out_previous != gpu->context)
         result = gpu->driver->set_context(gpu->context);
+    if (result == 0) /* Every enqueueing comes here, and would pay for a variadic call. */
+        return WEIR_OK;
     return wr_gpu_check(gpu, result, "become the current device");
 }
 

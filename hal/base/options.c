@@ -24,6 +24,10 @@ static weir_status read_size(const void *theirs, const char *name, size_t *out_s
 
 weir_status wr_struct_read(void *ours, size_t our_size, const void *theirs, const char *name)
 {
+    if (theirs && memcmp(theirs, &our_size, sizeof our_size) == 0) { /* As nearly always. */
+        memcpy(ours, theirs, our_size);
+        return WEIR_OK;
+    }
     size_t size = 0;
     if (theirs) {
         WR_TRY(read_size(theirs, name, &size));

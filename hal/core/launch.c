@@ -44,25 +44,36 @@ static weir_status check_limit(const weir_device *device, weir_device_key key, u
                    what, device->name, limit);
 }
 
+static weir_status check_clusters(const weir_device *device, const weir_backend_launch *launch)
+{
+    if (!wr_device_has(device, WEIR_DEVICE_HAS_CLUSTERS))
+        return wr_fail(WEIR_UNSUPPORTED, "%s cannot group blocks into clusters", device->name);
+    for (int axis = 0; axis < 3; axis++)
+        if (launch->grid[axis] % launch->cluster[axis] != 0)
+            return wr_fail(WEIR_INVALID_ARGUMENT,
+                           "%" PRIu32 " blocks on axis %d are not whole clusters of %" PRIu32,
+                           launch->grid[axis], axis, launch->cluster[axis]);
+    return WEIR_OK;
+}
+
+static inline void read_dimensions(uint32_t out[3], const uint32_t given[3])
+{
+    out[0] = WR_MAX(given[0], 1U);
+    out[1] = WR_MAX(given[1], 1U);
+    out[2] = WR_MAX(given[2], 1U);
+}
+
 static weir_status read_shape(const weir_device *device, const weir_launch *launch,
                               weir_backend_launch *out)
 {
-    uint64_t threads = 1;
-    for (int axis = 0; axis < 3; axis++) {
-        out->grid[axis] = WR_MAX(launch->grid[axis], 1U);
-        out->block[axis] = WR_MAX(launch->block[axis], 1U);
-        out->cluster[axis] = WR_MAX(launch->cluster[axis], 1U);
-        if (!wr_multiply(threads, out->block[axis], &threads))
-            threads = UINT64_MAX;
-        if (out->cluster[axis] == 1)
-            continue;
-        if (!wr_device_has(device, WEIR_DEVICE_HAS_CLUSTERS))
-            return wr_fail(WEIR_UNSUPPORTED, "%s cannot group blocks into clusters", device->name);
-        if (out->grid[axis] % out->cluster[axis] != 0)
-            return wr_fail(WEIR_INVALID_ARGUMENT,
-                           "%" PRIu32 " blocks on axis %d are not whole clusters of %" PRIu32,
-                           out->grid[axis], axis, out->cluster[axis]);
-    }
+    read_dimensions(out->grid, launch->grid);
+    read_dimensions(out->block, launch->block);
+    read_dimensions(out->cluster, launch->cluster);
+    if ((launch->cluster[0] | launch->cluster[1] | launch->cluster[2]) > 1)
+        WR_TRY(check_clusters(device, out));
+    uint64_t threads;
+    if (!wr_multiply((uint64_t)out->block[0] * out->block[1], out->block[2], &threads))
+        threads = UINT64_MAX;
     out->shared_bytes = launch->shared_bytes;
     WR_TRY(check_limit(device, WEIR_DEVICE_MAX_BLOCK_THREADS, threads, "threads"));
     return check_limit(device, WEIR_DEVICE_MAX_SHARED_MEMORY, launch->shared_bytes,

@@ -228,10 +228,12 @@ weir_status wr_submit_depend(wr_submission *submission, weir_stream *source, wr_
     return WEIR_OK;
 }
 
-static void end_fault_word(void *fault)
+static void end_fault_word(void *argument)
 {
+    wr_doubt *fault = argument;
     wr_lock();
-    wr_failures_spread(); /* A graph may be destroyed straight after its last replay. */
+    if (wr_word_read(fault->word) != 0) /* A graph may be destroyed straight after a replay. */
+        wr_failures_spread();
     unlist_doubt(fault);
     wr_unlock();
     free_doubt(fault);

@@ -51,9 +51,9 @@ WEIR_API void *weir_event_native(weir_event *event);
 /** Makes `event` stand for the work now on `stream`. Both are of one device. Does not block. */
 WEIR_API weir_status weir_stream_record_event(weir_stream *stream, weir_event *event);
 
-/** Makes later work on `stream` wait for `event`, which may be of any device. The host does not
- * wait. An event of a capture makes the stream join that capture; a stream in a capture can wait
- * only for those, and for events that are complete. */
+/** Makes later work on `stream` wait for `event`, which may be of any device. It blocks only as
+ * weir_stream_wait_stream() does. An event of a capture makes the stream join that capture; a
+ * stream in a capture can wait only for those, and for events that are complete. */
 WEIR_API weir_status weir_stream_wait_event(weir_stream *stream, weir_event *event);
 
 /** Returns WEIR_OK if the event is complete, WEIR_NOT_READY if not, or the failure of the work
@@ -70,7 +70,8 @@ WEIR_API weir_status weir_event_synchronize_for(weir_event *event, uint64_t time
  * Answers WEIR_NOT_READY until both are complete. Does not block. */
 WEIR_API weir_status weir_event_elapsed(weir_event *start, weir_event *stop, int64_t *out_ns);
 
-/** Starts timing the work that follows on `stream`. Cannot be captured. Does not block. */
+/** Starts timing the work that follows on `stream`. Cannot be captured. With WEIR_TIMER_DELAY it
+ * may block as weir_stream_add_callback() does. */
 WEIR_API weir_status weir_timer_start(weir_stream *stream, uint32_t flags, weir_timer **out_timer);
 
 /** Blocks until the work queued since the start is done, and gives the device's time for it. A

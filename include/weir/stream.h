@@ -84,7 +84,8 @@ WEIR_API weir_status weir_stream_set_name(weir_stream *stream, const char *name)
 WEIR_API const char *weir_stream_name(const weir_stream *stream);
 
 /** Makes later work on `stream` wait for the work now on `other`, which may be on any device. The
- * host does not wait. */
+ * host does not wait, except that between two backends this enqueues a callback, as
+ * weir_stream_add_callback() does. */
 WEIR_API weir_status weir_stream_wait_stream(weir_stream *stream, weir_stream *other);
 
 /** Returns WEIR_OK if all work is done, WEIR_NOT_READY if not, or the latched failure. Does not
@@ -105,7 +106,8 @@ WEIR_API weir_status weir_stream_synchronize_for(weir_stream *stream, uint64_t t
 WEIR_API weir_status weir_stream_clear_failure(weir_stream *stream);
 
 /** Enqueues `function`; see weir_callback_fn. Captured, it runs at each replay. `release`, if
- * given, is called with `user` once the callback can run no more, unless this call fails. */
+ * given, is called with `user` once the callback can run no more, unless this call fails. On a GPU
+ * the call first waits for a free that weir has begun, which can wait for all the device's work. */
 WEIR_API weir_status weir_stream_add_callback(weir_stream *stream, weir_callback_fn function,
                                               void *user, weir_release_fn release);
 

@@ -27,8 +27,7 @@ void wr_host_stream_destroy(wr_host_stream *stream);
 /* Names the thread, as profilers and debuggers show it. */
 void wr_host_stream_set_name(wr_host_stream *stream, const char *name);
 
-/* Enqueues a job with a copy of a small payload. Waits while the queue is
- * full. */
+/* Enqueues a job with a copy of a small payload. Waits while the queue is full. */
 void wr_host_enqueue_bytes(wr_host_stream *stream, wr_host_job_fn run, const void *payload,
                            size_t size);
 

@@ -61,8 +61,7 @@ static weir_status create_graph(wr_submission *submission, graph **out_graph)
         submission->native_device, submission->native_stream, graph_destroyed, created);
     if (status != WEIR_OK) {
         free_graph(&created->ending);
-        /* Without a graph that owns things, the work is simply of a kind that cannot be captured.
-         */
+        /* Where graphs cannot own things, the work is of a kind that cannot be captured. */
         return status == WEIR_UNSUPPORTED ? WEIR_FAILED_PRECONDITION : status;
     }
     wr_lock();

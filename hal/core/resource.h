@@ -1,5 +1,4 @@
-/* What queued work keeps alive: buffers, modules and kernels. See hal/core/stream.h for the scheme.
- */
+/* What queued work keeps alive: buffers, modules and kernels. hal/core/stream.h has the scheme. */
 #ifndef WEIR_CORE_RESOURCE_H
 #define WEIR_CORE_RESOURCE_H
 
@@ -11,8 +10,7 @@
 typedef struct wr_waiter {
     struct wr_waiter *next;
     uint64_t position;
-    /* Called under the core lock. `device` is the stream's, or NULL if there was no need to wait.
-     */
+    /* Called under the core lock. `device` is the stream's, or NULL if it was there already. */
     void (*reached)(struct wr_waiter *waiter, weir_device *device);
 } wr_waiter;
 

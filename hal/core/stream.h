@@ -15,9 +15,9 @@
  * can still be compared. A device stays open while it or any of its objects has a reference, and
  * closing waits until all its objects are destroyed.
  *
- * LOCKS, outermost first: a stream's, an event's, a pool's, a resource's, the core lock. A thread
- * takes one stream's lock at a time; any other it may only try, which it can do at any depth. No
- * user's code runs under any of them.
+ * LOCKS, outermost first: a tensor's, a stream's, an event's, a pool's, a resource's, the core
+ * lock. A thread takes one stream's lock at a time; any other it may only try, which it can do at
+ * any depth. No user's code runs under any of them.
  */
 #ifndef WEIR_CORE_STREAM_H
 #define WEIR_CORE_STREAM_H

@@ -68,8 +68,7 @@ void wr_submit_touch(wr_submission *submission, const weir_use *use, bool exact)
 /* Keeps and touches each of `uses`. */
 weir_status wr_submit_uses(wr_submission *submission, const weir_use *uses, size_t count);
 
-/* Enqueues a callback whose failure latches on the stream. `release` is as for wr_submit_defer().
- */
+/* Enqueues a callback whose failure latches on the stream. wr_submit_defer() gets `release`. */
 weir_status wr_submit_callback(wr_submission *submission, weir_callback_fn function, void *user,
                                weir_release_fn release);
 

@@ -1,5 +1,4 @@
-/* The race checker: each access is tried against those of other streams that may still be running.
- */
+/* The race checker: each access is tried against other streams' that may still be running. */
 #include "hal/core/buffer.h"
 #include "hal/core/observer.h"
 #include "hal/core/stream.h"
@@ -10,8 +9,8 @@
 #include <weir/debug.h>
 
 enum {
-    MOST_REPORTS = 1000
-}; /* That wait to be taken. */
+    MOST_REPORTS = 1000 /* That wait to be taken. */
+};
 
 /* One for each device that is checked. */
 typedef struct checker {

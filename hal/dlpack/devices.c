@@ -1,5 +1,6 @@
 #include "hal/dlpack/devices.h"
 
+#include "hal/base/arithmetic.h"
 #include "hal/base/memory.h"
 #include "hal/core/device.h"
 #include "hal/core/registry.h"
@@ -16,8 +17,7 @@ static bool find_memory(const weir_backend *backend, int32_t type, weir_memory *
 {
     static const weir_memory kinds[] = {WEIR_MEMORY_DEVICE, WEIR_MEMORY_PINNED,
                                         WEIR_MEMORY_MANAGED};
-    for (size_t i = 0; type != 0 && backend->dlpack_device_type && i < sizeof kinds / sizeof *kinds;
-         i++) {
+    for (size_t i = 0; type != 0 && backend->dlpack_device_type && i < WR_COUNT(kinds); i++) {
         *out_memory = kinds[i];
         if (backend->dlpack_device_type(kinds[i]) == type)
             return true;

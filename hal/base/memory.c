@@ -33,11 +33,6 @@ void *wr_duplicate(const void *objects, size_t count, size_t size)
     return copy;
 }
 
-char *wr_duplicate_string(const char *string)
-{
-    return wr_duplicate(string, strlen(string) + 1, 1);
-}
-
 weir_status wr_array_grow(void *items, size_t *capacity, size_t count, size_t extra, size_t size)
 {
     void *memory;

@@ -14,8 +14,6 @@ void *wr_allocate(size_t count, size_t size) __attribute__((malloc));
 /* A copy of `count` objects. */
 void *wr_duplicate(const void *objects, size_t count, size_t size) __attribute__((malloc));
 
-char *wr_duplicate_string(const char *string) __attribute__((malloc));
-
 /* A growable array of `type`. Zero is an empty one; free(items) ends it. */
 #define WR_ARRAY(type)                                                                             \
     struct {                                                                                       \

@@ -33,7 +33,8 @@ void wr_text_format(wr_text *text, const char *format, ...)
     text->bytes.count += (size_t)length;
 }
 
-size_t wr_utf8_length(const char *string)
+/* The bytes in the character at the start of a C string, or 0 if it is not a valid one. */
+static size_t utf8_length(const char *string)
 {
     static const uint32_t smallest[] = {0, 0, 0x80, 0x800, 0x10000};
     const unsigned char *bytes = (const unsigned char *)string;
@@ -57,7 +58,7 @@ void wr_text_json_string(wr_text *text, const char *string)
     wr_text_append(text, "\"", 1);
     while (*string) {
         const unsigned char byte = (unsigned char)*string;
-        const size_t length = wr_utf8_length(string);
+        const size_t length = utf8_length(string);
         if (length == 0)
             wr_text_format(text, "\\ufffd");
         else if (byte == '"' || byte == '\\')
@@ -75,7 +76,7 @@ void wr_text_printable(wr_text *text, const char *string)
 {
     while (*string) {
         const unsigned char *bytes = (const unsigned char *)string;
-        const size_t length = wr_utf8_length(string);
+        const size_t length = utf8_length(string);
         const bool control =
             bytes[0] < 0x20 || bytes[0] == 0x7f || (bytes[0] == 0xc2 && bytes[1] < 0xa0);
         if (length == 0 || control) {

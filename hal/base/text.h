@@ -28,7 +28,4 @@ weir_status wr_text_finish(wr_text *text, char **out_bytes, size_t *out_size);
 
 void wr_text_free(wr_text *text);
 
-/* The bytes in the UTF-8 character at the start of a C string, or 0 if it is not a valid one. */
-size_t wr_utf8_length(const char *string);
-
 #endif

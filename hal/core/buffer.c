@@ -200,13 +200,6 @@ void *weir_buffer_device_address(const weir_buffer *buffer)
     return buffer->device_address;
 }
 
-weir_memory wr_buffer_memory_for(const weir_buffer *buffer, const weir_device *device)
-{
-    if (buffer->device->backend == device->backend)
-        return buffer->memory;
-    return buffer->host_address ? WEIR_MEMORY_PAGEABLE : WEIR_MEMORY_DEVICE;
-}
-
 char *wr_buffer_address_for(const weir_buffer *buffer, const weir_device *device)
 {
     if (buffer->device == device)

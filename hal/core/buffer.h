@@ -34,13 +34,6 @@ struct weir_buffer {
 /* The name for messages: the buffer's own, else its root's, else "buffer". */
 const char *wr_buffer_name(const weir_buffer *buffer);
 
-/*
- * What the memory is to `device`. Host memory that another backend owns, and the device memory of
- * a device with WEIR_DEVICE_HAS_HOST_MEMORY, is WEIR_MEMORY_PAGEABLE to any other backend.
- * WEIR_MEMORY_DEVICE may still be another device's.
- */
-weir_memory wr_buffer_memory_for(const weir_buffer *buffer, const weir_device *device);
-
 /* The address by which kernels on `device` reach the buffer, or NULL if they cannot. */
 char *wr_buffer_address_for(const weir_buffer *buffer, const weir_device *device);
 

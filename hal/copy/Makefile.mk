@@ -2,6 +2,7 @@ pkginclude_HEADERS += include/weir/copy.h include/weir/descriptor.h
 
 libinternal_la_SOURCES += \
 	hal/copy/batch.c \
+	hal/copy/conflict.c hal/copy/conflict.h \
 	hal/copy/copier.c hal/copy/copier.h \
 	hal/copy/describe.c hal/copy/describe.h \
 	hal/copy/driver.c hal/copy/driver.h \

@@ -3,7 +3,7 @@
  * way. A wave in which some are is halved until none is.
  */
 #include "hal/base/memory.h"
-#include "hal/copy/overlap.h"
+#include "hal/copy/conflict.h"
 #include "hal/copy/route.h"
 #include "hal/copy/touch.h"
 #include "hal/copy/tuning.h"
@@ -26,7 +26,7 @@ typedef struct batch {
     const weir_piece *next;
     const weir_piece *end;
     weir_piece *wave;
-    wr_interval *room;
+    void *room;
 } batch;
 
 /* Joins two pieces, unless the second reads what the first wrote. */
@@ -60,8 +60,8 @@ static size_t fill_wave(batch *work, size_t most)
 
 static weir_status copy_in_order(batch *work, weir_piece *pieces, size_t count)
 {
-    if (count == 1)
-        return wr_copy_piece(&work->copier, pieces);
+    if (count <= 1)
+        return count == 1 ? wr_copy_piece(&work->copier, pieces) : WEIR_OK;
     if ((work->copier.options.flags & WEIR_COPY_UNIQUE) ||
         !wr_pieces_conflict(pieces, count, work->room))
         return wr_copy_wave(&work->copier, pieces, count);
@@ -72,13 +72,13 @@ static weir_status copy_in_order(batch *work, weir_piece *pieces, size_t count)
 static weir_status copy_batch(batch *work, const weir_piece *pieces, size_t count)
 {
     const size_t largest = WR_MIN(count, WR_LARGEST_WAVE);
-    const size_t each = sizeof *work->wave + WR_INTERVALS_PER_PIECE * sizeof *work->room;
+    const size_t each = sizeof *work->wave + WR_CONFLICT_ROOM;
     /* Clearing this would take as long as using it. */
     weir_piece *wave = malloc(largest * each);
     if (!wave)
         return wr_fail(WEIR_OUT_OF_MEMORY, "cannot allocate %zu bytes", largest * each);
     work->wave = wave;
-    work->room = (wr_interval *)(wave + largest);
+    work->room = wave + largest;
     work->next = pieces;
     work->end = pieces + count;
     weir_status status = WEIR_OK;

@@ -50,7 +50,7 @@ static rule rule_for(const wr_copier *copier, const weir_buffer *dst, const weir
                   to == WR_PAGEABLE ? STAGED_DOWN : STAGED_UP, ALONE};
 }
 
-static way way_of(const wr_copier *copier, const weir_piece *piece, rule *latest)
+static inline way way_of(const wr_copier *copier, const weir_piece *piece, rule *latest)
 {
     if (piece->dst != latest->dst || piece->src != latest->src)
         *latest = rule_for(copier, piece->dst, piece->src);
@@ -63,15 +63,14 @@ static size_t gather(const wr_copier *copier, weir_piece *pieces, size_t count, 
     rule latest = rule_for(copier, pieces->dst, pieces->src);
     const way wanted = way_of(copier, pieces, &latest);
     size_t gathered = 1;
-    for (size_t i = 1; i < count; i++) {
+    while (gathered < count && way_of(copier, &pieces[gathered], &latest) == wanted)
+        gathered++;
+    for (size_t i = gathered + 1; i < count; i++) {
         if (way_of(copier, &pieces[i], &latest) != wanted)
             continue;
-        if (i != gathered) {
-            const weir_piece other = pieces[gathered];
-            pieces[gathered] = pieces[i];
-            pieces[i] = other;
-        }
-        gathered++;
+        const weir_piece other = pieces[gathered];
+        pieces[gathered++] = pieces[i];
+        pieces[i] = other;
     }
     *out_way = wanted;
     return gathered;
@@ -79,9 +78,9 @@ static size_t gather(const wr_copier *copier, weir_piece *pieces, size_t count, 
 
 static size_t count_entries(const weir_piece *pieces, size_t count)
 {
-    size_t entries = 0;
+    size_t entries = count;
     for (size_t i = 0; i < count; i++)
-        entries += wr_divide_up(pieces[i].size, WEIR_DESCRIPTOR_MAX_PIECE);
+        entries += (pieces[i].size - 1) / WEIR_DESCRIPTOR_MAX_PIECE;
     return entries;
 }
 
@@ -91,45 +90,61 @@ typedef struct listing {
     weir_descriptor_piece *entries;
     bool on_host;
     uint32_t flags;
+    size_t listed;
+    uint64_t bits;  /* Of all addresses and sizes. */
+    uint64_t total; /* Bytes. */
 } listing;
 
-/* Keeps the buffers of a piece, and gives their addresses. */
-static weir_status enter_buffers(wr_copier *copier, const weir_piece *piece, listing *list,
-                                 weir_descriptor_piece *out_bases)
+static uint64_t base_of(const wr_copier *copier, const weir_buffer *buffer, const listing *list)
 {
-    const weir_device *device = copier->device;
-    out_bases->dst = (uintptr_t)(list->on_host ? piece->dst->host_address
-                                               : wr_kernel_address(piece->dst, device));
-    out_bases->src = (uintptr_t)(list->on_host ? piece->src->host_address
-                                               : wr_kernel_address(piece->src, device));
-    list->flags |= wr_remote_flags(device, piece->dst, piece->src);
-    WR_TRY(wr_submit_keep(&copier->submission, piece->dst));
-    return wr_submit_keep(&copier->submission, piece->src);
+    return (uintptr_t)(list->on_host ? buffer->host_address
+                                     : wr_kernel_address(buffer, copier->device));
+}
+
+/* Lists the pieces that have the buffers of the first, up to one that has not, and returns that. */
+static const weir_piece *list_stretch(const wr_copier *copier, const weir_piece *piece,
+                                      const weir_piece *end, listing *list)
+{
+    const weir_buffer *const dst = piece->dst;
+    const weir_buffer *const src = piece->src;
+    const uint64_t dst_base = base_of(copier, dst, list);
+    const uint64_t src_base = base_of(copier, src, list);
+    weir_descriptor_piece *entry = list->entries + list->listed;
+    uint64_t bits = 0;
+    uint64_t total = 0;
+    for (; piece < end && piece->dst == dst && piece->src == src; piece++) {
+        weir_descriptor_piece rest = {dst_base + piece->dst_offset, src_base + piece->src_offset,
+                                      piece->size};
+        bits |= rest.dst | rest.src | rest.size;
+        total += rest.size;
+        for (; rest.size > WEIR_DESCRIPTOR_MAX_PIECE; rest.size -= WEIR_DESCRIPTOR_MAX_PIECE) {
+            *entry++ = (weir_descriptor_piece){rest.dst, rest.src, WEIR_DESCRIPTOR_MAX_PIECE};
+            rest.dst += WEIR_DESCRIPTOR_MAX_PIECE;
+            rest.src += WEIR_DESCRIPTOR_MAX_PIECE;
+        }
+        *entry++ = rest;
+    }
+    list->listed = (size_t)(entry - list->entries);
+    list->bits |= bits;
+    list->total += total;
+    return piece;
 }
 
 static weir_status list_pieces(wr_copier *copier, const weir_piece *pieces, size_t count,
                                listing *list)
 {
-    weir_descriptor_piece *entry = list->entries;
-    weir_descriptor_piece bases = {0};
-    uint64_t bits = 16;
-    uint64_t total = 0;
     WR_TRY(wr_copier_submit(copier));
-    for (const weir_piece *piece = pieces; piece < pieces + count; piece++) {
-        if (piece == pieces || piece->dst != piece[-1].dst || piece->src != piece[-1].src)
-            WR_TRY(enter_buffers(copier, piece, list, &bases));
-        const uint64_t dst = bases.dst + piece->dst_offset;
-        const uint64_t src = bases.src + piece->src_offset;
-        bits |= dst | src | piece->size;
-        total += piece->size;
-        for (size_t at = 0; at < piece->size; at += WEIR_DESCRIPTOR_MAX_PIECE)
-            *entry++ = (weir_descriptor_piece){dst + at, src + at,
-                                               WR_MIN(piece->size - at, WEIR_DESCRIPTOR_MAX_PIECE)};
+    for (const weir_piece *piece = pieces; piece < pieces + count;) {
+        WR_TRY(wr_submit_keep(&copier->submission, piece->dst));
+        WR_TRY(wr_submit_keep(&copier->submission, piece->src));
+        list->flags |= wr_remote_flags(copier->device, piece->dst, piece->src);
+        piece = list_stretch(copier, piece, pieces + count, list);
     }
+    const uint64_t bits = list->bits | 16;
     list->move.placement = WEIR_PLACE_PIECES;
     list->move.alignment = (uint32_t)(bits & (0 - bits));
     list->move.view_count = 1;
-    list->move.run = (int64_t)wr_divide_up(total, (uint64_t)WR_MAX(list->move.count, 1));
+    list->move.run = (int64_t)wr_divide_up(list->total, WR_MAX(list->listed, 1));
     return WEIR_OK;
 }
 

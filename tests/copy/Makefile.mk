@@ -6,6 +6,7 @@ copy_test_libraries = tests/copy/libworld.la $(LDADD)
 
 copy_tests = \
 	tests/copy/batches.test \
+	tests/copy/conflict.test \
 	tests/copy/faults.test \
 	tests/copy/methods.test \
 	tests/copy/observed.test \
@@ -19,6 +20,8 @@ TESTS += $(copy_tests)
 
 tests_copy_batches_test_SOURCES = tests/copy/batches.c
 tests_copy_batches_test_LDADD = $(copy_test_libraries)
+tests_copy_conflict_test_SOURCES = tests/copy/conflict.c
+tests_copy_conflict_test_LDADD = $(copy_test_libraries)
 tests_copy_faults_test_SOURCES = tests/copy/faults.c
 tests_copy_faults_test_LDADD = $(copy_test_libraries)
 tests_copy_faults_test_LDFLAGS = $(fault_ldflags)

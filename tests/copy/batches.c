@@ -130,6 +130,8 @@ static void a_wrong_piece_stops_them_all(weir_device *device)
     CHECK_FAILS(weir_stream_copy_batch(place.stream, NULL, 1, NULL), WEIR_INVALID_ARGUMENT,
                 "pieces");
     CHECK_OK(weir_stream_copy_batch(place.stream, NULL, 0, NULL));
+    pieces[0].size = pieces[1].size = 0;
+    CHECK_OK(weir_stream_copy_batch(place.stream, pieces, 2, NULL));
     free(pieces);
     world_end(&place);
 }

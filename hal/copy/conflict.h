@@ -1,0 +1,18 @@
+/* Whether the pieces of a batch get in each other's way, through whichever buffers they are seen.
+ */
+#ifndef WEIR_COPY_CONFLICT_H
+#define WEIR_COPY_CONFLICT_H
+
+#include "hal/copy/place.h"
+
+enum {
+    WR_CONFLICT_ROOM = 64 /* Bytes for each piece. */
+};
+
+/*
+ * Whether a piece writes a byte that it or another reads, or that another writes. There is at least
+ * one, and none is empty. `room` is aligned for uint64_t, and need not be cleared.
+ */
+bool wr_pieces_conflict(const weir_piece *pieces, size_t count, void *room);
+
+#endif

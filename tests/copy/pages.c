@@ -284,6 +284,8 @@ static void caches_as_engines_keep_them(weir_device *device)
         uint32_t device_flags;
         size_t host_skip;
         size_t count;
+        uint32_t host_flags;
+        size_t device_skip;
     } caches[] = {
         {"BTHD", "BTHD", TOKENS, 0, 0, 10 * TOKENS},    /* K and V apart */
         {"KBTHD", "KBTHD", TOKENS, 0, 0, 10 * TOKENS},  /* together */
@@ -292,6 +294,13 @@ static void caches_as_engines_keep_them(weir_device *device)
         {"BTD", "BLTD", TOKENS, 0, 0, 10 * TOKENS},     /* one latent vector */
         {"KBHTD", "BKLTHD", 4 * TOKENS, WEIR_TABLE_OF_SLOTS, 0, 100},
         {"KBTHD", "BLKTHD", 4 * TOKENS, 0, 3 * TOKENS, 6 * TOKENS + 5}, /* blocks partly used */
+        /* vLLM, with all layers in a block on both sides. */
+        {"BLKTHD", "BLKTHD", TOKENS, 0, 0, 10 * TOKENS},
+        /* SGLang, with a list of tokens on both sides, and layers inside tokens or inside heads. */
+        {"BTHD", "KBTLHD", TOKENS, WEIR_TABLE_OF_SLOTS, 0, 100, WEIR_TABLE_OF_SLOTS},
+        {"BTHD", "KBHTLD", TOKENS, WEIR_TABLE_OF_SLOTS, 0, 100, WEIR_TABLE_OF_SLOTS},
+        /* LMCache, from a slot mapping to chunks, past the tokens of a prefix. */
+        {"BKTHD", "BKLTHD", 4 * TOKENS, WEIR_TABLE_OF_SLOTS, 21, 70, 0, 21},
     };
     for (unsigned seed = 0; seed < 2 * WR_COUNT(caches); seed++) {
         world place;
@@ -299,6 +308,8 @@ static void caches_as_engines_keep_them(weir_device *device)
         new_cache(&place, &dst, ON_DEVICE, caches[seed / 2].on_device, TOKENS);
         new_cache(&place, &src, PINNED, caches[seed / 2].on_host, caches[seed / 2].host_tokens);
         dst.table.flags = caches[seed / 2].device_flags;
+        dst.table.skip = caches[seed / 2].device_skip;
+        src.table.flags = caches[seed / 2].host_flags;
         src.table.skip = caches[seed / 2].host_skip;
         for (int way = 0; way < 2; way++) {
             shuffle_entries(&place, &dst);

@@ -6,6 +6,7 @@
 #include "hal/base/options.h"
 #include "hal/base/workers.h"
 #include "hal/copy/tuning.h"
+#include "hal/core/stream.h"
 
 weir_status wr_copy_options_read(weir_copy_options *ours, const weir_copy_options *options)
 {
@@ -179,6 +180,8 @@ weir_status wr_copier_end_child(wr_copier *child, wr_copier *parent, weir_status
     status = wr_copier_end(child, status);
     parent->report.methods |= child->report.methods;
     parent->report.operations += child->report.operations;
+    if (status == WEIR_OK)
+        wr_stream_note_join(parent->stream, child->stream);
     weir_stream_release(child->stream);
     return status;
 }

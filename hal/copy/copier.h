@@ -77,6 +77,8 @@ weir_status wr_copier_run_on_host(wr_copier *copier, const weir_descriptor_move 
 
 /* Starts `child`, which takes over the reference to `stream`, with the limits of `parent`. */
 void wr_copier_begin_child(wr_copier *child, const wr_copier *parent, weir_stream *stream);
+
+/* If `status` is a success, `parent` is suspended and follows all the work of `child`. */
 weir_status wr_copier_end_child(wr_copier *child, wr_copier *parent, weir_status status);
 
 /* Gives a child on another device, which `copier` owns, and whose work follows its own so far. */

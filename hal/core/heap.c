@@ -117,6 +117,7 @@ static bool is_alike(wr_block *block, wr_block *neighbour)
 void wr_heap_put(wr_heap *heap, wr_block *block)
 {
     wr_resource_prune(&block->buffer.resource);
+    wr_resource_follow_joins(&block->buffer.resource);
     if (is_alike(block, block->above)) {
         unbin(block->above);
         if (!join(block))

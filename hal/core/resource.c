@@ -28,16 +28,22 @@ void wr_resource_give_to_device(wr_resource *resource)
     wr_device_drop(resource->device);
 }
 
+/* Puts the last usage in the place of another, whose hold passes to the caller. */
+static weir_stream *remove_usage(wr_resource *resource, wr_usage *usage)
+{
+    weir_stream *stream = usage->stream;
+    wr_usage *last = wr_resource_usage(resource, --resource->usage_count);
+    *usage = *last;
+    last->stream = NULL;
+    return stream;
+}
+
 static void prune_from(wr_resource *resource, size_t first)
 {
     for (size_t i = resource->usage_count; i-- > first;) {
         wr_usage *usage = wr_resource_usage(resource, i);
-        if (!wr_stream_reached(usage->stream, usage->waiter.position))
-            continue;
-        wr_usage *last = wr_resource_usage(resource, --resource->usage_count);
-        wr_stream_unhold(usage->stream);
-        *usage = *last;
-        last->stream = NULL;
+        if (wr_stream_reached(usage->stream, usage->waiter.position))
+            wr_stream_unhold(remove_usage(resource, usage));
     }
 }
 
@@ -86,6 +92,19 @@ weir_status wr_resource_use(wr_resource *resource, weir_stream *stream, uint64_t
     usage->waiter.position = position;
     __atomic_store_n(&usage->stream, wr_stream_hold(stream), __ATOMIC_RELAXED);
     return WEIR_OK;
+}
+
+void wr_resource_follow_joins(wr_resource *resource)
+{
+    for (size_t i = 0; i < resource->usage_count;) {
+        wr_usage *usage = wr_resource_usage(resource, i++);
+        if (usage->waiter.position > usage->stream->joined)
+            continue;
+        weir_stream *side = remove_usage(resource, usage);
+        (void)wr_resource_use(resource, side->joiner, side->joined_at); /* A place is free. */
+        wr_stream_unhold(side);
+        i = 0; /* The joiner may be a side stream itself. */
+    }
 }
 
 weir_status wr_resource_keep(wr_resource *resource, weir_stream *stream, uint64_t position)

@@ -70,7 +70,7 @@ void wr_resource_retire(wr_resource *resource);
 /* Notes that a submission on `stream`, which is locked, uses the resource until `position`. */
 weir_status wr_resource_keep(wr_resource *resource, weir_stream *stream, uint64_t position);
 
-/* For the next six, the caller has the resource to itself. */
+/* For the next seven, the caller has the resource to itself. */
 
 static inline wr_usage *wr_resource_usage(wr_resource *resource, size_t index)
 {
@@ -86,6 +86,9 @@ wr_usage *wr_resource_find_usage(wr_resource *resource, const weir_stream *strea
 
 /* Drops the usages that are known to be over. */
 void wr_resource_prune(wr_resource *resource);
+
+/* Passes the usages of side streams that have been joined to their joiners. */
+void wr_resource_follow_joins(wr_resource *resource);
 
 /* Sees to it that each usage will be known to be over when it is. */
 void wr_resource_expect(wr_resource *resource);

@@ -15,12 +15,14 @@ static uint64_t last_id; /* Under the core lock. */
 
 void wr_stream_unhold(weir_stream *stream)
 {
-    if (!stream || !wr_reference_drop(&stream->holds))
-        return;
-    wr_fate_release(stream->fate);
-    wr_name_free(&stream->name);
-    pthread_mutex_destroy(&stream->lock);
-    free(stream);
+    while (stream && wr_reference_drop(&stream->holds)) {
+        weir_stream *joiner = stream->joiner;
+        wr_fate_release(stream->fate);
+        wr_name_free(&stream->name);
+        pthread_mutex_destroy(&stream->lock);
+        free(stream);
+        stream = joiner;
+    }
 }
 
 /* The struct alone, with one hold. */

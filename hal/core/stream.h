@@ -10,6 +10,9 @@
  * never blocks, so no stream holds up another and a lost device ends every wait. Whoever learns of
  * progress, the watcher or a caller that synchronises, moves the waiters' jobs to lanes (job.h).
  *
+ * JOINS. Work that a call spreads over side streams ends on the caller's stream. A pool counts the
+ * memory that it used as that stream's, or else each queued call would need memory of its own.
+ *
  * COUNTS. A `reference` is a user's: the last one starts an object's end, which waits for its
  * queued work in the background. A `hold` only keeps a stream's struct in memory, so that positions
  * can still be compared. A device stays open while it or any of its objects has a reference, and
@@ -49,6 +52,11 @@ struct weir_stream {
     atomic_bool exposed; /* Others can reach the native stream, so it may be in a capture. */
     atomic_size_t upload_backlog; /* For hal/copy: bytes staged since an upload last waited. */
 
+    /* Written by wr_stream_note_join(), `joined` last. */
+    weir_stream *joiner;        /* Held. It is set once. */
+    _Atomic uint64_t joined_at; /* The position of `joiner` that follows `joined`. */
+    _Atomic uint64_t joined;
+
     /* Written under the stream's lock. */
     pthread_mutex_t lock;
     _Atomic uint64_t submitted;
@@ -87,6 +95,10 @@ static inline weir_stream *wr_stream_hold(weir_stream *stream)
 
 /* Takes no lock. NULL is ignored. */
 void wr_stream_unhold(weir_stream *stream);
+
+/* Says that `joiner` has been made to wait for all that is on `side`, which the caller has to
+ * itself. A side stream always has the same joiner. Not within a submission. */
+void wr_stream_note_join(weir_stream *joiner, weir_stream *side);
 
 /* Ends the substreams that `parent` has been given back. */
 void wr_stream_end_spares(weir_stream *parent);

@@ -235,6 +235,17 @@ weir_status weir_stream_wait_stream(weir_stream *stream, weir_stream *other)
                            : wait_for_stream(stream, other, false);
 }
 
+void wr_stream_note_join(weir_stream *joiner, weir_stream *side)
+{
+    uint64_t capture;
+    if (wr_stream_capture(joiner, &capture) != WEIR_OK || capture != 0)
+        return; /* Only the graph waits. */
+    if (!side->joiner)
+        side->joiner = wr_stream_hold(joiner);
+    side->joined_at = joiner->submitted;
+    side->joined = side->submitted;
+}
+
 /* A bridge looks at its event later, when the caller may have recorded or destroyed a wrapped one.
  * So a stream of the event's own device waits for that now. Takes the record. */
 static weir_status wait_through_relay(weir_stream *stream, wr_record record)

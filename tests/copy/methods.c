@@ -232,6 +232,29 @@ static void staging_is_bounded(void)
     weir_device_release(device);
 }
 
+/* The other device fills the staging on a stream of its own, which the call has joined. */
+static void queued_copies_between_devices_share_their_staging(void)
+{
+    weir_device *device = open_linked("linked:1");
+    world place;
+    world_begin(&place, device, 1);
+    const size_t size = 1 << 20;
+    const area *dst = world_add(&place, ON_DEVICE, size);
+    const area *src = world_add(&place, ON_STRANGER, size);
+    const size_t before = linked_pinned_size();
+    gate *closed = close_gate(place.stream);
+    weir_status status = WEIR_OK;
+    for (int copy = 0; status == WEIR_OK && copy < 20; copy++)
+        status = weir_stream_copy(place.stream, dst->buffer, 0, src->buffer, 0, size);
+    const size_t taken = linked_pinned_size() - before;
+    open_gate(closed);
+    CHECK_OK(status);
+    memcpy(dst->model, src->model, size);
+    world_end(&place);
+    CHECK(taken <= 4 * size);
+    weir_device_release(device);
+}
+
 /* The source changes, and a buffer is released, while the copies wait behind a gate. */
 static void copies_of_buffers_do_not_wait(weir_device *device)
 {
@@ -365,6 +388,7 @@ int main(void)
     RUN(launches_over_the_link_leave_room);
     RUN_EVERYWHERE(a_cap_on_the_rate_holds_on_every_path);
     RUN(staging_is_bounded);
+    RUN(queued_copies_between_devices_share_their_staging);
     RUN_EVERYWHERE(copies_of_buffers_do_not_wait);
     RUN(a_graph_owns_its_tables_and_staging);
     RUN(what_waits_cannot_be_captured);

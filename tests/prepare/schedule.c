@@ -1,5 +1,5 @@
 /* Which streams a plan gets, what then overlaps, and runs from threads and within captures. */
-#include "hal/core/device.h"
+#include "hal/core/stream.h"
 #include "tests/prepare/rig.h"
 #include "tests/support/graphs.h"
 
@@ -51,6 +51,96 @@ static void scratch_rotates_within_its_bound(weir_device *device)
             CHECK_EQUAL(rig_read(&r, 1, layer * LAYER_WORDS + 5),
                         rig_word(0, layer * LAYER_WORDS + 5));
     }
+    rig_end(&r);
+}
+
+static size_t reserved_scratch(weir_device *device)
+{
+    weir_pool_info info = {sizeof info};
+    CHECK_OK(weir_pool_describe(device->scratch[WEIR_MEMORY_DEVICE], &info));
+    return info.reserved;
+}
+
+/* The scratch was last used on other streams than the caller's, but the run has joined those. */
+static void queued_runs_share_their_scratch(weir_device *device)
+{
+    rig r;
+    rig_begin(&r, device);
+    add_streaming(&r, LAYER_WORDS, true);
+    rig_prepare(&r, 0);
+    rig_run(&r);
+    const size_t for_one_run = reserved_scratch(device);
+    rig_reset(&r);
+    gate *closed = close_gate(r.stream);
+    weir_status status = WEIR_OK;
+    for (int run = 0; status == WEIR_OK && run < 6; run++)
+        status = weir_stream_run(r.stream, r.executable, &r.run);
+    open_gate(closed);
+    CHECK_OK(status);
+    CHECK_OK(weir_stream_synchronize(r.stream));
+    CHECK_EQUAL(reserved_scratch(device), for_one_run);
+    for (int64_t layer = 0; layer < LAYERS; layer++)
+        CHECK_EQUAL(rig_read(&r, 1, layer * LAYER_WORDS), rig_word(0, layer * LAYER_WORDS));
+    rig_end(&r);
+}
+
+static void a_pool_reuses_what_a_queued_run_uploaded_to(weir_device *device)
+{
+    rig r;
+    weir_pool *pool;
+    weir_pool_info info = {sizeof info};
+    rig_begin(&r, device);
+    const weir_slice weights = rig_pinned(&r, WEIR_ROLE_INPUT, 1, LAYER_WORDS);
+    const weir_slice layer = rig_array(&r, WEIR_ROLE_OUTPUT, 1, LAYER_WORDS);
+    rig_on_stream(&r, 1, 0);
+    weir_builder_copy(r.b, layer, weights, NULL);
+    rig_prepare(&r, WEIR_PREPARE_NUMBERED_STREAMS);
+    CHECK_EQUAL(r.info.stream_count, 2);
+    CHECK_OK(weir_pool_create(device, NULL, &pool));
+    weir_buffer *bindings[] = {r.bindings[0], NULL};
+    const weir_run run = {.struct_size = sizeof run, .buffers = bindings, .buffer_count = 2};
+    gate *closed = close_gate(r.stream);
+    weir_status status = WEIR_OK;
+    for (int step = 0; status == WEIR_OK && step < 20; step++) {
+        status = weir_pool_allocate(pool, r.stream, LAYER_SIZE, &bindings[1]);
+        if (status != WEIR_OK)
+            break;
+        status = weir_stream_run(r.stream, r.executable, &run);
+        weir_buffer_release(bindings[1]);
+    }
+    open_gate(closed);
+    CHECK_OK(status);
+    CHECK_OK(weir_pool_describe(pool, &info));
+    weir_pool_release(pool);
+    rig_end(&r);
+    CHECK(info.reserved < 20 * (size_t)LAYER_SIZE / 2);
+}
+
+static void a_join_covers_no_later_work_on_its_substream(weir_device *device)
+{
+    rig r;
+    weir_pool *pool;
+    weir_stream *side;
+    weir_buffer *first, *second;
+    rig_begin(&r, device);
+    add_streaming(&r, LAYER_WORDS, true);
+    rig_prepare(&r, 0);
+    rig_run(&r);
+    CHECK_OK(weir_stream_substream(r.stream, &side));
+    CHECK(side->joined > 0);
+    CHECK_OK(weir_pool_create(device, NULL, &pool));
+    CHECK_OK(weir_pool_allocate(pool, side, LAYER_SIZE, &first));
+    const void *in_use = weir_buffer_device_address(first);
+    gate *closed = close_gate(side);
+    const weir_status zeroed = weir_stream_zero(side, first, 0, LAYER_SIZE);
+    weir_buffer_release(first);
+    const weir_status allocated = weir_pool_allocate(pool, r.stream, LAYER_SIZE, &second);
+    open_gate(closed);
+    CHECK(zeroed == WEIR_OK && allocated == WEIR_OK);
+    CHECK(weir_buffer_device_address(second) != in_use);
+    weir_buffer_release(second);
+    weir_pool_release(pool);
+    weir_stream_release(side);
     rig_end(&r);
 }
 
@@ -277,6 +367,9 @@ static void a_run_that_reads_back_leaves_a_capture_empty(weir_device *device)
 int main(void)
 {
     RUN_ON_DEVICES(scratch_rotates_within_its_bound);
+    RUN_ON_DEVICES(queued_runs_share_their_scratch);
+    RUN_ON_DEVICES(a_pool_reuses_what_a_queued_run_uploaded_to);
+    RUN_ON_DEVICES(a_join_covers_no_later_work_on_its_substream);
     RUN_ON_DEVICES(scratch_that_is_written_in_part_does_not_rotate);
     RUN_ON_DEVICES(layers_that_are_written_out_overlap_too);
     RUN_ON_DEVICES(a_double_buffer_by_hand_overlaps);

@@ -3,6 +3,7 @@
  * say how many records to go back. No event outlives the run, so none crosses into a capture.
  */
 #include "hal/core/observer.h"
+#include "hal/core/stream.h"
 #include "hal/plan/run/runner.h"
 
 weir_status wr_lanes_open(wr_runner *runner, weir_stream *stream)
@@ -29,11 +30,15 @@ void wr_lanes_close(wr_runner *runner)
 {
     wr_lanes *lanes = runner->lanes;
     for (uint32_t lane = 1; lane < runner->executable->lane_count; lane++) {
-        /* The run has failed already. If it cannot join, the host must see the work out. */
+        weir_stream *side = lanes->streams[lane];
+        /* Only a failure leaves a lane forked. If it cannot join, the host must see the work out.
+         */
         if ((lanes->forked >> lane & 1) &&
-            weir_stream_wait_stream(lanes->streams[0], lanes->streams[lane]) != WEIR_OK)
-            (void)weir_stream_synchronize(lanes->streams[lane]);
-        weir_stream_release(lanes->streams[lane]);
+            weir_stream_wait_stream(lanes->streams[0], side) != WEIR_OK)
+            (void)weir_stream_synchronize(side);
+        else if (lanes->used >> lane & 1)
+            wr_stream_note_join(lanes->streams[0], side);
+        weir_stream_release(side);
     }
     for (uint32_t i = 0; i < runner->executable->event_count; i++)
         weir_event_release(lanes->events[i]);
@@ -58,6 +63,7 @@ weir_status wr_lanes_wait(wr_runner *runner, const wr_step *step, int64_t iterat
         WR_TRY(weir_stream_wait_event(
             *out_stream, event_of(runner, wait->lane, lanes->records[wait->lane] - wait->back)));
         lanes->forked |= 1U << step->lane;
+        lanes->used |= 1U << step->lane;
     }
     return WEIR_OK;
 }

@@ -11,6 +11,7 @@ typedef struct wr_lanes {
     weir_stream *streams[WR_MAX_LANES];
     uint64_t records[WR_MAX_LANES]; /* So far. */
     uint32_t forked;                /* A bit for each lane whose work lane 0 has yet to wait for. */
+    uint32_t used;                  /* And one for each that has had any. */
     weir_event *events[];
 } wr_lanes;
 

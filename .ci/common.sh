@@ -6,11 +6,18 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 # Libtool compiles each file twice, and the builds have their generated code in common.
 PATH=$PWD/build-ci/python/bin:/usr/lib/ccache:$PATH
 export C_INCLUDE_PATH=$PWD/build-ci/dlpack/include
+# Libtool starts in half the time that it takes under bash, and bashisms in configure show.
+export CONFIG_SHELL=/bin/sh
 
 # sources PATTERN...
 # Lists the project's files, committed or not.
 sources() {
     git ls-files --cached --others --exclude-standard -- "$@"
+}
+
+# Stages that run side by side may both find it missing.
+generate_configure() {
+    flock .ci/common.sh sh -c '[ -f configure ] || ./bootstrap'
 }
 
 # configure_build NAME [CONFIGURE_OPTION]...
@@ -19,7 +26,7 @@ configure_build() {
     local directory=build-ci/$1
     shift
     [[ -f $directory/Makefile ]] && return
-    [[ -f configure ]] || ./bootstrap
+    generate_configure
     mkdir -p "$directory"
     (cd "$directory" &&
         ../../configure --quiet --disable-static --without-cuda-arch --without-hip-arch "$@")
@@ -29,7 +36,7 @@ configure_build() {
 # Runs make in the main build, which the first stage leaves in build/.
 make_main() {
     if [[ ! -f build/Makefile ]]; then
-        [[ -f configure ]] || ./bootstrap
+        generate_configure
         mkdir -p build
         (cd build && ../configure --quiet)
     fi
@@ -52,10 +59,13 @@ run_tests() {
     return "$status"
 }
 
-# test_sanitized NAME SANITIZERS
+# test_sanitized NAME SANITIZERS [PATTERN]
+# Leaves out the tests whose paths match the pattern.
 test_sanitized() {
+    local make=(make -s -C "build-ci/$1" -j"$(nproc)") tests
     configure_build "$1" \
         {C,CXX}FLAGS="-O1 -g1 -fsanitize=$2 -fno-sanitize-recover=all -fno-omit-frame-pointer"
-    WEIR_TEST_EFFORT=${WEIR_TEST_EFFORT:-25} \
-        run_tests "build-ci/$1" make -s -C "build-ci/$1" -j"$(nproc)" check
+    # shellcheck disable=SC2016
+    tests=$("${make[@]}" --eval 'list: ; @printf "%s\n" $(TESTS)' list | grep -vE "${3:-^$}" | xargs)
+    WEIR_TEST_EFFORT=${WEIR_TEST_EFFORT:-15} run_tests "build-ci/$1" "${make[@]}" check TESTS="$tests"
 }

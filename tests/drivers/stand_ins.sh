@@ -2,6 +2,7 @@
 # Runs the programs that test a device on the stand-in drivers, posing as new and old releases.
 tests=${WEIR_BUILD_DIR:-.}/tests
 count=0
+filter=
 
 # check BACKEND VERSION PROGRAM...
 check() {
@@ -14,6 +15,7 @@ check() {
         title="${program#"$tests"/} on $backend $version"
         if output=$(LD_LIBRARY_PATH=$tests/drivers/stand_in${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH} \
             WEIR_STAND_IN_VERSION=$version WEIR_TEST_DEVICES=$backend WEIR_TEST_REQUIRE=$backend \
+            WEIR_TEST_FILTER=${WEIR_TEST_FILTER:-$filter} \
             WEIR_TEST_EFFORT=$((${WEIR_TEST_EFFORT:-100} / 10)) "$program" 2>&1); then
             echo "ok $count - $title"
         else
@@ -25,9 +27,15 @@ check() {
 
 # check_layers BACKEND VERSION
 check_layers() {
-    for layer in core copy prepare lower dlpack debug pjrt; do
+    for layer in core dlpack debug pjrt; do
         check "$1" "$2" "$tests/$layer"/*.test
     done
+    # In these layers, a test that is not given a device never meets the driver.
+    filter=" on $1"
+    for layer in copy prepare lower; do
+        check "$1" "$2" "$tests/$layer"/*.test
+    done
+    filter=
 }
 
 set -- "$tests/drivers/capture.test" "$tests/drivers/launch.test" "$tests/drivers/native.test"

@@ -37,13 +37,23 @@ static PyObject *enclose(weir_dlpack managed)
     return capsule;
 }
 
+static bool read_int32(PyObject *object, int32_t *out_value)
+{
+    int64_t value;
+    if (!wp_to_integer(object, &value))
+        return false;
+    *out_value = (int32_t)value;
+    return *out_value == value || wp_fail(PyExc_OverflowError, "%R does not fit 32 bits", object);
+}
+
 static bool read_pair(PyObject *pair, const char *what, int32_t *first, int32_t *second)
 {
     if (pair == Py_None)
         return true;
     if (!PyTuple_Check(pair) || PyTuple_Size(pair) != 2)
         return wp_fail(PyExc_TypeError, "%s must be a tuple of two integers, not %R", what, pair);
-    return PyArg_ParseTuple(pair, "ii", first, second) &&
+    return read_int32(PyTuple_GetItem(pair, 0), first) &&
+           read_int32(PyTuple_GetItem(pair, 1), second) &&
            (*first >= 0 || wp_fail(PyExc_ValueError, "%R is no %s", pair, what));
 }
 
@@ -57,37 +67,40 @@ static bool is_plain(const wp_tensor *tensor, const weir_export_options *options
            (options->max_version.major > 0 || !weir_buffer_is_read_only(buffer));
 }
 
-static weir_status order_and_release(weir_stream *consumer, weir_tensor *tensor)
-{
-    const weir_status status = weir_stream_wait_tensor(consumer, tensor);
-    weir_stream_release(consumer);
-    return status;
-}
-
-/* The export would do this too, but wraps the consumer's stream each time. */
-static bool order_consumer(const wp_tensor *tensor, const int64_t *number)
+/* The export would order the consumer too, but wraps its stream each time. */
+static bool export_plainly(const wp_tensor *tensor, weir_export_options *options,
+                           weir_dlpack *out_managed)
 {
     wp_device *device = wp_device_of(weir_buffer_device(tensor->info.view.buffer));
     void *native;
-    if (!device || !wp_check(weir_stream_native_from_dlpack(device->handle, number, &native)))
+    if (!device ||
+        !wp_check(weir_stream_native_from_dlpack(device->handle, options->stream, &native)))
         return false;
     weir_stream *consumer = wp_native_stream(device, native);
-    return consumer && WP_CALL(order_and_release(consumer, tensor->handle));
+    if (!consumer)
+        return false;
+    options->stream = &no_ordering;
+    wp_suspend(); /* Once for both calls: it costs more than either. */
+    const weir_status status = weir_stream_wait_tensor(consumer, tensor->handle);
+    weir_stream_release(consumer);
+    if (status != WEIR_OK)
+        return wp_resume(status, "from_status");
+    return wp_resume(weir_tensor_export(tensor->handle, options, out_managed), "from_exchange");
 }
 
-static bool prepare(const wp_tensor *tensor, weir_export_options *options)
+static bool export_tensor(const wp_tensor *tensor, weir_export_options *options,
+                          weir_dlpack *out_managed)
 {
     const int64_t *number = options->stream;
-    if (is_plain(tensor, options)) {
-        options->stream = &no_ordering;
-        return (number && *number == no_ordering) || order_consumer(tensor, number);
-    }
+    if (is_plain(tensor, options) && !(number && *number == no_ordering))
+        return export_plainly(tensor, options, out_managed);
     /* The export's own wait would not hear Ctrl-C. */
     const bool for_host =
         !number &&
         (options->device.type == WP_DL_CPU ||
          (wp_tensor_is_on_host(tensor) && options->device.type == tensor->info.device.type));
-    return !for_host || wp_wait((wp_awaited){.tensor = tensor->handle}, WP_FOREVER);
+    return (!for_host || wp_wait((wp_awaited){.tensor = tensor->handle}, WP_FOREVER)) &&
+           WP_EXCHANGE(weir_tensor_export(tensor->handle, options, out_managed));
 }
 
 /* Python's own parser would take as long as all the rest of an export. */
@@ -131,8 +144,5 @@ PyObject *wp_tensor_export(PyObject *self, PyObject *const *args, Py_ssize_t cou
         return PyErr_Format(PyExc_BufferError, "%R is no dl_device", given[DEVICE]);
     options.max_version = (weir_dlpack_version){(uint32_t)major, (uint32_t)minor};
     options.stream = given[STREAM] == Py_None ? NULL : &number;
-    if (!prepare(tensor, &options) ||
-        !WP_EXCHANGE(weir_tensor_export(tensor->handle, &options, &managed)))
-        return NULL;
-    return enclose(managed);
+    return export_tensor(tensor, &options, &managed) ? enclose(managed) : NULL;
 }

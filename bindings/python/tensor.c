@@ -166,7 +166,9 @@ static PyObject *set_name(PyObject *self, PyObject *args)
 
 static PyObject *get_label(PyObject *self, PyObject *Py_UNUSED(unused))
 {
-    return Py_BuildValue("ii", info_of(self)->device.type, info_of(self)->device.id);
+    /* Each import asks for it, and Py_BuildValue() is slow. */
+    const weir_dlpack_device label = info_of(self)->device;
+    return wp_from_integers((const int64_t[]){label.type, label.id}, 2);
 }
 
 static PyObject *query(PyObject *self, PyObject *Py_UNUSED(unused))

@@ -146,6 +146,8 @@ def exports_check_their_arguments(device):
     for wrong in {"stream": "0"}, {"max_version": 1}, {"dl_device": (1,)}, {"copy": 1}, {"x": 1}:
         with raises(TypeError):
             tensor.__dlpack__(**wrong)
+    with raises(OverflowError, "32 bits"):
+        tensor.__dlpack__(dl_device=(2**32 + 1, 0))
 
 
 @test

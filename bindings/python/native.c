@@ -12,23 +12,27 @@
 /* Gives the key of a handle. The default stream has two handles on CUDA. */
 static PyObject *key_of(wp_device *device, void **native)
 {
-    if (!device->streams && !(device->streams = PyDict_New()))
+    if ((!device->wrappers && !(device->wrappers = PyDict_New())) ||
+        (!device->exposed && !(device->exposed = PyDict_New())))
         return NULL;
     if (!*native && !wp_check(weir_stream_native_from_dlpack(device->handle, NULL, native)))
         return NULL;
     return PyLong_FromVoidPtr(*native);
 }
 
+/* Ours come first: a wrapper of the same handle is of a stream that is gone. */
 static weir_stream *look_up(const wp_device *device, PyObject *key)
 {
-    PyObject *address = PyDict_GetItem(device->streams, key);
+    PyObject *address = PyDict_GetItem(device->exposed, key);
+    if (!address)
+        address = PyDict_GetItem(device->wrappers, key);
     return address ? PyLong_AsVoidPtr(address) : NULL;
 }
 
-static bool remember(const wp_device *device, PyObject *key, weir_stream *stream)
+static bool remember(PyObject *streams, PyObject *key, weir_stream *stream)
 {
     PyObject *address = PyLong_FromVoidPtr(stream);
-    const bool remembered = address && PyDict_SetItem(device->streams, key, address) == 0;
+    const bool remembered = address && PyDict_SetItem(streams, key, address) == 0;
     Py_XDECREF(address);
     return remembered;
 }
@@ -38,7 +42,7 @@ static weir_stream *wrap(const wp_device *device, PyObject *key, void *native)
     weir_stream *stream;
     if (!WP_CALL(weir_stream_wrap(device->handle, native, &stream)))
         return NULL;
-    if (!look_up(device, key) && remember(device, key, stream))
+    if (!look_up(device, key) && remember(device->wrappers, key, stream))
         return stream;
     WP_RELEASE(weir_stream_release(stream)); /* Another thread was quicker, or memory ran out. */
     return PyErr_Occurred() ? NULL : look_up(device, key);
@@ -56,15 +60,18 @@ weir_stream *wp_native_stream(wp_device *device, void *native)
     return weir_stream_retain(stream);
 }
 
+/* A run makes further objects of a stream for its calls. Only the first to expose it withdraws it.
+ */
 bool wp_native_expose(wp_stream *stream)
 {
     if (stream->owner || stream->is_exposed)
         return true;
     void *native = weir_stream_native(stream->handle);
     PyObject *key = key_of(stream->device, &native);
-    stream->is_exposed = key && remember(stream->device, key, stream->handle);
+    const bool known = key && look_up(stream->device, key) == stream->handle;
+    stream->is_exposed = key && !known && remember(stream->device->exposed, key, stream->handle);
     Py_XDECREF(key);
-    return stream->is_exposed;
+    return known || stream->is_exposed;
 }
 
 /* It searches so as to allocate nothing, and so cannot fail. */
@@ -73,9 +80,9 @@ void wp_native_withdraw(wp_stream *stream)
     PyObject *key;
     PyObject *address;
     Py_ssize_t position = 0;
-    while (stream->is_exposed && PyDict_Next(stream->device->streams, &position, &key, &address)) {
+    while (stream->is_exposed && PyDict_Next(stream->device->exposed, &position, &key, &address)) {
         if (PyLong_AsVoidPtr(address) == stream->handle) {
-            (void)PyDict_DelItem(stream->device->streams, key);
+            (void)PyDict_DelItem(stream->device->exposed, key);
             return;
         }
     }
@@ -83,6 +90,6 @@ void wp_native_withdraw(wp_stream *stream)
 
 void wp_native_forget(wp_device *device)
 {
-    if (device->streams)
-        PyDict_Clear(device->streams);
+    if (device->wrappers)
+        PyDict_Clear(device->wrappers);
 }

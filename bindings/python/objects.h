@@ -25,7 +25,8 @@ typedef struct wp_device {
     PyObject base;
     weir_device *handle;
     bool is_host;
-    PyObject *streams; /* See native.c. */
+    PyObject *wrappers; /* Other libraries' streams, by their native handles; see native.c. */
+    PyObject *exposed;  /* Likewise, those of ours whose handles were given out. */
     struct wp_device *next;
 } wp_device;
 

@@ -153,19 +153,32 @@ def callbacks_run_in_order_and_may_call_weir(device):
 
 @test
 def a_failure_reaches_waiters_until_it_is_cleared(device):
-    stream, theirs, a, b, _ = scene(device)
+    stream, _, a, b, _ = scene(device)
     errors = []
     fail(stream)
     stream.on_completion(errors.append)
     with raises(IndexError):
         stream.synchronize()
     assert isinstance(errors[0], IndexError)
-    TableProducer.current_stream = theirs
+    if device.backend != "host":  # It catches the failure, and its owner cannot clear that.
+        TableProducer.current_stream = weir.Stream.wrap(0, device)
     with raises(IndexError):
         stream.copy(TableProducer(a), b)
     stream.clear_failure()
     stream.copy(TableProducer(a), b)
     stream.synchronize()
+
+
+@test
+def a_stream_stays_known_by_its_native_handle(gpu):
+    ours, failing, *_ = scene(gpu)
+    native = ours.native
+    fail(failing)
+    failing.clear_failure()
+    assert weir.Stream.wrap(native, gpu).name == ours.name
+    text = 'HloModule m\nENTRY e {\n ROOT y = f32[] custom-call(), custom_call_target="f"\n}'
+    ours.run(weir.compile(text, gpu, calls={"f": lambda stream, _: stream.native}))
+    assert weir.Stream.wrap(native, gpu).name == ours.name
 
 
 @test
@@ -212,6 +225,8 @@ def a_trace_names_the_stream(device):
     trace = weir.Trace(device)
     stream.copy(a, b)
     with tempfile.TemporaryDirectory() as folder:
+        with raises(FileNotFoundError, "missing"):
+            trace.save(Path(folder, "missing", "trace"))
         trace.save(Path(folder, "trace"))
         assert "first" in str(json.loads(Path(folder, "trace").read_text()))
 

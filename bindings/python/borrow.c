@@ -30,6 +30,12 @@ bool wp_is_tensor_like(PyObject *object)
     return PyCapsule_CheckExact(object) || PyObject_HasAttr(object, protocol_name);
 }
 
+bool wp_require_tensor_like(PyObject *object)
+{
+    return wp_is_tensor_like(object) ||
+           wp_fail(PyExc_TypeError, "expected a tensor with __dlpack__, not %R", Py_TYPE(object));
+}
+
 static void give_back(wp_chore *chore)
 {
     wp_dl_delete(((proxy *)chore)->original);

@@ -4,6 +4,9 @@
 #include <weir/lower.h>
 #include <weir/wire.h>
 
+/* As WP_CALL(), where an instruction may turn out to have no function. */
+#define WP_COMPILE(call) (wp_suspend(), wp_resume((call), "from_lowering"))
+
 static PyObject *describe_operand(const weir_call *call, const weir_call_operand *operand)
 {
     if (!operand->view.buffer)
@@ -99,6 +102,21 @@ static weir_status make_plan(const char *text, size_t size, wp_executable *execu
     return status;
 }
 
+static bool copy_calls(PyObject *given, wp_executable *executable)
+{
+    PyObject *name;
+    PyObject *function;
+    if (given != Py_None && !PyObject_HasAttrString(given, "keys"))
+        return wp_fail(PyExc_TypeError, "calls maps names to functions, and is not %R", given);
+    if (!(executable->calls = PyDict_New()) ||
+        (given != Py_None && PyDict_Update(executable->calls, given) != 0))
+        return false;
+    for (Py_ssize_t position = 0; PyDict_Next(executable->calls, &position, &name, &function);)
+        if (!PyCallable_Check(function))
+            return wp_fail(PyExc_TypeError, "calls[%R] is %R, not a function", name, function);
+    return true;
+}
+
 static weir_status prepare(wp_executable *executable, bool in_order)
 {
     const weir_prepare_options options = {sizeof options, in_order ? WEIR_PREPARE_IN_ORDER : 0,
@@ -139,11 +157,9 @@ PyObject *wp_compile(PyObject *Py_UNUSED(module), PyObject *args, PyObject *kwar
                   &text, &size, &name, &calls, &in_order))
         return NULL;
     wp_executable *executable = wp_new(wp_executable_class.type);
-    if (executable &&
-        !(wp_to_device(name, &executable->device) && (executable->calls = PyDict_New()) &&
-          (calls == Py_None || PyDict_Update(executable->calls, calls) == 0) &&
-          WP_CALL(make_plan(text, (size_t)size, executable)) &&
-          WP_CALL(prepare(executable, in_order)) && list_bindings(executable)))
+    if (executable && !(wp_to_device(name, &executable->device) && copy_calls(calls, executable) &&
+                        WP_COMPILE(make_plan(text, (size_t)size, executable)) &&
+                        WP_CALL(prepare(executable, in_order)) && list_bindings(executable)))
         Py_CLEAR(executable);
     return (PyObject *)executable;
 }

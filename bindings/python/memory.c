@@ -8,7 +8,8 @@ wp_tensor *wp_tensor_allocate(wp_device *device, weir_memory memory, const weir_
     size_t size;
     weir_buffer *buffer;
     weir_view view;
-    if (!wp_check(weir_shape_size(shape, &size)) ||
+    const weir_status sized = weir_shape_size(shape, &size);
+    if (!wp_check(sized == WEIR_OUT_OF_RANGE ? WEIR_LIMIT_EXCEEDED : sized) || /* No IndexError. */
         !WP_CALL(weir_buffer_allocate(device->handle, memory, size, &buffer)))
         return NULL;
     const bool described = wp_check(weir_view_dense(buffer, 0, weir_type_size(shape->type),

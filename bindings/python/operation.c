@@ -20,11 +20,8 @@ bool wp_operation_add(wp_operation *operation, wp_tensor *tensor, bool written)
 
 wp_tensor *wp_operation_borrow(wp_operation *operation, PyObject *object, bool written)
 {
-    if (!wp_is_tensor_like(object)) {
-        PyErr_Format(PyExc_TypeError, "expected a tensor with __dlpack__, not %R", Py_TYPE(object));
-        return NULL;
-    }
-    wp_tensor *tensor = wp_borrow(object, operation->stream);
+    wp_tensor *tensor =
+        wp_require_tensor_like(object) ? wp_borrow(object, operation->stream) : NULL;
     const bool added = tensor && wp_operation_add(operation, tensor, written);
     Py_XDECREF((PyObject *)tensor);
     return added ? tensor : NULL;

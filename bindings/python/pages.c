@@ -52,7 +52,8 @@ static PyObject *borrow_layers(PyObject *object, const wp_stream *stream)
         wp_is_tensor_like(object) ? PyTuple_Pack(1, object) : PySequence_Tuple(object);
     PyObject *layers = given ? PyTuple_New(PyTuple_Size(given)) : NULL;
     for (Py_ssize_t i = 0; layers && i < PyTuple_Size(given); i++) {
-        wp_tensor *layer = wp_borrow(PyTuple_GetItem(given, i), stream);
+        PyObject *item = PyTuple_GetItem(given, i);
+        wp_tensor *layer = wp_require_tensor_like(item) ? wp_borrow(item, stream) : NULL;
         if (!layer || PyTuple_SetItem(layers, i, (PyObject *)layer) != 0 ||
             (!stream && !wp_adopt(layer)))
             Py_CLEAR(layers);

@@ -47,6 +47,7 @@ def views_are_numpys(device):
         lambda: tensor[..., ::2].view("uint8"),
         lambda: tensor[..., :5].view("int64"),
         lambda: weir.empty((-1,), "int8", device=device),
+        lambda: weir.empty(1 << 62, "int64", device=device),
         lambda: weir.empty((1,) * 17, "int8", device=device),
     ):
         with raises(ValueError):
@@ -133,6 +134,8 @@ def slots_move_between_pages_of_two_sizes(device):
     expected = np.zeros((10, 3), np.int32)
     expected[[6, 7, 0, 9]] = source.reshape(24, 3)[[20, 21, 22, 6]]
     assert np.array_equal(result.reshape(10, 3), expected)
+    with raises(TypeError, "__dlpack__"):
+        weir.Pages([1])
     with raises(IndexError, "cannot move 5"):
         stream.copy_pages(dst, src, [0, 1, 2], [5], count=5)
     with raises(ValueError, "without a count"):

@@ -92,8 +92,13 @@ def mistakes_are_named():
     x, row, i = np.zeros((2, 3), np.int32), np.zeros((1, 3), np.int32), np.array(1, np.int32)
     with raises(ValueError):
         weir.compile(b"HloModule \xff {", "host")
-    with raises(NotImplementedError, "minus"):
-        weir.compile(DOUBLE, "host", calls={"twice": print})
+    for text in "minus", "`calls` has no function for it":
+        with raises(NotImplementedError, text):
+            weir.compile(DOUBLE, "host", calls={"twice": print})
+    with raises(TypeError, "calls['minus'] is 3"):
+        weir.compile(DOUBLE, "host", calls={"twice": print, "minus": 3})
+    with raises(TypeError, "calls maps names"):
+        weir.compile(DOUBLE, "host", calls=[print])
     with raises(TypeError, "3 inputs, not 2"):
         stream.run(program, x, row)
     with raises(TypeError, "0 outputs, not 1"):

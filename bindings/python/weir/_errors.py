@@ -46,7 +46,6 @@ _TYPES: dict[int, type[Exception]] = {
     _OUT_OF_MEMORY: MemoryError,
     _LIMIT_EXCEEDED: ValueError,
     _MALFORMED: ValueError,
-    _IO_ERROR: OSError,
     _TIMED_OUT: TimeoutError,
     _RACE: RaceError,
     _DEVICE_LOST: DeviceLostError,
@@ -56,6 +55,8 @@ _REFUSALS = {_OUT_OF_RANGE, _NOT_FOUND, _UNSUPPORTED, _UNAVAILABLE, _LIMIT_EXCEE
 
 
 def from_status(status: int, message: str, native_code: int) -> Exception:
+    if status == _IO_ERROR:  # With its errno, it becomes FileNotFoundError and the like.
+        return OSError(native_code, message) if native_code else OSError(message)
     error = _TYPES.get(status, Error)(message)
     if isinstance(error, Error):
         error.native_code = native_code
@@ -68,4 +69,10 @@ def from_exchange(status: int, message: str, native_code: int) -> Exception:
         return CopyNeededError(message)
     if status in _REFUSALS:
         return BufferError(message)
+    return from_status(status, message, native_code)
+
+
+def from_lowering(status: int, message: str, native_code: int) -> Exception:
+    """Says `calls` where the library speaks of a binder."""
+    message = message.replace("the binder declined it", "`calls` has no function for it")
     return from_status(status, message, native_code)

@@ -98,7 +98,10 @@ static weir_status lower(program *p, const weir_hlo_module *module)
 {
     const weir_lower_options options = {sizeof options, .bind = p->binder.bind,
                                         .user = p->binder.user};
-    return weir_hlo_lower(module, &options, &p->plan);
+    const weir_status status = weir_hlo_lower(module, &options, &p->plan);
+    if (status == WEIR_UNSUPPORTED && !p->binder_path && strstr(weir_error_message(), "no binder"))
+        return fail(status, "%s: name one with --bind", weir_error_message());
+    return status;
 }
 
 weir_status program_load(program *p)

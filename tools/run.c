@@ -47,6 +47,16 @@ static weir_status list_races(weir_device *device)
     return fail(WEIR_RACE, "the run has %zu %s", count, count == 1 ? "race" : "races");
 }
 
+/* A timeline that is cut short is still of use, and no reason to lose a long run's results. */
+static weir_status save_trace(const job *j)
+{
+    const weir_status status = weir_trace_save(j->trace, j->trace_path);
+    if (status != WEIR_LIMIT_EXCEEDED)
+        return status;
+    say("%s", weir_error_message());
+    return WEIR_OK;
+}
+
 static weir_status run_job(job *j)
 {
     TRY(program_load(&j->program));
@@ -64,17 +74,19 @@ static weir_status run_job(job *j)
     output_set outputs = {0};
     status = arrays_write(&j->arrays, j->stream, j->output_directory, &outputs);
     if (status == WEIR_OK && j->trace)
-        status = weir_trace_save(j->trace, j->trace_path);
+        status = save_trace(j);
     return output_finish(&outputs, status);
 }
 
-static void check_standard_input(const job *j, const char *command)
+static void check_standard_streams(const job *j, const char *command)
 {
     size_t readers = strcmp(j->program.path, "-") == 0;
     for (size_t i = 0; i < j->input_count; i++)
         readers += strcmp(j->input_paths[i], "-") == 0;
     if (readers > 1)
         usage_error(command, "only one file can come from standard input");
+    if (j->trace_path && strcmp(j->trace_path, "-") == 0)
+        usage_error(command, "--trace needs a file, and cannot write to standard output");
 }
 
 weir_status run_main(int argc, char **argv)
@@ -99,7 +111,7 @@ weir_status run_main(int argc, char **argv)
                     "Runs a program, and writes its results in C order, with tuples flattened.\n"
                     "After a failure, nothing has been written.",
                     arguments, COUNT(arguments));
-    check_standard_input(&j, argv[0]);
+    check_standard_streams(&j, argv[0]);
     const weir_status status = run_job(&j);
     arrays_free(&j.arrays);
     weir_trace_release(j.trace);

@@ -36,6 +36,34 @@ a_trace_is_written_with_the_outputs() {
     absent out
 }
 
+a_full_trace_costs_no_output() {
+    [ "${WEIR_TEST_EFFORT:-100}" -ge 100 ] || skip "a million operations are too much effort"
+    case ${WEIR_CC:-} in *-fsanitize*) skip "a million operations take long in a sanitizer" ;; esac
+    cat >long.hlo <<'END'
+HloModule long
+body {
+  i = s32[] parameter(0)
+  effect = f32[] custom-call(), custom_call_target="f", custom_call_has_side_effect=true
+  one = s32[] constant(1)
+  ROOT next = s32[] add(i, one)
+}
+condition {
+  i = s32[] parameter(0)
+  end = s32[] constant(530000)
+  ROOT more = pred[] compare(i, end), direction=LT
+}
+ENTRY main {
+  zero = s32[] constant(0)
+  ROOT count = s32[] while(zero), condition=condition, body=body
+}
+END
+    exits 0 run long.hlo --device host --bind "$WEIR_BUILD_DIR/tests/command/careless.so" \
+        --output-dir out --trace /dev/null
+    holds stderr 'has only the first'
+    holds out/out0.npy NUMPY
+}
+
+check a_full_trace_costs_no_output
 for device in $(devices); do
     check a_race_fails_the_run_and_is_listed "$device"
     check a_trace_is_written_with_the_outputs "$device"

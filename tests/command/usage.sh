@@ -36,6 +36,7 @@ wrong_usage_is_status_2() {
     misused '--output-dir is missing' run a
     misused '--input needs a value' run a --input --output-dir out
     misused 'only one file can come from standard input' run - --input - --output-dir out
+    misused '--trace needs a file' run a --output-dir out --trace -
     for number in 0 -1 2x ' 2' 99999999999999999999; do
         misused "must be a number from 1 to 2147483647, not '$number'" streams a --streams "$number"
     done
@@ -104,6 +105,11 @@ explain_names_the_device_that_it_chose() {
     holds stderr abacus
 }
 
+what_computes_asks_for_a_binder() {
+    exits 1 explain "$data/mlp_scan/lowered.hlo"
+    holds stderr 'name one with --bind'
+}
+
 lost_output_is_a_failure() {
     write_module
     "$weir" streams m.hlo >&- 2>stderr && fail 'a closed standard output passed'
@@ -121,5 +127,6 @@ check streams_prints_json
 check streams_prints_text
 check streams_numbers_every_program
 check explain_names_the_device_that_it_chose
+check what_computes_asks_for_a_binder
 check lost_output_is_a_failure
 finish

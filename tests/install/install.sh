@@ -47,6 +47,25 @@ each_header_compiles() {
     done
 }
 
+# A later field would land in such padding, which an older program leaves undefined.
+structs_that_grow_end_without_padding() {
+    use_language c
+    for header in "$include"/weir/*.h; do
+        echo "#include <weir/${header##*/}>"
+        awk '/^    size_t struct_size;/ { grows = 1 }
+            match($0, /\(\*[a-z_]+\)\(/) { last = substr($0, RSTART + 2, RLENGTH - 4) }
+            /^    [a-z]/ && match($0, /[a-z_]+[[;]/) { last = substr($0, RSTART, RLENGTH - 1) }
+            grows && /^}/ {
+                sub(/;/, "", $2)
+                printf "_Static_assert(offsetof(%s, %s) + sizeof ((%s *)0)->%s == sizeof(%s), \"\");\n",
+                    $2, last, $2, last, $2
+                grows = 0
+            }' "$header"
+    done >sizes.c
+    holds sizes.c 'offsetof(weir_launch, '
+    $compiler -I"$include" -fsyntax-only sizes.c
+}
+
 all_headers_are_installed() {
     diff -r "$WEIR_SOURCE_DIR/include/weir" "$include/weir"
 }
@@ -100,6 +119,7 @@ uninstall_leaves_nothing() {
 
 [ $# -gt 0 ] || check in_build install
 check all_headers_are_installed
+check structs_that_grow_end_without_padding
 for language in c c++; do
     check each_header_compiles $language
     check program_runs $language libweir.so

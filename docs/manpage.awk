@@ -43,16 +43,18 @@ function print_comment(first,    i, in_example, is_example) {
         print ".EE"
 }
 
-function print_opening(    names, header) {
+function print_opening(    names, header, package) {
     header = FILENAME
     sub(/.*\//, "", header)
     split(comment[1], names, " ")
     page = names[1]
     printf ".TH %s 3 \"\" \"weir %s\" \"weir manual\"\n", toupper(page), version
-    print ".ad l\n.nh\n.SH NAME"
+    print ".ad l\n.nh\n.nr HY 0\n.SH NAME"
     print page " \\- " escape(substr(comment[1], length(page) + 4))
     print ".SH SYNOPSIS\n.B #include <weir/" header ">"
-    print ".PP\nCompile and link with\n.BR \"pkg\\-config \\-\\-cflags \\-\\-libs weir\" ."
+    package = page == "weir_pjrt" ? "weir\\-pjrt" : "weir"
+    print ".PP\nCompile and link with"
+    print ".BR \"pkg\\-config \\-\\-cflags \\-\\-libs " package "\" ."
     print ".SH DESCRIPTION"
     print_comment(3)
 }

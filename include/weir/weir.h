@@ -3,10 +3,11 @@
  * This header gathers the stable interface of libweir. Each part is a header, <weir/NAME.h>, and a
  * page of the manual, weir_NAME(3). A part needs none from the rows below it.
  *
- *     status, device, buffer, stream, event, pool, kernel   memory and the order of work
- *     view, copy, dlpack, debug                             arrays, their copies, races, traces
- *     index, call, plan, builder, executable, wire          plans: built once, run many times
- *     hlo, lower                                            XLA's programs
+ *     memory and order   status device buffer stream event pool kernel
+ *     arrays             view copy dlpack
+ *     races and traces   debug
+ *     plans              index call plan builder executable wire
+ *     XLA's programs     hlo lower
  *
  * <weir/pjrt.h> is a library of its own, and <weir/backend.h> is experimental. These rules hold in
  * every header, unless a comment says otherwise.

@@ -16,7 +16,9 @@ dist_doc_DATA = \
 	docs/packaging.md \
 	docs/python.md \
 	docs/speed.svg \
-	docs/streams.md
+	docs/streams.md \
+	docs/trace.svg
+EXTRA_DIST += docs/draw_trace.py
 
 # Section 3 of the manual is made from the comments in the public headers.
 EXTRA_DIST += docs/manpage.awk docs/manpages.sh

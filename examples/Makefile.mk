@@ -6,6 +6,7 @@ noinst_PROGRAMS += \
 	examples/own_backend \
 	examples/ring_buffer \
 	examples/time_copy \
+	examples/trace_overlap \
 	examples/weight_streaming
 TESTS += examples/check.sh
 EXTRA_DIST += examples/check.sh examples/kv_offload.py examples/scattered_rows.hlo
@@ -24,6 +25,8 @@ examples_ring_buffer_SOURCES = examples/ring_buffer.c examples/example.h
 examples_ring_buffer_LDADD = libweir.la
 examples_time_copy_SOURCES = examples/time_copy.c examples/example.h
 examples_time_copy_LDADD = libweir.la
+examples_trace_overlap_SOURCES = examples/trace_overlap.c examples/example.h
+examples_trace_overlap_LDADD = libweir.la
 
 examples_weight_streaming_SOURCES = \
 	examples/example.h \

@@ -14,6 +14,11 @@ on_device() {
     "$WEIR_BUILD_DIR/examples/$1" ${3:+"$WEIR_SOURCE_DIR/examples/$3"} "$2"
 }
 
+the_trace_has_each_layer() {
+    "$WEIR_BUILD_DIR/examples/trace_overlap" trace.json || return
+    [ "$(grep -c '"cat":"copy"' trace.json)" -eq 8 ] || fail "$(cat trace.json)"
+}
+
 for device in $(devices); do
     check on_device demo "$device" scattered_rows.hlo
     check on_device load_weights "$device" scattered_rows.hlo
@@ -21,6 +26,7 @@ for device in $(devices); do
         check on_device "$name" "$device"
     done
 done
+check the_trace_has_each_layer
 check example own_backend
 check example weight_streaming
 finish

@@ -3,9 +3,8 @@
  *
  * The reader guarantees structure: operands come before their users, parameters are numbered
  * without gaps, layouts are permutations, sizes fit int64_t, calls form no cycle, and while,
- * conditional, call, fusion and async-start have their callees. As in XLA's
- * parser, other operand counts, and whether shapes suit an opcode, are for whoever interprets them
- * to check.
+ * conditional, call, fusion and async-start have their callees. As in XLA's parser, other operand
+ * counts, and whether shapes suit an opcode, are for whoever interprets them to check.
  */
 #ifndef WEIR_HLO_MODULE_H
 #define WEIR_HLO_MODULE_H

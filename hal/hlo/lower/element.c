@@ -229,8 +229,8 @@ static wr_index reshaped_element(wr_lowering *l, const wr_lazy *lazy, const wr_i
     wr_lazy *operand = lazy->operands[0];
     wr_index inner[WEIR_MAX_RANK];
     wr_lazy_coordinates(l, operand, 0, WR_NO_INDEX, inner);
-    wr_axis_group group = {0};
-    while (wr_axis_group_next(&group, operand, lazy->rank, lazy->dimensions)) {
+    wr_reshape_group group = {0};
+    while (wr_reshape_group_next(&group, operand, lazy->rank, lazy->dimensions)) {
         wr_index position = l->zero;
         for (uint32_t axis = group.first[1]; axis < group.end[1]; axis++)
             position = add_scaled(l, at[axis], position, lazy->dimensions[axis]);

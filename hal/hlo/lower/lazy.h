@@ -166,14 +166,14 @@ wr_lazy *wr_lazy_compact(wr_lowering *l, wr_lazy *lazy);
 /* reshape.c */
 
 /* Axes [first, end) of two shapes, which hold the same elements. */
-typedef struct wr_axis_group {
+typedef struct wr_reshape_group {
     uint32_t first[2];
     uint32_t end[2];
-} wr_axis_group;
+} wr_reshape_group;
 
 /* Advances from a zeroed group to each next one of two arrays of one count, which is not 0. */
-bool wr_axis_group_next(wr_axis_group *group, const wr_lazy *a, uint32_t rank,
-                        const int64_t *dimensions);
+bool wr_reshape_group_next(wr_reshape_group *group, const wr_lazy *a, uint32_t rank,
+                           const int64_t *dimensions);
 
 wr_lazy *wr_lazy_reshape(wr_lowering *l, wr_lazy *lazy, uint32_t rank, const int64_t *dimensions);
 

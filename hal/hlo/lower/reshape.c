@@ -5,8 +5,8 @@
 
 #include <string.h>
 
-bool wr_axis_group_next(wr_axis_group *group, const wr_lazy *a, uint32_t rank,
-                        const int64_t *dimensions)
+bool wr_reshape_group_next(wr_reshape_group *group, const wr_lazy *a, uint32_t rank,
+                           const int64_t *dimensions)
 {
     const uint32_t ranks[2] = {a->rank, rank};
     const int64_t *const extents[2] = {a->dimensions, dimensions};
@@ -33,7 +33,7 @@ static wr_axes reshape_axes(const wr_lazy *lazy, wr_axes axes, uint32_t rank,
 {
     wr_axes result = 0;
     *out_count = 1;
-    for (wr_axis_group group = {0}; wr_axis_group_next(&group, lazy, rank, dimensions);) {
+    for (wr_reshape_group group = {0}; wr_reshape_group_next(&group, lazy, rank, dimensions);) {
         const wr_axes old = axes_between(group.first[0], group.end[0]);
         if ((axes & old) == 0)
             continue;

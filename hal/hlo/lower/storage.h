@@ -12,9 +12,9 @@ struct wr_storage {
     int64_t size;
     bool declared; /* To the builder. A constant is only when a thunk needs it. */
     uint32_t buffer;
-    const wr_scope *owner;     /* The one scope that may write it now, if any. */
-    struct wr_reader *readers; /* The values that have read it; see value.h. */
-    const wr_storage *becomes; /* The output that this scratch turned out to be. */
+    const wr_scope *owner;          /* The one scope that may write it now, if any. */
+    struct wr_reader_link *readers; /* The values that have read it; see value.h. */
+    const wr_storage *becomes;      /* The output that this scratch turned out to be. */
     uint64_t stamp;
 
     bool imagined;

@@ -1,19 +1,19 @@
 /* Liveness: decides what is updated in place, and moves values out of the way of writes. */
 #include "hal/hlo/lower/value.h"
 
-typedef struct wr_reader {
+typedef struct wr_reader_link {
     wr_value *value;
-    struct wr_reader *next;
-} wr_reader;
+    struct wr_reader_link *next;
+} wr_reader_link;
 
 void wr_value_replace(wr_lowering *l, wr_value *value, wr_lazy *lazy)
 {
     value->lazy = lazy;
     for (uint32_t i = 0; i < lazy->read_count && !l->probing; i++) {
-        wr_reader *reader = wr_lowering_allocate(l, 1, sizeof *reader);
+        wr_reader_link *reader = wr_lowering_allocate(l, 1, sizeof *reader);
         if (!reader)
             return;
-        *reader = (wr_reader){value, lazy->reads[i]->readers};
+        *reader = (wr_reader_link){value, lazy->reads[i]->readers};
         lazy->reads[i]->readers = reader;
     }
 }
@@ -56,7 +56,7 @@ static bool still_reads(const wr_value *value, const wr_storage *storage)
  * bytes. It forgets the readers that it finds gone. */
 static bool readers_fit(wr_lowering *l, wr_storage *storage, const wr_value *except, uint64_t limit)
 {
-    for (wr_reader **link = &storage->readers; *link && wr_lowering_spend(l, 1);) {
+    for (wr_reader_link **link = &storage->readers; *link && wr_lowering_spend(l, 1);) {
         const wr_value *value = (*link)->value;
         if (!still_reads(value, storage)) {
             *link = (*link)->next;
@@ -78,7 +78,7 @@ static bool readers_fit(wr_lowering *l, wr_storage *storage, const wr_value *exc
 static void evict_readers(wr_lowering *l, wr_storage *storage)
 {
     const wr_site site = l->site;
-    for (const wr_reader *reader = storage->readers; reader; reader = reader->next) {
+    for (const wr_reader_link *reader = storage->readers; reader; reader = reader->next) {
         if (!still_reads(reader->value, storage))
             continue;
         l->site = reader->value->site;

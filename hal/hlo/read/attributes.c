@@ -97,7 +97,7 @@ static weir_status read_callees(wr_reader *r, const weir_hlo_instruction *caller
     return status;
 }
 
-static weir_status read_predecessors(wr_reader *r, wr_scope *scope,
+static weir_status read_predecessors(wr_reader *r, wr_read_scope *scope,
                                      weir_hlo_instruction *instruction)
 {
     const size_t base = r->open_operands.count;
@@ -127,7 +127,7 @@ static weir_status check_new(const wr_reader *r, uint32_t count, wr_word name)
     return WEIR_OK;
 }
 
-static weir_status read_one(wr_reader *r, wr_scope *scope, weir_hlo_instruction *instruction)
+static weir_status read_one(wr_reader *r, wr_read_scope *scope, weir_hlo_instruction *instruction)
 {
     wr_word name;
     WR_TRY(read_name(&r->in, &name));
@@ -171,7 +171,7 @@ static weir_status place_calls(wr_reader *r, weir_hlo_instruction *caller, size_
     return WEIR_OK;
 }
 
-weir_status wr_read_attributes(wr_reader *reader, wr_scope *scope,
+weir_status wr_read_attributes(wr_reader *reader, wr_read_scope *scope,
                                weir_hlo_instruction *instruction)
 {
     const size_t attribute_base = reader->open_attributes.count;

@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-const weir_hlo_instruction *wr_scope_find(const wr_scope *scope, wr_word name)
+const weir_hlo_instruction *wr_read_find_instruction(const wr_read_scope *scope, wr_word name)
 {
     const uint64_t hash = wr_hash_bytes(0, name.text, name.length);
     size_t cursor = 0;
@@ -13,7 +13,7 @@ const weir_hlo_instruction *wr_scope_find(const wr_scope *scope, wr_word name)
     return NULL;
 }
 
-static weir_status append(wr_reader *r, wr_scope *scope, weir_hlo_instruction *instruction)
+static weir_status append(wr_reader *r, wr_read_scope *scope, weir_hlo_instruction *instruction)
 {
     instruction->computation = scope->computation;
     instruction->index = (uint32_t)scope->instructions.count;
@@ -22,10 +22,11 @@ static weir_status append(wr_reader *r, wr_scope *scope, weir_hlo_instruction *i
     return WR_APPEND(&scope->instructions, instruction);
 }
 
-weir_status wr_scope_add(wr_reader *reader, wr_scope *scope, weir_hlo_instruction *instruction)
+weir_status wr_read_add_instruction(wr_reader *reader, wr_read_scope *scope,
+                                    weir_hlo_instruction *instruction)
 {
     const wr_word name = {instruction->name, strlen(instruction->name)};
-    const weir_hlo_instruction *other = wr_scope_find(scope, name);
+    const weir_hlo_instruction *other = wr_read_find_instruction(scope, name);
     if (other)
         return wr_read_fail_at(reader, instruction->line, WEIR_MALFORMED,
                                "%.*s is already defined on line %u", WR_WORD(name), other->line);
@@ -33,13 +34,14 @@ weir_status wr_scope_add(wr_reader *reader, wr_scope *scope, weir_hlo_instructio
     return wr_map_add(&scope->names, wr_hash_bytes(0, name.text, name.length), instruction->index);
 }
 
-static weir_status open_scope(wr_reader *r, const char *name, uint32_t line, wr_scope *out_scope)
+static weir_status open_scope(wr_reader *r, const char *name, uint32_t line,
+                              wr_read_scope *out_scope)
 {
     weir_hlo_computation *computation = wr_arena_allocate(r->arena, 1, sizeof *computation);
     if (!computation || !name)
         return WEIR_OUT_OF_MEMORY;
     *computation = (weir_hlo_computation){.name = name, .module = r->module, .line = line};
-    *out_scope = (wr_scope){.computation = computation};
+    *out_scope = (wr_read_scope){.computation = computation};
     return WEIR_OK;
 }
 
@@ -65,7 +67,7 @@ static weir_status number_parameters(wr_reader *r, weir_hlo_computation *computa
     return WEIR_OK;
 }
 
-static weir_status finish_computation(wr_reader *r, wr_scope *scope)
+static weir_status finish_computation(wr_reader *r, wr_read_scope *scope)
 {
     weir_hlo_computation *computation = scope->computation;
     computation->instruction_count = (uint32_t)scope->instructions.count;
@@ -80,7 +82,7 @@ static weir_status finish_computation(wr_reader *r, wr_scope *scope)
 }
 
 /* Frees the scope, and completes its computation unless `status` is a failure. */
-static weir_status close_scope(wr_reader *r, wr_scope *scope, weir_status status)
+static weir_status close_scope(wr_reader *r, wr_read_scope *scope, weir_status status)
 {
     if (status == WEIR_OK)
         status = finish_computation(r, scope);
@@ -110,7 +112,7 @@ weir_status wr_read_body(wr_reader *reader, wr_word name, weir_hlo_computation *
                          (size_t)snprintf(made_up, sizeof made_up, "#%u.%u",
                                           reader->module->instruction_count, reader->nesting)};
     WR_TRY(wr_scan_expect(&reader->in, '{'));
-    wr_scope scope;
+    wr_read_scope scope;
     WR_TRY(open_scope(reader, wr_arena_string(reader->arena, name.text, name.length),
                       wr_read_line(reader), &scope));
     weir_status status = WEIR_OK;
@@ -166,7 +168,8 @@ weir_status wr_read_computation(wr_reader *reader)
 }
 
 /* Adds a parameter for each of the start's operands, and then the operation itself. */
-static weir_status fill_wrapper(wr_reader *r, wr_scope *scope, const weir_hlo_instruction *start)
+static weir_status fill_wrapper(wr_reader *r, wr_read_scope *scope,
+                                const weir_hlo_instruction *start)
 {
     const uint32_t count = start->operand_count;
     const size_t length = strlen(start->opcode_text) - strlen("-start");
@@ -200,7 +203,7 @@ weir_status wr_read_wrap_async(wr_reader *reader, weir_hlo_instruction *start)
     const weir_hlo_computation **callees = wr_arena_allocate(reader->arena, 1, sizeof *callees);
     if (!callees)
         return WEIR_OUT_OF_MEMORY;
-    wr_scope scope;
+    wr_read_scope scope;
     WR_TRY(open_scope(reader, start->name, start->line, &scope));
     WR_TRY(close_scope(reader, &scope, fill_wrapper(reader, &scope, start)));
     callees[0] = scope.computation;

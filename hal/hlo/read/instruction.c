@@ -6,7 +6,8 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-static weir_status read_operation(wr_reader *r, wr_scope *scope, weir_hlo_instruction *instruction);
+static weir_status read_operation(wr_reader *r, wr_read_scope *scope,
+                                  weir_hlo_instruction *instruction);
 
 static weir_hlo_instruction *new_instruction(wr_reader *r, wr_word name)
 {
@@ -19,7 +20,7 @@ static weir_hlo_instruction *new_instruction(wr_reader *r, wr_word name)
 }
 
 /* Adds the get-tuple-element that `tuple#index` stands for. */
-static weir_status add_element(wr_reader *r, wr_scope *scope, wr_word name, int64_t index,
+static weir_status add_element(wr_reader *r, wr_read_scope *scope, wr_word name, int64_t index,
                                const weir_hlo_instruction **tuple)
 {
     weir_hlo_instruction *element = new_instruction(r, name);
@@ -35,17 +36,16 @@ static weir_status add_element(wr_reader *r, wr_scope *scope, wr_word name, int6
     if (!element->operands || !element->attributes)
         return WEIR_OUT_OF_MEMORY;
     *tuple = element;
-    return wr_scope_add(r, scope, element);
+    return wr_read_add_instruction(r, scope, element);
 }
 
-weir_status wr_read_reference(wr_reader *reader, wr_scope *scope,
+weir_status wr_read_reference(wr_reader *reader, wr_read_scope *scope,
                               const weir_hlo_instruction **out_instruction)
 {
     wr_scanner *in = &reader->in;
     wr_word name;
     WR_TRY(wr_scan_name(in, "an operand", &name));
-    *out_instruction = wr_scope_find(scope, name);
-
+    *out_instruction = wr_read_find_instruction(scope, name);
     if (!*out_instruction)
         return wr_fail(WEIR_MALFORMED, "%.*s is not defined before its use in computation %.200s",
                        WR_WORD(name), scope->computation->name);
@@ -56,7 +56,7 @@ weir_status wr_read_reference(wr_reader *reader, wr_scope *scope,
             return wr_scan_fail(in, "an index straight after '#'");
         WR_TRY(wr_scan_integer(in, &index));
         name.length = (size_t)(in->at - name.text);
-        const weir_hlo_instruction *known = wr_scope_find(scope, name);
+        const weir_hlo_instruction *known = wr_read_find_instruction(scope, name);
         if (known)
             *out_instruction = known;
         else
@@ -66,7 +66,7 @@ weir_status wr_read_reference(wr_reader *reader, wr_scope *scope,
 }
 
 /* An instruction in the place of an operand, as in negate(f32[] constant(1)). */
-static weir_status read_in_place(wr_reader *r, wr_scope *scope, const weir_hlo_shape *shape,
+static weir_status read_in_place(wr_reader *r, wr_read_scope *scope, const weir_hlo_shape *shape,
                                  const weir_hlo_instruction **out_operand)
 {
     char name[sizeof "#4294967295.4294967295"];
@@ -95,7 +95,7 @@ static upcoming look_ahead(wr_scanner in)
     return next == '[' ? A_SHAPE : A_NAME;
 }
 
-static weir_status read_operand(wr_reader *r, wr_scope *scope,
+static weir_status read_operand(wr_reader *r, wr_read_scope *scope,
                                 const weir_hlo_instruction **out_operand)
 {
     const weir_hlo_shape *shape = NULL;
@@ -116,7 +116,8 @@ static weir_status read_operand(wr_reader *r, wr_scope *scope,
     return WEIR_OK;
 }
 
-static weir_status read_operands(wr_reader *r, wr_scope *scope, weir_hlo_instruction *instruction)
+static weir_status read_operands(wr_reader *r, wr_read_scope *scope,
+                                 weir_hlo_instruction *instruction)
 {
     const size_t base = r->open_operands.count;
     weir_status status;
@@ -247,7 +248,8 @@ static weir_status read_opcode(wr_reader *r, weir_hlo_instruction *instruction, 
     return instruction->opcode_text ? WEIR_OK : WEIR_OUT_OF_MEMORY;
 }
 
-static weir_status read_arguments(wr_reader *r, wr_scope *scope, weir_hlo_instruction *instruction)
+static weir_status read_arguments(wr_reader *r, wr_read_scope *scope,
+                                  weir_hlo_instruction *instruction)
 {
     if (instruction->opcode == WR_HLO_PARAMETER)
         return read_parameter_number(&r->in, instruction);
@@ -257,7 +259,8 @@ static weir_status read_arguments(wr_reader *r, wr_scope *scope, weir_hlo_instru
 }
 
 /* All that follows the shape. An instruction in an operand's place has no name, nor attributes. */
-static weir_status read_operation(wr_reader *r, wr_scope *scope, weir_hlo_instruction *instruction)
+static weir_status read_operation(wr_reader *r, wr_read_scope *scope,
+                                  weir_hlo_instruction *instruction)
 {
     if (++r->nesting > WR_HLO_MAX_TUPLE_DEPTH)
         return wr_fail(WEIR_LIMIT_EXCEEDED, "instructions are nested more than %d deep",
@@ -282,10 +285,10 @@ static weir_status read_operation(wr_reader *r, wr_scope *scope, weir_hlo_instru
     if (wraps)
         WR_TRY(wr_read_wrap_async(r, instruction));
     r->error_line = 0;
-    return wr_scope_add(r, scope, instruction);
+    return wr_read_add_instruction(r, scope, instruction);
 }
 
-weir_status wr_read_instruction(wr_reader *reader, wr_scope *scope)
+weir_status wr_read_instruction(wr_reader *reader, wr_read_scope *scope)
 {
     const weir_hlo_instruction *root = scope->computation->root;
     const bool is_root = wr_scan_accept_word(&reader->in, "ROOT");

@@ -8,11 +8,11 @@
 #include "hal/hlo/scanner.h"
 
 /* The computation that is being read. */
-typedef struct wr_scope {
+typedef struct wr_read_scope {
     weir_hlo_computation *computation;
     WR_ARRAY(const weir_hlo_instruction *) instructions;
     wr_map names; /* To places in `instructions`. */
-} wr_scope;
+} wr_read_scope;
 
 /* A call, whose callee may be written further down. */
 typedef struct wr_call {
@@ -98,17 +98,18 @@ weir_status wr_read_computation(wr_reader *reader);
 weir_status wr_read_body(wr_reader *reader, wr_word name, weir_hlo_computation **out_computation);
 /* Moves what a short form such as fusion-start does into a hidden computation. */
 weir_status wr_read_wrap_async(wr_reader *reader, weir_hlo_instruction *start);
-const weir_hlo_instruction *wr_scope_find(const wr_scope *scope, wr_word name);
-weir_status wr_scope_add(wr_reader *reader, wr_scope *scope, weir_hlo_instruction *instruction);
+const weir_hlo_instruction *wr_read_find_instruction(const wr_read_scope *scope, wr_word name);
+weir_status wr_read_add_instruction(wr_reader *reader, wr_read_scope *scope,
+                                    weir_hlo_instruction *instruction);
 
 /* instruction.c */
-weir_status wr_read_instruction(wr_reader *reader, wr_scope *scope);
-weir_status wr_read_reference(wr_reader *reader, wr_scope *scope,
+weir_status wr_read_instruction(wr_reader *reader, wr_read_scope *scope);
+weir_status wr_read_reference(wr_reader *reader, wr_read_scope *scope,
                               const weir_hlo_instruction **out_instruction);
 
 /* attributes.c */
 weir_status wr_read_attribute(wr_reader *reader, wr_word *out_name, wr_word *out_value);
-weir_status wr_read_attributes(wr_reader *reader, wr_scope *scope,
+weir_status wr_read_attributes(wr_reader *reader, wr_read_scope *scope,
                                weir_hlo_instruction *instruction);
 
 /* calls.c */

@@ -130,9 +130,7 @@ static weir_status add_side(lister *work, const side *own, wr_run_range *out_run
 static weir_status add_instance(lister *work, size_t statement, int64_t ordinal)
 {
     const recipe *how = &work->recipes[statement];
-    wr_instance instance = {(uint32_t)statement, (uint32_t)ordinal,
-
-                            .certain = how->certain};
+    wr_instance instance = {(uint32_t)statement, (uint32_t)ordinal, .certain = how->certain};
     if (how->guarded && !wr_formula_value(&how->guard, work->counters, 0))
         return WEIR_OK;
     WR_TRY(add_side(work, &how->dst, &instance.writes));

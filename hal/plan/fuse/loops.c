@@ -8,8 +8,7 @@
 
 enum {
     LISTING_BUDGET = 16 * WR_MAX_LISTED, /* For a whole plan. */
-
-    PIPELINED_SIZE = 1 << 20 /* Bytes over the link that dwarf a launch. */
+    PIPELINED_SIZE = 1 << 20             /* Bytes over the link that dwarf a launch. */
 };
 
 /* How the statements of a nest depend on each other. */

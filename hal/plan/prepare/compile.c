@@ -126,7 +126,7 @@ static weir_status compile_call(wr_compiler *compiler, wr_step *step)
     wr_arena *arena = &compiler->executable->arena;
     const weir_thunk *thunk = step->thunk;
     const weir_call_options *call = thunk->call;
-    wr_site *site = wr_arena_allocate(arena, 1, sizeof *site);
+    wr_call_site *site = wr_arena_allocate(arena, 1, sizeof *site);
     wr_formula *values = wr_arena_allocate(arena, call->operand_count, sizeof *values);
     if (!site || !values)
         return WEIR_OUT_OF_MEMORY;

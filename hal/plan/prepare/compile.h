@@ -23,12 +23,12 @@ typedef struct wr_batch {
 } wr_batch;
 
 /* A call, compiled. */
-typedef struct wr_site {
+typedef struct wr_call_site {
     weir_target target;
     const char *name;
     const wr_formula *values; /* For each operand: its position, or its value. */
     wr_formula grid[3];
-} wr_site;
+} wr_call_site;
 
 typedef struct wr_compiler {
     weir_executable *executable;

@@ -148,7 +148,7 @@ struct wr_step {
 
     union {
         const struct wr_batch *batch;
-        const struct wr_site *site;
+        const struct wr_call_site *site;
         const struct wr_formula *formula; /* Of `control`. */
     };
 };

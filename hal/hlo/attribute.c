@@ -2,7 +2,6 @@
 
 #include "hal/base/arithmetic.h"
 #include "hal/base/memory.h"
-#include "hal/hlo/scanner.h"
 
 enum {
     MAX_INTEGERS = 3 * WR_HLO_MAX_RANK
@@ -187,6 +186,69 @@ static weir_status find_entry(wr_scanner in, const char *key, wr_word *out_value
         wr_scan_accept(&in, ',');
     }
     return WEIR_OK;
+}
+
+/* Reads `key=AxBxC`, with `width` numbers joined by `_` for each axis, or repeats `usual`. */
+static weir_status scan_window_field(const char *window, const char *key, uint32_t rank,
+                                     uint32_t width, int64_t usual, integers *list)
+{
+    wr_word value;
+    WR_TRY(find_entry(wr_scanner_of(window), key, &value));
+    list->count = 0;
+    if (value.length == 0) {
+        while (list->count < (size_t)rank * width)
+            WR_TRY(add_integer(list, usual));
+        return WEIR_OK;
+    }
+    wr_scanner in = {value.text, value.text + value.length};
+    do
+        WR_TRY(scan_integer(&in, list));
+    while (wr_scan_accept(&in, list->count % width != 0 ? '_' : 'x'));
+    if (in.at < in.end || list->count != (size_t)rank * width)
+        return wr_fail(WEIR_MALFORMED, "%s should have an entry for each of %u dimensions", key,
+                       rank);
+    return WEIR_OK;
+}
+
+static weir_status scan_window(const char *window, uint32_t rank, wr_hlo_window_axis *out_axes)
+{
+    integers sizes, strides, pads, base_dilations, dilations;
+    WR_TRY(scan_window_field(window, "size", rank, 1, 0, &sizes));
+    WR_TRY(scan_window_field(window, "stride", rank, 1, 1, &strides));
+    WR_TRY(scan_window_field(window, "pad", rank, 2, 0, &pads));
+    WR_TRY(scan_window_field(window, "lhs_dilate", rank, 1, 1, &base_dilations));
+    WR_TRY(scan_window_field(window, "rhs_dilate", rank, 1, 1, &dilations));
+    for (size_t axis = 0; axis < rank; axis++)
+        out_axes[axis] = (wr_hlo_window_axis){.size = sizes.items[axis],
+                                              .stride = strides.items[axis],
+                                              .low = pads.items[2 * axis],
+                                              .high = pads.items[2 * axis + 1],
+                                              .base_dilation = base_dilations.items[axis],
+                                              .dilation = dilations.items[axis]};
+    return WEIR_OK;
+}
+
+weir_status wr_hlo_attribute_window(const weir_hlo_instruction *instruction, uint32_t rank,
+                                    wr_hlo_window_axis *out_axes)
+{
+    const char *window = weir_hlo_attribute_text(instruction, "window");
+    const weir_status status = scan_window(window ? window : "{}", rank, out_axes);
+    return status == WEIR_OK ? WEIR_OK : fail_in_attribute(instruction, "window", status);
+}
+
+weir_status wr_scan_shape_path(wr_scanner *in, const weir_hlo_shape **shape, uint32_t *out_leaf)
+{
+    weir_status status;
+    *out_leaf = 0;
+    WR_TRY(wr_scan_expect(in, '{'));
+    for (size_t i = 0; wr_scan_next_item(in, '}', i, &status); i++) {
+        int64_t part;
+        WR_TRY(wr_scan_integer(in, &part));
+        const weir_hlo_shape *tuple = *shape;
+        WR_TRY(wr_hlo_shape_part(tuple, part, shape));
+        *out_leaf += tuple->first_leaves[part];
+    }
+    return status;
 }
 
 /* The character that a C escape stands for. Its backslash has been taken. */

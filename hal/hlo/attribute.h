@@ -7,6 +7,7 @@
 #define WEIR_HLO_ATTRIBUTE_H
 
 #include "hal/hlo/module.h"
+#include "hal/hlo/scanner.h"
 
 /* A list with at most one entry for each dimension. */
 typedef struct wr_hlo_list {
@@ -30,6 +31,11 @@ typedef struct wr_hlo_padding {
     } axes[WR_HLO_MAX_RANK];
 } wr_hlo_padding;
 
+/* One dimension of `window={size=AxB stride=AxB pad=LOW_HIGHxLOW_HIGH ...}`. */
+typedef struct wr_hlo_window_axis {
+    int64_t size, stride, low, high, base_dilation, dilation;
+} wr_hlo_window_axis;
+
 /* Whether the value is `word`, in quotes or not: direction=LT, unique_indices=true,
  * custom_call_target="Sharding". */
 bool wr_hlo_attribute_is(const weir_hlo_instruction *instruction, const char *name,
@@ -41,5 +47,12 @@ weir_status wr_hlo_attribute_list(const weir_hlo_instruction *instruction, const
                                   wr_hlo_list *out_list);
 weir_status wr_hlo_attribute_slice(const weir_hlo_instruction *instruction, wr_hlo_slice *out);
 weir_status wr_hlo_attribute_padding(const weir_hlo_instruction *instruction, wr_hlo_padding *out);
+
+/* Gives `rank` axes. What is not written is that of a plain window, but its size is then 0. */
+weir_status wr_hlo_attribute_window(const weir_hlo_instruction *instruction, uint32_t rank,
+                                    wr_hlo_window_axis *out_axes);
+
+/* Takes a path such as {1,0}, moves `*shape` along it, and counts the leaves before that part. */
+weir_status wr_scan_shape_path(wr_scanner *in, const weir_hlo_shape **shape, uint32_t *out_leaf);
 
 #endif

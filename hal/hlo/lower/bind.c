@@ -4,9 +4,6 @@
 
 #include "hal/base/arithmetic.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 enum {
     OPERAND_ALIGNMENT = 16
 };
@@ -43,42 +40,27 @@ static wr_lazy *place_operand(wr_lowering *l, wr_value *value, const weir_hlo_sh
     return copy;
 }
 
-/* Reads `{1,0}` and the separators before it, and gives the leaf of `shape` at that path. */
-static bool read_path(const char **text, const weir_hlo_shape *shape, size_t *out_leaf)
-{
-    const char *at = *text + strspn(*text, ", ");
-    if (*at++ != '{')
-        return false;
-    for (*out_leaf = 0; *(at += strspn(at, ", ")) != '}';) {
-        char *end;
-        const unsigned long part = strtoul(at, &end, 10);
-        if (end == at || part >= shape->part_count)
-            return false;
-        *out_leaf += shape->first_leaves[part];
-        shape = shape->parts[part];
-        at = end;
-    }
-    *text = at + 1;
-    return shape->kind == WEIR_HLO_ARRAY;
-}
-
 /* Reads `{PATH}: (OPERAND, {PATH})` as leaves of the step's results and operands. */
-static bool read_alias(const char **text, const weir_hlo_instruction *instruction,
-                       size_t *out_result, size_t *out_operand)
+static bool read_alias(wr_scanner *in, const weir_hlo_instruction *instruction, size_t *out_result,
+                       size_t *out_operand)
 {
-    if (!read_path(text, instruction->shape, out_result))
+    const weir_hlo_shape *shape = instruction->shape;
+    uint32_t leaf;
+    int64_t operand;
+    if (wr_scan_shape_path(in, &shape, &leaf) != WEIR_OK || shape->kind != WEIR_HLO_ARRAY)
         return false;
-    const char *at = *text + strspn(*text, ": (");
-    char *end;
-    const unsigned long operand = strtoul(at, &end, 10);
-    *text = end;
-    if (end == at || operand >= instruction->operand_count ||
-        !read_path(text, wr_operand_shape(instruction, (uint32_t)operand), out_operand))
+    *out_result = leaf;
+    if (!wr_scan_accept(in, ':') || !wr_scan_accept(in, '(') ||
+        wr_scan_integer(in, &operand) != WEIR_OK || !wr_scan_accept(in, ',') || operand < 0 ||
+        operand >= instruction->operand_count)
         return false;
+    shape = wr_operand_shape(instruction, (uint32_t)operand);
+    if (wr_scan_shape_path(in, &shape, &leaf) != WEIR_OK || shape->kind != WEIR_HLO_ARRAY)
+        return false;
+    *out_operand = leaf;
     for (uint32_t i = 0; i < operand; i++)
         *out_operand += wr_operand_shape(instruction, i)->leaf_count;
-    *text += strspn(*text, "), ");
-    return true;
+    return wr_scan_accept(in, ')');
 }
 
 /* The arrays that a bound instruction works on: its operands' leaves, and then its results. */
@@ -95,10 +77,11 @@ static weir_status place_aliases(wr_lowering *l, wr_step *step, const call_array
     const char *text = weir_hlo_attribute_text(instruction, "output_to_operand_aliasing");
     if (!text || *text != '{' || instruction->opcode != WR_HLO_CUSTOM_CALL)
         return WEIR_OK;
-    for (text += 1 + strspn(text + 1, " "); *text != '}';) {
+    wr_scanner in = wr_scanner_of(text + 1);
+    for (; !wr_scan_accept(&in, '}'); wr_scan_accept(&in, ',')) {
         size_t result;
         size_t operand;
-        if (!read_alias(&text, instruction, &result, &operand) || arrays->views[operand] ||
+        if (!read_alias(&in, instruction, &result, &operand) || arrays->views[operand] ||
             arrays->views[step->operand_count + result] ||
             !wr_hlo_shape_compatible(step->leaves[result], arrays->shapes[operand]))
             return wr_malformed(instruction, "output_to_operand_aliasing should pair arrays of the "

@@ -6,8 +6,6 @@
 
 #include "hal/base/arithmetic.h"
 
-#include <inttypes.h>
-#include <stdlib.h>
 #include <string.h>
 
 /* A reduction works on lists of arrays, one for each input. After a failure a list is NULL. */
@@ -115,74 +113,33 @@ weir_status wr_lower_reduce(wr_lowering *l, wr_step *step)
     return finish(&r, list, is_empty, rank, dimensions);
 }
 
-typedef struct window_axis {
-    int64_t size, stride, low, high, base_dilation, dilation;
+/* How windows lie along one axis of the input. */
+typedef struct window_span {
     int64_t padded; /* The input's extent, with its padding and holes. */
-    int64_t count;  /* Of windows. */
-} window_axis;
+    int64_t count;
+} window_span;
 
-/* Reads `key=AxBxC` from a window, with `width` numbers joined by `_` for each axis. An absent key
- * leaves `numbers` as they are. */
-static bool read_window_field(const char *window, const char *key, uint32_t rank, uint32_t width,
-                              int64_t *numbers)
+static bool measure_windows(const wr_hlo_window_axis *w, int64_t extent, window_span *out)
 {
-    const char *at = strstr(window, key);
-    if (!at)
-        return true;
-    at += strlen(key);
-    for (uint32_t i = 0; i < rank * width; i++) {
-        if (i > 0 && *at++ != (i % width != 0 ? '_' : 'x'))
-            return false;
-        char *end;
-        numbers[i] = strtoll(at, &end, 10);
-        if (end == at)
-            return false;
-        at = end;
-    }
-    return *at != 'x' && *at != '_';
-}
-
-static weir_status read_window(const weir_hlo_instruction *instruction, window_axis *out_axes)
-{
-    static const char *const keys[] = {"size=", "stride=", "lhs_dilate=", "rhs_dilate="};
-    const weir_hlo_shape *input = wr_operand_shape(instruction, 0);
-    const char *text = weir_hlo_attribute_text(instruction, "window");
-    text = text ? text : "";
-    int64_t pads[2 * WEIR_MAX_RANK] = {0};
-    int64_t fields[WR_COUNT(keys)][WEIR_MAX_RANK];
-    bool valid = read_window_field(text, "pad=", input->rank, 2, pads);
-    for (size_t key = 0; key < WR_COUNT(keys); key++) {
-        for (uint32_t axis = 0; axis < input->rank; axis++)
-            fields[key][axis] = key != 0; /* Only the size has no default. */
-        valid &= read_window_field(text, keys[key], input->rank, 1, fields[key]);
-        for (uint32_t axis = 0; axis < input->rank; axis++)
-            valid &= fields[key][axis] >= 1;
-    }
-    for (size_t axis = 0; valid && axis < input->rank; axis++) {
-        window_axis *w = &out_axes[axis];
-        *w = (window_axis){fields[0][axis],    fields[1][axis], pads[2 * axis],
-                           pads[2 * axis + 1], fields[2][axis], fields[3][axis]};
-        int64_t reach;
-        valid = wr_multiply(w->size - 1, w->dilation, &reach) &&
-                wr_padded_extent(input->dimensions[axis], w->low, w->high, w->base_dilation - 1,
-                                 &w->padded);
-        w->count = valid && reach < w->padded ? (w->padded - 1 - reach) / w->stride + 1 : 0;
-    }
-    if (!valid)
-        return wr_malformed(instruction, "window=%.200s does not suit %s", text,
-                            wr_hlo_shape_format(input).text);
-    return WEIR_OK;
+    int64_t reach;
+    if (w->size < 1 || w->stride < 1 || w->base_dilation < 1 || w->dilation < 1 ||
+        !wr_multiply(w->size - 1, w->dilation, &reach) ||
+        !wr_padded_extent(extent, w->low, w->high, w->base_dilation - 1, &out->padded))
+        return false;
+    out->count = reach < out->padded ? (out->padded - 1 - reach) / w->stride + 1 : 0;
+    return true;
 }
 
 /* Doubles the windows that start at every entry, and keeps those whose sizes add up to the size. */
-static wr_lazy **slide(reduction *r, wr_lazy **list, uint32_t axis, const window_axis *w)
+static wr_lazy **slide(reduction *r, wr_lazy **list, uint32_t axis, const wr_hlo_window_axis *w,
+                       window_span span)
 {
     wr_lazy **result = NULL;
     int64_t covered = 0;
-    int64_t extent = w->padded;
+    int64_t extent = span.padded;
     for (int64_t size = 1;; size *= 2) {
         if (w->size & size) {
-            wr_lazy **part = range(r, list, axis, covered * w->dilation, w->count, w->stride);
+            wr_lazy **part = range(r, list, axis, covered * w->dilation, span.count, w->stride);
             result = covered > 0 ? combine(r, result, part) : part;
             covered += size;
         }
@@ -197,24 +154,29 @@ static wr_lazy **slide(reduction *r, wr_lazy **list, uint32_t axis, const window
 
 weir_status wr_lower_reduce_window(wr_lowering *l, wr_step *step)
 {
-    const uint32_t rank = wr_operand_shape(step->instruction, 0)->rank;
+    const weir_hlo_shape *input = wr_operand_shape(step->instruction, 0);
+    const uint32_t rank = input->rank;
     reduction r;
     wr_lazy **list = NULL;
-    window_axis axes[WEIR_MAX_RANK] = {0};
+    wr_hlo_window_axis axes[WEIR_MAX_RANK];
     WR_TRY(begin(l, step, &r, &list));
-    WR_TRY(read_window(step->instruction, axes));
+    WR_TRY(wr_hlo_attribute_window(step->instruction, rank, axes));
+    window_span spans[WEIR_MAX_RANK];
     int64_t dimensions[WEIR_MAX_RANK];
     bool is_empty = false;
     for (uint32_t axis = 0; axis < rank; axis++) {
-        dimensions[axis] = axes[axis].count;
+        if (!measure_windows(&axes[axis], input->dimensions[axis], &spans[axis]))
+            return wr_malformed(step->instruction, "its window does not suit dimension %u of %s",
+                                axis, wr_hlo_shape_format(input).text);
+        dimensions[axis] = spans[axis].count;
         is_empty |= dimensions[axis] == 0;
     }
     for (uint32_t axis = rank; axis-- > 0 && !is_empty;) {
-        const window_axis *w = &axes[axis];
+        const wr_hlo_window_axis *w = &axes[axis];
         for (uint32_t i = 0; list && i < r.count; i++)
             list[i] = wr_lazy_pad(l, list[i], wr_step_operand(step, r.count + i), axis, w->low,
                                   w->high, w->base_dilation - 1);
-        list = slide(&r, list, axis, w);
+        list = slide(&r, list, axis, w, spans[axis]);
     }
     return finish(&r, list, is_empty, rank, dimensions);
 }

@@ -1,4 +1,5 @@
 /* What a module's header says of its entry: entry_computation_layout and input_output_alias. */
+#include "hal/hlo/attribute.h"
 #include "hal/hlo/read/reader.h"
 
 #include <inttypes.h>
@@ -40,22 +41,6 @@ static weir_status read_layout(wr_reader *r, const weir_hlo_shape **parameter_sh
     return wr_scan_expect(&r->in, '}');
 }
 
-/* Follows a path such as {1,0} from a shape to one of its leaves. */
-static weir_status read_path(wr_scanner *in, const weir_hlo_shape **shape, uint32_t *out_leaf)
-{
-    weir_status status;
-    *out_leaf = 0;
-    WR_TRY(wr_scan_expect(in, '{'));
-    for (size_t i = 0; wr_scan_next_item(in, '}', i, &status); i++) {
-        int64_t part;
-        WR_TRY(wr_scan_integer(in, &part));
-        const weir_hlo_shape *tuple = *shape;
-        WR_TRY(wr_hlo_shape_part(tuple, part, shape));
-        *out_leaf += tuple->first_leaves[part];
-    }
-    return status;
-}
-
 typedef struct alias_list {
     WR_ARRAY(wr_hlo_alias) aliases;
     wr_map taken; /* Leaves, by their parameter's number plus one, or 0 for the result. */
@@ -89,7 +74,7 @@ static weir_status read_alias(wr_scanner *in, const weir_hlo_module *module, ali
 {
     wr_hlo_alias alias = {0};
     const weir_hlo_shape *output = module->result_shape;
-    WR_TRY(read_path(in, &output, &alias.output_leaf));
+    WR_TRY(wr_scan_shape_path(in, &output, &alias.output_leaf));
     WR_TRY(wr_scan_expect(in, ':'));
     const bool has_path = wr_scan_accept(in, '(');
     int64_t number;
@@ -100,7 +85,7 @@ static weir_status read_alias(wr_scanner *in, const weir_hlo_module *module, ali
     const weir_hlo_shape *input = module->parameter_shapes[number];
     if (has_path) {
         WR_TRY(wr_scan_expect(in, ','));
-        WR_TRY(read_path(in, &input, &alias.parameter_leaf));
+        WR_TRY(wr_scan_shape_path(in, &input, &alias.parameter_leaf));
         if (wr_scan_accept(in, ','))
             alias.must_alias = wr_word_is(wr_scan_word(in), "must-alias");
         WR_TRY(wr_scan_expect(in, ')'));

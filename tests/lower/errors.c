@@ -58,7 +58,8 @@ static const refusal malformed[] = {
      "has size 6, but dimension 1 of the result has 5"},
     {"f32[25] reshape(x)", "differ in size"},
     {"f64[24] bitcast(x)", "differ in size"},
-    {"f64[12] bitcast-convert(x)", "last dimension of its operand, f32[4,6], should be 2"},
+    {"f64[12] bitcast-convert(x)", "its operand is f32[4,6], but should be f32[12,2]"},
+    {"f6e3m2fn[3,5] bitcast-convert(i)", "s32 is not made of pieces of f6e3m2fn"},
     {"f32[4,12] concatenate(x, u), dimensions={1}",
      "operand 1 is f32[3,6], but should be f32[4,6]"},
     {"f32[0,6] pad(x, s), padding=-3_-2x0_0", "padding -3_-2_0 does not suit dimension 0"},
@@ -114,7 +115,7 @@ static const refusal unsupported[] = {
     {"f64[] convert(s)", "bad: this convert computes f64[]"},
     {"f32[] convert(k)", "bad: this convert computes f32[]"},
     {"f32[] reduce-precision(s), exponent_bits=5, mantissa_bits=10", "computes"},
-    {"s4[3,8] bitcast-convert(i)", "it packs or unpacks s4"},
+    {"s4[24] bitcast(i)", "it packs or unpacks s4"},
     {"f32[24]{0:T(128)} bitcast(x)", "no layouts such as T(128)"},
     {"f32[<=4,6] copy(x)", "has a dynamic dimension"},
 };

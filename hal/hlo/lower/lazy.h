@@ -113,6 +113,9 @@ wr_lazy *wr_lazy_operate_with(wr_lowering *l, weir_operator op, wr_lazy *x, int6
 /* Converts as weir_index_convert() does, taking other types than integers as their bits. */
 wr_lazy *wr_lazy_cast(wr_lowering *l, wr_lazy *x, weir_type type);
 
+/* Adds up the last axis of an array of integers, and drops it. */
+wr_lazy *wr_lazy_sum(wr_lowering *l, wr_lazy *lazy);
+
 /* The same recipe over stored copies of its operands. */
 wr_lazy *wr_lazy_loosen(wr_lowering *l, wr_lazy *lazy);
 

@@ -5,6 +5,7 @@
 #include "hal/tensor/type.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 weir_status wr_lower_slice(wr_lowering *l, wr_step *step)
 {
@@ -135,17 +136,32 @@ weir_status wr_lower_reshape(wr_lowering *l, wr_step *step)
         l, step, wr_lazy_reshape(l, wr_step_operand(step, 0), shape->rank, shape->dimensions));
 }
 
+/* The narrower side has a last dimension more, for the pieces of an element of the wider. */
+static weir_status check_pieces(const weir_hlo_instruction *instruction)
+{
+    const weir_hlo_shape *from = wr_operand_shape(instruction, 0);
+    const weir_hlo_shape *to = instruction->shape;
+    const bool splits = weir_type_bits(from->type) > weir_type_bits(to->type);
+    const weir_hlo_shape *wide = splits ? from : to;
+    const weir_hlo_shape *narrow = splits ? to : from;
+    const uint32_t bits = weir_type_bits(narrow->type);
+    const uint32_t ratio = weir_type_bits(wide->type) / bits;
+    if (ratio * bits != weir_type_bits(wide->type) ||
+        (bits < 8 && wr_type_part(wide->type) != wide->type))
+        return wr_malformed(instruction, "%s is not made of pieces of %s",
+                            weir_type_name(wide->type), weir_type_name(narrow->type));
+    int64_t dimensions[WEIR_MAX_RANK + 1];
+    memcpy(dimensions, wide->dimensions, wide->rank * sizeof *dimensions);
+    dimensions[wide->rank] = ratio;
+    return wr_check_array(instruction, splits ? "the result" : "its operand", narrow, narrow->type,
+                          wide->rank + (ratio > 1), dimensions);
+}
+
 weir_status wr_lower_bitcast_convert(wr_lowering *l, wr_step *step)
 {
-    const weir_hlo_instruction *instruction = step->instruction;
-    wr_lazy *operand = wr_step_operand(step, 0);
-    WR_TRY(check_same_size(instruction));
-    const int64_t ratio = weir_type_size(instruction->shape->type) / weir_type_size(operand->type);
-    if (ratio > 1 && (operand->rank == 0 || operand->dimensions[operand->rank - 1] != ratio))
-        return wr_malformed(instruction,
-                            "the last dimension of its operand, %s, should be %" PRId64,
-                            wr_hlo_shape_format(wr_operand_shape(instruction, 0)).text, ratio);
-    return wr_step_yield(l, step, wr_lazy_retype(l, operand, instruction->shape->type));
+    WR_TRY(check_pieces(step->instruction));
+    return wr_step_yield(
+        l, step, wr_lazy_retype(l, wr_step_operand(step, 0), step->instruction->shape->type));
 }
 
 /* The same bytes, in row-major order, as elements of another type. */

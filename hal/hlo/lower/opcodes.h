@@ -72,9 +72,6 @@ weir_status wr_values_unify(wr_lowering *l, wr_value **slots, size_t count, size
 /* reduction.c */
 wr_lower_fn wr_lower_reduce, wr_lower_reduce_window, wr_lower_map;
 
-/* Adds up the last axis of an array of integers, and drops it. */
-wr_lazy *wr_lazy_sum(wr_lowering *l, wr_lazy *lazy);
-
 /* sort.c, scan.c, dot.c */
 wr_lower_fn wr_lower_sort, wr_lower_scan, wr_lower_dot;
 

@@ -200,19 +200,3 @@ weir_status wr_lower_map(wr_lowering *l, wr_step *step)
     WR_TRY(wr_walk_elements(l, mapped, inputs, &result));
     return wr_step_yield(l, step, result);
 }
-
-wr_lazy *wr_lazy_sum(wr_lowering *l, wr_lazy *lazy)
-{
-    const uint32_t axis = lazy->rank - 1;
-    wr_lazy *sum = wr_lazy_scalar(l, wr_index_constant(l->pool, lazy->type, 0), 0, NULL);
-    const int64_t *dimensions = lazy->dimensions;
-    for (int64_t extent = lazy->count ? dimensions[axis] : 0; extent > 0; extent /= 2) {
-        if (extent % 2 != 0)
-            sum = wr_lazy_operate(l, WEIR_OP_ADD, wr_lazy_range(l, lazy, axis, extent - 1, 1, 1),
-                                  sum);
-        wr_lazy *even = wr_lazy_range(l, lazy, axis, 0, extent / 2, 2);
-        lazy =
-            wr_lazy_operate(l, WEIR_OP_ADD, even, wr_lazy_range(l, lazy, axis, 1, extent / 2, 2));
-    }
-    return wr_lazy_reshape(l, sum, axis, dimensions);
-}

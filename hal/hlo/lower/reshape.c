@@ -1,6 +1,7 @@
 /* The same elements in another shape, and the same bits in another type. */
 #include "hal/hlo/lower/lazy.h"
 
+#include "hal/base/arithmetic.h"
 #include "hal/tensor/view.h"
 
 #include <string.h>
@@ -133,10 +134,47 @@ static wr_lazy *retype_view(wr_lowering *l, const wr_lazy *lazy, weir_type type)
     return wr_lazy_view(l, type, rank, dimensions, &view);
 }
 
+static wr_lazy *low_bits(wr_lowering *l, wr_lazy *lazy, uint32_t bits)
+{
+    return wr_lazy_operate_with(l, WEIR_OP_AND, wr_lazy_cast(l, lazy, WEIR_U64),
+                                (INT64_C(1) << bits) - 1);
+}
+
+/* Shifts each piece of `bits` along the last axis by its place in the whole. */
+static wr_lazy *shift_pieces(wr_lowering *l, weir_operator shift, wr_lazy *pieces, uint32_t bits)
+{
+    wr_lazy *places = wr_lazy_iota(l, WEIR_U64, pieces->rank, pieces->dimensions, pieces->rank - 1);
+    return wr_lazy_operate(l, shift, wr_lazy_cast(l, pieces, WEIR_U64),
+                           wr_lazy_operate_with(l, WEIR_OP_MULTIPLY, places, bits));
+}
+
+/* Elements narrower than a byte are kept one to a byte, so no view can pack or unpack them. */
+static wr_lazy *repack(wr_lowering *l, wr_lazy *lazy, weir_type type)
+{
+    const uint32_t old_bits = weir_type_bits(lazy->type);
+    const uint32_t new_bits = weir_type_bits(type);
+    if (old_bits < new_bits) {
+        lazy = shift_pieces(l, WEIR_OP_SHIFT_LEFT, low_bits(l, lazy, old_bits), old_bits);
+        return wr_lazy_cast(l, wr_lazy_sum(l, lazy), type);
+    }
+    if (old_bits > new_bits) {
+        int64_t dimensions[WEIR_MAX_RANK + 1];
+        memcpy(dimensions, lazy->dimensions, lazy->rank * sizeof *dimensions);
+        dimensions[lazy->rank] = old_bits / new_bits;
+        lazy = wr_lazy_spread(l, lazy, lazy->rank + 1, dimensions);
+        lazy = shift_pieces(l, WEIR_OP_SHIFT_RIGHT_LOGICAL, lazy, new_bits);
+    }
+    return wr_lazy_cast(l, low_bits(l, lazy, new_bits), type);
+}
+
 wr_lazy *wr_lazy_retype(wr_lowering *l, wr_lazy *lazy, weir_type type)
 {
     if (lazy->type == type || wr_lowering_failed(l))
         return lazy;
+    const uint32_t old_bits = weir_type_bits(lazy->type);
+    const uint32_t new_bits = weir_type_bits(type);
+    if (WR_MIN(old_bits, new_bits) < 8 && (old_bits != new_bits || wr_lazy_is_formula(lazy)))
+        return repack(l, lazy, type);
     const int64_t old_size = weir_type_size(lazy->type);
     const int64_t new_size = weir_type_size(type);
     if (new_size == old_size && wr_lazy_is_formula(lazy) && type != WEIR_PRED)

@@ -51,57 +51,71 @@ weir_status wr_loads_visit(const wr_indices *pool, const wr_index *roots, size_t
     return WEIR_OK;
 }
 
-static weir_status visit_move(const weir_thunk *thunk, wr_access_visitor visit, void *context)
+static weir_status visit_call_indices(const weir_thunk *thunk, wr_roots_visitor visit,
+                                      void *context)
 {
-    const weir_plan *plan = thunk->plan;
-    const wr_move_thunk *move = &thunk->move;
-    const wr_index indices[] = {
-        wr_plan_slice(plan, move->dst)->position,
-        wr_plan_slice(plan, move->src)->position,
-        move->value,
-        move->when,
-        (wr_index)wr_index_node(&plan->indices, move->item)->value,
-    };
-    WR_TRY(wr_loads_visit(&plan->indices, indices, WR_COUNT(indices), visit, context));
-    if (move->src)
-        WR_TRY(visit(context, move->src, WEIR_READ));
-    return visit(context, move->dst, WEIR_WRITE);
-}
-
-static weir_status visit_call(const weir_thunk *thunk, wr_access_visitor visit, void *context)
-{
-    const weir_plan *plan = thunk->plan;
     const weir_call_options *call = thunk->call;
     const wr_index grid[] = {call->grid[0].id, call->grid[1].id, call->grid[2].id};
-    WR_TRY(wr_loads_visit(&plan->indices, grid, WR_COUNT(grid), visit, context));
+    WR_TRY(visit(context, grid, WR_COUNT(grid)));
     for (size_t i = 0; i < call->operand_count; i++) {
         const weir_operand *operand = &call->operands[i];
-        const wr_index indices[] = {operand->index.id,
-                                    wr_plan_slice(plan, operand->slice.id)->position};
-        WR_TRY(wr_loads_visit(&plan->indices, indices, WR_COUNT(indices), visit, context));
+        const wr_index roots[] = {operand->index.id,
+                                  wr_plan_slice(thunk->plan, operand->slice.id)->position};
+        WR_TRY(visit(context, roots, WR_COUNT(roots)));
+    }
+    return WEIR_OK;
+}
+
+weir_status wr_thunk_visit_indices(const weir_thunk *thunk, wr_roots_visitor visit, void *context)
+{
+    const weir_plan *plan = thunk->plan;
+    if (wr_thunk_is_move(thunk)) {
+        const wr_move_thunk *move = &thunk->move;
+        const wr_index roots[] = {
+            wr_plan_slice(plan, move->dst)->position,
+            wr_plan_slice(plan, move->src)->position,
+            move->value,
+            move->when,
+            (wr_index)wr_index_node(&plan->indices, move->item)->value,
+        };
+        return visit(context, roots, WR_COUNT(roots));
+    }
+    if (wr_thunk_is_call(thunk))
+        return visit_call_indices(thunk, visit, context);
+    if (thunk->kind == WEIR_THUNK_WHILE)
+        return visit(context, thunk->repeat.test ? &thunk->repeat.test : &thunk->repeat.trip_count,
+                     1);
+    if (thunk->kind == WEIR_THUNK_CONDITIONAL)
+        return visit(context, &thunk->conditional.branch, 1);
+    return WEIR_OK;
+}
+
+static weir_status visit_loads(void *context, const wr_index *roots, size_t count)
+{
+    const load_search *search = context;
+    return wr_loads_visit(search->pool, roots, count, search->visit, search->context);
+}
+
+static weir_status visit_slices(const weir_thunk *thunk, wr_access_visitor visit, void *context)
+{
+    if (wr_thunk_is_move(thunk)) {
+        if (thunk->move.src)
+            WR_TRY(visit(context, thunk->move.src, WEIR_READ));
+        return visit(context, thunk->move.dst, WEIR_WRITE);
+    }
+    for (size_t i = 0; wr_thunk_is_call(thunk) && i < thunk->call->operand_count; i++) {
+        const weir_operand *operand = &thunk->call->operands[i];
         if (operand->slice.id)
             WR_TRY(visit(context, operand->slice.id, operand->access));
     }
     return WEIR_OK;
 }
 
-weir_status wr_thunk_visit_accesses(const weir_thunk *thunk, wr_access_visitor visit, void *context)
-{
-    wr_index control = WR_NO_INDEX;
-    if (wr_thunk_is_move(thunk))
-        return visit_move(thunk, visit, context);
-    if (wr_thunk_is_call(thunk))
-        return visit_call(thunk, visit, context);
-    if (thunk->kind == WEIR_THUNK_WHILE)
-        control = thunk->repeat.test ? thunk->repeat.test : thunk->repeat.trip_count;
-    else if (thunk->kind == WEIR_THUNK_CONDITIONAL)
-        control = thunk->conditional.branch;
-    return wr_loads_visit(&thunk->plan->indices, &control, 1, visit, context);
-}
-
 weir_status wr_tree_visit_accesses(const weir_thunk *thunk, wr_access_visitor visit, void *context)
 {
-    WR_TRY(wr_thunk_visit_accesses(thunk, visit, context));
+    load_search search = {&thunk->plan->indices, visit, context};
+    WR_TRY(wr_thunk_visit_indices(thunk, visit_loads, &search));
+    WR_TRY(visit_slices(thunk, visit, context));
     for (size_t i = 0; i < thunk->child_count; i++)
         WR_TRY(wr_tree_visit_accesses(thunk->children[i], visit, context));
     return WEIR_OK;

@@ -14,11 +14,13 @@ typedef weir_status (*wr_access_visitor)(void *context, uint32_t slice, weir_acc
 weir_status wr_loads_visit(const wr_indices *pool, const wr_index *roots, size_t count,
                            wr_access_visitor visit, void *context);
 
-/* Visits the slices that a thunk itself touches, loads included, but not those of its children. */
-weir_status wr_thunk_visit_accesses(const weir_thunk *thunk, wr_access_visitor visit,
-                                    void *context);
+/* Is given indices that are evaluated together. Any of them may be WR_NO_INDEX. */
+typedef weir_status (*wr_roots_visitor)(void *context, const wr_index *roots, size_t count);
 
-/* The same for a thunk and all below it, in order. */
+/* Visits the indices of a thunk, but not those of its children. */
+weir_status wr_thunk_visit_indices(const weir_thunk *thunk, wr_roots_visitor visit, void *context);
+
+/* Visits the slices that a thunk and all below it touch, in order, loads included. */
 weir_status wr_tree_visit_accesses(const weir_thunk *thunk, wr_access_visitor visit, void *context);
 
 #endif

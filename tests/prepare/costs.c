@@ -126,6 +126,43 @@ static void forwarding_sets_no_more_aside_than_it_spares(weir_device *device)
     rig_end(&r);
 }
 
+/* An index that depends on `x` through three operations for each round. */
+static weir_index scrambled(rig *r, weir_index x, int rounds)
+{
+    for (int i = 0; i < rounds; i++)
+        x = weir_index_binary(r->b, WEIR_OP_XOR, x, weir_index_affine(r->b, x, 5, 2 * i + 1));
+    return x;
+}
+
+static void a_large_index_in_very_many_thunks_is_refused(weir_device *device)
+{
+    rig r;
+    rig_begin(&r, device);
+    const weir_slice x = rig_array(&r, WEIR_ROLE_OUTPUT, 4, 1);
+    const weir_slice row = rig_row(&r, x, scrambled(&r, rig_parameter(&r, 9, 1), 300), 1, 0);
+    for (int i = 0; i < 10000; i++)
+        weir_builder_fill(r.b, row, NULL, NULL);
+    weir_executable *executable;
+    CHECK_FAILS(weir_plan_prepare(rig_plan(&r), device, NULL, &executable), WEIR_LIMIT_EXCEEDED,
+                "once for each thunk");
+    rig_end(&r);
+}
+
+static void a_large_index_is_not_worked_out_for_a_million_iterations(weir_device *device)
+{
+    rig r;
+    rig_begin(&r, device);
+    const weir_slice x = rig_array(&r, WEIR_ROLE_OUTPUT, 64, 1);
+    const weir_slice y = rig_array(&r, WEIR_ROLE_INPUT, 64, 1);
+    const weir_index at = weir_index_modulo(r.b, scrambled(&r, rig_loop(&r, 1 << 20), 300), 64);
+    weir_builder_copy(r.b, rig_row(&r, x, at, 1, 0), rig_row(&r, y, at, 1, 0), NULL);
+    weir_builder_end(r.b);
+    rig_prepare(&r, 0);
+    CHECK(rig_says(&r, WEIR_EXPLAIN_TEXT, "1048576 items"));
+    CHECK_EQUAL(r.info.table_entries, 0);
+    rig_end(&r);
+}
+
 int main(void)
 {
     RUN_ON_DEVICES(short_loops_with_loose_bounds_are_not_all_padded);
@@ -133,5 +170,7 @@ int main(void)
     RUN_ON_DEVICES(a_loop_in_a_branch_that_is_not_taken_takes_no_time);
     RUN_ON_DEVICES(forwarding_keeps_few_large_temporaries_alive);
     RUN_ON_DEVICES(forwarding_sets_no_more_aside_than_it_spares);
+    RUN_ON_DEVICES(a_large_index_in_very_many_thunks_is_refused);
+    RUN_ON_DEVICES(a_large_index_is_not_worked_out_for_a_million_iterations);
     return tap_finish();
 }

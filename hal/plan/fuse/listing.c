@@ -1,6 +1,7 @@
 /* Runs a nest's loops on the host, noting offsets and moving nothing. */
 #include "hal/plan/fuse/listing.h"
 
+#include "hal/plan/prepare/budget.h"
 #include "hal/plan/prepare/formula.h"
 
 enum {
@@ -166,13 +167,25 @@ static bool visits_too_many(const wr_cells *cells)
     return visits > MAX_CELL_VISITS;
 }
 
+static double instructions_to_list(const lister *work)
+{
+    double sum = 0;
+    for (size_t i = 0; i < work->count; i++) {
+        const recipe *how = &work->recipes[i];
+        sum += wr_instance_count(work->executable, &work->statements[i], 0) *
+               (how->dst.offset.length + how->src.offset.length + how->guard.length);
+    }
+    return sum;
+}
+
 static weir_status list(lister *work, wr_fuser *fuser)
 {
     for (size_t i = 0; i < work->count; i++)
         WR_TRY(open_track(work, &work->statements[i]));
     for (size_t i = 0; i < work->count && !work->refused; i++)
         WR_TRY(make_recipe(work, &work->statements[i], &work->recipes[i]));
-    work->refused |= work->runs > MAX_RUNS || work->runs > (double)fuser->budget;
+    work->refused = work->refused || work->runs > MAX_RUNS || work->runs > (double)fuser->budget ||
+                    !wr_budget_evaluate(work->executable, instructions_to_list(work));
     if (work->refused)
         return WEIR_OK;
     fuser->budget -= (int64_t)work->runs;

@@ -6,6 +6,7 @@
 #include "hal/core/device.h"
 #include "hal/plan/index/analysis.h"
 #include "hal/plan/index/program.h"
+#include "hal/plan/prepare/budget.h"
 #include "hal/plan/prepare/compile.h"
 #include "hal/plan/prepare/dependence.h"
 
@@ -136,6 +137,7 @@ static bool is_worth_a_table(const weir_executable *executable, const wr_motion 
            wr_index_is_static(pool, rest.when, WR_MAX_LOOP_DEPTH);
 }
 
+/* Leaves the move without tables if they would take too long to work out. */
 static weir_status tabulate(batcher *work, const wr_motion *motion, residue rest, wr_move *move)
 {
     const wr_indices *pool = &work->executable->indices;
@@ -144,6 +146,9 @@ static weir_status tabulate(batcher *work, const wr_motion *motion, residue rest
     WR_TRY(wr_formula_compile(pool, rest.dst, &work->arena, &dst));
     WR_TRY(wr_formula_compile(pool, rest.src, &work->arena, &src));
     WR_TRY(wr_formula_compile(pool, rest.when, &work->arena, &when));
+    if (!wr_budget_evaluate(work->executable,
+                            (double)count * (dst.length + src.length + when.length)))
+        return WEIR_OK;
     int64_t *tables = wr_arena_allocate(&work->arena, 2 * (size_t)count, sizeof *tables);
     if (!tables)
         return WEIR_OUT_OF_MEMORY;
@@ -272,7 +277,7 @@ static weir_status add_move(batcher *work, const wr_motion *motion)
 
     if (is_worth_a_table(executable, motion, rest))
         WR_TRY(tabulate(work, motion, rest, &move));
-    else if (motion->item || rest.dst || rest.src || rest.when)
+    if (!move.dst.table && (motion->item || rest.dst || rest.src || rest.when))
         WR_TRY(make_program(work, motion, rest, &move));
     return move.count == 0 && !move.count_is_scalar ? WEIR_OK : WR_APPEND(&work->moves, move);
 }

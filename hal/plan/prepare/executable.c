@@ -2,6 +2,7 @@
 #include "hal/base/options.h"
 #include "hal/core/device.h"
 #include "hal/plan/fuse/fuse.h"
+#include "hal/plan/prepare/budget.h"
 #include "hal/plan/prepare/passes.h"
 #include "hal/plan/schedule/schedule.h"
 
@@ -76,6 +77,7 @@ weir_status weir_plan_prepare(weir_plan *plan, weir_device *device,
     WR_REQUIRE(out_executable);
     WR_TRY(WR_READ_STRUCT(&own, options));
     WR_TRY(check_options(&own, &copy));
+    WR_TRY(wr_budget_check(plan));
     const weir_status status = prepare(plan, device, &own, &copy, out_executable);
     if (status != WEIR_LIMIT_EXCEEDED || (own.flags & WEIR_PREPARE_NO_FUSION))
         return status;

@@ -200,6 +200,7 @@ struct weir_executable {
     WR_ARRAY(wr_transfer *) transfers;
     WR_ARRAY(weir_target) targets;
     uint64_t table_entries;
+    double evaluated;    /* Instructions run so far to work offsets out ahead. */
     uint64_t total_work; /* Steps and iterations in a run, or 0 if that varies. */
     bool blocks;         /* A run may wait for device data. */
 };

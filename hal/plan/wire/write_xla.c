@@ -1,11 +1,13 @@
 /* Writing XLA's shapes and slices, and the copies and fills that its messages can say. */
+#include "hal/base/arithmetic.h"
 #include "hal/plan/offsets.h"
 #include "hal/plan/wire/writer.h"
 
 /* A longer table in a saved plan would cost far more than the expression that it comes from. */
 enum {
     MOST_TABULATED_EACH = 1 << 16,
-    MOST_TABULATED_IN_ALL = 1 << 22
+    MOST_TABULATED_IN_ALL = 1 << 22,
+    OPERATIONS_PER_ENTRY = 256 /* An entry that takes more to work out counts as several. */
 };
 
 /* Orders the axes of a dense array from the fastest. Of two with one stride, one has one entry. */
@@ -97,16 +99,26 @@ static weir_status keep_offsets(wr_wire_writer *writer, const weir_offsets *tabl
     return WEIR_OK;
 }
 
+static int64_t most_operations(const weir_plan *plan, uint32_t slice)
+{
+    const wr_node *position = wr_index_node(&plan->indices, wr_plan_slice(plan, slice)->position);
+    return WR_MIN(position->cost, WEIR_PROGRAM_MAX_INSTRUCTIONS);
+}
+
 /* A lone thunk has no other form, so there the table is tried, and its failure says why. */
 static bool wants_table(wr_wire_writer *writer, const weir_thunk *thunk)
 {
     int64_t iterations;
     if (writer->xla_only || thunk->move.table)
         return true;
-    if (wr_offsets_iterations(thunk, &iterations) != WEIR_OK || iterations > MOST_TABULATED_EACH ||
-        writer->tabulated + iterations > MOST_TABULATED_IN_ALL)
+    if (wr_offsets_iterations(thunk, &iterations) != WEIR_OK || iterations > MOST_TABULATED_EACH)
         return false;
-    writer->tabulated += iterations > 0 ? iterations : 0;
+    const int64_t operations = most_operations(thunk->plan, thunk->move.src) +
+                               most_operations(thunk->plan, thunk->move.dst);
+    const int64_t entries = WR_MAX(iterations, 0) * (1 + operations / OPERATIONS_PER_ENTRY);
+    if (writer->tabulated + entries > MOST_TABULATED_IN_ALL)
+        return false;
+    writer->tabulated += entries;
     return true;
 }
 

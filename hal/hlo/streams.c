@@ -9,33 +9,39 @@ enum {
     MAX_TRACE_STEPS = 1024 /* Keeps the search for a start from making the whole quadratic. */
 };
 
-#define NO_STREAM UINT64_MAX
-
-/* A synchronous instruction has only a source. */
+/* The streams of an asynchronous instruction. */
 typedef struct stream_pair {
+    uint32_t index; /* In its computation. */
     uint64_t source;
     uint64_t destination;
 } stream_pair;
 
+/* How a computation was first reached. All its synchronous instructions have its stream. */
+typedef struct visit {
+    bool reached;
+    uint32_t place; /* Among the caller's callees. */
+    const weir_hlo_instruction *caller;
+    uint64_t stream;
+    size_t first_pair; /* Its pairs follow each other, in the order of its instructions. */
+    size_t pair_count;
+} visit;
+
 struct weir_hlo_streams {
     wr_references references;
     weir_hlo_module *module;
-    stream_pair *pairs; /* By instruction. */
+    visit *visits; /* By computation. */
+    WR_ARRAY(stream_pair) pairs;
 };
 
-/* How a computation was first reached. */
-typedef struct visit {
-    const weir_hlo_instruction *caller;
-    uint32_t place; /* Among that one's callees. */
-    uint64_t stream;
-} visit;
-
+/* A large module does not fit a cache, so only one pass goes over it. It lists the few instructions
+ * that need another look. */
 typedef struct numbering {
-    stream_pair *pairs;
+    weir_hlo_streams *streams;
     uint64_t stream_count;
     uint64_t last_stream;
-    visit *visits; /* By computation. */
     WR_ARRAY(const weir_hlo_computation *) queue;
+    WR_ARRAY(const weir_hlo_instruction *) callers; /* Of the current computation. */
+    WR_ARRAY(const weir_hlo_instruction *) continuations;
 } numbering;
 
 static bool continues_async(const weir_hlo_instruction *instruction)
@@ -48,6 +54,22 @@ bool weir_hlo_is_async(const weir_hlo_instruction *instruction)
     return instruction &&
            (instruction->opcode == WR_HLO_COPY_START || instruction->opcode == WR_HLO_ASYNC_START ||
             continues_async(instruction));
+}
+
+static int compare_to_pair(const void *index, const void *pair)
+{
+    const uint32_t wanted = *(const uint32_t *)index;
+    const uint32_t found = ((const stream_pair *)pair)->index;
+    return (wanted > found) - (wanted < found);
+}
+
+/* Of an asynchronous instruction in a computation that has been numbered. */
+static stream_pair *pair_of(const weir_hlo_streams *streams,
+                            const weir_hlo_instruction *instruction)
+{
+    const visit *reached = &streams->visits[instruction->computation->id];
+    return bsearch(&instruction->index, streams->pairs.items + reached->first_pair,
+                   reached->pair_count, sizeof(stream_pair), compare_to_pair);
 }
 
 static uint64_t next_stream(numbering *n)
@@ -87,35 +109,58 @@ static weir_status queue_callees(numbering *n, const weir_hlo_instruction *calle
 {
     for (uint32_t place = 0; place < caller->callee_count; place++) {
         const weir_hlo_computation *callee = caller->callees[place];
-        if (n->visits[callee->id].caller)
+        visit *first = &n->streams->visits[callee->id];
+        if (first->reached)
             continue;
-        n->visits[callee->id] = (visit){caller, place, stream};
+        *first = (visit){true, place, caller, stream};
         WR_TRY(WR_APPEND(&n->queue, callee));
     }
     return WEIR_OK;
 }
 
+static weir_status number_instruction(numbering *n, const weir_hlo_instruction *instruction,
+                                      uint32_t index, uint64_t stream)
+{
+    stream_pair pair = {.index = index, .source = stream};
+    switch (instruction->opcode) {
+    case WR_HLO_CALL:
+    case WR_HLO_WHILE:
+    case WR_HLO_CONDITIONAL:
+        return WR_APPEND(&n->callers, instruction);
+    case WR_HLO_ASYNC_START:
+        WR_TRY(WR_APPEND(&n->callers, instruction));
+        break;
+    case WR_HLO_ASYNC_UPDATE:
+    case WR_HLO_ASYNC_DONE:
+        WR_TRY(WR_APPEND(&n->continuations, instruction));
+        break;
+    case WR_HLO_COPY_START:
+        pair.destination = next_stream(n);
+        break;
+    default:
+        return WEIR_OK;
+    }
+    return WR_APPEND(&n->streams->pairs, pair);
+}
+
+/* As in XLA, a computation's copies all get their streams before its other starts do. */
 static weir_status number_computation(numbering *n, const weir_hlo_computation *computation)
 {
-    const uint64_t stream = n->visits[computation->id].stream;
-    for (uint32_t i = 0; i < computation->instruction_count; i++) {
-        const weir_hlo_instruction *instruction = computation->instructions[i];
-        if (!continues_async(instruction))
-            n->pairs[instruction->id].source = stream;
-        if (instruction->opcode == WR_HLO_COPY_START)
-            n->pairs[instruction->id].destination = next_stream(n);
-    }
-    for (uint32_t i = 0; i < computation->instruction_count; i++) {
-        const weir_hlo_instruction *instruction = computation->instructions[i];
-        const wr_hlo_opcode opcode = instruction->opcode;
-        if (opcode == WR_HLO_ASYNC_START) {
-            uint64_t *destination = &n->pairs[instruction->id].destination;
-            WR_TRY(choose_destination(n, instruction, destination));
-            WR_TRY(queue_callees(n, instruction, *destination));
-        } else if (opcode == WR_HLO_CALL || opcode == WR_HLO_WHILE ||
-                   opcode == WR_HLO_CONDITIONAL) {
-            WR_TRY(queue_callees(n, instruction, stream));
+    visit *reached = &n->streams->visits[computation->id];
+    n->callers.count = 0;
+    reached->first_pair = n->streams->pairs.count;
+    for (uint32_t i = 0; i < computation->instruction_count; i++)
+        WR_TRY(number_instruction(n, computation->instructions[i], i, reached->stream));
+    reached->pair_count = n->streams->pairs.count - reached->first_pair;
+
+    for (size_t i = 0; i < n->callers.count; i++) {
+        const weir_hlo_instruction *caller = n->callers.items[i];
+        uint64_t stream = reached->stream;
+        if (caller->opcode == WR_HLO_ASYNC_START) {
+            WR_TRY(choose_destination(n, caller, &stream));
+            pair_of(n->streams, caller)->destination = stream;
         }
+        WR_TRY(queue_callees(n, caller, stream));
     }
     return WEIR_OK;
 }
@@ -135,7 +180,7 @@ static const weir_hlo_instruction *operand_at(const weir_hlo_instruction *user, 
 static const weir_hlo_instruction *origin_of(const numbering *n, const weir_hlo_instruction *value,
                                              tuple_path *path)
 {
-    const visit *reached = &n->visits[value->computation->id];
+    const visit *reached = &n->streams->visits[value->computation->id];
     switch (value->opcode) {
     case WR_HLO_GET_TUPLE_ELEMENT:
         if (path->depth == WR_HLO_MAX_TUPLE_DEPTH ||
@@ -180,30 +225,28 @@ static const weir_hlo_instruction *find_start(const numbering *n, const weir_hlo
     return NULL;
 }
 
-static weir_status follow_starts(numbering *n, const weir_hlo_computation *computation)
+static weir_status follow_start(const numbering *n, const weir_hlo_instruction *step)
 {
-    for (uint32_t i = 0; i < computation->instruction_count; i++) {
-        const weir_hlo_instruction *step = computation->instructions[i];
-        if (!continues_async(step))
-            continue;
-        const weir_hlo_instruction *start = find_start(n, step);
-        if (!start)
-            return wr_hlo_fail(step, WEIR_MALFORMED, "the operand of %s comes from no start",
-                               step->opcode_text);
-        n->pairs[step->id] = n->pairs[start->id];
-    }
+    const weir_hlo_instruction *start = find_start(n, step);
+    if (!start)
+        return wr_hlo_fail(step, WEIR_MALFORMED, "the operand of %s comes from no start",
+                           step->opcode_text);
+    const stream_pair *first = pair_of(n->streams, start);
+    *pair_of(n->streams, step) = (stream_pair){step->index, first->source, first->destination};
     return WEIR_OK;
 }
 
 static weir_status number_module(numbering *n, const weir_hlo_module *module)
 {
-    for (uint32_t id = 0; id < module->instruction_count; id++)
-        n->pairs[id] = (stream_pair){NO_STREAM, NO_STREAM};
+    n->streams->visits = wr_allocate(module->computation_count, sizeof(visit));
+    if (!n->streams->visits)
+        return WEIR_OUT_OF_MEMORY;
+    n->streams->visits[module->entry->id].reached = true;
     WR_TRY(WR_APPEND(&n->queue, module->entry));
     for (size_t i = 0; i < n->queue.count; i++)
         WR_TRY(number_computation(n, n->queue.items[i]));
-    for (size_t i = 0; i < n->queue.count; i++)
-        WR_TRY(follow_starts(n, n->queue.items[i]));
+    for (size_t i = 0; i < n->continuations.count; i++)
+        WR_TRY(follow_start(n, n->continuations.items[i]));
     return WEIR_OK;
 }
 
@@ -215,26 +258,21 @@ weir_status weir_hlo_streams_create(const weir_hlo_module *module,
     WR_REQUIRE(out_streams);
     weir_hlo_streams_options chosen;
     WR_TRY(WR_READ_STRUCT(&chosen, options));
-    numbering n = {
-        .pairs = wr_allocate(module->instruction_count, sizeof *n.pairs),
-        .stream_count = chosen.stream_count ? chosen.stream_count : DEFAULT_STREAM_COUNT,
-        .visits = wr_allocate(module->computation_count, sizeof *n.visits),
-    };
     weir_hlo_streams *streams = wr_allocate(1, sizeof *streams);
-    const weir_status status =
-        streams && n.pairs && n.visits ? number_module(&n, module) : WEIR_OUT_OF_MEMORY;
-    free(n.visits);
-    free(n.queue.items);
-    if (status != WEIR_OK) {
-        free(n.pairs);
-        free(streams);
-        return status;
-    }
+    if (!streams)
+        return WEIR_OUT_OF_MEMORY;
     atomic_init(&streams->references, 1);
     streams->module = weir_hlo_module_retain((weir_hlo_module *)module);
-    streams->pairs = n.pairs;
-    *out_streams = streams;
-    return WEIR_OK;
+    numbering n = {streams, chosen.stream_count ? chosen.stream_count : DEFAULT_STREAM_COUNT};
+    const weir_status status = number_module(&n, module);
+    free(n.queue.items);
+    free(n.callers.items);
+    free(n.continuations.items);
+    if (status == WEIR_OK)
+        *out_streams = streams;
+    else
+        weir_hlo_streams_release(streams);
+    return status;
 }
 
 weir_hlo_streams *weir_hlo_streams_retain(weir_hlo_streams *streams)
@@ -249,12 +287,13 @@ void weir_hlo_streams_release(weir_hlo_streams *streams)
     if (!streams || !wr_reference_drop(&streams->references))
         return;
     weir_hlo_module_release(streams->module);
-    free(streams->pairs);
+    free(streams->visits);
+    free(streams->pairs.items);
     free(streams);
 }
 
-static weir_status look_up(const weir_hlo_streams *streams, const weir_hlo_instruction *instruction,
-                           bool as_async, stream_pair *out_pair)
+static weir_status check_numbered(const weir_hlo_streams *streams,
+                                  const weir_hlo_instruction *instruction, bool as_async)
 {
     if (instruction->computation->module != streams->module)
         return wr_hlo_fail(instruction, WEIR_INVALID_ARGUMENT, "it belongs to another module");
@@ -263,8 +302,7 @@ static weir_status look_up(const weir_hlo_streams *streams, const weir_hlo_instr
             instruction,
             instruction->opcode == WR_HLO_COPY_START ? WEIR_NOT_FOUND : WEIR_INVALID_ARGUMENT,
             "%s is %s", instruction->opcode_text, as_async ? "synchronous" : "asynchronous");
-    *out_pair = streams->pairs[instruction->id];
-    if (out_pair->source == NO_STREAM)
+    if (!streams->visits[instruction->computation->id].reached)
         return wr_hlo_fail(instruction, WEIR_NOT_FOUND,
                            "it has no stream: its computation is unreachable, or only embedded");
     return WEIR_OK;
@@ -276,9 +314,8 @@ weir_status weir_hlo_streams_get_sync(const weir_hlo_streams *streams,
     WR_REQUIRE(streams);
     WR_REQUIRE(instruction);
     WR_REQUIRE(out_stream);
-    stream_pair pair;
-    WR_TRY(look_up(streams, instruction, false, &pair));
-    *out_stream = pair.source;
+    WR_TRY(check_numbered(streams, instruction, false));
+    *out_stream = streams->visits[instruction->computation->id].stream;
     return WEIR_OK;
 }
 
@@ -290,9 +327,9 @@ weir_status weir_hlo_streams_get_async(const weir_hlo_streams *streams,
     WR_REQUIRE(instruction);
     WR_REQUIRE(out_source);
     WR_REQUIRE(out_destination);
-    stream_pair pair;
-    WR_TRY(look_up(streams, instruction, true, &pair));
-    *out_source = pair.source;
-    *out_destination = pair.destination;
+    WR_TRY(check_numbered(streams, instruction, true));
+    const stream_pair *pair = pair_of(streams, instruction);
+    *out_source = pair->source;
+    *out_destination = pair->destination;
     return WEIR_OK;
 }

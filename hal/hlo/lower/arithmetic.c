@@ -93,6 +93,19 @@ static weir_status read_direction(const weir_hlo_instruction *compare, weir_oper
     return wr_malformed(compare, "direction should be EQ, NE, LT, LE, GT or GE");
 }
 
+/* Whether an instruction that computes can be worked out ahead. */
+static bool can_fold(const wr_step *step)
+{
+    for (size_t i = 0; i < step->operand_count; i++) {
+        const wr_value *operand = step->operands[i];
+        if (!operand->lazy->constant || operand->widening ||
+            wr_type_is_integer(operand->lazy->type))
+            return false;
+    }
+    return (wr_rule_of(step->instruction)->flags & WR_FOLDS) &&
+           !wr_hlo_attribute_is(step->instruction, "type", "TOTALORDER");
+}
+
 weir_status wr_lower_elementwise(wr_lowering *l, wr_step *step)
 {
     const weir_hlo_instruction *instruction = step->instruction;
@@ -111,24 +124,31 @@ weir_status wr_lower_elementwise(wr_lowering *l, wr_step *step)
     }
     if (!step->computes)
         return wr_step_yield(l, step, wr_lazy_operate(l, op, x, y));
-    const bool is_plain = x->type == type && (!y || y->type == type) &&
-                          (compares || shape->type == type) &&
-                          !wr_hlo_attribute_is(instruction, "type", "TOTALORDER");
-    wr_lazy *folded = is_plain ? wr_fold_operate(l, op, x, y) : NULL;
-    return folded ? wr_step_yield(l, step, folded) : wr_refuse_computing(l, instruction);
+    wr_lazy *folded = can_fold(step) ? wr_fold_operate(l, instruction->opcode, op, x, y) : NULL;
+    return folded && folded->type == shape->type ? wr_step_yield(l, step, folded)
+                                                 : wr_refuse_computing(l, instruction);
+}
+
+static wr_lazy *fold_clamp(wr_lowering *l, wr_lazy *low, wr_lazy *x, wr_lazy *high)
+{
+    wr_lazy *raised = wr_fold_operate(l, WR_HLO_MAXIMUM, 0, x, low);
+    return raised ? wr_fold_operate(l, WR_HLO_MINIMUM, 0, raised, high) : NULL;
 }
 
 weir_status wr_lower_clamp(wr_lowering *l, wr_step *step)
 {
     const weir_hlo_shape *shape = step->instruction->shape;
-    if (step->computes)
-        return wr_refuse_computing(l, step->instruction);
     for (uint32_t i = 0; i < 3; i++)
         WR_TRY(wr_check_operand(step->instruction, i, shape->type, shape, i != 1));
-    wr_lazy *raised =
-        wr_lazy_operate(l, WEIR_OP_MAXIMUM, wr_step_operand(step, 1), wr_step_operand(step, 0));
-    return wr_step_yield(l, step,
-                         wr_lazy_operate(l, WEIR_OP_MINIMUM, raised, wr_step_operand(step, 2)));
+    wr_lazy *low = wr_step_operand(step, 0);
+    wr_lazy *x = wr_step_operand(step, 1);
+    wr_lazy *high = wr_step_operand(step, 2);
+    if (!step->computes) {
+        wr_lazy *raised = wr_lazy_operate(l, WEIR_OP_MAXIMUM, x, low);
+        return wr_step_yield(l, step, wr_lazy_operate(l, WEIR_OP_MINIMUM, raised, high));
+    }
+    wr_lazy *folded = can_fold(step) ? fold_clamp(l, low, x, high) : NULL;
+    return folded ? wr_step_yield(l, step, folded) : wr_refuse_computing(l, step->instruction);
 }
 
 /* Whether `wide` has every value of `narrow`, another type of real. */

@@ -137,6 +137,17 @@ static void convert_element(unsigned char *to, weir_type to_type, const unsigned
                  get_real(from + weir_type_size(from_part), from_part));
 }
 
+/* A NaN may come back as another: some types have only one. */
+static bool converts_back(const unsigned char *converted, weir_type type,
+                          const unsigned char *original, weir_type original_type)
+{
+    unsigned char back[WR_MAX_ELEMENT_SIZE] = {0};
+    convert_element(back, original_type, converted, type);
+    return memcmp(back, original, weir_type_size(original_type)) == 0 ||
+           (wr_type_part(original_type) == original_type && isnan(get_real(back, original_type)) &&
+            isnan(get_real(original, original_type)));
+}
+
 /* Converts all of the storage, and looks at the result in the same way. */
 static wr_lazy *convert_view(wr_lowering *l, const wr_lazy *lazy, weir_type type, bool exact)
 {
@@ -150,11 +161,7 @@ static wr_lazy *convert_view(wr_lowering *l, const wr_lazy *lazy, weir_type type
     for (int64_t i = 0; i < count; i++) {
         const unsigned char *element = old->bytes + i * old_size;
         convert_element(bytes + i * size, type, element, lazy->type);
-        if (!exact)
-            continue;
-        unsigned char back[WR_MAX_ELEMENT_SIZE] = {0};
-        convert_element(back, lazy->type, bytes + i * size, type);
-        if (memcmp(back, element, (size_t)old_size) != 0)
+        if (exact && !converts_back(bytes + i * size, type, element, lazy->type))
             return NULL;
     }
     const wr_lazy *converted = wr_storage_constant(l, type, 1, &count, bytes);
@@ -223,29 +230,9 @@ wr_lazy *wr_fold_convert_range(wr_lowering *l, wr_lazy *lazy, weir_type type)
     return wr_lazy_rearrange(l, table, lazy->rank, lazy->dimensions, &map);
 }
 
-bool wr_fold_knows(weir_operator op)
+static bool compare(weir_operator direction, double x, double y)
 {
-    return op == WEIR_OP_NEGATE || op == WEIR_OP_ABS || op == WEIR_OP_ADD ||
-           op == WEIR_OP_SUBTRACT || op == WEIR_OP_MULTIPLY || op == WEIR_OP_DIVIDE ||
-           op >= WEIR_OP_EQ;
-}
-
-/* A double has room for the result of a narrower type to be rounded a second time unharmed. */
-static double apply(weir_operator op, double x, double y)
-{
-    switch (op) {
-    case WEIR_OP_NEGATE:
-        return -x;
-    case WEIR_OP_ABS:
-        return fabs(x);
-    case WEIR_OP_ADD:
-        return x + y;
-    case WEIR_OP_SUBTRACT:
-        return x - y;
-    case WEIR_OP_MULTIPLY:
-        return x * y;
-    case WEIR_OP_DIVIDE:
-        return x / y;
+    switch (direction) {
     case WEIR_OP_EQ:
         return x == y;
     case WEIR_OP_NE:
@@ -261,23 +248,76 @@ static double apply(weir_operator op, double x, double y)
     }
 }
 
+/* Unlike fmax() and fmin(), it passes a NaN on, and puts -0 below +0. */
+static double extreme(bool is_maximum, double x, double y)
+{
+    if (isnan(x) || isnan(y))
+        return isnan(x) ? x : y;
+    const bool is_below = x < y || (x == y && signbit(x));
+    return is_below == is_maximum ? y : x;
+}
+
+/* A double has room for the result of a narrower type to be rounded a second time unharmed. */
+static double apply(wr_hlo_opcode opcode, weir_operator direction, double x, double y)
+{
+    switch (opcode) {
+    case WR_HLO_ABS:
+        return fabs(x);
+    case WR_HLO_ADD:
+        return x + y;
+    case WR_HLO_CEIL:
+        return ceil(x);
+    case WR_HLO_DIVIDE:
+        return x / y;
+    case WR_HLO_FLOOR:
+        return floor(x);
+    case WR_HLO_IS_FINITE:
+        return isfinite(x) != 0;
+    case WR_HLO_MAXIMUM:
+    case WR_HLO_MINIMUM:
+        return extreme(opcode == WR_HLO_MAXIMUM, x, y);
+    case WR_HLO_MULTIPLY:
+        return x * y;
+    case WR_HLO_NEGATE:
+        return -x;
+    case WR_HLO_REMAINDER:
+        return fmod(x, y);
+    case WR_HLO_ROUND_NEAREST_AFZ:
+        return round(x);
+    case WR_HLO_ROUND_NEAREST_EVEN:
+        return nearbyint(x);
+    case WR_HLO_SIGN:
+        return x == 0 || isnan(x) ? x : copysign(1, x);
+    case WR_HLO_SQRT:
+        return sqrt(x);
+    case WR_HLO_SUBTRACT:
+        return x - y;
+    default:
+        return compare(direction, x, y);
+    }
+}
+
 static double real_at(const wr_lazy *folded, int64_t position)
 {
     const unsigned char *first = folded->view.storage->bytes + folded->view.offset;
     return get_real(first + position * weir_type_size(folded->type), folded->type);
 }
 
-wr_lazy *wr_fold_operate(wr_lowering *l, weir_operator op, wr_lazy *x, wr_lazy *y)
+wr_lazy *wr_fold_operate(wr_lowering *l, wr_hlo_opcode opcode, weir_operator direction, wr_lazy *x,
+                         wr_lazy *y)
 {
-    const wr_lazy *like = x;
-    const weir_type type = x->type;
     y = y ? y : x;
-    if (!wr_fold_knows(op) || !x->constant || !y->constant || wr_type_part(type) != type)
+    const wr_lazy *like = x->varies != 0 || y->rank == 0 ? x : y;
+    const weir_type type = x->type;
+    if (!x->constant || !y->constant || wr_type_part(type) != type)
         return NULL;
+    x = wr_lazy_spread(l, x, like->rank, like->dimensions);
+    y = wr_lazy_spread(l, y, like->rank, like->dimensions);
     const bool compacts = x->varies == y->varies;
     x = wr_fold(l, compacts ? wr_lazy_compact(l, x) : x);
     y = wr_fold(l, compacts ? wr_lazy_compact(l, y) : y);
-    const weir_type result = op >= WEIR_OP_EQ ? WEIR_PRED : type;
+    const weir_type result =
+        opcode == WR_HLO_COMPARE || opcode == WR_HLO_IS_FINITE ? WEIR_PRED : type;
     unsigned char *bytes = x && y && x->count == y->count
                                ? afford_elements(l, x->count, result, EVALUATIONS_PER_NUMBER)
                                : NULL;
@@ -285,7 +325,7 @@ wr_lazy *wr_fold_operate(wr_lowering *l, weir_operator op, wr_lazy *x, wr_lazy *
         return NULL;
     for (int64_t i = 0; i < x->count; i++)
         put_real(bytes + i * weir_type_size(result), result,
-                 apply(op, real_at(x, i), real_at(y, i)));
+                 apply(opcode, direction, real_at(x, i), real_at(y, i)));
     return wr_lazy_spread(l, wr_storage_constant(l, result, x->rank, x->dimensions, bytes),
                           like->rank, like->dimensions);
 }

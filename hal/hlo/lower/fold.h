@@ -25,10 +25,9 @@ wr_lazy *wr_fold_convert(wr_lowering *l, wr_lazy *lazy, weir_type type, bool exa
 /* XLA's convert of integers within a small range, as a gather from a table. */
 wr_lazy *wr_fold_convert_range(wr_lowering *l, wr_lazy *lazy, weir_type type);
 
-/* Whether an operator on reals has one right answer, which wr_fold_operate() then gives. */
-bool wr_fold_knows(weir_operator op);
-
-/* `y` is NULL for a unary operator. */
-wr_lazy *wr_fold_operate(wr_lowering *l, weir_operator op, wr_lazy *x, wr_lazy *y);
+/* An elementwise opcode that has one right answer for reals. `y` is NULL for a unary one, and
+ * `direction` counts only for a compare. An operand that does not vary may have any extents. */
+wr_lazy *wr_fold_operate(wr_lowering *l, wr_hlo_opcode opcode, weir_operator direction, wr_lazy *x,
+                         wr_lazy *y);
 
 #endif

@@ -12,80 +12,91 @@ enum {
     ELEMENTWISE = ARRAYS | WR_ON_SCALARS
 };
 
-#define UNARY(name)                                                                                \
+#define UNARY(name, flags)                                                                         \
     {                                                                                              \
-        wr_lower_elementwise, 1, 1, ELEMENTWISE | WR_KEEPS_TYPE, WEIR_OP_##name                    \
+        wr_lower_elementwise, 1, 1, ELEMENTWISE | WR_KEEPS_TYPE | (flags), WEIR_OP_##name          \
     }
-#define BINARY(name)                                                                               \
+#define BINARY(name, flags)                                                                        \
     {                                                                                              \
-        wr_lower_elementwise, 2, 2, ELEMENTWISE | WR_KEEPS_TYPE, WEIR_OP_##name                    \
+        wr_lower_elementwise, 2, 2, ELEMENTWISE | WR_KEEPS_TYPE | (flags), WEIR_OP_##name          \
+    }
+#define OF_REALS                                                                                   \
+    {                                                                                              \
+        wr_lower_elementwise, 1, 1, ELEMENTWISE | WR_FOLDS                                         \
     }
 
 /* Parameters, and what only passes values on, are the walk's own. */
 static const wr_rule rules[] = {
-    [WR_HLO_ABS] = UNARY(ABS),
-    [WR_HLO_ADD] = BINARY(ADD),
+    [WR_HLO_ABS] = UNARY(ABS, WR_FOLDS),
+    [WR_HLO_ADD] = BINARY(ADD, WR_FOLDS),
     [WR_HLO_AFTER_ALL] = {wr_lower_token, 0, ANY},
-    [WR_HLO_AND] = BINARY(AND),
+    [WR_HLO_AND] = BINARY(AND, 0),
     [WR_HLO_ASYNC_START] = {wr_lower_async_start, 0, ANY},
     [WR_HLO_BITCAST] = {wr_lower_bitcast, 1, 1, ARRAYS | WR_KEEPS_PLACE},
     [WR_HLO_BITCAST_CONVERT] = {wr_lower_bitcast_convert, 1, 1,
                                 ARRAYS | WR_KEEPS_PLACE | WR_NEEDS_BITS},
     [WR_HLO_BROADCAST] = {wr_lower_broadcast, 1, 1, MOVES},
     [WR_HLO_CALL] = {wr_lower_call, 0, ANY, WR_ON_SCALARS},
-    [WR_HLO_CLAMP] = {wr_lower_clamp, 3, 3, ELEMENTWISE | WR_KEEPS_TYPE, WEIR_OP_MAXIMUM},
-    [WR_HLO_COMPARE] = {wr_lower_elementwise, 2, 2, ELEMENTWISE, WEIR_OP_EQ},
+    [WR_HLO_CEIL] = OF_REALS,
+    [WR_HLO_CLAMP] = {wr_lower_clamp, 3, 3, ELEMENTWISE | WR_KEEPS_TYPE | WR_FOLDS,
+                      WEIR_OP_MAXIMUM},
+    [WR_HLO_COMPARE] = {wr_lower_elementwise, 2, 2, ELEMENTWISE | WR_FOLDS, WEIR_OP_EQ},
     [WR_HLO_COMPLEX] = {wr_lower_complex, 2, 2, ARRAYS | WR_NEEDS_BITS},
     [WR_HLO_CONCATENATE] = {wr_lower_concatenate, 1, ANY, MOVES},
     [WR_HLO_CONDITIONAL] = {wr_lower_conditional, 2, ANY},
     [WR_HLO_CONSTANT] = {wr_lower_constant, 0, 0, WR_ON_SCALARS},
-    [WR_HLO_CONVERT] = {wr_lower_convert, 1, 1, ELEMENTWISE},
+    [WR_HLO_CONVERT] = {wr_lower_convert, 1, 1, ELEMENTWISE | WR_FOLDS},
     [WR_HLO_COPY] = {wr_lower_copy, 1, 1, WR_ON_SCALARS},
     [WR_HLO_COPY_START] = {wr_lower_copy_start, 1, 1},
-    [WR_HLO_COUNT_LEADING_ZEROS] = UNARY(COUNT_LEADING_ZEROS),
+    [WR_HLO_COUNT_LEADING_ZEROS] = UNARY(COUNT_LEADING_ZEROS, 0),
     [WR_HLO_CUSTOM_CALL] = {wr_lower_custom_call, 0, ANY},
-    [WR_HLO_DIVIDE] = BINARY(DIVIDE),
+    [WR_HLO_DIVIDE] = BINARY(DIVIDE, WR_FOLDS),
     [WR_HLO_DOT] = {wr_lower_dot, 2, 2, ARRAYS},
     [WR_HLO_DYNAMIC_SLICE] = {wr_lower_dynamic_slice, 1, ANY, MOVES},
     [WR_HLO_DYNAMIC_UPDATE_SLICE] = {wr_lower_update, 2, ANY, MOVES},
+    [WR_HLO_FLOOR] = OF_REALS,
     [WR_HLO_FUSION] = {wr_lower_call, 0, ANY, WR_ON_SCALARS},
     [WR_HLO_GATHER] = {wr_lower_gather, 2, 2, MOVES},
     [WR_HLO_GET_DIMENSION_SIZE] = {wr_lower_known_number, 1, 1, ARRAYS},
     [WR_HLO_IMAG] = {wr_lower_complex_part, 1, 1, ARRAYS | WR_NEEDS_BITS},
     [WR_HLO_IOTA] = {wr_lower_iota, 0, 0, ARRAYS},
+    [WR_HLO_IS_FINITE] = OF_REALS,
     [WR_HLO_MAP] = {wr_lower_map, 1, ANY, ARRAYS | WR_NEEDS_BITS},
-    [WR_HLO_MAXIMUM] = BINARY(MAXIMUM),
-    [WR_HLO_MINIMUM] = BINARY(MINIMUM),
-    [WR_HLO_MULHI] = BINARY(MULTIPLY_HIGH),
-    [WR_HLO_MULTIPLY] = BINARY(MULTIPLY),
-    [WR_HLO_NEGATE] = UNARY(NEGATE),
-    [WR_HLO_NOT] = UNARY(NOT),
-    [WR_HLO_OR] = BINARY(OR),
+    [WR_HLO_MAXIMUM] = BINARY(MAXIMUM, WR_FOLDS),
+    [WR_HLO_MINIMUM] = BINARY(MINIMUM, WR_FOLDS),
+    [WR_HLO_MULHI] = BINARY(MULTIPLY_HIGH, 0),
+    [WR_HLO_MULTIPLY] = BINARY(MULTIPLY, WR_FOLDS),
+    [WR_HLO_NEGATE] = UNARY(NEGATE, WR_FOLDS),
+    [WR_HLO_NOT] = UNARY(NOT, 0),
+    [WR_HLO_OR] = BINARY(OR, 0),
     [WR_HLO_PAD] = {wr_lower_pad, 2, 2, MOVES},
     [WR_HLO_PARTITION_ID] = {wr_lower_known_number, 0, 0, ARRAYS},
-    [WR_HLO_POPCNT] = UNARY(POPCOUNT),
-    [WR_HLO_POWER] = BINARY(POWER),
+    [WR_HLO_POPCNT] = UNARY(POPCOUNT, 0),
+    [WR_HLO_POWER] = BINARY(POWER, 0),
     [WR_HLO_REAL] = {wr_lower_complex_part, 1, 1, ARRAYS | WR_NEEDS_BITS},
     [WR_HLO_REDUCE] = {wr_lower_reduce, 2, ANY, WR_TAKES_ARRAYS | WR_NEEDS_BITS},
     [WR_HLO_REDUCE_PRECISION] = {wr_lower_reduce_precision, 1, 1, MOVES | WR_KEEPS_PLACE},
     [WR_HLO_REDUCE_WINDOW] = {wr_lower_reduce_window, 2, ANY, WR_TAKES_ARRAYS | WR_NEEDS_BITS},
-    [WR_HLO_REMAINDER] = BINARY(REMAINDER),
+    [WR_HLO_REMAINDER] = BINARY(REMAINDER, WR_FOLDS),
     [WR_HLO_REPLICA_ID] = {wr_lower_known_number, 0, 0, ARRAYS},
     [WR_HLO_RESHAPE] = {wr_lower_reshape, 1, 1, MOVES | WR_KEEPS_PLACE},
     [WR_HLO_REVERSE] = {wr_lower_reverse, 1, 1, MOVES},
+    [WR_HLO_ROUND_NEAREST_AFZ] = OF_REALS,
+    [WR_HLO_ROUND_NEAREST_EVEN] = OF_REALS,
     [WR_HLO_SCAN] = {wr_lower_scan, 1, ANY, WR_TAKES_ARRAYS | WR_NEEDS_BITS},
     [WR_HLO_SCATTER] = {wr_lower_scatter, 3, ANY, WR_TAKES_ARRAYS},
     [WR_HLO_SELECT] = {wr_lower_select, 3, 3, ELEMENTWISE},
-    [WR_HLO_SHIFT_LEFT] = BINARY(SHIFT_LEFT),
-    [WR_HLO_SHIFT_RIGHT_ARITHMETIC] = BINARY(SHIFT_RIGHT_ARITHMETIC),
-    [WR_HLO_SHIFT_RIGHT_LOGICAL] = BINARY(SHIFT_RIGHT_LOGICAL),
-    [WR_HLO_SIGN] = UNARY(SIGN),
+    [WR_HLO_SHIFT_LEFT] = BINARY(SHIFT_LEFT, 0),
+    [WR_HLO_SHIFT_RIGHT_ARITHMETIC] = BINARY(SHIFT_RIGHT_ARITHMETIC, 0),
+    [WR_HLO_SHIFT_RIGHT_LOGICAL] = BINARY(SHIFT_RIGHT_LOGICAL, 0),
+    [WR_HLO_SIGN] = UNARY(SIGN, WR_FOLDS),
     [WR_HLO_SLICE] = {wr_lower_slice, 1, 1, MOVES},
     [WR_HLO_SORT] = {wr_lower_sort, 1, ANY, WR_TAKES_ARRAYS | WR_NEEDS_BITS},
-    [WR_HLO_SUBTRACT] = BINARY(SUBTRACT),
+    [WR_HLO_SQRT] = OF_REALS,
+    [WR_HLO_SUBTRACT] = BINARY(SUBTRACT, WR_FOLDS),
     [WR_HLO_TRANSPOSE] = {wr_lower_transpose, 1, 1, MOVES},
     [WR_HLO_WHILE] = {wr_lower_while, 1, 1},
-    [WR_HLO_XOR] = BINARY(XOR),
+    [WR_HLO_XOR] = BINARY(XOR, 0),
 };
 
 const wr_rule *wr_rule_of(const weir_hlo_instruction *instruction)
@@ -149,6 +160,8 @@ bool wr_instruction_computes(const wr_lowering *l, const weir_hlo_instruction *i
     case WR_HLO_REDUCE_PRECISION:
         return !wr_keeps_precision(instruction);
     default:
-        return !rule->lower || (rule->op != 0 && !wr_type_is_integer(from));
+        if (rule->op != 0)
+            return !wr_type_is_integer(from);
+        return !rule->lower || (rule->flags & WR_FOLDS);
     }
 }

@@ -17,6 +17,7 @@ enum {
     WR_KEEPS_PLACE = 1 << 3, /* It moves nothing, so its result is known as its operand is. */
     WR_NEEDS_BITS = 1 << 4,  /* No operand may owe a convert. */
     WR_ON_SCALARS = 1 << 5,  /* On scalars, it works as well on each element of arrays. */
+    WR_FOLDS = 1 << 6,       /* On reals it computes, but has one right answer for constants. */
 };
 
 typedef struct wr_rule {
@@ -24,7 +25,7 @@ typedef struct wr_rule {
     uint32_t least_operands;
     uint32_t most_operands;
     unsigned flags;
-    weir_operator op; /* Of an elementwise one. */
+    weir_operator op; /* Of an elementwise one that takes integers. */
 } wr_rule;
 
 const wr_rule *wr_rule_of(const weir_hlo_instruction *instruction);

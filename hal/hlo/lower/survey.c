@@ -1,5 +1,4 @@
 /* Learns what does not depend on a computation's arguments: uses, effects, and what computes. */
-#include "hal/hlo/lower/fold.h"
 #include "hal/hlo/lower/opcodes.h"
 
 #include <inttypes.h>
@@ -126,9 +125,8 @@ static weir_status survey_step(wr_lowering *l, wr_step *step, wr_survey *survey)
 
     const bool is_plumbing = step->forwards || instruction->opcode == WR_HLO_PARAMETER;
     step->computes = !is_plumbing && wr_instruction_computes(l, instruction);
-    const bool folds = instruction->opcode == WR_HLO_CONVERT || wr_fold_knows(rule->op);
     step->constant = (rule->flags & WR_GIVES_ARRAY || instruction->opcode == WR_HLO_CONSTANT) &&
-                     (!step->computes || folds);
+                     (!step->computes || rule->flags & WR_FOLDS);
     for (uint32_t i = 0; i < instruction->operand_count; i++)
         step->constant &= wr_step_of(l, instruction->operands[i])->constant;
     survey->computes |= step->computes && !step->constant;

@@ -56,6 +56,7 @@ static const refusal malformed[] = {
     {"f32[4,6] reverse(x), dimensions={2}", "dimension 2, but the rank is 2"},
     {"f32[4,5,6] broadcast(x), dimensions={0,1}",
      "has size 6, but dimension 1 of the result has 5"},
+    {"(s32[4], s32[4]) topk(i), k=4", "k=4 does not give (s32[4], s32[4]) of s32[3]"},
     {"f32[25] reshape(x)", "differ in size"},
     {"f64[24] bitcast(x)", "differ in size"},
     {"f64[12] bitcast-convert(x)", "its operand is f32[4,6], but should be f32[12,2]"},

@@ -94,6 +94,7 @@ static const wr_rule rules[] = {
     [WR_HLO_SORT] = {wr_lower_sort, 1, ANY, WR_TAKES_ARRAYS | WR_NEEDS_BITS},
     [WR_HLO_SQRT] = OF_REALS,
     [WR_HLO_SUBTRACT] = BINARY(SUBTRACT, WR_FOLDS),
+    [WR_HLO_TOPK] = {wr_lower_top, 1, 1, WR_TAKES_ARRAYS},
     [WR_HLO_TRANSPOSE] = {wr_lower_transpose, 1, 1, MOVES},
     [WR_HLO_WHILE] = {wr_lower_while, 1, 1},
     [WR_HLO_XOR] = BINARY(XOR, 0),
@@ -128,6 +129,13 @@ static bool is_small(const weir_hlo_instruction *instruction)
     return each->rank < WEIR_MAX_RANK && length * (double)each->element_count <= MAX_PAIRS;
 }
 
+static bool is_small_top(const weir_hlo_instruction *top)
+{
+    const weir_hlo_shape *keys = top->operand_count == 1 ? wr_operand_shape(top, 0) : NULL;
+    return keys && keys->rank > 0 && keys->rank < WEIR_MAX_RANK &&
+           (double)keys->dimensions[keys->rank - 1] * (double)keys->element_count <= MAX_PAIRS;
+}
+
 bool wr_instruction_computes(const wr_lowering *l, const weir_hlo_instruction *instruction)
 {
     const wr_rule *rule = wr_rule_of(instruction);
@@ -157,6 +165,8 @@ bool wr_instruction_computes(const wr_lowering *l, const weir_hlo_instruction *i
         return !callee || callee->computes || !is_small(instruction);
     case WR_HLO_SORT:
         return !callee || callee->computes || callee->has_arrays || !is_small(instruction);
+    case WR_HLO_TOPK:
+        return !wr_type_is_integer(from) || !is_small_top(instruction);
     case WR_HLO_REDUCE_PRECISION:
         return !wr_keeps_precision(instruction);
     default:

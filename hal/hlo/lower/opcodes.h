@@ -74,7 +74,7 @@ weir_status wr_values_unify(wr_lowering *l, wr_value **slots, size_t count, size
 wr_lower_fn wr_lower_reduce, wr_lower_reduce_window, wr_lower_map;
 
 /* sort.c, scan.c, dot.c */
-wr_lower_fn wr_lower_sort, wr_lower_scan, wr_lower_dot;
+wr_lower_fn wr_lower_sort, wr_lower_top, wr_lower_scan, wr_lower_dot;
 
 /* calls.c */
 wr_lower_fn wr_lower_call, wr_lower_async_start, wr_lower_copy, wr_lower_copy_start, wr_lower_token,

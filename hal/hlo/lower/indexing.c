@@ -225,6 +225,8 @@ static weir_status combine_in_turn(wr_lowering *l, const indexing *x, scatter *s
 {
     const wr_lazy *like = s->arrays[s->count];
     const wr_axes outer = ~x->window_axes;
+    for (uint32_t i = s->count; i < 2 * s->count; i++)
+        s->arrays[i] = wr_lazy_settle(l, s->arrays[i]);
     wr_lowering_annotate(l);
     const weir_index turn = weir_builder_begin_loop(
         l->builder, weir_index_constant(l->builder, wr_lazy_count_along(like, outer)));
@@ -304,10 +306,11 @@ weir_status wr_lower_scatter(wr_lowering *l, wr_step *step)
     if (l->probing || x.operand->element_count == 0 || x.windows->element_count == 0)
         return WEIR_OK;
 
-    place_windows(l, &x, wr_step_operand(step, s.count));
-    s.inside = windows_inside(l, &x);
     const bool unique = wr_hlo_attribute_is(instruction, "unique_indices", "true") ||
                         wr_lazy_count_along(s.arrays[s.count], ~x.window_axes) == 1;
+    wr_lazy *indices = wr_step_operand(step, s.count);
+    place_windows(l, &x, s.assigns || unique ? indices : wr_lazy_settle(l, indices));
+    s.inside = windows_inside(l, &x);
     for (uint32_t i = 0; i < s.count; i++)
         s.arrays[i] = wr_lazy_target(l, step->results[i]->lazy, x.windows->rank,
                                      x.windows->dimensions, x.operand_map);

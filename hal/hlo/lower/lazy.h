@@ -232,4 +232,7 @@ wr_lazy *wr_lazy_stored(wr_lowering *l, wr_lazy *lazy);
 /* A view with the same elements that reads nothing that `lazy` does. Repeats are stored once. */
 wr_lazy *wr_lazy_detach(wr_lowering *l, wr_lazy *lazy);
 
+/* For what a loop reads: the recipe if its elements are cheap, or else a copy. */
+wr_lazy *wr_lazy_settle(wr_lowering *l, wr_lazy *lazy);
+
 #endif

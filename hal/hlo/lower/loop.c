@@ -84,9 +84,9 @@ static weir_status settle_arrays(const loop *p)
     }
     for (uint32_t i = 0; i < p->count && !l->probing; i++) {
         wr_value *value = p->step->operands[i];
-        if (!p->carries[i].changes && value->lazy->kind > WR_LAZY_VIEW &&
-            !wr_lazy_is_formula(value->lazy))
-            wr_value_replace(l, value, wr_lazy_detach(l, value->lazy));
+        wr_lazy *settled = p->carries[i].changes ? value->lazy : wr_lazy_settle(l, value->lazy);
+        if (settled != value->lazy)
+            wr_value_replace(l, value, settled);
     }
     return WEIR_OK;
 }

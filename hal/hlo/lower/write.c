@@ -3,6 +3,11 @@
 #include "hal/hlo/lower/fold.h"
 #include "hal/hlo/lower/lazy.h"
 
+/* One element of a costlier recipe may need all of its operands stored, in each iteration anew. */
+enum {
+    MAX_REPEATED_COST = 128
+};
+
 typedef struct piece {
     wr_lazy *view;
     wr_lazy *source; /* A view or a formula. */
@@ -263,4 +268,14 @@ wr_lazy *wr_lazy_detach(wr_lowering *l, wr_lazy *lazy)
     }
     l->writing = was_writing;
     return wr_lazy_spread(l, copy, lazy->rank, lazy->dimensions);
+}
+
+wr_lazy *wr_lazy_settle(wr_lowering *l, wr_lazy *lazy)
+{
+    const bool is_cheap = lazy->varies == 0 || lazy->cost <= MAX_REPEATED_COST;
+    if (is_cheap && (lazy->kind <= WR_LAZY_VIEW || wr_lazy_is_formula(lazy)))
+        return lazy;
+    if (lazy->kind == WR_LAZY_VIEW) /* Only its indices are costly. */
+        return wr_lazy_loosen(l, lazy);
+    return wr_lazy_detach(l, lazy);
 }

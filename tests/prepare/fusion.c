@@ -337,6 +337,48 @@ static void branches_by_a_counter_and_by_device_data(weir_device *device)
     expect_launches(&r, 1);
 }
 
+/* Unless all of the branches write it, an iteration may find what an earlier one left. */
+static void scratch_that_every_branch_writes_is_not_carried(weir_device *device)
+{
+    for (int writers = 1; writers < 8; writers++) {
+        rig r;
+        rig_begin(&r, device);
+        const weir_slice x = rig_array(&r, WEIR_ROLE_INPUT, 32, 4);
+        const weir_slice y = rig_array(&r, WEIR_ROLE_OUTPUT, 32, 4);
+        const weir_slice row = rig_array(&r, WEIR_ROLE_SCRATCH, 1, 4);
+        const weir_slice keys = rig_array(&r, WEIR_ROLE_INPUT, 32, 1);
+        for (int i = 0; i < 32; i++)
+            r.words[2][i] = (i + __builtin_ctz((unsigned)writers)) % 3;
+        const weir_index i = rig_loop(&r, 32);
+        weir_builder_begin_conditional(r.b, rig_load(&r, rig_row(&r, keys, i, 1, 0)));
+        for (int branch = 0; branch < 3; branch++) {
+            if (branch > 0)
+                weir_builder_next_branch(r.b);
+            if (writers >> branch & 1)
+                copy(&r, row, rig_row(&r, x, i, 1, branch));
+        }
+        weir_builder_end(r.b);
+        copy(&r, rig_row(&r, y, i, 1, 0), row);
+        weir_builder_end(r.b);
+        expect_launches(&r, writers == 7 ? 4 : 64);
+    }
+}
+
+static void opposite_conditions_share_a_launch(weir_device *device)
+{
+    rig r;
+    rig_begin(&r, device);
+    const weir_slice x = rig_array(&r, WEIR_ROLE_INPUT, 2, 4);
+    const weir_slice y = rig_array(&r, WEIR_ROLE_OUTPUT, 1, 4);
+    weir_move_options options = {sizeof options};
+    options.when =
+        weir_index_convert(r.b, rig_load(&r, rig_array(&r, WEIR_ROLE_INPUT, 1, 1)), WEIR_PRED);
+    weir_builder_copy(r.b, y, weir_slice_range(r.b, x, 0, 0, 1, 1), &options);
+    options.when = weir_index_unary(r.b, WEIR_OP_NOT, options.when);
+    weir_builder_copy(r.b, y, weir_slice_range(r.b, x, 0, 1, 1, 1), &options);
+    expect_launches(&r, 1);
+}
+
 static void a_swap_keeps_its_scratch(weir_device *device)
 {
     rig r;
@@ -471,6 +513,8 @@ int main(void)
     RUN_ON_DEVICES(pages_by_a_table_on_the_device);
     RUN_ON_DEVICES(a_trip_count_on_the_device_is_not_read_back);
     RUN_ON_DEVICES(branches_by_a_counter_and_by_device_data);
+    RUN_ON_DEVICES(scratch_that_every_branch_writes_is_not_carried);
+    RUN_ON_DEVICES(opposite_conditions_share_a_launch);
     RUN_ON_DEVICES(a_swap_keeps_its_scratch);
     RUN_ON_DEVICES(a_carried_row_ties_no_iterations_together);
     RUN_ON_DEVICES(rows_that_are_written_out_become_items);

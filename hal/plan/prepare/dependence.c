@@ -151,7 +151,8 @@ static bool relate_term(const weir_executable *executable, wr_index atom, int64_
     return !advances || sweep(region, theirs, (wr_range){gap.nearest, farthest});
 }
 
-/* Whether two conditions ask for different values of one index, as two branches do. */
+/* Whether two conditions ask for different values of one index, as two branches do, or are
+ * opposites. */
 static bool exclude(const weir_executable *executable, wr_index a, wr_index b, wr_gap gap,
                     int *budget)
 {
@@ -165,6 +166,9 @@ static bool exclude(const weir_executable *executable, wr_index a, wr_index b, w
                exclude(executable, ours->operands[1], b, gap, budget);
     if (theirs->opcode == WEIR_OP_AND)
         return exclude(executable, b, a, gap, budget);
+    if ((ours->opcode == WEIR_OP_NOT && ours->operands[0] == b) ||
+        (theirs->opcode == WEIR_OP_NOT && theirs->operands[0] == a))
+        return holds_still(executable, ours, gap);
     return ours->opcode == WEIR_OP_EQ && theirs->opcode == WEIR_OP_EQ &&
            ours->operands[0] == theirs->operands[0] &&
            holds_still(executable, wr_node_of(executable, ours->operands[0]), gap) &&

@@ -6,6 +6,11 @@ typedef struct usage {
     const wr_step *first;
     const wr_step *last;
     wr_cover written; /* So far, in one pass through its home. */
+
+    /* Of a branch in its home. */
+    const wr_sequence *body;      /* The latest to write it, */
+    wr_cover written_in_body;     /* and what that wrote. */
+    const wr_sequence *last_full; /* This body, and all of its branch before it, write it whole. */
 } usage;
 
 typedef struct survey {
@@ -59,6 +64,46 @@ static bool is_distinct(const wr_access *access)
                                    access->place.strides) == WR_DISJOINT;
 }
 
+/* Notes a write in a body of a branch. What each body writes whole is written after the branch. */
+static weir_status note_branch_write(const wr_covering *covering, usage *use,
+                                     const wr_sequence *body, const wr_motion *motion)
+{
+    const wr_step *branch = body->parent;
+    if (body != branch->bodies && use->last_full != body - 1)
+        return WEIR_OK;
+    if (use->body != body)
+        use->written_in_body = (wr_cover){0};
+    use->body = body;
+    WR_TRY(wr_cover_add_motion(covering, &use->written_in_body, motion));
+
+    const wr_index start = wr_index_constant(&covering->executable->indices, WEIR_S64, 0);
+    const wr_access whole = {.place = {motion->dst.storage, start, (const int64_t[]){1}},
+                             .element_size = 1,
+                             .rank = 1,
+                             .shape =
+                                 &wr_storage_of(covering->executable, motion->dst.storage)->size};
+    WR_TRY(covering->executable->indices.status);
+    if (!wr_cover_holds(covering, &use->written_in_body, &whole))
+        return WEIR_OK;
+    use->last_full = body;
+    const bool is_last = body + 1 == branch->bodies + branch->body_count;
+    return is_last ? wr_cover_add(covering, &use->written, &whole, 1) : WEIR_OK;
+}
+
+static weir_status note_write(survey *work, const wr_sequence *sequence, const wr_motion *motion)
+{
+    const wr_covering covering = {work->executable, &work->arena, 0};
+    const wr_storage *storage = wr_storage_of(work->executable, motion->dst.storage);
+    usage *use = &work->usages[motion->dst.storage];
+    if (!may_be_private(storage))
+        return WEIR_OK;
+    if (sequence == storage->home)
+        return wr_cover_add_motion(&covering, &use->written, motion);
+    if (sequence->parent->kind == WR_STEP_BRANCH && sequence->parent->sequence == storage->home)
+        return note_branch_write(&covering, use, sequence, motion);
+    return WEIR_OK;
+}
+
 /* Scratch is carried unless each pass through its home writes all that the pass goes on to read. */
 static weir_status find_carried(survey *work, const wr_step *step)
 {
@@ -78,12 +123,8 @@ static weir_status find_carried(survey *work, const wr_step *step)
                  always_runs(executable, step->thunk->call) && is_distinct(access))
             WR_TRY(wr_cover_add(&covering, written, access, 1));
     }
-    for (const wr_motion *motion = step->motions; motion; motion = motion->next) {
-        const wr_storage *storage = wr_storage_of(executable, motion->dst.storage);
-        if (may_be_private(storage) && step->sequence == storage->home)
-            WR_TRY(
-                wr_cover_add_motion(&covering, &work->usages[motion->dst.storage].written, motion));
-    }
+    for (const wr_motion *motion = step->motions; motion; motion = motion->next)
+        WR_TRY(note_write(work, step->sequence, motion));
     return executable->indices.status;
 }
 

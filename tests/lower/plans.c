@@ -166,6 +166,12 @@ static void updates_stay_in_place(void)
                         "y = f32[8,4] dynamic-update-slice(half, row, n, zero)" KEEP_AT)
             .text,
         "[while[][memcpy memcpy memcpy]] bis");
+    CHECK_TEXT(outline_of_loop(
+                   BELOW_N, "half = f32[8,4] dynamic-update-slice(x, row, n, zero)\n"
+                            "late = f32[1,4] dynamic-slice(x, n, zero), dynamic_slice_sizes={1,4}\n"
+                            "y = f32[8,4] dynamic-update-slice(half, late, i, zero)" KEEP_AT)
+                   .text,
+               "[while[][memcpy memcpy memcpy]] bis");
     CHECK_TEXT(outline_of_loop(BELOW_N,
                                "p = pred[] compare(i, s32[] constant(3)), direction=GT\n"
                                "top = f32[1,4] slice(x), slice={[0:1],[0:4]}\n"

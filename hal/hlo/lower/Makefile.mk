@@ -17,6 +17,7 @@ libinternal_la_SOURCES += \
 	hal/hlo/lower/lowering.c hal/hlo/lower/lowering.h \
 	hal/hlo/lower/movement.c \
 	hal/hlo/lower/opcodes.c hal/hlo/lower/opcodes.h \
+	hal/hlo/lower/order.c \
 	hal/hlo/lower/properties.c \
 	hal/hlo/lower/rearrange.c \
 	hal/hlo/lower/recurrence.c hal/hlo/lower/recurrence.h \

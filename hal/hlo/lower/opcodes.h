@@ -18,6 +18,7 @@ enum {
     WR_NEEDS_BITS = 1 << 4,  /* No operand may owe a convert. */
     WR_ON_SCALARS = 1 << 5,  /* On scalars, it works as well on each element of arrays. */
     WR_FOLDS = 1 << 6,       /* On reals it computes, but has one right answer for constants. */
+    WR_UPDATES = 1 << 7,     /* Its result may take over the storage of an operand. */
 };
 
 typedef struct wr_rule {

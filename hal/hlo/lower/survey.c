@@ -114,11 +114,14 @@ static weir_status survey_step(wr_lowering *l, wr_step *step, wr_survey *survey)
     WR_TRY(find_forwarding(step));
     WR_TRY(make_room(l, step));
     step->live = has_effect(instruction);
+    step->updates = rule->flags & WR_UPDATES;
+    bool calls_computing = false;
     for (uint32_t i = 0; i < instruction->callee_count; i++) {
         WR_TRY(wr_survey_computation(l, instruction->callees[i]));
         const wr_survey *callee = &l->surveys[instruction->callees[i]->id];
         step->live |= callee->has_effect;
-        survey->computes |= callee->computes;
+        step->updates |= callee->updates;
+        calls_computing |= callee->computes;
         survey->has_arrays |= callee->has_arrays;
     }
     survey->has_effect |= step->live;
@@ -129,7 +132,10 @@ static weir_status survey_step(wr_lowering *l, wr_step *step, wr_survey *survey)
                      (!step->computes || rule->flags & WR_FOLDS);
     for (uint32_t i = 0; i < instruction->operand_count; i++)
         step->constant &= wr_step_of(l, instruction->operands[i])->constant;
-    survey->computes |= step->computes && !step->constant;
+    const bool needs_binder = calls_computing || (step->computes && !step->constant);
+    step->is_anchored = needs_binder || step->updates || step->live;
+    survey->computes |= needs_binder;
+    survey->updates |= step->updates;
     survey->has_arrays |= !is_plumbing && !(rule->flags & WR_ON_SCALARS);
     for (uint32_t i = 0; i < step->result_count; i++)
         survey->has_arrays |= step->leaves[i]->rank != 0;
@@ -169,5 +175,6 @@ weir_status wr_survey_computation(wr_lowering *l, const weir_hlo_computation *co
         root->uses[i] = 1;
     for (uint32_t i = computation->instruction_count; i-- > 0;)
         count_uses(l, wr_step_of(l, computation->instructions[i]));
-    return WEIR_OK;
+    survey->order = wr_order_steps(l, computation);
+    return wr_step_status(l, root);
 }

@@ -200,7 +200,7 @@ weir_status wr_walk(wr_lowering *l, const weir_hlo_computation *computation, wr_
         hold_results(step);
     }
     for (uint32_t i = 0; i < computation->instruction_count; i++) {
-        wr_step *step = wr_step_of(l, computation->instructions[i]);
+        wr_step *step = l->surveys[computation->id].order[i];
         if (!wr_lowering_spend(l, 1 + step->operand_count + step->result_count))
             return wr_step_status(l, step);
         if (step->forwards)

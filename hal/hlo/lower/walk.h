@@ -19,7 +19,9 @@ typedef struct wr_step {
     uint32_t first;
     bool live;
     bool computes;
-    bool constant; /* Whatever its computation's parameters are. */
+    bool updates;     /* It may write the storage of an operand. */
+    bool is_anchored; /* It updates, computes or has an effect, and so keeps its place. */
+    bool constant;    /* Whatever its computation's parameters are. */
 
     wr_lazy **literals;       /* Of a constant, once decoded. */
     struct wr_carry *carries; /* Of a while, once probed. */
@@ -31,6 +33,8 @@ typedef struct wr_survey {
     bool has_effect; /* It must run even if its result is not needed. */
     bool has_arrays; /* It does more than combine scalars. */
     bool computes;
+    bool updates;
+    wr_step **order; /* In which its steps are lowered. */
 } wr_survey;
 
 static inline wr_step *wr_step_of(const wr_lowering *l, const weir_hlo_instruction *instruction)
@@ -44,6 +48,9 @@ weir_status wr_survey_computation(wr_lowering *l, const weir_hlo_computation *co
 /* Lists the leaves of a shape, and returns the end of the list. */
 const weir_hlo_shape **wr_shape_list_leaves(const weir_hlo_shape *shape,
                                             const weir_hlo_shape **out);
+
+/* order.c: for a computation whose steps have been surveyed. NULL after any failure. */
+wr_step **wr_order_steps(wr_lowering *l, const weir_hlo_computation *computation);
 
 /* walk.c: takes over the holds of `arguments`, the leaves of all parameters, and empties them. */
 weir_status wr_walk(wr_lowering *l, const weir_hlo_computation *computation, wr_value **arguments,

@@ -104,6 +104,8 @@ static outline outline_of_loop(const char *test, const char *body)
         "  x = f32[8,4] get-tuple-element(s), index=2\n"
         "  n = s32[] get-tuple-element(s), index=3\n"
         "  zero = s32[] constant(0)\n  one = s32[] constant(1)\n"
+        "  left = s32[] subtract(n, s32[] multiply(i, s32[] constant(2)))\n"
+        "  done = pred[] compare(left, zero), direction=LE\n"
         "  row = f32[1,4] dynamic-slice(x, i, zero), dynamic_slice_sizes={1,4}\n";
     char text[4096];
     snprintf(text, sizeof text,
@@ -145,6 +147,7 @@ static void recurrences_are_known_ahead(void)
                                "next = s32[] subtract(at, one)" MOVE_ROW)
                    .text,
                counted);
+    CHECK_TEXT(outline_of_loop("not(done)", KEEP_AT MOVE_ROW).text, counted);
 }
 
 static void other_scalars_live_on_the_device(void)

@@ -44,18 +44,29 @@ const wr_recurrence *wr_recurrence_find(const wr_recurrences *all, wr_index inde
     return low < all->count && all->items[low].variable <= index ? &all->items[low] : NULL;
 }
 
-/* The recurrence whose current value, plus something invariant, is `index`; or NULL. */
-static const wr_recurrence *base_of(solver *s, wr_index index)
+/*
+ * Takes apart a multiple of one recurrence, plus or minus what is invariant. Such an index wraps as
+ * a recurrence does. Gives that recurrence, or NULL, and the factor modulo 2^64.
+ */
+static const wr_recurrence *multiple_of(solver *s, wr_index index, uint64_t *out_factor)
 {
-    for (;;) {
+    for (*out_factor = 1;;) {
         const wr_node node = node_of(s, index);
-        const bool adds = node.opcode == WEIR_OP_ADD;
-        if ((adds || node.opcode == WEIR_OP_SUBTRACT) && is_invariant(s, node.operands[1]))
+        int64_t factor = -1;
+        if (node.opcode == WEIR_OP_ADD || node.opcode == WEIR_OP_SUBTRACT) {
+            const int moving = is_invariant(s, node.operands[0]);
+            if (!is_invariant(s, node.operands[!moving]))
+                return NULL;
+            factor = moving && node.opcode == WEIR_OP_SUBTRACT ? -1 : 1;
+            index = node.operands[moving];
+        } else if (node.opcode == WEIR_OP_NEGATE ||
+                   (node.opcode == WEIR_OP_MULTIPLY &&
+                    wr_index_is_constant(s->pool, node.operands[1], &factor))) {
             index = node.operands[0];
-        else if (adds && is_invariant(s, node.operands[0]))
-            index = node.operands[1];
-        else
+        } else {
             break;
+        }
+        *out_factor *= (uint64_t)factor;
     }
     const wr_recurrence *found = wr_recurrence_find(s->all, index);
     return found && found->current == index ? found : NULL;
@@ -105,21 +116,27 @@ typedef struct bound_test {
     int64_t step;
 } bound_test;
 
-static bool read_bound_test(solver *s, wr_index test, bound_test *out)
+/* Reads a comparison, or its opposite if `negated`. */
+static bool read_bound_test(solver *s, wr_index test, bool negated, bound_test *out)
 {
-    static const weir_operator mirrored[] = {WEIR_OP_NE, WEIR_OP_GT, WEIR_OP_GE, WEIR_OP_LT,
-                                             WEIR_OP_LE};
+    static const weir_operator opposite[] = {WEIR_OP_NE, WEIR_OP_EQ, WEIR_OP_GE,
+                                             WEIR_OP_GT, WEIR_OP_LE, WEIR_OP_LT};
+    static const weir_operator mirrored[] = {WEIR_OP_EQ, WEIR_OP_NE, WEIR_OP_GT,
+                                             WEIR_OP_GE, WEIR_OP_LT, WEIR_OP_LE};
     const wr_node node = node_of(s, test);
-    if (node.opcode < WEIR_OP_NE || node.opcode > WEIR_OP_GE)
+    if (node.opcode < WEIR_OP_EQ || node.opcode > WEIR_OP_GE)
         return false;
     const int moving = is_invariant(s, node.operands[0]);
-    const wr_recurrence *base = base_of(s, node.operands[moving]);
-    out->op = moving ? mirrored[node.opcode - WEIR_OP_NE] : (weir_operator)node.opcode;
+    uint64_t factor;
+    const wr_recurrence *base = multiple_of(s, node.operands[moving], &factor);
+    out->op = negated ? opposite[node.opcode - WEIR_OP_EQ] : (weir_operator)node.opcode;
+    out->op = moving ? mirrored[out->op - WEIR_OP_EQ] : out->op;
     out->bound = node.operands[!moving];
-    if (!base || base->step == WR_NO_INDEX || !is_invariant(s, out->bound))
+    if (out->op == WEIR_OP_EQ || !base || base->step == WR_NO_INDEX || !is_invariant(s, out->bound))
         return false;
     out->first = with_value(s, node.operands[moving], base, base->initial);
-    const wr_index step = wr_lowering_index(s->l, signed_step(s->l, base->step));
+    const wr_index gain = wr_index_with(s->pool, WEIR_OP_MULTIPLY, base->step, (int64_t)factor);
+    const wr_index step = wr_lowering_index(s->l, signed_step(s->l, wr_lowering_index(s->l, gain)));
     return wr_index_is_constant(s->pool, step, &out->step) && out->step != 0 &&
            out->step != INT64_MIN;
 }
@@ -185,22 +202,29 @@ static wr_index count_to_bound(const solver *s, const bound_test *t, bool is_onl
                            wr_index_with(pool, WEIR_OP_ADD, capped(pool, more), 1), s->l->zero);
 }
 
-static wr_index count_by_formula(solver *s, wr_index test, bool is_only_test)
+/* The iterations for which `test` is true, or false if `negated`. */
+static wr_index count_by_formula(solver *s, wr_index test, bool negated, bool is_only_test)
 {
     const wr_node node = node_of(s, test);
     bound_test bound;
     if (!wr_lowering_spend(s->l, 1))
         return WR_NO_INDEX;
-    if (!is_only_test && is_invariant(s, test))
-        return wr_index_select(s->pool, test, wr_index_constant(s->pool, WEIR_S64, INT64_MAX),
-                               s->l->zero);
-    if (node.opcode == WEIR_OP_AND) {
-        const wr_index first = count_by_formula(s, node.operands[0], false);
-        return first == WR_NO_INDEX ? WR_NO_INDEX
-                                    : wr_index_binary(s->pool, WEIR_OP_MINIMUM, first,
-                                                      count_by_formula(s, node.operands[1], false));
+    if (!is_only_test && is_invariant(s, test)) {
+        const wr_index endless = wr_index_constant(s->pool, WEIR_S64, INT64_MAX);
+        return negated ? wr_index_select(s->pool, test, s->l->zero, endless)
+                       : wr_index_select(s->pool, test, endless, s->l->zero);
     }
-    return read_bound_test(s, test, &bound) ? count_to_bound(s, &bound, is_only_test) : WR_NO_INDEX;
+    if (node.opcode == WEIR_OP_NOT)
+        return count_by_formula(s, node.operands[0], !negated, is_only_test);
+    if (node.opcode == (negated ? WEIR_OP_OR : WEIR_OP_AND)) {
+        const wr_index first = count_by_formula(s, node.operands[0], negated, false);
+        if (first == WR_NO_INDEX)
+            return WR_NO_INDEX;
+        return wr_index_binary(s->pool, WEIR_OP_MINIMUM, first,
+                               count_by_formula(s, node.operands[1], negated, false));
+    }
+    return read_bound_test(s, test, negated, &bound) ? count_to_bound(s, &bound, is_only_test)
+                                                     : WR_NO_INDEX;
 }
 
 wr_index wr_recurrences_solve(wr_lowering *l, const wr_recurrences *all, wr_index test)
@@ -209,11 +233,12 @@ wr_index wr_recurrences_solve(wr_lowering *l, const wr_recurrences *all, wr_inde
     for (size_t i = 0; i < all->count; i++) {
         wr_recurrence *recurrence = &all->items[i];
         const bool is_flag = node_of(&s, recurrence->current).type == WEIR_PRED;
+        uint64_t factor;
         if (is_flag ? recurrence->next == recurrence->current
-                    : base_of(&s, recurrence->next) == recurrence)
+                    : multiple_of(&s, recurrence->next, &factor) == recurrence && factor == 1)
             recurrence->step = with_value(&s, recurrence->next, recurrence, l->zero);
     }
-    wr_index count = count_by_formula(&s, test, true);
+    wr_index count = count_by_formula(&s, test, false, true);
     if (count == WR_NO_INDEX)
         count = wr_simulate_count(l, all, test);
     for (size_t i = 0; i < all->count && count != WR_NO_INDEX; i++)

@@ -189,6 +189,22 @@ static void updates_stay_in_place(void)
         "[while[][if[][fill]]] bi");
 }
 
+/* XLA's form of an update that is dropped when its index is out of range. */
+static void integers_that_are_only_moved_are_copied(void)
+{
+    for (int count = 1; count <= 2; count++) {
+        char text[1024];
+        snprintf(text, sizeof text,
+                 "HloModule m, input_output_alias={ {}: (0, {}) }\nENTRY e {\n"
+                 " x = s32[8] parameter(0)\n new = s32[%d] parameter(1)\n k = s32[] parameter(2)\n"
+                 " inside = pred[] compare(k, s32[] constant(7)), direction=LT\n"
+                 " old = s32[%d] dynamic-slice(x, k), dynamic_slice_sizes={%d}\n"
+                 " ROOT r = s32[8] dynamic-update-slice(x, select(inside, new, old), k)\n}",
+                 count, count, count);
+        CHECK_TEXT(outline_of(lower(text, NULL)).text, "[indexed] bii");
+    }
+}
+
 static void widened_moves_stay_narrow(void)
 {
     const char *text =
@@ -212,6 +228,7 @@ int main(void)
     RUN(recurrences_are_known_ahead);
     RUN(other_scalars_live_on_the_device);
     RUN(updates_stay_in_place);
+    RUN(integers_that_are_only_moved_are_copied);
     RUN(widened_moves_stay_narrow);
     RUN(dead_arithmetic_needs_no_binder);
     return tap_finish();

@@ -84,7 +84,10 @@ static void split(wr_lowering *l, piece whole, piece_list *pieces)
     if (wr_lowering_failed(l) || source->kind == WR_LAZY_UNDEFINED || source->count == 0 ||
         same_place(l, whole.view, source))
         return;
-    if (source->kind == WR_LAZY_VIEW || wr_lazy_is_formula(source))
+    const bool keeps_some =
+        source->kind == WR_LAZY_SELECTED && (same_place(l, whole.view, source->operands[1]) ||
+                                             same_place(l, whole.view, source->operands[2]));
+    if (source->kind == WR_LAZY_VIEW || (wr_lazy_is_formula(source) && !keeps_some))
         wr_lowering_note(l, WR_APPEND(pieces, whole));
     else if (source->kind == WR_LAZY_JOINED)
         split_joined(l, whole, pieces);
@@ -116,6 +119,37 @@ typedef struct move {
     weir_move_options options;
 } move;
 
+static bool loads_from(const weir_plan *plan, wr_index index, weir_slice element)
+{
+    const wr_node *node = wr_index_node(&plan->indices, index);
+    const wr_slice *slice = wr_plan_slice(plan, element.id);
+    return node->opcode == WEIR_OPCODE_LOAD && node->operands[0] == slice->position &&
+           wr_plan_slice(plan, (uint32_t)node->value)->buffer == slice->buffer;
+}
+
+/*
+ * One integer is always an expression, though it may be data. XLA writes an update that can be
+ * dropped as a choice between the new element and the old. As a condition on a copy, it reads
+ * neither as an index, and so lets a loop be fused.
+ */
+static void recover_copy(wr_lowering *l, move *m)
+{
+    const weir_plan *plan = l->builder->plan;
+    const wr_node choice = *wr_index_node(l->pool, m->value);
+    if (choice.opcode == WEIR_OPCODE_SELECT && loads_from(plan, choice.operands[2], m->dst)) {
+        wr_index when = choice.operands[0];
+        if (m->options.when.id)
+            when = wr_index_binary(l->pool, WEIR_OP_AND, m->options.when.id, when);
+        m->options.when.id = wr_lowering_index(l, when);
+        m->value = choice.operands[1];
+    }
+    const wr_node *value = wr_index_node(l->pool, m->value);
+    if (value->opcode == WEIR_OPCODE_LOAD && weir_type_bits(value->type) >= 8) {
+        m->src.id = (uint32_t)value->value;
+        m->value = WR_NO_INDEX;
+    }
+}
+
 static move describe(wr_lowering *l, const piece *part)
 {
     wr_lazy *source = part->source;
@@ -138,7 +172,10 @@ static move describe(wr_lowering *l, const piece *part)
     } else {
         m.src = wr_lazy_slice(l, source, type, axes, at);
     }
-    m.dst = wr_lazy_slice(l, part->view, type, axes, at);
+    const bool is_one_value = m.value && part->view->count == 1;
+    m.dst = wr_lazy_slice(l, part->view, type, is_one_value ? UINT32_MAX : axes, at);
+    if (is_one_value && !wr_lowering_failed(l))
+        recover_copy(l, &m);
     return m;
 }
 

@@ -150,6 +150,21 @@ static void recurrences_are_known_ahead(void)
     CHECK_TEXT(outline_of_loop("not(done)", KEEP_AT MOVE_ROW).text, counted);
 }
 
+static void a_ring_may_start_anywhere(void)
+{
+    const char *text =
+        "HloModule m\n"
+        "test { s = (u32[], u32[]) parameter(0)\n"
+        " ROOT t = compare(s#0, u32[] constant(100)), direction=LT }\n"
+        "body { s = (u32[], u32[]) parameter(0)\n"
+        " ROOT t = tuple(add(s#0, u32[] constant(1)),\n"
+        "                remainder(add(s#1, u32[] constant(3)), u32[] constant(7))) }\n"
+        "ENTRY e { head = u32[] parameter(0)\n"
+        " w = while(tuple(u32[] constant(0), head)), condition=test, body=body\n"
+        " ROOT r = get-tuple-element(w), index=1 }";
+    CHECK_TEXT(outline_of(lower(text, NULL)).text, "[while[][] store] io");
+}
+
 static void other_scalars_live_on_the_device(void)
 {
     CHECK_TEXT(outline_of_loop(BELOW_N, "next = s32[] xor(at, n)" MOVE_ROW).text,
@@ -226,6 +241,7 @@ int main(void)
     RUN(jax_programs_need_no_scratch);
     RUN(thunks_have_names_and_streams);
     RUN(recurrences_are_known_ahead);
+    RUN(a_ring_may_start_anywhere);
     RUN(other_scalars_live_on_the_device);
     RUN(updates_stay_in_place);
     RUN(integers_that_are_only_moved_are_copied);

@@ -1,4 +1,4 @@
-/* Closed forms: of a scalar that gains the same each time, and of the trip count that it gives. */
+/* Closed forms: of a loop's scalars, and of the trip count that they give. */
 #include "hal/hlo/lower/recurrence.h"
 
 #include "hal/base/evaluate.h"
@@ -72,10 +72,10 @@ static const wr_recurrence *multiple_of(solver *s, wr_index index, uint64_t *out
     return found && found->current == index ? found : NULL;
 }
 
-static wr_index with_value(const solver *s, wr_index index, const wr_recurrence *of, wr_index value)
+static wr_index with_value(wr_lowering *l, wr_index index, const wr_recurrence *of, wr_index value)
 {
-    const wr_index wide = wr_lowering_index(s->l, wr_index_convert(s->pool, value, WEIR_S64));
-    return wr_lowering_index(s->l, wr_index_substitute(s->pool, index, &of->variable, &wide, 1));
+    const wr_index wide = wr_lowering_index(l, wr_index_convert(l->pool, value, WEIR_S64));
+    return wr_lowering_index(l, wr_index_substitute(l->pool, index, &of->variable, &wide, 1));
 }
 
 /* A step as an s64. An unsigned one with its highest bit set goes down. */
@@ -88,6 +88,25 @@ static wr_index signed_step(const wr_lowering *l, wr_index step)
     return wr_index_constant(l->pool, WEIR_S64, wr_wrap((uint64_t)value, bits, true));
 }
 
+static wr_index on_ring(wr_lowering *l, const wr_recurrence *recurrence, wr_index iterations)
+{
+    wr_indices *pool = l->pool;
+    const wr_ring ring = recurrence->ring;
+    const wr_index first = with_value(l, recurrence->next, recurrence, recurrence->initial);
+    const wr_index second = with_value(l, recurrence->next, recurrence, first);
+    /* Counted from two places before the second value, so that nothing is negative. */
+    const wr_index origin =
+        wr_index_with(pool, WEIR_OP_ADD, wr_index_clamp(pool, second, ring.size - 1),
+                      2 * (ring.size - ring.stride));
+    const wr_index turns = wr_index_with(pool, WEIR_OP_REMAINDER, iterations, ring.size);
+    const wr_index moved = wr_index_binary(
+        pool, WEIR_OP_ADD, origin, wr_index_with(pool, WEIR_OP_MULTIPLY, turns, ring.stride));
+    const wr_index early = wr_index_select(pool, iterations, first, recurrence->initial);
+    return wr_index_select(pool, wr_index_with(pool, WEIR_OP_LT, iterations, 2),
+                           wr_index_convert(pool, early, WEIR_S64),
+                           wr_index_with(pool, WEIR_OP_REMAINDER, moved, ring.size));
+}
+
 wr_index wr_recurrence_at(wr_lowering *l, const wr_recurrence *recurrence, wr_index iterations)
 {
     wr_indices *pool = l->pool;
@@ -97,6 +116,8 @@ wr_index wr_recurrence_at(wr_lowering *l, const wr_recurrence *recurrence, wr_in
             wr_index_binary(pool, WEIR_OP_MULTIPLY, iterations, signed_step(l, recurrence->step));
         value = wr_index_binary(pool, WEIR_OP_ADD,
                                 wr_index_convert(pool, recurrence->initial, WEIR_S64), gain);
+    } else if (recurrence->ring.size > 0) {
+        value = on_ring(l, recurrence, iterations);
     } else {
         if (recurrence->repeats)
             iterations =
@@ -134,7 +155,7 @@ static bool read_bound_test(solver *s, wr_index test, bool negated, bound_test *
     out->bound = node.operands[!moving];
     if (out->op == WEIR_OP_EQ || !base || base->step == WR_NO_INDEX || !is_invariant(s, out->bound))
         return false;
-    out->first = with_value(s, node.operands[moving], base, base->initial);
+    out->first = with_value(s->l, node.operands[moving], base, base->initial);
     const wr_index gain = wr_index_with(s->pool, WEIR_OP_MULTIPLY, base->step, (int64_t)factor);
     const wr_index step = wr_lowering_index(s->l, signed_step(s->l, wr_lowering_index(s->l, gain)));
     return wr_index_is_constant(s->pool, step, &out->step) && out->step != 0 &&
@@ -236,13 +257,17 @@ wr_index wr_recurrences_solve(wr_lowering *l, const wr_recurrences *all, wr_inde
         uint64_t factor;
         if (is_flag ? recurrence->next == recurrence->current
                     : multiple_of(&s, recurrence->next, &factor) == recurrence && factor == 1)
-            recurrence->step = with_value(&s, recurrence->next, recurrence, l->zero);
+            recurrence->step = with_value(l, recurrence->next, recurrence, l->zero);
     }
     wr_index count = count_by_formula(&s, test, false, true);
     if (count == WR_NO_INDEX)
         count = wr_simulate_count(l, all, test);
-    for (size_t i = 0; i < all->count && count != WR_NO_INDEX; i++)
-        if (all->items[i].step == WR_NO_INDEX)
-            wr_simulate_table(l, all, &all->items[i], node_of(&s, count).range.high);
+    for (size_t i = 0; i < all->count && count != WR_NO_INDEX; i++) {
+        wr_recurrence *recurrence = &all->items[i];
+        if (!wr_recurrence_is_solved(recurrence))
+            wr_simulate_table(l, all, recurrence, node_of(&s, count).range.high);
+        if (!wr_recurrence_is_solved(recurrence))
+            recurrence->ring = wr_simulate_ring(l, recurrence);
+    }
     return wr_lowering_failed(l) ? WR_NO_INDEX : count;
 }

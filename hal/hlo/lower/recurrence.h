@@ -4,6 +4,12 @@
 
 #include "hal/hlo/lower/lowering.h"
 
+/* The numbers below `size`, gone round in steps of `stride`. A size of 0 is no ring. */
+typedef struct wr_ring {
+    int64_t size;
+    int64_t stride;
+} wr_ring;
+
 /* An integer scalar that a loop carries. */
 typedef struct wr_recurrence {
     wr_index variable; /* A placeholder for its value in some iteration. */
@@ -11,11 +17,12 @@ typedef struct wr_recurrence {
     wr_index initial;
     wr_index next;
 
-    /* It is solved if it has a step or a table. */
+    /* It is solved if it has a step, a table or a ring. */
     wr_index step;
     const int64_t *table;
     int64_t table_count;
     bool repeats; /* After its table, it starts again. If not, it stays at the end. */
+    wr_ring ring; /* It is on it after two iterations, wherever it starts. */
 } wr_recurrence;
 
 /* Placeholders from the first recurrence's on may differ in each iteration. No other index does. */
@@ -30,7 +37,7 @@ wr_index wr_recurrences_solve(wr_lowering *l, const wr_recurrences *all, wr_inde
 
 static inline bool wr_recurrence_is_solved(const wr_recurrence *recurrence)
 {
-    return recurrence->step != WR_NO_INDEX || recurrence->table;
+    return recurrence->step != WR_NO_INDEX || recurrence->table || recurrence->ring.size > 0;
 }
 
 /* The value of one that is solved after `iterations`, an s64 from 0 to the trip count. */
@@ -43,5 +50,8 @@ const wr_recurrence *wr_recurrence_find(const wr_recurrences *all, wr_index inde
 wr_index wr_simulate_count(wr_lowering *l, const wr_recurrences *all, wr_index test);
 void wr_simulate_table(wr_lowering *l, const wr_recurrences *all, wr_recurrence *recurrence,
                        int64_t most_iterations);
+
+/* For one that need not start as a constant: its ring, if it has one. */
+wr_ring wr_simulate_ring(wr_lowering *l, const wr_recurrence *recurrence);
 
 #endif

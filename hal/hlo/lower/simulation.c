@@ -1,4 +1,5 @@
 /* Runs a loop's scalars ahead on the host, where they follow from constants alone. */
+#include "hal/base/arithmetic.h"
 #include "hal/hlo/lower/fold.h"
 #include "hal/hlo/lower/recurrence.h"
 
@@ -129,4 +130,35 @@ void wr_simulate_table(wr_lowering *l, const wr_recurrences *all, wr_recurrence 
     }
     free(table.items);
     simulation_end(&run);
+}
+
+/* Tries `next` on each value in `range`, which holds all that it can give. */
+static wr_ring find_ring(const wr_evaluator *next, wr_range range)
+{
+    wr_ring ring = {0};
+    for (int64_t value = range.low; value <= range.high; value++) {
+        const int64_t after = wr_evaluator_run(next, &value, 0);
+        if (after < 0)
+            return (wr_ring){0};
+        ring.size = WR_MAX(ring.size, after + 1);
+    }
+    ring.stride = wr_evaluator_run(next, &(int64_t){0}, 0);
+    for (int64_t value = 0; value < ring.size; value++)
+        if (wr_evaluator_run(next, &value, 0) != (value + ring.stride) % ring.size)
+            return (wr_ring){0};
+    return ring;
+}
+
+wr_ring wr_simulate_ring(wr_lowering *l, const wr_recurrence *recurrence)
+{
+    const wr_range range = wr_index_node(l->pool, recurrence->next)->range;
+    wr_evaluator next = {0};
+    wr_ring ring = {0};
+    if (range.low >= -MAX_PERIOD && range.low <= 0 && range.high <= 2 * (int64_t)MAX_PERIOD &&
+        wr_evaluator_create(l, recurrence->next, WR_NO_INDEX, &next) &&
+        next.program.scalars.count == 1 && next.program.scalars.items[0] == recurrence->variable &&
+        wr_lowering_afford(l, 2 * (uint64_t)(range.high - range.low + 1) * next.program.code.count))
+        ring = find_ring(&next, range);
+    wr_evaluator_free(&next);
+    return ring;
 }

@@ -108,6 +108,31 @@ for dtype in (
 add("bytes_of_floats", lambda x: lax.bitcast_convert_type(x.T, jnp.uint8)[:, ::2], M, keep=True)
 add("words_of_bytes", lambda x: x.T.view(jnp.uint32), data(8, 3, dtype=np.uint8), keep=True)
 add("float_of_index", lambda i: lax.bitcast_convert_type(i * 3 + 1, jnp.float32), ORDER)
+add(
+    "nibbles_of_bytes",
+    lambda x: lax.bitcast_convert_type(x.T, jnp.int4),
+    data(3, 2, dtype=np.uint8) * 37,
+    keep=True,
+)
+add(
+    "words_of_nibbles",
+    lambda x: lax.bitcast_convert_type(x, jnp.uint16),
+    data(3, 4, dtype=ml_dtypes.int4),
+    keep=True,
+)
+add(
+    "real_of_nibble",
+    lambda i: lax.bitcast_convert_type(i.astype(jnp.int4), jnp.float4_e2m1fn),
+    WILD,
+    keep=True,
+)
+add(
+    "filled_with_only_nan",
+    lambda x, i: jnp.take(x, i, 0),
+    data(6, 2, dtype=ml_dtypes.float8_e5m2fnuz),
+    WILD,
+    keep=True,
+)
 add("complex_parts", lambda z: lax.complex(z.imag, z.real.T), data(3, 3, dtype=np.complex64))
 add("nibble_arithmetic", lambda x: (x - x[::-1], x.astype(jnp.int8)), data(7, dtype=ml_dtypes.int4))
 
@@ -118,6 +143,17 @@ add("eye", lambda: jnp.eye(3, 4, 1))
 add("one_hot", lambda i: jax.nn.one_hot(i, 5), WILD, keep=True)
 add("converted", lambda: jnp.array([1.7, -2.9, 3e10]).astype(jnp.int32).astype(jnp.float16))
 add("scaled_ones", lambda: -jnp.ones((2, 3)) * 3 / 7)
+add("resize_nearest", lambda x: jax.image.resize(x, (9, 3), "nearest"), M, keep=True)
+
+
+@program(keep=True)
+def exact_reals():
+    x = jnp.arange(-3.0, 4.0) * 0.75
+    roundings = jnp.floor, jnp.ceil, jnp.round, lax.round, jnp.sign, lambda x: jnp.sqrt(abs(x))
+    results = [f(x) for f in roundings] + [lax.rem(x, 2.0), lax.clamp(-1.0, x, 2.0)]
+    return jnp.stack(results), jnp.isfinite(1 / x)
+
+
 add("causal_bias", lambda: jnp.where(jnp.tri(4, dtype=bool), 0.0, -jnp.inf).astype(jnp.bfloat16))
 
 # Windows.
@@ -260,6 +296,8 @@ add(
     M,
 )
 add("long_sort", lambda i: jnp.argsort(i % 50), data(300, dtype=np.int32))
+add("top_k", lambda i: lax.top_k(i % 4, 3), data(2, 7, dtype=np.int32), keep=True)
+add("long_nonzero", lambda m: jnp.nonzero(m, size=3000), data(20000, dtype=np.bool_))
 add("unique", lambda i: jnp.unique(i, size=5, return_inverse=True), WILD)
 add(
     "dot_with_strides",
@@ -346,6 +384,19 @@ add(
 add(
     "two_bounds", counting(np.int32(0), lambda i, n: (i < n) & (i < 4), lambda i: i + 1), M, ints(7)
 )
+add(
+    "until_done",
+    counting(np.int32(0), lambda i, n: ~((n - 2 * i <= 0) | (i == 9)), lambda i: i + 1),
+    M,
+    ints(7),
+)
+add(
+    "scaled_counter",
+    counting(np.uint8(1), lambda i, n: ~(n - 2 * i <= 9), lambda i: i + 1),
+    M,
+    np.uint8(20),
+    keep=True,
+)
 add("doubling", counting(np.int32(1), lambda i: i < 100, lambda i: i * 2 + 1), M, keep=True)
 add(
     "collatz",
@@ -420,6 +471,23 @@ def ring_position(x, n):
         return (at + 1) % 4, put(ring, at, row(x, i % 6))
 
     return lax.fori_loop(0, n, body, (0, x[:4]))
+
+
+@program(M, ints(-9), keep=True)
+def ring_from_any_start(x, head):
+    def body(state, r):
+        at, ring = state
+        return ((at + 3) % 5, put(ring, at, r)), at
+
+    return lax.scan(body, (head, x[:5]), x)
+
+
+@program(data(4, 4, dtype=np.int32), donate=0, keep=True)
+def transpose_by_swaps(x):
+    def inner(i, y):
+        return lax.fori_loop(0, i, lambda j, y: y.at[j, i].set(y[i, j]).at[i, j].set(y[j, i]), y)
+
+    return lax.fori_loop(0, 4, inner, x)
 
 
 @program(data(40), keep=True)

@@ -171,6 +171,16 @@ static PyObject *get_label(PyObject *self, PyObject *Py_UNUSED(unused))
     return wp_from_integers((const int64_t[]){label.type, label.id}, 2);
 }
 
+/* Without it, numpy.asarray() would put the tensor itself in an array of objects. */
+static PyObject *to_numpy(PyObject *self, PyObject *args, PyObject *kwargs)
+{
+    PyObject *dtype = Py_None;
+    PyObject *copy = Py_None;
+    if (!wp_parse(args, kwargs, "|OO:__array__", WP_KEYWORDS("dtype", "copy"), &dtype, &copy))
+        return NULL;
+    return PyObject_CallMethod(wp_frameworks, "to_numpy", "OOO", self, dtype, copy);
+}
+
 static PyObject *query(PyObject *self, PyObject *Py_UNUSED(unused))
 {
     return wp_query((wp_awaited){.tensor = ((wp_tensor *)self)->handle});
@@ -217,6 +227,9 @@ static PyMethodDef methods[] = {
      "views. The host waits only if it is the consumer."},
     {"__dlpack_device__", get_label, METH_NOARGS,
      "__dlpack_device__($self, /)\n--\n\nReturn DLPack's device type and id."},
+    WP_METHOD("__array__", to_numpy,
+              "__array__($self, /, dtype=None, copy=None)\n--\n\n"
+              "Wait for a tensor in host memory, and return NumPy's view of it."),
     {"data_ptr", get_address, METH_NOARGS,
      "data_ptr($self, /)\n--\n\nReturn the address of the first element, or 0 if there is none."},
     {"is_contiguous", is_contiguous, METH_NOARGS,

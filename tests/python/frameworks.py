@@ -60,6 +60,17 @@ def numpy_round_trips(dtype):
     assert weir.empty(1, getattr(np, dtype), device="host").dtype == dtype
 
 
+@test
+def asarray_waits_and_gives_a_view():
+    source = np.arange(6).reshape(2, 3)
+    tensor = weir.empty((3, 2), "int64", device="host")
+    weir.Stream("host").copy(tensor, source.T)
+    view = np.asarray(tensor)
+    assert view.tolist() == source.T.tolist() and view.ctypes.data == tensor.data_ptr()
+    assert np.array(tensor).ctypes.data != tensor.data_ptr()
+    assert np.asarray(tensor, np.float32).tolist() == source.T.tolist()
+
+
 @test(over=[(dtype,) for dtype in (*COMMON, *NARROW, "float4_e2m1fn_x2")])
 def torch_round_trips(dtype):
     torch = need("torch")

@@ -151,6 +151,12 @@ def exports_check_their_arguments(device):
 
 
 @test
+def numpy_is_refused_what_is_on_a_gpu(gpu):
+    with raises(TypeError, "device='host'"):
+        weir.empty(8, "int32", device=gpu).__array__()
+
+
+@test
 def pinned_memory_is_known_under_the_label_of_the_cpu(gpu):
     pinned = weir.empty(8, "int32", device=gpu, pinned=True)
     TableProducer.current_stream = weir.Stream(gpu)

@@ -93,3 +93,12 @@ def export(tensor: Any, stream: int | None, max_version: tuple[int, int]) -> obj
         return tensor.__dlpack__(max_version=max_version, **ordering)
     except TypeError:
         return tensor.__dlpack__(**ordering)
+
+
+def to_numpy(tensor: Any, dtype: object, copy: bool | None) -> Any:
+    """Refuses a GPU's tensor, as PyTorch and CuPy do: a download should not be a surprise."""
+    if tensor.__dlpack_device__()[0] not in _ON_HOST:
+        raise TypeError(f"NumPy cannot read {tensor}; use weir.from_dlpack(x, device='host') first")
+    numpy = sys.modules["numpy"]
+    view = numpy.from_dlpack(tensor)
+    return numpy.asarray(view, dtype) if copy is None else numpy.array(view, dtype, copy=copy)

@@ -5,7 +5,7 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 # Libtool compiles each file twice, and the builds have their generated code in common.
 PATH=$PWD/build-ci/python/bin:/usr/lib/ccache:$PATH
-export C_INCLUDE_PATH=$PWD/build-ci/dlpack/include
+export C_INCLUDE_PATH=$PWD/build-ci/dlpack/include:$PWD/build-ci/pjrt/tensorflow/include
 # Libtool starts in half the time that it takes under bash, and bashisms in configure show.
 export CONFIG_SHELL=/bin/sh
 

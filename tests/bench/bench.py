@@ -23,7 +23,7 @@ COUNTS = {
     "permute": 204,
     "pageable": 2,
     "prepare": 1,
-    "read": 4,
+    "read": 6,
 }
 
 

@@ -1,5 +1,5 @@
 /* The group "read": each step from HLO text to a scheduled plan, on 10,000 and on 100,000
- * instructions. An instruction should cost about the same in both. */
+ * instructions, and reading 5 and 50 MB. An instruction should cost about the same in both. */
 #include "tools/bench/plans.h"
 
 #include <stdlib.h>
@@ -7,7 +7,8 @@
 enum {
     ROW_SIZE = 16,
     INSTRUCTIONS_PER_ROW = 5,
-    GROWTH = 10
+    GROWTH = 10,
+    SMALL_TEXT = 5000000
 };
 
 /* A module that reverses rows, each through an asynchronous copy, in all of its forms. */
@@ -25,7 +26,9 @@ typedef struct step {
     bool needs_plan;
 } step;
 
-static void write_module(FILE *file, size_t rows)
+typedef void (*writer)(FILE *file, size_t amount);
+
+static void write_reversal(FILE *file, size_t rows)
 {
     fprintf(file,
             "HloModule reversal\n\nENTRY main {\n"
@@ -46,18 +49,56 @@ static void write_module(FILE *file, size_t rows)
     fputs("}\n", file);
 }
 
-static weir_status make_program(bench *b, size_t rows, bool with_plan, program *p)
+/* About `size` bytes of the shortest lines that XLA prints, which cost the most for their size. */
+static void write_bare(FILE *file, size_t size)
 {
-    *p = (program){rows};
+    enum {
+        ROW_TEXT = 330
+    };
+    write_reversal(file, size / ROW_TEXT + 1);
+}
+
+/* About `size` bytes as in a compiler's dump: fusions, with layouts, metadata and configurations.
+ */
+static void write_dump(FILE *file, size_t size)
+{
+    static const char shape[] = "bf16[8,128,512]{2,1,0}";
+    static const char metadata[] = "metadata={op_name=\"jit(step)/transpose(jvp(layer))/mul\" "
+                                   "scheduling_name=\"multiply\" stack_frame_id=57}";
+    size_t count = 0;
+    fputs("HloModule dump, is_scheduled=true\n", file);
+    for (; count == 0 || (size_t)ftell(file) < size / 3 * 2; count++)
+        fprintf(file,
+                "\n%%fused.%zu (param_0: bf16[8,128,512]) -> bf16[8,128,512] {\n"
+                "  %%param_0 = %s parameter(0)\n"
+                "  %%negate.%zu = %s negate(%%param_0), %s\n"
+                "  ROOT %%mul.%zu = %s multiply(%%param_0, %%negate.%zu), %s\n}\n",
+                count, shape, count, shape, metadata, count, shape, count, metadata);
+    fprintf(file, "\nENTRY %%main {\n  %%fusion.0 = %s parameter(0)\n", shape);
+    for (size_t i = 0; i < count; i++)
+        fprintf(file,
+                "  %%fusion.%zu = %s fusion(%%fusion.%zu), kind=kLoop, calls=%%fused.%zu, %s, "
+                "backend_config={\"operation_queue_id\":\"0\",\"wait_on_operation_queues\":[]}\n",
+                i + 1, shape, i, i, metadata);
+    fputs("}\n", file);
+}
+
+static weir_status make_text(bench *b, writer write, size_t amount, program *p)
+{
     FILE *file = open_memstream(&p->text, &p->size);
     if (!file)
         return fail(WEIR_OUT_OF_MEMORY, "out of memory");
-    write_module(file, rows);
+    write(file, amount);
     bool incomplete = ferror(file);
     incomplete |= fclose(file) != 0;
     TRY(bench_own(b, p->text, free));
-    if (incomplete)
-        return fail(WEIR_OUT_OF_MEMORY, "out of memory");
+    return incomplete ? fail(WEIR_OUT_OF_MEMORY, "out of memory") : WEIR_OK;
+}
+
+static weir_status make_program(bench *b, size_t rows, bool with_plan, program *p)
+{
+    *p = (program){rows};
+    TRY(make_text(b, write_reversal, rows, p));
     TRY(read_module(b, p->text, p->size, &p->module));
     return with_plan ? lower_module(b, p->module, &p->plan) : WEIR_OK;
 }
@@ -114,6 +155,22 @@ static weir_status run_step(bench *b, void *given)
     return WEIR_OK;
 }
 
+static weir_status run_rate(bench *b, void *given)
+{
+    const writer *write = given;
+    const size_t size = bench_scale(b, SMALL_TEXT, SMALL_TEXT);
+    program small = {0}, large = {0};
+    TRY(make_text(b, *write, size, &small));
+    TRY(make_text(b, *write, GROWTH * size, &large));
+    contender ways[] = {{"50 MB", take_reading, &large}, {"5 MB", take_reading, &small}};
+    TRY(measure(b, &(trial){.enqueue_only = true}, ways, COUNT(ways)));
+    const double rate = (double)large.size / ways[0].seconds;
+    report_ratio(&b->report, "MB/s", rate * 1e-6, (target){AT_LEAST, 100});
+    report_ratio(&b->report, "growth of a byte's cost", (double)small.size / ways[1].seconds / rate,
+                 (target){AT_MOST, 2});
+    return WEIR_OK;
+}
+
 void bench_read(bench *b)
 {
     step steps[] = {
@@ -124,4 +181,6 @@ void bench_read(bench *b)
     };
     for (size_t i = 0; i < COUNT(steps); i++)
         bench_case(b, run_step, &steps[i], "read/%s", steps[i].name);
+    bench_case(b, run_rate, &(writer){write_dump}, "read/rate/dump");
+    bench_case(b, run_rate, &(writer){write_bare}, "read/rate/bare");
 }

@@ -16,7 +16,8 @@ tools_weir_SOURCES += \
 	tools/bench/report.c tools/bench/report.h \
 	tools/bench/swap.c tools/bench/swap.h
 
-EXTRA_DIST += tools/bench/frameworks.py tools/bench/package.py
+EXTRA_DIST += tools/bench/all.sh tools/bench/chart.py tools/bench/frameworks.py \
+	tools/bench/package.py
 
 # The demo's module, as the bytes of an array.
 CLEANFILES += tools/bench/scattered_rows.inc
@@ -25,4 +26,3 @@ tools/bench/scattered_rows.inc: examples/scattered_rows.hlo
 	$(AM_V_GEN)$(MKDIR_P) tools/bench && \
 	od -An -v -tu1 $(srcdir)/examples/scattered_rows.hlo | sed 's/[0-9][0-9]*/&,/g' >$@.tmp && \
 	mv $@.tmp $@
-EXTRA_DIST += tools/bench/chart.py

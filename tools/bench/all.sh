@@ -1,0 +1,36 @@
+#!/bin/sh
+# Takes every figure of docs/performance.md from one build, on its first GPU or else on the host.
+#
+#   tools/bench/all.sh BUILD FOLDER
+#
+# BUILD has had `make all python`. FOLDER gets a file for each part. PYTHON names the interpreter
+# that has the frameworks. A part that fails does not stop the others.
+set -u
+if [ $# -ne 2 ]; then
+    echo "usage: $0 BUILD FOLDER" >&2
+    exit 2
+fi
+here=$(dirname "$0")
+build=$1
+folder=$2
+python=${PYTHON:-python3}
+status=0
+
+# take FILE COMMAND...
+take() {
+    file=$folder/$1
+    shift
+    echo "$file"
+    "$@" >"$file" || status=1
+}
+
+mkdir -p "$folder" || exit
+take bench.json "$build/tools/weir" bench --json
+take speed.svg "$python" "$here/chart.py" "$folder/bench.json"
+take frameworks.txt "$python" "$here/frameworks.py" "$folder/bench.json"
+take host.json "$build/tools/weir" bench --json --device host layout
+take host.txt "$python" "$here/frameworks.py" "$folder/host.json"
+take streaming.txt "$build/examples/weight_streaming"
+take python.txt env PYTHONPATH="$build/bindings/python/site${PYTHONPATH:+:$PYTHONPATH}" \
+    "$python" "$here/package.py"
+exit "$status"

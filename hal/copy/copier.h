@@ -40,7 +40,7 @@ weir_status wr_copier_end(wr_copier *copier, weir_status status);
 static inline weir_status wr_copier_submit(wr_copier *copier)
 {
     if (!copier->submitting)
-        WR_TRY(wr_submit_begin(&copier->submission, copier->stream, WR_WORK_COPY, copier->name, 0));
+        WR_TRY(wr_submit_begin(&copier->submission, copier->stream, WR_WORK_COPY, copier->name));
     copier->submitting = true;
     return WEIR_OK;
 }

@@ -57,7 +57,7 @@ weir_status weir_stream_copy(weir_stream *stream, weir_buffer *dst, size_t dst_o
     WR_REQUIRE(stream);
     if (!is_simple(weir_stream_device(stream), &piece))
         return copy_piece(stream, &piece);
-    WR_TRY(wr_submit_begin(&submission, stream, WR_WORK_COPY, "copy", 0));
+    WR_TRY(wr_submit_begin(&submission, stream, WR_WORK_COPY, "copy"));
     return wr_submit_end(&submission, copy_simply(&submission, &piece));
 }
 

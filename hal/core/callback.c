@@ -139,6 +139,6 @@ weir_status weir_stream_add_callback(weir_stream *stream, weir_callback_fn funct
     WR_REQUIRE(stream);
     WR_REQUIRE(function);
     wr_submission submission;
-    WR_TRY(wr_submit_begin(&submission, stream, WR_WORK_CALLBACK, "callback", 0));
+    WR_TRY(wr_submit_begin(&submission, stream, WR_WORK_CALLBACK, "callback"));
     return wr_submit_end(&submission, wr_submit_callback(&submission, function, user, release));
 }

@@ -70,7 +70,7 @@ static weir_status submit_fill(weir_stream *stream, weir_buffer *dst, size_t off
                        size, offset, (void *)base);
     const fill work = {base ? base + offset : NULL, size, value, in_words ? sizeof value : 1};
     wr_submission submission;
-    WR_TRY(wr_submit_begin(&submission, stream, WR_WORK_FILL, "fill", 0));
+    WR_TRY(wr_submit_begin(&submission, stream, WR_WORK_FILL, "fill"));
     return wr_submit_end(&submission, enqueue(&submission, dst, offset, &work, reached != NULL));
 }
 

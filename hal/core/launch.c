@@ -161,7 +161,7 @@ static weir_status submit(weir_stream *stream, weir_kernel *kernel, const weir_l
             return wr_fail_in(status, "argument %zu", i);
     }
     wr_submission submission;
-    WR_TRY(wr_submit_begin(&submission, stream, WR_WORK_LAUNCH, kernel->name, 0));
+    WR_TRY(wr_submit_begin(&submission, stream, WR_WORK_LAUNCH, kernel->name));
     return wr_submit_end(&submission, enqueue(&submission, kernel, launch, arrays, &native));
 }
 

@@ -103,15 +103,11 @@ static void observe(wr_submission *submission, wr_work_kind kind, const char *na
 }
 
 weir_status wr_submit_begin(wr_submission *submission, weir_stream *stream, wr_work_kind kind,
-                            const char *name, unsigned flags)
+                            const char *name)
 {
     WR_TRY(wr_order_begin(submission, stream));
-    weir_status refusal = WEIR_OK;
-    if (wr_fate_failed(stream->fate))
-        refusal = refuse_work(submission);
-    else if (submission->capture != 0 && (flags & WR_SUBMIT_NOT_CAPTURABLE))
-        refusal = wr_refuse_capture(stream, name);
-    if (refusal != WEIR_OK) {
+    if (wr_fate_failed(stream->fate)) {
+        const weir_status refusal = refuse_work(submission);
         leave(submission);
         return refusal;
     }

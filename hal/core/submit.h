@@ -3,7 +3,7 @@
  * checker and the tracer see it, however many driver calls it takes:
  *
  *     wr_submission submission;
- *     WR_TRY(wr_submit_begin(&submission, stream, WR_WORK_COPY, "copy", 0));
+ *     WR_TRY(wr_submit_begin(&submission, stream, WR_WORK_COPY, "copy"));
  *     return wr_submit_end(&submission, enqueue(&submission, ...));
  */
 #ifndef WEIR_CORE_SUBMIT_H
@@ -18,11 +18,6 @@ typedef enum wr_work_kind {
     WR_WORK_CALLBACK,
     WR_WORK_NATIVE /* Enqueued by the caller on the native handle. */
 } wr_work_kind;
-
-/* Flags of wr_submit_begin(). */
-enum {
-    WR_SUBMIT_NOT_CAPTURABLE = 1 << 0
-};
 
 typedef struct wr_submission {
     weir_stream *stream;
@@ -45,7 +40,7 @@ typedef struct wr_submission {
  * queued work, or run a user's code.
  */
 weir_status wr_submit_begin(wr_submission *submission, weir_stream *stream, wr_work_kind kind,
-                            const char *name, unsigned flags);
+                            const char *name);
 
 /* Ends the submission, which `status` is the outcome of, and returns the outcome. */
 weir_status wr_submit_end(wr_submission *submission, weir_status status);

@@ -368,7 +368,7 @@ static void enqueue_fault_word(weir_stream *stream, uint32_t value)
 {
     wr_submission submission;
     weir_backend_memory word;
-    CHECK_OK(wr_submit_begin(&submission, stream, WR_WORK_COPY, "gather", 0));
+    CHECK_OK(wr_submit_begin(&submission, stream, WR_WORK_COPY, "gather"));
     CHECK_OK(wr_submit_fault_word(&submission, &word));
     __atomic_store_n((uint32_t *)word.host_address, value, __ATOMIC_RELAXED);
     CHECK_OK(wr_submit_end(&submission, WEIR_OK));

@@ -187,7 +187,7 @@ static weir_status dispatch(wr_runner *runner, weir_stream *stream, invocation *
         return launch_kernel(runner, stream, *work);
     if (step->thunk->kind == WEIR_THUNK_FOREIGN_CALL)
         return call_foreign(stream, *work);
-    WR_TRY(wr_submit_begin(&submission, stream, WR_WORK_CALLBACK, step->site->name, 0));
+    WR_TRY(wr_submit_begin(&submission, stream, WR_WORK_CALLBACK, step->site->name));
     return wr_submit_end(&submission, submit_callback(&submission, work));
 }
 

@@ -109,6 +109,13 @@ static weir_status check_device(const wr_pjrt_api *api, void *theirs, weir_devic
     return WEIR_OK;
 }
 
+/* A handle carries no failure, so the view would be ready with whatever the memory holds. */
+static weir_status check_health(weir_stream *stream)
+{
+    const weir_status status = weir_stream_query(stream);
+    return status == WEIR_NOT_READY ? WEIR_OK : status;
+}
+
 weir_status weir_stream_signal_pjrt_device(weir_stream *stream, const struct PJRT_Api *api,
                                            struct PJRT_Device *device, intptr_t *out_handle)
 {
@@ -121,6 +128,7 @@ weir_status weir_stream_signal_pjrt_device(weir_stream *stream, const struct PJR
                             __func__);
     WR_PJRT_TRY(find(table, &extension));
     WR_PJRT_TRY(check_device(table, device, weir_stream_device(stream)));
+    WR_PJRT_TRY(check_health(stream));
     WR_PJRT_TRY(call(table, extension->get_stream, &args, "get_stream"));
     WR_PJRT_TRY(wr_pjrt_stream_of(weir_stream_device(stream), args.stream, &theirs));
     const weir_status status = weir_stream_wait_stream(theirs, stream);

@@ -32,7 +32,8 @@ WEIR_API weir_status weir_stream_wait_pjrt_buffer(weir_stream *stream, const str
 
 /** Makes one of the external-ready streams of `device`, which must be the device of `stream`, wait
  * for the work now on `stream`. Pass its handle to PJRT_Client_CreateViewOfDeviceBuffer(), and the
- * view becomes ready after that work. The host does not wait. */
+ * view becomes ready after that work. It fails if `stream` has failed, or is being captured; a
+ * later failure does not reach the view. The host does not wait. */
 WEIR_API weir_status weir_stream_signal_pjrt_device(weir_stream *stream, const struct PJRT_Api *api,
                                                     struct PJRT_Device *device,
                                                     intptr_t *out_handle);

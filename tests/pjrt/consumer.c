@@ -186,6 +186,30 @@ static void the_plugins_errors_come_through(void)
     weir_device_release(host);
 }
 
+static weir_status fail_call(void *unused)
+{
+    (void)unused;
+    return weir_error_set(WEIR_IO_ERROR, 28, "the disk is full");
+}
+
+static void a_stream_that_has_failed_gives_no_signal(weir_device *device)
+{
+    const struct PJRT_Api *api = as_api(GetPjrtApi());
+    weir_stream *stream = new_stream(device);
+    need_handle(stream);
+    const session in = open_session(device);
+    intptr_t handle = 7;
+    CHECK_OK(weir_stream_add_callback(stream, fail_call, NULL, NULL));
+    CHECK_FAILS(weir_stream_synchronize(stream), WEIR_IO_ERROR, "the disk is full");
+    const weir_status status = weir_stream_signal_pjrt_device(stream, api, in.device, &handle);
+    const bool has_cause = strstr(weir_error_message(), "the disk is full") != NULL;
+    CHECK_OK(weir_stream_clear_failure(stream));
+    CHECK(status == WEIR_IO_ERROR && has_cause && handle == 7);
+    CHECK_OK(weir_stream_signal_pjrt_device(stream, api, in.device, &handle));
+    close_session(in);
+    weir_stream_release(stream);
+}
+
 int main(void)
 {
     RUN(the_chain_is_walked_and_checked);
@@ -193,6 +217,7 @@ int main(void)
     RUN(the_plugins_errors_come_through);
     RUN(the_manuals_example_works);
     RUN_ON_DEVICES(work_is_ordered_through_our_plugin);
+    RUN_ON_DEVICES(a_stream_that_has_failed_gives_no_signal);
     RUN(work_is_ordered_through_another_plugin);
     return tap_finish();
 }

@@ -6,7 +6,7 @@
 #include "hal/base/options.h"
 #include "hal/base/workers.h"
 #include "hal/copy/tuning.h"
-#include "hal/core/stream.h"
+#include "hal/core/synchronize.h"
 
 weir_status wr_copy_options_read(weir_copy_options *ours, const weir_copy_options *options)
 {
@@ -221,12 +221,10 @@ weir_status wr_copier_follow(wr_copier *waiter, wr_copier *other, weir_status st
 weir_status wr_await_stream(weir_stream *stream)
 {
     weir_event *event = NULL;
-    /* An event leaves completion callbacks out of the wait. Without one there must still be a wait.
-     */
+    /* An event leaves other threads' later work out. Without one there must still be a wait. */
     const bool recorded = weir_event_create(weir_stream_device(stream), 0, &event) == WEIR_OK &&
                           weir_stream_record_event(stream, event) == WEIR_OK;
-    const weir_status status =
-        recorded ? weir_event_synchronize(event) : weir_stream_synchronize(stream);
+    const weir_status status = recorded ? weir_event_synchronize(event) : wr_stream_finish(stream);
     weir_event_release(event);
     return status;
 }

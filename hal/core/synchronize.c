@@ -132,6 +132,14 @@ static weir_status wait_for_work(weir_stream *stream, uint64_t deadline, uint64_
     return wait_by_watcher(stream, deadline, out_position);
 }
 
+weir_status wr_stream_finish(weir_stream *stream)
+{
+    uint64_t position;
+    WR_TRY(wait_for_work(stream, WR_FOREVER, &position));
+    WR_NOTIFY(stream->device, WR_NOTICE_COMPLETED, .stream = stream, .position = position);
+    return wr_stream_outcome(stream);
+}
+
 /* A job does not wait for callbacks, since it may be one of them, or hold one up. */
 static weir_status wait_for_stream(weir_stream *stream, uint64_t deadline)
 {

@@ -5,9 +5,11 @@
 #include "tests/support/faults.h"
 #include "tests/support/minimal.h"
 
+#include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 
 static const weir_index NONE = {0};
 
@@ -357,6 +359,43 @@ static void any_allocation_or_driver_call_may_fail_in_a_run(void)
     weir_device_release(r.device);
 }
 
+typedef struct contest {
+    pthread_mutex_t lock;
+    bool won;
+} contest;
+
+static void take_lock(void *user, weir_status status)
+{
+    contest *shared = user;
+    const struct timespec limit = {time(NULL) + 10};
+    shared->won = status == WEIR_OK && pthread_mutex_timedlock(&shared->lock, &limit) == 0;
+    if (shared->won)
+        pthread_mutex_unlock(&shared->lock);
+}
+
+/* A callback on completion may take a lock that the enqueuing thread holds. */
+static void a_read_back_waits_for_no_completion_callback(weir_device *device)
+{
+    contest shared = {PTHREAD_MUTEX_INITIALIZER};
+    rig r;
+    rig_begin(&r, device);
+    const weir_slice x = rig_array(&r, WEIR_ROLE_IN_OUT, 1, 1);
+    weir_builder_begin_while(r.b);
+    weir_builder_begin_body(r.b, rig_load(&r, x));
+    weir_builder_fill(r.b, x, NULL, NULL);
+    weir_builder_end(r.b);
+    rig_prepare(&r, 0);
+    rig_reset(&r);
+    pthread_mutex_lock(&shared.lock);
+    const weir_status queued = weir_stream_on_completion(r.stream, take_lock, &shared);
+    const weir_status ran = weir_stream_run(r.stream, r.executable, &r.run);
+    pthread_mutex_unlock(&shared.lock);
+    CHECK_OK(weir_stream_synchronize(r.stream));
+    CHECK(queued == WEIR_OK && ran == WEIR_OK && shared.won);
+    CHECK_EQUAL(rig_read(&r, 0, 0), 0);
+    rig_end(&r);
+}
+
 int main(void)
 {
     RUN_ON_DEVICES(bad_runs_are_refused_and_change_nothing);
@@ -366,6 +405,7 @@ int main(void)
     RUN_ON_DEVICES(calls_see_operands_counters_and_payloads);
     RUN_ON_DEVICES(failures_name_the_thunk);
     RUN_ON_DEVICES(a_long_run_reports_progress_and_can_be_stopped);
+    RUN_ON_DEVICES(a_read_back_waits_for_no_completion_callback);
     RUN_ON_DEVICES(names_stay_text_in_explanations);
     RUN(any_allocation_may_fail_in_preparing);
     RUN(any_allocation_or_driver_call_may_fail_in_a_run);

@@ -1,4 +1,5 @@
 /* Enqueues batches, and fetches the values that they leave for the host. */
+#include "hal/core/synchronize.h"
 #include "hal/plan/run/runner.h"
 
 #include <string.h>
@@ -15,7 +16,7 @@ weir_status wr_runner_value(wr_runner *runner, weir_stream *stream, const wr_for
         return WEIR_OK;
     }
     WR_TRY(wr_run_batch(runner, stream, formula->fetch));
-    WR_TRY(weir_stream_synchronize(stream));
+    WR_TRY(wr_stream_finish(stream));
     const wr_binding mailbox = wr_runner_find(runner, formula->fetch->mailbox);
     memcpy(out_value, (char *)weir_buffer_host_address(mailbox.buffer) + mailbox.offset,
            sizeof *out_value);

@@ -204,17 +204,23 @@ weir_status wr_copier_hand_over(wr_copier *copier, weir_device *device, wr_copie
     }
     copier->helper->options.max_bytes_per_second = copier->options.max_bytes_per_second;
     *out_helper = copier->helper;
-    return wr_copier_follow(copier->helper, copier, WEIR_OK);
+    return wr_copier_follow(copier->helper, copier);
 }
 
-weir_status wr_copier_follow(wr_copier *waiter, wr_copier *other, weir_status status)
+weir_status wr_copier_follow(wr_copier *waiter, wr_copier *other)
 {
-    status = wr_copier_suspend(waiter, wr_copier_suspend(other, status));
+    WR_TRY(wr_copier_suspend(waiter, wr_copier_suspend(other, WEIR_OK)));
+    return weir_stream_wait_stream(waiter->stream, other->stream);
+}
+
+weir_status wr_copier_join(wr_copier *parent, wr_copier *child, weir_status status)
+{
+    status = wr_copier_suspend(parent, wr_copier_suspend(child, status));
     if (status == WEIR_OK)
-        return weir_stream_wait_stream(waiter->stream, other->stream);
+        return wr_stream_join(parent->stream, child->stream);
     wr_error first;
     wr_error_save(&first, status);
-    (void)weir_stream_wait_stream(waiter->stream, other->stream);
+    (void)wr_stream_join(parent->stream, child->stream);
     return wr_error_raise(&first);
 }
 

@@ -84,8 +84,11 @@ weir_status wr_copier_end_child(wr_copier *child, wr_copier *parent, weir_status
 /* Gives a child on another device, which `copier` owns, and whose work follows its own so far. */
 weir_status wr_copier_hand_over(wr_copier *copier, weir_device *device, wr_copier **out_helper);
 
-/* Makes the later work of `waiter` follow that of `other`, even if `status` is a failure. */
-weir_status wr_copier_follow(wr_copier *waiter, wr_copier *other, weir_status status);
+/* Makes the later work of `waiter` follow that of `other`. */
+weir_status wr_copier_follow(wr_copier *waiter, wr_copier *other);
+
+/* The same, whatever fails: `status`, the outcome of the child's work, or the wait itself. */
+weir_status wr_copier_join(wr_copier *parent, wr_copier *child, weir_status status);
 
 /* Fails if the stream is being captured. `what` names the obstacle. Not within a submission. */
 weir_status wr_refuse_if_captured(weir_stream *stream, const char *what);

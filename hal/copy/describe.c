@@ -246,7 +246,6 @@ weir_status wr_copy_by_kernel(wr_copier *copier, const wr_task *tasks, size_t co
 
 weir_status wr_copy_by_host(wr_copier *copier, const wr_task *task)
 {
-
     description work = {copier, CALLBACK};
     weir_descriptor_move move;
     weir_status status = describe_and_keep(&work, task, 1, &move);

@@ -127,7 +127,7 @@ static weir_status hand_over(wr_copier *copier, const wr_task *task)
     weir_device *device = wr_device_in_charge(copier->device, task->dst.buffer, task->src.buffer);
     wr_copier *helper;
     WR_TRY(wr_copier_hand_over(copier, device, &helper));
-    return wr_copier_follow(copier, helper, wr_copy_tasks(helper, task, 1));
+    return wr_copier_join(copier, helper, wr_copy_tasks(helper, task, 1));
 }
 
 static weir_status send(wr_copier *copier, const wr_task *task, route way)

@@ -122,8 +122,8 @@ static weir_status stage_halves(const pipeline *pipe, const wr_task *part, stopo
     WR_TRY(copy_half(lane, part, stop, true, on_device && !pipe->like_dst));
     if (count > 1 && !on_device && lane->options.staging_threads != 0)
         WR_TRY(side_is_on_host(lane, part, false)
-                   ? wr_copier_follow(lanes[(pipe->parts + 1) % count], lane, WEIR_OK)
-                   : wr_copier_follow(lane, lanes[(pipe->parts + count - 1) % count], WEIR_OK));
+                   ? wr_copier_follow(lanes[(pipe->parts + 1) % count], lane)
+                   : wr_copier_follow(lane, lanes[(pipe->parts + count - 1) % count]));
     return copy_half(lane, part, stop, false, on_device && pipe->like_dst);
 }
 
@@ -147,7 +147,7 @@ static weir_status add_lane(pipeline *pipe, wr_copier *lane)
     WR_TRY(weir_stream_substream(copier->stream, &stream));
     wr_copier_begin_child(lane, copier, stream);
     pipe->lanes[pipe->lane_count++] = lane;
-    return wr_copier_follow(lane, copier, WEIR_OK);
+    return wr_copier_follow(lane, copier);
 }
 
 static weir_status stage_in_lanes(pipeline pipe, const wr_task *task)
@@ -161,7 +161,7 @@ static weir_status stage_in_lanes(pipeline pipe, const wr_task *task)
         status = wr_task_cut(task, pipe.like_dst, (int64_t)pipe.part_size, stage_part, &pipe);
     for (size_t i = 1; i < pipe.lane_count; i++)
         status = wr_copier_end_child(pipe.lanes[i], copier,
-                                     wr_copier_follow(copier, pipe.lanes[i], status));
+                                     wr_copier_join(copier, pipe.lanes[i], status));
     return status;
 }
 

@@ -217,7 +217,7 @@ static weir_status copy_elsewhere(wr_copier *copier, weir_piece *pieces, size_t 
     wr_copier *helper;
     WR_TRY(wr_copier_hand_over(
         copier, wr_device_in_charge(copier->device, pieces->dst, pieces->src), &helper));
-    return wr_copier_follow(copier, helper, wr_copy_wave(helper, pieces, count));
+    return wr_copier_join(copier, helper, wr_copy_wave(helper, pieces, count));
 }
 
 /* Only one half keeps to a rate. */

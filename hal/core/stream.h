@@ -96,6 +96,9 @@ static inline weir_stream *wr_stream_hold(weir_stream *stream)
 /* Takes no lock. NULL is ignored. */
 void wr_stream_unhold(weir_stream *stream);
 
+/* Makes `joiner` wait for `side`. If that fails the host sees the work out, and is told why. */
+weir_status wr_stream_join(weir_stream *joiner, weir_stream *side);
+
 /* Says that `joiner` has been made to wait for all that is on `side`, which the caller has to
  * itself. A side stream always has the same joiner. Not within a submission. */
 void wr_stream_note_join(weir_stream *joiner, weir_stream *side);

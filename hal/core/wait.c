@@ -3,6 +3,7 @@
 #include "hal/core/callback.h"
 #include "hal/core/event.h"
 #include "hal/core/observer.h"
+#include "hal/core/synchronize.h"
 #include "hal/core/word.h"
 
 #include <semaphore.h>
@@ -233,6 +234,17 @@ weir_status weir_stream_wait_stream(weir_stream *stream, weir_stream *other)
     WR_REQUIRE(other);
     return stream == other ? wr_device_check(stream->device)
                            : wait_for_stream(stream, other, false);
+}
+
+weir_status wr_stream_join(weir_stream *joiner, weir_stream *side)
+{
+    const weir_status status = wait_for_stream(joiner, side, false);
+    if (status == WEIR_OK)
+        return WEIR_OK;
+    wr_error cause;
+    wr_error_save(&cause, status);
+    (void)wr_stream_finish(side);
+    return wr_error_raise(&cause);
 }
 
 void wr_stream_note_join(weir_stream *joiner, weir_stream *side)

@@ -6,6 +6,9 @@
 #include "tests/copy/world.h"
 #include "tests/support/minimal.h"
 
+#include <stdatomic.h>
+#include <time.h>
+
 enum {
     ROWS = 72,
     ROW_SIZE = 100,
@@ -137,10 +140,50 @@ static void calls_of_the_driver_fail(void)
     fail_relay(open_device("minimal"), minimal_fail_call, WEIR_DRIVER_ERROR);
 }
 
+static weir_status take_a_while(void *done)
+{
+    nanosleep(&(struct timespec){0, 5000000}, NULL);
+    *(atomic_bool *)done = true;
+    return WEIR_OK;
+}
+
+/* The first lane that the copy borrows is slow. It has the second half of the bytes to move. */
+static void lanes_are_joined_whatever_fails(void)
+{
+    weir_device *device = open_device("minimal");
+    weir_buffer *dst = new_buffer(device, WEIR_MEMORY_PAGEABLE, SIZE);
+    weir_buffer *src = new_buffer(device, WEIR_MEMORY_DEVICE, SIZE);
+    const weir_copy_options options = {sizeof options, .staging_bytes = 3 * SIZE / 2};
+    const unsigned char *last = (unsigned char *)weir_buffer_host_address(dst) + SIZE - 1;
+    write_buffer(src, SIZE - 1, "x", 1);
+    for (unsigned nth = 1, failed = true; failed; nth++) {
+        weir_stream *stream = new_stream(device);
+        weir_stream *lane;
+        atomic_bool done = false;
+        write_buffer(dst, SIZE - 1, "", 1);
+        CHECK_OK(weir_stream_substream(stream, &lane));
+        CHECK_OK(weir_stream_add_callback(lane, take_a_while, &done, NULL));
+        weir_stream_release(lane);
+        minimal_fail_call(nth);
+        const weir_status status =
+            weir_stream_copy_batch(stream, &(weir_piece){dst, 0, src, 0, SIZE}, 1, &options);
+        failed = minimal_fail_call(0);
+        CHECK_OK(weir_stream_synchronize(stream));
+        const bool was_done = done;
+        weir_stream_release(stream);
+        CHECK_OK(weir_device_drain(device));
+        CHECK(*last == 'x' ? was_done : status != WEIR_OK);
+    }
+    weir_buffer_release(dst);
+    weir_buffer_release(src);
+    weir_device_release(device);
+}
+
 int main(void)
 {
     RUN(allocations_fail_with_kernels);
     RUN(allocations_fail_without_kernels);
     RUN(calls_of_the_driver_fail);
+    RUN(lanes_are_joined_whatever_fails);
     return tap_finish();
 }

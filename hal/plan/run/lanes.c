@@ -31,12 +31,8 @@ void wr_lanes_close(wr_runner *runner)
     wr_lanes *lanes = runner->lanes;
     for (uint32_t lane = 1; lane < runner->executable->lane_count; lane++) {
         weir_stream *side = lanes->streams[lane];
-        /* Only a failure leaves a lane forked. If it cannot join, the host must see the work out.
-         */
-        if ((lanes->forked >> lane & 1) &&
-            weir_stream_wait_stream(lanes->streams[0], side) != WEIR_OK)
-            (void)weir_stream_synchronize(side);
-        else if (lanes->used >> lane & 1)
+        const bool forked = lanes->forked >> lane & 1; /* Only a failure leaves it so. */
+        if (forked ? wr_stream_join(lanes->streams[0], side) == WEIR_OK : lanes->used >> lane & 1)
             wr_stream_note_join(lanes->streams[0], side);
         weir_stream_release(side);
     }

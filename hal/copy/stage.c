@@ -3,6 +3,7 @@
 #include "hal/copy/driver.h"
 #include "hal/copy/route.h"
 #include "hal/copy/tuning.h"
+#include "hal/core/stream.h"
 
 /* Where a task's bytes rest between its halves. */
 typedef struct stopover {
@@ -144,7 +145,7 @@ static weir_status add_lane(pipeline *pipe, wr_copier *lane)
     wr_copier *copier = pipe->lanes[0];
     weir_stream *stream;
     WR_TRY(wr_copier_suspend(copier, WEIR_OK));
-    WR_TRY(weir_stream_substream(copier->stream, &stream));
+    WR_TRY(wr_stream_borrow(copier->stream, &stream));
     wr_copier_begin_child(lane, copier, stream);
     pipe->lanes[pipe->lane_count++] = lane;
     return wr_copier_follow(lane, copier);

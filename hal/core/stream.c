@@ -269,26 +269,57 @@ static weir_stream *take_spare(weir_stream *parent)
     return spare;
 }
 
+/* A stream stays in a capture until that ends. Only work that joins it anyway can go there. */
+static bool is_fit(weir_stream *spare, bool follows)
+{
+    uint64_t capture, of_parent;
+    if (wr_fate_outcome(spare->fate, WR_NEVER) != WEIR_OK ||
+        wr_stream_capture(spare, &capture) != WEIR_OK)
+        return false;
+    return capture == 0 || (follows && wr_stream_capture(spare->parent, &of_parent) == WEIR_OK &&
+                            of_parent == capture);
+}
+
+static weir_stream *take_fit_spare(weir_stream *parent, bool follows)
+{
+    weir_stream *spare, *unfit = NULL;
+    while ((spare = take_spare(parent)) && !is_fit(spare, follows)) {
+        spare->next_spare = unfit;
+        unfit = spare;
+    }
+    for (weir_stream *next; unfit; unfit = next) {
+        next = unfit->next_spare;
+        weir_stream_release(unfit);
+    }
+    return spare;
+}
+
+static weir_status lend(weir_stream *parent, bool follows, weir_stream **out_stream)
+{
+    WR_TRY(wr_device_check(parent->device));
+    weir_stream *stream = take_fit_spare(parent, follows);
+    if (!stream) {
+        char name[128];
+        (void)snprintf(name, sizeof name, "substream of %s", weir_stream_name(parent));
+        const weir_stream_options options = {sizeof options, name, WEIR_PRIORITY_NUMBER,
+                                             parent->priority};
+        WR_TRY(weir_stream_create(parent->device, &options, &stream));
+        stream->parent = wr_stream_hold(parent);
+    }
+    *out_stream = stream;
+    return WEIR_OK;
+}
+
 weir_status weir_stream_substream(weir_stream *parent, weir_stream **out_stream)
 {
     WR_REQUIRE(parent);
     WR_REQUIRE(out_stream);
-    WR_TRY(wr_device_check(parent->device));
-    for (weir_stream *spare; (spare = take_spare(parent)); weir_stream_release(spare)) {
-        if (wr_fate_outcome(spare->fate, WR_NEVER) == WEIR_OK) {
-            *out_stream = spare;
-            return WEIR_OK;
-        }
-    }
-    char name[128];
-    (void)snprintf(name, sizeof name, "substream of %s", weir_stream_name(parent));
-    const weir_stream_options options = {sizeof options, name, WEIR_PRIORITY_NUMBER,
-                                         parent->priority};
-    weir_stream *stream;
-    WR_TRY(weir_stream_create(parent->device, &options, &stream));
-    stream->parent = wr_stream_hold(parent);
-    *out_stream = stream;
-    return WEIR_OK;
+    return lend(parent, false, out_stream);
+}
+
+weir_status wr_stream_borrow(weir_stream *parent, weir_stream **out_side)
+{
+    return lend(parent, true, out_side);
 }
 
 weir_device *weir_stream_device(const weir_stream *stream)

@@ -96,6 +96,9 @@ static inline weir_stream *wr_stream_hold(weir_stream *stream)
 /* Takes no lock. NULL is ignored. */
 void wr_stream_unhold(weir_stream *stream);
 
+/* Lends a substream for work that will follow that of `parent`, into its capture too. */
+weir_status wr_stream_borrow(weir_stream *parent, weir_stream **out_side);
+
 /* Makes `joiner` wait for `side`. If that fails the host sees the work out, and is told why. */
 weir_status wr_stream_join(weir_stream *joiner, weir_stream *side);
 

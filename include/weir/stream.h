@@ -57,8 +57,9 @@ WEIR_API weir_status weir_stream_create(weir_device *device, const weir_stream_o
  * unfinished, also the next weir_device_drain(). Does not block. */
 WEIR_API weir_status weir_stream_wrap(weir_device *device, void *native, weir_stream **out_stream);
 
-/** Lends a healthy stream from the pool of `parent`, creating one of the same priority if none is
- * free. Its last release returns it. Neither orders it with `parent`. May block. */
+/** Lends a healthy stream that is in no capture from the pool of `parent`, creating one of the same
+ * priority if none is free. Its last release returns it. Neither orders it with `parent`. May
+ * block. */
 WEIR_API weir_status weir_stream_substream(weir_stream *parent, weir_stream **out_stream);
 
 /** Adds a reference and returns `stream`. Does not block. */

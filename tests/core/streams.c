@@ -1,5 +1,6 @@
 /* Conformance: order, events, waits, callbacks, failures and timers. */
 #include "tests/core/common.h"
+#include "tests/support/graphs.h"
 
 #include <string.h>
 
@@ -176,6 +177,28 @@ static void substreams_are_lent_again_while_healthy(weir_device *device)
     weir_stream_release(second);
 }
 
+static void a_substream_is_not_lent_again_while_it_is_captured(weir_device *device)
+{
+    NEED(device, WEIR_DEVICE_HAS_CAPTURE);
+    weir_stream *parent = new_stream(device);
+    weir_stream *first, *second, *again;
+    void *native = weir_stream_native(parent);
+    CHECK_OK(weir_stream_substream(parent, &first));
+    begin_capture(device, native);
+    CHECK_OK(weir_stream_wait_stream(first, parent));
+    CHECK_OK(weir_stream_wait_stream(parent, first));
+    weir_stream_release(first);
+    CHECK_OK(weir_stream_substream(parent, &second));
+    const weir_status polled = weir_stream_query(second);
+    discard_capture(device, native);
+    CHECK_OK(polled);
+    CHECK_OK(weir_stream_substream(parent, &again));
+    CHECK(again == first);
+    weir_stream_release(again);
+    weir_stream_release(second);
+    weir_stream_release(parent);
+}
+
 static void clearing_a_failure_clears_the_substreams_that_were_returned(weir_device *device)
 {
     weir_stream *parent = new_stream(device);
@@ -315,6 +338,7 @@ int main(void)
     RUN_ON_DEVICES(a_failure_reaches_those_who_wait);
     RUN_ON_DEVICES(a_failure_never_looks_like_pending_work);
     RUN_ON_DEVICES(substreams_are_lent_again_while_healthy);
+    RUN_ON_DEVICES(a_substream_is_not_lent_again_while_it_is_captured);
     RUN_ON_DEVICES(clearing_a_failure_clears_the_substreams_that_were_returned);
     RUN_ON_DEVICES(completions_hold_up_nothing);
     RUN_ON_DEVICES(native_handles_can_be_wrapped);

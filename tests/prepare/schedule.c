@@ -341,6 +341,27 @@ static void a_scheduled_run_is_captured_and_replayed(weir_device *device)
     rig_end(&r);
 }
 
+static void runs_in_one_capture_share_their_streams(weir_device *device)
+{
+    NEED(device, WEIR_DEVICE_HAS_CAPTURE);
+    rig r;
+    rig_begin(&r, device);
+    add_streaming(&r, LAYER_WORDS, true);
+    rig_prepare(&r, 0);
+    void *native = weir_stream_native(r.stream);
+    begin_capture(device, native);
+    weir_status status = WEIR_OK;
+    for (int run = 0; status == WEIR_OK && run < 3; run++)
+        status = weir_stream_run(r.stream, r.executable, &r.run);
+    discard_capture(device, native);
+    CHECK_OK(status);
+    size_t streams = 1;
+    for (const weir_stream *spare = r.stream->spares; spare; spare = spare->next_spare)
+        streams++;
+    CHECK_EQUAL(streams, r.info.stream_count);
+    rig_end(&r);
+}
+
 static void a_run_that_reads_back_leaves_a_capture_empty(weir_device *device)
 {
     NEED(device, WEIR_DEVICE_HAS_CAPTURE);
@@ -379,6 +400,7 @@ int main(void)
     RUN_ON_DEVICES(more_numbers_than_lanes_share_them);
     RUN_ON_DEVICES(two_threads_run_one_executable);
     RUN_ON_DEVICES(a_scheduled_run_is_captured_and_replayed);
+    RUN_ON_DEVICES(runs_in_one_capture_share_their_streams);
     RUN_ON_DEVICES(a_run_that_reads_back_leaves_a_capture_empty);
     return tap_finish();
 }

@@ -191,10 +191,9 @@ weir_status wr_copier_hand_over(wr_copier *copier, weir_device *device, wr_copie
     WR_TRY(wr_copier_suspend(copier, WEIR_OK));
     WR_TRY(wr_refuse_if_captured(copier->stream, "a copy that needs a stream of another device"));
     if (!copier->helper || copier->helper->device != device) {
-        const weir_stream_options options = {.struct_size = sizeof options, .name = "weir copies"};
         weir_stream *stream;
         WR_TRY(drop_helper(copier, WEIR_OK));
-        WR_TRY(weir_stream_create(device, &options, &stream));
+        WR_TRY(wr_stream_borrow(copier->stream, device, &stream));
         copier->helper = wr_allocate(1, sizeof *copier->helper);
         if (!copier->helper) {
             weir_stream_release(stream);

@@ -145,7 +145,7 @@ static weir_status add_lane(pipeline *pipe, wr_copier *lane)
     wr_copier *copier = pipe->lanes[0];
     weir_stream *stream;
     WR_TRY(wr_copier_suspend(copier, WEIR_OK));
-    WR_TRY(wr_stream_borrow(copier->stream, &stream));
+    WR_TRY(wr_stream_borrow(copier->stream, copier->device, &stream));
     wr_copier_begin_child(lane, copier, stream);
     pipe->lanes[pipe->lane_count++] = lane;
     return wr_copier_follow(lane, copier);

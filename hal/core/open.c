@@ -24,6 +24,7 @@ static bool has_objects(const weir_device *device)
 /* Also takes a device that was opened only in part. */
 static void destroy_device(weir_device *device)
 {
+    wr_device_end_guests(device, false);
     (void)wr_device_settle(device);
     wr_device_detach_all(device);
     weir_pool_release(device->scratch[WEIR_MEMORY_DEVICE]);

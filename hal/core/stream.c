@@ -212,15 +212,39 @@ void wr_stream_end_spares(weir_stream *parent)
     end_all(spares);
 }
 
+void wr_device_end_guests(weir_device *device, bool orphans_only)
+{
+    weir_stream *ending = NULL;
+    wr_lock();
+    for (weir_stream **link = &device->guests, *guest; (guest = *link);) {
+        if (orphans_only && guest->parent->lends) {
+            link = &guest->next_spare;
+            continue;
+        }
+        *link = guest->next_spare;
+        guest->next_spare = ending;
+        ending = guest;
+    }
+    wr_unlock();
+    end_all(ending);
+}
+
+/* A guest rests with its own device, which a stream of another must not keep open. */
+static weir_stream **spares_of(weir_stream *parent, weir_device *device)
+{
+    return device == parent->device ? &parent->spares : &device->guests;
+}
+
 static bool return_to_parent(weir_stream *stream)
 {
     weir_stream *parent = stream->parent;
     wr_lock();
     const bool returned = parent->lends && !wr_fate_failed(stream->fate);
     if (returned) {
-        stream->keeps_open = false; /* Its parent does, or belongs to the device. */
-        stream->next_spare = parent->spares;
-        parent->spares = stream;
+        weir_stream **spares = spares_of(parent, stream->device);
+        stream->keeps_open = false; /* Its parent does, or one of them belongs to the device. */
+        stream->next_spare = *spares;
+        *spares = stream;
     }
     wr_unlock();
     return returned;
@@ -255,12 +279,15 @@ void wr_stream_give_to_device(weir_stream *stream)
     wr_device_drop(stream->device);
 }
 
-static weir_stream *take_spare(weir_stream *parent)
+static weir_stream *take_spare(weir_stream *parent, weir_device *device)
 {
     wr_lock();
-    weir_stream *spare = parent->spares;
+    weir_stream **link = spares_of(parent, device);
+    while (*link && (*link)->parent != parent)
+        link = &(*link)->next_spare;
+    weir_stream *spare = *link;
     if (spare) {
-        parent->spares = spare->next_spare;
+        *link = spare->next_spare;
         spare->keeps_open = true;
         weir_device_retain(spare->device);
         spare->references = 1;
@@ -280,10 +307,10 @@ static bool is_fit(weir_stream *spare, bool follows)
                             of_parent == capture);
 }
 
-static weir_stream *take_fit_spare(weir_stream *parent, bool follows)
+static weir_stream *take_fit_spare(weir_stream *parent, weir_device *device, bool follows)
 {
     weir_stream *spare, *unfit = NULL;
-    while ((spare = take_spare(parent)) && !is_fit(spare, follows)) {
+    while ((spare = take_spare(parent, device)) && !is_fit(spare, follows)) {
         spare->next_spare = unfit;
         unfit = spare;
     }
@@ -294,19 +321,30 @@ static weir_stream *take_fit_spare(weir_stream *parent, bool follows)
     return spare;
 }
 
-static weir_status lend(weir_stream *parent, bool follows, weir_stream **out_stream)
+static weir_status create_substream(weir_stream *parent, weir_device *device,
+                                    weir_stream **out_stream)
 {
-    WR_TRY(wr_device_check(parent->device));
-    weir_stream *stream = take_fit_spare(parent, follows);
-    if (!stream) {
-        char name[128];
-        (void)snprintf(name, sizeof name, "substream of %s", weir_stream_name(parent));
-        const weir_stream_options options = {sizeof options, name, WEIR_PRIORITY_NUMBER,
-                                             parent->priority};
-        WR_TRY(weir_stream_create(parent->device, &options, &stream));
-        stream->parent = wr_stream_hold(parent);
-    }
-    *out_stream = stream;
+    const bool guest = device != parent->device;
+    char name[128];
+    (void)snprintf(name, sizeof name, "substream of %s", weir_stream_name(parent));
+    const weir_stream_options options = {sizeof options, name, WEIR_PRIORITY_NUMBER,
+                                         guest ? 0 : parent->priority};
+    if (guest)
+        wr_device_end_guests(device, true);
+    WR_TRY(weir_stream_create(device, &options, out_stream));
+    (*out_stream)->parent = wr_stream_hold(parent);
+    (*out_stream)->works_abroad = guest || parent->works_abroad;
+    return WEIR_OK;
+}
+
+static weir_status lend(weir_stream *parent, weir_device *device, bool follows,
+                        weir_stream **out_stream)
+{
+    WR_TRY(wr_device_check(device));
+    weir_stream *spare = take_fit_spare(parent, device, follows);
+    if (!spare)
+        return create_substream(parent, device, out_stream);
+    *out_stream = spare;
     return WEIR_OK;
 }
 
@@ -314,12 +352,12 @@ weir_status weir_stream_substream(weir_stream *parent, weir_stream **out_stream)
 {
     WR_REQUIRE(parent);
     WR_REQUIRE(out_stream);
-    return lend(parent, false, out_stream);
+    return lend(parent, parent->device, false, out_stream);
 }
 
-weir_status wr_stream_borrow(weir_stream *parent, weir_stream **out_side)
+weir_status wr_stream_borrow(weir_stream *parent, weir_device *device, weir_stream **out_side)
 {
-    return lend(parent, true, out_side);
+    return lend(parent, device, true, out_side);
 }
 
 weir_device *weir_stream_device(const weir_stream *stream)

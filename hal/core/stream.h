@@ -49,7 +49,8 @@ struct weir_stream {
     wr_references references;
     wr_references holds;
     wr_name name;
-    atomic_bool exposed; /* Others can reach the native stream, so it may be in a capture. */
+    atomic_bool exposed;      /* Others can reach the native stream, so it may be in a capture. */
+    atomic_bool works_abroad; /* For a stream of another device, which reports its failures. */
     atomic_size_t upload_backlog; /* For hal/copy: bytes staged since an upload last waited. */
 
     /* Written by wr_stream_note_join(), `joined` last. */
@@ -96,8 +97,9 @@ static inline weir_stream *wr_stream_hold(weir_stream *stream)
 /* Takes no lock. NULL is ignored. */
 void wr_stream_unhold(weir_stream *stream);
 
-/* Lends a substream for work that will follow that of `parent`, into its capture too. */
-weir_status wr_stream_borrow(weir_stream *parent, weir_stream **out_side);
+/* Lends a substream for work that will follow that of `parent`, into its capture too. On another
+ * device it is a guest, which serves no other parent, since that would tie the two together. */
+weir_status wr_stream_borrow(weir_stream *parent, weir_device *device, weir_stream **out_side);
 
 /* Makes `joiner` wait for `side`. If that fails the host sees the work out, and is told why. */
 weir_status wr_stream_join(weir_stream *joiner, weir_stream *side);
@@ -108,6 +110,9 @@ void wr_stream_note_join(weir_stream *joiner, weir_stream *side);
 
 /* Ends the substreams that `parent` has been given back. */
 void wr_stream_end_spares(weir_stream *parent);
+
+/* Ends the device's guests that nobody has: all, or those whose parents have ended. */
+void wr_device_end_guests(weir_device *device, bool orphans_only);
 
 /* Whether the work up to `position` is known to be over. */
 static inline bool wr_stream_reached(const weir_stream *stream, uint64_t position)

@@ -304,7 +304,7 @@ static weir_status settle_stream(weir_stream *stream)
     WR_TRY(status);
     (void)wr_stream_await(stream, position, WR_FOREVER);
     WR_NOTIFY(stream->device, WR_NOTICE_COMPLETED, .stream = stream, .position = submitted);
-    return position == WR_NEVER ? WEIR_OK : wr_stream_outcome(stream);
+    return position == WR_NEVER || stream->works_abroad ? WEIR_OK : wr_stream_outcome(stream);
 }
 
 weir_status wr_device_settle(weir_device *device)

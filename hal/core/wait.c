@@ -262,9 +262,8 @@ void wr_stream_note_join(weir_stream *joiner, weir_stream *side)
  * So a stream of the event's own device waits for that now. Takes the record. */
 static weir_status wait_through_relay(weir_stream *stream, wr_record record)
 {
-    const weir_stream_options options = {.struct_size = sizeof options, .name = "weir relay"};
     weir_stream *relay = NULL;
-    weir_status status = weir_stream_create(record.native->device, &options, &relay);
+    weir_status status = wr_stream_borrow(stream, record.native->device, &relay);
     if (status == WEIR_OK)
         status = submit_wait(relay, &record, true);
     if (status == WEIR_OK)

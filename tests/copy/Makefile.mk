@@ -12,6 +12,7 @@ copy_tests = \
 	tests/copy/observed.test \
 	tests/copy/pages.test \
 	tests/copy/raw.test \
+	tests/copy/steady.test \
 	tests/copy/transfers.test \
 	tests/copy/views.test \
 	tests/copy/workers.test
@@ -33,6 +34,9 @@ tests_copy_pages_test_SOURCES = tests/copy/pages.c
 tests_copy_pages_test_LDADD = $(copy_test_libraries)
 tests_copy_raw_test_SOURCES = tests/copy/raw.c
 tests_copy_raw_test_LDADD = $(copy_test_libraries)
+tests_copy_steady_test_SOURCES = tests/copy/steady.c
+tests_copy_steady_test_LDADD = tests/prepare/libmodel.la $(copy_test_libraries)
+tests_copy_steady_test_LDFLAGS = -Wl,--wrap=wr_thread_start,--wrap=weir_stream_wrap
 tests_copy_transfers_test_SOURCES = tests/copy/transfers.c
 tests_copy_transfers_test_LDADD = $(copy_test_libraries)
 tests_copy_views_test_SOURCES = tests/copy/views.c

@@ -1,8 +1,10 @@
 /* Which method the engine picks, that limits hold on each, and what waits and what is captured. */
 #include "hal/base/thread.h"
 #include "hal/copy/tuning.h"
+#include "hal/core/stream.h"
 #include "tests/copy/linked.h"
 #include "tests/copy/world.h"
+#include "tests/support/minimal.h"
 
 #include <stdlib.h>
 
@@ -255,6 +257,62 @@ static void queued_copies_between_devices_share_their_staging(void)
     weir_device_release(device);
 }
 
+static weir_status fail_call(void *unused)
+{
+    (void)unused;
+    return weir_error_set(WEIR_IO_ERROR, 28, "the disk is full");
+}
+
+/* The stream on which the other device works is kept from one copy to the next. */
+static void a_helper_passes_on_neither_a_wait_nor_a_failure(void)
+{
+    weir_device *device = open_linked("linked:1");
+    world place;
+    world_begin(&place, device, 1);
+    const area *dst = world_add(&place, ON_STRANGER, 8);
+    const area *src = world_add(&place, ON_STRANGER, 8);
+    weir_stream *held = new_stream(device);
+    gate *closed = close_gate(held);
+    CHECK_OK(weir_stream_add_callback(held, fail_call, NULL, NULL));
+    CHECK_OK(weir_stream_copy(held, dst->buffer, 0, src->buffer, 0, 4));
+    CHECK_OK(weir_stream_copy(place.stream, dst->buffer, 4, src->buffer, 4, 4));
+    const weir_status beside = weir_stream_synchronize_for(place.stream, UINT64_C(20000000000));
+    open_gate(closed);
+    CHECK_OK(beside);
+    CHECK_FAILS(weir_stream_synchronize(held), WEIR_IO_ERROR, "the disk is full");
+    CHECK_OK(weir_stream_clear_failure(held));
+    CHECK_OK(weir_device_drain(weir_buffer_device(dst->buffer)));
+    CHECK_OK(weir_stream_copy(held, dst->buffer, 0, src->buffer, 0, 4));
+    CHECK_OK(weir_stream_synchronize(held));
+    weir_stream_release(held);
+    memcpy(dst->model, src->model, 8);
+    world_end(&place);
+    weir_device_release(device);
+}
+
+static void a_helper_outlasts_neither_its_device_nor_many_parents(void)
+{
+    weir_device *device = open_device("host");
+    const size_t before = minimal_live_objects();
+    weir_device *other = open_device("minimal:1");
+    weir_buffer *buffer = new_buffer(other, WEIR_MEMORY_DEVICE, 8);
+    weir_stream *stream = NULL;
+    for (int i = 0; i < 5; i++) {
+        weir_stream_release(stream);
+        stream = new_stream(device);
+        CHECK_OK(weir_stream_copy(stream, buffer, 0, buffer, 4, 4));
+    }
+    CHECK(other->guests && !other->guests->next_spare);
+    CHECK_OK(weir_device_drain(device));
+    weir_buffer_release(buffer);
+    CHECK_OK(weir_device_drain(other));
+    CHECK_OK(weir_device_drain(device));
+    weir_device_release(other);
+    CHECK(minimal_live_objects() <= before);
+    weir_stream_release(stream);
+    weir_device_release(device);
+}
+
 /* The source changes, and a buffer is released, while the copies wait behind a gate. */
 static void copies_of_buffers_do_not_wait(weir_device *device)
 {
@@ -389,6 +447,8 @@ int main(void)
     RUN_EVERYWHERE(a_cap_on_the_rate_holds_on_every_path);
     RUN(staging_is_bounded);
     RUN(queued_copies_between_devices_share_their_staging);
+    RUN(a_helper_passes_on_neither_a_wait_nor_a_failure);
+    RUN(a_helper_outlasts_neither_its_device_nor_many_parents);
     RUN_EVERYWHERE(copies_of_buffers_do_not_wait);
     RUN(a_graph_owns_its_tables_and_staging);
     RUN(what_waits_cannot_be_captured);

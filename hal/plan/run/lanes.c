@@ -16,7 +16,7 @@ weir_status wr_lanes_open(wr_runner *runner, weir_stream *stream)
     runner->lanes = lanes;
     lanes->streams[0] = stream;
     for (uint32_t lane = 1; lane < executable->lane_count; lane++) {
-        WR_TRY(wr_stream_borrow(stream, &lanes->streams[lane]));
+        WR_TRY(wr_stream_borrow(stream, executable->device, &lanes->streams[lane]));
         if (wr_device_is_observed(executable->device))
             WR_TRY(weir_stream_set_name(lanes->streams[lane],
                                         wr_lane_name(executable->lanes[lane]).text));

@@ -98,7 +98,9 @@ void wr_resource_follow_joins(wr_resource *resource)
 {
     for (size_t i = 0; i < resource->usage_count;) {
         wr_usage *usage = wr_resource_usage(resource, i++);
-        if (usage->waiter.position > usage->stream->joined)
+        /* Were another device lost, its stream would count as done without having waited. */
+        if (usage->waiter.position > usage->stream->joined ||
+            usage->stream->joiner->device != resource->device)
             continue;
         weir_stream *side = remove_usage(resource, usage);
         (void)wr_resource_use(resource, side->joiner, side->joined_at); /* A place is free. */

@@ -87,7 +87,7 @@ wr_usage *wr_resource_find_usage(wr_resource *resource, const weir_stream *strea
 /* Drops the usages that are known to be over. */
 void wr_resource_prune(wr_resource *resource);
 
-/* Passes the usages of side streams that have been joined to their joiners. */
+/* Passes the usages of side streams that have been joined to joiners on its own device. */
 void wr_resource_follow_joins(wr_resource *resource);
 
 /* Sees to it that each usage will be known to be over when it is. */

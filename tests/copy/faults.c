@@ -2,6 +2,7 @@
 #include "tests/support/faults.h"
 #include "hal/base/error.h"
 #include "hal/copy/transfer.h"
+#include "hal/core/stream.h"
 #include "tests/copy/linked.h"
 #include "tests/copy/world.h"
 #include "tests/support/minimal.h"
@@ -179,11 +180,46 @@ static void lanes_are_joined_whatever_fails(void)
     weir_device_release(device);
 }
 
+/* The stream of a lost device counts as done at once. Its helper on a sound device is not. */
+static void a_loss_frees_no_memory_that_a_helper_still_uses(void)
+{
+    weir_device *doomed = open_device("minimal:1");
+    weir_device *sound = open_linked("linked:0");
+    weir_stream *stream = new_stream(doomed);
+    weir_stream *own = new_stream(sound);
+    weir_stream *helper;
+    weir_pool *pool;
+    weir_buffer *first, *second;
+    CHECK_OK(weir_pool_create(sound, NULL, &pool));
+    CHECK_OK(weir_pool_allocate(pool, own, SIZE, &first));
+    const void *in_use = weir_buffer_device_address(first);
+    CHECK_OK(wr_stream_borrow(stream, sound, &helper));
+    gate *before_helper = close_gate(helper);
+    weir_stream_release(helper);
+    gate *before_stream = close_gate(stream);
+    CHECK_OK(weir_stream_copy(stream, first, 0, first, ROW_SIZE, ROW_SIZE));
+    weir_buffer_release(first);
+    minimal_lose(doomed);
+    open_gate(before_stream);
+    CHECK_FAILS(weir_stream_synchronize(stream), WEIR_DEVICE_LOST, "lost");
+    const weir_status allocated = weir_pool_allocate(pool, own, SIZE, &second);
+    open_gate(before_helper);
+    CHECK_OK(allocated);
+    CHECK(weir_buffer_device_address(second) != in_use);
+    weir_buffer_release(second);
+    weir_pool_release(pool);
+    weir_stream_release(own);
+    weir_stream_release(stream);
+    weir_device_release(doomed);
+    weir_device_release(sound);
+}
+
 int main(void)
 {
     RUN(allocations_fail_with_kernels);
     RUN(allocations_fail_without_kernels);
     RUN(calls_of_the_driver_fail);
     RUN(lanes_are_joined_whatever_fails);
+    RUN(a_loss_frees_no_memory_that_a_helper_still_uses);
     return tap_finish();
 }

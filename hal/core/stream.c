@@ -300,8 +300,11 @@ static weir_stream *take_spare(weir_stream *parent, weir_device *device)
 static bool is_fit(weir_stream *spare, bool follows)
 {
     uint64_t capture, of_parent;
-    if (wr_fate_outcome(spare->fate, WR_NEVER) != WEIR_OK ||
-        wr_stream_capture(spare, &capture) != WEIR_OK)
+    /* Looking for a failure that is not yet latched reads the fault word of each queued copy. Work
+     * that ends on the parent can do without: there it comes to light anyway. */
+    const bool failed =
+        follows ? wr_fate_failed(spare->fate) : wr_fate_outcome(spare->fate, WR_NEVER) != WEIR_OK;
+    if (failed || wr_stream_capture(spare, &capture) != WEIR_OK)
         return false;
     return capture == 0 || (follows && wr_stream_capture(spare->parent, &of_parent) == WEIR_OK &&
                             of_parent == capture);

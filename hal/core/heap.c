@@ -133,12 +133,14 @@ void wr_heap_put(wr_heap *heap, wr_block *block)
     bin(heap, block);
 }
 
-wr_block *wr_heap_take(wr_heap *heap, const wr_claim *claim)
+wr_block *wr_heap_take(wr_heap *heap, const wr_claim *claim, size_t tries)
 {
-    for (size_t i = bin_of(claim->extent); i < WR_COUNT(heap->bins); i++)
-        for (wr_block *block = heap->bins[i]; block; block = block->next)
+    for (size_t i = bin_of(claim->extent); i < WR_COUNT(heap->bins); i++) {
+        wr_block *block = heap->bins[i];
+        for (size_t tried = 0; block && tried < tries; block = block->next, tried++)
             if (block->extent >= claim->extent && suits(block, claim))
                 return unbin(block);
+    }
     return NULL;
 }
 

@@ -36,8 +36,9 @@ wr_block *wr_heap_wrap_segment(weir_buffer *segment);
 /* Puts a block that has no references among the free ones. */
 void wr_heap_put(wr_heap *heap, wr_block *block);
 
-/* Takes a free block of at least the extent, or gives NULL. */
-wr_block *wr_heap_take(wr_heap *heap, const wr_claim *claim);
+/* Takes a free block of at least the extent, or gives NULL. It looks at the newest `tries` blocks
+ * of each bin. */
+wr_block *wr_heap_take(wr_heap *heap, const wr_claim *claim, size_t tries);
 
 /* Frees what a block that was taken has beyond `extent`. On failure the block is put back. */
 weir_status wr_heap_shrink(wr_heap *heap, wr_block *block, size_t extent);

@@ -13,6 +13,7 @@
 enum {
     SEGMENT_UNIT = 2 << 20, /* The size of a GPU's pages. */
     LARGEST_SHARED_SEGMENT = 64 << 20,
+    QUICK_TRIES = 16, /* Each queued call can leave a busy block, so the search must be short. */
     PATIENCE_NS = 2000000000 /* With work that may be waiting for this very thread. */
 };
 
@@ -111,10 +112,10 @@ static weir_status hand_out(weir_pool *pool, wr_block *block, size_t extent, wr_
 static weir_status reuse(weir_pool *pool, const wr_claim *claim, wr_block **out_block)
 {
     pthread_mutex_lock(&pool->lock);
-    wr_block *block = wr_heap_take(&pool->heap, claim);
+    wr_block *block = wr_heap_take(&pool->heap, claim, QUICK_TRIES);
     if (!block) {
         wr_heap_sweep(&pool->heap, claim);
-        block = wr_heap_take(&pool->heap, claim);
+        block = wr_heap_take(&pool->heap, claim, SIZE_MAX);
     }
     const weir_status status = block ? hand_out(pool, block, claim->extent, out_block) : WEIR_OK;
     pthread_mutex_unlock(&pool->lock);

@@ -295,6 +295,43 @@ static void a_pool_reuses_memory_in_stream_order(weir_device *device)
     weir_stream_release(other);
 }
 
+/* Or each allocation would take time in proportion to the work that is queued. */
+static void a_pool_looks_past_many_busy_blocks_only_before_it_grows(weir_device *device)
+{
+    enum {
+        SIZE = 16 * KIB,
+        BLOCKS = 2 * MIB / SIZE,
+        USED = 3 * BLOCKS / 4
+    };
+    weir_stream *stream = new_stream(device);
+    weir_stream *other = new_stream(device);
+    weir_buffer *blocks[BLOCKS + 1];
+    weir_pool_info info = {sizeof info};
+    weir_pool *pool;
+    CHECK_OK(weir_pool_create(device, NULL, &pool));
+    for (size_t i = 0; i < USED; i++)
+        CHECK_OK(weir_pool_allocate(pool, other, SIZE, &blocks[i]));
+    const void *idle = weir_buffer_device_address(blocks[0]);
+    gate *closed = close_gate(other);
+    for (size_t i = 0; i < USED; i += 2) {
+        if (i > 0)
+            CHECK_OK(weir_stream_zero(other, blocks[i], 0, SIZE));
+        weir_buffer_release(blocks[i]);
+        blocks[i] = NULL;
+    }
+    for (size_t i = USED; i <= BLOCKS; i++)
+        CHECK_OK(weir_pool_allocate(pool, stream, SIZE, &blocks[i]));
+    open_gate(closed);
+    CHECK(weir_buffer_device_address(blocks[USED]) != idle);
+    CHECK_OK(weir_pool_describe(pool, &info));
+    CHECK_EQUAL(info.reserved, 2 * MIB);
+    for (size_t i = 0; i <= BLOCKS; i++)
+        weir_buffer_release(blocks[i]);
+    weir_pool_release(pool);
+    weir_stream_release(other);
+    weir_stream_release(stream);
+}
+
 static void a_full_pool_makes_the_stream_wait(weir_device *device)
 {
     weir_pool *pool = new_pool(device, 64 * KIB);
@@ -403,6 +440,7 @@ int main(void)
     RUN_ON_DEVICES(a_deleter_waits_for_no_later_work);
     RUN_ON_DEVICES(registered_memory_is_pinned_until_its_deleter);
     RUN_ON_DEVICES(a_pool_reuses_memory_in_stream_order);
+    RUN_ON_DEVICES(a_pool_looks_past_many_busy_blocks_only_before_it_grows);
     RUN_ON_DEVICES(a_full_pool_makes_the_stream_wait);
     RUN_ON_DEVICES(pooled_buffers_never_overlap);
     RUN_ON_DEVICES(pinned_scratch_is_idle);

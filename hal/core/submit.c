@@ -77,12 +77,21 @@ weir_status wr_order_end(wr_submission *submission, weir_status status)
     return status;
 }
 
-static weir_status refuse_work(const wr_submission *submission)
+/* Needs the stream's lock. */
+static weir_status refuse_work(const weir_stream *stream)
 {
-    const weir_stream *stream = submission->stream;
     const weir_status status = wr_fate_outcome(stream->fate, WR_NEVER);
     return wr_fail_in(status, "%s takes no work until its failure is cleared",
                       weir_stream_name(stream));
+}
+
+weir_status wr_stream_admit(weir_stream *stream)
+{
+    WR_TRY(wr_device_check(stream->device));
+    pthread_mutex_lock(&stream->lock);
+    const weir_status status = wr_fate_failed(stream->fate) ? refuse_work(stream) : WEIR_OK;
+    pthread_mutex_unlock(&stream->lock);
+    return status;
 }
 
 static void notify(wr_submission *submission, wr_notice notice)
@@ -107,7 +116,7 @@ weir_status wr_submit_begin(wr_submission *submission, weir_stream *stream, wr_w
 {
     WR_TRY(wr_order_begin(submission, stream));
     if (wr_fate_failed(stream->fate)) {
-        const weir_status refusal = refuse_work(submission);
+        const weir_status refusal = refuse_work(stream);
         leave(submission);
         return refusal;
     }

@@ -87,6 +87,9 @@ weir_status wr_stream_scratch(weir_stream *stream, weir_memory memory, size_t si
 weir_status wr_stream_scratch_in_order(weir_stream *stream, weir_memory memory, size_t size,
                                        weir_buffer **out_buffer);
 
+/* Refuses what wr_submit_begin() would, for work that goes straight to the native stream. */
+weir_status wr_stream_admit(weir_stream *stream);
+
 /* Gives the capture that the stream is in, or 0, outside a submission. */
 weir_status wr_stream_capture(weir_stream *stream, uint64_t *out_capture);
 

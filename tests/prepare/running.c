@@ -359,6 +359,37 @@ static void any_allocation_or_driver_call_may_fail_in_a_run(void)
     weir_device_release(r.device);
 }
 
+static weir_status fail_in_stream(void *unused)
+{
+    (void)unused;
+    return weir_error_set(WEIR_IO_ERROR, 28, "the disk is full");
+}
+
+static weir_status note_call(void *called, const weir_call *call)
+{
+    (void)call;
+    *(bool *)called = true;
+    return WEIR_OK;
+}
+
+static void a_stream_that_has_failed_takes_no_foreign_call(weir_device *device)
+{
+    bool called = false;
+    const weir_call_options call = {sizeof call, "note", {.function = note_call, .user = &called}};
+    rig r;
+    rig_begin(&r, device);
+    weir_builder_foreign_call(r.b, &call);
+    rig_prepare(&r, 0);
+    CHECK_OK(weir_stream_add_callback(r.stream, fail_in_stream, NULL, NULL));
+    CHECK_FAILS(weir_stream_synchronize(r.stream), WEIR_IO_ERROR, "the disk is full");
+    const weir_status status = weir_stream_run(r.stream, r.executable, &r.run);
+    CHECK_OK(weir_stream_clear_failure(r.stream));
+    CHECK(status == WEIR_IO_ERROR && !called);
+    rig_run(&r);
+    CHECK(called);
+    rig_end(&r);
+}
+
 typedef struct contest {
     pthread_mutex_t lock;
     bool won;
@@ -405,6 +436,7 @@ int main(void)
     RUN_ON_DEVICES(calls_see_operands_counters_and_payloads);
     RUN_ON_DEVICES(failures_name_the_thunk);
     RUN_ON_DEVICES(a_long_run_reports_progress_and_can_be_stopped);
+    RUN_ON_DEVICES(a_stream_that_has_failed_takes_no_foreign_call);
     RUN_ON_DEVICES(a_read_back_waits_for_no_completion_callback);
     RUN_ON_DEVICES(names_stay_text_in_explanations);
     RUN(any_allocation_may_fail_in_preparing);

@@ -133,6 +133,7 @@ static weir_status call_foreign(weir_stream *stream, invocation *work)
 {
     const char *name = work->step->site->name;
     wr_device_scope scope;
+    WR_TRY(wr_stream_admit(stream));
     work->call.stream = stream;
     work->call.native_stream = weir_stream_native(stream);
     if (wr_device_is_observed(work->executable->device)) /* Marks where the native work starts. */

@@ -204,7 +204,8 @@ static void updates_stay_in_place(void)
         "[while[][if[][fill]]] bi");
 }
 
-/* XLA's form of an update that is dropped when its index is out of range. */
+/* XLA's form of an update that is dropped when its index is out of range. It clamps here and there.
+ */
 static void integers_that_are_only_moved_are_copied(void)
 {
     for (int count = 1; count <= 2; count++) {
@@ -213,9 +214,10 @@ static void integers_that_are_only_moved_are_copied(void)
                  "HloModule m, input_output_alias={ {}: (0, {}) }\nENTRY e {\n"
                  " x = s32[8] parameter(0)\n new = s32[%d] parameter(1)\n k = s32[] parameter(2)\n"
                  " inside = pred[] compare(k, s32[] constant(7)), direction=LT\n"
-                 " old = s32[%d] dynamic-slice(x, k), dynamic_slice_sizes={%d}\n"
+                 " at = clamp(s32[] constant(0), k, s32[] constant(%d))\n"
+                 " old = s32[%d] dynamic-slice(x, at), dynamic_slice_sizes={%d}\n"
                  " ROOT r = s32[8] dynamic-update-slice(x, select(inside, new, old), k)\n}",
-                 count, count, count);
+                 count, 8 - count, count, count);
         CHECK_TEXT(outline_of(lower(text, NULL)).text, "[indexed] bii");
     }
 }

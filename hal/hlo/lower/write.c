@@ -16,13 +16,19 @@ typedef struct piece {
 
 typedef WR_ARRAY(piece) piece_list;
 
+static wr_index clamped_value(wr_lowering *l, const wr_lazy_term *term)
+{
+    const wr_index index = wr_lazy_element(l, term->index, NULL);
+    return wr_lowering_index(l, wr_index_clamp(l->pool, index, term->limit));
+}
+
 static bool same_term(wr_lowering *l, const wr_lazy_term *a, const wr_lazy_term *b)
 {
-    if (a->limit != b->limit || a->stride != b->stride)
+    if (a->stride != b->stride)
         return false;
-    return a->index == b->index ||
-           ((a->index->varies | b->index->varies) == 0 &&
-            wr_lazy_element(l, a->index, NULL) == wr_lazy_element(l, b->index, NULL));
+    if ((a->index->varies | b->index->varies) != 0)
+        return a->index == b->index && a->limit == b->limit;
+    return clamped_value(l, a) == clamped_value(l, b);
 }
 
 static bool same_place(wr_lowering *l, const wr_lazy *a, const wr_lazy *b)

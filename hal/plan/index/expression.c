@@ -193,11 +193,23 @@ wr_index wr_index_select(wr_indices *pool, wr_index condition, wr_index if_true,
                           (wr_node){WEIR_OPCODE_SELECT, type, {condition, if_true, if_false}});
 }
 
+/* Converts to s64 inside any bounds that `x` has, so that a clamp is one node in whichever type it
+ * was written. */
+static wr_index widen(wr_indices *pool, wr_index x)
+{
+    const wr_node node = *wr_index_node(pool, x);
+    int64_t bound;
+    if ((node.opcode != WEIR_OP_MINIMUM && node.opcode != WEIR_OP_MAXIMUM) ||
+        wr_index_bits(node.type) == 64 || !wr_index_is_constant(pool, node.operands[1], &bound))
+        return wr_index_convert(pool, x, WEIR_S64);
+    return wr_index_with(pool, node.opcode, widen(pool, node.operands[0]), bound);
+}
+
 wr_index wr_index_clamp(wr_indices *pool, wr_index x, int64_t limit)
 {
     if (x && type_of(pool, x) == WEIR_U64)
         x = wr_index_with(pool, WEIR_OP_MINIMUM, x, limit);
-    x = wr_index_with(pool, WEIR_OP_MAXIMUM, wr_index_convert(pool, x, WEIR_S64), 0);
+    x = wr_index_with(pool, WEIR_OP_MAXIMUM, x ? widen(pool, x) : x, 0);
     return wr_index_with(pool, WEIR_OP_MINIMUM, x, limit);
 }
 

@@ -162,7 +162,8 @@ bool wr_instruction_computes(const wr_lowering *l, const weir_hlo_instruction *i
     case WR_HLO_SCATTER:
         return !callee || callee->computes || callee->has_arrays;
     case WR_HLO_SCAN:
-        return !callee || callee->computes || !is_small(instruction);
+        return !callee || callee->computes ||
+               !(wr_total_operator(instruction) != 0 || is_small(instruction));
     case WR_HLO_SORT:
         return !callee || callee->computes || callee->has_arrays || !is_small(instruction);
     case WR_HLO_TOPK:

@@ -77,6 +77,9 @@ wr_lower_fn wr_lower_reduce, wr_lower_reduce_window, wr_lower_map;
 /* sort.c, scan.c, dot.c */
 wr_lower_fn wr_lower_sort, wr_lower_top, wr_lower_scan, wr_lower_dot;
 
+/* What a scan keeps a running total of integers with, or 0 if it does anything else. */
+weir_operator wr_total_operator(const weir_hlo_instruction *scan);
+
 /* calls.c */
 wr_lower_fn wr_lower_call, wr_lower_async_start, wr_lower_copy, wr_lower_copy_start, wr_lower_token,
     wr_lower_custom_call;

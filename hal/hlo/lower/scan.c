@@ -1,5 +1,9 @@
-/* Lowers a short scan by writing its iterations out. */
+/* Lowers a scan: a running total of integers in about log n rounds, and any other by writing its
+ * iterations out. */
 #include "hal/hlo/lower/opcodes.h"
+
+#include "hal/base/arithmetic.h"
+#include "hal/tensor/type.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -69,17 +73,74 @@ static weir_status yield_stacked(wr_lowering *l, wr_step *step, uint32_t leaf, u
     return wr_step_yield_leaf(l, step, leaf, wr_lazy_join(l, parts, (uint32_t)length, axis));
 }
 
-weir_status wr_lower_scan(wr_lowering *l, wr_step *step)
+weir_operator wr_total_operator(const weir_hlo_instruction *scan)
+{
+    if (scan->callee_count != 1 || scan->operand_count != 2 ||
+        !wr_hlo_attribute_is(scan, "num_carries", "1"))
+        return 0;
+    const weir_hlo_instruction *root = scan->callees[0]->root;
+    if (root->opcode != WR_HLO_TUPLE || root->operand_count != 2 ||
+        root->operands[0] != root->operands[1])
+        return 0;
+    const weir_hlo_instruction *total = root->operands[0];
+    if (total->operand_count != 2 || total->operands[0] == total->operands[1] ||
+        !wr_type_is_integer(total->shape->type))
+        return 0;
+    for (uint32_t i = 0; i < 2; i++)
+        if (total->operands[i]->opcode != WR_HLO_PARAMETER ||
+            !wr_hlo_shape_compatible(total->operands[i]->shape, total->shape))
+            return 0;
+    const weir_operator op = wr_rule_of(total)->op;
+    const bool is_associative =
+        op == WEIR_OP_ADD || op == WEIR_OP_MULTIPLY || (op >= WEIR_OP_MINIMUM && op <= WEIR_OP_XOR);
+    return is_associative && total->opcode != WR_HLO_CLAMP ? op : 0;
+}
+
+/* After the round with some shift, each entry has the total of twice that many, up to itself. */
+static wr_lazy *running_totals(wr_lowering *l, weir_operator op, wr_lazy *lazy, uint32_t axis)
+{
+    const int64_t length = lazy->dimensions[axis];
+    for (int64_t shift = 1; shift < length; shift += WR_MIN(shift, length - shift)) {
+        lazy = wr_lazy_settle(l, lazy);
+        wr_lazy *parts[2];
+        parts[0] = wr_lazy_range(l, lazy, axis, 0, shift, 1);
+        wr_lazy *early = wr_lazy_range(l, lazy, axis, 0, length - shift, 1);
+        parts[1] =
+            wr_lazy_operate(l, op, early, wr_lazy_range(l, lazy, axis, shift, length - shift, 1));
+        lazy = wr_lazy_join(l, parts, 2, axis);
+    }
+    return lazy;
+}
+
+static weir_status yield_totals(wr_lowering *l, wr_step *step, weir_operator op, uint32_t axis,
+                                bool is_reverse)
+{
+    wr_lazy *input = wr_step_operand(step, 0);
+    wr_lazy *initial = wr_step_operand(step, 1);
+    const int64_t length = input->dimensions[axis];
+    const int64_t first = is_reverse ? length - 1 : 0;
+    const int64_t direction = is_reverse ? -1 : 1;
+    wr_axis_map map[WEIR_MAX_RANK];
+    for (uint32_t i = 0; i < initial->rank; i++)
+        map[i] = (wr_axis_map){.from = i + (i >= axis), .step = 1};
+    wr_lazy *before = wr_lazy_rearrange(l, initial, input->rank, input->dimensions, map);
+    wr_lazy *totals =
+        running_totals(l, op, wr_lazy_range(l, input, axis, first, length, direction), axis);
+    totals = wr_lazy_operate(l, op, totals, before);
+    WR_TRY(
+        wr_step_yield_leaf(l, step, 0, wr_lazy_range(l, totals, axis, first, length, direction)));
+    wr_lazy *last = length > 0 ? wr_lazy_range(l, totals, axis, length - 1, 1, 1) : initial;
+    return wr_step_yield_leaf(l, step, 1,
+                              wr_lazy_reshape(l, last, initial->rank, initial->dimensions));
+}
+
+static weir_status write_out(wr_lowering *l, wr_step *step, uint32_t axis, uint32_t carries,
+                             bool is_reverse)
 {
     const weir_hlo_computation *body = step->instruction->callees[0];
-    uint32_t axis;
-    uint32_t carries;
-    WR_TRY(wr_read_axis(step->instruction, &axis));
-    WR_TRY(check_scan(l, step, axis, &carries));
     const size_t inputs = step->operand_count - carries;
     const uint32_t outputs = step->result_count - carries;
     const size_t length = (size_t)wr_step_operand(step, 0)->dimensions[axis];
-    const bool is_reverse = wr_hlo_attribute_is(step->instruction, "is_reverse", "true");
     wr_value **arguments = wr_values_create(l, step->operand_count);
     wr_value **slices =
         wr_lowering_spend(l, outputs * length) ? wr_values_create(l, outputs * length) : NULL;
@@ -103,4 +164,16 @@ weir_status wr_lower_scan(wr_lowering *l, wr_step *step)
     for (uint32_t i = 0; i < outputs; i++)
         WR_TRY(yield_stacked(l, step, i, axis, slices + i * length, length));
     return WEIR_OK;
+}
+
+weir_status wr_lower_scan(wr_lowering *l, wr_step *step)
+{
+    uint32_t axis;
+    uint32_t carries;
+    WR_TRY(wr_read_axis(step->instruction, &axis));
+    WR_TRY(check_scan(l, step, axis, &carries));
+    const bool is_reverse = wr_hlo_attribute_is(step->instruction, "is_reverse", "true");
+    const weir_operator op = wr_total_operator(step->instruction);
+    return op != 0 ? yield_totals(l, step, op, axis, is_reverse)
+                   : write_out(l, step, axis, carries, is_reverse);
 }

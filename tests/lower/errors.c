@@ -116,7 +116,7 @@ static const refusal unsupported[] = {
     {"f64[] convert(s)", "bad: this convert computes f64[]"},
     {"f32[] convert(k)", "bad: this convert computes f32[]"},
     {"f32[] reduce-precision(s), exponent_bits=5, mantissa_bits=10", "computes"},
-    {"s4[24] bitcast(i)", "it packs or unpacks s4"},
+    {"s4[24] bitcast(i)", "s4, whose layout is not packed"},
     {"f32[24]{0:T(128)} bitcast(x)", "no layouts such as T(128)"},
     {"f32[<=4,6] copy(x)", "has a dynamic dimension"},
 };

@@ -111,50 +111,55 @@ weir_status wr_lower_broadcast(wr_lowering *l, wr_step *step)
                          wr_lazy_rearrange(l, operand, shape->rank, shape->dimensions, map));
 }
 
-static weir_status check_same_size(const weir_hlo_instruction *instruction)
+static weir_status fail_sizes(const weir_hlo_instruction *instruction)
 {
-    const weir_hlo_shape *from = wr_operand_shape(instruction, 0);
-    const weir_hlo_shape *to = instruction->shape;
-    const uint32_t from_bits = weir_type_bits(from->type);
-    const uint32_t to_bits = weir_type_bits(to->type);
-    if (from_bits != to_bits && WR_MIN(from_bits, to_bits) < 8)
-        return wr_hlo_fail(instruction, WEIR_UNSUPPORTED,
-                           "it packs or unpacks %s, and a plan keeps such elements one to a byte",
-                           weir_type_name(from_bits < to_bits ? from->type : to->type));
-    if (from->element_count * weir_type_size(from->type) !=
-        to->element_count * weir_type_size(to->type))
-        return wr_malformed(instruction, "its operand, %s, and the result, %s, differ in size",
-                            wr_hlo_shape_format(from).text, wr_hlo_shape_format(to).text);
-    return WEIR_OK;
+    return wr_malformed(instruction, "its operand, %s, and the result, %s, differ in size",
+                        wr_hlo_shape_format(wr_operand_shape(instruction, 0)).text,
+                        wr_hlo_shape_format(instruction->shape).text);
 }
 
 weir_status wr_lower_reshape(wr_lowering *l, wr_step *step)
 {
     const weir_hlo_shape *shape = step->instruction->shape;
-    WR_TRY(check_same_size(step->instruction));
+    if (wr_step_operand(step, 0)->count != shape->element_count)
+        return fail_sizes(step->instruction);
     return wr_step_yield(
         l, step, wr_lazy_reshape(l, wr_step_operand(step, 0), shape->rank, shape->dimensions));
+}
+
+/* The operand and the result of an instruction that changes the type of bits. */
+typedef struct sides {
+    const weir_hlo_shape *wide;
+    const weir_hlo_shape *narrow;
+    uint32_t ratio; /* Of their elements' sizes. */
+} sides;
+
+static weir_status find_sides(const weir_hlo_instruction *instruction, sides *out)
+{
+    const weir_hlo_shape *from = wr_operand_shape(instruction, 0);
+    const weir_hlo_shape *to = instruction->shape;
+    const bool splits = weir_type_bits(from->type) > weir_type_bits(to->type);
+    *out = (sides){splits ? from : to, splits ? to : from};
+    const weir_type wide = out->wide->type;
+    const uint32_t bits = weir_type_bits(out->narrow->type);
+    out->ratio = weir_type_bits(wide) / bits;
+    if (weir_type_bits(wide) % bits != 0 || (bits < 8 && wr_type_part(wide) != wide))
+        return wr_malformed(instruction, "%s is not made of pieces of %s", weir_type_name(wide),
+                            weir_type_name(out->narrow->type));
+    return WEIR_OK;
 }
 
 /* The narrower side has a last dimension more, for the pieces of an element of the wider. */
 static weir_status check_pieces(const weir_hlo_instruction *instruction)
 {
-    const weir_hlo_shape *from = wr_operand_shape(instruction, 0);
-    const weir_hlo_shape *to = instruction->shape;
-    const bool splits = weir_type_bits(from->type) > weir_type_bits(to->type);
-    const weir_hlo_shape *wide = splits ? from : to;
-    const weir_hlo_shape *narrow = splits ? to : from;
-    const uint32_t bits = weir_type_bits(narrow->type);
-    const uint32_t ratio = weir_type_bits(wide->type) / bits;
-    if (ratio * bits != weir_type_bits(wide->type) ||
-        (bits < 8 && wr_type_part(wide->type) != wide->type))
-        return wr_malformed(instruction, "%s is not made of pieces of %s",
-                            weir_type_name(wide->type), weir_type_name(narrow->type));
+    sides s;
+    WR_TRY(find_sides(instruction, &s));
     int64_t dimensions[WEIR_MAX_RANK + 1];
-    memcpy(dimensions, wide->dimensions, wide->rank * sizeof *dimensions);
-    dimensions[wide->rank] = ratio;
-    return wr_check_array(instruction, splits ? "the result" : "its operand", narrow, narrow->type,
-                          wide->rank + (ratio > 1), dimensions);
+    memcpy(dimensions, s.wide->dimensions, s.wide->rank * sizeof *dimensions);
+    dimensions[s.wide->rank] = s.ratio;
+    return wr_check_array(instruction,
+                          s.narrow == instruction->shape ? "the result" : "its operand", s.narrow,
+                          s.narrow->type, s.wide->rank + (s.ratio > 1), dimensions);
 }
 
 weir_status wr_lower_bitcast_convert(wr_lowering *l, wr_step *step)
@@ -164,13 +169,37 @@ weir_status wr_lower_bitcast_convert(wr_lowering *l, wr_step *step)
         l, step, wr_lazy_retype(l, wr_step_operand(step, 0), step->instruction->shape->type));
 }
 
-/* The same bytes, in row-major order, as elements of another type. */
+/* The same bits, in row-major order, as elements of another type. */
 static wr_lazy *retype_flat(wr_lowering *l, wr_lazy *lazy, weir_type type)
 {
-    const int64_t ratio = weir_type_size(type) / weir_type_size(lazy->type);
+    const int64_t ratio = weir_type_bits(type) / weir_type_bits(lazy->type);
     if (ratio > 1)
         lazy = wr_lazy_reshape(l, lazy, 2, (int64_t[]){lazy->count / ratio, ratio});
     return wr_lazy_retype(l, lazy, type);
+}
+
+static bool has_gaps(const weir_hlo_shape *shape)
+{
+    const uint32_t bits = weir_type_bits(shape->type);
+    return bits < 8 && shape->element_bits != bits;
+}
+
+static weir_status check_bitcast(const weir_hlo_instruction *instruction)
+{
+    sides s;
+    WR_TRY(find_sides(instruction, &s));
+    const char *tiling = s.wide->tiling ? s.wide->tiling : s.narrow->tiling;
+    if (tiling)
+        return wr_hlo_fail(instruction, WEIR_UNSUPPORTED, "a plan has no layouts such as %.40s",
+                           tiling);
+    if (s.ratio > 1 && (has_gaps(s.narrow) || has_gaps(s.wide)))
+        return wr_hlo_fail(instruction, WEIR_UNSUPPORTED,
+                           "it would show the unused bits of %s, whose layout is not packed",
+                           weir_type_name(has_gaps(s.narrow) ? s.narrow->type : s.wide->type));
+    const int64_t pieces = s.narrow->element_count;
+    return pieces % s.ratio == 0 && pieces / s.ratio == s.wide->element_count
+               ? WEIR_OK
+               : fail_sizes(instruction);
 }
 
 /* Lists the operand's elements as its layout does, and reads the list by the result's layout. */
@@ -178,11 +207,7 @@ weir_status wr_lower_bitcast(wr_lowering *l, wr_step *step)
 {
     const weir_hlo_shape *from = wr_operand_shape(step->instruction, 0);
     const weir_hlo_shape *to = step->instruction->shape;
-    WR_TRY(check_same_size(step->instruction));
-    if (from->tiling || to->tiling)
-        return wr_hlo_fail(step->instruction, WEIR_UNSUPPORTED,
-                           "a plan has no layouts such as %.40s",
-                           from->tiling ? from->tiling : to->tiling);
+    WR_TRY(check_bitcast(step->instruction));
     int64_t order[WEIR_MAX_RANK];
     for (uint32_t i = 0; i < from->rank; i++)
         order[i] = from->minor_to_major[from->rank - 1 - i];

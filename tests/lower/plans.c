@@ -222,6 +222,17 @@ static void integers_that_are_only_moved_are_copied(void)
     }
 }
 
+static void an_index_that_is_loaded_twice_is_one_index(void)
+{
+    const char *text = "HloModule m, input_output_alias={ {}: (0, {}) }\nENTRY e {\n"
+                       " x = f32[8] parameter(0)\n table = s32[2] parameter(1)\n"
+                       " a = s32[1] slice(table), slice={[1:2]}\n"
+                       " b = s32[1] slice(table), slice={[1:2]}\n"
+                       " old = f32[2] dynamic-slice(x, s32[] reshape(a)), dynamic_slice_sizes={2}\n"
+                       " ROOT r = f32[8] dynamic-update-slice(x, old, s32[] reshape(b))\n}";
+    CHECK_TEXT(outline_of(lower(text, NULL)).text, "[] bi");
+}
+
 static void widened_moves_stay_narrow(void)
 {
     const char *text =
@@ -247,6 +258,7 @@ int main(void)
     RUN(other_scalars_live_on_the_device);
     RUN(updates_stay_in_place);
     RUN(integers_that_are_only_moved_are_copied);
+    RUN(an_index_that_is_loaded_twice_is_one_index);
     RUN(widened_moves_stay_narrow);
     RUN(dead_arithmetic_needs_no_binder);
     return tap_finish();

@@ -185,6 +185,23 @@ static wr_index look_up(wr_lowering *l, const wr_lazy *view, const wr_slice *ele
                             element->type);
 }
 
+/* Loads each element through one slice, so that equal indices are one node. XLA repeats an index's
+ * arithmetic in every fusion that needs it. */
+static wr_index load(wr_lowering *l, weir_slice element)
+{
+    const weir_plan *plan = l->builder->plan;
+    const wr_slice *own = wr_plan_slice(plan, element.id);
+    const uint64_t key = (uint64_t)own->buffer << 32 | own->position;
+    const uint64_t latest = wr_map_get(&l->loads, key);
+    const wr_slice *other = latest == WR_MAP_NONE ? NULL : wr_plan_slice(plan, (uint32_t)latest);
+    if (other && other->type == own->type && other->counter == own->counter &&
+        other->item == own->item)
+        element.id = (uint32_t)latest;
+    else
+        wr_lowering_note(l, wr_map_set(&l->loads, key, element.id));
+    return weir_index_load(l->builder, element).id;
+}
+
 static wr_index view_element(wr_lowering *l, const wr_lazy *view, const wr_index *at)
 {
     wr_term terms[WR_MAX_SLICE_TERMS];
@@ -199,7 +216,7 @@ static wr_index view_element(wr_lowering *l, const wr_lazy *view, const wr_index
     if (imagined)
         return wr_index_convert(l->pool, wr_placeholder(l, wr_range_of_type(element.type)),
                                 element.type);
-    return weir_index_load(l->builder, make_slice(l, view, &element)).id;
+    return load(l, make_slice(l, view, &element));
 }
 
 /* The element of whichever of parts [first, end) holds it. */

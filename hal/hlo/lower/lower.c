@@ -211,6 +211,7 @@ weir_status weir_hlo_lower(const weir_hlo_module *module, const weir_lower_optio
         weir_builder_release(l.builder);
     free(l.storages.items);
     wr_map_free(&l.names);
+    wr_map_free(&l.loads);
     wr_arena_free(&l.arena);
     weir_hlo_streams_release(streams);
     return status;

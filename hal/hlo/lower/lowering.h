@@ -50,6 +50,7 @@ typedef struct wr_lowering {
     struct wr_survey *surveys;       /* By computation. */
     WR_ARRAY(wr_storage *) storages; /* By buffer. */
     wr_map names;     /* From a name's address to the number of buffers that have it. */
+    wr_map loads;     /* From a buffer and a position to the slice that is loaded there. */
     wr_lazy *nothing; /* An empty array: a token, or the stand-in after a failure. */
     wr_value *no_value;
 

@@ -207,6 +207,22 @@ static void jaxs_negative_index_idiom_becomes_affine(void)
     wr_indices_free(&pool);
 }
 
+static void jaxs_floor_division_of_a_natural_does_not_round(void)
+{
+    for (int64_t low = -1; low <= 0; low++) {
+        wr_indices pool = {0};
+        const wr_index n = wr_index_variable(&pool, WR_OPCODE_PARAMETER, 0, (wr_range){low, 31});
+        const wr_index sign = wr_index_unary(&pool, WEIR_OP_SIGN, n);
+        const wr_index rest = wr_index_with(&pool, WEIR_OP_REMAINDER, n, 3);
+        const wr_index rounds =
+            wr_index_binary(&pool, WEIR_OP_AND, wr_index_with(&pool, WEIR_OP_NE, sign, 1),
+                            wr_index_with(&pool, WEIR_OP_NE, rest, 0));
+        CHECK_EQUAL(wr_index_is_constant(&pool, rounds, NULL), low == 0);
+        CHECK_EQUAL(evaluate(&pool, rounds, &low), low < 0);
+        wr_indices_free(&pool);
+    }
+}
+
 static void expressions_print_as_arithmetic(void)
 {
     wr_indices pool = {0};
@@ -244,6 +260,7 @@ int main(void)
     RUN(edge_cases_follow_xla);
     RUN(random_expressions_keep_their_values);
     RUN(jaxs_negative_index_idiom_becomes_affine);
+    RUN(jaxs_floor_division_of_a_natural_does_not_round);
     RUN(expressions_print_as_arithmetic);
     RUN(a_deep_shared_expression_stays_cheap_up_to_the_limit);
     return tap_finish();

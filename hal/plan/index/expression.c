@@ -87,6 +87,8 @@ static wr_index unchanged_operand(const wr_indices *pool, weir_operator op, wr_i
         return a.low >= 0 && a.high < b.low ? x : WR_NO_INDEX;
     case WEIR_OP_AND:
         return x == y || (left->type == WEIR_PRED && b.low == 1) ? x : WR_NO_INDEX;
+    case WEIR_OP_NE:
+        return left->type == WEIR_PRED && b.high == 0 ? x : WR_NO_INDEX;
     case WEIR_OP_MINIMUM:
     case WEIR_OP_MAXIMUM:
         if (x == y || (ordinary && a.high <= b.low))
@@ -135,6 +137,25 @@ static bool rewrite(const wr_indices *pool, weir_operator *op, wr_index *x, int6
     return true;
 }
 
+/* The x of `op(x, ...) != value`, if the index has that form. */
+static wr_index differing(const wr_indices *pool, wr_index index, weir_operator op, int64_t value)
+{
+    const wr_node *test = wr_index_node(pool, index);
+    const wr_node *left = wr_index_node(pool, test->operands[0]);
+    int64_t right;
+    const bool found = test->opcode == WEIR_OP_NE && left->opcode == op &&
+                       wr_index_is_constant(pool, test->operands[1], &right) && right == value;
+    return found ? left->operands[0] : WR_NO_INDEX;
+}
+
+/* JAX rounds `n // d` down where `sign(n) != 1 && n % d != 0`, which no natural n can meet. */
+static bool is_needless_rounding(const wr_indices *pool, wr_index x, wr_index y)
+{
+    const wr_index n = differing(pool, x, WEIR_OP_SIGN, 1);
+    return n && n == differing(pool, y, WEIR_OP_REMAINDER, 0) &&
+           wr_index_node(pool, n)->range.low >= 0;
+}
+
 static wr_index simplify_binary(wr_indices *pool, weir_operator op, wr_index x, wr_index y)
 {
     const weir_type operand_type = type_of(pool, x);
@@ -148,6 +169,8 @@ static wr_index simplify_binary(wr_indices *pool, weir_operator op, wr_index x, 
 
     if ((left_known && right_known) || cancels)
         return wr_index_constant(pool, type, apply(op, operand_type, left, right));
+    if (op == WEIR_OP_AND && is_needless_rounding(pool, x, y))
+        return wr_index_constant(pool, WEIR_PRED, 0);
     if (left_known && is_commutative(op))
         return simplify_binary(pool, op, y, x);
     if (right_known && rewrite(pool, &op, &x, &right))

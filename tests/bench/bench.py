@@ -92,9 +92,12 @@ def test_summaries_follow_from_their_cases():
 def test_targets_are_judged_and_counted():
     report = json.loads(everything().stdout)
     ratios = [ratio for case in report["cases"] for ratio in case.get("ratios", {}).values()]
-    verdicts = [ratio["met"] for ratio in ratios if "met" in ratio]
-    assert len(verdicts) == 7, "the host has no target that is meant for a GPU"
-    assert verdicts == [ratio["value"] <= ratio["at_most"] for ratio in ratios if "met" in ratio]
+    judged = [ratio for ratio in ratios if "met" in ratio]
+    verdicts = [ratio["met"] for ratio in judged]
+    assert len(verdicts) == 11, "the host has no target that is meant for a GPU"
+    for ratio in judged:
+        within = ratio.get("at_least", 0) <= ratio["value"] <= ratio.get("at_most", float("inf"))
+        assert ratio["met"] == within
     assert report["targets_met"] == verdicts.count(True)
     assert report["targets_missed"] == verdicts.count(False)
 

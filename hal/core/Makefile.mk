@@ -24,6 +24,7 @@ libinternal_la_SOURCES += \
 	hal/core/resource.c hal/core/resource.h \
 	hal/core/stream.c hal/core/stream.h \
 	hal/core/submit.c hal/core/submit.h \
+	hal/core/substream.c \
 	hal/core/synchronize.c hal/core/synchronize.h \
 	hal/core/timer.c \
 	hal/core/wait.c \

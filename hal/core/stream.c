@@ -1,4 +1,4 @@
-/* Creating, lending and ending streams. */
+/* Creating and ending streams. */
 #include "hal/core/stream.h"
 
 #include "hal/base/arithmetic.h"
@@ -229,27 +229,6 @@ void wr_device_end_guests(weir_device *device, bool orphans_only)
     end_all(ending);
 }
 
-/* A guest rests with its own device, which a stream of another must not keep open. */
-static weir_stream **spares_of(weir_stream *parent, weir_device *device)
-{
-    return device == parent->device ? &parent->spares : &device->guests;
-}
-
-static bool return_to_parent(weir_stream *stream)
-{
-    weir_stream *parent = stream->parent;
-    wr_lock();
-    const bool returned = parent->lends && !wr_fate_failed(stream->fate);
-    if (returned) {
-        weir_stream **spares = spares_of(parent, stream->device);
-        stream->keeps_open = false; /* Its parent does, or one of them belongs to the device. */
-        stream->next_spare = *spares;
-        *spares = stream;
-    }
-    wr_unlock();
-    return returned;
-}
-
 weir_stream *weir_stream_retain(weir_stream *stream)
 {
     if (!stream)
@@ -267,7 +246,7 @@ void weir_stream_release(weir_stream *stream)
     weir_device *device = stream->device;
     const bool keeps_open = stream->keeps_open;
     const bool last = wr_reference_drop(&stream->references);
-    if (last && !(stream->parent && return_to_parent(stream)))
+    if (last && !(stream->parent && wr_stream_return_to_parent(stream)))
         end_all(end_stream(stream, NULL));
     if (last == keeps_open)
         wr_device_drop(device);
@@ -277,90 +256,6 @@ void wr_stream_give_to_device(weir_stream *stream)
 {
     stream->keeps_open = false;
     wr_device_drop(stream->device);
-}
-
-static weir_stream *take_spare(weir_stream *parent, weir_device *device)
-{
-    wr_lock();
-    weir_stream **link = spares_of(parent, device);
-    while (*link && (*link)->parent != parent)
-        link = &(*link)->next_spare;
-    weir_stream *spare = *link;
-    if (spare) {
-        *link = spare->next_spare;
-        spare->keeps_open = true;
-        weir_device_retain(spare->device);
-        spare->references = 1;
-    }
-    wr_unlock();
-    return spare;
-}
-
-/* A stream stays in a capture until that ends. Only work that joins it anyway can go there. */
-static bool is_fit(weir_stream *spare, bool follows)
-{
-    uint64_t capture, of_parent;
-    /* Looking for a failure that is not yet latched reads the fault word of each queued copy. Work
-     * that ends on the parent can do without: there it comes to light anyway. */
-    const bool failed =
-        follows ? wr_fate_failed(spare->fate) : wr_fate_outcome(spare->fate, WR_NEVER) != WEIR_OK;
-    if (failed || wr_stream_capture(spare, &capture) != WEIR_OK)
-        return false;
-    return capture == 0 || (follows && wr_stream_capture(spare->parent, &of_parent) == WEIR_OK &&
-                            of_parent == capture);
-}
-
-static weir_stream *take_fit_spare(weir_stream *parent, weir_device *device, bool follows)
-{
-    weir_stream *spare, *unfit = NULL;
-    while ((spare = take_spare(parent, device)) && !is_fit(spare, follows)) {
-        spare->next_spare = unfit;
-        unfit = spare;
-    }
-    for (weir_stream *next; unfit; unfit = next) {
-        next = unfit->next_spare;
-        weir_stream_release(unfit);
-    }
-    return spare;
-}
-
-static weir_status create_substream(weir_stream *parent, weir_device *device,
-                                    weir_stream **out_stream)
-{
-    const bool guest = device != parent->device;
-    char name[128];
-    (void)snprintf(name, sizeof name, "substream of %s", weir_stream_name(parent));
-    const weir_stream_options options = {sizeof options, name, WEIR_PRIORITY_NUMBER,
-                                         guest ? 0 : parent->priority};
-    if (guest)
-        wr_device_end_guests(device, true);
-    WR_TRY(weir_stream_create(device, &options, out_stream));
-    (*out_stream)->parent = wr_stream_hold(parent);
-    (*out_stream)->works_abroad = guest || parent->works_abroad;
-    return WEIR_OK;
-}
-
-static weir_status lend(weir_stream *parent, weir_device *device, bool follows,
-                        weir_stream **out_stream)
-{
-    WR_TRY(wr_device_check(device));
-    weir_stream *spare = take_fit_spare(parent, device, follows);
-    if (!spare)
-        return create_substream(parent, device, out_stream);
-    *out_stream = spare;
-    return WEIR_OK;
-}
-
-weir_status weir_stream_substream(weir_stream *parent, weir_stream **out_stream)
-{
-    WR_REQUIRE(parent);
-    WR_REQUIRE(out_stream);
-    return lend(parent, parent->device, false, out_stream);
-}
-
-weir_status wr_stream_borrow(weir_stream *parent, weir_device *device, weir_stream **out_side)
-{
-    return lend(parent, device, true, out_side);
 }
 
 weir_device *weir_stream_device(const weir_stream *stream)

@@ -101,6 +101,9 @@ void wr_stream_unhold(weir_stream *stream);
  * device it is a guest, which serves no other parent, since that would tie the two together. */
 weir_status wr_stream_borrow(weir_stream *parent, weir_device *device, weir_stream **out_side);
 
+/* Makes a substream without references a spare. False if it has to end instead. */
+bool wr_stream_return_to_parent(weir_stream *stream);
+
 /* Makes `joiner` wait for `side`. If that fails the host sees the work out, and is told why. */
 weir_status wr_stream_join(weir_stream *joiner, weir_stream *side);
 

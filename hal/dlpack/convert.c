@@ -6,7 +6,7 @@
 
 #include <weir/copy.h>
 
-static bool is_in_place(const weir_tensor *tensor, const wr_place *place)
+static bool is_in_place(const weir_tensor *tensor, const wr_location *place)
 {
     const weir_buffer *buffer = tensor->info.view.buffer;
     if (place->label.type == WR_DL_CPU)
@@ -76,9 +76,9 @@ static weir_status allocate_copy(const weir_tensor *tensor, const wr_needs *need
     size_t size;
     size_t first_byte;
     WR_TRY(lay_out_copy(&tensor->info, needs, &info, &size, &first_byte));
-    wr_place place = needs->place;
+    wr_location place = needs->place;
     if (place.memory != WEIR_MEMORY_DEVICE) /* Neither pageable nor managed memory can be made. */
-        WR_TRY(wr_place_of(place.device, WEIR_MEMORY_PINNED, &place));
+        WR_TRY(wr_location_of(place.device, WEIR_MEMORY_PINNED, &place));
     info.device = needs->place.label.type == WR_DL_CPU ? needs->place.label : place.label;
     info.flags |= WEIR_TENSOR_COPIED;
     WR_TRY(weir_buffer_allocate(place.device, place.memory, size, &info.view.buffer));
@@ -143,6 +143,6 @@ weir_status weir_stream_clone_tensor(weir_stream *stream, weir_tensor *tensor, w
     if (weir_stream_device(stream) != copying_device(tensor, device))
         return wr_fail(WEIR_INVALID_ARGUMENT, "the copy needs a stream of %s, not of %s",
                        copying_device(tensor, device)->name, weir_stream_device(stream)->name);
-    WR_TRY(wr_place_of(device, WEIR_MEMORY_DEVICE, &needs.place));
+    WR_TRY(wr_location_of(device, WEIR_MEMORY_DEVICE, &needs.place));
     return wr_tensor_copy(tensor, &needs, stream, out_tensor);
 }

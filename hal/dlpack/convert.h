@@ -5,7 +5,7 @@
 #include "hal/dlpack/tensor.h"
 
 typedef struct wr_needs {
-    wr_place place;
+    wr_location place;
     weir_copy_policy policy;
     size_t alignment; /* 0 for any. */
     bool dense;

@@ -25,7 +25,7 @@ static bool find_memory(const weir_backend *backend, int32_t type, weir_memory *
     return false;
 }
 
-static weir_status open_by_label(weir_dlpack_device label, wr_place *place)
+static weir_status open_by_label(weir_dlpack_device label, wr_location *place)
 {
     for (size_t i = 0; i < weir_backend_count(); i++) {
         const weir_backend *backend = wr_backend_at(i);
@@ -43,9 +43,9 @@ static weir_status open_by_label(weir_dlpack_device label, wr_place *place)
                    label.type);
 }
 
-weir_status wr_place_open(weir_dlpack_device label, weir_device *nearby, wr_place *out_place)
+weir_status wr_location_open(weir_dlpack_device label, weir_device *nearby, wr_location *out_place)
 {
-    wr_place place = {.label = label};
+    wr_location place = {.label = label};
     if (nearby && find_memory(nearby->backend, label.type, &place.memory) &&
         (place.memory != WEIR_MEMORY_DEVICE || nearby->ordinal == label.id))
         place.device = weir_device_retain(nearby);
@@ -63,7 +63,7 @@ static bool is_pinned_for(weir_device *device, const void *address)
            info.memory == WEIR_MEMORY_PINNED;
 }
 
-bool wr_place_find_pinned(const void *address, weir_device *nearby, wr_place *out_place)
+bool wr_location_find_pinned(const void *address, weir_device *nearby, wr_location *out_place)
 {
     for (size_t i = 0; i < weir_backend_count(); i++) {
         const weir_backend *backend = wr_backend_at(i);
@@ -71,7 +71,7 @@ bool wr_place_find_pinned(const void *address, weir_device *nearby, wr_place *ou
                                   ? weir_device_retain(nearby)
                                   : wr_device_find_open(backend, -1);
         if (device && is_pinned_for(device, address)) {
-            *out_place = (wr_place){device, WEIR_MEMORY_PINNED, {WR_DL_CPU}};
+            *out_place = (wr_location){device, WEIR_MEMORY_PINNED, {WR_DL_CPU}};
             return true;
         }
         weir_device_release(device);
@@ -79,7 +79,7 @@ bool wr_place_find_pinned(const void *address, weir_device *nearby, wr_place *ou
     return false;
 }
 
-weir_status wr_place_of(weir_device *device, weir_memory memory, wr_place *out_place)
+weir_status wr_location_of(weir_device *device, weir_memory memory, wr_location *out_place)
 {
     int32_t type = memory == WEIR_MEMORY_PAGEABLE ? WR_DL_CPU : 0;
     if (!type && device->backend->dlpack_device_type)
@@ -88,15 +88,15 @@ weir_status wr_place_of(weir_device *device, weir_memory memory, wr_place *out_p
         return wr_fail(WEIR_UNSUPPORTED, "DLPack has no device type for this memory of %s",
                        device->name);
     *out_place =
-        (wr_place){device, memory, {type, memory == WEIR_MEMORY_DEVICE ? device->ordinal : 0}};
+        (wr_location){device, memory, {type, memory == WEIR_MEMORY_DEVICE ? device->ordinal : 0}};
     return WEIR_OK;
 }
 
 weir_status weir_device_open_dlpack(weir_dlpack_device device, weir_device **out_device)
 {
-    wr_place place;
+    wr_location place;
     WR_REQUIRE(out_device);
-    WR_TRY(wr_place_open(device, NULL, &place));
+    WR_TRY(wr_location_open(device, NULL, &place));
     *out_device = place.device;
     return WEIR_OK;
 }
@@ -104,12 +104,12 @@ weir_status weir_device_open_dlpack(weir_dlpack_device device, weir_device **out
 weir_status weir_device_to_dlpack(weir_device *device, weir_memory memory,
                                   weir_dlpack_device *out_device)
 {
-    wr_place place;
+    wr_location place;
     WR_REQUIRE(device);
     WR_REQUIRE(out_device);
     if ((unsigned)memory > WEIR_MEMORY_MANAGED)
         return wr_fail(WEIR_INVALID_ARGUMENT, "%d is not a weir_memory", (int)memory);
-    WR_TRY(wr_place_of(device, memory, &place));
+    WR_TRY(wr_location_of(device, memory, &place));
     *out_device = place.label;
     return WEIR_OK;
 }

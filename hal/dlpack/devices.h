@@ -5,22 +5,22 @@
 #include <weir/dlpack.h>
 
 /* Memory of one kind on one device, and what DLPack calls it. */
-typedef struct wr_place {
+typedef struct wr_location {
     weir_device *device;
     weir_memory memory;
     weir_dlpack_device label;
-} wr_place;
+} wr_location;
 
 /*
  * Opens the device of a label. Pinned and managed memory belong to no device in particular, so
  * `nearby`, which may be NULL, is taken for them if it can be, rather than another GPU woken.
  */
-weir_status wr_place_open(weir_dlpack_device label, weir_device *nearby, wr_place *out_place);
+weir_status wr_location_open(weir_dlpack_device label, weir_device *nearby, wr_location *out_place);
 
 /* Opens a GPU that is open already, `nearby` if it can, and knows `address` as pinned memory. */
-bool wr_place_find_pinned(const void *address, weir_device *nearby, wr_place *out_place);
+bool wr_location_find_pinned(const void *address, weir_device *nearby, wr_location *out_place);
 
 /* Labels memory of a device, which the result borrows. */
-weir_status wr_place_of(weir_device *device, weir_memory memory, wr_place *out_place);
+weir_status wr_location_of(weir_device *device, weir_memory memory, wr_location *out_place);
 
 #endif

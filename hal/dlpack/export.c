@@ -74,7 +74,7 @@ static weir_status lend(weir_tensor *tensor, weir_dlpack_device label, bool vers
 }
 
 /* Gives the consumer's stream, or NULL if it is the host or wants no ordering. */
-static weir_status open_consumer(const wr_place *place, const int64_t *number,
+static weir_status open_consumer(const wr_location *place, const int64_t *number,
                                  weir_stream **out_stream)
 {
     *out_stream = NULL;
@@ -128,8 +128,8 @@ static weir_status export_tensor(weir_tensor *tensor, const weir_export_options 
     if (needs.writable && is_padded(&tensor->info))
         return wr_fail(WEIR_UNSUPPORTED, "the legacy struct cannot say that each %s takes a byte",
                        weir_type_name(tensor->info.shape.type));
-    WR_TRY(wr_place_open(asked.device.type ? asked.device : tensor->info.device,
-                         tensor->info.view.buffer->device, &needs.place));
+    WR_TRY(wr_location_open(asked.device.type ? asked.device : tensor->info.device,
+                            tensor->info.view.buffer->device, &needs.place));
     const weir_status status = hand_over(tensor, &needs, asked.stream, out_managed);
     weir_device_release(needs.place.device);
     return status;

@@ -113,7 +113,7 @@ static weir_status find_bytes(const wr_dl_tensor *tensor, size_t size, size_t fi
     return WEIR_OK;
 }
 
-static weir_status wrap_on(const wr_place *place, arrival *in, weir_tensor_info *info,
+static weir_status wrap_on(const wr_location *place, arrival *in, weir_tensor_info *info,
                            weir_tensor **out)
 {
     weir_wrap_options options = {sizeof options, .deleter = in->deleter, .user = in->managed};
@@ -144,15 +144,15 @@ static weir_status wrap(arrival *in, weir_tensor **out_tensor)
 {
     const weir_import_options *options = &in->options;
     weir_tensor_info info = {.device = in->tensor->device};
-    wr_place place;
+    wr_location place;
     if (options->device_type)
         info.device.type = options->device_type;
     WR_TRY(read_type(in, &info));
     WR_TRY(read_geometry(in->tensor, &info));
     weir_device *nearby = options->stream ? weir_stream_device(options->stream) : options->device;
     /* PyTorch labels pinned tensors as the CPU's, and takes them back under no other label. */
-    if (info.device.type != WR_DL_CPU || !wr_place_find_pinned(in->tensor->data, nearby, &place))
-        WR_TRY(wr_place_open(info.device, nearby, &place));
+    if (info.device.type != WR_DL_CPU || !wr_location_find_pinned(in->tensor->data, nearby, &place))
+        WR_TRY(wr_location_open(info.device, nearby, &place));
     const weir_status status = wrap_on(&place, in, &info, out_tensor);
     weir_device_release(place.device);
     return status;
@@ -167,7 +167,7 @@ static weir_status deliver(weir_tensor *view, const weir_import_options *options
                       (options->flags & WEIR_IMPORT_DENSE) != 0};
     bool copy;
     if (options->device)
-        WR_TRY(wr_place_of(options->device, WEIR_MEMORY_DEVICE, &needs.place));
+        WR_TRY(wr_location_of(options->device, WEIR_MEMORY_DEVICE, &needs.place));
     if (needs.policy == WEIR_COPY_ALWAYS && view->info.flags & WEIR_TENSOR_COPIED &&
         !buffer->read_only)
         needs.policy = WEIR_COPY_IF_NEEDED; /* The producer's copy is ours alone. */

@@ -16,8 +16,8 @@ producer *producer_create(weir_device *device, int32_t rank, const int64_t *shap
                           const int64_t *strides)
 {
     int32_t numbers[PRODUCER_NUMBERS];
-    wr_place place;
-    if (wr_place_of(device, WEIR_MEMORY_DEVICE, &place) != WEIR_OK)
+    wr_location place;
+    if (wr_location_of(device, WEIR_MEMORY_DEVICE, &place) != WEIR_OK)
         tap_skip("%s", weir_error_message());
     producer *lender = calloc(1, sizeof *lender);
     CHECK(lender);

@@ -85,6 +85,12 @@ uint64_t wr_map_get(const wr_map *map, uint64_t key)
     return wr_map_next(map, key, &cursor);
 }
 
+void wr_map_prefetch(const wr_map *map, uint64_t key)
+{
+    if (map->capacity > 0)
+        __builtin_prefetch(probe(map, key, 0));
+}
+
 void wr_map_remove(wr_map *map, uint64_t key)
 {
     size_t cursor = 0;

@@ -16,7 +16,8 @@ wr_hlo_opcode wr_hlo_opcode_from_text(const char *text, size_t length)
     size_t high = WR_COUNT(texts);
     while (low < high) {
         const size_t middle = (low + high) / 2;
-        const int order = strncmp(texts[middle], text, length);
+        const int initials = length > 0 ? texts[middle][0] - (unsigned char)text[0] : 0;
+        const int order = initials != 0 ? initials : strncmp(texts[middle], text, length);
         if (order == 0 && texts[middle][length] == '\0')
             return (wr_hlo_opcode)middle;
         if (order < 0)

@@ -3,14 +3,19 @@
 
 #include <stdio.h>
 
-const weir_hlo_instruction *wr_read_find_instruction(const wr_read_scope *scope, wr_word name)
+static const weir_hlo_instruction *find_hashed(const wr_read_scope *scope, wr_word name,
+                                               uint64_t hash)
 {
-    const uint64_t hash = wr_hash_bytes(0, name.text, name.length);
     size_t cursor = 0;
     for (uint64_t at; (at = wr_map_next(&scope->names, hash, &cursor)) != WR_MAP_NONE;)
         if (wr_word_is(name, scope->instructions.items[at]->name))
             return scope->instructions.items[at];
     return NULL;
+}
+
+const weir_hlo_instruction *wr_read_find_instruction(const wr_read_scope *scope, wr_word name)
+{
+    return find_hashed(scope, name, wr_hash_bytes(0, name.text, name.length));
 }
 
 static weir_status append(wr_reader *r, wr_read_scope *scope, weir_hlo_instruction *instruction)
@@ -26,12 +31,13 @@ weir_status wr_read_add_instruction(wr_reader *reader, wr_read_scope *scope,
                                     weir_hlo_instruction *instruction)
 {
     const wr_word name = {instruction->name, strlen(instruction->name)};
-    const weir_hlo_instruction *other = wr_read_find_instruction(scope, name);
+    const uint64_t hash = wr_hash_bytes(0, name.text, name.length);
+    const weir_hlo_instruction *other = find_hashed(scope, name, hash);
     if (other)
         return wr_read_fail_at(reader, instruction->line, WEIR_MALFORMED,
                                "%.*s is already defined on line %u", WR_WORD(name), other->line);
     WR_TRY(append(reader, scope, instruction));
-    return wr_map_add(&scope->names, wr_hash_bytes(0, name.text, name.length), instruction->index);
+    return wr_map_add(&scope->names, hash, instruction->index);
 }
 
 static weir_status open_scope(wr_reader *r, const char *name, uint32_t line,

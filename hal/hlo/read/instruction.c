@@ -296,6 +296,8 @@ weir_status wr_read_instruction(wr_reader *reader, wr_read_scope *scope)
         return wr_fail(WEIR_MALFORMED, "a second ROOT: the first is on line %u", root->line);
     wr_word name;
     WR_TRY(wr_scan_name(&reader->in, "an instruction or '}'", &name));
+    /* The name is entered after the rest is read. In a long computation, that misses the cache. */
+    wr_map_prefetch(&scope->names, wr_hash_bytes(0, name.text, name.length));
     weir_hlo_instruction *instruction = new_instruction(reader, name);
     if (!instruction)
         return WEIR_OUT_OF_MEMORY;

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Takes every figure of docs/performance.md from one build, on its first GPU or else on the host.
+# Takes every figure of docs/performance.md from one build, on the machine's first GPU.
 #
 #   tools/bench/all.sh BUILD FOLDER
 #

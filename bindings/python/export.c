@@ -133,7 +133,7 @@ PyObject *wp_tensor_export(PyObject *self, PyObject *const *args, Py_ssize_t cou
     int32_t major = 0;
     int32_t minor = 0;
     int64_t number = 0;
-    weir_dlpack managed;
+    weir_dlpack managed = {0};
     if (!read_keywords(args, count, names, given) ||
         !read_pair(given[MAX_VERSION], "max_version", &major, &minor) ||
         !read_pair(given[DEVICE], "dl_device", &options.device.type, &options.device.id) ||

@@ -54,11 +54,8 @@ void wr_resource_prune(wr_resource *resource)
 
 void wr_resource_forget(wr_resource *resource)
 {
-    while (resource->usage_count > 0) {
-        wr_usage *last = wr_resource_usage(resource, --resource->usage_count);
-        wr_stream_unhold(last->stream);
-        last->stream = NULL;
-    }
+    while (resource->usage_count > 0)
+        wr_stream_unhold(remove_usage(resource, wr_resource_usage(resource, 0)));
 }
 
 static weir_status make_room(wr_resource *resource)

@@ -7,6 +7,7 @@
 
 enum {
     CALLS = 80,
+    FEW_CALLS = 4, /* Any driver's queue has room for these. */
     LAYERS = 2,
     PAGES = 512,
     PAGE_SIZE = 256,
@@ -268,7 +269,9 @@ static costs costs_so_far(const scene *at)
 
 static void repeat(scene *at, weir_status (*call)(scene *), int count, bool queued)
 {
-    gate *closed = queued ? close_gate(at->stream) : NULL;
+    gate *closed = NULL;
+    if (queued)
+        closed = count > FEW_CALLS ? close_yielding_gate(at->stream) : close_gate(at->stream);
     weir_status status = WEIR_OK;
     for (int i = 0; status == WEIR_OK && i < count; i++)
         if ((status = call(at)) == WEIR_OK && !queued)
@@ -285,9 +288,10 @@ static void repeat(scene *at, weir_status (*call)(scene *), int count, bool queu
 static void check_steady(scene *at, const char *name, weir_status (*call)(scene *), bool may_queue)
 {
     tap_context("%s", name);
-    repeat(at, call, 4, false);
+    repeat(at, call, FEW_CALLS, false);
     const costs before = costs_so_far(at);
     repeat(at, call, CALLS, false);
+    repeat(at, call, FEW_CALLS, may_queue);
     repeat(at, call, CALLS, may_queue);
     const costs after = costs_so_far(at);
     CHECK_EQUAL(after.streams, before.streams);

@@ -162,7 +162,9 @@ def pinned_memory_is_known_under_the_label_of_the_cpu(gpu):
     TableProducer.current_stream = weir.Stream(gpu)
     for kind in Producer, TableProducer:
         tensor = weir.from_dlpack(kind(pinned))
-        assert (tensor.memory, tensor.device, tensor.__dlpack_device__()) == ("pinned", gpu, (1, 0))
+        assert (tensor.memory, tensor.__dlpack_device__()) == ("pinned", (1, 0))
+        # Under the HIP shim, two devices are one card and know the same memory.
+        assert tensor.device.product == gpu.product
         assert tuple(inspect(tensor[1:].__dlpack__()).tensor.device) == (1, 0)
 
 

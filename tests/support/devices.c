@@ -4,10 +4,16 @@
 #include "hal/core/buffer.h"
 #include "tests/support/minimal.h"
 
+#include <errno.h>
 #include <semaphore.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
+
+enum {
+    GATE_PATIENCE_SECONDS = 60
+};
 
 typedef struct candidate {
     const char *backend;
@@ -18,6 +24,7 @@ typedef struct candidate {
 
 struct gate {
     sem_t opened;
+    bool gives_way;
     wr_references references; /* The test's and the stream's. */
 };
 
@@ -45,6 +52,9 @@ static void run_candidate(void *argument)
             FAIL("cannot open %s: %s", chosen->name, weir_error_message());
     }
     chosen->test(chosen->device);
+    /* Under the HIP shim two devices are one card, whose driver would hold a late free of the one
+     * behind a gate of the other. */
+    wr_resources_reclaim(chosen->device);
 }
 
 void run_on_devices(const char *name, void (*test)(weir_device *device))
@@ -129,12 +139,19 @@ void read_buffer(weir_buffer *buffer, size_t offset, void *bytes, size_t size)
                       size);
 }
 
+/* A test that blocks behind its own gate is to fail, and not to hang. */
 static weir_status wait_at_gate(void *argument)
 {
     gate *closed = argument;
-    while (sem_wait(&closed->opened) != 0) {
+    struct timespec deadline;
+    clock_gettime(CLOCK_REALTIME, &deadline);
+    deadline.tv_sec += closed->gives_way ? 1 : GATE_PATIENCE_SECONDS;
+    int result;
+    while ((result = sem_timedwait(&closed->opened, &deadline)) != 0 && errno == EINTR) {
     }
-    return WEIR_OK;
+    if (result == 0 || closed->gives_way)
+        return WEIR_OK;
+    return weir_error_set(WEIR_TIMED_OUT, 0, "the test did not open its gate");
 }
 
 static void release_gate(void *argument)
@@ -144,13 +161,24 @@ static void release_gate(void *argument)
         free(closed);
 }
 
-gate *close_gate(weir_stream *stream)
+static gate *add_gate(weir_stream *stream, bool gives_way)
 {
     gate *closed = malloc(sizeof *closed);
     CHECK(closed && sem_init(&closed->opened, 0, 0) == 0);
+    closed->gives_way = gives_way;
     atomic_init(&closed->references, 2);
     CHECK_OK(weir_stream_add_callback(stream, wait_at_gate, closed, release_gate));
     return closed;
+}
+
+gate *close_gate(weir_stream *stream)
+{
+    return add_gate(stream, false);
+}
+
+gate *close_yielding_gate(weir_stream *stream)
+{
+    return add_gate(stream, true);
 }
 
 void open_gate(gate *closed)

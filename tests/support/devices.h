@@ -39,4 +39,7 @@ typedef struct gate gate;
 gate *close_gate(weir_stream *stream);
 void open_gate(gate *closed);
 
+/* One that gives way after a second, for so much work that the driver's queue may fill. */
+gate *close_yielding_gate(weir_stream *stream);
+
 #endif

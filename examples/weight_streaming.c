@@ -12,7 +12,7 @@ enum {
     LAYERS = 32,
     MAX_WIDTH = 3072,
     MAX_TOKENS = 8192,
-    RUNS = 7
+    RUNS = 9
 };
 
 typedef struct model {
@@ -150,6 +150,13 @@ static double time_once(model *m, void (*enqueue)(model *))
     return seconds_now() - start;
 }
 
+/* Each way is timed after a run of its own, and not after the pause in which another is checked. */
+static double time_warm(model *m, void (*enqueue)(model *))
+{
+    time_once(m, enqueue);
+    return time_once(m, enqueue);
+}
+
 static void check_result(const model *m)
 {
     const size_t width = (size_t)m->width, count = (size_t)m->tokens * width;
@@ -264,11 +271,11 @@ int main(void)
 
     double copies[RUNS], computes[RUNS], by_hands[RUNS], plans[RUNS];
     for (int i = 0; i < RUNS; i++) {
-        copies[i] = time_once(&m, only_copy);
-        computes[i] = time_once(&m, only_compute);
-        by_hands[i] = time_once(&m, double_buffer);
+        copies[i] = time_warm(&m, only_copy);
+        computes[i] = time_warm(&m, only_compute);
+        by_hands[i] = time_warm(&m, double_buffer);
         check_result(&m);
-        plans[i] = time_once(&m, run_plan);
+        plans[i] = time_warm(&m, run_plan);
         check_result(&m);
     }
     const double copy = median(copies, RUNS), compute = median(computes, RUNS);

@@ -9,14 +9,29 @@
 #include "hal/copy/tuning.h"
 #include "hal/copy/wave.h"
 
+/* The device waits for the checks, so pieces that have the buffers of a valid one get few. */
+static const weir_piece *skip_alike(const weir_piece *valid, const weir_piece *end)
+{
+    const weir_buffer *const dst = valid->dst;
+    const weir_buffer *const src = valid->src;
+    const size_t size = valid->size;
+    const size_t last_dst = dst->size - size;
+    const size_t last_src = src->size - size;
+    const weir_piece *piece = valid + 1;
+    while (piece != end && piece->dst == dst && piece->src == src && piece->size <= size &&
+           piece->dst_offset <= last_dst && piece->src_offset <= last_src)
+        piece++;
+    return piece;
+}
+
 static weir_status check_pieces(const weir_piece *pieces, size_t count)
 {
-    for (const weir_piece *piece = pieces; piece != pieces + count; piece++) {
+    const weir_piece *const end = pieces + count;
+    for (const weir_piece *piece = pieces; piece != end; piece = skip_alike(piece, end)) {
         if (wr_piece_is_valid(piece))
             continue;
         const weir_status status = wr_piece_check(piece);
-        if (status != WEIR_OK)
-            return wr_fail_in(status, "piece %td", piece - pieces);
+        return wr_fail_in(status, "piece %td", piece - pieces);
     }
     return WEIR_OK;
 }
@@ -84,7 +99,7 @@ static weir_status copy_batch(batch *work, const weir_piece *pieces, size_t coun
     weir_status status = WEIR_OK;
     for (size_t most = WR_FIRST_WAVE; status == WEIR_OK && work->next != work->end;) {
         status = copy_in_order(work, work->wave, fill_wave(work, most));
-        most = WR_MIN(2 * most, WR_LARGEST_WAVE);
+        most = WR_MIN(WR_WAVE_GROWTH * most, WR_LARGEST_WAVE);
     }
     free(wave);
     return status == WEIR_OK ? wr_touch_pieces(&work->copier, pieces, count) : status;

@@ -110,6 +110,7 @@ static weir_status flush(wr_driver_runs *runs)
 {
     const size_t count = runs->count;
     runs->count = 0;
+    runs->limit = WR_MIN(2 * runs->limit, WR_MAX_RUNS);
     for (size_t at = 0; at < count;) {
         WR_TRY(wr_copier_submit(runs->copier));
         const size_t length = batch_length(runs, &runs->pieces[at], count - at);
@@ -184,6 +185,7 @@ void wr_driver_runs_begin(wr_driver_runs *runs, wr_copier *copier, bool ordered)
     runs->clock = NULL;
     runs->unpaced = 0;
     runs->count = 0;
+    runs->limit = WR_FIRST_DRIVER_BATCH;
 }
 
 weir_status wr_driver_runs_add(wr_driver_runs *runs, const weir_piece *piece)
@@ -193,7 +195,7 @@ weir_status wr_driver_runs_add(wr_driver_runs *runs, const weir_piece *piece)
         if (runs->count > 0 && wr_piece_continues(&runs->pieces[runs->count - 1], &part)) {
             runs->pieces[runs->count - 1].size += part.size;
         } else {
-            if (runs->count == WR_MAX_RUNS)
+            if (runs->count == runs->limit)
                 WR_TRY(flush(runs));
             runs->pieces[runs->count++] = part;
         }

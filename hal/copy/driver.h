@@ -16,6 +16,7 @@ typedef struct wr_driver_runs {
     weir_buffer *clock; /* Under a cap: holds the time at which the last pause ended. */
     uint64_t unpaced;   /* Bytes since then. */
     size_t count;
+    size_t limit; /* Of the count. */
     weir_piece pieces[WR_MAX_RUNS];
 } wr_driver_runs;
 

@@ -5,12 +5,14 @@
 enum {
     /* Over a link, runs from which the driver keeps up with a kernel: in a batch, and one by one.
      */
-    WR_LINK_BATCH_RUN = 512 << 10,
+    WR_LINK_BATCH_RUN = 128 << 10,
     WR_LINK_CALL_RUN = 4 << 20,
     /* Within a device, a run that is worth a call of its own rather than a share in a launch. */
     WR_LOCAL_CALL_RUN = 32 << 20,
     /* Copies from which one batched call is cheaper than a call for each. */
     WR_MIN_DRIVER_BATCH = 4,
+    /* The driver starts on a batch when it has listed all of it, so batches double from this. */
+    WR_FIRST_DRIVER_BATCH = 32,
 
     /* Blocks that fill a link. Each keeps a multiprocessor from the caller's work. */
     WR_LINK_BLOCKS = 4,
@@ -40,9 +42,11 @@ enum {
     /* A prepared list this short travels in a launch's arguments. */
     WR_SHORT_LIST = 512,
 
-    /* A batch goes in waves that double, so that the device starts while the host prepares more. */
-    WR_FIRST_WAVE = 1024,
-    WR_LARGEST_WAVE = 4096,
+    /* A batch goes in growing waves, so that the device starts while the host prepares more. The
+     * host prepares this many pieces of 4 KiB while a link carries one. */
+    WR_WAVE_GROWTH = 3,
+    WR_FIRST_WAVE = 512,
+    WR_LARGEST_WAVE = 16384,
 
     /* Under a cap on the rate, how often in a second the driver's copies pause. */
     WR_PAUSES_PER_SECOND = 250

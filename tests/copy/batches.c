@@ -124,6 +124,12 @@ static void a_wrong_piece_stops_them_all(weir_device *device)
     pieces[2999].src_offset = 23993;
     CHECK_FAILS(weir_stream_copy_batch(place.stream, pieces, 3000, NULL), WEIR_OUT_OF_RANGE,
                 "piece 2999: the source");
+    pieces[2000].dst_offset = 23993;
+    CHECK_FAILS(weir_stream_copy_batch(place.stream, pieces, 3000, NULL), WEIR_OUT_OF_RANGE,
+                "piece 2000: the destination");
+    pieces[1000] = (weir_piece){pieces->dst, 0, pieces->src, 23992, 9};
+    CHECK_FAILS(weir_stream_copy_batch(place.stream, pieces, 3000, NULL), WEIR_OUT_OF_RANGE,
+                "piece 1000: the source");
     pieces[7].dst = NULL;
     CHECK_FAILS(weir_stream_copy_batch(place.stream, pieces, 3000, NULL), WEIR_INVALID_ARGUMENT,
                 "piece 7: the destination");

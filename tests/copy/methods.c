@@ -72,8 +72,8 @@ static void methods_follow_the_thresholds(void)
 static void swap_long_pages(world *place, const weir_copy_options *options, bool device_is_full)
 {
     enum {
-        COUNT = 20,
-        SIZE = WR_LINK_BATCH_RUN / 2
+        SIZE = WR_LINK_BATCH_RUN / 2,
+        COUNT = WR_MIN_DEVICE_STAGING / (2 * SIZE) + 4
     };
     int32_t entries[COUNT];
     weir_view near[2];

@@ -7,8 +7,10 @@ typedef struct batch_case {
 } batch_case;
 
 typedef struct batch {
+    weir_piece whole; /* That is cut into pieces. */
+    uint64_t seed;
     weir_piece *pieces;
-    size_t *origins;
+    size_t *order, *origins;
     raw_batch raw;
 } batch;
 
@@ -18,25 +20,29 @@ static weir_status enqueue_batch(bench *b, void *work)
     return weir_stream_copy_batch(b->stream, list->pieces, list->raw.count, NULL);
 }
 
-/* Lists the pieces in an order that is random on both sides. */
-static weir_status scatter(bench *b, weir_buffer *dst, weir_buffer *src, size_t size, batch *out)
+/* Lists the pieces anew, in an order that is random on both sides. */
+static void scatter(void *work)
 {
-    const size_t count = weir_buffer_size(dst) / size;
-    size_t *order = bench_array(b, count, sizeof *order);
-    out->pieces = bench_array(b, count, sizeof *out->pieces);
-    out->origins = bench_array(b, count, sizeof *out->origins);
-    if (!order || !out->pieces || !out->origins)
-        return WEIR_OUT_OF_MEMORY;
-    TRY(allocate_raw_batch(b, count, &out->raw));
-    uint64_t seed = 0;
-    random_order(&seed, order, count);
-    random_order(&seed, out->origins, count);
-    for (size_t i = 0; i < count; i++) {
-        out->pieces[i] =
-            (weir_piece){dst, order[i] * size, src, out->origins[order[i]] * size, size};
-        set_raw_piece(&out->raw, i, &out->pieces[i]);
+    batch *list = work;
+    const size_t size = list->whole.size / list->raw.count;
+    random_order(&list->seed, list->order, list->raw.count);
+    random_order(&list->seed, list->origins, list->raw.count);
+    for (size_t i = 0; i < list->raw.count; i++) {
+        const size_t place = list->order[i];
+        list->pieces[i] = (weir_piece){list->whole.dst, place * size, list->whole.src,
+                                       list->origins[place] * size, size};
+        set_raw_piece(&list->raw, i, &list->pieces[i]);
     }
-    return WEIR_OK;
+}
+
+static weir_status allocate_batch(bench *b, size_t count, batch *list)
+{
+    list->order = bench_array(b, count, sizeof *list->order);
+    list->pieces = bench_array(b, count, sizeof *list->pieces);
+    list->origins = bench_array(b, count, sizeof *list->origins);
+    if (!list->order || !list->pieces || !list->origins)
+        return WEIR_OUT_OF_MEMORY;
+    return allocate_raw_batch(b, count, &list->raw);
 }
 
 static weir_status run_batch(bench *b, void *given)
@@ -45,10 +51,11 @@ static weir_status run_batch(bench *b, void *given)
     const size_t bytes =
         c->piece_size * bench_scale(b, 64 * MIB / c->piece_size, 64 * MIB / c->piece_size);
     weir_buffer *src = NULL, *dst = NULL;
-    batch list;
     TRY(random_buffer(b, c->up ? WEIR_MEMORY_PINNED : WEIR_MEMORY_DEVICE, bytes, &src));
     TRY(bench_buffer(b, c->up ? WEIR_MEMORY_DEVICE : WEIR_MEMORY_PINNED, bytes, &dst));
-    TRY(scatter(b, dst, src, c->piece_size, &list));
+    batch list = {{dst, 0, src, 0, bytes}};
+    TRY(allocate_batch(b, bytes / c->piece_size, &list));
+    scatter(&list);
 
     const content result = {&dst, 1, generate_pieces, &(piece_map){c->piece_size, list.origins}};
     raw_copy whole = raw_copy_between(&b->driver, dst, src, bytes);
@@ -57,7 +64,7 @@ static weir_status run_batch(bench *b, void *given)
         plain_copy("one copy", &whole),
         batched_copy(b, &list.raw, &result),
     };
-    TRY(measure(b, &(trial){bytes}, ways, COUNT(ways)));
+    TRY(measure(b, &(trial){bytes, .refresh = scatter, .work = &list}, ways, COUNT(ways)));
     report_ratio(&b->report, "share of one copy", ways[1].seconds / ways[0].seconds,
                  gpu_at_least(b, 0.85));
     report_ratio(&b->report, "time over the driver's batch", ways[0].seconds / ways[2].seconds,

@@ -91,8 +91,9 @@ typedef struct listing {
     bool on_host;
     uint32_t flags;
     size_t listed;
-    uint64_t bits;  /* Of all addresses and sizes. */
-    uint64_t total; /* Bytes. */
+    uint64_t bits;    /* Of all addresses and sizes. */
+    uint64_t total;   /* Bytes. */
+    uint64_t largest; /* Of the pieces, before they are cut. */
 } listing;
 
 static uint64_t base_of(const wr_copier *copier, const weir_buffer *buffer, const listing *list)
@@ -112,11 +113,13 @@ static const weir_piece *list_stretch(const wr_copier *copier, const weir_piece 
     weir_descriptor_piece *entry = list->entries + list->listed;
     uint64_t bits = 0;
     uint64_t total = 0;
+    uint64_t largest = list->largest;
     for (; piece < end && piece->dst == dst && piece->src == src; piece++) {
         weir_descriptor_piece rest = {dst_base + piece->dst_offset, src_base + piece->src_offset,
                                       piece->size};
         bits |= rest.dst | rest.src | rest.size;
         total += rest.size;
+        largest = WR_MAX(largest, rest.size);
         for (; rest.size > WEIR_DESCRIPTOR_MAX_PIECE; rest.size -= WEIR_DESCRIPTOR_MAX_PIECE) {
             *entry++ = (weir_descriptor_piece){rest.dst, rest.src, WEIR_DESCRIPTOR_MAX_PIECE};
             rest.dst += WEIR_DESCRIPTOR_MAX_PIECE;
@@ -127,6 +130,7 @@ static const weir_piece *list_stretch(const wr_copier *copier, const weir_piece 
     list->listed = (size_t)(entry - list->entries);
     list->bits |= bits;
     list->total += total;
+    list->largest = largest;
     return piece;
 }
 
@@ -145,6 +149,7 @@ static weir_status list_pieces(wr_copier *copier, const weir_piece *pieces, size
     list->move.alignment = (uint32_t)(bits & (0 - bits));
     list->move.view_count = 1;
     list->move.run = (int64_t)wr_divide_up(list->total, WR_MAX(list->listed, 1));
+    list->move.max_piece = (int64_t)WR_MIN(list->largest, WEIR_DESCRIPTOR_MAX_PIECE);
     return WEIR_OK;
 }
 

@@ -136,6 +136,7 @@ typedef struct weir_descriptor_move {
     int64_t count;      /**< Items; for pages, those in one view. */
     int64_t view_count; /**< For pages; else 1. */
     int64_t run;        /**< For pieces, their mean size, rounded up. */
+    int64_t max_piece;  /**< For pieces, the largest size; else 0. */
     uint32_t rank;
     uint32_t pattern_size; /**< Divides `run`. At most 8 in a store. */
     unsigned char pattern[WEIR_DESCRIPTOR_MAX_PATTERN];

@@ -210,7 +210,7 @@ static void check_items(void *device, const weir_descriptor *descriptor,
         PROMISED(found != WR_ITEM_TOO_LARGE || lies_in(device, descriptor->fault_word, 4, false));
         if (found != WR_ITEM_MOVES)
             continue;
-        PROMISED(move->placement != WEIR_PLACE_PIECES || item.run <= WEIR_DESCRIPTOR_MAX_PIECE);
+        PROMISED(move->placement != WEIR_PLACE_PIECES || item.run <= move->max_piece);
         check_block(device, move, item.dst + wr_view_base(&move->dst, view), item.run, true);
         if (move->kind == WEIR_DESCRIPTOR_COPY)
             check_block(device, move, item.src + wr_view_base(&move->src, view), item.run, false);
@@ -219,6 +219,7 @@ static void check_items(void *device, const weir_descriptor *descriptor,
 
 static void check_form(void *device, const weir_descriptor_move *move)
 {
+    PROMISED(move->max_piece <= WEIR_DESCRIPTOR_MAX_PIECE);
     const weir_descriptor_list lists[] = {
         move->dst.table,    move->src.table,       move->dst.pages.views, move->src.pages.views,
         move->program.code, move->program.scalars, move->program.tables};

@@ -115,6 +115,8 @@ static void run_kernel()
 {
     if (is_running("weir_copy_rows"))
         weir_copy_rows(argument<wr_rows>(0));
+    else if (is_running("weir_copy_stretches"))
+        weir_copy_stretches(argument<wr_stretches>(0));
     else if (is_running("weir_copy_simple_runs"))
         weir_copy_simple_runs(argument<wr_short_runs>(0));
     else if (is_running("weir_copy_runs"))

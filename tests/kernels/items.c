@@ -1,4 +1,5 @@
 /* The GPU kernels on moves of many items: pieces, offsets, programs and pages. */
+#include "backends/gpu/kernels/arguments.h"
 #include "tests/kernels/blocks.h"
 #include "tests/support/tap.h"
 
@@ -56,6 +57,25 @@ static uint64_t memory_for(trial *test, const block *shape, wr_span span, int64_
     return trial_memory(test, size_of(span) * count, shape->move.alignment) - (uint64_t)span.first;
 }
 
+static weir_descriptor_piece new_piece(trial *test, int64_t units, uint32_t alignment)
+{
+    const int64_t size = units * alignment;
+    const uint64_t dst = trial_memory(test, size, alignment);
+    return (weir_descriptor_piece){dst, trial_memory(test, size, alignment), (uint64_t)size};
+}
+
+static void list_pieces(trial *test, const weir_descriptor_piece *pieces,
+                        weir_descriptor_move *move)
+{
+    uint64_t total = 0;
+    for (int64_t at = 0; at < move->count; at++) {
+        total += pieces[at].size;
+        move->max_piece = WR_MAX(move->max_piece, (int64_t)pieces[at].size);
+    }
+    move->run = (int64_t)wr_divide_up(total, (uint64_t)move->count);
+    move->dst.table = list_of(test, pieces, (size_t)move->count * sizeof *pieces);
+}
+
 static void pieces_of_any_size_and_alignment(void)
 {
     static weir_descriptor_piece pieces[MAX_ITEMS];
@@ -64,25 +84,17 @@ static void pieces_of_any_size_and_alignment(void)
         weir_descriptor_move move = begin_items(&test, seed, WEIR_PLACE_PIECES).move;
         move.rank = 0;
         move.alignment = 1U << seed % 5;
-        uint64_t total = 0;
         for (int64_t at = 0; at < move.count; at++) {
             const int64_t most = rng_below(&test.random, (uint64_t)move.count) == 0
                                      ? WEIR_DESCRIPTOR_MAX_PIECE / move.alignment
                                      : 1 + seed % 4 * 15;
-            const int64_t size = rng_between(&test.random, 1, most) * move.alignment;
-            pieces[at].dst = trial_memory(&test, size, move.alignment);
-            pieces[at].src = trial_memory(&test, size, move.alignment);
-            pieces[at].size = (uint64_t)size;
-            total += pieces[at].size;
+            pieces[at] = new_piece(&test, rng_between(&test.random, 1, most), move.alignment);
         }
         if (move.count > 1 && move.count < 50 && seed % 2) {
             move.order = WEIR_ORDER_SERIAL;
-            total -= pieces[1].size;
             pieces[1] = (weir_descriptor_piece){pieces[1].dst, pieces[0].dst, move.alignment};
-            total += pieces[1].size;
         }
-        move.run = (int64_t)wr_divide_up(total, (uint64_t)move.count);
-        move.dst.table = list_of(&test, pieces, (size_t)move.count * sizeof *pieces);
+        list_pieces(&test, pieces, &move);
         trial_check(&test, &move, 1);
     }
 }
@@ -258,6 +270,37 @@ static void pages_with_skips_faults_and_repeats(void)
     }
 }
 
+static void long_items_on_few_blocks_take_the_stretch_kernel(void)
+{
+    enum {
+        MAX_COUNT = 40
+    };
+    static weir_descriptor_piece pieces[MAX_COUNT];
+    static paged sides[2];
+    for (unsigned seed = 0; seed < tap_cases(60); seed++) {
+        trial test;
+        trial_begin(&test, seed);
+        rng *random = &test.random;
+        test.descriptor.max_multiprocessors = 1 + rng_below(random, 3);
+        const int64_t most = rng_between(random, 1, 3) * WR_STRETCH / WR_VECTOR;
+        block shape = {.move = {.placement = seed % 2 ? WEIR_PLACE_PAGES : WEIR_PLACE_PIECES,
+                                .alignment = WR_VECTOR,
+                                .count = rng_between(random, 1, MAX_COUNT),
+                                .view_count = seed % 2 ? 1 + seed % MAX_VIEWS : 1}};
+        if (seed % 2) {
+            shape.move.run = rng_between(random, most / 2, most) * WR_VECTOR;
+            page_side(&test, &shape, (wr_span){0, shape.move.run}, &sides[0], &shape.move.dst);
+            page_side(&test, &shape, (wr_span){0, shape.move.run}, &sides[1], &shape.move.src);
+        } else {
+            for (int64_t at = 0; at < shape.move.count; at++)
+                pieces[at] = new_piece(&test, rng_between(random, most / 2, most), WR_VECTOR);
+            list_pieces(&test, pieces, &shape.move);
+        }
+        trial_check(&test, &shape.move, 1);
+        CHECK_EQUAL(test.machine.launches[WR_KERNEL_STRETCHES], 1);
+    }
+}
+
 int main(void)
 {
     RUN(pieces_of_any_size_and_alignment);
@@ -265,5 +308,6 @@ int main(void)
     RUN(aligned_rows_take_the_row_kernel);
     RUN(programs_in_every_order);
     RUN(pages_with_skips_faults_and_repeats);
+    RUN(long_items_on_few_blocks_take_the_stretch_kernel);
     return tap_finish();
 }

@@ -7,6 +7,7 @@ libinternal_la_SOURCES += \
 	backends/gpu/kernels/layout.c backends/gpu/kernels/layout.h \
 	backends/gpu/kernels/rows.c backends/gpu/kernels/rows.h \
 	backends/gpu/kernels/runs.c backends/gpu/kernels/runs.h \
+	backends/gpu/kernels/stretches.c backends/gpu/kernels/stretches.h \
 	backends/gpu/kernels/tiles.c backends/gpu/kernels/tiles.h \
 	backends/gpu/kernels/tuning.h
 
@@ -18,6 +19,7 @@ EXTRA_DIST += \
 	backends/gpu/kernels/rows.cuh \
 	backends/gpu/kernels/runs.cuh \
 	backends/gpu/kernels/slots.cuh \
+	backends/gpu/kernels/stretches.cuh \
 	backends/gpu/kernels/tile_load.cuh \
 	backends/gpu/kernels/tile_store.cuh \
 	backends/gpu/kernels/tiles.cuh \

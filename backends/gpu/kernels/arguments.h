@@ -69,6 +69,25 @@ typedef struct wr_rows {
     uint32_t vectors;
 } wr_rows;
 
+/* The stretch kernel. */
+
+enum {
+    WR_TEAM = 32, /* Threads that share a stretch. */
+    WR_TEAM_ROUND = WR_TEAM * WR_DEPTH * WR_VECTOR,
+    WR_STRETCH = 2 * WR_TEAM_ROUND /* Bytes of an item that one look-up is for. */
+};
+
+typedef struct wr_stretches {
+    uint64_t dst;
+    uint64_t src;
+    uint32_t run;
+    uint32_t count; /* Of stretches, in all views. */
+    wr_divisor item_stretches;
+    wr_divisor view_items;
+    wr_items items;
+    uint64_t lists[WEIR_DESCRIPTOR_MAX_INLINE / sizeof(uint64_t)];
+} wr_stretches;
+
 /* The run kernels. */
 
 enum {

@@ -1,11 +1,17 @@
 /* The entry points of weir's own kernels, for CUDA and HIP alike. launch.c names them. */
 #include "backends/gpu/kernels/rows.cuh"
 #include "backends/gpu/kernels/runs.cuh"
+#include "backends/gpu/kernels/stretches.cuh"
 #include "backends/gpu/kernels/tiles.cuh"
 
 WR_KERNEL(WR_MAX_THREADS, 1) weir_copy_rows(WR_IN_PLACE wr_rows rows)
 {
     copy_rows(rows);
+}
+
+WR_KERNEL(WR_MAX_THREADS, 1) weir_copy_stretches(WR_IN_PLACE wr_stretches stretches)
+{
+    copy_stretches(*(const wr_stretches *)WR_ADDRESS_OF(stretches));
 }
 
 WR_KERNEL(WR_MAX_THREADS, 1) weir_copy_simple_runs(WR_IN_PLACE wr_short_runs runs)

@@ -3,6 +3,7 @@
 
 #include "backends/gpu/kernels/rows.h"
 #include "backends/gpu/kernels/runs.h"
+#include "backends/gpu/kernels/stretches.h"
 #include "backends/gpu/kernels/tiles.h"
 #include "hal/base/arithmetic.h"
 #include "hal/base/error.h"
@@ -10,8 +11,11 @@
 const char *wr_kernel_name(size_t kernel)
 {
     static const char *const names[WR_KERNEL_COUNT] = {
-        [WR_KERNEL_ROWS] = "weir_copy_rows", [WR_KERNEL_SIMPLE_RUNS] = "weir_copy_simple_runs",
-        [WR_KERNEL_RUNS] = "weir_copy_runs", [WR_KERNEL_TILES] = "weir_copy_tiles",
+        [WR_KERNEL_ROWS] = "weir_copy_rows",
+        [WR_KERNEL_STRETCHES] = "weir_copy_stretches",
+        [WR_KERNEL_SIMPLE_RUNS] = "weir_copy_simple_runs",
+        [WR_KERNEL_RUNS] = "weir_copy_runs",
+        [WR_KERNEL_TILES] = "weir_copy_tiles",
         [WR_KERNEL_DELAY] = "weir_delay",
     };
     return names[kernel];
@@ -34,6 +38,8 @@ weir_status wr_kernels_copy(const wr_kernels *kernels, void *stream,
     const wr_launcher launcher = {kernels, stream, descriptor, block_limit(kernels, descriptor)};
     if (wr_rows_suit(&launcher))
         return wr_rows_launch(&launcher);
+    if (wr_stretches_suit(&launcher))
+        return wr_stretches_launch(&launcher);
 
     wr_run_queue runs;
     wr_runs_begin(&runs, &launcher);

@@ -6,6 +6,7 @@
 
 typedef enum wr_kernel {
     WR_KERNEL_ROWS,
+    WR_KERNEL_STRETCHES,
     WR_KERNEL_SIMPLE_RUNS,
     WR_KERNEL_RUNS,
     WR_KERNEL_TILES,

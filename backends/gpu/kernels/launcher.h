@@ -1,4 +1,4 @@
-/* What the host sides of the two copy kernels share. */
+/* What the host sides of the copy kernels share. */
 #ifndef WEIR_GPU_KERNELS_LAUNCHER_H
 #define WEIR_GPU_KERNELS_LAUNCHER_H
 

@@ -21,8 +21,6 @@ weir_status wr_lanes_open(wr_runner *runner, weir_stream *stream)
             WR_TRY(weir_stream_set_name(lanes->streams[lane],
                                         wr_lane_name(executable->lanes[lane]).text));
     }
-    for (uint32_t i = 0; i < executable->event_count; i++)
-        WR_TRY(weir_event_create(executable->device, 0, &lanes->events[i]));
     return WEIR_OK;
 }
 
@@ -41,10 +39,16 @@ void wr_lanes_close(wr_runner *runner)
     free(lanes);
 }
 
-static weir_event *event_of(const wr_runner *runner, uint32_t lane, uint64_t record)
+/* Events are created as they are needed, so that the first work need not wait for them all. */
+static weir_status find_event(const wr_runner *runner, uint32_t lane, uint64_t record,
+                              weir_event **out_event)
 {
     const wr_lane_plan *plan = &runner->executable->lanes[lane];
-    return runner->lanes->events[plan->first_event + record % plan->event_count];
+    weir_event **event = &runner->lanes->events[plan->first_event + record % plan->event_count];
+    if (!*event)
+        WR_TRY(weir_event_create(runner->executable->device, 0, event));
+    *out_event = *event;
+    return WEIR_OK;
 }
 
 weir_status wr_lanes_wait(wr_runner *runner, const wr_step *step, int64_t iteration,
@@ -56,8 +60,9 @@ weir_status wr_lanes_wait(wr_runner *runner, const wr_step *step, int64_t iterat
         const wr_wait *wait = &step->waits[i];
         if (wait->step ? iteration < wait->distance : iteration > 0)
             continue;
-        WR_TRY(weir_stream_wait_event(
-            *out_stream, event_of(runner, wait->lane, lanes->records[wait->lane] - wait->back)));
+        weir_event *event;
+        WR_TRY(find_event(runner, wait->lane, lanes->records[wait->lane] - wait->back, &event));
+        WR_TRY(weir_stream_wait_event(*out_stream, event));
         lanes->forked |= 1U << step->lane;
         lanes->used |= 1U << step->lane;
     }
@@ -67,8 +72,9 @@ weir_status wr_lanes_wait(wr_runner *runner, const wr_step *step, int64_t iterat
 weir_status wr_lanes_record(wr_runner *runner, uint32_t lane)
 {
     wr_lanes *lanes = runner->lanes;
-    return weir_stream_record_event(lanes->streams[lane],
-                                    event_of(runner, lane, lanes->records[lane]++));
+    weir_event *event;
+    WR_TRY(find_event(runner, lane, lanes->records[lane]++, &event));
+    return weir_stream_record_event(lanes->streams[lane], event);
 }
 
 weir_status wr_lanes_join(wr_runner *runner, uint32_t lanes)

@@ -44,7 +44,8 @@ typedef struct weir_prepare_options {
     void *user;                    /**< Its first argument. */
     const weir_copy_options *copy; /**< Limits on the plan's copies. It must have no report. */
     /** The most copies that are kept of scratch that each iteration of a loop fills anew, so that
-     * iterations can overlap: from 1 to 8, by default 3. With 1, fusion adds no copies either. */
+     * iterations can overlap: from 1 to 8. By default it is one for each stream that uses the
+     * scratch, up to 3. With 1, fusion adds no copies either. */
     uint64_t scratch_copies;
 } weir_prepare_options;
 

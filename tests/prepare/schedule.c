@@ -37,10 +37,10 @@ static void scratch_rotates_within_its_bound(weir_device *device)
     add_streaming(&r, LAYER_WORDS, true);
     rig_compare(&r, 0);
     CHECK_EQUAL(r.info.stream_count, 3);
-    CHECK_EQUAL(r.info.scratch_size, 2 * 3 * LAYER_SIZE);
+    CHECK_EQUAL(r.info.scratch_size, 2 * 2 * LAYER_SIZE);
     /* Two for each layer's data, two for each reuse of scratch, one fork and one join. */
-    CHECK_EQUAL(r.info.waits, 2 * LAYERS + 2 * (LAYERS - 3) + 2);
-    CHECK(rig_says(&r, WEIR_EXPLAIN_TEXT, "waits for step 3 on stream 0, 3 iterations back"));
+    CHECK_EQUAL(r.info.waits, 2 * LAYERS + 2 * (LAYERS - 2) + 2);
+    CHECK(rig_says(&r, WEIR_EXPLAIN_TEXT, "waits for step 3 on stream 0, 2 iterations back"));
     CHECK(rig_says(&r, WEIR_EXPLAIN_DOT, "n3 -> n2 [style=dashed"));
     for (uint64_t copies = 1; copies <= 8; copies++) {
         rig_prepare_with(
@@ -51,6 +51,25 @@ static void scratch_rotates_within_its_bound(weir_device *device)
             CHECK_EQUAL(rig_read(&r, 1, layer * LAYER_WORDS + 5),
                         rig_word(0, layer * LAYER_WORDS + 5));
     }
+    rig_end(&r);
+}
+
+static void scratch_has_a_copy_for_each_of_its_streams(weir_device *device)
+{
+    rig r;
+    rig_begin(&r, device);
+    const weir_slice weights = rig_pinned(&r, WEIR_ROLE_INPUT, LAYERS, LAYER_WORDS);
+    const weir_slice results = rig_pinned(&r, WEIR_ROLE_OUTPUT, LAYERS, LAYER_WORDS);
+    const weir_slice kept = rig_array(&r, WEIR_ROLE_OUTPUT, LAYERS, LAYER_WORDS);
+    const weir_slice layer = rig_array(&r, WEIR_ROLE_SCRATCH, 1, LAYER_WORDS);
+    const weir_index i = rig_loop(&r, LAYERS);
+    weir_builder_copy(r.b, layer, rig_row(&r, weights, i, 1, 0), NULL);
+    rig_foreign_copy(&r, rig_row(&r, kept, i, 1, 0), layer, 0);
+    weir_builder_copy(r.b, rig_row(&r, results, i, 1, 0), layer, NULL);
+    weir_builder_end(r.b);
+    rig_compare(&r, WEIR_PREPARE_NO_FUSION);
+    CHECK_EQUAL(r.info.stream_count, 3);
+    CHECK_EQUAL(r.info.scratch_size, 3 * LAYER_SIZE);
     rig_end(&r);
 }
 
@@ -388,6 +407,7 @@ static void a_run_that_reads_back_leaves_a_capture_empty(weir_device *device)
 int main(void)
 {
     RUN_ON_DEVICES(scratch_rotates_within_its_bound);
+    RUN_ON_DEVICES(scratch_has_a_copy_for_each_of_its_streams);
     RUN_ON_DEVICES(queued_runs_share_their_scratch);
     RUN_ON_DEVICES(a_pool_reuses_what_a_queued_run_uploaded_to);
     RUN_ON_DEVICES(a_join_covers_no_later_work_on_its_substream);

@@ -54,6 +54,7 @@ static weir_status prepare(weir_plan *plan, weir_device *device,
     executable->flags = options->flags;
     executable->copies =
         options->scratch_copies ? (uint32_t)options->scratch_copies : DEFAULT_COPIES;
+    executable->copies_asked = options->scratch_copies != 0;
     executable->copy_options = *copy;
 
     const weir_status status = run_passes(executable, options);

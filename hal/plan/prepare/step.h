@@ -181,6 +181,7 @@ struct weir_executable {
     weir_device *device;
     uint64_t flags;
     uint32_t copies;
+    bool copies_asked; /* Else `copies` is only the most. */
     weir_copy_options copy_options;
 
     wr_arena arena;

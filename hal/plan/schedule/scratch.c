@@ -50,6 +50,13 @@ static weir_status note_users(loosener *work, const wr_step *step)
     return WEIR_OK;
 }
 
+/* A copy for each lane keeps them all busy. More help only where iterations take uneven times. */
+static uint32_t wanted_copies(const weir_executable *executable, uint32_t lanes)
+{
+    const uint32_t count = (uint32_t)__builtin_popcount(lanes);
+    return executable->copies_asked ? executable->copies : WR_MIN(count, executable->copies);
+}
+
 static void rotate(const weir_executable *executable, wr_storage *storage, users own, int64_t *room)
 {
     const uint32_t lanes = own.readers | own.writers;
@@ -60,7 +67,8 @@ static void rotate(const weir_executable *executable, wr_storage *storage, users
         return;
     const int64_t trips = wr_node_of(executable, loop->control)->range.high;
     const int64_t affordable = 1 + *room / WR_MAX(storage->size, 1);
-    storage->copies = (uint32_t)WR_MAX(WR_MIN(WR_MIN(trips, affordable), executable->copies), 1);
+    const uint32_t wanted = wanted_copies(executable, lanes);
+    storage->copies = (uint32_t)WR_MAX(WR_MIN(WR_MIN(trips, affordable), wanted), 1);
     if (storage->copies == 1)
         return;
     *room -= storage->size * (storage->copies - 1);

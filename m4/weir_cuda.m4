@@ -12,6 +12,7 @@ AC_DEFUN([WEIR_CUDA_KERNELS], [
     [weir_cuda_no_kernels="nvcc does not work"])
   for weir_arch in $weir_cuda_archs; do
     weir_virtual=compute_${weir_arch#sm_}
+    CUDA_ARCHS="$CUDA_ARCHS $weir_arch"
     : "${CUDA_OLDEST_ARCH:=$weir_arch}"
     : "${CUDA_ARCH_FLAGS:=-gencode arch=$weir_virtual,code=$weir_virtual}"
     CUDA_ARCH_FLAGS="$CUDA_ARCH_FLAGS -gencode arch=$weir_virtual,code=$weir_arch"
@@ -24,6 +25,7 @@ AC_DEFUN([WEIR_CUDA], [
   WEIR_GPU_SWITCHES([cuda], [75 80 90 100 120])
   AC_ARG_VAR([NVCC], [CUDA kernel compiler])
   AC_ARG_VAR([NVCCFLAGS], [flags for NVCC, such as -ccbin to choose its host compiler])
+  CUDA_ARCHS=
   CUDA_ARCH_FLAGS=
   CUDA_OLDEST_ARCH=
   AS_IF([test "$with_cuda" != no], [
@@ -42,6 +44,7 @@ AC_DEFUN([WEIR_CUDA], [
     CPPFLAGS="$CPPFLAGS $CUDA_CPPFLAGS"
     AC_CHECK_HEADERS([nvtx3/nvToolsExtCuda.h])
     CPPFLAGS=$weir_saved_cppflags])
+  AC_SUBST([CUDA_ARCHS])
   AC_SUBST([CUDA_ARCH_FLAGS])
   AC_SUBST([CUDA_OLDEST_ARCH])
   WEIR_GPU_CONCLUDE([cuda], [CUDA])

@@ -87,7 +87,11 @@ endif
 tests/drivers/kernels.ptx: $(test_kernels) config.h
 	$(compile_cuda) -ptx -arch=$(CUDA_OLDEST_ARCH) $(test_kernels)
 
+# A cubin runs on one generation of cards, so there is one for each beside it.
 tests/drivers/kernels.cubin: $(test_kernels) config.h
+	$(AM_V_at)$(MKDIR_P) $(@D) && for arch in $(CUDA_ARCHS); do \
+		$(NVCC) $(NVCCFLAGS) -cubin -arch=$$arch -o $(@D)/kernels.$$arch.cubin $(test_kernels) || exit; \
+	done
 	$(compile_cuda) -cubin -arch=$(CUDA_OLDEST_ARCH) $(test_kernels)
 
 tests/drivers/kernels.fatbin: $(test_kernels) config.h
@@ -100,4 +104,4 @@ tests/drivers/shim/embedded.c: tests/drivers/kernels.fatbin backends/gpu/embed.s
 	$(embed) test_kernels tests/drivers/kernels.fatbin >$@.new && mv $@.new $@
 
 CLEANFILES += $(cuda_test_images) tests/drivers/kernels.hsaco tests/drivers/kernels.*.d \
-	tests/drivers/shim/embedded.c
+	tests/drivers/kernels.*.cubin tests/drivers/shim/embedded.c

@@ -1,5 +1,6 @@
 /* A caller's kernels on a GPU: the formats, shared memory and clusters. */
 #include "tests/drivers/caller.h"
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -59,7 +60,12 @@ static void loads_ptx(weir_device *device)
 
 static void loads_a_cubin(weir_device *device)
 {
-    check_format(device, "cubin", true);
+    char own[sizeof gpu_of(device)->architecture + sizeof ".cubin"];
+    (void)snprintf(own, sizeof own, "%s.cubin", gpu_of(device)->architecture);
+    const wr_gpu_image image = read_image(own);
+    const bool is_built = image.bytes != NULL;
+    free((void *)image.bytes);
+    check_format(device, is_built ? own : "cubin", true);
 }
 
 static void loads_a_fatbin(weir_device *device)

@@ -3,6 +3,7 @@
 tests=${WEIR_BUILD_DIR:-.}/tests
 count=0
 filter=
+unset WEIR_TEST_PJRT_PLUGIN # Such a plugin needs the real driver.
 
 # check BACKEND VERSION PROGRAM...
 check() {

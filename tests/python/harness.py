@@ -17,9 +17,14 @@ PATIENCE = 60
 
 _tests = []
 _kept = []
+_busy_seconds = 0.2
 
 
 class Skip(BaseException):
+    pass
+
+
+class DoneEarly(AssertionError):
     pass
 
 
@@ -108,12 +113,31 @@ def keep(*tensors):
     _kept.extend(tensors)
 
 
-def keep_busy(stream, seconds=0.2):
+def keep_busy(stream, seconds=None):
     """Enqueues work that takes at least this long."""
     size = 1 << 16
     dst, src = (weir.empty(size, "uint8", device=stream.device) for _ in range(2))
     keep(dst, src)
-    stream.copy(dst, src, max_bytes_per_second=max(1, int(size / seconds)))
+    stream.copy(dst, src, max_bytes_per_second=max(1, int(size / (seconds or _busy_seconds))))
+
+
+def assert_busy(waitable):
+    """Asserts that the host has not waited for the work of keep_busy()."""
+    if waitable.query():
+        raise DoneEarly("the work is done already")
+
+
+def _run(function, *arguments):
+    """A loaded machine can outlast short work, but only a wait outlasts long work too."""
+    global _busy_seconds
+    try:
+        function(*arguments)
+    except DoneEarly:
+        usual, _busy_seconds = _busy_seconds, 10
+        try:
+            function(*arguments)
+        finally:
+            _busy_seconds = usual
 
 
 def finish():
@@ -123,7 +147,7 @@ def finish():
         words = [str(getattr(word, "__name__", word)) for word in (function, *arguments)]
         title = f"{number} - {' '.join(words)}" + (f" on {backend}" if backend else "")
         try:
-            function(*([open_device(backend)] if backend else []), *arguments)
+            _run(function, *([open_device(backend)] if backend else []), *arguments)
             print(f"ok {title}", flush=True)
         except Skip as reason:
             print(f"ok {title} # SKIP {reason}", flush=True)

@@ -6,7 +6,7 @@ import tempfile
 import threading
 from pathlib import Path
 
-from harness import PATIENCE, eventually, finish, keep_busy, raises, test, weir
+from harness import PATIENCE, assert_busy, eventually, finish, keep_busy, raises, test, weir
 from producers import Producer, TableProducer
 
 
@@ -72,7 +72,7 @@ def an_object_is_ordered_with_its_stream_both_ways(gpu):
     theirs.copy(b, a)
     ours.copy(c, TableProducer(b))
     theirs.copy(b, c)
-    assert not theirs.query()
+    assert_busy(theirs)
     assert gpu.take_races() == []
 
 
@@ -85,7 +85,7 @@ def an_import_is_waited_for_and_later_work_is_not(gpu):
     imported = weir.from_dlpack(TableProducer(b))
     theirs.copy(c, a)
     ours.copy(weir.empty(4, "int32", device=gpu), imported[:4])
-    assert not imported.query()
+    assert_busy(imported)
     assert gpu.take_races() == []
     ours.copy(c, imported)
     assert len(gpu.take_races()) == 1
@@ -98,7 +98,7 @@ def a_consumer_waits_for_work_on_any_view(gpu):
     ours.copy(b[4:], a[4:])
     b.__dlpack__(stream=theirs.native)
     weir.Stream.wrap(theirs.native, gpu).copy(c, b)
-    assert not theirs.query()
+    assert_busy(theirs)
     assert gpu.take_races() == []
 
 
@@ -124,7 +124,7 @@ def events_are_polled_and_timed(device):
     start.record(stream)
     keep_busy(stream)
     assert stream.record_event(end) is end
-    assert not end.query()
+    assert_busy(end)
     for awaited in end, stream:
         with raises(TimeoutError):
             awaited.synchronize(timeout=0.001)

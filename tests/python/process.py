@@ -58,7 +58,8 @@ def exit_is_clean_as_tensors_of_torch_come_due(device):
         device,
         """
         import torch
-        where = "cuda" if stream.device.backend != "host" and torch.cuda.is_available() else "cpu"
+        on_a_card = stream.device.backend != "host" and "stand-in" not in stream.device.product
+        where = "cuda" if on_a_card and torch.cuda.is_available() else "cpu"
         for _ in range(50):
             keep_busy(stream, 0.004)
             stream.copy(tensor, weir.from_dlpack(torch.ones(8, dtype=torch.int32, device=where)))

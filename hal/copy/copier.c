@@ -5,6 +5,7 @@
 #include "hal/base/memory.h"
 #include "hal/base/options.h"
 #include "hal/base/workers.h"
+#include "hal/copy/task.h"
 #include "hal/copy/tuning.h"
 #include "hal/core/synchronize.h"
 
@@ -120,12 +121,20 @@ static weir_status start_descriptor(wr_copier *copier, bool may_fault, bool on_h
     return WEIR_OK;
 }
 
-static uint32_t link_blocks(const weir_descriptor_move *move, uint32_t flags)
+/* Writes that queue for a link hold up other work's memory, so they get no more than they need. */
+static uint32_t link_blocks(const wr_copier *copier, const weir_descriptor_move *move,
+                            uint32_t flags)
 {
     const bool long_write =
         flags == WEIR_DESCRIPTOR_REMOTE_DST &&
         move->count * move->view_count >= WR_LONG_LINK_WRITE / wr_block_size(move);
-    return long_write ? WR_LINK_BLOCKS - 1 : WR_LINK_BLOCKS;
+    if (!long_write)
+        return WR_LINK_BLOCKS;
+    const bool listed = move->placement == WEIR_PLACE_PAGES || move->placement == WEIR_PLACE_PIECES;
+    const bool unbroken = listed && move->rank == 0 && move->run >= WR_UNBROKEN_LINK_RUN &&
+                          move->alignment == WR_MAX_ALIGNMENT && move->order == WEIR_ORDER_ANY &&
+                          copier->options.max_bytes_per_second == 0;
+    return unbroken ? WR_LINK_BLOCKS / 2 : WR_LINK_BLOCKS - 1;
 }
 
 weir_status wr_copier_launch(wr_copier *copier, const weir_descriptor_move *moves, size_t count,
@@ -137,7 +146,7 @@ weir_status wr_copier_launch(wr_copier *copier, const weir_descriptor_move *move
                                   .move_count = (uint32_t)count,
                                   .moves = moves};
     if (flags != 0 && descriptor.max_multiprocessors == 0)
-        descriptor.max_multiprocessors = link_blocks(moves, flags);
+        descriptor.max_multiprocessors = link_blocks(copier, moves, flags);
     WR_TRY(start_descriptor(copier, may_fault, false, &descriptor));
     wr_copier_count(copier, WEIR_COPY_BY_KERNEL);
     return submission->backend->copy_descriptor(submission->native_device,

@@ -2,10 +2,6 @@
 
 #include "hal/base/error.h"
 
-enum {
-    MAX_ALIGNMENT = 16
-};
-
 void wr_task_of_piece(wr_task *task, const weir_piece *piece)
 {
     *task = (wr_task){.dst.buffer = piece->dst, .src.buffer = piece->src};
@@ -137,7 +133,7 @@ static uint64_t side_bits(const weir_descriptor_side *side)
 uint32_t wr_task_alignment(const wr_task *task, uint64_t address_bits)
 {
     const weir_descriptor_move *move = &task->move;
-    uint64_t bits = MAX_ALIGNMENT | address_bits | task->offset_bits | (uint64_t)move->run |
+    uint64_t bits = WR_MAX_ALIGNMENT | address_bits | task->offset_bits | (uint64_t)move->run |
                     side_bits(&move->dst) | side_bits(&move->src);
     for (uint32_t axis = 0; axis < move->rank; axis++)
         bits |= (uint64_t)(move->axes[axis].dst_stride | move->axes[axis].src_stride);
@@ -205,7 +201,7 @@ typedef struct cutter {
 static weir_status cut_run(const cutter *cut, const wr_task *task)
 {
     const bool copies = task->move.kind == WEIR_DESCRIPTOR_COPY;
-    const int64_t unit = MAX_ALIGNMENT * (copies ? 1 : task->move.pattern_size);
+    const int64_t unit = WR_MAX_ALIGNMENT * (copies ? 1 : task->move.pattern_size);
     const int64_t step = cut->max_size / unit * unit;
     for (int64_t first = 0; first < task->move.run; first += step) {
         wr_task part = *task;

@@ -9,6 +9,7 @@
 #include "hal/copy/transfer.h"
 
 enum {
+    WR_MAX_ALIGNMENT = 16, /* That a descriptor tells of. */
     WR_MAX_TASK_VIEWS = 64,
     WR_TASKS_AT_ONCE = 16 /* In one descriptor. */
 };

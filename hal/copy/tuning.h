@@ -18,6 +18,8 @@ enum {
     WR_LINK_BLOCKS = 4,
     /* One less fills it with writes, once the launch is long enough to make up for its start. */
     WR_LONG_LINK_WRITE = 16 << 20,
+    /* Half do, for aligned pages or pieces of this size, which kernels copy without a break. */
+    WR_UNBROKEN_LINK_RUN = 4 << 10,
     /* From this size, short runs are gathered on the device so that the driver can carry them. */
     WR_MIN_DEVICE_STAGING = 8 << 20,
     /* From pinned to pinned memory, a kernel is done with less before a callback has begun. */

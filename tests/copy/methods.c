@@ -180,6 +180,35 @@ static void launches_over_the_link_leave_room(void)
     weir_device_release(device);
 }
 
+static void long_pages_towards_the_host_take_half_as_many_blocks(void)
+{
+    const int64_t count = WR_LONG_LINK_WRITE / WR_UNBROKEN_LINK_RUN;
+    weir_device *device = open_linked("linked:1");
+    world place;
+    world_begin(&place, device, 1);
+    const area *dst = world_add(&place, PINNED, WR_LONG_LINK_WRITE);
+    const area *src = world_add(&place, ON_DEVICE, WR_LONG_LINK_WRITE);
+    int32_t *entries = must_allocate((size_t)count * sizeof *entries);
+    for (int64_t i = 0; i < count; i++) {
+        entries[i] = (int32_t)(count - 1 - i);
+        memcpy(dst->model + entries[i] * WR_UNBROKEN_LINK_RUN,
+               src->model + i * WR_UNBROKEN_LINK_RUN, WR_UNBROKEN_LINK_RUN);
+    }
+    weir_view view = {dst->buffer, 0, WR_UNBROKEN_LINK_RUN, 1, {count}, {WR_UNBROKEN_LINK_RUN}};
+    weir_page_copy copy = {sizeof copy, .dst_table = {entries, .type = WEIR_S32},
+                           .count = (size_t)count};
+    CHECK_OK(weir_pages_create(&view, 1, 0, WEIR_NO_AXIS, &copy.dst));
+    view.buffer = src->buffer;
+    CHECK_OK(weir_pages_create(&view, 1, 0, WEIR_NO_AXIS, &copy.src));
+    CHECK_OK(weir_stream_copy_pages(place.stream, &copy, NULL));
+    CHECK_EQUAL(linked_last_descriptor().max_multiprocessors, WR_LINK_BLOCKS / 2);
+    weir_pages_release(copy.dst);
+    weir_pages_release(copy.src);
+    free(entries);
+    world_end(&place);
+    weir_device_release(device);
+}
+
 /* Only that a copy takes long enough is checked, which no load on the machine can upset. */
 static void a_cap_on_the_rate_holds_on_every_path(weir_device *device)
 {
@@ -444,6 +473,7 @@ int main(void)
     RUN(kernels_reach_a_peer_that_is_enabled);
     RUN(managed_memory_needs_no_staging);
     RUN(launches_over_the_link_leave_room);
+    RUN(long_pages_towards_the_host_take_half_as_many_blocks);
     RUN_EVERYWHERE(a_cap_on_the_rate_holds_on_every_path);
     RUN(staging_is_bounded);
     RUN(queued_copies_between_devices_share_their_staging);

@@ -104,6 +104,9 @@ weir_status wr_stream_borrow(weir_stream *parent, weir_device *device, weir_stre
 /* Makes a substream without references a spare. False if it has to end instead. */
 bool wr_stream_return_to_parent(weir_stream *stream);
 
+/* Needs the stream's lock, unless no other thread knows the stream yet. */
+weir_status wr_stream_create_tail(weir_stream *stream);
+
 /* Makes `joiner` wait for `side`. If that fails the host sees the work out, and is told why. */
 weir_status wr_stream_join(weir_stream *joiner, weir_stream *side);
 

@@ -80,9 +80,19 @@ static weir_status create_substream(weir_stream *parent, weir_device *device,
                                          guest ? 0 : parent->priority};
     if (guest)
         wr_device_end_guests(device, true);
-    WR_TRY(weir_stream_create(device, &options, out_stream));
-    (*out_stream)->parent = wr_stream_hold(parent);
-    (*out_stream)->works_abroad = guest || parent->works_abroad;
+    weir_stream *stream;
+    WR_TRY(weir_stream_create(device, &options, &stream));
+    /* It must still be joined when events have run out: in a capture, the host cannot wait. */
+    const weir_status status = wr_stream_create_tail(stream);
+    if (status != WEIR_OK) {
+        wr_error cause;
+        wr_error_save(&cause, status);
+        weir_stream_release(stream);
+        return wr_error_raise(&cause);
+    }
+    stream->parent = wr_stream_hold(parent);
+    stream->works_abroad = guest || parent->works_abroad;
+    *out_stream = stream;
     return WEIR_OK;
 }
 

@@ -205,13 +205,18 @@ static weir_status wait_for(weir_stream *stream, wr_record record, bool share_fa
     return status;
 }
 
+weir_status wr_stream_create_tail(weir_stream *stream)
+{
+    WR_TRY(weir_event_create(stream->device, 0, &stream->tail));
+    wr_event_give_to_device(stream->tail);
+    return WEIR_OK;
+}
+
 static weir_status record_tail(wr_submission *submission, wr_record *out_record)
 {
     weir_stream *stream = submission->stream;
-    if (!stream->tail) {
-        WR_TRY(weir_event_create(stream->device, 0, &stream->tail));
-        wr_event_give_to_device(stream->tail);
-    }
+    if (!stream->tail)
+        WR_TRY(wr_stream_create_tail(stream));
     return wr_event_record(submission, stream->tail, out_record);
 }
 

@@ -246,12 +246,28 @@ static void exits_with_work_queued(void)
     weir_buffer_release(t.pinned);
 }
 
+/* So it can be joined when the driver has no more, which in a capture nothing else can mend. */
+static void joining_a_substream_takes_no_new_event(void)
+{
+    weir_device *device = open_device(backend_name);
+    weir_stream *stream = new_stream(device);
+    weir_stream *side;
+    CHECK_OK(weir_stream_substream(stream, &side));
+    const long before = controls->calls("event_create");
+    CHECK_OK(weir_stream_wait_stream(stream, side));
+    CHECK_EQUAL(controls->calls("event_create"), before);
+    weir_stream_release(side);
+    weir_stream_release(stream);
+    weir_device_release(device);
+}
+
 int main(void)
 {
     RUN_ON_STAND_INS(take_the_tour);
     RUN_ON_STAND_INS(each_call_fails_in_turn);
     RUN_ON_STAND_INS(each_call_runs_out_of_memory_in_turn);
     RUN_ON_STAND_INS(each_call_fails_in_turn_under_capture);
+    RUN_ON_STAND_INS(joining_a_substream_takes_no_new_event);
     RUN_ON_STAND_INS(a_device_dies_with_work_queued);
     RUN_ON_STAND_INS(a_device_dies_unnoticed);
     RUN_ON_STAND_INS(a_child_cannot_use_its_parents_driver);

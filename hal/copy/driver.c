@@ -68,18 +68,32 @@ weir_status wr_driver_copy(wr_copier *copier, const weir_piece *piece)
     return WEIR_OK;
 }
 
+bool wr_driver_batches(const wr_copier *copier, bool ordered)
+{
+    uint64_t capture;
+    if (ordered || !wr_device_has(copier->device, WEIR_DEVICE_HAS_BATCHED_COPIES))
+        return false;
+    if (copier->submitting)
+        return copier->submission.capture == 0;
+    return wr_stream_capture(copier->stream, &capture) == WEIR_OK && capture == 0;
+}
+
+static bool takes_one_call(const weir_piece *piece)
+{
+    return wr_buffer_run(piece->dst, piece->dst_offset, piece->size) == piece->size &&
+           wr_buffer_run(piece->src, piece->src_offset, piece->size) == piece->size;
+}
+
 /* How many pieces from the first can share a batch. It is no gain within a device. */
 static size_t batch_length(const wr_driver_runs *runs, const weir_piece *pieces, size_t count)
 {
     const weir_device *device = runs->copier->device;
     const weir_direction direction = direction_of(device, pieces);
     size_t length = 0;
-    if (runs->ordered || direction == WEIR_DEVICE_TO_DEVICE ||
-        !wr_device_has(device, WEIR_DEVICE_HAS_BATCHED_COPIES) ||
-        runs->copier->submission.capture != 0)
+    if (direction == WEIR_DEVICE_TO_DEVICE || !wr_driver_batches(runs->copier, runs->ordered))
         return 0;
     while (length < count && direction_of(device, &pieces[length]) == direction &&
-           !pieces[length].dst->chunked && !pieces[length].src->chunked)
+           takes_one_call(&pieces[length]))
         length++;
     return length;
 }

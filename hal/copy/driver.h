@@ -31,6 +31,9 @@ weir_status wr_driver_runs_end(wr_driver_runs *runs, weir_status status);
 /* Enqueues one piece that the driver reaches, and keeps its buffers. */
 weir_status wr_driver_copy(wr_copier *copier, const weir_piece *piece);
 
+/* Whether runs to or from pinned memory can go in batches now. */
+bool wr_driver_batches(const wr_copier *copier, bool ordered);
+
 /* Whether the driver has the calls for a task. */
 bool wr_driver_takes(const weir_device *device, const wr_task *task);
 

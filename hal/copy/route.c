@@ -29,16 +29,17 @@ typedef struct situation {
     bool alone;
 } situation;
 
-int64_t wr_driver_run(const wr_copier *copier, uint32_t remote_flags)
+int64_t wr_driver_run(const wr_copier *copier, wr_place dst, wr_place src, bool ordered)
 {
     /* Kernels keep to a rate more evenly, and within a device the driver uses kernels of its own.
      */
     if (copier->options.max_bytes_per_second != 0)
         return INT64_MAX;
-    if (remote_flags == 0)
+    if (dst == WR_LOCAL && src == WR_LOCAL)
         return copier->options.max_multiprocessors != 0 ? INT64_MAX : WR_LOCAL_CALL_RUN;
-    return wr_device_has(copier->device, WEIR_DEVICE_HAS_BATCHED_COPIES) ? WR_LINK_BATCH_RUN
-                                                                         : WR_LINK_CALL_RUN;
+    const bool batched =
+        (dst == WR_PINNED || src == WR_PINNED) && wr_driver_batches(copier, ordered);
+    return batched ? WR_LINK_BATCH_RUN : WR_LINK_CALL_RUN;
 }
 
 /* The usual run of one side, counting blocks that follow each other across views or items. */
@@ -63,7 +64,8 @@ static route route_with_kernels(const situation *at)
     const wr_task *task = at->task;
     const weir_descriptor_move *move = &task->move;
     const uint32_t remote = wr_remote_flags(at->copier->device, task->dst.buffer, task->src.buffer);
-    const int64_t long_run = wr_driver_run(at->copier, remote);
+    const int64_t long_run =
+        wr_driver_run(at->copier, at->dst, at->src, move->order != WEIR_ORDER_ANY);
     const bool plain = move->placement == WEIR_PLACE_ONCE && move->rank == 0;
     if ((remote == 0 && !plain) || long_run == INT64_MAX || move->kind != WEIR_DESCRIPTOR_COPY ||
         move->order == WEIR_ORDER_SERIAL || !wr_task_is_known(task) ||

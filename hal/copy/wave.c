@@ -36,7 +36,7 @@ static rule rule_for(const wr_copier *copier, const weir_buffer *dst, const weir
     if (wr_is_on_host(to) && wr_is_on_host(from))
         return (rule){dst, src, WR_MIN_HOST_COPY, HOST, ALONE};
     if (copier->kernels && wr_kernels_reach(to) && wr_kernels_reach(from)) {
-        const uint64_t size = (uint64_t)wr_driver_run(copier, remote);
+        const uint64_t size = (uint64_t)wr_driver_run(copier, to, from, false);
         const way small = remote != 0 ? KERNEL_ACROSS : KERNEL_WITHIN;
         return size < WR_LOCAL_CALL_RUN && plain == DRIVER
                    ? (rule){dst, src, size, small, DRIVER}
@@ -154,8 +154,8 @@ static weir_status list_pieces(wr_copier *copier, const weir_piece *pieces, size
 }
 
 /*
- * The few blocks that work a link read the list in large batches, where it is. Within a device each
- * of many blocks would stall on its entries, so the list goes ahead of them.
+ * The few blocks that work a link read the list where it is. Within a device each of many blocks
+ * would stall on its entries, so the list goes ahead of them.
  */
 static weir_status launch_long_list(wr_copier *copier, weir_buffer *pinned, listing *list)
 {

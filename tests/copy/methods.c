@@ -68,6 +68,32 @@ static void methods_follow_the_thresholds(void)
     weir_device_release(device);
 }
 
+static void runs_that_cannot_be_batched_stay_with_a_kernel(void)
+{
+    weir_device *device = open_linked("linked:1");
+    world place;
+    world_begin(&place, device, 1);
+    const area *dst = world_add(&place, ON_DEVICE, 8 * WR_LINK_BATCH_RUN);
+    const area *src = world_add(&place, PINNED, 8 * WR_LINK_BATCH_RUN);
+    const weir_copy_options options = plain_options(&place);
+    weir_piece pieces[8];
+    for (size_t i = 0; i < WR_COUNT(pieces); i++) {
+        const size_t to = i * WR_LINK_BATCH_RUN, from = (7 - i) * WR_LINK_BATCH_RUN;
+        pieces[i] = (weir_piece){dst->buffer, to, src->buffer, from, WR_LINK_BATCH_RUN};
+        memcpy(dst->model + to, src->model + from, WR_LINK_BATCH_RUN);
+    }
+    CHECK_OK(weir_stream_copy_batch(place.stream, pieces, WR_COUNT(pieces), &options));
+    CHECK_EQUAL(place.report.methods, BATCH);
+    linked_begin_capture(place.stream);
+    CHECK_OK(weir_stream_copy_batch(place.stream, pieces, WR_COUNT(pieces), &options));
+    linked_run_graph();
+    linked_destroy_graph();
+    CHECK_EQUAL(place.report.methods, KERNEL);
+    CHECK_EQUAL(place.report.operations, 1);
+    world_end(&place);
+    weir_device_release(device);
+}
+
 /* Two views of the device go to pages on the host that hold both, and back. */
 static void swap_long_pages(world *place, const weir_copy_options *options, bool device_is_full)
 {
@@ -469,6 +495,7 @@ static void what_waits_cannot_be_captured(void)
 int main(void)
 {
     RUN(methods_follow_the_thresholds);
+    RUN(runs_that_cannot_be_batched_stay_with_a_kernel);
     RUN_EVERYWHERE(block_major_pages_are_gathered);
     RUN(kernels_reach_a_peer_that_is_enabled);
     RUN(managed_memory_needs_no_staging);

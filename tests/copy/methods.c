@@ -84,6 +84,7 @@ static void runs_that_cannot_be_batched_stay_with_a_kernel(void)
     }
     CHECK_OK(weir_stream_copy_batch(place.stream, pieces, WR_COUNT(pieces), &options));
     CHECK_EQUAL(place.report.methods, BATCH);
+    world_check(&place);
     linked_begin_capture(place.stream);
     CHECK_OK(weir_stream_copy_batch(place.stream, pieces, WR_COUNT(pieces), &options));
     linked_run_graph();

@@ -9,6 +9,7 @@ import sys
 import time
 import traceback
 from pathlib import Path
+from types import SimpleNamespace
 
 SOURCE = Path(os.environ.get("WEIR_SOURCE_DIR", Path(__file__).parents[2]))
 SITE = Path(os.environ.get("WEIR_BUILD_DIR", ".")).resolve() / "bindings/python/site"
@@ -17,14 +18,14 @@ PATIENCE = 60
 
 _tests = []
 _kept = []
-_busy_seconds = 0.2
+_busy = SimpleNamespace(seconds=0.2)
 
 
 class Skip(BaseException):
     pass
 
 
-class DoneEarly(AssertionError):
+class DoneEarlyError(AssertionError):
     pass
 
 
@@ -118,26 +119,25 @@ def keep_busy(stream, seconds=None):
     size = 1 << 16
     dst, src = (weir.empty(size, "uint8", device=stream.device) for _ in range(2))
     keep(dst, src)
-    stream.copy(dst, src, max_bytes_per_second=max(1, int(size / (seconds or _busy_seconds))))
+    stream.copy(dst, src, max_bytes_per_second=max(1, int(size / (seconds or _busy.seconds))))
 
 
 def assert_busy(waitable):
     """Asserts that the host has not waited for the work of keep_busy()."""
     if waitable.query():
-        raise DoneEarly("the work is done already")
+        raise DoneEarlyError("the work is done already")
 
 
 def _run(function, *arguments):
     """A loaded machine can outlast short work, but only a wait outlasts long work too."""
-    global _busy_seconds
     try:
         function(*arguments)
-    except DoneEarly:
-        usual, _busy_seconds = _busy_seconds, 10
+    except DoneEarlyError:
+        usual, _busy.seconds = _busy.seconds, 10
         try:
             function(*arguments)
         finally:
-            _busy_seconds = usual
+            _busy.seconds = usual
 
 
 def finish():

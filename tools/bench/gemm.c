@@ -192,6 +192,15 @@ static weir_status pace_alone(gemm *g, double *out_seconds)
     return WEIR_OK;
 }
 
+/* The limits that docs/copies.md advises for a kernel that runs beside a model. */
+static void limit_swap(swap *s, double link_rate)
+{
+    if (s->kind.up)
+        s->options.max_multiprocessors = 3;
+    else
+        s->options.max_bytes_per_second = (uint64_t)(0.87 * link_rate);
+}
+
 static weir_status compare(bench *b, gemm *g, swap *s, bool has_targets)
 {
     const contender ours = {"weir", swap_enqueue, s};
@@ -201,9 +210,8 @@ static weir_status compare(bench *b, gemm *g, swap *s, bool has_targets)
 
     report *r = &b->report;
     TRY(measure(b, &(trial){s->whole.size, .budget = 0.01}, &limit, 1));
-    /* A kernel that writes faster than the link backs up into the memory that GEMMs use. */
-    if (g->shape.spared && !s->kind.up && !s->kind.block_major)
-        s->max_bytes_per_second = (uint64_t)(0.87 * (double)s->whole.size / limit.seconds);
+    if (g->shape.spared && !s->kind.block_major)
+        limit_swap(s, (double)s->whole.size / limit.seconds);
 
     double alone[ROUNDS], beside_swap[ROUNDS], beside_copy[ROUNDS], swapping[ROUNDS];
     for (size_t i = 0; i < ROUNDS; i++) {

@@ -78,6 +78,7 @@ weir_status swap_create(bench *b, const swap_kind *kind, swap **out_swap)
     if (!s)
         return WEIR_OUT_OF_MEMORY;
     s->kind = *kind;
+    s->options.struct_size = sizeof s->options;
     s->blocks = bench_scale(b, SWAP_BLOCKS, SWAP_BLOCKS / 4);
     TRY(create_side(b, s, kind->up, &s->dst));
     TRY(create_side(b, s, !kind->up, &s->src));
@@ -108,12 +109,10 @@ weir_status swap_enqueue(bench *b, void *work)
         .src_table = {.entries = s->src.table, .type = WEIR_S32},
         .count = s->blocks,
     };
-    const weir_copy_options options = {.struct_size = sizeof options,
-                                       .max_bytes_per_second = s->max_bytes_per_second};
     if (!s->kind.events)
-        return weir_stream_copy_pages(b->stream, &copy, &options);
+        return weir_stream_copy_pages(b->stream, &copy, &s->options);
     for (copy.view_count = 1; copy.first_view < SWAP_LAYERS; copy.first_view++) {
-        TRY(weir_stream_copy_pages(b->stream, &copy, &options));
+        TRY(weir_stream_copy_pages(b->stream, &copy, &s->options));
         TRY(weir_stream_record_event(b->stream, s->events[copy.first_view]));
     }
     return WEIR_OK;

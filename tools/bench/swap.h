@@ -29,7 +29,7 @@ typedef struct swap {
     swap_kind kind;
     size_t blocks; /* The entries of the tables that are in use. */
     uint64_t seed;
-    uint64_t max_bytes_per_second; /* 0 for no cap. */
+    weir_copy_options options;
     swap_side dst, src;
     weir_event *events[SWAP_LAYERS];
     size_t origins[SWAP_LAYERS * SWAP_POOL];

@@ -3,8 +3,8 @@
 #
 #   tools/bench/all.sh BUILD FOLDER
 #
-# BUILD has had `make` and `make python`. FOLDER gets a file for each part. PYTHON names the interpreter
-# that has the frameworks. A part that fails does not stop the others.
+# BUILD has had `make` and `make python`. FOLDER gets a file for each part. PYTHON names the
+# interpreter that has the frameworks. A part that fails does not stop the others.
 set -u
 if [ $# -ne 2 ]; then
     echo "usage: $0 BUILD FOLDER" >&2

@@ -31,7 +31,7 @@ static const uint64_t ANY_BITS = 1;
 
 static uint64_t lowest_bit(uint64_t bits)
 {
-    bits |= 16;
+    bits |= WR_MAX_ALIGNMENT;
     return bits & (0 - bits);
 }
 

@@ -144,7 +144,7 @@ static weir_status list_pieces(wr_copier *copier, const weir_piece *pieces, size
         list->flags |= wr_remote_flags(copier->device, piece->dst, piece->src);
         piece = list_stretch(copier, piece, pieces + count, list);
     }
-    const uint64_t bits = list->bits | 16;
+    const uint64_t bits = list->bits | WR_MAX_ALIGNMENT;
     list->move.placement = WEIR_PLACE_PIECES;
     list->move.alignment = (uint32_t)(bits & (0 - bits));
     list->move.view_count = 1;

@@ -135,7 +135,7 @@ static void loads_all_our_kernels_on_opening(void)
     check_nothing_is_left();
 }
 
-static void check_batches(int version, bool batched)
+static void check_batches(int version, long expected_calls)
 {
     controls->version = version;
     weir_device *device = open_device("cuda");
@@ -148,7 +148,7 @@ static void check_batches(int version, bool batched)
     CHECK_OK(weir_stream_copy_batch(stream, pieces, WORDS, NULL));
     CHECK_OK(weir_stream_synchronize(stream));
     check_words(dst, WORDS - 1, -1);
-    CHECK_EQUAL(controls->calls("copy_batch") > 0, batched);
+    CHECK_EQUAL(controls->calls("copy_batch"), expected_calls);
     weir_buffer_release(dst);
     weir_buffer_release(src);
     weir_stream_release(stream);
@@ -157,17 +157,17 @@ static void check_batches(int version, bool batched)
 
 static void no_batches_in_12_0(void)
 {
-    check_batches(12000, false);
+    check_batches(12000, 0);
 }
 
 static void batches_of_12_8(void)
 {
-    check_batches(12080, true);
+    check_batches(12080, 2);
 }
 
 static void batches_of_13_0(void)
 {
-    check_batches(13000, true);
+    check_batches(13000, 2);
 }
 
 /* HIP 5 ends the process when it is given a bundle without code for the card. */

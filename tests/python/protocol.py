@@ -164,7 +164,8 @@ def pinned_memory_is_known_under_the_label_of_the_cpu(gpu):
         tensor = weir.from_dlpack(kind(pinned))
         assert (tensor.memory, tensor.__dlpack_device__()) == ("pinned", (1, 0))
         # Under the HIP shim, two devices are one card and know the same memory.
-        assert tensor.device.product == gpu.product
+        shimmed = gpu.backend == "hip" and gpu.product.startswith("NVIDIA")
+        assert tensor.device == gpu or (shimmed and tensor.device.product == gpu.product)
         assert tuple(inspect(tensor[1:].__dlpack__()).tensor.device) == (1, 0)
 
 

@@ -313,12 +313,6 @@ static void queued_copies_between_devices_share_their_staging(void)
     weir_device_release(device);
 }
 
-static weir_status fail_call(void *unused)
-{
-    (void)unused;
-    return weir_error_set(WEIR_IO_ERROR, 28, "the disk is full");
-}
-
 /* The stream on which the other device works is kept from one copy to the next. */
 static void a_helper_passes_on_neither_a_wait_nor_a_failure(void)
 {

@@ -38,12 +38,6 @@ static inline weir_status count_call(void *counter)
     return WEIR_OK;
 }
 
-static inline weir_status fail_call(void *unused)
-{
-    (void)unused;
-    return weir_error_set(WEIR_IO_ERROR, 28, "the disk is full");
-}
-
 static inline void sleep_for(long milliseconds)
 {
     nanosleep(&(struct timespec){0, milliseconds * MILLISECOND}, NULL);

@@ -186,12 +186,6 @@ static void the_plugins_errors_come_through(void)
     weir_device_release(host);
 }
 
-static weir_status fail_call(void *unused)
-{
-    (void)unused;
-    return weir_error_set(WEIR_IO_ERROR, 28, "the disk is full");
-}
-
 static void a_stream_that_has_failed_gives_no_signal(weir_device *device)
 {
     const struct PJRT_Api *api = as_api(GetPjrtApi());

@@ -359,12 +359,6 @@ static void any_allocation_or_driver_call_may_fail_in_a_run(void)
     weir_device_release(r.device);
 }
 
-static weir_status fail_in_stream(void *unused)
-{
-    (void)unused;
-    return weir_error_set(WEIR_IO_ERROR, 28, "the disk is full");
-}
-
 static weir_status note_call(void *called, const weir_call *call)
 {
     (void)call;
@@ -380,7 +374,7 @@ static void a_stream_that_has_failed_takes_no_foreign_call(weir_device *device)
     rig_begin(&r, device);
     weir_builder_foreign_call(r.b, &call);
     rig_prepare(&r, 0);
-    CHECK_OK(weir_stream_add_callback(r.stream, fail_in_stream, NULL, NULL));
+    CHECK_OK(weir_stream_add_callback(r.stream, fail_call, NULL, NULL));
     CHECK_FAILS(weir_stream_synchronize(r.stream), WEIR_IO_ERROR, "the disk is full");
     const weir_status status = weir_stream_run(r.stream, r.executable, &r.run);
     CHECK_OK(weir_stream_clear_failure(r.stream));

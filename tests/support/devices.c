@@ -139,6 +139,12 @@ void read_buffer(weir_buffer *buffer, size_t offset, void *bytes, size_t size)
                       size);
 }
 
+weir_status fail_call(void *unused)
+{
+    (void)unused;
+    return weir_error_set(WEIR_IO_ERROR, 28, "the disk is full");
+}
+
 /* A test that blocks behind its own gate is to fail, and not to hang. */
 static weir_status wait_at_gate(void *argument)
 {

@@ -34,6 +34,9 @@ weir_buffer *new_buffer(weir_device *device, weir_memory memory, size_t size);
 void write_buffer(weir_buffer *buffer, size_t offset, const void *bytes, size_t size);
 void read_buffer(weir_buffer *buffer, size_t offset, void *bytes, size_t size);
 
+/* A callback that fails with WEIR_IO_ERROR, code 28 and "the disk is full". */
+weir_status fail_call(void *unused);
+
 /* Holds the work that follows on a stream until it is opened, which also ends the gate. */
 typedef struct gate gate;
 gate *close_gate(weir_stream *stream);

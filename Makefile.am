@@ -40,11 +40,6 @@ include hal/core/Makefile.mk
 include hal/tensor/Makefile.mk
 include hal/copy/Makefile.mk
 include hal/plan/Makefile.mk
-include hal/plan/prepare/Makefile.mk
-include hal/plan/schedule/Makefile.mk
-include hal/plan/fuse/Makefile.mk
-include hal/plan/run/Makefile.mk
-include hal/plan/wire/Makefile.mk
 include hal/hlo/Makefile.mk
 include hal/hlo/lower/Makefile.mk
 include hal/dlpack/Makefile.mk

@@ -28,3 +28,9 @@ libinternal_la_SOURCES += \
 	hal/plan/plan.c \
 	hal/plan/plan.h \
 	hal/plan/thunk.c
+
+include hal/plan/prepare/Makefile.mk
+include hal/plan/schedule/Makefile.mk
+include hal/plan/fuse/Makefile.mk
+include hal/plan/run/Makefile.mk
+include hal/plan/wire/Makefile.mk

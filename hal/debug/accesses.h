@@ -4,6 +4,9 @@
 
 #include "hal/tensor/region.h"
 
+/* The position of what the host's own code does, which is on no stream. */
+#define WR_ON_HOST UINT64_MAX
+
 /* An operation as a report names it. Its accesses share it. */
 typedef struct wr_operation {
     size_t references;

@@ -87,25 +87,54 @@ static bool try_against(void *context, const wr_access *earlier)
     return true;
 }
 
-static weir_status touch(checker *owner, wr_timeline *timeline, const weir_use *use, bool exact)
+static trial trial_of(checker *owner, wr_operation *operation, const weir_use *use, bool exact)
 {
     const weir_buffer *buffer = use->view.buffer;
     trial next = {owner,
                   buffer,
-                  {timeline->operation, buffer->root->borrowed ? NULL : buffer->root,
+                  {operation, buffer->root->borrowed ? NULL : buffer->root,
                    buffer->host_address ? 0 : buffer->device->id + 1, use->access != WEIR_READ,
                    exact, wr_region_of_view(&use->view)}};
-    if (next.access.region.run == 0 || !timeline->operation)
-        return WEIR_OK;
     next.access.region.offset += address_of(buffer);
-    const wr_span span = wr_region_span(&next.access.region);
+    return next;
+}
+
+/* Tries an access against all work that its timeline has not waited for. The host has no timeline,
+ * since what the host has waited for is forgotten. */
+static weir_status find_races(trial *next, const wr_timeline *timeline)
+{
+    const wr_span span = wr_region_span(&next->access.region);
     for (const wr_timeline *other = process.clocks.timelines; other; other = other->next) {
         if (other != timeline && other->accesses.count > 0)
-            wr_accesses_search(&other->accesses, span, wr_clocks_seen(timeline, other), try_against,
-                               &next);
-        WR_TRY(next.status);
+            wr_accesses_search(&other->accesses, span,
+                               timeline ? wr_clocks_seen(timeline, other) : 0, try_against, next);
+        WR_TRY(next->status);
     }
+    return WEIR_OK;
+}
+
+static weir_status touch(checker *owner, wr_timeline *timeline, const weir_use *use, bool exact)
+{
+    trial next = trial_of(owner, timeline->operation, use, exact);
+    if (next.access.region.run == 0 || !timeline->operation)
+        return WEIR_OK;
+    WR_TRY(find_races(&next, timeline));
     return wr_accesses_add(&timeline->accesses, &next.access);
+}
+
+/* The host's access is not remembered: it is over before any later work is enqueued. */
+static weir_status touch_from_host(checker *owner, const char *name, const weir_use *uses,
+                                   size_t count)
+{
+    wr_operation *operation = wr_operation_create(name, "", WR_ON_HOST);
+    weir_status status = operation ? WEIR_OK : WEIR_OUT_OF_MEMORY;
+    for (size_t i = 0; i < count && status == WEIR_OK; i++) {
+        trial next = trial_of(owner, operation, &uses[i], true);
+        if (next.access.region.run > 0)
+            status = find_races(&next, NULL);
+    }
+    wr_operation_release(operation);
+    return status;
 }
 
 /* Wrappers of one native stream are one queue; a per-thread stream is one for each thread. */
@@ -291,18 +320,40 @@ weir_status wr_race_checker_attach(weir_device *device)
     return WEIR_OK;
 }
 
+/* NULL if the device is not checked. */
+static checker *checker_of(const weir_device *device)
+{
+    wr_observer *observer = device->observers;
+    while (observer && observer->notify != notify)
+        observer = observer->next;
+    return (checker *)observer;
+}
+
+weir_status weir_device_record_host_use(weir_device *device, const char *name, const weir_use *uses,
+                                        size_t use_count)
+{
+    WR_REQUIRE(device);
+    checker *owner = checker_of(device);
+    if (!owner || use_count == 0)
+        return WEIR_OK;
+    WR_REQUIRE(uses);
+    WR_TRY(wr_uses_check(uses, use_count));
+    pthread_mutex_lock(&process.lock);
+    const weir_status status = touch_from_host(owner, name ? name : "host code", uses, use_count);
+    pthread_mutex_unlock(&process.lock);
+    WR_TRY(status);
+    return raise_findings(&owner->observer, NULL);
+}
+
 weir_status weir_device_take_races(weir_device *device, char **out_text, size_t *out_count)
 {
     WR_REQUIRE(device);
     WR_REQUIRE(out_text);
     WR_REQUIRE(out_count);
-    wr_observer *observer = device->observers;
-    while (observer && observer->notify != notify)
-        observer = observer->next;
-    if (!observer)
+    checker *owner = checker_of(device);
+    if (!owner)
         return wr_fail(WEIR_FAILED_PRECONDITION, "%s was opened without WEIR_DEVICE_CHECK_RACES",
                        device->name);
-    checker *owner = (checker *)observer;
     pthread_mutex_lock(&process.lock);
     const weir_status status = wr_text_finish(&owner->reports, out_text, NULL);
     if (status == WEIR_OK)

@@ -41,8 +41,11 @@ static void describe_bytes(const wr_race *race, wr_text *text)
 static void describe_access(wr_text *text, const char *before, const wr_access *access)
 {
     quote(text, before, access->operation->name);
-    quote(text, access->writes ? " writes them on " : " reads them on ",
-          access->operation->stream_name);
+    wr_text_format(text, " %s them on ", access->writes ? "writes" : "reads");
+    if (access->operation->position == WR_ON_HOST)
+        wr_text_format(text, "the host");
+    else
+        quote(text, "", access->operation->stream_name);
 }
 
 void wr_race_describe(const wr_race *race, wr_text *text)
@@ -51,7 +54,10 @@ void wr_race_describe(const wr_race *race, wr_text *text)
     describe_bytes(race, text);
     describe_access(text, ": ", race->earlier);
     describe_access(text, ", and with no wait between, ", race->later);
-    quote(text, ". To fix it, make ", race->later->operation->stream_name);
+    if (race->later->operation->position == WR_ON_HOST)
+        wr_text_format(text, ". To fix it, make the host");
+    else
+        quote(text, ". To fix it, make ", race->later->operation->stream_name);
     quote(text, " wait, before ", race->later->operation->name);
     quote(text, ", for an event recorded on ", race->earlier->operation->stream_name);
     quote(text, " after ", race->earlier->operation->name);

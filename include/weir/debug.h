@@ -9,7 +9,7 @@
 #ifndef WEIR_DEBUG_H
 #define WEIR_DEBUG_H
 
-#include <weir/device.h>
+#include <weir/buffer.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -17,6 +17,15 @@ extern "C" {
 
 /** A record of a device's work, with the device's own times. */
 typedef struct weir_trace weir_trace;
+
+/** Tells the race checker that the calling thread is about to read or write memory itself, as when
+ * it refills a pinned buffer or reads what was downloaded. Call it just before the access. `name`
+ * is for reports, and may be NULL. It returns WEIR_RACE, with the report as its message, if queued
+ * work that the host has not waited for uses those bytes and either side writes them, or if an
+ * earlier race has not been returned yet. On a device that is not checked it returns WEIR_OK at
+ * once, without looking at `uses`. Does not block. */
+WEIR_API weir_status weir_device_record_host_use(weir_device *device, const char *name,
+                                                 const weir_use *uses, size_t use_count);
 
 /** Gives the reports that were not taken before, one a line, and their number. A race that recurs
  * is reported once. The caller frees the text with weir_free(). It is WEIR_FAILED_PRECONDITION if

@@ -252,6 +252,47 @@ static void pooled_memory_needs_a_wait_and_its_reuse_does_not(weir_device *devic
     finish(&f);
 }
 
+static weir_status use_on_host(const fixture *f, weir_view view, weir_access access)
+{
+    return weir_device_record_host_use(f->device, "refill", &(weir_use){view, access}, 1);
+}
+
+static void refilling_before_the_upload_is_done_is_a_race(weir_device *device)
+{
+    const fixture f = start(device);
+    weir_buffer *pinned = new_buffer(device, WEIR_MEMORY_PINNED, 128);
+    weir_event *uploaded = new_event(device, 0);
+    CHECK_OK(weir_buffer_set_name(pinned, "staging"));
+    CHECK_OK(use_on_host(&f, bytes(pinned, 0, 64), WEIR_WRITE));
+    CHECK_OK(weir_stream_copy(f.streams[1], f.buffer, 0, pinned, 0, 64));
+    CHECK_OK(weir_stream_record_event(f.streams[1], uploaded));
+    CHECK_OK(use_on_host(&f, bytes(pinned, 0, 64), WEIR_READ));
+    CHECK_OK(use_on_host(&f, bytes(pinned, 64, 64), WEIR_WRITE));
+    CHECK_EQUAL(use_on_host(&f, bytes(pinned, 32, 64), WEIR_WRITE), WEIR_RACE);
+    CHECK_TEXT(weir_error_message(),
+               "race on \"staging\", bytes 32 to 64: \"copy\" reads them on \"load\", and with no "
+               "wait between, \"refill\" writes them on the host. To fix it, make the host wait, "
+               "before \"refill\", for an event recorded on \"load\" after \"copy\".");
+    CHECK_OK(weir_event_synchronize(uploaded));
+    CHECK_OK(use_on_host(&f, bytes(pinned, 0, 64), WEIR_WRITE));
+    CHECK_EQUAL(take_races(&f), 1);
+    weir_event_release(uploaded);
+    weir_buffer_release(pinned);
+    finish(&f);
+}
+
+static void an_unchecked_device_ignores_the_host(weir_device *device)
+{
+    weir_stream *stream = new_stream(device);
+    weir_buffer *pinned = new_buffer(device, WEIR_MEMORY_PINNED, 8);
+    const weir_use use = {bytes(pinned, 0, 8), WEIR_WRITE};
+    declare(stream, "write", use.view, WEIR_WRITE);
+    const weir_status status = weir_device_record_host_use(device, NULL, &use, 1);
+    weir_buffer_release(pinned);
+    weir_stream_release(stream);
+    CHECK_EQUAL(status, getenv("WEIR_CHECK") ? WEIR_RACE : WEIR_OK);
+}
+
 /* The model: each stream, event and the host has the set of accesses that come before it. */
 typedef struct model {
     uint64_t streams[STREAMS];
@@ -262,21 +303,27 @@ typedef struct model {
     unsigned count;
 } model;
 
+/* `stream` is STREAMS for the host. */
 static void random_access(const fixture *f, rng *random, model *m, size_t stream)
 {
     const weir_view view = {f->buffer, rng_below(random, 40),       1 + rng_below(random, 2),
                             1,         {rng_between(random, 1, 3)}, {rng_between(random, 2, 9)}};
     const unsigned self = m->count++;
+    const uint64_t before = m->host | (stream < STREAMS ? m->streams[stream] : 0);
     bool races = false;
     m->writes[self] = rng_chance(random, 40);
     for (int64_t i = 0; i < view.shape[0]; i++)
         m->bytes[self] |= ((UINT64_C(1) << view.element_size) - 1)
                           << (view.offset + (size_t)(i * view.strides[0]));
     for (unsigned other = 0; other < self; other++)
-        races |= !((m->streams[stream] | m->host) >> other & 1) &&
-                 (m->bytes[other] & m->bytes[self]) && (m->writes[other] || m->writes[self]);
-    m->streams[stream] |= UINT64_C(1) << self;
-    declare(f->streams[stream], "access", view, m->writes[self] ? WEIR_WRITE : WEIR_READ);
+        races |= !(before >> other & 1) && (m->bytes[other] & m->bytes[self]) &&
+                 (m->writes[other] || m->writes[self]);
+    const weir_access access = m->writes[self] ? WEIR_WRITE : WEIR_READ;
+    *(stream < STREAMS ? &m->streams[stream] : &m->host) |= UINT64_C(1) << self;
+    if (stream < STREAMS)
+        declare(f->streams[stream], "access", view, access);
+    else
+        CHECK_EQUAL(use_on_host(f, view, access), races ? WEIR_RACE : WEIR_OK);
     CHECK_EQUAL(take_races(f) > 0, races);
 }
 
@@ -286,7 +333,7 @@ static void random_step(const fixture *f, weir_event **events, rng *random, mode
     const size_t other = rng_below(random, STREAMS);
     const uint32_t choice = rng_below(random, 40);
     if (choice < 16) {
-        random_access(f, random, m, stream);
+        random_access(f, random, m, choice < 3 ? STREAMS : stream);
     } else if (choice < 24) {
         CHECK_OK(weir_stream_record_event(f->streams[stream], events[other]));
         m->events[other] = m->streams[stream];
@@ -325,6 +372,8 @@ static void random_programs_race_exactly_where_the_model_says(weir_device *devic
 
 int main(void)
 {
+    RUN_ON_DEVICES(an_unchecked_device_ignores_the_host); /* Before any is checked. */
+    RUN_ON_DEVICES(refilling_before_the_upload_is_done_is_a_race);
     RUN_ON_DEVICES(a_report_names_all_that_is_needed);
     RUN_ON_DEVICES(interleaved_regions_do_not_race);
     RUN_ON_DEVICES(a_recurring_race_is_reported_once);

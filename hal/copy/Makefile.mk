@@ -6,6 +6,7 @@ libinternal_la_SOURCES += \
 	hal/copy/copier.c hal/copy/copier.h \
 	hal/copy/describe.c hal/copy/describe.h \
 	hal/copy/driver.c hal/copy/driver.h \
+	hal/copy/fill.c \
 	hal/copy/overlap.c hal/copy/overlap.h \
 	hal/copy/page_copy.c \
 	hal/copy/page_table.c hal/copy/page_table.h \

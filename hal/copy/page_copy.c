@@ -5,26 +5,35 @@
  */
 #include "hal/base/memory.h"
 #include "hal/base/options.h"
+#include "hal/copy/overlap.h"
 #include "hal/copy/page_table.h"
 #include "hal/copy/route.h"
 #include "hal/copy/stage.h"
 #include "hal/copy/touch.h"
 #include "hal/tensor/type.h"
 
+#include <inttypes.h>
 #include <string.h>
+
+/* A view of the destination, and the view of the source that it is filled from. */
+typedef struct view_pair {
+    const wr_paged_view *dst;
+    const wr_paged_view *src;
+} view_pair;
 
 typedef struct page_copy {
     weir_page_copy asked; /* With `view_count` filled in. */
+    wr_copier copier;
     wr_page_table dst_table;
     wr_page_table src_table;
     int64_t item_slots;
     bool may_repeat;
     wr_arena arena;
-    wr_binding *dst_views; /* By task. */
+    view_pair *pairs;
+    wr_footprint *footprints; /* Room for two of each pair, once it is needed. */
+    wr_binding *dst_views;    /* By pair. */
     wr_binding *src_views;
-    size_t grouped_views;
     WR_ARRAY(wr_task) tasks;
-    size_t whole_tasks; /* The others follow them, and are for the last item. */
 } page_copy;
 
 static weir_status check_views(weir_page_copy *copy)
@@ -32,15 +41,24 @@ static weir_status check_views(weir_page_copy *copy)
     if (!copy->dst || !copy->src)
         return wr_fail(WEIR_INVALID_ARGUMENT, "the %s pages are NULL",
                        copy->dst ? "source" : "destination");
-    const size_t views = copy->dst->view_count;
-    if (views != copy->src->view_count)
-        return wr_fail(WEIR_INVALID_ARGUMENT, "the destination has %zu views, and the source %zu",
-                       views, copy->src->view_count);
-    if (!wr_range_fits(copy->first_view, copy->view_count, views))
-        return wr_fail(WEIR_OUT_OF_RANGE, "%zu views from view %zu leave the %zu that there are",
-                       copy->view_count, copy->first_view, views);
-    if (copy->view_count == 0)
-        copy->view_count = views - copy->first_view;
+    size_t src_first;
+    if (!wr_add(copy->first_view, copy->src_view_shift, &src_first))
+        return wr_fail(WEIR_OUT_OF_RANGE, "the source has no view %zu%+" PRId64, copy->first_view,
+                       copy->src_view_shift);
+    const size_t firsts[] = {copy->first_view, src_first};
+    const size_t counts[] = {copy->dst->view_count, copy->src->view_count};
+    for (size_t side = 0; side < 2; side++)
+        if (!wr_range_fits(firsts[side], copy->view_count, counts[side]))
+            return wr_fail(WEIR_OUT_OF_RANGE, "%zu views from view %zu leave the %zu of the %s",
+                           copy->view_count, firsts[side], counts[side],
+                           side == 0 ? "destination" : "source");
+    if (copy->view_count == 0) {
+        copy->view_count = counts[0] - firsts[0];
+        if (copy->view_count != counts[1] - firsts[1])
+            return wr_fail(WEIR_INVALID_ARGUMENT,
+                           "the destination has %zu views, and the source %zu", copy->view_count,
+                           counts[1] - firsts[1]);
+    }
     return wr_error_raise(&copy->dst->refusal);
 }
 
@@ -57,17 +75,42 @@ static weir_status check_slots(size_t view, const weir_view *dst, const weir_vie
         wr_shape_format(WEIR_TYPE_INVALID, src->rank, src->shape).text, src->element_size);
 }
 
+static bool alike(const view_pair *a, const view_pair *b)
+{
+    return a->dst->layout == b->dst->layout && a->src->layout == b->src->layout;
+}
+
+static weir_status pair_views(page_copy *work)
+{
+    const weir_page_copy *copy = &work->asked;
+    work->pairs = wr_arena_allocate(&work->arena, copy->view_count, sizeof *work->pairs);
+    work->dst_views = wr_arena_allocate(&work->arena, 2 * copy->view_count, sizeof(wr_binding));
+    if (!work->pairs || !work->dst_views)
+        return WEIR_OUT_OF_MEMORY;
+    work->src_views = work->dst_views + copy->view_count;
+    for (size_t i = 0; i < copy->view_count; i++) {
+        const size_t view = copy->first_view + i;
+        view_pair *pair = &work->pairs[i];
+        *pair = (view_pair){&copy->dst->views[view],
+                            &copy->src->views[view + (size_t)copy->src_view_shift]};
+        if (i == 0 || !alike(pair, pair - 1))
+            WR_TRY(check_slots(view, &copy->dst->layouts[pair->dst->layout].slot,
+                               &copy->src->layouts[pair->src->layout].slot));
+    }
+    return WEIR_OK;
+}
+
 static weir_status read_tables(page_copy *work)
 {
     const weir_page_copy *copy = &work->asked;
     const wr_page_table *dst = &work->dst_table;
     const wr_page_table *src = &work->src_table;
-    weir_status status = wr_page_table_read(&copy->dst_table, copy->dst, copy->count, &work->arena,
-                                            &work->dst_table);
+    weir_status status = wr_page_table_read(&copy->dst_table, copy->dst_table_stride, copy->dst,
+                                            copy->count, &work->arena, &work->dst_table);
     if (status != WEIR_OK)
         return wr_fail_in(status, "the destination's table");
-    status = wr_page_table_read(&copy->src_table, copy->src, copy->count, &work->arena,
-                                &work->src_table);
+    status = wr_page_table_read(&copy->src_table, copy->src_table_stride, copy->src, copy->count,
+                                &work->arena, &work->src_table);
     if (status != WEIR_OK)
         return wr_fail_in(status, "the source's table");
     work->item_slots = (int64_t)wr_gcd(wr_gcd((uint64_t)dst->entry_slots, (uint64_t)dst->skip),
@@ -96,13 +139,13 @@ static weir_descriptor_pages describe_side(const wr_page_table *table, const wei
     return side;
 }
 
-/* Adds the task for some items of `slots` slots, in the views from `first` on that were grouped. */
-static weir_status add_task(page_copy *work, size_t view, size_t first, int64_t first_item,
+/* Adds the task for some items of `slots` slots, in the alike pairs from `first` to `end`. */
+static weir_status add_task(page_copy *work, size_t first, size_t end, int64_t first_item,
                             int64_t items, int64_t slots)
 {
     const weir_page_copy *copy = &work->asked;
-    const wr_page_layout *dst = &copy->dst->layouts[copy->dst->views[view].layout];
-    const wr_page_layout *src = &copy->src->layouts[copy->src->views[view].layout];
+    const wr_page_layout *dst = &copy->dst->layouts[work->pairs[first].dst->layout];
+    const wr_page_layout *src = &copy->src->layouts[work->pairs[first].src->layout];
     if (items == 0 || slots == 0)
         return WEIR_OK;
     WR_TRY(WR_RESERVE(&work->tasks, 1));
@@ -111,7 +154,7 @@ static weir_status add_task(page_copy *work, size_t view, size_t first, int64_t 
                       .src = {src->slot.buffer, work->src_views + first, work->src_table.list}};
     task->move.placement = WEIR_PLACE_PAGES;
     task->move.order = work->may_repeat ? WEIR_ORDER_LAST_WINS : WEIR_ORDER_ANY;
-    task->move.view_count = (int64_t)(work->grouped_views - first);
+    task->move.view_count = (int64_t)(end - first);
     task->move.dst.pages = describe_side(&work->dst_table, copy->dst, dst, work->item_slots);
     task->move.src.pages = describe_side(&work->src_table, copy->src, src, work->item_slots);
     wr_task_take_items(task, first_item, items);
@@ -126,112 +169,135 @@ static weir_status add_task(page_copy *work, size_t view, size_t first, int64_t 
     return WEIR_OK;
 }
 
-/* Groups the views from `view` on that are like it, as many as a task can have. */
-static void group_views(page_copy *work, size_t view, bool *grouped)
+static weir_status add_tasks(page_copy *work, size_t first, size_t end, int64_t first_item,
+                             int64_t items, int64_t slots)
 {
-    const weir_page_copy *copy = &work->asked;
-    const wr_paged_view *dst = copy->dst->views;
-    const wr_paged_view *src = copy->src->views;
-    const size_t full = work->grouped_views + WR_MAX_TASK_VIEWS;
-    const size_t end = copy->first_view + copy->view_count;
-    for (size_t other = view; other < end && work->grouped_views < full; other++) {
-        if (dst[other].layout != dst[view].layout || src[other].layout != src[view].layout)
-            continue;
-        grouped[other - copy->first_view] = true;
-        work->dst_views[work->grouped_views] = dst[other].base;
-        work->src_views[work->grouped_views++] = src[other].base;
-    }
-}
-
-static weir_status add_tasks(page_copy *work, int64_t first_item, int64_t items, int64_t slots)
-{
-    const weir_page_copy *copy = &work->asked;
-    bool *grouped = wr_arena_allocate(&work->arena, copy->view_count, sizeof *grouped);
-    if (!grouped)
-        return WEIR_OUT_OF_MEMORY;
-    work->grouped_views = 0;
-    for (size_t view = copy->first_view; work->grouped_views < copy->view_count; view++) {
-        const size_t first = work->grouped_views;
-        if (grouped[view - copy->first_view])
-            continue;
-        WR_TRY(check_slots(view, &copy->dst->layouts[copy->dst->views[view].layout].slot,
-                           &copy->src->layouts[copy->src->views[view].layout].slot));
-        group_views(work, view, grouped);
-        WR_TRY(add_task(work, view, first, first_item, items, slots));
+    for (size_t next; first < end; first = next) {
+        next = first + 1;
+        while (next < end && next - first < WR_MAX_TASK_VIEWS &&
+               alike(&work->pairs[next], &work->pairs[first]))
+            next++;
+        WR_TRY(add_task(work, first, next, first_item, items, slots));
     }
     return WEIR_OK;
 }
 
-static weir_status make_tasks(page_copy *work)
+static int by_layout(const void *a, const void *b)
+{
+    const view_pair *x = a;
+    const view_pair *y = b;
+    if (x->dst->layout != y->dst->layout)
+        return x->dst->layout < y->dst->layout ? -1 : 1;
+    if (x->src->layout != y->src->layout)
+        return x->src->layout < y->src->layout ? -1 : 1;
+    return (x->dst > y->dst) - (x->dst < y->dst);
+}
+
+/* Copies pairs whose order does not matter. If `overlapping`, all is read before any is written. */
+static weir_status copy_pairs(page_copy *work, size_t first, size_t end, bool overlapping)
 {
     const int64_t items = (int64_t)work->asked.count / work->item_slots;
     const int64_t rest = (int64_t)work->asked.count % work->item_slots;
-    work->dst_views =
-        wr_arena_allocate(&work->arena, 2 * work->asked.view_count, sizeof(wr_binding));
-    if (!work->dst_views)
-        return WEIR_OUT_OF_MEMORY;
-    work->src_views = work->dst_views + work->asked.view_count;
-    WR_TRY(add_tasks(work, 0, items, work->item_slots));
-    work->whole_tasks = work->tasks.count;
-    return rest > 0 ? add_tasks(work, items, 1, rest) : WEIR_OK;
-}
-
-static bool spans_meet(wr_span a, wr_span b)
-{
-    return a.first < b.end && b.first < a.end;
-}
-
-static bool may_overlap(const page_copy *work)
-{
-    const weir_page_copy *copy = &work->asked;
-    const size_t end = copy->first_view + copy->view_count;
-    if (copy->dst == copy->src)
-        return wr_page_tables_may_meet(&work->dst_table, &work->src_table);
-    if (!spans_meet(copy->dst->hull, copy->src->hull))
-        return false;
-    for (size_t dst = copy->first_view; dst < end; dst++)
-        for (size_t src = copy->first_view; src < end; src++)
-            if (spans_meet(copy->dst->views[dst].span, copy->src->views[src].span))
-                return true;
-    return false;
-}
-
-static weir_status copy_pages(wr_copier *copier, page_copy *work)
-{
-    const bool unique = (copier->options.flags & WEIR_COPY_UNIQUE) != 0;
-    if (work->asked.count == 0 || work->asked.view_count == 0)
-        return WEIR_OK;
-    WR_TRY(read_tables(work));
-    work->may_repeat = !unique && wr_page_table_may_repeat(&work->dst_table);
-    WR_TRY(make_tasks(work));
+    if (work->asked.dst->layout_count > 1 || work->asked.src->layout_count > 1)
+        qsort(work->pairs + first, end - first, sizeof *work->pairs, by_layout);
+    for (size_t i = first; i < end; i++) {
+        work->dst_views[i] = work->pairs[i].dst->base;
+        work->src_views[i] = work->pairs[i].src->base;
+    }
+    work->tasks.count = 0;
+    WR_TRY(add_tasks(work, first, end, 0, items, work->item_slots));
+    const size_t whole_tasks = work->tasks.count;
+    WR_TRY(add_tasks(work, first, end, items, 1, rest));
 
     const wr_task *tasks = work->tasks.items;
     const size_t count = work->tasks.count;
     if (count == 0)
         return WEIR_OK;
-    if (!unique && may_overlap(work)) {
-        WR_TRY(wr_copy_overlapping(copier, tasks, count));
+    if (overlapping) {
+        WR_TRY(wr_copy_overlapping(&work->copier, tasks, count));
     } else {
-        const size_t first_round = work->may_repeat ? work->whole_tasks : count;
-        WR_TRY(wr_copy_tasks(copier, tasks, first_round));
-        WR_TRY(wr_copy_tasks(copier, tasks + first_round, count - first_round));
+        const size_t first_round = work->may_repeat ? whole_tasks : count;
+        WR_TRY(wr_copy_tasks(&work->copier, tasks, first_round));
+        WR_TRY(wr_copy_tasks(&work->copier, tasks + first_round, count - first_round));
     }
-    return wr_touch_tasks(copier, tasks, count);
+    return wr_touch_tasks(&work->copier, tasks, count);
+}
+
+/* Whether one of the pairs may write what another reads or writes. */
+static weir_status find_conflict(page_copy *work, size_t first, size_t end, bool *out_conflict)
+{
+    if (!work->footprints)
+        work->footprints =
+            wr_arena_allocate(&work->arena, 2 * work->asked.view_count, sizeof(wr_footprint));
+    wr_footprint *print = work->footprints;
+    if (!print)
+        return WEIR_OUT_OF_MEMORY;
+    for (size_t i = first; i < end; i++) {
+        *print++ = (wr_footprint){&work->pairs[i].dst->region, i, true};
+        *print++ = (wr_footprint){&work->pairs[i].src->region, i, false};
+    }
+    *out_conflict = wr_footprints_conflict(work->footprints, 2 * (end - first), NULL);
+    return WEIR_OK;
+}
+
+/* Whether one of the pairs may write what it reads itself. */
+static bool any_overlaps_itself(const page_copy *work, size_t first, size_t end)
+{
+    bool in_place = false;
+    for (const view_pair *pair = work->pairs + first; pair < work->pairs + end; pair++) {
+        if (pair->dst == pair->src)
+            in_place = true;
+        else if (wr_regions_overlap(&pair->dst->region, &pair->src->region, NULL) != WR_DISJOINT)
+            return true;
+    }
+    return in_place && wr_page_tables_may_meet(&work->dst_table, &work->src_table);
+}
+
+/* Where the destination's views share memory, pairs that conflict are halved until none does. */
+static weir_status copy_in_order(page_copy *work, size_t first, size_t end)
+{
+    const weir_pages *dst = work->asked.dst;
+    const weir_pages *src = work->asked.src;
+    const bool may_meet = !(work->copier.options.flags & WEIR_COPY_UNIQUE) &&
+                          dst->hull.first < src->hull.end && src->hull.first < dst->hull.end;
+    const bool in_place = dst == src && work->asked.src_view_shift == 0;
+    bool conflict = false;
+    if (end - first > 1 && (dst->shared || (may_meet && !in_place)))
+        WR_TRY(find_conflict(work, first, end, &conflict));
+    if (!conflict || !dst->shared)
+        return copy_pairs(work, first, end,
+                          conflict || (may_meet && any_overlaps_itself(work, first, end)));
+    WR_TRY(copy_in_order(work, first, first + (end - first) / 2));
+    return copy_in_order(work, first + (end - first) / 2, end);
+}
+
+static weir_status copy_pages(page_copy *work)
+{
+    if (work->asked.count == 0 || work->asked.view_count == 0)
+        return WEIR_OK;
+    WR_TRY(read_tables(work));
+    WR_TRY(pair_views(work));
+    work->may_repeat = !(work->copier.options.flags & WEIR_COPY_UNIQUE) &&
+                       wr_page_table_may_repeat(&work->dst_table);
+    WR_TRY(wr_page_table_gather(&work->copier, &work->dst_table, work->asked.dst));
+    WR_TRY(wr_page_table_gather(&work->copier, &work->src_table, work->asked.dst));
+    return copy_in_order(work, 0, work->asked.view_count);
 }
 
 weir_status weir_stream_copy_pages(weir_stream *stream, const weir_page_copy *copy,
                                    const weir_copy_options *options)
 {
     weir_copy_options ours;
-    wr_copier copier;
     page_copy work = {0};
     WR_REQUIRE(stream);
     WR_REQUIRE(copy);
     WR_TRY(wr_copy_options_read(&ours, options));
     WR_TRY(WR_READ_STRUCT(&work.asked, copy));
     WR_TRY(check_views(&work.asked));
-    wr_copier_begin(&copier, stream, "copy pages", &ours);
-    const weir_status status = wr_copier_end(&copier, copy_pages(&copier, &work));
+    wr_copier_begin(&work.copier, stream, "copy pages", &ours);
+    const weir_status status = wr_copier_end(&work.copier, copy_pages(&work));
+    weir_buffer_release(work.dst_table.scratch);
+    weir_buffer_release(work.src_table.scratch);
     free(work.tasks.items);
     wr_arena_free(&work.arena);
     return status;

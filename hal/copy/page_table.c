@@ -2,7 +2,9 @@
 
 #include "hal/base/memory.h"
 #include "hal/base/options.h"
-#include "hal/copy/place.h"
+#include "hal/copy/overlap.h"
+#include "hal/copy/route.h"
+#include "hal/copy/touch.h"
 
 #include <inttypes.h>
 
@@ -13,80 +15,85 @@ static size_t entry_count(const wr_page_table *table)
 
 static int64_t entry_at(const wr_page_table *table, size_t index)
 {
-    return table->entry_size == sizeof(int32_t) ? ((const int32_t *)table->list.host)[index]
-                                                : ((const int64_t *)table->list.host)[index];
+    const void *entry = (const char *)table->list.host + (int64_t)index * table->stride;
+    return table->entry_size == sizeof(int32_t) ? *(const int32_t *)entry : *(const int64_t *)entry;
 }
 
-static weir_status check_entries(const wr_page_table *table, size_t passed, const char *unit)
-{
-    for (size_t i = 0, count = entry_count(table); i < count; i++)
-        if (entry_at(table, i) >= table->limit)
-            return wr_fail(WEIR_OUT_OF_RANGE,
-                           "entry %zu is %" PRId64 ", and there are %" PRId64 " %s", passed + i,
-                           entry_at(table, i), table->limit, unit);
-    return WEIR_OK;
-}
-
-/* Twice as many entries of 32 bits fit in a launch's arguments. */
-static weir_status narrow(wr_page_table *table, wr_arena *arena)
+/* Checks entries in host memory and makes a dense copy, which no queued work can change. It has 32
+ * bits where that will do, so that twice as many fit in a launch's arguments. */
+static weir_status read_entries(wr_page_table *table, size_t passed, const char *unit,
+                                wr_arena *arena)
 {
     const size_t count = entry_count(table);
-    if (table->entry_size == sizeof(int32_t) || table->limit > INT32_MAX)
-        return WEIR_OK;
-    int32_t *entries = wr_arena_allocate(arena, count, sizeof *entries);
+    const size_t size = table->limit > INT32_MAX ? table->entry_size : sizeof(int32_t);
+    void *entries = wr_arena_allocate(arena, count, size);
     if (!entries)
         return WEIR_OUT_OF_MEMORY;
-    for (size_t i = 0; i < count; i++)
-        entries[i] = (int32_t)WR_MAX(entry_at(table, i), -1);
-    table->list = (wr_list){entries, .size = count * sizeof *entries};
-    table->entry_size = sizeof *entries;
+    for (size_t i = 0; i < count; i++) {
+        const int64_t entry = WR_MAX(entry_at(table, i), -1);
+        if (entry >= table->limit)
+            return wr_fail(WEIR_OUT_OF_RANGE,
+                           "entry %zu is %" PRId64 ", and there are %" PRId64 " %s", passed + i,
+                           entry, table->limit, unit);
+        if (size == sizeof(int32_t))
+            ((int32_t *)entries)[i] = (int32_t)entry;
+        else
+            ((int64_t *)entries)[i] = entry;
+    }
+    table->list = (wr_list){entries, .size = count * size};
+    table->entry_size = size;
+    table->stride = (int64_t)size;
     return WEIR_OK;
 }
 
-static weir_status read_buffer(const weir_page_table *table, size_t size, size_t passed_size,
-                               wr_page_table *ours)
+static weir_view view_of_entries(const wr_page_table *table, size_t count)
 {
-    WR_TRY(wr_buffer_check(table->buffer, table->offset, size, WEIR_READ, "the entries"));
-    if (wr_byte_number(table->buffer, table->offset) % ours->entry_size != 0)
-        return wr_fail(WEIR_INVALID_ARGUMENT,
-                       "the entries at offset %zu are not aligned to %zu bytes", table->offset,
-                       ours->entry_size);
-    ours->list.buffer = table->buffer;
-    ours->list.offset = table->offset + passed_size;
-    return WEIR_OK;
+    return (weir_view){table->list.buffer, table->list.offset, (uint32_t)table->entry_size, 1,
+                       {(int64_t)count},   {table->stride}};
 }
 
-static weir_status read_list(const weir_page_table *table, size_t end, wr_arena *arena,
-                             wr_page_table *ours)
+static weir_status read_list(const weir_page_table *table, int64_t stride, size_t end,
+                             wr_arena *arena, wr_page_table *ours)
 {
     const size_t passed = table->skip / (size_t)ours->entry_slots;
-    size_t size;
+    const size_t count = wr_divide_up(end, (uint64_t)ours->entry_slots);
+    int64_t reach;
     if (table->type != WEIR_S32 && table->type != WEIR_S64)
         return wr_fail(WEIR_INVALID_ARGUMENT, "the entries have type %d, not WEIR_S32 or WEIR_S64",
                        (int)table->type);
     ours->entry_size = weir_type_size(table->type);
+    if (!(table->flags & WEIR_TABLE_BROADCAST))
+        ours->stride = stride != 0 ? stride : (int64_t)ours->entry_size;
     ours->skip %= ours->entry_slots;
-    if (!wr_multiply(wr_divide_up(end, (uint64_t)ours->entry_slots), ours->entry_size, &size))
+    if (!wr_multiply(count, WR_MAX(wr_magnitude(ours->stride), ours->entry_size), &reach))
         return wr_fail(WEIR_OUT_OF_RANGE, "no table has entries for %zu slots", end);
-    ours->list.size = size - passed * ours->entry_size;
-    if (!table->entries)
-        return read_buffer(table, size, passed * ours->entry_size, ours);
-    if ((uintptr_t)table->entries % ours->entry_size != 0)
+    const uint64_t address =
+        table->entries ? (uintptr_t)table->entries : wr_byte_number(table->buffer, table->offset);
+    if ((address | (uint64_t)ours->stride) % ours->entry_size != 0)
         return wr_fail(WEIR_INVALID_ARGUMENT, "the entries are not aligned to %zu bytes",
                        ours->entry_size);
-    ours->list.host = (const char *)table->entries + passed * ours->entry_size;
-    WR_TRY(check_entries(ours, passed, table->flags & WEIR_TABLE_OF_SLOTS ? "slots" : "pages"));
-    return narrow(ours, arena);
+    ours->list.size = (count - passed) * ours->entry_size;
+    if (table->entries) {
+        ours->list.host = (const char *)table->entries + (int64_t)passed * ours->stride;
+        return read_entries(ours, passed, table->flags & WEIR_TABLE_OF_SLOTS ? "slots" : "pages",
+                            arena);
+    }
+    ours->list.buffer = table->buffer;
+    ours->list.offset = table->offset;
+    const weir_view entries = view_of_entries(ours, count);
+    ours->list.offset += (size_t)((int64_t)passed * ours->stride);
+    return wr_use_check(&(weir_use){entries, WEIR_READ}, "the entries");
 }
 
-weir_status wr_page_table_read(const weir_page_table *table, const weir_pages *pages, size_t count,
-                               wr_arena *arena, wr_page_table *out_table)
+weir_status wr_page_table_read(const weir_page_table *table, int64_t stride,
+                               const weir_pages *pages, size_t count, wr_arena *arena,
+                               wr_page_table *out_table)
 {
     const bool listed = table->entries || table->buffer;
     const bool of_slots = listed && (table->flags & WEIR_TABLE_OF_SLOTS);
     const int64_t slots = pages->page_count * pages->slot_count;
     int64_t end;
-    WR_TRY(wr_check_flags(table->flags, WEIR_TABLE_OF_SLOTS, "table"));
+    WR_TRY(wr_check_flags(table->flags, WEIR_TABLE_OF_SLOTS | WEIR_TABLE_BROADCAST, "table"));
     if (!wr_add(table->skip, count, &end) || (!listed && end > slots))
         return wr_fail(WEIR_OUT_OF_RANGE,
                        "%zu slots after %zu leave the %" PRId64 " that there are", count,
@@ -95,7 +102,39 @@ weir_status wr_page_table_read(const weir_page_table *table, const weir_pages *p
                                  .entry_slots = of_slots ? 1 : pages->slot_count,
                                  .limit = of_slots ? slots : pages->page_count,
                                  .skip = (int64_t)table->skip};
-    return listed ? read_list(table, (size_t)end, arena, out_table) : WEIR_OK;
+    return listed ? read_list(table, stride, (size_t)end, arena, out_table) : WEIR_OK;
+}
+
+static bool lies_in(const weir_view *entries, const weir_pages *pages)
+{
+    const wr_region region = wr_numbered_region(entries);
+    const wr_span span = wr_region_span(&region);
+    if (span.end <= pages->hull.first || pages->hull.end <= span.first)
+        return false;
+    for (size_t i = 0; i < pages->view_count; i++)
+        if (wr_regions_overlap(&region, &pages->views[i].region, NULL) != WR_DISJOINT)
+            return true;
+    return false;
+}
+
+weir_status wr_page_table_gather(wr_copier *copier, wr_page_table *table, const weir_pages *dst)
+{
+    const weir_view entries = view_of_entries(table, entry_count(table));
+    const int64_t adjacent = (int64_t)table->entry_size;
+    if (!entries.buffer || (table->stride == adjacent && !lies_in(&entries, dst)))
+        return WEIR_OK;
+    const bool on_host = wr_is_on_host(wr_place_of(entries.buffer, copier->device));
+    WR_TRY(wr_stream_scratch_in_order(copier->stream,
+                                      on_host ? WEIR_MEMORY_PINNED : WEIR_MEMORY_DEVICE,
+                                      table->list.size, &table->scratch));
+    wr_task task;
+    wr_task_of_piece(&task, &(weir_piece){table->scratch, 0, entries.buffer, entries.offset});
+    (void)wr_move_set_block(&task.move, entries.element_size, 1, entries.shape, &adjacent,
+                            entries.strides);
+    table->list = (wr_list){.buffer = table->scratch, .size = table->list.size};
+    table->stride = adjacent;
+    WR_TRY(wr_copy_tasks(copier, &task, 1));
+    return wr_touch_tasks(copier, &task, 1);
 }
 
 /* Looks for each entry of `table` among the marks, which it adds to if `marking`. */

@@ -3,21 +3,28 @@
 #define WEIR_COPY_PAGE_TABLE_H
 
 #include "hal/base/arena.h"
+#include "hal/copy/copier.h"
 #include "hal/copy/pages.h"
 #include "hal/copy/task.h"
 
 /* Just the entries that a copy uses. */
 typedef struct wr_page_table {
-    wr_list list; /* Empty if entry i is i. */
+    wr_list list;         /* Empty if entry i is i. Its size is that of adjacent entries. */
+    int64_t stride;       /* In a buffer they may be apart, until wr_page_table_gather(). */
+    weir_buffer *scratch; /* What that made, for the caller to release. */
     size_t entry_size;
     int64_t entry_slots; /* Slots that an entry stands for. */
     int64_t limit;       /* Of entries. */
     int64_t skip;        /* Slots. With a list, fewer than `entry_slots`. */
 } wr_page_table;
 
-/* Checks a table for `count` slots, at least 1. The result may borrow from it and from `arena`. */
-weir_status wr_page_table_read(const weir_page_table *table, const weir_pages *pages, size_t count,
-                               wr_arena *arena, wr_page_table *out_table);
+/* Checks a table for `count` slots, at least 1. The result may borrow from `arena`. */
+weir_status wr_page_table_read(const weir_page_table *table, int64_t stride,
+                               const weir_pages *pages, size_t count, wr_arena *arena,
+                               wr_page_table *out_table);
+
+/* Copies a table in a buffer to scratch, if its entries are apart or lie in the pages `dst`. */
+weir_status wr_page_table_gather(wr_copier *copier, wr_page_table *table, const weir_pages *dst);
 
 /* Whether `table` may name a page or slot twice. */
 bool wr_page_table_may_repeat(const wr_page_table *table);

@@ -1,5 +1,6 @@
 #include "hal/copy/pages.h"
 
+#include "hal/base/map.h"
 #include "hal/base/memory.h"
 #include "hal/copy/overlap.h"
 #include "hal/tensor/view.h"
@@ -71,19 +72,55 @@ static bool alike(const wr_page_layout *a, const wr_page_layout *b)
            memcmp(a->slot.strides, b->slot.strides, sizeof a->slot.strides) == 0;
 }
 
-static void add_view(weir_pages *pages, const weir_view *view, cut axes)
+static uint64_t hash_layout(const wr_page_layout *layout)
 {
+    const weir_view *slot = &layout->slot;
+    uint64_t hash = wr_hash_word((uint64_t)layout->page_stride, (uint64_t)layout->slot_stride);
+    for (uint32_t axis = 0; axis < slot->rank; axis++)
+        hash = wr_hash_word(hash ^ (uint64_t)slot->shape[axis], (uint64_t)slot->strides[axis]);
+    return hash;
+}
+
+/* `known` finds the layouts so far by their hash. */
+static weir_status add_view(weir_pages *pages, const weir_view *view, cut axes, wr_map *known)
+{
+    const wr_page_layout layout = layout_of(view, axes);
+    const uint64_t hash = hash_layout(&layout);
+    size_t cursor = 0;
+    uint64_t index;
+    do
+        index = wr_map_next(known, hash, &cursor);
+    while (index != WR_MAP_NONE && !alike(&pages->layouts[index], &layout));
+    if (index == WR_MAP_NONE) {
+        index = pages->layout_count++;
+        pages->layouts[index] = layout;
+        WR_TRY(wr_map_add(known, hash, index));
+    }
     const wr_region region = wr_numbered_region(view);
     const wr_span span = wr_region_span(&region);
-    size_t layout = 0;
-    pages->layouts[pages->layout_count] = layout_of(view, axes);
-    while (!alike(&pages->layouts[layout], &pages->layouts[pages->layout_count]))
-        layout++;
-    pages->layout_count += layout == pages->layout_count;
     pages->hull.first = WR_MIN(pages->hull.first, span.first);
     pages->hull.end = WR_MAX(pages->hull.end, span.end);
     pages->views[pages->view_count++] =
-        (wr_paged_view){{weir_buffer_retain(view->buffer), (int64_t)view->offset}, span, layout};
+        (wr_paged_view){{weir_buffer_retain(view->buffer), (int64_t)view->offset}, region, index};
+    return WEIR_OK;
+}
+
+static weir_status add_views(weir_pages *pages, const weir_view *views, size_t count, cut axes)
+{
+    wr_footprint *footprints = wr_allocate(count, sizeof *footprints);
+    wr_map known = {0};
+    pages->views = wr_allocate(count, sizeof *pages->views);
+    pages->layouts = wr_allocate(count, sizeof *pages->layouts);
+    weir_status status =
+        footprints && pages->views && pages->layouts ? WEIR_OK : WEIR_OUT_OF_MEMORY;
+    for (size_t i = 0; status == WEIR_OK && i < count; i++) {
+        footprints[i] = (wr_footprint){&pages->views[i].region, i, true};
+        status = add_view(pages, &views[i], axes, &known);
+    }
+    pages->shared = status == WEIR_OK && wr_footprints_conflict(footprints, count, NULL);
+    wr_map_free(&known);
+    free(footprints);
+    return status;
 }
 
 static weir_status check_writable(const weir_view *views, size_t count)
@@ -94,12 +131,6 @@ static weir_status check_writable(const weir_view *views, size_t count)
             status = wr_check_distinct(&views[i], "the destination");
         if (status != WEIR_OK)
             return wr_fail_in(status, "view %zu", i);
-        for (size_t other = 0; other < i; other++)
-            if (wr_views_meet(&views[other], &views[i]) &&
-                (views[i].buffer->host_address ||
-                 views[i].buffer->device == views[other].buffer->device))
-                return wr_fail(WEIR_INVALID_ARGUMENT,
-                               "views %zu and %zu of the destination overlap", other, i);
     }
     return WEIR_OK;
 }
@@ -130,17 +161,14 @@ weir_status weir_pages_create(const weir_view *views, size_t view_count, uint32_
     if (!pages)
         return WEIR_OUT_OF_MEMORY;
     atomic_init(&pages->references, 1);
-    pages->views = wr_allocate(view_count, sizeof *pages->views);
-    pages->layouts = wr_allocate(view_count, sizeof *pages->layouts);
-    if (!pages->views || !pages->layouts) {
-        weir_pages_release(pages);
-        return WEIR_OUT_OF_MEMORY;
-    }
     pages->page_count = views->shape[page_axis];
     pages->slot_count = slots_in_page(views, axes);
     pages->hull.first = INT64_MAX;
-    for (size_t i = 0; i < view_count; i++)
-        add_view(pages, &views[i], axes);
+    const weir_status status = add_views(pages, views, view_count, axes);
+    if (status != WEIR_OK) {
+        weir_pages_release(pages);
+        return status;
+    }
     wr_error_save(&pages->refusal, check_writable(views, view_count));
     *out_pages = pages;
     return WEIR_OK;

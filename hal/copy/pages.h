@@ -5,6 +5,7 @@
 #include "hal/base/error.h"
 #include "hal/base/thread.h"
 #include "hal/copy/transfer.h"
+#include "hal/tensor/region.h"
 
 /* What alike views have in common: their strides, and the kind and device of their memory. */
 typedef struct wr_page_layout {
@@ -15,7 +16,7 @@ typedef struct wr_page_layout {
 
 typedef struct wr_paged_view {
     wr_binding base;
-    wr_span span; /* In the numbers of wr_byte_number(). */
+    wr_region region; /* In the numbers of wr_byte_number(). */
     size_t layout;
 } wr_paged_view;
 
@@ -24,7 +25,8 @@ struct weir_pages {
     wr_references references;
     int64_t page_count;
     int64_t slot_count; /* In a page. */
-    wr_span hull;       /* Of the spans. */
+    wr_span hull;       /* Of the views. */
+    bool shared;        /* Some views share memory with each other. */
     wr_paged_view *views;
     size_t view_count;
     wr_page_layout *layouts;

@@ -2,6 +2,8 @@
 
 #include "hal/base/error.h"
 
+#include <string.h>
+
 void wr_task_of_piece(wr_task *task, const weir_piece *piece)
 {
     *task = (wr_task){.dst.buffer = piece->dst, .src.buffer = piece->src};
@@ -25,6 +27,18 @@ bool wr_move_set_block(weir_descriptor_move *move, uint32_t element_size, uint32
     }
     wr_move_normalize(move);
     return element_size > 0;
+}
+
+bool wr_move_set_pattern(weir_descriptor_move *move, const void *value, uint32_t size)
+{
+    for (uint32_t period = 1; period <= WR_MIN(size, WEIR_DESCRIPTOR_MAX_PATTERN); period++) {
+        if (size % period == 0 && memcmp(value, (const char *)value + period, size - period) == 0) {
+            move->pattern_size = period;
+            memcpy(move->pattern, value, period);
+            return true;
+        }
+    }
+    return false;
 }
 
 /* Turns axes so that the destination rises, drops those that it stays on, and sorts the rest. */

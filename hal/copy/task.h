@@ -66,6 +66,9 @@ bool wr_move_set_block(weir_descriptor_move *move, uint32_t element_size, uint32
                        const int64_t *shape, const int64_t *dst_strides,
                        const int64_t *src_strides);
 
+/* Gives a fill the shortest pattern that repeats to make `value`. False if that is too long. */
+bool wr_move_set_pattern(weir_descriptor_move *move, const void *value, uint32_t size);
+
 /* Puts a move's axes in a descriptor's form. Of a destination that repeats, the last is kept. */
 void wr_move_normalize(weir_descriptor_move *move);
 

@@ -122,18 +122,6 @@ static void read_tables(const wr_move *move, wr_task *task)
         task->move.order = WEIR_ORDER_SERIAL;
 }
 
-/* Keeps the shortest pattern that repeats to make an element. */
-static void read_pattern(const wr_move *move, weir_descriptor_move *ours)
-{
-    const uint32_t size = move->element_size;
-    uint32_t period = move->kind == WR_MOVE_FILL ? 1 : size;
-    while (period < size && (size % period != 0 ||
-                             memcmp(move->pattern, move->pattern + period, size - period) != 0))
-        period++;
-    ours->pattern_size = period;
-    memcpy(ours->pattern, move->pattern, sizeof ours->pattern);
-}
-
 /* Borrows all that `move` points to. False if it moves nothing. */
 static bool read_move(const wr_move *move, unbound *out)
 {
@@ -160,8 +148,10 @@ static bool read_move(const wr_move *move, unbound *out)
     if (move->kind == WR_MOVE_COPY) {
         task->move.src.address = (uint64_t)move->src.offset;
         task->src.reach = move->src.reach;
+    } else if (move->kind == WR_MOVE_FILL) {
+        (void)wr_move_set_pattern(&task->move, move->pattern, move->element_size);
     } else {
-        read_pattern(move, &task->move);
+        task->move.pattern_size = move->element_size;
     }
     if (move->program)
         read_program(move->program, task);

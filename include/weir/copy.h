@@ -72,7 +72,9 @@ typedef struct weir_pages weir_pages;
 /** Flags of weir_page_table. */
 enum {
     /** Entries name single slots: `page * slots in a page + slot`. */
-    WEIR_TABLE_OF_SLOTS = 1 << 0
+    WEIR_TABLE_OF_SLOTS = 1 << 0,
+    /** Every entry equals the first, which is the only one that is read: a stride of 0. */
+    WEIR_TABLE_BROADCAST = 1 << 1
 };
 
 /** A list of pages, which stands for their slots one after another. It is in host memory at
@@ -97,8 +99,13 @@ typedef struct weir_page_copy {
     weir_page_table dst_table;
     weir_page_table src_table;
     size_t count;      /**< Slots to move in each view. Each table has the entries that it takes. */
-    size_t first_view; /**< The first of the views to move. */
-    size_t view_count; /**< By default, the rest. */
+    size_t first_view; /**< The first of the destination's views to fill. */
+    size_t view_count; /**< By default the rest, of which both sides must then have as many. */
+    /** The source's first view is `first_view + src_view_shift`. */
+    int64_t src_view_shift;
+    /** Bytes from one entry of `dst_table` to the next, of either sign. 0 means adjacent ones. */
+    int64_t dst_table_stride;
+    int64_t src_table_stride; /**< The same for `src_table`. */
 } weir_page_copy;
 
 /** Enqueues a copy of `size` bytes. */
@@ -124,6 +131,23 @@ WEIR_API weir_status weir_stream_copy_batch(weir_stream *stream, const weir_piec
 WEIR_API weir_status weir_stream_copy_view(weir_stream *stream, const weir_view *dst,
                                            const weir_view *src, const weir_copy_options *options);
 
+/** Enqueues a copy from `srcs[i]` to `dsts[i]` for each of `count` pairs, with the result of
+ * calling weir_stream_copy_view() for one pair after another. Pairs that do not depend on each
+ * other share launches. If any pair is wrong, the error gives its index and nothing is copied. */
+WEIR_API weir_status weir_stream_copy_views(weir_stream *stream, const weir_view *dsts,
+                                            const weir_view *srcs, size_t count,
+                                            const weir_copy_options *options);
+
+/** Enqueues a fill that sets every element of `view` to the `view->element_size` bytes at `value`.
+ * `value` is read before the call returns. Elements may coincide, as in a broadcast view or in
+ * sliding windows. Does not block, and can be captured. */
+WEIR_API weir_status weir_stream_fill_view(weir_stream *stream, const weir_view *view,
+                                           const void *value);
+
+/** Answers WEIR_INVALID_ARGUMENT, with a message that gives their indices, if two of the views
+ * share a byte, even through different buffers. Does not block. */
+WEIR_API weir_status weir_views_check_disjoint(const weir_view *views, size_t count);
+
 /** Describes paged memory: each view is cut into pages along `page_axis`, and those into slots
  * along `slot_axis`, which may be WEIR_NO_AXIS. All views have the same extents along those two.
  * The handle keeps the buffers alive. Does not block. */
@@ -139,8 +163,9 @@ WEIR_API void weir_pages_release(weir_pages *pages);
 
 /** Enqueues a copy of pages. A pair with a negative entry is skipped. An entry that is too large
  * fails the call; in a table in a buffer, it is skipped and latches WEIR_OUT_OF_RANGE on the
- * stream. Where a destination is named twice the last wins. The pages that are written must not
- * hold a table, and the views of `dst` must not overlap. */
+ * stream. Where a destination is named twice the last wins. Tables and source pages are read
+ * before any page is written. But if views of `dst` share memory with each other, as layers that
+ * share one cache do, the result is that of copying one view after another. */
 WEIR_API weir_status weir_stream_copy_pages(weir_stream *stream, const weir_page_copy *copy,
                                             const weir_copy_options *options);
 

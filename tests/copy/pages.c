@@ -61,7 +61,7 @@ static bool find_slot(const side *of, size_t view, size_t position, weir_view *o
 /* Reads every slot, and only then writes them. */
 static void model_copy(const world *place, const weir_page_copy *copy)
 {
-    const size_t end = copy->view_count ? copy->first_view + copy->view_count : src.view_count;
+    const size_t end = copy->view_count ? copy->first_view + copy->view_count : dst.view_count;
     size_t size = 0;
     unsigned char *held = NULL;
     for (int pass = 0; pass < 3; pass++) {
@@ -69,7 +69,8 @@ static void model_copy(const world *place, const weir_page_copy *copy)
         size = 0;
         for (size_t i = copy->first_view * copy->count; i < end * copy->count; i++) {
             weir_view slots[2];
-            if (!find_slot(&src, i / copy->count, i % copy->count, &slots[0]) ||
+            if (!find_slot(&src, i / copy->count + (size_t)copy->src_view_shift, i % copy->count,
+                           &slots[0]) ||
                 !find_slot(&dst, i / copy->count, i % copy->count, &slots[1]))
                 continue;
             if (pass > 0)
@@ -372,6 +373,106 @@ static void entries_are_never_clamped(weir_device *device)
     }
 }
 
+static void the_source_can_have_other_layers(weir_device *device)
+{
+    world place;
+    world_begin(&place, device, 1);
+    new_cache(&place, &dst, PINNED, "BLKTHD", TOKENS);
+    new_cache(&place, &src, ON_DEVICE, "KBTHD", TOKENS);
+    describe(&src, 2, 0, 1);
+    weir_page_copy copy = request(3 * TOKENS);
+    copy.first_view = 4;
+    copy.src_view_shift = -4;
+    copy_pages(&place, copy, NULL);
+
+    /* Within one cache, each layer gets what the one before it held. */
+    copy =
+        (weir_page_copy){sizeof copy,     dst.pages,       dst.pages,           .count = 5 * TOKENS,
+                         .first_view = 1, .view_count = 5, .src_view_shift = -1};
+    weir_pages_release(src.pages);
+    src = dst;
+    weir_pages_retain(src.pages);
+    copy_pages(&place, copy, NULL);
+    finish(&place);
+}
+
+static void layers_that_share_memory_go_one_after_another(weir_device *device)
+{
+    for (unsigned seed = 0; seed < 4; seed++) {
+        world place;
+        world_begin(&place, device, seed);
+        new_cache(&place, &dst, ON_DEVICE, "BLKTHD", TOKENS);
+        dst.views[3] = dst.views[4] = dst.views[1];
+        describe(&dst, 2 * LAYERS, 0, 1);
+        if (seed % 2) {
+            src = dst;
+            weir_pages_retain(src.pages);
+        } else {
+            new_cache(&place, &src, PINNED, "KBTHD", TOKENS);
+        }
+        shuffle_entries(&place, &dst);
+        shuffle_entries(&place, &src);
+        publish(&place, &dst, WEIR_S32, seed / 2 ? ON_DEVICE : MEMORY_KINDS);
+        publish(&place, &src, WEIR_S32, MEMORY_KINDS);
+        weir_page_copy copy = request(20 * TOKENS);
+        CHECK_OK(weir_stream_copy_pages(place.stream, &copy, NULL));
+        for (copy.view_count = 1; copy.first_view < 2 * LAYERS; copy.first_view++)
+            model_copy(&place, &copy);
+        finish(&place);
+    }
+}
+
+static void a_table_can_be_a_column_of_an_array(weir_device *device)
+{
+    for (unsigned kind = 0; kind <= MEMORY_KINDS; kind++) {
+        int64_t rows[BLOCKS][2];
+        world place;
+        world_begin(&place, device, kind);
+        new_cache(&place, &dst, ON_DEVICE, "BTD", TOKENS);
+        new_cache(&place, &src, PINNED, "BLTD", TOKENS);
+        shuffle_entries(&place, &dst);
+        shuffle_entries(&place, &src);
+        for (size_t i = 0; i < BLOCKS; i++) {
+            rows[i][0] = dst.entries[i];
+            rows[BLOCKS - 1 - i][1] = src.entries[i];
+        }
+        dst.table = (weir_page_table){rows, .skip = TOKENS + 3, .type = WEIR_S64};
+        src.table = (weir_page_table){&rows[BLOCKS - 1][1], .skip = 2 * TOKENS, .type = WEIR_S64};
+        if (kind != MEMORY_KINDS) {
+            dst.table.entries = src.table.entries = NULL;
+            dst.table.buffer = src.table.buffer =
+                world_add_bytes(&place, kind, rows, sizeof rows)->buffer;
+            src.table.offset = sizeof rows - sizeof rows[0][1];
+        }
+        weir_page_copy copy = request(20 * TOKENS);
+        copy.dst_table_stride = sizeof *rows;
+        copy.src_table_stride = -(int64_t)sizeof *rows;
+        copy_pages(&place, copy, NULL);
+        world_check(&place);
+
+        for (size_t i = 0; i < BLOCKS; i++)
+            src.entries[i] = rows[BLOCKS - 1][1];
+        copy.src_table.flags = WEIR_TABLE_BROADCAST;
+        copy_pages(&place, copy, NULL);
+        finish(&place);
+    }
+}
+
+static void a_table_may_lie_in_the_pages_that_are_written(weir_device *device)
+{
+    world place;
+    world_begin(&place, device, 1);
+    new_cache(&place, &dst, ON_DEVICE, "BTD", TOKENS);
+    new_cache(&place, &src, ON_DEVICE, "BTD", TOKENS);
+    for (size_t i = 0; i < BLOCKS; i++)
+        dst.entries[i] = (int64_t)i;
+    memcpy(place.areas->model, dst.entries, BLOCKS * sizeof *dst.entries);
+    write_buffer(place.areas->buffer, 0, place.areas->model, place.areas->size);
+    dst.table = (weir_page_table){.buffer = place.areas->buffer, .type = WEIR_S64};
+    copy_pages(&place, request(BLOCKS * TOKENS), NULL);
+    finish(&place);
+}
+
 static void wrong_descriptions_are_refused(weir_device *device)
 {
     weir_pages *pages;
@@ -410,6 +511,11 @@ static void wrong_copies_are_refused(weir_device *device)
     weir_page_copy copy = request(1);
     copy.first_view = copy.view_count = 2;
     expect_refusal(&place, copy, WEIR_OUT_OF_RANGE, "2 views from view 2");
+    copy.first_view = 1;
+    copy.src_view_shift = 1;
+    expect_refusal(&place, copy, WEIR_OUT_OF_RANGE, "from view 2 leave the 3 of the source");
+    copy.src_view_shift = -2;
+    expect_refusal(&place, copy, WEIR_OUT_OF_RANGE, "no view 1-2");
 
     shuffle_entries(&place, &src);
     publish(&place, &src, WEIR_S32, ON_DEVICE);
@@ -420,9 +526,9 @@ static void wrong_copies_are_refused(weir_device *device)
     src.table.type = WEIR_U32;
     expect_refusal(&place, request(1), WEIR_INVALID_ARGUMENT, "not WEIR_S32 or WEIR_S64");
 
-    dst.views[2] = dst.views[0];
+    dst.views[2].strides[0] = 0;
     describe(&dst, LAYERS, 0, 1);
-    expect_refusal(&place, request(1), WEIR_INVALID_ARGUMENT, "views 0 and 2");
+    expect_refusal(&place, request(1), WEIR_INVALID_ARGUMENT, "view 2: the destination has");
     finish(&place);
 }
 
@@ -432,6 +538,10 @@ int main(void)
     RUN_EVERYWHERE(caches_as_engines_keep_them);
     RUN_EVERYWHERE(each_layer_can_have_its_event);
     RUN_EVERYWHERE(entries_are_never_clamped);
+    RUN_EVERYWHERE(the_source_can_have_other_layers);
+    RUN_EVERYWHERE(layers_that_share_memory_go_one_after_another);
+    RUN_EVERYWHERE(a_table_can_be_a_column_of_an_array);
+    RUN_EVERYWHERE(a_table_may_lie_in_the_pages_that_are_written);
     RUN_ON_DEVICES(wrong_descriptions_are_refused);
     RUN_ON_DEVICES(wrong_copies_are_refused);
     return tap_finish();

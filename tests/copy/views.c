@@ -1,4 +1,5 @@
 /* Plain and strided copies, against a naive copy. */
+#include "hal/copy/task.h"
 #include "tests/copy/world.h"
 
 #include <stdlib.h>
@@ -271,8 +272,113 @@ static void wrong_copies_are_refused(weir_device *device)
     world_end(&place);
 }
 
+/* A view of a random shape like that of `like`, somewhere in one of the world's first buffers. */
+static weir_view view_in_world(world *place, weir_view like, size_t buffers, bool may_repeat)
+{
+    const area *home = &place->areas[rng_below(&place->random, buffers)];
+    const size_t size = random_layout(&place->random, &like, may_repeat);
+    CHECK(size <= home->size);
+    like.buffer = home->buffer;
+    like.offset += rng_below(&place->random, home->size - size + 1);
+    return like;
+}
+
+static weir_view random_small_shape(rng *random, uint32_t largest_element)
+{
+    weir_view view = {.element_size = 1 + rng_below(random, largest_element),
+                      .rank = rng_below(random, 4)};
+    for (uint32_t axis = 0; axis < view.rank; axis++)
+        view.shape[axis] = rng_chance(random, 3) ? 0 : rng_between(random, 1, 5);
+    return view;
+}
+
+static void a_batch_of_views_is_one_copy_after_another(weir_device *device)
+{
+    static weir_view dsts[1500];
+    static weir_view srcs[WR_COUNT(dsts)];
+    for (unsigned seed = 0; seed < tap_cases(40); seed++) {
+        world place;
+        world_begin(&place, device, seed);
+        const size_t count = seed == 1 ? WR_COUNT(dsts) : rng_below(&place.random, 60);
+        for (size_t i = 0; i < 3; i++)
+            world_add(&place, random_kind(&place), seed % 2 ? 400000 : 12000);
+        for (size_t i = 0; i < count; i++) {
+            const weir_view shape = random_small_shape(&place.random, 8);
+            dsts[i] = view_in_world(&place, shape, 3, false);
+            srcs[i] = view_in_world(&place, shape, 3, true);
+            model_view_copy(&place, &dsts[i], &srcs[i]);
+        }
+        const weir_copy_options options = random_options(&place);
+        CHECK_OK(weir_stream_copy_views(place.stream, dsts, srcs, count, &options));
+        world_end(&place);
+    }
+}
+
+/* The columns of a matrix interleave, and the last pair reads what the first wrote. */
+static void interleaved_views_share_launches(weir_device *device)
+{
+    weir_view dsts[WR_TASKS_AT_ONCE + 1];
+    weir_view srcs[WR_COUNT(dsts)];
+    world place;
+    world_begin(&place, device, 1);
+    weir_buffer *matrix = world_add(&place, ON_DEVICE, 50 * 256)->buffer;
+    for (size_t i = 0; i < WR_COUNT(dsts); i++) {
+        dsts[i] = (weir_view){matrix, 4 * i, 4, 1, {50}, {256}};
+        srcs[i] = (weir_view){matrix, i < WR_TASKS_AT_ONCE ? 128 + 4 * i : 0, 4, 1, {50}, {256}};
+    }
+    const weir_copy_options options = plain_options(&place);
+    for (size_t count = WR_COUNT(dsts); count >= WR_TASKS_AT_ONCE; count--) {
+        CHECK_OK(weir_stream_copy_views(place.stream, dsts, srcs, count, &options));
+        for (size_t i = 0; i < count; i++)
+            model_view_copy(&place, &dsts[i], &srcs[i]);
+        world_check(&place);
+    }
+    CHECK(place.report.methods != WEIR_COPY_BY_KERNEL || place.report.operations == 1);
+    CHECK_OK(weir_views_check_disjoint(dsts, WR_COUNT(dsts)));
+    dsts[11].offset = dsts[7].offset + 1;
+    dsts[11].element_size = 1;
+    CHECK_FAILS(weir_views_check_disjoint(dsts, WR_COUNT(dsts)), WEIR_INVALID_ARGUMENT,
+                "views 7 and 11 overlap");
+    srcs[3].shape[0]--;
+    CHECK_FAILS(weir_stream_copy_views(place.stream, dsts, srcs, 5, NULL), WEIR_INVALID_ARGUMENT,
+                "pair 3: the destination has the shape [50]");
+    world_end(&place);
+}
+
+static void fill_view(world *place, const weir_view *view, const unsigned char *value)
+{
+    unsigned char *dense = must_allocate(view_size(view));
+    for (size_t i = 0; i < view_size(view); i++)
+        dense[i] = value[i % view->element_size];
+    CHECK_OK(weir_stream_fill_view(place->stream, view, value));
+    walk_view(view, world_model(place, view->buffer), dense, true);
+    free(dense);
+}
+
+static void any_view_can_be_filled(weir_device *device)
+{
+    for (unsigned seed = 0; seed < tap_cases(150); seed++) {
+        unsigned char value[40];
+        world place;
+        world_begin(&place, device, seed);
+        rng_fill(&place.random, value, sizeof value);
+        if (seed % 3 == 0)
+            memset(value, value[0], sizeof value);
+        weir_buffer *buffer = world_add(&place, random_kind(&place), 60000)->buffer;
+        const weir_view shape = random_small_shape(&place.random, seed % 4 ? 8 : sizeof value);
+        const weir_view view = view_in_world(&place, shape, 1, true);
+        const weir_view windows = {buffer, 50000, 4, 2, {20, 6}, {8, 4}};
+        fill_view(&place, &view, value);
+        fill_view(&place, &windows, value);
+        world_end(&place);
+    }
+}
+
 int main(void)
 {
+    RUN_EVERYWHERE(a_batch_of_views_is_one_copy_after_another);
+    RUN_EVERYWHERE(interleaved_views_share_launches);
+    RUN_EVERYWHERE(any_view_can_be_filled);
     RUN_EVERYWHERE(plain_copies_between_all_kinds);
     RUN_EVERYWHERE(overlap_is_found_through_slices);
     RUN_EVERYWHERE(random_views);

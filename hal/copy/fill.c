@@ -1,0 +1,65 @@
+/* Fills of strided views. */
+#include "hal/copy/overlap.h"
+#include "hal/copy/route.h"
+#include "hal/copy/touch.h"
+#include "hal/tensor/view.h"
+
+#include <string.h>
+
+/* Gives a view of the same bytes in which no two elements coincide. */
+static weir_status merge_repeats(const weir_view *view, weir_view *out_view)
+{
+    bool whole_elements = true;
+    *out_view = *view;
+    for (uint32_t axis = 0; axis < view->rank; axis++) {
+        whole_elements &= view->strides[axis] % view->element_size == 0;
+        if (view->strides[axis] == 0)
+            out_view->shape[axis] = 1;
+    }
+    const wr_region region = wr_region_of_view(view);
+    if (whole_elements && region.rank < WEIR_MAX_RANK) {
+        *out_view = wr_region_view(&region, view->buffer);
+        out_view->element_size = view->element_size;
+        out_view->shape[region.rank] /= view->element_size;
+        out_view->strides[region.rank] = view->element_size;
+    }
+    return wr_check_distinct(out_view, "the destination");
+}
+
+/* A value that is too long for a descriptor's pattern is broadcast from pinned memory. */
+static weir_status fill(wr_copier *copier, const weir_view *view, const void *value)
+{
+    static const int64_t broadcast[WEIR_MAX_RANK];
+    wr_task task;
+    wr_task_of_piece(&task, &(weir_piece){view->buffer, view->offset});
+    if (wr_move_set_pattern(&task.move, value, view->element_size)) {
+        task.move.kind = WEIR_DESCRIPTOR_FILL;
+    } else {
+        WR_TRY(wr_stream_scratch(copier->stream, WEIR_MEMORY_PINNED, view->element_size,
+                                 &task.src.buffer));
+        memcpy(task.src.buffer->host_address, value, view->element_size);
+    }
+    (void)wr_move_set_block(&task.move, view->element_size, view->rank, view->shape, view->strides,
+                            broadcast);
+    weir_status status = wr_copy_tasks(copier, &task, 1);
+    if (status == WEIR_OK)
+        status = wr_touch_tasks(copier, &task, 1);
+    weir_buffer_release(task.src.buffer);
+    return status;
+}
+
+weir_status weir_stream_fill_view(weir_stream *stream, const weir_view *view, const void *value)
+{
+    weir_view distinct;
+    wr_copier copier;
+    WR_REQUIRE(stream);
+    WR_REQUIRE(view);
+    WR_REQUIRE(value);
+    WR_TRY(wr_view_check(view, "the destination"));
+    WR_TRY(wr_buffer_check(view->buffer, 0, 0, WEIR_WRITE, "the destination"));
+    const bool empty = wr_element_count(view->rank, view->shape) == 0;
+    if (!empty)
+        WR_TRY(merge_repeats(view, &distinct));
+    wr_copier_begin(&copier, stream, "fill view", NULL);
+    return wr_copier_end(&copier, empty ? WEIR_OK : fill(&copier, &distinct, value));
+}

@@ -11,7 +11,7 @@
 /** Limits of a program. */
 enum {
     WEIR_PROGRAM_MAX_REGISTERS = 64,
-    WEIR_PROGRAM_MAX_INSTRUCTIONS = 16384
+    WEIR_PROGRAM_MAX_INSTRUCTIONS = 1 << 17
 };
 
 /** Opcodes beside those of weir_operator. */

@@ -2,6 +2,7 @@ bin_PROGRAMS += tools/weir
 tools_weir_SOURCES = \
 	tools/arguments.c \
 	tools/arrays.c tools/arrays.h \
+	tools/clash.c tools/clash.h \
 	tools/command.h \
 	tools/compile.c \
 	tools/explain.c \
@@ -13,6 +14,7 @@ tools_weir_SOURCES = \
 	tools/output.c tools/output.h \
 	tools/program.c tools/program.h \
 	tools/progress.c tools/progress.h \
+	tools/results.c tools/results.h \
 	tools/run.c \
 	tools/streams.c
 tools_weir_LDADD = libweir.la -lm

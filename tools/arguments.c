@@ -126,7 +126,8 @@ uint64_t parse_count(const char *command, const char *option, const char *text, 
 weir_status open_device(const char *name, const weir_device_options *options,
                         weir_device **out_device)
 {
-    TRY(weir_device_open(name, options, out_device));
+    const bool is_cpu = name && (strcmp(name, "cpu") == 0 || strcmp(name, "cpu:0") == 0);
+    TRY(weir_device_open(is_cpu ? "host" : name, options, out_device));
     if (!name)
         say("using device %s", weir_device_name(*out_device));
     return WEIR_OK;

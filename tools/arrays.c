@@ -4,7 +4,6 @@
 #include "tools/input.h"
 #include "tools/npy.h"
 
-#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <weir/copy.h>
@@ -178,21 +177,17 @@ static weir_status write_through(const array *item, weir_stream *stream, weir_bu
     return output_file(set, path, pieces, COUNT(pieces));
 }
 
-weir_status arrays_write(const arrays *a, weir_stream *stream, const char *directory,
-                         output_set *set)
+weir_status arrays_write(const arrays *a, weir_stream *stream, char *const *paths, output_set *set)
 {
     size_t count;
     const size_t *results = weir_plan_results(a->plan, &count);
-    TRY(output_directory(set, directory));
     for (size_t i = 0; i < count; i++) {
         const array *item = &a->items[results[i]];
-        char path[PATH_MAX + sizeof "/out18446744073709551615.npy"];
-        snprintf(path, sizeof path, "%s/out%zu.npy", directory, i);
         size_t size;
         weir_buffer *staging;
         TRY(weir_shape_size(&item->info.shape, &size));
         TRY(weir_buffer_allocate(weir_stream_device(stream), WEIR_MEMORY_PAGEABLE, size, &staging));
-        const weir_status status = write_through(item, stream, staging, path, set);
+        const weir_status status = write_through(item, stream, staging, paths[i], set);
         weir_buffer_release(staging);
         TRY(status);
     }

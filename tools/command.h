@@ -52,7 +52,7 @@ typedef struct argument {
     }
 #define DEVICE_ARGUMENT(result)                                                                    \
     {                                                                                              \
-        "--device", "D", "host, cuda:N or hip:N; by default the first GPU, else host",             \
+        "--device", "D", "host (or cpu), cuda:N or hip:N; by default the first GPU, else host",    \
             .value = (result)                                                                      \
     }
 

@@ -1,4 +1,5 @@
 /* `weir compile`: saves the plan of a module. */
+#include "tools/clash.h"
 #include "tools/command.h"
 #include "tools/output.h"
 #include "tools/program.h"
@@ -10,6 +11,10 @@ static weir_status compile(program *p, const char *path)
 {
     void *bytes;
     size_t size;
+    const file_use uses[] = {{"the module", p->path},
+                             {"the binder", p->binder_path},
+                             {"the plan", path, .is_written = true}};
+    TRY(refuse_clashes(uses, COUNT(uses)));
     TRY(program_load(p));
     TRY(weir_plan_encode(p->plan, &bytes, &size));
     weir_status status = WEIR_OK;

@@ -1,8 +1,10 @@
 /* `weir run`: runs a program on arrays in .npy files. */
 #include "tools/arrays.h"
+#include "tools/clash.h"
 #include "tools/command.h"
 #include "tools/program.h"
 #include "tools/progress.h"
+#include "tools/results.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -11,7 +13,7 @@
 typedef struct job {
     const char **input_paths;
     size_t input_count;
-    const char *output_directory;
+    result_files results;
     const char *trace_path;
     program program;
     arrays arrays;
@@ -57,9 +59,41 @@ static weir_status save_trace(const job *j)
     return WEIR_OK;
 }
 
+/* Refuses to overwrite a file that the run needs, or to mix its results with an earlier run's. */
+static weir_status check_files(const job *j)
+{
+    const file_use single[] = {{"the program", j->program.path},
+                               {"the binder", j->program.binder_path},
+                               {"the trace", j->trace_path, .is_written = true}};
+    file_use *uses = calloc(j->input_count + j->results.count + COUNT(single), sizeof *uses);
+    if (!uses)
+        return fail(WEIR_OUT_OF_MEMORY, "no memory to list the files");
+    size_t count = 0;
+    for (size_t i = 0; i < j->input_count; i++)
+        uses[count++] = (file_use){"the input", j->input_paths[i]};
+    for (size_t i = 0; i < j->results.count; i++)
+        uses[count++] = (file_use){"the result", j->results.paths[i], .is_written = true};
+    memcpy(uses + count, single, sizeof single);
+    const weir_status status = refuse_clashes(uses, count + COUNT(single));
+    free(uses);
+    return status == WEIR_OK ? result_files_refuse_stale(&j->results) : status;
+}
+
+static weir_status write_files(const job *j, output_set *outputs)
+{
+    TRY(output_directory(outputs, j->results.directory));
+    TRY(check_files(j)); /* Again, for the paths that lead through a directory that is new. */
+    TRY(arrays_write(&j->arrays, j->stream, j->results.paths, outputs));
+    return j->trace ? save_trace(j) : WEIR_OK;
+}
+
 static weir_status run_job(job *j)
 {
+    size_t result_count;
     TRY(program_load(&j->program));
+    weir_plan_results(j->program.plan, &result_count);
+    TRY(result_files_name(&j->results, result_count));
+    TRY(check_files(j));
     TRY(arrays_read(&j->arrays, j->program.plan, j->input_paths, j->input_count));
     TRY(program_prepare(&j->program));
     const weir_stream_options options = {sizeof options, .name = "main"};
@@ -67,15 +101,12 @@ static weir_status run_job(job *j)
     if (j->trace_path)
         TRY(weir_trace_start(j->program.device, &j->trace));
     TRY(arrays_upload(&j->arrays, j->stream));
-    weir_status status = execute(j);
+    const weir_status status = execute(j);
     if (status != WEIR_OK)
         return status == WEIR_RACE ? list_races(j->program.device) : status;
 
     output_set outputs = {0};
-    status = arrays_write(&j->arrays, j->stream, j->output_directory, &outputs);
-    if (status == WEIR_OK && j->trace)
-        status = save_trace(j);
-    return output_finish(&outputs, status);
+    return output_finish(&outputs, write_files(j, &outputs));
 }
 
 static void check_standard_streams(const job *j, const char *command)
@@ -100,7 +131,7 @@ weir_status run_main(int argc, char **argv)
         {"--input", "A.npy", "one for each parameter, in order, with tuples flattened",
          .value = j.input_paths, .count = &j.input_count},
         {"--output-dir", "DIR", "where out0.npy, out1.npy, ... go; created if it is missing",
-         .required = true, .value = &j.output_directory},
+         .required = true, .value = &j.results.directory},
         BIND_ARGUMENT(&j.program.binder_path),
         {"--check", NULL, "look for races; one that is found is a failure",
          .flag = &j.program.checks_races},
@@ -114,6 +145,7 @@ weir_status run_main(int argc, char **argv)
     check_standard_streams(&j, argv[0]);
     const weir_status status = run_job(&j);
     arrays_free(&j.arrays);
+    result_files_free(&j.results);
     weir_trace_release(j.trace);
     weir_stream_release(j.stream);
     program_close(&j.program);

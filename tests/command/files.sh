@@ -126,6 +126,85 @@ a_signal_while_writing_leaves_nothing() {
     [ "$(echo out/*)" = out/out1.npy ] || fail "it left $(echo out/*)"
 }
 
+# Writes m.hlo, which has one input and one result, and x.npy for it.
+write_identity() {
+    echo 'e { c = f32[] constant(1) }' >m.hlo
+    exits 0 run m.hlo --device host --output-dir .
+    mv out0.npy x.npy
+    echo 'e { x = f32[] parameter(0) }' >m.hlo
+}
+
+earlier_results_are_not_left_among_new_ones() {
+    write_module
+    exits 0 run m.hlo --device host --output-dir out
+    echo old | tee old >out/out0.npy
+    write_identity
+    exits 1 run m.hlo --device host --input x.npy --output-dir out
+    holds stderr 'out/out1.npy would be left among the results, and this program has 1'
+    same out/out0.npy old
+    mv out/out1.npy out/out12.npy
+    exits 1 run m.hlo --device host --input x.npy --output-dir out
+    holds stderr out/out12.npy
+    mv out/out12.npy out/out01.npy
+    touch out/out.npy out/out1.npy.old out/output1.npy
+    exits 0 run m.hlo --device host --input x.npy --output-dir out
+    same out/out0.npy x.npy
+}
+
+# clashes TEXT ARGUMENT...: the command is refused, and the files that it reads are as they were.
+clashes() {
+    text=$1
+    shift
+    cat m.hlo x.npy >before
+    exits 1 "$@"
+    holds stderr "$text"
+    cat m.hlo x.npy | same - before || exit
+}
+
+compiling_overwrites_no_input() {
+    write_identity
+    ln -s m.hlo soft
+    ln m.hlo hard
+    for plan in m.hlo "$PWD/./m.hlo" soft hard; do
+        clashes "the plan $plan would overwrite the module m.hlo" compile m.hlo -o "$plan"
+    done
+    clashes 'would overwrite the module -' compile - -o soft <m.hlo
+    clashes 'would overwrite the binder x.npy' compile m.hlo --bind x.npy -o ./x.npy
+    exits 0 compile m.hlo -o /dev/null
+}
+
+a_run_overwrites_no_input_and_no_other_output() {
+    write_identity
+    set -- run m.hlo --device host --input x.npy --output-dir
+    clashes 'the trace x.npy would overwrite the input x.npy' "$@" out --trace x.npy
+    clashes 'would overwrite the program m.hlo' "$@" out --trace out/../m.hlo
+    clashes 'would overwrite the result out/out0.npy' "$@" out --trace ./out//out0.npy
+    absent out
+    mkdir out
+    ln -s ../x.npy out/out0.npy
+    clashes 'the result out/out0.npy would overwrite the input x.npy' "$@" out
+    exits 0 "$@" . --trace t.json
+    same out0.npy x.npy
+
+    write_module
+    ln -s out0.npy out/out1.npy
+    clashes 'out/out1.npy would overwrite the result out/out0.npy' \
+        run m.hlo --device host --output-dir out
+}
+
+a_run_does_not_overwrite_its_binder() {
+    write_identity
+    binder=$WEIR_BUILD_DIR/tests/lower/binder.so
+    cp "$binder" binder.so
+    clashes 'would overwrite the binder binder.so' \
+        run m.hlo --device host --input x.npy --output-dir out --bind binder.so --trace binder.so
+    same binder.so "$binder"
+}
+
+the_host_is_also_called_cpu() {
+    matches_case ring_buffer "$sample" --device cpu
+}
+
 check ordinary_files_give_the_same_result
 check bad_programs_get_their_line_and_cause
 check a_saved_plan_is_known_by_its_content
@@ -135,4 +214,9 @@ check a_failed_write_leaves_nothing_new
 check a_failed_write_keeps_old_files
 check links_are_written_through
 check a_signal_while_writing_leaves_nothing
+check earlier_results_are_not_left_among_new_ones
+check compiling_overwrites_no_input
+check a_run_overwrites_no_input_and_no_other_output
+check a_run_does_not_overwrite_its_binder
+check the_host_is_also_called_cpu
 finish

@@ -128,6 +128,45 @@ static weir_status add_thunk(weir_executable *executable, wr_sequence *sequence,
     return WEIR_OK;
 }
 
+/* Turns a constant into scratch that each run first fills from the constant's bytes. */
+static weir_status copy_constant(weir_executable *executable, const weir_thunk *thunk,
+                                 uint32_t number)
+{
+    static const int64_t byte_stride = 1;
+    const wr_plan_buffer *buffer = &executable->plan->buffers.items[number];
+    const wr_index start = wr_index_constant(&executable->indices, WEIR_S64, 0);
+    const wr_motion copy = {.thunk = thunk,
+                            .kind = WR_MOVE_COPY,
+                            .element_size = 1,
+                            .rank = 1,
+                            .shape = &buffer->size,
+                            .dst = {number, start, &byte_stride},
+                            .src = {(uint32_t)executable->storage.count, start, &byte_stride}};
+    WR_TRY(add_storage(executable, buffer));
+    wr_storage *storage = wr_storage_of(executable, number);
+    storage->role = WEIR_ROLE_SCRATCH;
+    storage->heap = buffer->memory == WEIR_MEMORY_DEVICE ? WR_HEAP_SCRATCH : WR_HEAP_PINNED_SCRATCH;
+    storage->written = true;
+    return wr_sequence_add_motion(executable, &executable->root, &copy, (wr_wish){0});
+}
+
+/* Nothing can stop a function from writing through an operand's address, and some frameworks ignore
+ * a read-only flag. So functions see a copy of each constant, which lasts for one run. */
+static weir_status protect_constants(weir_executable *executable, const weir_thunk *thunk)
+{
+    const bool calls_function =
+        thunk->kind == WEIR_THUNK_FOREIGN_CALL || thunk->kind == WEIR_THUNK_HOST_CALLBACK;
+    for (size_t i = 0; calls_function && i < thunk->call->operand_count; i++) {
+        const uint32_t slice = thunk->call->operands[i].slice.id;
+        const uint32_t number = wr_plan_slice(executable->plan, slice)->buffer;
+        if (slice && wr_storage_of(executable, number)->role == WEIR_ROLE_CONSTANT)
+            WR_TRY(copy_constant(executable, thunk, number));
+    }
+    for (size_t i = 0; i < thunk->child_count; i++)
+        WR_TRY(protect_constants(executable, thunk->children[i]));
+    return WEIR_OK;
+}
+
 weir_status wr_translate(weir_executable *executable)
 {
     const weir_plan *plan = executable->plan;
@@ -136,5 +175,6 @@ weir_status wr_translate(weir_executable *executable)
     for (size_t i = 0; i < plan->buffers.count; i++)
         WR_TRY(add_storage(executable, &plan->buffers.items[i]));
     executable->loads_change = loads_change(executable);
+    WR_TRY(protect_constants(executable, plan->root));
     return add_thunk(executable, &executable->root, plan->root, (wr_wish){0});
 }

@@ -129,6 +129,30 @@ static weir_status call_function(const invocation *work)
     return target->function(target->user, &work->call);
 }
 
+/* Gives the function read-only slices of the buffers that it may not write, so that weir's own
+ * calls refuse them as destinations. */
+static weir_status call_with_read_only_operands(invocation *work)
+{
+    const weir_operand *declared = work->step->thunk->call->operands;
+    weir_status status = WEIR_OK;
+    size_t count = 0;
+    for (; count < work->call.operand_count; count++) {
+        weir_buffer **buffer = &work->operands[count].view.buffer;
+        if (!*buffer || declared[count].access != WEIR_READ)
+            continue;
+        status = weir_buffer_slice(*buffer, 0, (*buffer)->size, buffer);
+        if (status != WEIR_OK)
+            break;
+        (*buffer)->read_only = true;
+    }
+    if (status == WEIR_OK)
+        status = call_function(work);
+    for (size_t i = 0; i < count; i++)
+        if (declared[i].access == WEIR_READ)
+            weir_buffer_release(work->operands[i].view.buffer);
+    return status;
+}
+
 static weir_status call_foreign(weir_stream *stream, invocation *work)
 {
     const char *name = work->step->site->name;
@@ -139,7 +163,7 @@ static weir_status call_foreign(weir_stream *stream, invocation *work)
     if (wr_device_is_observed(work->executable->device)) /* Marks where the native work starts. */
         WR_TRY(weir_stream_record_use(stream, NULL, NULL, 0));
     WR_TRY(wr_device_enter(work->executable->device, &scope));
-    const weir_status status = call_function(work);
+    const weir_status status = call_with_read_only_operands(work);
     (void)wr_device_leave(&scope, WEIR_OK);
     if (status == WEIR_OK)
         return weir_stream_record_use(stream, name, work->uses, work->use_count);

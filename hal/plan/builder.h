@@ -20,6 +20,7 @@ struct weir_builder {
     const weir_thunk *loops[WR_MAX_LOOP_DEPTH];
     uint32_t loop_depth;
     uint32_t nesting;
+    wr_index iteration;      /* Of the caller's own loop, if it was given. */
     weir_thunk_options next; /* For the next thunk. */
     int64_t highest_id;
     bool results_given;

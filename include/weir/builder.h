@@ -187,6 +187,12 @@ WEIR_API weir_status weir_builder_dynamic_memcpy_table(weir_builder *builder, we
                                                        weir_slice src, size_t size,
                                                        const weir_offsets *offsets);
 
+/** Lets the caller's own loop drive dynamic memcpy thunks, as a while loop in XLA does. From now
+ * on, a table that depends on a loop, but is added outside every loop of the plan, uses its entry
+ * number `iteration`. That is usually a parameter from 0 to the trip count less 1, which each run
+ * supplies. It also applies to the tables that weir_builder_thunk_from_proto() reads. */
+WEIR_API weir_status weir_builder_set_iteration(weir_builder *builder, weir_index iteration);
+
 /** Adds a fill of every element with the one at `element`, or with zero bytes if that is NULL. */
 WEIR_API weir_status weir_builder_fill(weir_builder *builder, weir_slice dst, const void *element,
                                        const weir_move_options *options);

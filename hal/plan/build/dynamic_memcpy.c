@@ -84,6 +84,24 @@ weir_status weir_builder_dynamic_memcpy(weir_builder *builder, const weir_memcpy
     return WR_BUILD(builder, add_memcpy(builder, dst, src, size, NULL));
 }
 
+static weir_status set_iteration(weir_builder *builder, weir_index iteration)
+{
+    WR_TRY(wr_builder_check_operand(builder, iteration, WR_NO_INDEX, "the iteration"));
+    const wr_range range = wr_index_node(&builder->plan->indices, iteration.id)->range;
+    if (range.low < 0 || range.high >= WR_MAX_TABLE_ENTRIES)
+        return wr_fail(WEIR_INVALID_ARGUMENT,
+                       "the iteration can be from %" PRId64 " to %" PRId64
+                       ", but a table's entries are numbered from 0 to at most %d",
+                       range.low, range.high, WR_MAX_TABLE_ENTRIES - 1);
+    builder->iteration = iteration.id;
+    return WEIR_OK;
+}
+
+weir_status weir_builder_set_iteration(weir_builder *builder, weir_index iteration)
+{
+    return WR_BUILD(builder, set_iteration(builder, iteration));
+}
+
 /* Gives the entries that a table needs here, and the index that picks among them. */
 static weir_status table_position(weir_builder *builder, bool depends_on_loop, int64_t *out_needed,
                                   wr_index *out_position)
@@ -94,10 +112,16 @@ static weir_status table_position(weir_builder *builder, bool depends_on_loop, i
         *out_position = wr_index_constant(pool, WEIR_S64, 0);
         return wr_builder_made(builder, *out_position);
     }
+    if (builder->loop_depth == 0 && builder->iteration) {
+        *out_needed = wr_index_node(pool, builder->iteration)->range.high + 1;
+        *out_position = builder->iteration;
+        return WEIR_OK;
+    }
     const weir_thunk *loop = builder->loop_depth ? builder->loops[builder->loop_depth - 1] : NULL;
     if (!loop || !loop->repeat.trip_count)
         return wr_fail(WEIR_INVALID_ARGUMENT,
-                       "offsets that depend on a loop must be in one that has a trip count");
+                       "offsets that depend on a loop must be in one that has a trip count, or "
+                       "follow weir_builder_set_iteration()");
     *out_needed = wr_index_node(pool, loop->repeat.trip_count)->range.high;
     *out_position = loop->repeat.counter;
     return WEIR_OK;

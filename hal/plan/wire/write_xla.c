@@ -109,8 +109,10 @@ static int64_t most_operations(const weir_plan *plan, uint32_t slice)
 static bool wants_table(wr_wire_writer *writer, const weir_thunk *thunk)
 {
     int64_t iterations;
-    if (writer->xla_only || thunk->move.table)
+    if (writer->xla_only)
         return true;
+    if (thunk->move.table) /* XLA's message cannot say which index gives the caller's iteration. */
+        return thunk->loop || !thunk->move.table->depends_on_loop;
     if (wr_offsets_iterations(thunk, &iterations) != WEIR_OK || iterations > MOST_TABULATED_EACH)
         return false;
     const int64_t operations = most_operations(thunk->plan, thunk->move.src) +

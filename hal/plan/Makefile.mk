@@ -23,6 +23,8 @@ libinternal_la_SOURCES += \
 	hal/plan/index/program.h \
 	hal/plan/index/range.c \
 	hal/plan/index/range.h \
+	hal/plan/limits.c \
+	hal/plan/limits.h \
 	hal/plan/offsets.c \
 	hal/plan/offsets.h \
 	hal/plan/plan.c \

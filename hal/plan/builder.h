@@ -24,6 +24,8 @@ struct weir_builder {
     weir_thunk_options next; /* For the next thunk. */
     int64_t highest_id;
     bool results_given;
+    bool is_loading; /* A saved plan always opens, so the limits on its indices are left to
+                        preparing. */
 };
 
 /* Keeps `status`, with the thread's cause, if it is the first failure. Returns the first. */

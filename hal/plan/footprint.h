@@ -17,7 +17,8 @@ weir_status wr_loads_visit(const wr_indices *pool, const wr_index *roots, size_t
 /* Is given indices that are evaluated together. Any of them may be WR_NO_INDEX. */
 typedef weir_status (*wr_roots_visitor)(void *context, const wr_index *roots, size_t count);
 
-/* Visits the indices of a thunk, but not those of its children. */
+/* Visits the indices of a thunk, but not those of its children. A move's come in one call: the two
+ * positions, the value, the condition, and last the count of items. */
 weir_status wr_thunk_visit_indices(const weir_thunk *thunk, wr_roots_visitor visit, void *context);
 
 /* Visits the slices that a thunk and all below it touch, in order, loads included. */

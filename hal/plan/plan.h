@@ -154,6 +154,9 @@ static inline bool wr_thunk_is_call(const weir_thunk *thunk)
 /* Such as "dynamic memcpy". */
 const char *wr_thunk_kind_name(weir_thunk_kind kind);
 
+/* Puts "thunk 7 (its annotation): " before the thread's cause, and returns `status`. */
+weir_status wr_fail_in_thunk(weir_status status, const weir_thunk *thunk);
+
 /* The bytes in a slice's elements. */
 int64_t wr_slice_size(const wr_slice *slice);
 

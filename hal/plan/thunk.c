@@ -24,6 +24,12 @@ const char *wr_thunk_kind_name(weir_thunk_kind kind)
     return names[kind];
 }
 
+weir_status wr_fail_in_thunk(weir_status status, const weir_thunk *thunk)
+{
+    const char *name = *thunk->annotation ? thunk->annotation : wr_thunk_kind_name(thunk->kind);
+    return wr_fail_in(status, "thunk %lld (%.200s)", (long long)thunk->id, name);
+}
+
 weir_status weir_thunk_describe(const weir_thunk *thunk, weir_thunk_info *out_info)
 {
     WR_REQUIRE(thunk);

@@ -8,6 +8,7 @@ tests_prepare_libmodel_la_SOURCES = \
 prepare_tests = \
 	tests/prepare/costs.test \
 	tests/prepare/fusion.test \
+	tests/prepare/limits.test \
 	tests/prepare/operands.test \
 	tests/prepare/races.test \
 	tests/prepare/random.test \
@@ -22,6 +23,8 @@ tests_prepare_costs_test_SOURCES = tests/prepare/costs.c
 tests_prepare_costs_test_LDADD = $(prepare_test_libraries)
 tests_prepare_fusion_test_SOURCES = tests/prepare/fusion.c
 tests_prepare_fusion_test_LDADD = $(prepare_test_libraries)
+tests_prepare_limits_test_SOURCES = tests/prepare/limits.c
+tests_prepare_limits_test_LDADD = $(prepare_test_libraries)
 tests_prepare_operands_test_SOURCES = tests/prepare/operands.c
 tests_prepare_operands_test_LDADD = $(prepare_test_libraries)
 tests_prepare_races_test_SOURCES = tests/prepare/races.c

@@ -142,9 +142,8 @@ static void a_large_index_in_very_many_thunks_is_refused(weir_device *device)
     const weir_slice row = rig_row(&r, x, scrambled(&r, rig_parameter(&r, 9, 1), 300), 1, 0);
     for (int i = 0; i < 10000; i++)
         weir_builder_fill(r.b, row, NULL, NULL);
-    weir_executable *executable;
-    CHECK_FAILS(weir_plan_prepare(rig_plan(&r), device, NULL, &executable), WEIR_LIMIT_EXCEEDED,
-                "once for each thunk");
+    CHECK_FAILS(weir_builder_finish(r.b, &r.plan), WEIR_LIMIT_EXCEEDED, "once for each thunk");
+    r.b = NULL;
     rig_end(&r);
 }
 

@@ -10,8 +10,7 @@
 enum {
     /* A constant up to this size is read as a table, which analyses can see into. */
     MAX_TABLE_ENTRIES = 1 << 16,
-    MAX_REGISTERS = WEIR_PROGRAM_MAX_REGISTERS * 3 / 4,
-    SMALL_COST = 4 * MAX_REGISTERS /* A tree this small cannot share so many operations. */
+    MAX_REGISTERS = WEIR_PROGRAM_MAX_REGISTERS * 3 / 4
 };
 
 weir_type wr_element_type(weir_type type)
@@ -46,13 +45,10 @@ wr_index wr_placeholder(wr_lowering *l, wr_range range)
 
 bool wr_indices_fit(wr_lowering *l, const wr_index *roots, uint32_t count, size_t most_instructions)
 {
-    uint64_t cost = 0;
     wr_index item = WR_NO_INDEX;
-    for (uint32_t i = 0; i < count; i++) {
-        cost += wr_index_node(l->pool, roots[i])->cost;
+    for (uint32_t i = 0; i < count; i++)
         item = WR_MAX(item, wr_index_node(l->pool, roots[i])->item);
-    }
-    if (cost <= SMALL_COST || wr_lowering_failed(l))
+    if (wr_indices_cost(l->pool, roots, count) <= WR_SMALL_PROGRAM_COST || wr_lowering_failed(l))
         return true;
     wr_program program;
     const weir_status status = wr_program_compile(l->pool, roots, count, item, &program);

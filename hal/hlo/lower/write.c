@@ -2,6 +2,7 @@
 #include "hal/base/arithmetic.h"
 #include "hal/hlo/lower/fold.h"
 #include "hal/hlo/lower/lazy.h"
+#include "hal/plan/index/program.h"
 
 /* One element of a costlier recipe may need all of its operands stored, in each iteration anew. */
 enum {
@@ -196,7 +197,7 @@ static bool fits(wr_lowering *l, const move *m)
     for (size_t i = 0; i < WR_COUNT(used); i++)
         if (used[i] != WR_NO_INDEX)
             roots[count++] = used[i];
-    return wr_indices_fit(l, roots, count, WEIR_PROGRAM_MAX_INSTRUCTIONS / 2);
+    return wr_indices_fit(l, roots, count, WR_MAX_PROGRAM_OPERATIONS / 2);
 }
 
 static void add_thunk(wr_lowering *l, piece part, bool unique)

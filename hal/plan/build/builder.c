@@ -1,6 +1,8 @@
 /* A builder's life, its first failure, and the checks on handles that every call shares. */
 #include "hal/plan/builder.h"
 
+#include "hal/plan/limits.h"
+
 #include <string.h>
 
 weir_status weir_builder_create(weir_builder **out_builder)
@@ -54,6 +56,10 @@ static weir_status complete(weir_builder *builder, weir_plan **out_plan)
     weir_plan *plan = builder->plan;
     WR_REQUIRE(out_plan);
     WR_TRY(wr_builder_close_root(builder));
+    if (!builder->is_loading) {
+        WR_TRY(wr_plan_check_total_operations(plan));
+        WR_TRY(wr_plan_check_programs(plan));
+    }
     for (size_t i = 0; i < plan->buffers.count && !builder->results_given; i++) {
         const weir_role role = plan->buffers.items[i].role;
         if (role == WEIR_ROLE_OUTPUT || role == WEIR_ROLE_IN_OUT)

@@ -1,7 +1,6 @@
 /* Runs a nest's loops on the host, noting offsets and moving nothing. */
 #include "hal/plan/fuse/listing.h"
 
-#include "hal/plan/prepare/budget.h"
 #include "hal/plan/prepare/formula.h"
 
 enum {

@@ -6,6 +6,8 @@
 #include "hal/tensor/type.h"
 
 _Static_assert(WEIR_PROGRAM_MAX_REGISTERS == 64, "the busy registers are one 64-bit word");
+_Static_assert(WEIR_PROGRAM_MAX_INSTRUCTIONS > 5 * WR_MAX_PROGRAM_OPERATIONS,
+               "an operation takes up to four instructions, and preparing adds a few");
 
 /* A leaf is loaded again for each use, so that only operations hold a register for long. */
 typedef struct compiler {
@@ -56,7 +58,7 @@ static weir_status emit(compiler *state, weir_index_instruction step, uint8_t *o
                        WEIR_PROGRAM_MAX_REGISTERS);
     if (state->program.code.count == WEIR_PROGRAM_MAX_INSTRUCTIONS)
         return wr_fail(WEIR_LIMIT_EXCEEDED, "an index has more than %d operations",
-                       WEIR_PROGRAM_MAX_INSTRUCTIONS);
+                       WR_MAX_PROGRAM_OPERATIONS);
     step.result = (uint8_t)__builtin_ctzll(~state->busy);
     state->busy |= UINT64_C(1) << step.result;
     *out_register = step.result;
@@ -175,7 +177,8 @@ static weir_status compile_roots(compiler *state, const wr_index *roots, uint32_
     for (uint32_t i = 0; i < count; i++) /* This use never ends, so the register is kept. */
         WR_TRY(add_use(state, roots[i]));
     for (uint32_t i = 0; i < count; i++)
-        WR_TRY(compile_node(state, roots[i], &state->program.outputs[i]));
+        if (roots[i])
+            WR_TRY(compile_node(state, roots[i], &state->program.outputs[i]));
     state->program.output_count = count;
     return WEIR_OK;
 }
@@ -194,6 +197,14 @@ weir_status wr_program_compile(const wr_indices *pool, const wr_index *roots, ui
     else
         wr_program_free(&state.program);
     return status;
+}
+
+uint64_t wr_indices_cost(const wr_indices *pool, const wr_index *roots, size_t count)
+{
+    uint64_t cost = 0;
+    for (size_t i = 0; i < count; i++)
+        cost += wr_index_node(pool, roots[i])->cost;
+    return cost;
 }
 
 void wr_program_free(wr_program *program)

@@ -5,7 +5,9 @@
 #include "hal/plan/index/expression.h"
 
 enum {
-    WR_MAX_PROGRAM_OUTPUTS = 4
+    WR_MAX_PROGRAM_OUTPUTS = 4,
+    WR_MAX_PROGRAM_OPERATIONS = 1 << 14, /* Nodes that have operands. The builder checks it. */
+    WR_SMALL_PROGRAM_COST = 192          /* Trees of this many nodes share at most 48 operations. */
 };
 
 typedef struct wr_program {
@@ -18,10 +20,13 @@ typedef struct wr_program {
 
 /*
  * Compiles up to WR_MAX_PROGRAM_OUTPUTS roots. The variable `item`, if given, is read as the item's
- * number: a counter can be. A load's table starts where its buffer does.
+ * number: a counter can be. A load's table starts where its buffer does. A root may be WR_NO_INDEX.
  */
 weir_status wr_program_compile(const wr_indices *pool, const wr_index *roots, uint32_t count,
                                wr_index item, wr_program *out_program);
+
+/* The nodes under the roots, counting one that is shared at each use. */
+uint64_t wr_indices_cost(const wr_indices *pool, const wr_index *roots, size_t count);
 
 void wr_program_free(wr_program *program);
 

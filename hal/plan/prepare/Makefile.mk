@@ -3,8 +3,6 @@ pkginclude_HEADERS += include/weir/executable.h
 libinternal_la_SOURCES += \
 	hal/plan/prepare/access.c hal/plan/prepare/access.h \
 	hal/plan/prepare/batch.c \
-	hal/plan/prepare/budget.c \
-	hal/plan/prepare/budget.h \
 	hal/plan/prepare/census.c \
 	hal/plan/prepare/compile.c hal/plan/prepare/compile.h \
 	hal/plan/prepare/cover.c hal/plan/prepare/cover.h \

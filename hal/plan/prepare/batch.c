@@ -6,7 +6,6 @@
 #include "hal/core/device.h"
 #include "hal/plan/index/analysis.h"
 #include "hal/plan/index/program.h"
-#include "hal/plan/prepare/budget.h"
 #include "hal/plan/prepare/compile.h"
 #include "hal/plan/prepare/dependence.h"
 
@@ -70,8 +69,9 @@ static bool same_range(wr_range a, wr_range b)
 }
 
 /* Splits a position into a part for the host, from 0 up, and the rest. Either may be none. */
-static wr_parts split_position(wr_indices *pool, wr_index position)
+static wr_parts split_position(weir_executable *executable, wr_index position)
 {
+    wr_indices *pool = &executable->indices;
     const wr_node whole = *wr_index_node(pool, position);
     if (wr_index_is_constant(pool, position, NULL))
         return (wr_parts){.varying = position};
@@ -80,6 +80,8 @@ static wr_parts split_position(wr_indices *pool, wr_index position)
         return (wr_parts){wr_index_with(pool, WEIR_OP_SUBTRACT, position, low),
                           wr_index_constant(pool, WEIR_S64, low)};
     }
+    if (executable->flags & WR_PREPARE_INDICES_AS_WRITTEN)
+        return (wr_parts){.varying = position};
     const wr_parts parts = wr_index_split(pool, position, WR_MAX_LOOP_DEPTH);
     const wr_range fixed = wr_index_node(pool, parts.fixed)->range;
     const wr_range varying = wr_index_node(pool, parts.varying)->range;
@@ -97,7 +99,7 @@ static weir_status make_side(batcher *work, wr_access access, wr_move_side *side
 {
     wr_indices *pool = &work->executable->indices;
     const wr_span reach = wr_access_span(work->executable, &access);
-    const wr_parts parts = split_position(pool, access.place.position);
+    const wr_parts parts = split_position(work->executable, access.place.position);
     WR_TRY(pool->status);
     for (uint32_t axis = 0; axis < access.rank; axis++)
         side->strides[axis] = access.place.strides[axis];
@@ -212,9 +214,9 @@ static weir_status make_program(batcher *work, const wr_motion *motion, residue 
 {
     weir_executable *executable = work->executable;
     wr_indices *pool = &executable->indices;
-    const wr_index zero = wr_index_constant(pool, WEIR_S64, 0);
-    const wr_index roots[] = {rest.dst ? rest.dst : zero, rest.src ? rest.src : zero,
-                              rest.when ? rest.when : zero};
+    if (!rest.dst && !rest.src && !rest.when) /* A program cannot be empty. */
+        rest.dst = wr_index_constant(pool, WEIR_S64, 0);
+    const wr_index roots[] = {rest.dst, rest.src, rest.when};
     wr_item_program *linked = wr_arena_allocate(&work->arena, 1, sizeof *linked);
     wr_program program;
     if (!linked)

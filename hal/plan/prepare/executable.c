@@ -2,7 +2,7 @@
 #include "hal/base/options.h"
 #include "hal/core/device.h"
 #include "hal/plan/fuse/fuse.h"
-#include "hal/plan/prepare/budget.h"
+#include "hal/plan/limits.h"
 #include "hal/plan/prepare/passes.h"
 #include "hal/plan/schedule/schedule.h"
 
@@ -78,12 +78,18 @@ weir_status weir_plan_prepare(weir_plan *plan, weir_device *device,
     WR_REQUIRE(out_executable);
     WR_TRY(WR_READ_STRUCT(&own, options));
     WR_TRY(check_options(&own, &copy));
-    WR_TRY(wr_budget_check(plan));
-    const weir_status status = prepare(plan, device, &own, &copy, out_executable);
-    if (status != WEIR_LIMIT_EXCEEDED || (own.flags & WEIR_PREPARE_NO_FUSION))
-        return status;
-    own.flags |= WEIR_PREPARE_NO_FUSION; /* Fused indices can outgrow what the plan's own fit. */
-    return prepare(plan, device, &own, &copy, out_executable);
+    WR_TRY(wr_plan_check_total_operations(plan)); /* Loading a saved plan has not. */
+
+    /* Rewritten indices can outgrow the limits that the plan's own keep within. */
+    static const uint64_t retreats[] = {WEIR_PREPARE_NO_FUSION, WR_PREPARE_INDICES_AS_WRITTEN};
+    weir_status status = prepare(plan, device, &own, &copy, out_executable);
+    for (size_t i = 0; i < WR_COUNT(retreats) && status == WEIR_LIMIT_EXCEEDED; i++) {
+        if (own.flags & retreats[i])
+            continue;
+        own.flags |= retreats[i];
+        status = prepare(plan, device, &own, &copy, out_executable);
+    }
+    return status;
 }
 
 weir_executable *weir_executable_retain(weir_executable *executable)

@@ -8,6 +8,7 @@
 #include <stdio.h>
 
 enum {
+    MAX_EVALUATED = 1 << 30,         /* Instructions that are run to work offsets out ahead. */
     MAX_GUARDED_SNAPSHOT = 64 << 20, /* Bytes set aside for items that may not exist. */
     MAX_GUARDED_IN_ORDER = 1024      /* Such items that are tried one after another. */
 };
@@ -57,7 +58,7 @@ void wr_sequence_splice(wr_sequence *sequence, wr_step *next, wr_sequence *from)
 static int64_t guard_limit(const weir_executable *executable, const wr_motion *motion)
 {
     const weir_device *device = executable->device;
-    if (motion->reads_count_back)
+    if (motion->reads_count_back || (executable->flags & WR_PREPARE_INDICES_AS_WRITTEN))
         return 0;
     if (motion->order == WR_ITEMS_SERIAL)
         return MAX_GUARDED_IN_ORDER;
@@ -197,10 +198,12 @@ weir_status wr_omit(weir_executable *executable, const weir_thunk *thunk, const 
     return WR_APPEND(&executable->omissions, (wr_omission){thunk, reason});
 }
 
-weir_status wr_fail_in_thunk(weir_status status, const weir_thunk *thunk)
+bool wr_budget_evaluate(weir_executable *executable, double instructions)
 {
-    const char *name = *thunk->annotation ? thunk->annotation : wr_thunk_kind_name(thunk->kind);
-    return wr_fail_in(status, "thunk %lld (%.200s)", (long long)thunk->id, name);
+    if (executable->evaluated + instructions > MAX_EVALUATED)
+        return false;
+    executable->evaluated += instructions;
+    return true;
 }
 
 int64_t wr_motion_size(const wr_motion *motion)

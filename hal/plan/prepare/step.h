@@ -19,6 +19,9 @@ enum {
     WR_MAX_GUARDED = 1 << 20 /* Items that a kernel tries, where device data gives their count. */
 };
 
+/* A flag beside WEIR_PREPARE_*: rewrite no index, since that could take it past a limit. */
+#define WR_PREPARE_INDICES_AS_WRITTEN (UINT64_C(1) << 63)
+
 /* Of a buffer or a heap. No memory is this large, and a few such sizes add up without overflow. */
 #define WR_MAX_STORAGE_SIZE (INT64_C(1) << 56)
 
@@ -258,8 +261,9 @@ wr_lane_text wr_lane_name(wr_lane_plan lane);
 /* Notes, for the explanation, that a thunk was left out. */
 weir_status wr_omit(weir_executable *executable, const weir_thunk *thunk, const char *reason);
 
-/* Puts "thunk 7 (its annotation): " before the thread's cause, and returns `status`. */
-weir_status wr_fail_in_thunk(weir_status status, const weir_thunk *thunk);
+/* Takes from the allowance for working offsets out ahead, which is never required. False if too
+ * little is left. */
+bool wr_budget_evaluate(weir_executable *executable, double instructions);
 
 /* The bytes that one item writes. */
 int64_t wr_motion_size(const wr_motion *motion);

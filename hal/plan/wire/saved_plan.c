@@ -91,6 +91,7 @@ static weir_status build_from(wr_wire_reader *reader, const void *bytes, size_t 
     WR_TRY(wr_pb_decode(&wr_pb_plan_schema, payload.data, payload.size, &reader->arena,
                         &reader->message));
     WR_TRY(weir_builder_create(&reader->builder));
+    reader->builder->is_loading = true;
     return wr_wire_read_plan(reader);
 }
 

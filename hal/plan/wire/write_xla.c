@@ -1,5 +1,6 @@
 /* Writing XLA's shapes and slices, and the copies and fills that its messages can say. */
 #include "hal/base/arithmetic.h"
+#include "hal/plan/index/program.h"
 #include "hal/plan/offsets.h"
 #include "hal/plan/wire/writer.h"
 
@@ -102,7 +103,7 @@ static weir_status keep_offsets(wr_wire_writer *writer, const weir_offsets *tabl
 static int64_t most_operations(const weir_plan *plan, uint32_t slice)
 {
     const wr_node *position = wr_index_node(&plan->indices, wr_plan_slice(plan, slice)->position);
-    return WR_MIN(position->cost, WEIR_PROGRAM_MAX_INSTRUCTIONS);
+    return WR_MIN(position->cost, WR_MAX_PROGRAM_OPERATIONS);
 }
 
 /* A lone thunk has no other form, so there the table is tried, and its failure says why. */

@@ -3,6 +3,7 @@
 #include "backends/gpu/gpu.h"
 #include "config.h"
 #include "hal/base/arithmetic.h"
+#include "hal/base/memory.h"
 #include <stdio.h>
 
 #ifdef HAVE_NVTX3_NVTOOLSEXTCUDA_H
@@ -275,6 +276,35 @@ static CUresult launch_clusters(void *stream, const weir_backend_launch *launch)
                                           NULL);
 }
 
+static weir_status function_parameters(const wr_gpu *gpu, void *function, size_t **out_sizes,
+                                       size_t *out_count)
+{
+    if (!wr_cuda.parameter_info)
+        return WEIR_UNSUPPORTED;
+    /* A launch also takes a CUkernel, whose refusal here must not read as "no parameters". */
+    CUresult result =
+        wr_cuda.get_function_attribute(&(int){0}, CU_FUNC_ATTRIBUTE_NUM_REGS, function);
+    if (result == CUDA_ERROR_INVALID_HANDLE || result == CUDA_ERROR_INVALID_VALUE)
+        return WEIR_UNSUPPORTED;
+    WR_ARRAY(size_t) sizes = {0};
+    weir_status status = WEIR_OK;
+    while (status == WEIR_OK && result == CUDA_SUCCESS) {
+        size_t size;
+        result = wr_cuda.parameter_info(function, sizes.count, &(size_t){0}, &size);
+        if (result == CUDA_SUCCESS)
+            status = WR_APPEND(&sizes, size);
+    }
+    if (result != CUDA_SUCCESS && result != CUDA_ERROR_INVALID_VALUE) /* That ends the list. */
+        status = wr_gpu_check(gpu, result, "learn a kernel's parameters");
+    if (status != WEIR_OK) {
+        free(sizes.items);
+        return status;
+    }
+    *out_sizes = sizes.items;
+    *out_count = sizes.count;
+    return WEIR_OK;
+}
+
 static weir_status launch_kernel(const wr_gpu *gpu, void *stream, const weir_backend_launch *launch)
 {
     if (launch->shared_bytes != 0)
@@ -310,6 +340,7 @@ wr_gpu_driver wr_cuda_driver = {
     .copy = copy,
     .copy_peer = copy_peer,
     .load_module = load_module,
+    .function_parameters = function_parameters,
     .launch_kernel = launch_kernel,
 };
 

@@ -125,6 +125,7 @@ static const wr_gpu_symbol symbols[] = {
     OWN(get_function_attribute, cuFuncGetAttribute, 2020),
     OWN(set_function_attribute, cuFuncSetAttribute, 9000),
     OWN(launch_with_attributes, cuLaunchKernelEx, 11060),
+    {&wr_cuda.parameter_info, "cuFuncGetParamInfo", 12040, .optional = true},
     {&wr_cuda.copy_batch_12, "cuMemcpyBatchAsync", 12080, .optional = true},
     {&wr_cuda.copy_batch_13, "cuMemcpyBatchAsync", 13000, .optional = true},
 };

@@ -38,6 +38,10 @@ typedef struct wr_cuda_functions {
     PFN_cuFuncSetAttribute_v9000 set_function_attribute;
     PFN_cuLaunchKernelEx_v11060 launch_with_attributes;
 
+    /* cuFuncGetParamInfo, which is NULL before 12.4. */
+    CUresult (*parameter_info)(CUfunction function, size_t index, size_t *out_offset,
+                               size_t *out_size);
+
     /* cuMemcpyBatchAsync of 12.8, and of 13.0. Either may be NULL. */
     CUresult (*copy_batch_12)(void *const *dsts, const void *const *srcs, const size_t *sizes,
                               size_t count, wr_cuda_batch_attributes *attributes, size_t *firsts,

@@ -10,6 +10,7 @@ libinternal_la_SOURCES += \
 	backends/gpu/lzma.c backends/gpu/lzma.h \
 	backends/gpu/memory.c \
 	backends/gpu/module.c \
+	backends/gpu/signature.c backends/gpu/signature.h \
 	backends/gpu/stream.c
 endif
 

@@ -140,6 +140,9 @@ typedef struct wr_gpu_driver {
     /* Loads an image that is whole, and that stays where it is until it is unloaded. */
     weir_status (*load_module)(const wr_gpu *gpu, wr_gpu_image image, wr_gpu_format format,
                                void **out_module);
+    /* As the backend's function of this name. NULL if the driver cannot be asked. */
+    weir_status (*function_parameters)(const wr_gpu *gpu, void *function, size_t **out_sizes,
+                                       size_t *out_count);
     /* Does and checks what this vendor needs for a launch, and makes it. */
     weir_status (*launch_kernel)(const wr_gpu *gpu, void *stream,
                                  const weir_backend_launch *launch);

@@ -105,6 +105,8 @@ weir_status wr_gpu_event_elapsed(void *device, void *start, void *stop, int64_t 
 weir_status wr_gpu_module_load(void *device, const void *image, size_t size, void **out_module);
 void wr_gpu_module_unload(void *device, void *module);
 weir_status wr_gpu_module_find(void *device, void *module, const char *name, void **out_function);
+weir_status wr_gpu_function_parameters(void *device, void *module, const char *name, void *function,
+                                       size_t **out_sizes, size_t *out_count);
 weir_status wr_gpu_launch(void *device, void *stream, const weir_backend_launch *launch);
 weir_status wr_gpu_copy_descriptor(void *device, void *stream, const weir_descriptor *descriptor);
 weir_status wr_gpu_stream_delay(void *device, void *stream, weir_backend_memory flag,
@@ -147,6 +149,7 @@ weir_status wr_gpu_capture_attach(void *device, void *stream, weir_release_fn re
     .module_load = wr_gpu_module_load, \
     .module_unload = wr_gpu_module_unload, \
     .module_find = wr_gpu_module_find, \
+    .function_parameters = wr_gpu_function_parameters, \
     .launch = wr_gpu_launch, \
     .copy_descriptor = wr_gpu_copy_descriptor, \
     .stream_delay = wr_gpu_stream_delay, \

@@ -130,8 +130,9 @@ static bool targets(const unsigned char *target, size_t size, const char *proces
     return length <= end && memcmp(target + end - length, processor, length) == 0;
 }
 
-/* Checks each entry, and notes whether one is for `processor`. */
-static weir_status walk_bundle(wr_gpu_image image, const char *processor, bool *out_found)
+/* Checks each entry, notes whether one is for `processor`, and gives the code that suits best. */
+static weir_status walk_bundle(wr_gpu_image image, const char *processor, bool *out_found,
+                               wr_gpu_image *out_code)
 {
     uint64_t offset = strlen(BUNDLE_MAGIC);
     uint64_t count;
@@ -145,9 +146,12 @@ static weir_status walk_bundle(wr_gpu_image image, const char *processor, bool *
         WR_TRY(require(image, entry.offset, entry.size, "an entry"));
         const wr_gpu_image code = {image.bytes + entry.offset, entry.size};
         wr_gpu_format format;
-        if (begins_with(code, ELFMAG))
+        const bool suits = targets(image.bytes + offset, entry.target_size, processor);
+        if (begins_with(code, ELFMAG)) {
             WR_TRY(check_elf(code, &format));
-        *out_found |= targets(image.bytes + offset, entry.target_size, processor);
+            *out_code = suits || !out_code->bytes ? code : *out_code;
+        }
+        *out_found |= suits;
         offset += entry.target_size;
     }
     return WEIR_OK;
@@ -156,7 +160,14 @@ static weir_status walk_bundle(wr_gpu_image image, const char *processor, bool *
 bool wr_gpu_bundle_holds(wr_gpu_image bundle, const char *processor)
 {
     bool found = false;
-    return walk_bundle(bundle, processor, &found) == WEIR_OK && found;
+    return walk_bundle(bundle, processor, &found, &(wr_gpu_image){0}) == WEIR_OK && found;
+}
+
+wr_gpu_image wr_gpu_bundle_code(wr_gpu_image bundle, const char *processor)
+{
+    wr_gpu_image code = {0};
+    (void)walk_bundle(bundle, processor, &(bool){false}, &code);
+    return code;
 }
 
 static weir_status check_compressed_bundle(wr_gpu_image image)
@@ -191,7 +202,7 @@ weir_status wr_gpu_image_check(wr_gpu_image image, wr_gpu_format *out_format)
     if (begins_with(image, BUNDLE_MAGIC)) {
         bool found = false;
         *out_format = WR_GPU_BUNDLE;
-        return walk_bundle(image, "", &found);
+        return walk_bundle(image, "", &found, &(wr_gpu_image){0});
     }
     if (begins_with(image, COMPRESSED_BUNDLE_MAGIC)) {
         *out_format = WR_GPU_COMPRESSED_BUNDLE;

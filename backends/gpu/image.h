@@ -31,4 +31,7 @@ const char *wr_gpu_format_name(wr_gpu_format format);
 /* Whether a checked bundle has code for a processor, named as in "gfx90a". */
 bool wr_gpu_bundle_holds(wr_gpu_image bundle, const char *processor);
 
+/* A checked bundle's code object for a processor, else its first. Zero if it has none. */
+wr_gpu_image wr_gpu_bundle_code(wr_gpu_image bundle, const char *processor);
+
 #endif

@@ -1,5 +1,6 @@
 /* Loading and launching kernels, the caller's and our own. */
 #include "backends/gpu/gpu.h"
+#include "backends/gpu/signature.h"
 #include "hal/base/memory.h"
 #include <inttypes.h>
 #include <stdio.h>
@@ -8,6 +9,7 @@
 typedef struct loaded_module {
     void *native;
     unsigned char *image;
+    wr_signatures signatures;
 } loaded_module;
 
 static weir_status load_image(const wr_gpu *gpu, wr_gpu_image image, void **out_module)
@@ -25,6 +27,22 @@ static weir_status find_function(const wr_gpu *gpu, void *module, const char *na
                         "find the kernel \"%s\"", name);
 }
 
+static weir_status load_module(const wr_gpu *gpu, loaded_module *module, size_t size)
+{
+    const wr_gpu_image image = {module->image, size};
+    wr_gpu_format format;
+    WR_TRY(wr_gpu_image_check(image, &format));
+    WR_TRY(wr_signatures_read(&module->signatures, image, format, gpu->architecture));
+    return gpu->driver->load_module(gpu, image, format, &module->native);
+}
+
+static void free_module(loaded_module *module)
+{
+    wr_signatures_free(&module->signatures);
+    free(module->image);
+    free(module);
+}
+
 weir_status wr_gpu_module_load(void *device, const void *image, size_t size, void **out_module)
 {
     loaded_module *module = wr_allocate(1, sizeof *module);
@@ -32,11 +50,9 @@ weir_status wr_gpu_module_load(void *device, const void *image, size_t size, voi
         return WEIR_OUT_OF_MEMORY;
     module->image = wr_duplicate(image, size + 1, 1);
     const weir_status status =
-        module->image ? load_image(device, (wr_gpu_image){module->image, size}, &module->native)
-                      : WEIR_OUT_OF_MEMORY;
+        module->image ? load_module(device, module, size) : WEIR_OUT_OF_MEMORY;
     if (status != WEIR_OK) {
-        free(module->image);
-        free(module);
+        free_module(module);
         return status;
     }
     *out_module = module;
@@ -48,14 +64,32 @@ void wr_gpu_module_unload(void *device, void *module)
     const wr_gpu *gpu = device;
     loaded_module *loaded = module;
     wr_gpu_ignore(gpu, gpu->driver->module_unload(loaded->native));
-    free(loaded->image);
-    free(loaded);
+    free_module(loaded);
 }
 
 weir_status wr_gpu_module_find(void *device, void *module, const char *name, void **out_function)
 {
     const loaded_module *loaded = module;
     return find_function(device, loaded->native, name, out_function);
+}
+
+weir_status wr_gpu_function_parameters(void *device, void *module, const char *name, void *function,
+                                       size_t **out_sizes, size_t *out_count)
+{
+    const wr_gpu *gpu = device;
+    const loaded_module *loaded = module;
+    const weir_status status =
+        gpu->driver->function_parameters
+            ? gpu->driver->function_parameters(gpu, function, out_sizes, out_count)
+            : WEIR_UNSUPPORTED;
+    const wr_signature *stated = loaded ? wr_signatures_find(&loaded->signatures, name) : NULL;
+    if (status != WEIR_UNSUPPORTED || !stated)
+        return status;
+    if (!(*out_sizes = wr_allocate(stated->count, sizeof **out_sizes)))
+        return WEIR_OUT_OF_MEMORY;
+    for (*out_count = 0; *out_count < stated->count; ++*out_count)
+        (*out_sizes)[*out_count] = loaded->signatures.sizes.items[stated->first + *out_count];
+    return WEIR_OK;
 }
 
 weir_status wr_gpu_check_launch(const wr_gpu *gpu, wr_gpu_result result,

@@ -19,6 +19,9 @@
 extern "C" {
 #endif
 
+/** Makes weir_backend_entry() visible, whatever its library's default. */
+#define WEIR_EXPORT WEIR_API
+
 /** A copy for the backend's own kernels; see <weir/descriptor.h>. */
 typedef struct weir_descriptor weir_descriptor;
 
@@ -61,6 +64,7 @@ typedef struct weir_backend_launch {
     uint32_t cluster[3];
     uint32_t shared_bytes;
     void *const *arguments;
+    /** NULL, with a count of 0, if only the driver knows the parameters of a native function. */
     const size_t *argument_sizes;
     size_t argument_count;
 } weir_backend_launch;
@@ -157,6 +161,11 @@ typedef struct weir_backend {
     weir_status (*module_load)(void *device, const void *image, size_t size, void **out_module);
     void (*module_unload)(void *device, void *module);
     weir_status (*module_find)(void *device, void *module, const char *name, void **out_function);
+    /** Gives the size of each of a function's parameters, in an array from malloc() that weir
+     * frees, or answers WEIR_UNSUPPORTED if it cannot tell. `module` and `name` are as module_find
+     * got them, or NULL for a function that the caller wrapped. */
+    weir_status (*function_parameters)(void *device, void *module, const char *name, void *function,
+                                       size_t **out_sizes, size_t *out_count);
     weir_status (*launch)(void *device, void *stream, const weir_backend_launch *launch);
 
     /* Optional: faster copies. */
@@ -190,6 +199,16 @@ typedef struct weir_backend {
 /** Adds a backend, whose devices then open as "NAME:N". The table is copied; its name and its
  * functions must stay valid until the process ends. Does not block, and works from any thread. */
 WEIR_API weir_status weir_backend_register(const weir_backend *backend);
+
+/** The type of weir_error_set(). */
+typedef weir_status (*weir_error_set_fn)(weir_status status, int64_t native_code,
+                                         const char *message);
+
+/** The function that a shared library defines for weir_backend_load(); libweir does not have it.
+ * It returns the library's table, and leaves opening a driver to `count_devices`. The library keeps
+ * `error_set` and calls it in place of weir_error_set(). So it need not link to libweir, and its
+ * messages also reach a program with a private copy of weir, such as the Python package. */
+WEIR_EXPORT const weir_backend *weir_backend_entry(weir_error_set_fn error_set);
 
 #ifdef __cplusplus
 }

@@ -5,6 +5,7 @@ driver_tests = \
 	tests/drivers/faults.test \
 	tests/drivers/images.test \
 	tests/drivers/launch.test \
+	tests/drivers/signatures.test \
 	tests/drivers/loading.test \
 	tests/drivers/native.test \
 	tests/drivers/packed.test
@@ -25,6 +26,8 @@ tests_drivers_images_test_SOURCES = tests/drivers/images.c
 tests_drivers_images_test_LDADD = $(driver_test_libraries)
 tests_drivers_launch_test_SOURCES = tests/drivers/launch.c
 tests_drivers_launch_test_LDADD = $(driver_test_libraries)
+tests_drivers_signatures_test_SOURCES = tests/drivers/signatures.c
+tests_drivers_signatures_test_LDADD = $(driver_test_libraries)
 tests_drivers_loading_test_SOURCES = tests/drivers/loading.c
 tests_drivers_loading_test_LDADD = $(driver_test_libraries)
 tests_drivers_native_test_SOURCES = tests/drivers/native.c

@@ -169,7 +169,8 @@ static void a_device_dies_with_work_queued(void)
     void *wrong = weir_buffer_host_address(t.pinned);
     const weir_argument arguments[] = {{.value = &wrong, .size = sizeof wrong},
                                        {.value = t.words, .size = sizeof t.words[0]}};
-    const weir_launch faulty = {sizeof faulty, .arguments = arguments, .argument_count = 2};
+    const weir_launch faulty = {sizeof faulty, .grid = {1}, .arguments = arguments,
+                                .argument_count = 2};
     gate *closed = close_gate(t.stream);
     CHECK_OK(weir_stream_launch(t.stream, t.kernel, &faulty));
     CHECK_OK(weir_stream_copy(t.stream, t.registered, 0, t.on_device, 0, SIZE));

@@ -102,7 +102,8 @@ static weir_status reverse(weir_stream *stream, weir_kernel *kernel, weir_buffer
 {
     const uint32_t count = (uint32_t)(weir_buffer_size(buffer) / sizeof count);
     const weir_argument arguments[] = {{.buffer = buffer}, {.value = &count, .size = sizeof count}};
-    const weir_launch launch = {sizeof launch, .block = {WORDS}, .shared_bytes = shared_bytes,
+    const weir_launch launch = {sizeof launch,          .grid = {1},
+                                .block = {WORDS},       .shared_bytes = shared_bytes,
                                 .arguments = arguments, .argument_count = 2};
     return weir_stream_launch(stream, kernel, &launch);
 }
@@ -159,7 +160,9 @@ static void refuses_too_many_threads_on_hip(weir_device *device)
         tap_skip("CUDA has no such limit");
     weir_kernel *kernel = new_kernel(device, "store_cluster_size");
     weir_stream *stream = new_stream(device);
-    const weir_launch launch = {sizeof launch, .grid = {1 << 24}, .block = {256}};
+    const weir_argument nowhere = {.value = &(void *){NULL}, .size = sizeof(void *)};
+    const weir_launch launch = {sizeof launch, .grid = {1 << 24}, .block = {256},
+                                .arguments = &nowhere, .argument_count = 1};
     CHECK_FAILS(weir_stream_launch(stream, kernel, &launch), WEIR_LIMIT_EXCEEDED, "4294967296");
     weir_stream_release(stream);
     weir_kernel_release(kernel);

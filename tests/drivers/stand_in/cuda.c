@@ -268,6 +268,7 @@ static const struct entry {
     ENTRY(cuModuleGetFunction, module_function, 2000),
     ENTRY(cuFuncGetAttribute, get_function_attribute, 2020),
     ENTRY(cuFuncSetAttribute, set_function_attribute, 9000),
+    ENTRY(cuFuncGetParamInfo, parameter_info, 12040),
     ENTRY(cuLaunchKernel, launch, 4000),
     ENTRY(cuLaunchKernelEx, launch_with_attributes, 11060),
     ENTRY(cuThreadExchangeStreamCaptureMode, capture_exchange_mode, 10010),

@@ -103,6 +103,19 @@ unsigned module_function(void **out, void *handle, const char *name)
     return leave(RESULT_OK);
 }
 
+unsigned parameter_info(void *handle, size_t index, size_t *out_offset, size_t *out_size)
+{
+    ENTER(0);
+    const simulated_kernel *kernel = ((const function *)handle)->kernel;
+    if (!kernel->name)
+        return leave(RESULT_NOT_SUPPORTED);
+    if (index >= MAX_ARGUMENTS || kernel->argument_sizes[index] == 0)
+        return leave(RESULT_INVALID_VALUE);
+    *out_offset = index * sizeof(void *);
+    *out_size = kernel->argument_sizes[index];
+    return leave(RESULT_OK);
+}
+
 unsigned launch_clusters(void *handle, uint64_t blocks, uint64_t threads, unsigned cluster,
                          unsigned shared_bytes, void *stream_handle, void **arguments)
 {

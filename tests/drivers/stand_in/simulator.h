@@ -263,6 +263,7 @@ void use_module(module *used, int change);
 unsigned module_load(void **out, const void *image);
 unsigned module_unload(void *handle);
 unsigned module_function(void **out, void *handle, const char *name);
+unsigned parameter_info(void *handle, size_t index, size_t *out_offset, size_t *out_size);
 unsigned launch_clusters(void *handle, uint64_t blocks, uint64_t threads, unsigned cluster,
                          unsigned shared_bytes, void *stream_handle, void **arguments);
 unsigned launch(void *handle, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x,

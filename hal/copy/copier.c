@@ -4,7 +4,6 @@
 #include "hal/base/cpu/item.h"
 #include "hal/base/memory.h"
 #include "hal/base/options.h"
-#include "hal/base/workers.h"
 #include "hal/copy/task.h"
 #include "hal/copy/tuning.h"
 #include "hal/core/synchronize.h"
@@ -166,7 +165,7 @@ weir_status wr_copier_run_on_host(wr_copier *copier, const weir_descriptor_move 
         .max_multiprocessors = copier->options.staging_threads, .move_count = 1, .moves = move};
     weir_descriptor *clone;
     if (descriptor.max_multiprocessors == 0)
-        descriptor.max_multiprocessors = WR_MIN(wr_worker_count(0), WR_STAGING_THREADS);
+        descriptor.max_multiprocessors = WR_STAGING_THREADS;
     WR_TRY(start_descriptor(copier, may_fault, true, &descriptor));
     WR_TRY(wr_descriptor_clone(&descriptor, &clone));
     wr_copier_count(copier, WEIR_COPY_BY_HOST);

@@ -90,7 +90,7 @@ static weir_status enqueue_launch(bench *b, void *work)
     const operands *o = work;
     const weir_argument arguments[] = {{o->dst, .access = WEIR_WRITE},
                                        {o->src, .access = WEIR_READ}};
-    const weir_launch launch = {sizeof launch, .arguments = arguments,
+    const weir_launch launch = {sizeof launch, .grid = {1}, .arguments = arguments,
                                 .argument_count = COUNT(arguments)};
     return weir_stream_launch(b->stream, o->kernel, &launch);
 }

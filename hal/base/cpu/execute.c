@@ -78,8 +78,12 @@ static void run_items(progress *work, int64_t first, int64_t count, unsigned thr
 {
     work->first_item = first;
     work->units = count * work->plan.move->view_count * work->plan.units;
-    wr_parallel_for(wr_divide_up((uint64_t)work->units, (uint64_t)work->step_units), threads,
-                    run_step, work);
+    const size_t steps = wr_divide_up((uint64_t)work->units, (uint64_t)work->step_units);
+    if (steps > 1 && threads > 1) {
+        const unsigned processors = wr_worker_count(0);
+        threads = WR_MIN(threads, processors);
+    }
+    wr_parallel_for(steps, threads, run_step, work);
 }
 
 static void run_move(progress *work, const weir_descriptor_move *move)

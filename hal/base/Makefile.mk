@@ -9,6 +9,7 @@ libinternal_la_SOURCES += \
 	hal/base/map.c hal/base/map.h \
 	hal/base/memory.c hal/base/memory.h \
 	hal/base/options.c hal/base/options.h \
+	hal/base/processors.c hal/base/processors.h \
 	hal/base/text.c hal/base/text.h \
 	hal/base/thread.c hal/base/thread.h \
 	hal/base/version.c \

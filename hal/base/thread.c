@@ -4,7 +4,6 @@
 #include "hal/base/error.h"
 
 #include <errno.h>
-#include <sched.h>
 #include <signal.h>
 #include <time.h>
 
@@ -42,6 +41,7 @@ weir_status wr_thread_start(pthread_t *thread, const char *name, void *(*functio
         return wr_fail_native(WEIR_OUT_OF_MEMORY, error, "cannot start the thread %s (errno %d)",
                               name, error);
     (void)pthread_setname_np(*thread, name);
+    wr_thread_unbind(*thread);
     return WEIR_OK;
 }
 
@@ -61,12 +61,4 @@ bool wr_condition_wait(pthread_cond_t *condition, pthread_mutex_t *mutex, uint64
     const struct timespec until = {(time_t)(deadline / NS_PER_SECOND),
                                    (long)(deadline % NS_PER_SECOND)};
     return pthread_cond_timedwait(condition, mutex, &until) != ETIMEDOUT;
-}
-
-unsigned wr_processor_count(void)
-{
-    cpu_set_t allowed;
-    if (sched_getaffinity(0, sizeof allowed, &allowed) != 0)
-        return 1;
-    return (unsigned)WR_MAX(CPU_COUNT(&allowed), 1);
 }

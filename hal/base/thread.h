@@ -2,6 +2,8 @@
 #ifndef WEIR_BASE_THREAD_H
 #define WEIR_BASE_THREAD_H
 
+#include "hal/base/processors.h"
+
 #include <pthread.h>
 #include <stdatomic.h>
 #include <weir/status.h>
@@ -15,7 +17,8 @@ uint64_t wr_now(void);
 /* The time `timeout_ns` from now, or WR_FOREVER if that is past the clock's end. */
 uint64_t wr_deadline(uint64_t timeout_ns);
 
-/* Starts a thread that takes none of the program's signals. `name` has at most 15 characters. */
+/* Starts a thread that takes none of the program's signals, and has the process's affinity. `name`
+ * has at most 15 characters. */
 weir_status wr_thread_start(pthread_t *thread, const char *name, void *(*function)(void *),
                             void *argument);
 
@@ -24,9 +27,6 @@ void wr_condition_init(pthread_cond_t *condition);
 
 /* Waits on such a variable. False if the deadline passed. */
 bool wr_condition_wait(pthread_cond_t *condition, pthread_mutex_t *mutex, uint64_t deadline);
-
-/* The processors that this process may run on; at least 1. */
-unsigned wr_processor_count(void);
 
 /* A count of references. */
 typedef atomic_size_t wr_references;

@@ -1,11 +1,15 @@
 /*
- * A loop lives on its caller's stack and is listed while it has seats for more threads. Threads are
- * started when a loop finds too few idle, and end after a while without work.
+ * A loop lives on its caller's stack, and is listed until the caller has run out of steps. Threads
+ * are started when a loop finds too few idle, and end after a while without work. Whenever a loop
+ * is added, each thread finishes its step and chooses again, so that a long loop cannot keep them
+ * all.
  */
 #include "hal/base/workers.h"
 
 #include "hal/base/arithmetic.h"
 #include "hal/base/thread.h"
+
+#include <fenv.h>
 
 static const uint64_t IDLE_NS = 2000000000;
 
@@ -15,18 +19,19 @@ typedef struct loop {
     void *context;
     size_t count;
     atomic_size_t next_index;
-    unsigned seats;   /* Threads that may still join. */
-    unsigned helpers; /* Threads that have joined and not left. */
+    uint64_t free_workers; /* A bit for each number that a thread may still join as. */
+    unsigned helpers;      /* Threads that have joined and not left. */
+    fenv_t modes;          /* The caller's floating-point environment. */
 } loop;
 
 static struct {
     pthread_mutex_t mutex;
     pthread_cond_t work; /* A loop was listed. */
     pthread_cond_t left; /* A loop's last helper left. */
-    loop *loops;
+    loop *loops;         /* The newest first. */
+    atomic_uint added;   /* Counts loops. */
     unsigned threads;
     unsigned busy;
-    unsigned processors;
 } pool;
 
 static pthread_once_t pool_once = PTHREAD_ONCE_INIT;
@@ -39,7 +44,6 @@ static void reset_pool(void)
     wr_condition_init(&pool.left);
     pool.loops = NULL;
     pool.threads = pool.busy = 0;
-    pool.processors = wr_processor_count();
 }
 
 static void create_pool(void)
@@ -48,36 +52,42 @@ static void create_pool(void)
     (void)pthread_atfork(NULL, NULL, reset_pool);
 }
 
-static void run_steps(loop *job, unsigned worker)
+/* False if no step was left. */
+static bool run_step(loop *job, unsigned worker)
 {
-    for (;;) {
-        const size_t index = atomic_fetch_add_explicit(&job->next_index, 1, memory_order_relaxed);
-        if (index >= job->count)
-            return;
+    const size_t index = atomic_fetch_add_explicit(&job->next_index, 1, memory_order_relaxed);
+    if (index < job->count)
         job->step(job->context, index, worker);
-    }
+    return index < job->count;
 }
 
-static void unlist(loop *job)
+/* Of the loops that can use another thread, the one that has the fewest. */
+static loop *choose_loop(void)
 {
-    loop **link = &pool.loops;
-    while (*link != job)
-        link = &(*link)->next;
-    *link = job->next;
+    loop *chosen = NULL;
+    for (loop *job = pool.loops; job; job = job->next)
+        if (job->free_workers != 0 && job->next_index < job->count &&
+            (!chosen || job->helpers < chosen->helpers))
+            chosen = job;
+    return chosen;
 }
 
 /* The mutex is held before and after. */
 static void help(loop *job)
 {
-    const unsigned worker = job->seats--;
-    if (job->seats == 0)
-        unlist(job);
+    const unsigned worker = (unsigned)__builtin_ctzll(job->free_workers);
+    const unsigned added = pool.added;
+    job->free_workers ^= UINT64_C(1) << worker;
     job->helpers++;
     pool.busy++;
     pthread_mutex_unlock(&pool.mutex);
-    run_steps(job, worker);
+    (void)fesetenv(&job->modes);
+    while (run_step(job, worker) &&
+           atomic_load_explicit(&pool.added, memory_order_relaxed) == added) {
+    }
     pthread_mutex_lock(&pool.mutex);
     pool.busy--;
+    job->free_workers ^= UINT64_C(1) << worker;
     if (--job->helpers == 0)
         pthread_cond_broadcast(&pool.left);
 }
@@ -85,10 +95,13 @@ static void help(loop *job)
 static void *work(void *unused)
 {
     pthread_mutex_lock(&pool.mutex);
-    for (bool woken = true; woken || pool.loops;) {
-        while (pool.loops)
-            help(pool.loops);
-        woken = wr_condition_wait(&pool.work, &pool.mutex, wr_deadline(IDLE_NS));
+    for (bool woken = true;;) {
+        loop *job = choose_loop();
+        if (job)
+            help(job);
+        else if (!woken)
+            break;
+        woken = job || wr_condition_wait(&pool.work, &pool.mutex, wr_deadline(IDLE_NS));
     }
     pool.threads--;
     pthread_mutex_unlock(&pool.mutex);
@@ -96,48 +109,53 @@ static void *work(void *unused)
 }
 
 /* A thread that cannot be started only makes the loop slower. */
-static void offer(loop *job)
+static void add_loop(loop *job, unsigned helpers, unsigned most_threads)
 {
-    const unsigned most = WR_MAX(pool.processors - 1, job->seats);
+    pthread_once(&pool_once, create_pool);
+    pthread_mutex_lock(&pool.mutex);
     job->next = pool.loops;
     pool.loops = job;
-    for (unsigned i = 0; i < job->seats; i++)
+    pool.added++;
+    for (unsigned i = 0; i < helpers; i++)
         pthread_cond_signal(&pool.work);
-    while (pool.threads - pool.busy < job->seats && pool.threads < most) {
-        pthread_t thread;
-        if (wr_thread_start(&thread, "weir-worker", work, NULL) != WEIR_OK)
-            return;
+    for (pthread_t thread; pool.threads - pool.busy < helpers && pool.threads < most_threads &&
+                           wr_thread_start(&thread, "weir-worker", work, NULL) == WEIR_OK;
+         pool.threads++)
         pthread_detach(thread);
-        pool.threads++;
-    }
+    pthread_mutex_unlock(&pool.mutex);
+}
+
+static void finish_loop(loop *job)
+{
+    pthread_mutex_lock(&pool.mutex);
+    loop **link = &pool.loops;
+    while (*link != job)
+        link = &(*link)->next;
+    *link = job->next;
+    while (job->helpers > 0)
+        pthread_cond_wait(&pool.left, &pool.mutex);
+    pthread_mutex_unlock(&pool.mutex);
 }
 
 unsigned wr_worker_count(unsigned threads)
 {
-    pthread_once(&pool_once, create_pool);
-    const unsigned wanted = threads != 0 ? threads : pool.processors;
+    const unsigned wanted = threads != 0 ? threads : wr_processor_count();
     return WR_MIN(wanted, (unsigned)WR_MAX_WORKERS);
 }
 
 void wr_parallel_for(size_t count, unsigned threads, wr_step_fn step, void *context)
 {
     loop job = {.step = step, .context = context, .count = count};
-    const unsigned workers = wr_worker_count(threads);
-    if (count <= 1 || workers == 1) {
-        run_steps(&job, 0);
-        return;
+    const unsigned processors = count > 1 && threads != 1 ? wr_processor_count() : 1;
+    const unsigned workers = wr_worker_count(threads != 0 ? threads : processors);
+    const unsigned helpers = count > 1 ? (unsigned)WR_MIN(count, workers) - 1 : 0;
+    if (helpers > 0) {
+        job.free_workers = ((UINT64_C(1) << helpers) - 1) << 1;
+        (void)fegetenv(&job.modes);
+        add_loop(&job, helpers, WR_MAX(processors - 1, helpers));
     }
-    job.seats = (unsigned)WR_MIN(count, workers) - 1;
-    pthread_mutex_lock(&pool.mutex);
-    offer(&job);
-    pthread_mutex_unlock(&pool.mutex);
-
-    run_steps(&job, 0);
-
-    pthread_mutex_lock(&pool.mutex);
-    if (job.seats > 0)
-        unlist(&job);
-    while (job.helpers > 0)
-        pthread_cond_wait(&pool.left, &pool.mutex);
-    pthread_mutex_unlock(&pool.mutex);
+    while (run_step(&job, 0)) {
+    }
+    if (helpers > 0)
+        finish_loop(&job);
 }

@@ -16,8 +16,9 @@ unsigned wr_worker_count(unsigned threads);
 
 /*
  * Runs steps 0 to `count` - 1, and returns when all are done. They begin in rising order, and
- * `worker` is below wr_worker_count(threads). The caller is worker 0 and never waits for the pool
- * to be free, so this cannot fail, and is safe in a stream's callback, in a step and after a fork.
+ * `worker` is below wr_worker_count(threads). All run in the caller's floating-point environment.
+ * The caller is worker 0 and never waits for the pool to be free, so this cannot fail, and is safe
+ * in a stream's callback, in a step and after a fork. Loops that run at once share the pool evenly.
  */
 void wr_parallel_for(size_t count, unsigned threads, wr_step_fn step, void *context);
 

@@ -1,3 +1,5 @@
-check_PROGRAMS += tests/base/base.test
-TESTS += tests/base/base.test
+base_tests = tests/base/base.test tests/base/threads.test
+check_PROGRAMS += $(base_tests)
+TESTS += $(base_tests)
 tests_base_base_test_SOURCES = tests/base/base.c
+tests_base_threads_test_SOURCES = tests/base/threads.c

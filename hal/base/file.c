@@ -13,7 +13,8 @@
 #include <unistd.h>
 
 enum {
-    READ_STEP = 1 << 16
+    READ_STEP = 1 << 16,
+    ALL_MAY_READ_AND_WRITE = 0666 /* Less the umask. */
 };
 
 static weir_status fail_with_errno(const char *verb, const char *path)
@@ -81,7 +82,7 @@ static int create_beside(const char *target, char temporary[PATH_MAX])
         if (snprintf(temporary, PATH_MAX, "%.*s.weir-%ld-%" PRIx64, folder, target, (long)getpid(),
                      wr_now()) >= PATH_MAX)
             return -1;
-        file = open(temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, DEFFILEMODE);
+        file = open(temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, ALL_MAY_READ_AND_WRITE);
     } while (file < 0 && errno == EEXIST);
     return file;
 }
@@ -98,7 +99,7 @@ weir_status wr_file_replace(const char *path, const void *bytes, size_t size)
     const char *target = realpath(path, resolved) ? resolved : path;
     const int file = create_beside(target, temporary);
     if (file >= 0 && exists)
-        (void)fchmod(file, old.st_mode & ACCESSPERMS);
+        (void)fchmod(file, old.st_mode & (S_IRWXU | S_IRWXG | S_IRWXO));
     weir_status status = write_and_close(file, path, bytes, size);
     if (status == WEIR_OK && rename(temporary, target) != 0)
         status = fail_with_errno("replace", path);

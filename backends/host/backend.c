@@ -21,6 +21,7 @@ enum {
     MAX_SHARED_MEMORY = 1 << 20,
     DELAY_POLL_NS = 20000,
     FILL_PATTERN_BYTES = 4096,
+    SHORT_JOB_BYTES = 32 << 10, /* Moving this much takes less than waking a thread. */
     DL_CPU = 1
 };
 
@@ -237,7 +238,9 @@ static weir_status copy(void *device, void *stream, weir_direction direction, vo
 {
     (void)device;
     (void)direction;
-    WR_HOST_ENQUEUE(stream, run_copy, ((copy_job){dst, src, size}));
+    copy_job job = {dst, src, size};
+    if (size > SHORT_JOB_BYTES || !wr_host_run_if_idle(stream, run_copy, &job))
+        WR_HOST_ENQUEUE(stream, run_copy, job);
     return WEIR_OK;
 }
 
@@ -276,8 +279,9 @@ static weir_status fill(void *device, void *stream, void *dst, size_t size, uint
 {
     (void)device;
     const uint32_t mask = UINT32_MAX >> (32 - 8 * width);
-    WR_HOST_ENQUEUE(stream, run_fill,
-                    ((fill_job){dst, size, (value & mask) * (UINT32_MAX / mask)}));
+    fill_job job = {dst, size, (value & mask) * (UINT32_MAX / mask)};
+    if (size > SHORT_JOB_BYTES || !wr_host_run_if_idle(stream, run_fill, &job))
+        WR_HOST_ENQUEUE(stream, run_fill, job);
     return WEIR_OK;
 }
 

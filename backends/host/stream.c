@@ -24,7 +24,8 @@ typedef struct job {
 struct wr_host_stream {
     wr_references references; /* Its own, and one for each point. */
     pthread_t thread;
-    uint64_t jitter; /* A random state, or 0. The thread's own. */
+    bool jittery;
+    uint64_t jitter; /* A random state. The thread's own. */
 
     pthread_mutex_t lock;
     pthread_cond_t work;
@@ -58,7 +59,7 @@ static void *run_jobs(void *argument)
         }
         job *next = &stream->queue[stream->done % QUEUE_LENGTH];
         pthread_mutex_unlock(&stream->lock);
-        if (stream->jitter != 0)
+        if (stream->jittery)
             perturb(stream);
         next->run(next->owned ? next->owned : next->bytes);
         free(next->owned);
@@ -97,6 +98,7 @@ weir_status wr_host_stream_create(wr_host_stream **out_stream)
         return WEIR_OUT_OF_MEMORY;
     atomic_init(&stream->references, 1);
     stream->jitter = first_jitter();
+    stream->jittery = stream->jitter != 0;
     stream->wake_at = UINT64_MAX;
     pthread_mutex_init(&stream->lock, NULL);
     wr_condition_init(&stream->work);
@@ -161,6 +163,18 @@ void wr_host_enqueue_bytes(wr_host_stream *stream, wr_host_job_fn run, const voi
 void wr_host_enqueue_owned(wr_host_stream *stream, wr_host_job_fn run, void *payload)
 {
     enqueue(stream, &(job){.run = run, .owned = payload});
+}
+
+bool wr_host_run_if_idle(wr_host_stream *stream, wr_host_job_fn run, void *payload)
+{
+    if (stream->jittery || stream->done != stream->enqueued)
+        return false;
+    pthread_mutex_lock(&stream->lock); /* Keeps out another wrapper's work. */
+    const bool idle = stream->done == stream->enqueued;
+    if (idle)
+        run(payload);
+    pthread_mutex_unlock(&stream->lock);
+    return idle;
 }
 
 wr_host_point wr_host_stream_tail(wr_host_stream *stream)

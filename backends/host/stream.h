@@ -40,6 +40,10 @@ void wr_host_enqueue_bytes(wr_host_stream *stream, wr_host_job_fn run, const voi
 /* The same for a payload from wr_allocate(), which is freed after the job has run. */
 void wr_host_enqueue_owned(wr_host_stream *stream, wr_host_job_fn run, void *payload);
 
+/* Runs a short job on the calling thread if nothing is queued, and returns whether it did. Under
+ * WEIR_HOST_JITTER it never does. */
+bool wr_host_run_if_idle(wr_host_stream *stream, wr_host_job_fn run, void *payload);
+
 /* Each gives a point to be released: after all that is queued now, and a copy of another. */
 wr_host_point wr_host_stream_tail(wr_host_stream *stream);
 wr_host_point wr_host_point_copy(wr_host_point point);

@@ -1,4 +1,4 @@
-/* An interval tree, balanced as a treap, whose nodes are also a list from the oldest. */
+/* An interval tree, balanced as a treap. Its nodes are also listed by age, and by root buffer. */
 #include "hal/debug/accesses.h"
 
 #include "hal/base/map.h"
@@ -11,13 +11,23 @@ enum {
     MOST_ACCESSES = 1 << 18
 };
 
+/* The accesses that a search looks at. A subtree that has none is passed over. */
+typedef enum category {
+    ANY,
+    WRITES,
+    BORROWED,
+    CATEGORIES
+} category;
+
 typedef struct wr_access_node {
     struct wr_access_node *children[2];
     struct wr_access_node *older, *newer;
+    struct wr_access_node *older_of_root, *newer_of_root;
     wr_span span;
-    uint64_t hash;   /* Breaks ties in the order of addresses, and is the heap's priority. */
-    int64_t end;     /* The highest in this subtree. */
-    uint64_t latest; /* Likewise, of positions. */
+    uint64_t hash;     /* Breaks ties in the order of addresses. */
+    uint64_t priority; /* In the heap. Unrelated to that order, so that the tree is shallow. */
+    int64_t end;       /* The highest in this subtree. */
+    uint64_t latest[CATEGORIES]; /* Likewise, of positions, or 0. */
     wr_access access;
 } node;
 
@@ -46,15 +56,25 @@ static bool is_after(const node *a, const node *b)
     return a->span.first != b->span.first ? a->span.first > b->span.first : a->hash > b->hash;
 }
 
+/* 0 if the access is not of that category. */
+static uint64_t position_in(const wr_access *access, category wanted)
+{
+    const bool belongs = wanted == ANY || (wanted == WRITES ? access->writes : !access->root);
+    return belongs ? access->operation->position : 0;
+}
+
 static node *summarise(node *top)
 {
     top->end = top->span.end;
-    top->latest = top->access.operation->position;
+    for (category each = ANY; each < CATEGORIES; each++)
+        top->latest[each] = position_in(&top->access, each);
     for (size_t side = 0; side < 2; side++) {
-        if (top->children[side]) {
-            top->end = WR_MAX(top->end, top->children[side]->end);
-            top->latest = WR_MAX(top->latest, top->children[side]->latest);
-        }
+        const node *child = top->children[side];
+        if (!child)
+            continue;
+        top->end = WR_MAX(top->end, child->end);
+        for (category each = ANY; each < CATEGORIES; each++)
+            top->latest[each] = WR_MAX(top->latest[each], child->latest[each]);
     }
     return top;
 }
@@ -65,7 +85,7 @@ static node *insert(node *top, node *added)
         return summarise(added);
     const bool side = is_after(added, top);
     node *child = top->children[side] = insert(top->children[side], added);
-    if (child->hash <= top->hash)
+    if (child->priority <= top->priority)
         return summarise(top);
     top->children[side] = child->children[!side];
     child->children[!side] = summarise(top);
@@ -76,7 +96,7 @@ static node *merge(node *low, node *high)
 {
     if (!low || !high)
         return low ? low : high;
-    if (low->hash > high->hash) {
+    if (low->priority > high->priority) {
         low->children[1] = merge(low->children[1], high);
         return summarise(low);
     }
@@ -93,11 +113,31 @@ static node *without(node *top, const node *removed)
     return summarise(top);
 }
 
+static node *newest_of_root(const wr_accesses *set, const weir_buffer *root)
+{
+    const uint64_t found = wr_map_get(&set->by_root, (uintptr_t)root);
+    return found == WR_MAP_NONE ? NULL : (node *)(uintptr_t)found;
+}
+
+static void unlist_from_root(wr_accesses *set, const node *old)
+{
+    const uintptr_t root = (uintptr_t)old->access.root;
+    if (old->older_of_root)
+        old->older_of_root->newer_of_root = old->newer_of_root;
+    if (old->newer_of_root)
+        old->newer_of_root->older_of_root = old->older_of_root;
+    else if (old->older_of_root) /* Replacing a value cannot fail. */
+        (void)wr_map_set(&set->by_root, root, (uintptr_t)old->older_of_root);
+    else
+        wr_map_remove(&set->by_root, root);
+}
+
 static void forget(wr_accesses *set, node *old)
 {
     set->tree = without(set->tree, old);
     *(old == set->oldest ? &set->oldest : &old->older->newer) = old->newer;
     *(old == set->newest ? &set->newest : &old->newer->older) = old->older;
+    unlist_from_root(set, old);
     set->count--;
     wr_operation_release(old->access.operation);
     free(old);
@@ -113,7 +153,9 @@ static node *find_equal(node *top, const node *wanted)
 static uint64_t hash_access(const wr_access *access)
 {
     const wr_region *region = &access->region;
-    uint64_t hash = wr_hash_word((uintptr_t)access->root, (uint64_t)region->offset);
+    /* Apart, since a buffer and its memory are often allocated a fixed distance from each other. */
+    uint64_t hash =
+        wr_hash_word(wr_hash_word(0, (uintptr_t)access->root), (uint64_t)region->offset);
     hash = wr_hash_word(hash, (uint64_t)region->run << 2 |
                                   (uint64_t)(access->writes << 1 | access->exact));
     return wr_hash_bytes(hash, region->axes, region->rank * sizeof *region->axes);
@@ -124,9 +166,17 @@ weir_status wr_accesses_add(wr_accesses *set, const wr_access *access)
     node *added = wr_allocate(1, sizeof *added);
     if (!added)
         return WEIR_OUT_OF_MEMORY;
+    added->older_of_root = newest_of_root(set, access->root);
+    if (wr_map_set(&set->by_root, (uintptr_t)access->root, (uintptr_t)added) != WEIR_OK) {
+        free(added);
+        return WEIR_OUT_OF_MEMORY;
+    }
+    if (added->older_of_root)
+        added->older_of_root->newer_of_root = added;
     added->access = *access;
     added->span = wr_region_span(&access->region);
     added->hash = hash_access(access);
+    added->priority = wr_hash_word(added->hash, 1);
     access->operation->references++;
 
     node *equal = find_equal(set->tree, added);
@@ -140,23 +190,33 @@ weir_status wr_accesses_add(wr_accesses *set, const wr_access *access)
     return WEIR_OK;
 }
 
-static node *search(node *top, wr_span span, uint64_t position, wr_access_test test, void *context)
+typedef struct query {
+    category wanted;
+    wr_span span;
+    uint64_t after;      /* A position. */
+    wr_access_test test; /* NULL takes the first. */
+    void *context;
+} query;
+
+static node *search(node *top, const query *asked)
 {
-    if (!top || top->end <= span.first || top->latest <= position)
+    if (!top || top->end <= asked->span.first || top->latest[asked->wanted] <= asked->after)
         return NULL;
-    node *found = search(top->children[0], span, position, test, context);
-    if (found || top->span.first >= span.end)
+    node *found = search(top->children[0], asked);
+    if (found || top->span.first >= asked->span.end)
         return found;
-    if (top->span.end > span.first && top->access.operation->position > position &&
-        test(context, &top->access))
+    if (top->span.end > asked->span.first &&
+        position_in(&top->access, asked->wanted) > asked->after &&
+        (!asked->test || asked->test(asked->context, &top->access)))
         return top;
-    return search(top->children[1], span, position, test, context);
+    return search(top->children[1], asked);
 }
 
-bool wr_accesses_search(const wr_accesses *set, wr_span span, uint64_t position,
+void wr_accesses_search(const wr_accesses *set, const wr_access *later, uint64_t position,
                         wr_access_test test, void *context)
 {
-    return search(set->tree, span, position, test, context) != NULL;
+    (void)search(set->tree, &(query){later->writes ? ANY : WRITES, wr_region_span(&later->region),
+                                     position, test, context});
 }
 
 void wr_accesses_forget(wr_accesses *set, uint64_t position)
@@ -165,13 +225,16 @@ void wr_accesses_forget(wr_accesses *set, uint64_t position)
         forget(set, set->oldest);
 }
 
-static bool is_through(void *root, const wr_access *access)
-{
-    return access->root == root || !access->root;
-}
-
 void wr_accesses_forget_buffer(wr_accesses *set, const weir_buffer *root, wr_span span)
 {
-    for (node *found; (found = search(set->tree, span, 0, is_through, (void *)root));)
+    for (node *found; (found = newest_of_root(set, root));)
         forget(set, found);
+    for (node *found; (found = search(set->tree, &(query){BORROWED, span}));)
+        forget(set, found);
+}
+
+void wr_accesses_free(wr_accesses *set)
+{
+    wr_accesses_forget(set, UINT64_MAX);
+    wr_map_free(&set->by_root);
 }

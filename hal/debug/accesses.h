@@ -2,6 +2,7 @@
 #ifndef WEIR_DEBUG_ACCESSES_H
 #define WEIR_DEBUG_ACCESSES_H
 
+#include "hal/base/map.h"
 #include "hal/tensor/region.h"
 
 /* The position of what the host's own code does, which is on no stream. */
@@ -30,6 +31,7 @@ typedef struct wr_accesses {
     struct wr_access_node *tree;
     struct wr_access_node *oldest;
     struct wr_access_node *newest;
+    wr_map by_root; /* The newest node of each root buffer. */
     size_t count;
 } wr_accesses;
 
@@ -43,8 +45,9 @@ weir_status wr_accesses_add(wr_accesses *set, const wr_access *access);
 /* Returns true to end a search. */
 typedef bool (*wr_access_test)(void *context, const wr_access *access);
 
-/* Tries the accesses that are later than `position` and whose spans meet `span`. */
-bool wr_accesses_search(const wr_accesses *set, wr_span span, uint64_t position,
+/* Tries the accesses after `position` that may conflict with `later`: their spans meet, and one of
+ * the two writes. */
+void wr_accesses_search(const wr_accesses *set, const wr_access *later, uint64_t position,
                         wr_access_test test, void *context);
 
 /* Forgets the accesses up to `position`. */
@@ -52,5 +55,7 @@ void wr_accesses_forget(wr_accesses *set, uint64_t position);
 
 /* Forgets those that were made through `root`, which covers `span`, or a borrower of its bytes. */
 void wr_accesses_forget_buffer(wr_accesses *set, const weir_buffer *root, wr_span span);
+
+void wr_accesses_free(wr_accesses *set);
 
 #endif

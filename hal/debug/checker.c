@@ -47,7 +47,7 @@ static int64_t address_of(const weir_buffer *buffer)
 /* Where data on the device picks the bytes, only a conflict with all that it could pick is sure. */
 static bool conflict(const wr_access *a, const wr_access *b, int64_t *out_address)
 {
-    if (a->space != b->space || (!a->writes && !b->writes))
+    if (a->space != b->space)
         return false;
     if (a->exact && b->exact)
         return wr_regions_overlap(&a->region, &b->region, out_address) == WR_OVERLAPPING;
@@ -80,10 +80,14 @@ static weir_status report(checker *owner, const wr_race *race)
 static bool try_against(void *context, const wr_access *earlier)
 {
     trial *next = context;
-    wr_race race = {earlier, &next->access, wr_buffer_name(next->buffer), address_of(next->buffer)};
-    if (!conflict(earlier, &next->access, &race.shared_address))
+    int64_t shared = 0;
+    if (!conflict(earlier, &next->access, &shared))
         return false;
-    next->status = report(next->owner, &race);
+    /* A slice without a name goes by its root's, so its bytes are counted from there too. */
+    const weir_buffer *named =
+        wr_name_get(&next->buffer->name, NULL) ? next->buffer : next->buffer->root;
+    next->status = report(next->owner, &(wr_race){earlier, &next->access, wr_buffer_name(named),
+                                                  address_of(named), shared});
     return true;
 }
 
@@ -103,10 +107,9 @@ static trial trial_of(checker *owner, wr_operation *operation, const weir_use *u
  * since what the host has waited for is forgotten. */
 static weir_status find_races(trial *next, const wr_timeline *timeline)
 {
-    const wr_span span = wr_region_span(&next->access.region);
     for (const wr_timeline *other = process.clocks.timelines; other; other = other->next) {
         if (other != timeline && other->accesses.count > 0)
-            wr_accesses_search(&other->accesses, span,
+            wr_accesses_search(&other->accesses, &next->access,
                                timeline ? wr_clocks_seen(timeline, other) : 0, try_against, next);
         WR_TRY(next->status);
     }
@@ -327,6 +330,11 @@ static checker *checker_of(const weir_device *device)
     while (observer && observer->notify != notify)
         observer = observer->next;
     return (checker *)observer;
+}
+
+bool weir_device_is_checked(const weir_device *device)
+{
+    return checker_of(device) != NULL;
 }
 
 weir_status weir_device_record_host_use(weir_device *device, const char *name, const weir_use *uses,

@@ -121,6 +121,7 @@ static void destroy(wr_clocks *clocks, wr_timeline *timeline)
         timeline->next->link = timeline->link;
     clocks->ended -= timeline->ended;
     wr_operation_release(timeline->operation);
+    wr_accesses_free(&timeline->accesses);
     free(timeline->epochs.items);
     free(timeline);
 }

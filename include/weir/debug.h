@@ -18,6 +18,9 @@ extern "C" {
 /** A record of a device's work, with the device's own times. */
 typedef struct weir_trace weir_trace;
 
+/** Returns whether the race checker is on for the device. Does not block. */
+WEIR_API bool weir_device_is_checked(const weir_device *device);
+
 /** Tells the race checker that the calling thread is about to read or write memory itself, as when
  * it refills a pinned buffer or reads what was downloaded. Call it just before the access. `name`
  * is for reports, and may be NULL. It returns WEIR_RACE, with the report as its message, if queued

@@ -6,6 +6,7 @@
 #include "hal/base/memory.h"
 #include "hal/base/workers.h"
 
+#include <fenv.h>
 #include <stdatomic.h>
 #include <string.h>
 
@@ -21,6 +22,7 @@ typedef struct grid_job {
     size_t block_count;
     size_t shared_stride;
     unsigned threads;
+    fenv_t modes;       /* The floating-point environment of the thread that enqueued it. */
     atomic_bool failed; /* The blocks that have not begun are then skipped. */
     void *arguments[];
 } grid_job;
@@ -44,7 +46,11 @@ static void run_block(void *context, size_t index, unsigned worker)
 static void run_grid(void *payload)
 {
     grid_job *job = payload;
+    fenv_t own;
+    (void)fegetenv(&own);
+    (void)fesetenv(&job->modes);
     wr_parallel_for(job->block_count, job->threads, run_block, job);
+    (void)fesetenv(&own);
 }
 
 static char *align(char *address, size_t alignment)
@@ -83,6 +89,7 @@ weir_status wr_host_launch(void *device, void *stream, const weir_backend_launch
     job->block_count = block_count;
     job->shared_stride = stride;
     job->threads = threads;
+    (void)fegetenv(&job->modes);
     char *free_space = (char *)&job->arguments[launch->argument_count];
     for (size_t i = 0; i < launch->argument_count; i++) {
         free_space = align(free_space, ARGUMENT_ALIGNMENT);

@@ -73,7 +73,76 @@ static void free_kernel(wr_resource *resource)
 {
     weir_kernel *kernel = WR_CONTAINER(resource, weir_kernel, resource);
     weir_module_release(kernel->module);
+    free(kernel->parameters);
     free(kernel);
+}
+
+weir_status wr_kernel_check_count(const weir_kernel *kernel, size_t count)
+{
+    const wr_parameters *known = kernel->parameters;
+    if (!known || known->count == count)
+        return WEIR_OK;
+    return wr_fail(WEIR_INVALID_ARGUMENT, "the kernel takes %zu argument%s, not %zu", known->count,
+                   known->count == 1 ? "" : "s", count);
+}
+
+weir_status wr_kernel_check_size(const weir_kernel *kernel, size_t index, size_t size)
+{
+    const wr_parameters *known = kernel->parameters;
+    if (!known || index >= known->count || known->sizes[index] == size)
+        return WEIR_OK;
+    return wr_fail(WEIR_INVALID_ARGUMENT,
+                   "argument %zu: it has %zu byte%s, and the kernel takes %zu", index, size,
+                   size == 1 ? "" : "s", known->sizes[index]);
+}
+
+static weir_status set_parameters(weir_kernel *kernel, const size_t *sizes, size_t count)
+{
+    wr_parameters *stated = wr_allocate(1, sizeof *stated + count * sizeof *sizes);
+    if (!stated)
+        return WEIR_OUT_OF_MEMORY;
+    for (; stated->count < count; stated->count++)
+        stated->sizes[stated->count] = sizes[stated->count];
+    if (atomic_compare_exchange_strong(&kernel->parameters, &(wr_parameters *){NULL}, stated))
+        return WEIR_OK;
+    free(stated);
+    WR_TRY(wr_kernel_check_count(kernel, count));
+    for (size_t i = 0; i < count; i++)
+        WR_TRY(wr_kernel_check_size(kernel, i, sizes[i]));
+    return WEIR_OK;
+}
+
+weir_status weir_kernel_declare_parameters(weir_kernel *kernel, const size_t *sizes, size_t count)
+{
+    WR_REQUIRE(kernel);
+    if (count > 0)
+        WR_REQUIRE(sizes);
+    for (size_t i = 0; i < count; i++)
+        if (sizes[i] == 0)
+            return wr_fail(WEIR_INVALID_ARGUMENT, "parameter %zu of \"%s\" cannot have 0 bytes", i,
+                           kernel->name);
+    const weir_status status = set_parameters(kernel, sizes, count);
+    return status == WEIR_OK ? WEIR_OK : wr_fail_in(status, "declaring \"%s\"", kernel->name);
+}
+
+/* A backend that cannot tell leaves them unknown. */
+static weir_status learn_parameters(weir_kernel *kernel)
+{
+    weir_device *device = kernel->resource.device;
+    if (!kernel->native || !device->backend->function_parameters)
+        return WEIR_OK;
+    size_t *sizes = NULL;
+    size_t count = 0;
+    wr_device_scope scope;
+    WR_TRY(wr_device_enter(device, &scope));
+    weir_status status = wr_device_leave(
+        &scope, device->backend->function_parameters(
+                    device->native, kernel->module ? kernel->module->native : NULL,
+                    kernel->module ? kernel->name : NULL, kernel->native, &sizes, &count));
+    if (status == WEIR_OK)
+        status = set_parameters(kernel, sizes, count);
+    free(sizes);
+    return status == WEIR_UNSUPPORTED ? WEIR_OK : status;
 }
 
 static weir_status create_kernel(weir_device *device, const char *name, weir_module *module,
@@ -92,8 +161,12 @@ static weir_status create_kernel(weir_device *device, const char *name, weir_mod
     kernel->native = native;
     kernel->host_function = host_function;
     memcpy(kernel->name, name, name_size);
-    *out_kernel = kernel;
-    return WEIR_OK;
+    const weir_status status = learn_parameters(kernel);
+    if (status == WEIR_OK)
+        *out_kernel = kernel;
+    else
+        weir_kernel_release(kernel);
+    return status;
 }
 
 weir_status weir_module_find_kernel(weir_module *module, const char *name, weir_kernel **out_kernel)

@@ -18,6 +18,15 @@ typedef struct host_call {
     wr_blame blame;
 } host_call;
 
+/* A launch on its way to the backend. */
+typedef struct request {
+    weir_stream *stream;
+    weir_kernel *kernel;
+    weir_launch launch;
+    void *const *args; /* The caller's own array, in place of launch.arguments. */
+    size_t count;      /* Of arguments; 0 if only the driver knows how many `args` has. */
+} request;
+
 /* Each array has room for the hidden argument, then the caller's. */
 typedef struct argument_arrays {
     void **values;
@@ -80,10 +89,10 @@ static weir_status read_shape(const weir_device *device, const weir_launch *laun
                        "bytes of shared memory");
 }
 
-static weir_status read_argument(const weir_device *device, const weir_launch *launch, size_t index,
-                                 const argument_arrays *arrays)
+static weir_status read_argument(const request *next, const argument_arrays *arrays, size_t index)
 {
-    const weir_argument *argument = &launch->arguments[index];
+    const weir_device *device = next->stream->device;
+    const weir_argument *argument = &next->launch.arguments[index];
     const weir_buffer *buffer = argument->buffer;
     const size_t at = index + 1;
     if (!buffer) {
@@ -95,7 +104,7 @@ static weir_status read_argument(const weir_device *device, const weir_launch *l
         return WEIR_OK;
     }
     WR_TRY(wr_buffer_check(buffer, argument->offset, argument->size,
-                           launch->use_count > 0 ? WEIR_READ : argument->access, "its range"));
+                           next->launch.use_count > 0 ? WEIR_READ : argument->access, "its range"));
     char *base = wr_buffer_address_for(buffer, device);
     if (!base && buffer->size > 0)
         return wr_fail(WEIR_INVALID_ARGUMENT,
@@ -107,9 +116,34 @@ static weir_status read_argument(const weir_device *device, const weir_launch *l
     return WEIR_OK;
 }
 
+static weir_status read_arguments(const request *next, const argument_arrays *arrays)
+{
+    WR_TRY(wr_kernel_check_count(next->kernel, next->count));
+    for (size_t i = 0; i < next->count; i++) {
+        const weir_status status = read_argument(next, arrays, i);
+        if (status != WEIR_OK)
+            return wr_fail_in(status, "argument %zu", i);
+        WR_TRY(wr_kernel_check_size(next->kernel, i, arrays->sizes[i + 1]));
+    }
+    return WEIR_OK;
+}
+
+static weir_status read_args(const request *next, const argument_arrays *arrays)
+{
+    if (next->launch.argument_count > 0)
+        WR_TRY(wr_kernel_check_count(next->kernel, next->launch.argument_count));
+    for (size_t i = 0; i < next->count; i++) {
+        if (!next->args[i])
+            return wr_fail(WEIR_INVALID_ARGUMENT, "args[%zu] is NULL", i);
+        arrays->values[i + 1] = next->args[i];
+        arrays->sizes[i + 1] = next->kernel->parameters->sizes[i];
+    }
+    return WEIR_OK;
+}
+
 static weir_status keep_arguments(wr_submission *submission, const weir_launch *launch)
 {
-    for (size_t i = 0; i < launch->argument_count; i++) {
+    for (size_t i = 0; launch->arguments && i < launch->argument_count; i++) {
         const weir_argument *argument = &launch->arguments[i];
         weir_buffer *buffer = argument->buffer;
         if (!buffer)
@@ -124,62 +158,58 @@ static weir_status keep_arguments(wr_submission *submission, const weir_launch *
     return wr_submit_uses(submission, launch->uses, launch->use_count);
 }
 
-static weir_status enqueue(wr_submission *submission, weir_kernel *kernel,
-                           const weir_launch *launch, const argument_arrays *arrays,
-                           weir_backend_launch *native)
+static weir_status enqueue(wr_submission *submission, const request *next,
+                           const argument_arrays *arrays, weir_backend_launch *native)
 {
+    weir_kernel *kernel = next->kernel;
     WR_TRY(wr_submit_keep_resource(submission,
                                    kernel->module ? &kernel->module->resource : &kernel->resource));
-    WR_TRY(keep_arguments(submission, launch));
+    WR_TRY(keep_arguments(submission, &next->launch));
     host_call call = {.kernel = kernel};
+    const size_t first = kernel->host_function ? 0 : 1;
     if (kernel->host_function) {
         WR_TRY(wr_submit_blame(submission, &call.blame));
         arrays->values[0] = &call;
         arrays->sizes[0] = sizeof call;
         native->host_function = call_host_kernel;
     }
-    const size_t first = kernel->host_function ? 0 : 1;
     native->function = kernel->native;
-    native->arguments = arrays->values + first;
-    native->argument_sizes = arrays->sizes + first;
-    native->argument_count = launch->argument_count + 1 - first;
+    native->argument_count = next->count + 1 - first;
+    native->arguments = native->argument_count > 0 ? arrays->values + first : next->args;
+    native->argument_sizes = native->argument_count > 0 ? arrays->sizes + first : NULL;
     const weir_status status =
         submission->backend->launch(submission->native_device, submission->native_stream, native);
     arrays->values[0] = NULL;
     return status;
 }
 
-static weir_status submit(weir_stream *stream, weir_kernel *kernel, const weir_launch *launch,
-                          const argument_arrays *arrays)
+static weir_status submit(const request *next, const argument_arrays *arrays)
 {
     weir_backend_launch native = {0};
-    WR_TRY(read_shape(stream->device, launch, &native));
-    WR_TRY(wr_uses_check(launch->uses, launch->use_count));
-    for (size_t i = 0; i < launch->argument_count; i++) {
-        const weir_status status = read_argument(stream->device, launch, i, arrays);
-        if (status != WEIR_OK)
-            return wr_fail_in(status, "argument %zu", i);
-    }
+    WR_TRY(read_shape(next->stream->device, &next->launch, &native));
+    WR_TRY(wr_uses_check(next->launch.uses, next->launch.use_count));
+    WR_TRY(next->args ? read_args(next, arrays) : read_arguments(next, arrays));
+    if (next->launch.grid[0] == 0)
+        return wr_stream_admit(next->stream);
     wr_submission submission;
-    WR_TRY(wr_submit_begin(&submission, stream, WR_WORK_LAUNCH, kernel->name));
-    return wr_submit_end(&submission, enqueue(&submission, kernel, launch, arrays, &native));
+    WR_TRY(wr_submit_begin(&submission, next->stream, WR_WORK_LAUNCH, next->kernel->name));
+    return wr_submit_end(&submission, enqueue(&submission, next, arrays, &native));
 }
 
-static weir_status submit_with_arrays(weir_stream *stream, weir_kernel *kernel,
-                                      const weir_launch *launch)
+static weir_status submit_with_arrays(const request *next)
 {
-    if (launch->argument_count < USUAL_ARGUMENTS) {
+    if (next->count < USUAL_ARGUMENTS) {
         void *values[USUAL_ARGUMENTS];
         size_t sizes[USUAL_ARGUMENTS];
         char *addresses[USUAL_ARGUMENTS];
-        return submit(stream, kernel, launch, &(argument_arrays){values, sizes, addresses});
+        return submit(next, &(argument_arrays){values, sizes, addresses});
     }
-    const size_t count = WR_MAX(launch->argument_count + 1, launch->argument_count);
-    const argument_arrays arrays = {(void **)wr_allocate(count, sizeof(void *)),
-                                    wr_allocate(count, sizeof(size_t)),
-                                    (char **)wr_allocate(count, sizeof(char *))};
+    const size_t room = WR_MAX(next->count + 1, next->count);
+    const argument_arrays arrays = {(void **)wr_allocate(room, sizeof(void *)),
+                                    wr_allocate(room, sizeof(size_t)),
+                                    (char **)wr_allocate(room, sizeof(char *))};
     const weir_status status = arrays.values && arrays.sizes && arrays.addresses
-                                   ? submit(stream, kernel, launch, &arrays)
+                                   ? submit(next, &arrays)
                                    : WEIR_OUT_OF_MEMORY;
     free((void *)arrays.values);
     free(arrays.sizes);
@@ -187,19 +217,52 @@ static weir_status submit_with_arrays(weir_stream *stream, weir_kernel *kernel,
     return status;
 }
 
+static weir_status launch_request(const request *next)
+{
+    const weir_kernel *kernel = next->kernel;
+    const weir_device *device = next->stream->device;
+    if (kernel->resource.device != device)
+        return wr_fail(WEIR_INVALID_ARGUMENT, "the kernel \"%s\" is of %s, and the stream of %s",
+                       kernel->name, kernel->resource.device->name, device->name);
+    const weir_status status = submit_with_arrays(next);
+    return status == WEIR_OK ? WEIR_OK : wr_fail_in(status, "launching \"%s\"", kernel->name);
+}
+
 weir_status weir_stream_launch(weir_stream *stream, weir_kernel *kernel, const weir_launch *launch)
 {
     WR_REQUIRE(stream);
     WR_REQUIRE(kernel);
-    weir_launch chosen;
-    WR_TRY(WR_READ_STRUCT(&chosen, launch));
-    if (chosen.argument_count > 0)
+    WR_REQUIRE(launch);
+    request next = {stream, kernel};
+    WR_TRY(WR_READ_STRUCT(&next.launch, launch));
+    next.count = next.launch.argument_count;
+    if (next.count > 0)
         WR_REQUIRE(launch->arguments);
-    if (chosen.use_count > 0)
+    if (next.launch.use_count > 0)
         WR_REQUIRE(launch->uses);
-    if (kernel->resource.device != stream->device)
-        return wr_fail(WEIR_INVALID_ARGUMENT, "the kernel \"%s\" is of %s, and the stream of %s",
-                       kernel->name, kernel->resource.device->name, stream->device->name);
-    const weir_status status = submit_with_arrays(stream, kernel, &chosen);
-    return status == WEIR_OK ? WEIR_OK : wr_fail_in(status, "launching \"%s\"", kernel->name);
+    return launch_request(&next);
+}
+
+weir_status weir_stream_launch_args(weir_stream *stream, weir_kernel *kernel,
+                                    const weir_launch *launch, void *const *args)
+{
+    WR_REQUIRE(stream);
+    WR_REQUIRE(kernel);
+    WR_REQUIRE(launch);
+    const wr_parameters *known = kernel->parameters;
+    request next = {stream, kernel, .args = args, .count = known ? known->count : 0};
+    WR_TRY(WR_READ_STRUCT(&next.launch, launch));
+    if (next.count > 0 || next.launch.argument_count > 0)
+        WR_REQUIRE(args);
+    if (next.launch.use_count > 0)
+        WR_REQUIRE(launch->uses);
+    if (next.launch.arguments)
+        return wr_fail(WEIR_INVALID_ARGUMENT,
+                       "a launch cannot have both args and launch->arguments");
+    if (!known && kernel->host_function)
+        return wr_fail(WEIR_FAILED_PRECONDITION,
+                       "the values in args cannot be copied until weir_kernel_declare_parameters() "
+                       "has given their sizes for the host kernel \"%s\"",
+                       kernel->name);
+    return launch_request(&next);
 }

@@ -1,6 +1,10 @@
 /** weir_kernel - loading and launching the caller's kernels
  *
- * A queued launch keeps its kernel and its buffers alive. Calls here work from any thread.
+ * A kernel comes from a module that weir loads, from a function that the program has loaded itself,
+ * or, on the host, from a C function. A queued launch keeps its kernel and its buffers alive, so
+ * both may be released as soon as it is enqueued. Calls here work from any thread.
+ *
+ * Guide: kernels.md. Examples: pipeline.c, matmul.c.
  */
 #ifndef WEIR_KERNEL_H
 #define WEIR_KERNEL_H
@@ -20,15 +24,17 @@ typedef struct weir_kernel weir_kernel;
 /** The block that a call of a host kernel runs. */
 typedef struct weir_block {
     size_t struct_size;
-    uint32_t index[3]; /**< Its place in the grid. */
-    uint32_t grid[3];  /**< Blocks in the grid. */
-    uint32_t size[3];  /**< Threads in a block, all of which the one call stands for. */
+    uint32_t index[3]; /**< Its position in the grid, as blockIdx. */
+    uint32_t grid[3];  /**< Blocks in the grid, as gridDim. */
+    uint32_t size[3];  /**< As blockDim. The one call does the work of all these threads. */
     void *shared;      /**< The launch's shared memory, private to the call. */
 } weir_block;
 
 /** A kernel on the host. It is called once for each block, possibly on several threads at once.
- * `arguments[i]` points to the value of argument i; a buffer's value is its address. The rules of
- * weir_callback_fn apply. */
+ * `arguments[i]` points to the value of argument i; a buffer's value is its address. Every block
+ * runs with the rounding and flush-to-zero modes that the enqueuing thread had. Like a
+ * weir_callback_fn, it must not call weir, except weir_error_set(), and a failure that it returns
+ * fails the stream. */
 typedef weir_status (*weir_host_kernel_fn)(const weir_block *block, void *const *arguments);
 
 /** One argument of a launch: an address in `buffer` or, if that is NULL, the bytes at `value`. */
@@ -40,7 +46,8 @@ typedef struct weir_argument {
     weir_access access; /**< What the kernel does to them. */
 } weir_argument;
 
-/** A launch. A dimension left zero is 1. */
+/** The shape of a launch, and its arguments. If `grid[0]` is 0, as it is for empty input, nothing
+ * is launched. Any other dimension that is left zero is 1. */
 typedef struct weir_launch {
     size_t struct_size;
     uint32_t grid[3];      /**< In blocks. */
@@ -49,7 +56,8 @@ typedef struct weir_launch {
     uint32_t shared_bytes; /**< Dynamic shared memory, up to WEIR_DEVICE_MAX_SHARED_MEMORY. */
     const weir_argument *arguments;
     size_t argument_count;
-    /** If given, what the kernel touches, in place of what the arguments say. */
+    /** If given, the memory that the kernel reads and writes, in place of what the arguments say.
+     * The launch keeps these buffers alive too. */
     const weir_use *uses;
     size_t use_count;
 } weir_launch;
@@ -70,7 +78,7 @@ WEIR_API weir_status weir_module_find_kernel(weir_module *module, const char *na
                                              weir_kernel **out_kernel);
 
 /** Wraps a CUfunction or hipFunction_t, which must stay loaded while its launches are queued.
- * `name` labels it in errors and traces. Does not block. */
+ * `name` labels it in errors and traces. May block, if the driver has yet to load the function. */
 WEIR_API weir_status weir_kernel_wrap(weir_device *device, const char *name, void *native,
                                       weir_kernel **out_kernel);
 
@@ -78,6 +86,14 @@ WEIR_API weir_status weir_kernel_wrap(weir_device *device, const char *name, voi
 WEIR_API weir_status weir_kernel_create_host(weir_device *device, const char *name,
                                              weir_host_kernel_fn function,
                                              weir_kernel **out_kernel);
+
+/** States the size in bytes of each of a kernel's parameters, so that launches are checked against
+ * them. weir learns them itself from a CUDA driver of 12.4 or later, from PTX, and from a HIP code
+ * object that is not compressed. So this is for the other kernels, such as a C function or a
+ * wrapped hipFunction_t. It returns WEIR_INVALID_ARGUMENT if they differ from what is known
+ * already. `sizes` is copied. Does not block. */
+WEIR_API weir_status weir_kernel_declare_parameters(weir_kernel *kernel, const size_t *sizes,
+                                                    size_t count);
 
 /** Adds a reference and returns `kernel`. Does not block. */
 WEIR_API weir_kernel *weir_kernel_retain(weir_kernel *kernel);
@@ -88,9 +104,27 @@ WEIR_API void weir_kernel_release(weir_kernel *kernel);
 /** Returns the CUfunction or hipFunction_t, valid while `kernel` is; NULL for a host kernel. */
 WEIR_API void *weir_kernel_native(const weir_kernel *kernel);
 
-/** Enqueues a launch. What the device cannot do is an error, and is never dropped. */
+/** Enqueues a launch, as cuLaunchKernel does. The values of the arguments are copied before it
+ * returns. The kernel may use its buffers until the stream has reached the end of the launch.
+ *
+ * It returns WEIR_INVALID_ARGUMENT, and launches nothing, if the number or the sizes of the
+ * arguments differ from the kernel's parameters, where weir knows those; see
+ * weir_kernel_declare_parameters(). A launch that is beyond the device is WEIR_LIMIT_EXCEEDED or
+ * WEIR_UNSUPPORTED. */
 WEIR_API weir_status weir_stream_launch(weir_stream *stream, weir_kernel *kernel,
                                         const weir_launch *launch);
+
+/** Enqueues a launch whose arguments are in an array such as cuLaunchKernel and XLA's LaunchKernel
+ * take: `args[i]` points to the value of parameter i. The values are copied before it returns.
+ * `launch->arguments` is left NULL. If `launch->argument_count` is not 0, it is checked against the
+ * kernel's parameters.
+ *
+ * weir cannot tell which of the values are addresses. List the kernel's buffers in `launch->uses`,
+ * or keep them until the launch is done; the race checker sees only those that are listed. A host
+ * kernel needs weir_kernel_declare_parameters() first, or the result is WEIR_FAILED_PRECONDITION.
+ */
+WEIR_API weir_status weir_stream_launch_args(weir_stream *stream, weir_kernel *kernel,
+                                             const weir_launch *launch, void *const *args);
 
 #ifdef __cplusplus
 }

@@ -1,6 +1,7 @@
 /* Conformance: C functions as kernels, and what a launch refuses. */
 #include "tests/core/common.h"
 
+#include <fenv.h>
 #include <string.h>
 
 /* Writes the sum of its values, plus the block's number, by way of shared memory. */
@@ -61,6 +62,125 @@ static void every_block_runs_with_copied_arguments(weir_device *device)
         weir_buffer_release(out);
         weir_stream_release(stream);
     }
+}
+
+static weir_status store_seven(const weir_block *block, void *const *arguments)
+{
+    (*(uint8_t **)arguments[0])[block->index[0]] = 7;
+    return WEIR_OK;
+}
+
+static void an_empty_grid_launches_nothing(weir_device *device)
+{
+    weir_kernel *kernel = new_kernel(device, store_seven);
+    weir_stream *stream = new_stream(device);
+    weir_buffer *whole = new_buffer(device, WEIR_MEMORY_DEVICE, 8);
+    weir_buffer *empty;
+    CHECK_OK(weir_buffer_slice(whole, 4, 0, &empty));
+    CHECK_OK(weir_stream_zero(stream, whole, 0, 8));
+    const weir_launch launch = {sizeof launch, {0, 3}, .arguments = &(weir_argument){empty}, 1};
+    CHECK_OK(weir_stream_launch(stream, kernel, &launch));
+    CHECK_OK(weir_stream_synchronize(stream));
+    check_filled(whole, 0, 8, 0);
+    weir_buffer_release(empty);
+    weir_buffer_release(whole);
+    weir_stream_release(stream);
+    weir_kernel_release(kernel);
+}
+
+static void declared_parameters_are_checked_and_let_an_array_be_copied(weir_device *device)
+{
+    weir_kernel *kernel = new_kernel(device, number_blocks);
+    weir_stream *stream = new_stream(device);
+    weir_buffer *out = new_buffer(device, WEIR_MEMORY_DEVICE, 8);
+    void *address = weir_buffer_device_address(out);
+    uint32_t value = 40;
+    void *args[] = {(void *)&address, &value};
+    const size_t sizes[] = {sizeof address, sizeof value};
+    weir_launch launch = {sizeof launch, {2}, .shared_bytes = 4};
+    CHECK_FAILS(weir_stream_launch_args(stream, kernel, &launch, args), WEIR_FAILED_PRECONDITION,
+                "weir_kernel_declare_parameters");
+    CHECK_OK(weir_kernel_declare_parameters(kernel, sizes, 2));
+    CHECK_OK(weir_kernel_declare_parameters(kernel, sizes, 2));
+    CHECK_FAILS(weir_kernel_declare_parameters(kernel, sizes, 1), WEIR_INVALID_ARGUMENT, "not 1");
+    CHECK_FAILS(weir_stream_launch_args(stream, kernel, &launch, NULL), WEIR_INVALID_ARGUMENT,
+                "args is NULL");
+    gate *closed = close_gate(stream);
+    CHECK_OK(weir_stream_launch_args(stream, kernel, &launch, args));
+    memset(&value, 0, sizeof value);
+    open_gate(closed);
+
+    CHECK_FAILS(weir_stream_launch(stream, kernel, &launch), WEIR_INVALID_ARGUMENT,
+                "takes 2 arguments, not 0");
+    launch.argument_count = 3;
+    CHECK_FAILS(weir_stream_launch_args(stream, kernel, &launch, args), WEIR_INVALID_ARGUMENT,
+                "takes 2 arguments, not 3");
+    launch.arguments = (weir_argument[]){{out}, {out}};
+    launch.argument_count = 2;
+    CHECK_FAILS(weir_stream_launch(stream, kernel, &launch), WEIR_INVALID_ARGUMENT,
+                "argument 1: it has 8 bytes, and the kernel takes 4");
+    CHECK_FAILS(weir_stream_launch_args(stream, kernel, &launch, args), WEIR_INVALID_ARGUMENT,
+                "both");
+    uint32_t numbers[2];
+    CHECK_OK(weir_stream_download(stream, numbers, out, 0, sizeof numbers));
+    CHECK(numbers[0] == 40 && numbers[1] == 41);
+    weir_buffer_release(out);
+    weir_stream_release(stream);
+    weir_kernel_release(kernel);
+}
+
+/* One result depends on the rounding mode, and the other on flushing to zero. */
+static void divide(float out[2])
+{
+    static const volatile float operands[] = {1, 3, 1e-39F};
+    out[0] = operands[0] / operands[1];
+    out[1] = operands[2] / operands[1];
+}
+
+/* It is slow enough for every thread to get some blocks. */
+static weir_status divide_slowly(const weir_block *block, void *const *arguments)
+{
+    sleep_for(1);
+    divide(*(float **)arguments[0] + 2 * (size_t)block->index[0]);
+    return WEIR_OK;
+}
+
+static void round_down_and_flush_to_zero(void)
+{
+    fenv_t modes;
+    CHECK(fesetround(FE_DOWNWARD) == 0 && fegetenv(&modes) == 0);
+#if defined(__x86_64__)
+    modes.__mxcsr |= 1U << 15;
+#elif defined(__aarch64__)
+    modes.__fpcr |= 1U << 24;
+#endif
+    CHECK(fesetenv(&modes) == 0);
+}
+
+static void blocks_compute_as_the_thread_that_enqueued_them(weir_device *device)
+{
+    enum {
+        BLOCKS = 32
+    };
+    weir_kernel *kernel = new_kernel(device, divide_slowly);
+    weir_stream *stream = new_stream(device);
+    weir_buffer *out = new_buffer(device, WEIR_MEMORY_DEVICE, sizeof(float[BLOCKS][2]));
+    const weir_launch launch = {sizeof launch, {BLOCKS}, .arguments = &(weir_argument){out}, 1};
+    for (int round = 0; round < 3; round++) {
+        float expected[2], results[BLOCKS][2];
+        if (round == 1)
+            round_down_and_flush_to_zero();
+        divide(expected);
+        const weir_status status = weir_stream_launch(stream, kernel, &launch);
+        CHECK(fesetenv(FE_DFL_ENV) == 0);
+        CHECK_OK(status);
+        CHECK_OK(weir_stream_download(stream, results, out, 0, sizeof results));
+        for (size_t i = 0; i < BLOCKS; i++)
+            CHECK_BYTES(results[i], expected, sizeof expected);
+    }
+    weir_buffer_release(out);
+    weir_stream_release(stream);
+    weir_kernel_release(kernel);
 }
 
 static void a_failed_block_fails_the_stream(weir_device *device)
@@ -124,6 +244,9 @@ static void a_missing_capability_is_an_error(void)
 int main(void)
 {
     RUN_ON_DEVICES(every_block_runs_with_copied_arguments);
+    RUN_ON_DEVICES(an_empty_grid_launches_nothing);
+    RUN_ON_DEVICES(declared_parameters_are_checked_and_let_an_array_be_copied);
+    RUN_ON_DEVICES(blocks_compute_as_the_thread_that_enqueued_them);
     RUN_ON_DEVICES(a_failed_block_fails_the_stream);
     RUN_ON_DEVICES(bad_launches_are_refused);
     RUN(a_missing_capability_is_an_error);

@@ -4,6 +4,7 @@ pkginclude_HEADERS += \
 
 libinternal_la_SOURCES += \
 	hal/core/buffer.c hal/core/buffer.h \
+	hal/core/cache.c hal/core/cache.h \
 	hal/core/callback.c hal/core/callback.h \
 	hal/core/capture.c hal/core/capture.h \
 	hal/core/device.c hal/core/device.h \
@@ -11,6 +12,7 @@ libinternal_la_SOURCES += \
 	hal/core/failure.c hal/core/failure.h \
 	hal/core/fill.c \
 	hal/core/heap.c hal/core/heap.h \
+	hal/core/hold.c hal/core/hold.h \
 	hal/core/job.c hal/core/job.h \
 	hal/core/kernel.c hal/core/kernel.h \
 	hal/core/launch.c \
@@ -20,6 +22,8 @@ libinternal_la_SOURCES += \
 	hal/core/pool.c hal/core/pool.h \
 	hal/core/process.c hal/core/process.h \
 	hal/core/progress.c hal/core/progress.h \
+	hal/core/quarantine.c hal/core/quarantine.h \
+	hal/core/registration.c hal/core/registration.h \
 	hal/core/registry.c hal/core/registry.h \
 	hal/core/resource.c hal/core/resource.h \
 	hal/core/stream.c hal/core/stream.h \

@@ -3,8 +3,8 @@
 
 #include "hal/base/arithmetic.h"
 #include "hal/base/memory.h"
+#include "hal/core/cache.h"
 #include "hal/core/observer.h"
-#include "hal/core/pool.h"
 
 #include <inttypes.h>
 
@@ -24,8 +24,7 @@ void wr_buffer_free(weir_buffer *buffer)
 
 wr_disposal wr_driver_disposal(const weir_device *device)
 {
-    return device->backend->flags & WEIR_BACKEND_DRIVERLESS ? WR_DISPOSE_ANYWHERE
-                                                            : WR_DISPOSE_BY_DRIVER;
+    return wr_device_has_driver(device) ? WR_DISPOSE_BY_DRIVER : WR_DISPOSE_ANYWHERE;
 }
 
 void wr_buffer_point_into(weir_buffer *buffer, const weir_buffer *whole, size_t offset, size_t size)
@@ -110,8 +109,7 @@ weir_status weir_buffer_allocate(weir_device *device, weir_memory memory, size_t
     const weir_status status = wr_buffer_allocate(device, memory, size, out_buffer);
     if (status != WEIR_OUT_OF_MEMORY)
         return status;
-    wr_scratch_trim(device, 0);
-    wr_resources_reclaim(device);
+    wr_cache_make_room(device, memory);
     return wr_buffer_allocate(device, memory, size, out_buffer);
 }
 

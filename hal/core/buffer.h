@@ -27,12 +27,20 @@ struct weir_buffer {
     bool chunked;  /* Registered in chunks; see wr_buffer_run(). */
 
     /* The rest is core's own. */
+    atomic_bool exported; /* Of a root; see wr_buffer_note_export(). */
     wr_name name;
     wr_resource resource; /* Usages are noted on the root's. */
 };
 
 /* The name for messages: the buffer's own, else its root's, else "buffer". */
 const char *wr_buffer_name(const weir_buffer *buffer);
+
+/* Says that another library is given the buffer's address, and may use it on any stream. Pooled
+ * memory is then reused only after all the work that the device had queued at its release. */
+static inline void wr_buffer_note_export(weir_buffer *buffer)
+{
+    atomic_store_explicit(&buffer->root->exported, true, memory_order_relaxed);
+}
 
 /* The address by which kernels on `device` reach the buffer, or NULL if they cannot. */
 char *wr_buffer_address_for(const weir_buffer *buffer, const weir_device *device);

@@ -3,6 +3,7 @@
 
 #include "hal/base/memory.h"
 #include "hal/core/failure.h"
+#include "hal/core/hold.h"
 
 #include <stdio.h>
 
@@ -12,39 +13,50 @@ typedef struct wr_callback {
     weir_release_fn release;
     weir_device *device;
     wr_blame blame;
+    bool holds;  /* It is a user's, and so may wait for anything. */
     bool queued; /* Outside a capture, and not yet over. Under the core lock. */
     struct wr_callback *next_abandoned;
     char name[64];
 } wr_callback;
 
-void wr_device_block(weir_device *device)
+static _Thread_local bool in_callback;
+
+bool wr_in_callback(void)
 {
-    device->blockers++;
-    while (device->freeing)
-        wr_await(WR_FOREVER);
+    return in_callback;
 }
 
-void wr_device_unblock(weir_device *device)
+void wr_set_in_callback(bool inside)
 {
-    device->blockers--;
-    device->unblockings++;
-    wr_announce();
+    in_callback = inside;
+}
+
+weir_status wr_refuse_in_callback(const char *what)
+{
+    if (!in_callback)
+        return WEIR_OK;
+    return wr_fail(WEIR_FAILED_PRECONDITION,
+                   "%s is not possible inside a stream's callback or a host kernel, where it could "
+                   "wait for itself; use weir_stream_on_completion()",
+                   what);
 }
 
 static void call(void *argument)
 {
     const wr_callback *callback = argument;
+    in_callback = true;
     const weir_status status = callback->function(callback->user);
+    in_callback = false;
     if (status != WEIR_OK)
         wr_blame_latch(&callback->blame, status, "the callback", callback->name);
 }
 
-static void set_queued(wr_callback *callback, bool queued)
+/* Needs the core lock. */
+static void dequeue(wr_callback *callback)
 {
-    wr_lock();
-    callback->queued = queued;
-    (queued ? wr_device_block : wr_device_unblock)(callback->device);
-    wr_unlock();
+    callback->queued = false;
+    if (callback->holds)
+        wr_hold_end(callback->device);
 }
 
 /* The buffers of a lost device's work are let go, so a callback must not begin then, and one that
@@ -63,8 +75,7 @@ static void call_unless_lost(void *argument)
     call(callback);
     wr_lock();
     callback->blame.stream->calls--;
-    callback->queued = false;
-    wr_device_unblock(device);
+    dequeue(callback);
     wr_unlock();
 }
 
@@ -79,7 +90,7 @@ static void finish(void *argument)
     if (abandoned) {
         callback->next_abandoned = device->abandoned_callbacks;
         device->abandoned_callbacks = callback;
-        wr_device_unblock(device);
+        dequeue(callback);
     }
     wr_unlock();
     if (callback->release)
@@ -91,27 +102,37 @@ static void finish(void *argument)
 
 static weir_status enqueue(wr_submission *submission, wr_callback *callback)
 {
-    const bool once = submission->capture == 0;
-    if (once)
-        set_queued(callback, true);
-    const weir_status status =
-        submission->backend->callback(submission->native_device, submission->native_stream,
-                                      once ? call_unless_lost : call, callback);
-    if (once && status != WEIR_OK)
-        set_queued(callback, false);
+    if (submission->capture != 0)
+        return submission->backend->callback(submission->native_device, submission->native_stream,
+                                             call, callback);
+    wr_lock();
+    callback->queued = true;
+    if (callback->holds)
+        wr_hold_begin(callback->device);
+    wr_unlock();
+    const weir_status status = submission->backend->callback(
+        submission->native_device, submission->native_stream, call_unless_lost, callback);
+    if (status != WEIR_OK) {
+        wr_lock();
+        dequeue(callback);
+        wr_unlock();
+    }
     return status;
 }
 
-weir_status wr_submit_callback(wr_submission *submission, weir_callback_fn function, void *user,
-                               weir_release_fn release)
+static weir_status submit(wr_submission *submission, weir_callback_fn function, void *user,
+                          weir_release_fn release, bool holds)
 {
     wr_blame blame;
     WR_TRY(wr_submit_blame(submission, &blame));
     wr_callback *callback = wr_allocate(1, sizeof *callback);
     if (!callback)
         return WEIR_OUT_OF_MEMORY;
-    *callback = (wr_callback){
-        .function = function, .user = user, .device = submission->stream->device, .blame = blame};
+    *callback = (wr_callback){.function = function,
+                              .user = user,
+                              .device = submission->stream->device,
+                              .blame = blame,
+                              .holds = holds};
     (void)snprintf(callback->name, sizeof callback->name, "%s", submission->name);
     const weir_status status = wr_submit_defer(submission, finish, callback);
     if (status != WEIR_OK) {
@@ -122,6 +143,18 @@ weir_status wr_submit_callback(wr_submission *submission, weir_callback_fn funct
     WR_TRY(enqueue(submission, callback));
     callback->release = release; /* finish() cannot run before the submission ends. */
     return WEIR_OK;
+}
+
+weir_status wr_submit_callback(wr_submission *submission, weir_callback_fn function, void *user,
+                               weir_release_fn release)
+{
+    return submit(submission, function, user, release, false);
+}
+
+weir_status wr_submit_user_callback(wr_submission *submission, weir_callback_fn function,
+                                    void *user, weir_release_fn release)
+{
+    return submit(submission, function, user, release, true);
 }
 
 void wr_callbacks_free_abandoned(weir_device *device)
@@ -140,5 +173,6 @@ weir_status weir_stream_add_callback(weir_stream *stream, weir_callback_fn funct
     WR_REQUIRE(function);
     wr_submission submission;
     WR_TRY(wr_submit_begin(&submission, stream, WR_WORK_CALLBACK, "callback"));
-    return wr_submit_end(&submission, wr_submit_callback(&submission, function, user, release));
+    return wr_submit_end(&submission,
+                         wr_submit_user_callback(&submission, function, user, release));
 }

@@ -1,13 +1,15 @@
-/* Work that holds a stream until the host lets it go. */
+/* Callbacks in a stream. hal/core/submit.h has the calls that enqueue them. */
 #ifndef WEIR_CORE_CALLBACK_H
 #define WEIR_CORE_CALLBACK_H
 
 #include "hal/core/device.h"
 
-/* Counts such work, or its end, so that frees can keep out of its way. The first waits for a free
- * that has begun. Both need the core lock. */
-void wr_device_block(weir_device *device);
-void wr_device_unblock(weir_device *device);
+/* Whether this thread is running a stream's callback, or a block of a host kernel. */
+bool wr_in_callback(void);
+void wr_set_in_callback(bool inside);
+
+/* Fails on such a thread. `what` is such as "waiting". */
+weir_status wr_refuse_in_callback(const char *what);
 
 /* Frees the callbacks that a lost device skipped, once it has no streams left to run them. */
 void wr_callbacks_free_abandoned(weir_device *device);

@@ -2,9 +2,9 @@
 #include "hal/core/device.h"
 
 #include "hal/base/memory.h"
+#include "hal/core/cache.h"
 #include "hal/core/failure.h"
 #include "hal/core/observer.h"
-#include "hal/core/pool.h"
 
 enum {
     SCRATCH_KEPT_BY_DRAIN = 64 << 20
@@ -286,7 +286,7 @@ weir_status weir_device_drain(weir_device *device)
                        "a callback or a deleter cannot drain %s: it would wait for itself",
                        device->name);
     WR_TRY(wr_device_settle(device));
-    wr_scratch_trim(device, SCRATCH_KEPT_BY_DRAIN);
+    wr_cache_trim(device, SCRATCH_KEPT_BY_DRAIN);
     WR_TRY(wr_device_check(device));
     WR_TRY(wr_device_take_stray_failure(device));
     return wr_observers_report(device, NULL);

@@ -26,9 +26,9 @@ struct weir_device {
     uint32_t answered;   /* A bit for each key that has an answer. */
     uint64_t id;         /* Never used again in this process. */
     unsigned generation; /* The wr_generation that opened it. */
-    weir_pool *scratch[WEIR_MEMORY_PINNED + 1];
+    weir_pool *cache[WEIR_MEMORY_PINNED + 1];
     wr_references references; /* Handles, and objects that are not yet released. */
-    atomic_size_t objects;    /* Streams and resources that are not yet destroyed. */
+    atomic_size_t objects;    /* Whatever must be destroyed before it can close. */
     atomic_bool lost;
     wr_error loss; /* Fixed once `lost` is set. */
     struct wr_observer *_Atomic observers;
@@ -43,15 +43,16 @@ struct weir_device {
     weir_stream *guests; /* Spare substreams that it has for the streams of other devices. */
     struct wr_marker *spare_markers;
     struct wr_callback *abandoned_callbacks;
-    size_t jobs;          /* Queued or running. */
-    size_t awaited_frees; /* Resources that are released but not yet back with the driver. */
-    size_t blockers;      /* Queued callbacks and delays, which hold a stream. */
-    uint64_t unblockings; /* How many of those have ended. */
-    size_t bridges;       /* Waits for another backend, which end only through driver calls. */
-    bool freeing;         /* A free is in the driver, where it would wait for a new blocker too. */
-    wr_error stray_failure; /* Of a replay whose stream is released; the next drain takes it. */
-    wr_lane deleters;
-    wr_lane frees;
+    size_t jobs;              /* Queued or running. */
+    size_t awaited_frees;     /* Resources that are released but not yet back with the driver. */
+    size_t deferred_frees;    /* Of those, the ones that wait until no stream is held. */
+    size_t awaited_unpins;    /* Registrations that it used last, and that are still to end. */
+    size_t ended_streams;     /* Released, but not yet destroyed. */
+    size_t lingering_streams; /* Of those, how many were waited for in vain. */
+    wr_error stray_failure;   /* Of a replay whose stream is released; the next drain takes it. */
+    wr_lane deleters;         /* Jobs that run a user's code. */
+    wr_lane frees;            /* Jobs that the driver blocks until the device's work is over. */
+    wr_lane cleanups;         /* Jobs that do neither. */
     wr_job closing;
 };
 
@@ -59,6 +60,12 @@ struct weir_device {
 static inline bool wr_device_has(const weir_device *device, weir_device_key key)
 {
     return device->numbers[key] != 0;
+}
+
+/* Whether frees wait for queued work, as they do in a GPU's driver. */
+static inline bool wr_device_has_driver(const weir_device *device)
+{
+    return !(device->backend->flags & WEIR_BACKEND_DRIVERLESS);
 }
 
 /* A time during which the backend's slots may be called. A submission is one already. */

@@ -67,12 +67,13 @@ static wr_block *unbin(wr_block *block)
     return block;
 }
 
-static bool suits(wr_block *block, const wr_claim *claim)
+static bool suits(wr_block *block, const wr_block_request *request)
 {
     wr_resource *resource = &block->buffer.resource;
     wr_resource_prune(resource);
-    return claim->any || resource->usage_count == 0 ||
-           (resource->usage_count == 1 && wr_resource_usage(resource, 0)->stream == claim->stream);
+    return request->any || resource->usage_count == 0 ||
+           (resource->usage_count == 1 &&
+            wr_resource_usage(resource, 0)->stream == request->stream);
 }
 
 static weir_status share_usages(wr_block *to, wr_block *from)
@@ -133,13 +134,17 @@ void wr_heap_put(wr_heap *heap, wr_block *block)
     bin(heap, block);
 }
 
-wr_block *wr_heap_take(wr_heap *heap, const wr_claim *claim, size_t tries)
+wr_block *wr_heap_take(wr_heap *heap, const wr_block_request *request, size_t largest_segment,
+                       size_t tries)
 {
-    for (size_t i = bin_of(claim->extent); i < WR_COUNT(heap->bins); i++) {
+    for (size_t i = bin_of(request->extent); i < WR_COUNT(heap->bins); i++) {
         wr_block *block = heap->bins[i];
         for (size_t tried = 0; block && tried < tries; block = block->next, tried++)
-            if (block->extent >= claim->extent && suits(block, claim))
+            if (block->extent >= request->extent && block->segment->size <= largest_segment &&
+                suits(block, request)) {
+                block->idle_since = 0;
                 return unbin(block);
+            }
     }
     return NULL;
 }
@@ -166,9 +171,9 @@ weir_status wr_heap_shrink(wr_heap *heap, wr_block *block, size_t extent)
 }
 
 /* Joins a block that is in no bin with all the free ones above it that suit. */
-static void join_upwards(wr_heap *heap, wr_block *block, const wr_claim *claim)
+static void join_upwards(wr_heap *heap, wr_block *block, const wr_block_request *request)
 {
-    while (block->above && block->above->link && suits(block->above, claim)) {
+    while (block->above && block->above->link && suits(block->above, request)) {
         unbin(block->above);
         if (!join(block)) {
             bin(heap, block->above);
@@ -177,7 +182,7 @@ static void join_upwards(wr_heap *heap, wr_block *block, const wr_claim *claim)
     }
 }
 
-void wr_heap_sweep(wr_heap *heap, const wr_claim *claim)
+void wr_heap_sweep(wr_heap *heap, const wr_block_request *request)
 {
     /* A joined block changes its bin, so all leave theirs, and come back one by one. */
     wr_block *pending = NULL;
@@ -186,29 +191,55 @@ void wr_heap_sweep(wr_heap *heap, const wr_claim *claim)
             push(&pending, unbin(heap->bins[i]));
     while (pending) {
         wr_block *block = unbin(pending);
-        if (suits(block, claim))
-            join_upwards(heap, block, claim);
+        if (suits(block, request))
+            join_upwards(heap, block, request);
         else
             wr_resource_expect(&block->buffer.resource);
         bin(heap, block);
     }
 }
 
-size_t wr_heap_release_segments(wr_heap *heap, const wr_claim *claim)
+static bool is_whole_segment(const wr_block *block)
 {
+    return !block->below && !block->above;
+}
+
+static bool has_idled(wr_block *block, uint64_t now, uint64_t idle_ns)
+{
+    if (block->idle_since == 0)
+        block->idle_since = now;
+    return now - block->idle_since >= idle_ns;
+}
+
+size_t wr_heap_release_segments(wr_heap *heap, const wr_block_request *request)
+{
+    const uint64_t now = wr_now();
     size_t released = 0;
-    wr_heap_sweep(heap, claim);
+    wr_heap_sweep(heap, request);
     for (size_t i = WR_COUNT(heap->bins); i-- > 0;) {
-        for (wr_block *block = heap->bins[i], *next; block && released < claim->extent;
+        for (wr_block *block = heap->bins[i], *next; block && released < request->extent;
              block = next) {
             next = block->next;
-            if (!block->below && !block->above && suits(block, claim)) {
+            if (is_whole_segment(block) && suits(block, request) &&
+                has_idled(block, now, request->idle_ns)) {
                 released += block->extent;
                 wr_resource_retire(&unbin(block)->buffer.resource);
             }
         }
     }
     return released;
+}
+
+wr_heap_totals wr_heap_count(wr_heap *heap)
+{
+    wr_heap_totals totals = {0};
+    for (size_t i = 0; i < WR_COUNT(heap->bins); i++) {
+        for (wr_block *block = heap->bins[i]; block; block = block->next) {
+            totals.busy += suits(block, &(wr_block_request){0}) ? 0 : block->extent;
+            totals.whole_segments += is_whole_segment(block) ? block->extent : 0;
+        }
+    }
+    return totals;
 }
 
 void wr_heap_free(wr_heap *heap)

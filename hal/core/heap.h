@@ -16,6 +16,7 @@ typedef struct wr_block {
     size_t extent;                  /* A multiple of WR_BUFFER_ALIGNMENT. */
     struct wr_block *below, *above; /* Its neighbours in the segment. */
     struct wr_block *next, **link;  /* In its bin; `link` is NULL unless it is free. */
+    uint64_t idle_since;            /* When it was first seen to be an idle, whole segment, or 0. */
 } wr_block;
 
 /* Zero is an empty heap. */
@@ -24,11 +25,19 @@ typedef struct wr_heap {
 } wr_heap;
 
 /* Who asks for a block, and so which usages stand in the way. */
-typedef struct wr_claim {
+typedef struct wr_block_request {
     size_t extent;
-    const weir_stream *stream; /* Its own work is no obstacle. NULL asks for idle memory. */
-    bool any;                  /* No work is: the caller will wait for it. */
-} wr_claim;
+    weir_stream *stream; /* Its own work is no obstacle. NULL asks for idle memory. */
+    bool any;            /* No work is: the caller will wait for it. */
+    bool short_lived;    /* The buffer is released as soon as its work is enqueued. */
+    uint64_t idle_ns;    /* To release segments: for how long they must have been seen idle. */
+} wr_block_request;
+
+/* Bytes of the free blocks. */
+typedef struct wr_heap_totals {
+    size_t busy;           /* Queued work may still use them. */
+    size_t whole_segments; /* They could be given back. */
+} wr_heap_totals;
 
 /* Makes one block of a new segment, in no bin, and takes the caller's reference even on failure. */
 wr_block *wr_heap_wrap_segment(weir_buffer *segment);
@@ -36,20 +45,23 @@ wr_block *wr_heap_wrap_segment(weir_buffer *segment);
 /* Puts a block that has no references among the free ones. */
 void wr_heap_put(wr_heap *heap, wr_block *block);
 
-/* Takes a free block of at least the extent, or gives NULL. It looks at the newest `tries` blocks
- * of each bin. */
-wr_block *wr_heap_take(wr_heap *heap, const wr_claim *claim, size_t tries);
+/* Takes a free block of at least the extent, in a segment of at most `largest_segment` bytes, or
+ * gives NULL. It looks at the newest `tries` blocks of each bin. */
+wr_block *wr_heap_take(wr_heap *heap, const wr_block_request *request, size_t largest_segment,
+                       size_t tries);
 
 /* Frees what a block that was taken has beyond `extent`. On failure the block is put back. */
 weir_status wr_heap_shrink(wr_heap *heap, wr_block *block, size_t extent);
 
-/* Joins the neighbours that suit the claim, and sees to it that the others are found idle when
+/* Joins the neighbours that suit the request, and sees to it that the others are found idle when
  * they are. */
-void wr_heap_sweep(wr_heap *heap, const wr_claim *claim);
+void wr_heap_sweep(wr_heap *heap, const wr_block_request *request);
 
-/* Gives back wholly free segments that suit the claim, up to its extent; returns their bytes. Each
- * is freed once its work is over. */
-size_t wr_heap_release_segments(wr_heap *heap, const wr_claim *claim);
+/* Gives back wholly free segments that suit the request, up to its extent; returns their bytes.
+ * Each is freed once its work is over. */
+size_t wr_heap_release_segments(wr_heap *heap, const wr_block_request *request);
+
+wr_heap_totals wr_heap_count(wr_heap *heap);
 
 /* Gives back all that is free. */
 void wr_heap_free(wr_heap *heap);

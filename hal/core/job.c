@@ -5,6 +5,7 @@
 #include "hal/core/job.h"
 
 #include "hal/base/arithmetic.h"
+#include "hal/core/cache.h"
 #include "hal/core/progress.h"
 
 enum {
@@ -225,6 +226,7 @@ static uint64_t poll_and_pause(uint64_t pause)
     all.hurry = false;
     all.working++;
     const bool urgent = wr_progress_poll() || all.callers > 0;
+    wr_caches_poll();
     all.working--;
     if (all.exiting)
         wr_announce();
@@ -238,7 +240,7 @@ static void *run_watcher(void *unused)
     uint64_t pause = SHORTEST_PAUSE_NS;
     wr_lock();
     while (all.devices > 0) {
-        all.watcher_parked = paused() || !wr_progress_pending();
+        all.watcher_parked = paused() || (!wr_progress_pending() && !wr_caches_pending());
         if (all.watcher_parked)
             wr_condition_wait(&all.watch, &core_lock, WR_FOREVER);
         else

@@ -1,9 +1,9 @@
 /* Opening and closing devices. */
 #include "hal/base/memory.h"
 #include "hal/base/options.h"
+#include "hal/core/cache.h"
 #include "hal/core/callback.h"
 #include "hal/core/observer.h"
-#include "hal/core/pool.h"
 #include "hal/core/progress.h"
 #include "hal/core/registry.h"
 
@@ -16,24 +16,25 @@ static pthread_mutex_t opening = PTHREAD_MUTEX_INITIALIZER;
 static uint64_t last_id;
 static weir_device *open_devices; /* Under the core lock. */
 
-static bool has_objects(const weir_device *device)
+static bool has_jobs(const weir_device *device)
 {
-    return device->objects > 0 || device->jobs > 0 || device->deleters.busy || device->frees.busy;
+    return device->jobs > 0 || device->awaited_unpins > 0 || device->deleters.busy ||
+           device->frees.busy || device->cleanups.busy;
 }
 
-/* Also takes a device that was opened only in part. */
-static void destroy_device(weir_device *device)
+static void await_objects(weir_device *device)
 {
-    wr_device_end_guests(device, false);
-    (void)wr_device_settle(device);
-    wr_device_detach_all(device);
-    weir_pool_release(device->scratch[WEIR_MEMORY_DEVICE]);
-    weir_pool_release(device->scratch[WEIR_MEMORY_PINNED]);
     wr_lock();
     wr_threads_wake_watcher(true);
-    while (has_objects(device))
+    while (device->objects > 0 || has_jobs(device))
         wr_await(WR_FOREVER);
     wr_unlock();
+}
+
+static void free_device(wr_job *closing)
+{
+    weir_device *device = WR_CONTAINER(closing, weir_device, closing);
+    await_objects(device);
     wr_observers_destroy(device);
     wr_device_scope scope;
     if (device->spare_markers && wr_device_enter_to_free(device, &scope)) {
@@ -45,6 +46,34 @@ static void destroy_device(weir_device *device)
     pthread_mutex_destroy(&device->attaching);
     free(device);
     wr_threads_release();
+}
+
+/* Waits until all that is left waits for a held stream, which can only be another device's. The
+ * caller may be the one to let that go, so a job then does the rest. */
+static bool leave_to_job(weir_device *device)
+{
+    wr_lock();
+    wr_threads_wake_watcher(true);
+    while (has_jobs(device) || (device->objects > 0 && device->deferred_frees == 0))
+        wr_await(WR_FOREVER);
+    const bool left = device->objects > 0;
+    if (left) {
+        device->closing.run = free_device;
+        wr_job_post(&device->closing);
+    }
+    wr_unlock();
+    return left;
+}
+
+/* Also takes a device that was opened only in part. */
+static void destroy_device(weir_device *device)
+{
+    wr_device_end_guests(device, false);
+    (void)wr_device_settle(device);
+    wr_device_detach_all(device);
+    wr_cache_destroy(device);
+    if (!leave_to_job(device))
+        free_device(&device->closing);
 }
 
 /* Closing often stands between a failure and its report. */
@@ -87,7 +116,7 @@ void wr_device_drop(weir_device *device)
 void weir_device_release(weir_device *device)
 {
     if (device)
-        drop(device, !wr_in_job());
+        drop(device, !wr_in_job() && !wr_in_callback());
 }
 
 weir_device *weir_device_retain(weir_device *device)
@@ -141,8 +170,7 @@ static weir_status create_device(const weir_backend *backend, int ordinal, weir_
 static weir_status equip(weir_device *device)
 {
     WR_TRY(wr_device_learn(device));
-    WR_TRY(wr_pool_create_scratch(device, WEIR_MEMORY_DEVICE));
-    return wr_pool_create_scratch(device, WEIR_MEMORY_PINNED);
+    return wr_cache_create(device);
 }
 
 weir_device *wr_device_find_open(const weir_backend *backend, int ordinal)

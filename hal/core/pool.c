@@ -1,11 +1,10 @@
-/* Pools: when to reuse, when to grow, and when to wait. hal/core/heap.h keeps their books. */
 #include "hal/core/pool.h"
 
 #include "hal/base/arithmetic.h"
 #include "hal/base/memory.h"
 #include "hal/base/options.h"
+#include "hal/core/cache.h"
 #include "hal/core/event.h"
-#include "hal/core/heap.h"
 #include "hal/core/observer.h"
 #include "hal/core/progress.h"
 #include "hal/core/synchronize.h"
@@ -17,19 +16,7 @@ enum {
     PATIENCE_NS = 2000000000 /* With work that may be waiting for this very thread. */
 };
 
-struct weir_pool {
-    wr_references references; /* The caller's, and one for each buffer. */
-    weir_device *device;
-    weir_memory memory;
-    bool is_scratch;
-    size_t max_bytes;
-    pthread_mutex_t lock;
-    wr_heap heap;
-    weir_pool_info statistics;
-};
-
-static weir_status create_pool(weir_device *device, weir_memory memory, size_t max_bytes,
-                               weir_pool **out_pool)
+weir_status wr_pool_create(weir_device *device, weir_memory memory, weir_pool **out_pool)
 {
     weir_pool *pool = wr_allocate(1, sizeof *pool);
     if (!pool)
@@ -37,16 +24,10 @@ static weir_status create_pool(weir_device *device, weir_memory memory, size_t m
     atomic_init(&pool->references, 1);
     pool->device = device;
     pool->memory = memory;
-    pool->max_bytes = max_bytes != 0 ? max_bytes : SIZE_MAX;
+    pool->max_bytes = SIZE_MAX;
     pthread_mutex_init(&pool->lock, NULL);
+    wr_reference_add(&device->objects);
     *out_pool = pool;
-    return WEIR_OK;
-}
-
-weir_status wr_pool_create_scratch(weir_device *device, weir_memory memory)
-{
-    WR_TRY(create_pool(device, memory, 0, &device->scratch[memory]));
-    device->scratch[memory]->is_scratch = true;
     return WEIR_OK;
 }
 
@@ -58,7 +39,9 @@ weir_status weir_pool_create(weir_device *device, const weir_pool_options *optio
     weir_pool_options chosen;
     WR_TRY(WR_READ_STRUCT(&chosen, options));
     WR_TRY(wr_device_check(device));
-    WR_TRY(create_pool(device, WEIR_MEMORY_DEVICE, chosen.max_bytes, out_pool));
+    WR_TRY(wr_pool_create(device, WEIR_MEMORY_DEVICE, out_pool));
+    if (chosen.max_bytes != 0)
+        (*out_pool)->max_bytes = chosen.max_bytes;
     weir_device_retain(device);
     return WEIR_OK;
 }
@@ -74,11 +57,14 @@ void weir_pool_release(weir_pool *pool)
 {
     if (!pool || !wr_reference_drop(&pool->references) || wr_device_is_inherited(pool->device))
         return;
+    weir_device *device = pool->device;
+    wr_quarantine_end(&pool->quarantine, &pool->heap);
     wr_heap_free(&pool->heap);
     pthread_mutex_destroy(&pool->lock);
-    if (!pool->is_scratch)
-        wr_device_drop(pool->device);
+    if (!pool->is_cache)
+        wr_device_drop(device);
     free(pool);
+    wr_device_object_ended(device);
 }
 
 static void recycle(wr_resource *resource)
@@ -87,10 +73,21 @@ static void recycle(wr_resource *resource)
     weir_pool *pool = block->pool;
     WR_NOTIFY(pool->device, WR_NOTICE_MEMORY_ENDED, .buffer = &block->buffer);
     wr_name_free(&block->buffer.name);
+    const bool exported = block->buffer.exported && wr_device_has_driver(pool->device);
+    block->buffer.exported = false;
+    resource->keeps_open = false;
     pthread_mutex_lock(&pool->lock);
     pool->statistics.used -= block->extent;
-    wr_heap_put(&pool->heap, block);
+    if (exported)
+        wr_quarantine_add(&pool->quarantine, block);
+    else
+        wr_heap_put(&pool->heap, block);
+    const bool over_cap = pool->is_cache && wr_pool_spare(pool) > WR_CACHE_CAP;
     pthread_mutex_unlock(&pool->lock);
+    if (over_cap)
+        wr_cache_watch(pool);
+    else if (exported && !pool->is_cache)
+        wr_quarantine_flush(pool, 0);
     weir_pool_release(pool);
 }
 
@@ -108,38 +105,62 @@ static weir_status hand_out(weir_pool *pool, wr_block *block, size_t extent, wr_
     return WEIR_OK;
 }
 
-/* Leaves `*out_block` alone if nothing that is free suits. */
-static weir_status reuse(weir_pool *pool, const wr_claim *claim, wr_block **out_block)
+/* A buffer keeps its whole segment from being given back. So a cache cuts none from a segment that
+ * is much larger, unless that is one of the small ones, which are meant to be shared. */
+static size_t largest_segment(const weir_pool *pool, const wr_block_request *request)
 {
+    const size_t extent = request->extent;
+    if (!pool->is_cache)
+        return SIZE_MAX;
+    return WR_MAX(request->short_lived ? 4 * extent : extent + extent / 8,
+                  (size_t)LARGEST_SHARED_SEGMENT);
+}
+
+/* Leaves `*out_block` alone if nothing that is free suits. */
+static weir_status reuse(weir_pool *pool, const wr_block_request *request, wr_block **out_block)
+{
+    const size_t largest = largest_segment(pool, request);
     pthread_mutex_lock(&pool->lock);
-    wr_block *block = wr_heap_take(&pool->heap, claim, QUICK_TRIES);
+    wr_block *block = wr_heap_take(&pool->heap, request, largest, QUICK_TRIES);
     if (!block) {
-        wr_heap_sweep(&pool->heap, claim);
-        block = wr_heap_take(&pool->heap, claim, SIZE_MAX);
+        wr_heap_sweep(&pool->heap, request);
+        block = wr_heap_take(&pool->heap, request, largest, SIZE_MAX);
     }
-    const weir_status status = block ? hand_out(pool, block, claim->extent, out_block) : WEIR_OK;
+    const weir_status status = block ? hand_out(pool, block, request->extent, out_block) : WEIR_OK;
     pthread_mutex_unlock(&pool->lock);
     return status;
 }
 
-/* Sets aside the size of a new segment, or gives 0 if there is no room. A pool grows by a quarter
- * at least, up to a point, so that small buffers need few calls of the driver. */
-static size_t reserve(weir_pool *pool, size_t extent, bool exactly)
+/* A pool grows by a quarter at least, up to a point, so that small buffers need few calls of the
+ * driver. Scratch that outgrows what is spare doubles, so that ever larger requests leave few
+ * segments behind. Needs the pool's lock. */
+static size_t generous_size(const weir_pool *pool, const wr_block_request *request)
 {
+    size_t size = WR_MIN(pool->statistics.reserved / 4, (size_t)LARGEST_SHARED_SEGMENT);
+    if (request->short_lived)
+        size = WR_MAX(size, 2 * WR_MIN(wr_pool_spare(pool), request->extent));
+    return wr_divide_up(WR_MAX(size, request->extent), SEGMENT_UNIT) * SEGMENT_UNIT;
+}
+
+/* Sets aside the size of a new segment, or gives 0 if there is no room. */
+static size_t reserve(weir_pool *pool, const wr_block_request *request, bool exactly)
+{
+    const size_t extent = request->extent;
     pthread_mutex_lock(&pool->lock);
     const size_t reserved = pool->statistics.reserved;
     const size_t room = (pool->max_bytes - reserved) / WR_BUFFER_ALIGNMENT * WR_BUFFER_ALIGNMENT;
-    const size_t wanted = WR_MAX(extent, WR_MIN(reserved / 4, (size_t)LARGEST_SHARED_SEGMENT));
-    size_t size = exactly ? extent : wr_divide_up(wanted, SEGMENT_UNIT) * SEGMENT_UNIT;
+    size_t size = exactly ? extent : generous_size(pool, request);
     size = room < extent ? 0 : WR_MIN(size, room);
     pool->statistics.reserved += size;
     pthread_mutex_unlock(&pool->lock);
     return size;
 }
 
-static weir_status grow(weir_pool *pool, size_t extent, bool exactly, wr_block **out_block)
+static weir_status grow(weir_pool *pool, const wr_block_request *request, bool exactly,
+                        wr_block **out_block)
 {
-    const size_t size = reserve(pool, extent, exactly);
+    const size_t extent = request->extent;
+    const size_t size = reserve(pool, request, exactly);
     if (size == 0)
         return wr_fail(WEIR_OUT_OF_MEMORY,
                        "a pool of at most %zu bytes has no room for another %zu in one piece",
@@ -161,18 +182,28 @@ static weir_status grow(weir_pool *pool, size_t extent, bool exactly, wr_block *
     return status;
 }
 
-/* Returns whether any segment went. */
-static bool release_segments(weir_pool *pool, size_t keep_bytes, bool busy_too)
+wr_heap_totals wr_pool_totals(weir_pool *pool)
 {
-    size_t released = 0;
     pthread_mutex_lock(&pool->lock);
-    if (pool->statistics.reserved > keep_bytes) {
-        const wr_claim claim = {.extent = pool->statistics.reserved - keep_bytes, .any = busy_too};
-        released = wr_heap_release_segments(&pool->heap, &claim);
-        pool->statistics.reserved -= released;
-    }
+    wr_heap_totals totals = wr_heap_count(&pool->heap);
+    totals.busy += pool->quarantine.bytes;
+    pthread_mutex_unlock(&pool->lock);
+    return totals;
+}
+
+bool wr_pool_release_segments(weir_pool *pool, const wr_block_request *request)
+{
+    pthread_mutex_lock(&pool->lock);
+    const size_t released = wr_heap_release_segments(&pool->heap, request);
+    pool->statistics.reserved -= released;
     pthread_mutex_unlock(&pool->lock);
     return released > 0;
+}
+
+void wr_pool_empty(weir_pool *pool)
+{
+    wr_quarantine_await(pool, wr_deadline(PATIENCE_NS));
+    (void)wr_pool_release_segments(pool, &(wr_block_request){.extent = SIZE_MAX, .any = true});
 }
 
 /* Orders `stream` after another's use of a block: on the device if it can, else on the host. */
@@ -188,19 +219,24 @@ static weir_status outlast(weir_stream *stream, const wr_usage *usage)
                    weir_stream_name(other));
 }
 
-/* Takes memory that other work still uses. `follower` is the stream to make wait, or NULL. */
-static weir_status reuse_busy(weir_pool *pool, const wr_claim *claim, weir_stream *follower,
+/* Takes memory that other work still uses. */
+static weir_status reuse_busy(weir_pool *pool, const wr_block_request *request,
                               wr_block **out_block)
 {
+    wr_block_request any = *request;
+    any.any = true;
     wr_block *block = NULL;
-    WR_TRY(reuse(pool, &(wr_claim){.extent = claim->extent, .any = true}, &block));
+    wr_quarantine_await(pool, wr_deadline(PATIENCE_NS));
+    WR_TRY(reuse(pool, &any, &block));
     if (!block)
         return WEIR_OK;
+    /* Scratch may be asked for with the stream locked, so a cache cannot have the stream wait. */
+    weir_stream *follower = pool->is_cache ? NULL : request->stream;
     wr_resource *resource = &block->buffer.resource;
     for (size_t i = 0; i < resource->usage_count; i++) {
         const wr_usage *usage = wr_resource_usage(resource, i);
         const weir_status status =
-            usage->stream == claim->stream ? WEIR_OK : outlast(follower, usage);
+            usage->stream == request->stream ? WEIR_OK : outlast(follower, usage);
         if (status != WEIR_OK) {
             weir_buffer_release(&block->buffer);
             return status;
@@ -210,71 +246,72 @@ static weir_status reuse_busy(weir_pool *pool, const wr_claim *claim, weir_strea
     return WEIR_OK;
 }
 
-/* Growing comes before waiting, which would tie streams together that have nothing in common. */
-static weir_status find_block(weir_pool *pool, const wr_claim *claim, weir_stream *follower,
-                              wr_block **out_block)
+/* Gives back what is free but too small, so that the pool or the device has room again. */
+static void make_room(weir_pool *pool)
 {
-    WR_TRY(reuse(pool, claim, out_block));
-    if (*out_block)
-        return WEIR_OK;
-    const weir_status status = grow(pool, claim->extent, false, out_block);
-    if (status != WEIR_OUT_OF_MEMORY)
-        return status;
-    WR_TRY(reuse_busy(pool, claim, follower, out_block));
-    if (*out_block)
-        return WEIR_OK;
-    if (claim->extent <= pool->max_bytes) {
-        const bool released = release_segments(pool, 0, true);
-        if (pool->max_bytes == SIZE_MAX)
-            wr_scratch_trim(pool->device, 0);
-        if (released || pool->max_bytes == SIZE_MAX)
-            wr_resources_reclaim(pool->device);
-    }
-    return grow(pool, claim->extent, true, out_block);
+    const bool released =
+        wr_pool_release_segments(pool, &(wr_block_request){.extent = SIZE_MAX, .any = true});
+    if (pool->max_bytes == SIZE_MAX)
+        wr_cache_make_room(pool->device, pool->memory);
+    else if (released)
+        wr_resources_reclaim(pool->device);
 }
 
-/* `stream` is the one in whose order the memory is needed, or NULL if it must be idle. */
-static weir_status allocate(weir_pool *pool, weir_stream *stream, size_t size,
-                            weir_buffer **out_buffer)
+/* Growing comes before waiting, which would tie streams together that have nothing in common. */
+static weir_status find_block(weir_pool *pool, const wr_block_request *request,
+                              wr_block **out_block)
 {
-    wr_claim claim = {.stream = stream};
-    if (size > PTRDIFF_MAX || !wr_round_up(WR_MAX(size, 1), WR_BUFFER_ALIGNMENT, &claim.extent))
+    WR_TRY(reuse(pool, request, out_block));
+    if (*out_block)
+        return WEIR_OK;
+    const weir_status status = grow(pool, request, false, out_block);
+    if (status != WEIR_OUT_OF_MEMORY)
+        return status;
+    WR_TRY(reuse_busy(pool, request, out_block));
+    if (*out_block)
+        return WEIR_OK;
+    if (request->extent <= pool->max_bytes)
+        make_room(pool);
+    return grow(pool, request, true, out_block);
+}
+
+weir_status wr_pool_request(weir_stream *stream, size_t size, wr_block_request *out_request)
+{
+    uint64_t capture = 0;
+    if (stream)
+        WR_TRY(wr_stream_capture(stream, &capture));
+    /* A graph can be launched on any stream, so its memory must be idle. */
+    const bool in_order = stream && capture == 0 && !stream->per_thread;
+    *out_request = (wr_block_request){.stream = in_order ? stream : NULL};
+    if (size > PTRDIFF_MAX / 4 ||
+        !wr_round_up(WR_MAX(size, 1), WR_BUFFER_ALIGNMENT, &out_request->extent))
         return wr_fail(WEIR_OUT_OF_MEMORY, "%zu bytes are more than an address space", size);
-    wr_block *block = NULL;
-    /* Scratch may be asked for with the stream locked, so it cannot have the stream wait. */
-    WR_TRY(find_block(pool, &claim, pool->is_scratch ? NULL : stream, &block));
-    wr_buffer_point_into(&block->buffer, block->segment, block->offset, size);
-    *out_buffer = &block->buffer;
     return WEIR_OK;
 }
 
-weir_status wr_pool_take_idle(weir_pool *pool, size_t size, weir_buffer **out_buffer)
+static weir_buffer *buffer_of(wr_block *block, size_t size)
 {
-    return allocate(pool, NULL, size, out_buffer);
+    wr_buffer_point_into(&block->buffer, block->segment, block->offset, size);
+    return &block->buffer;
 }
 
-static weir_status allocate_for(weir_pool *pool, weir_stream *stream, size_t size,
-                                weir_buffer **out_buffer)
+weir_status wr_pool_reuse(weir_pool *pool, const wr_block_request *request, size_t size,
+                          weir_buffer **out_buffer)
 {
-    uint64_t capture;
-    WR_TRY(wr_stream_capture(stream, &capture));
-    /* A graph can be launched on any stream, so its memory must be idle. */
-    return allocate(pool, capture == 0 && !stream->per_thread ? stream : NULL, size, out_buffer);
+    wr_block *block = NULL;
+    WR_TRY(reuse(pool, request, &block));
+    if (block)
+        *out_buffer = buffer_of(block, size);
+    return WEIR_OK;
 }
 
-weir_status wr_stream_scratch_in_order(weir_stream *stream, weir_memory memory, size_t size,
-                                       weir_buffer **out_buffer)
+weir_status wr_pool_allocate(weir_pool *pool, const wr_block_request *request, size_t size,
+                             weir_buffer **out_buffer)
 {
-    return allocate_for(stream->device->scratch[memory], stream, size, out_buffer);
-}
-
-weir_status wr_stream_scratch(weir_stream *stream, weir_memory memory, size_t size,
-                              weir_buffer **out_buffer)
-{
-    if (memory == WEIR_MEMORY_DEVICE)
-        return wr_stream_scratch_in_order(stream, memory, size, out_buffer);
-    WR_TRY(wr_device_check(stream->device));
-    return wr_pool_take_idle(stream->device->scratch[memory], size, out_buffer);
+    wr_block *block = NULL;
+    WR_TRY(find_block(pool, request, &block));
+    *out_buffer = buffer_of(block, size);
+    return WEIR_OK;
 }
 
 weir_status weir_pool_allocate(weir_pool *pool, weir_stream *stream, size_t size,
@@ -286,7 +323,9 @@ weir_status weir_pool_allocate(weir_pool *pool, weir_stream *stream, size_t size
     if (stream->device != pool->device)
         return wr_fail(WEIR_INVALID_ARGUMENT, "the pool is of %s, and the stream of %s",
                        pool->device->name, stream->device->name);
-    WR_TRY(allocate_for(pool, stream, size, out_buffer));
+    wr_block_request request;
+    WR_TRY(wr_pool_request(stream, size, &request));
+    WR_TRY(wr_pool_allocate(pool, &request, size, out_buffer));
     WR_NOTIFY(pool->device, WR_NOTICE_POOLED, stream, stream->submitted, .buffer = *out_buffer);
     return WEIR_OK;
 }
@@ -305,16 +344,14 @@ weir_status weir_pool_describe(weir_pool *pool, weir_pool_info *out_info)
 
 weir_status weir_pool_trim(weir_pool *pool, size_t keep_bytes)
 {
-    WR_REQUIRE(pool);
+    weir_pool_info info = {sizeof info};
+    WR_TRY(weir_pool_describe(pool, &info));
     WR_TRY(wr_device_check(pool->device));
-    if (release_segments(pool, keep_bytes, false) &&
-        wr_driver_disposal(pool->device) == WR_DISPOSE_BY_DRIVER)
+    if (info.reserved <= keep_bytes)
+        return WEIR_OK;
+    wr_quarantine_await(pool, wr_deadline(PATIENCE_NS));
+    if (wr_pool_release_segments(pool, &(wr_block_request){.extent = info.reserved - keep_bytes}) &&
+        wr_device_has_driver(pool->device))
         wr_resources_reclaim(pool->device);
     return WEIR_OK;
-}
-
-void wr_scratch_trim(weir_device *device, size_t keep_bytes)
-{
-    for (size_t i = 0; i < WR_COUNT(device->scratch); i++)
-        (void)release_segments(device->scratch[i], keep_bytes, false);
 }

@@ -1,8 +1,11 @@
 #include "hal/core/process.h"
 
+#include "hal/core/cache.h"
 #include "hal/core/capture.h"
 #include "hal/core/failure.h"
+#include "hal/core/hold.h"
 #include "hal/core/progress.h"
+#include "hal/core/registration.h"
 
 #include <dlfcn.h>
 #include <stdlib.h>
@@ -21,6 +24,9 @@ static void start_afresh(void)
     wr_progress_forget_after_fork();
     wr_failures_forget_after_fork();
     wr_captures_forget_after_fork();
+    wr_holds_forget_after_fork();
+    wr_registrations_forget_after_fork();
+    wr_caches_forget_after_fork();
 }
 
 /* Our threads, and a driver's calls of our functions, can outlast the last handle. This works too

@@ -278,7 +278,7 @@ static bool let_go(weir_stream *stream)
     stream->completed = WR_NEVER;
     pthread_mutex_unlock(&stream->lock);
     stream->destruction.run = wr_stream_destroy;
-    wr_lane_post(&stream->device->frees, &stream->destruction, stream->device);
+    wr_lane_post(&stream->device->cleanups, &stream->destruction, stream->device);
     wr_announce();
     return true;
 }

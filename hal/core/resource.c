@@ -2,11 +2,10 @@
 
 #include "hal/base/arithmetic.h"
 #include "hal/base/memory.h"
+#include "hal/core/hold.h"
 #include "hal/core/progress.h"
 
 enum {
-    /* Once this many callbacks have come and gone, they are a flow, not something stuck. */
-    UNBLOCKINGS_OF_A_FLOW = 64,
     RECLAIM_PATIENCE_NS = 2000000000
 };
 
@@ -14,12 +13,18 @@ void wr_resource_init(wr_resource *resource, weir_device *device, wr_disposal di
                       void (*destroy)(wr_resource *))
 {
     atomic_init(&resource->references, 1);
-    resource->device = weir_device_retain(device);
-    resource->keeps_open = true;
+    resource->device = device;
+    wr_resource_keep_open(resource);
     resource->disposal = disposal;
     resource->destroy = destroy;
     pthread_mutex_init(&resource->lock, NULL);
     wr_reference_add(&device->objects);
+}
+
+void wr_resource_keep_open(wr_resource *resource)
+{
+    weir_device_retain(resource->device);
+    resource->keeps_open = true;
 }
 
 void wr_resource_give_to_device(wr_resource *resource)
@@ -131,53 +136,46 @@ static void destroy(wr_resource *resource)
     wr_device_object_ended(device);
 }
 
-/* A driver's free waits for every stream that is held, and meanwhile stalls other threads' calls,
- * perhaps those of the thread that would let the stream go. */
-static void await_unblocked(const wr_resource *resource)
-{
-    weir_device *device = resource->device;
-    wr_lock();
-    const uint64_t enough = resource->due_since + UNBLOCKINGS_OF_A_FLOW;
-    while ((device->bridges > 0 || (device->blockers > 0 && device->unblockings < enough)) &&
-           !device->lost)
-        wr_await(WR_FOREVER);
-    device->freeing = true;
-    wr_unlock();
-}
-
-void wr_resource_leave_driver(weir_device *device)
-{
-    wr_lock();
-    device->freeing = false;
-    wr_announce();
-    wr_unlock();
-}
-
 static void destroy_in_job(wr_job *job)
+{
+    destroy(WR_CONTAINER(job, wr_resource, job));
+}
+
+static void clean_up_in_job(wr_job *job)
 {
     wr_resource *resource = WR_CONTAINER(job, wr_resource, job);
     weir_device *device = resource->device; /* Its lane is busy, so it cannot close. */
-    const bool is_free = resource->disposal != WR_DISPOSE_BY_USER;
-    const bool by_driver = resource->disposal == WR_DISPOSE_BY_DRIVER;
-    if (by_driver)
-        await_unblocked(resource);
     destroy(resource);
-    if (by_driver)
-        wr_resource_leave_driver(device);
     wr_lock();
-    device->awaited_frees -= is_free;
+    device->awaited_frees--;
     wr_unlock();
 }
 
+static void free_in_job(wr_job *job)
+{
+    weir_device *device = job->device;
+    if (!wr_free_begin(job))
+        return;
+    destroy(WR_CONTAINER(job, wr_resource, job));
+    wr_free_end(device);
+}
+
+/* `last_user` is the device whose drain is to wait for the job. */
 static void stop_awaiting(wr_resource *resource, weir_device *last_user)
 {
     weir_device *device = resource->device;
+    wr_job *job = &resource->job;
     if (--resource->awaited > 0)
         return;
-    resource->due_since = device->unblockings;
-    resource->job.run = destroy_in_job;
-    wr_lane_post(resource->disposal == WR_DISPOSE_BY_USER ? &device->deleters : &device->frees,
-                 &resource->job, last_user ? last_user : device);
+    if (resource->disposal == WR_DISPOSE_BY_DRIVER) {
+        job->run = free_in_job;
+        wr_free_post(job, device);
+        return;
+    }
+    const bool by_user = resource->disposal == WR_DISPOSE_BY_USER;
+    job->run = by_user ? destroy_in_job : clean_up_in_job;
+    wr_lane_post(by_user ? &device->deleters : &device->cleanups, job,
+                 last_user ? last_user : device);
 }
 
 static void usage_ended(wr_waiter *waiter, weir_device *device)
@@ -226,14 +224,6 @@ void wr_resource_release(wr_resource *resource)
         wr_resource_retire(resource);
     if (keeps_open)
         wr_device_drop(device);
-}
-
-bool wr_resources_pending(const weir_device *device)
-{
-    wr_lock();
-    const bool pending = device->awaited_frees > 0;
-    wr_unlock();
-    return pending;
 }
 
 void wr_resources_reclaim(weir_device *device)

@@ -27,7 +27,7 @@ typedef struct wr_usage {
 typedef enum wr_disposal {
     WR_DISPOSE_ANYWHERE,  /* It cannot block: by the releasing thread, if no work is left. */
     WR_DISPOSE_BY_USER,   /* It runs a deleter. */
-    WR_DISPOSE_BY_DRIVER, /* The driver blocks while any stream is held. */
+    WR_DISPOSE_BY_DRIVER, /* By a free, which keeps clear of held streams; see hold.h. */
 } wr_disposal;
 
 enum {
@@ -50,8 +50,7 @@ struct wr_resource {
     wr_usage *other_usages;
     size_t other_capacity;
 
-    size_t awaited;     /* Streams that its destruction waits for. Core lock. */
-    uint64_t due_since; /* The device's `unblockings` when the last of those was done. */
+    size_t awaited; /* Streams that its destruction waits for. Core lock. */
     wr_job job;
 };
 
@@ -61,6 +60,9 @@ void wr_resource_init(wr_resource *resource, weir_device *device, wr_disposal di
 
 /* Makes the resource the device's own, so that it no longer keeps the device open. */
 void wr_resource_give_to_device(wr_resource *resource);
+
+/* Undoes that. */
+void wr_resource_keep_open(wr_resource *resource);
 
 void wr_resource_release(wr_resource *resource);
 
@@ -96,13 +98,7 @@ void wr_resource_expect(wr_resource *resource);
 /* Drops all usages. */
 void wr_resource_forget(wr_resource *resource);
 
-/* Says that the driver's part of a WR_DISPOSE_BY_DRIVER is over, before a user's code is run. */
-void wr_resource_leave_driver(weir_device *device);
-
 /* Waits, for a bounded time, until the memory of released buffers is back with the driver. */
 void wr_resources_reclaim(weir_device *device);
-
-/* Whether there is any such memory. */
-bool wr_resources_pending(const weir_device *device);
 
 #endif

@@ -11,6 +11,12 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+enum {
+    /* Released streams that may still have their threads when another is created. */
+    MOST_ENDED_STREAMS = 4,
+    PATIENCE_PER_STREAM_NS = 4000000
+};
+
 static uint64_t last_id; /* Under the core lock. */
 
 void wr_stream_unhold(weir_stream *stream)
@@ -109,6 +115,24 @@ static weir_status create_native(weir_stream *stream, const char *name)
     return wr_device_leave(&scope, status);
 }
 
+/*
+ * Without a driver a stream is a thread, which lasts until its work is over. A loop that creates
+ * and releases streams must not outrun that. But the work may be waiting for this very thread, so
+ * streams that do not end in time are not waited for again.
+ */
+static void await_ended_streams(weir_device *device)
+{
+    wr_lock();
+    device->lingering_streams = WR_MIN(device->lingering_streams, device->ended_streams);
+    const uint64_t deadline = wr_deadline(device->ended_streams * PATIENCE_PER_STREAM_NS);
+    while (device->ended_streams >= device->lingering_streams + MOST_ENDED_STREAMS) {
+        wr_threads_wake_watcher(true);
+        if (!wr_await(deadline))
+            device->lingering_streams = device->ended_streams;
+    }
+    wr_unlock();
+}
+
 weir_status weir_stream_create(weir_device *device, const weir_stream_options *options,
                                weir_stream **out_stream)
 {
@@ -118,6 +142,9 @@ weir_status weir_stream_create(weir_device *device, const weir_stream_options *o
     int32_t priority;
     WR_TRY(WR_READ_STRUCT(&chosen, options));
     WR_TRY(choose_priority(device, &chosen, &priority));
+    WR_TRY(wr_device_check(device));
+    if (!wr_device_has_driver(device))
+        await_ended_streams(device);
     weir_stream *stream = allocate_stream(device);
     if (!stream)
         return WEIR_OUT_OF_MEMORY;
@@ -157,6 +184,7 @@ void wr_stream_destroy(wr_job *destruction)
         (void)wr_device_leave(&scope, WEIR_OK);
     }
     wr_lock();
+    device->ended_streams -= !stream->wrapped;
     *stream->link = stream->next;
     if (stream->next)
         stream->next->link = stream->link;
@@ -192,6 +220,7 @@ static weir_stream *end_stream(weir_stream *stream, weir_stream *others)
 
     wr_lock();
     stream->lends = false;
+    stream->device->ended_streams += !stream->wrapped;
     others = take_spares(stream, others);
     wr_stream_retire(stream);
     wr_unlock();

@@ -2,6 +2,7 @@
 
 #include "hal/base/memory.h"
 #include "hal/core/buffer.h"
+#include "hal/core/callback.h"
 #include "hal/core/capture.h"
 #include "hal/core/failure.h"
 #include "hal/core/observer.h"
@@ -38,6 +39,7 @@ weir_status wr_order_begin(wr_submission *submission, weir_stream *stream)
     weir_device *device = stream->device;
     const weir_backend *backend = device->backend;
     WR_TRY(wr_device_check(device));
+    WR_TRY(wr_refuse_in_callback("enqueueing"));
     *submission = (wr_submission){.stream = stream,
                                   .backend = backend,
                                   .native_device = device->native,

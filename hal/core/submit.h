@@ -49,7 +49,7 @@ weir_status wr_submit_end(wr_submission *submission, weir_status status);
 weir_status wr_submit_keep(wr_submission *submission, weir_buffer *buffer);
 
 /*
- * Has `release` called on the reaper's thread at that same point. It is not called if this fails.
+ * Has `release` called on one of our threads at that same point. It is not called if this fails.
  * It costs an event, which wr_submit_keep() does not.
  */
 weir_status wr_submit_defer(wr_submission *submission, weir_release_fn release, void *user);
@@ -63,9 +63,14 @@ void wr_submit_touch(wr_submission *submission, const weir_use *use, bool exact)
 /* Keeps and touches each of `uses`. */
 weir_status wr_submit_uses(wr_submission *submission, const weir_use *uses, size_t count);
 
-/* Enqueues a callback whose failure latches on the stream. wr_submit_defer() gets `release`. */
+/* Enqueues a function of ours, which ends without help from any other thread or callback. Its
+ * failure latches on the stream. wr_submit_defer() gets `release`. */
 weir_status wr_submit_callback(wr_submission *submission, weir_callback_fn function, void *user,
                                weir_release_fn release);
+
+/* The same for a user's function, which may wait for anything; see hal/core/hold.h. */
+weir_status wr_submit_user_callback(wr_submission *submission, weir_callback_fn function,
+                                    void *user, weir_release_fn release);
 
 /*
  * Gives the pinned 32-bit word that a kernel sets, atomically, to report a bad index. If it is not

@@ -3,6 +3,7 @@
 
 #include "hal/base/arithmetic.h"
 #include "hal/base/memory.h"
+#include "hal/core/callback.h"
 #include "hal/core/failure.h"
 #include "hal/core/observer.h"
 #include "hal/core/progress.h"
@@ -121,6 +122,7 @@ static weir_status ask_driver(weir_stream *stream, weir_status (*slot)(void *, v
 static weir_status wait_for_work(weir_stream *stream, uint64_t deadline, uint64_t *out_position)
 {
     const weir_backend *backend = stream->device->backend;
+    WR_TRY(wr_refuse_in_callback("waiting for a stream"));
     /* The driver is quicker than the watcher, but knows no deadline and no other thread's work. */
     if (!stream->per_thread && (deadline == WR_FOREVER || backend->stream_query)) {
         const weir_status status = ask_driver(
@@ -309,6 +311,7 @@ static weir_status settle_stream(weir_stream *stream)
 
 weir_status wr_device_settle(weir_device *device)
 {
+    WR_TRY(wr_refuse_in_callback("draining"));
     wr_error oldest = {.status = WEIR_OK};
     for (weir_stream *stream = NULL; (stream = hold_next(device, stream));) {
         const weir_status status = settle_stream(stream);
@@ -317,7 +320,7 @@ weir_status wr_device_settle(weir_device *device)
     }
     WR_NOTIFY(device, WR_NOTICE_DRAINED);
     wr_lock();
-    while (device->jobs > 0)
+    while (device->jobs > 0 || device->awaited_unpins > 0)
         wr_await(WR_FOREVER);
     wr_unlock();
     return wr_error_raise(&oldest);

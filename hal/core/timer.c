@@ -1,8 +1,8 @@
 /* Timers: two events, and the delay that keeps the cost of enqueueing out of the reading. */
 #include "hal/base/memory.h"
 #include "hal/base/options.h"
-#include "hal/core/callback.h"
 #include "hal/core/event.h"
+#include "hal/core/hold.h"
 #include "hal/core/word.h"
 
 enum {
@@ -26,7 +26,7 @@ static void let_stream_go(const weir_timer *timer)
 static void end_delay(void *device)
 {
     wr_lock();
-    wr_device_unblock(device);
+    wr_hold_end(device);
     wr_unlock();
 }
 
@@ -37,7 +37,7 @@ static weir_status enqueue_delay(wr_submission *submission, weir_timer *timer)
     WR_TRY(wr_submit_keep(submission, timer->flag));
     WR_TRY(wr_submit_defer(submission, end_delay, device));
     wr_lock();
-    wr_device_block(device);
+    wr_hold_begin(device);
     wr_unlock();
     const weir_status status =
         submission->backend->stream_delay(submission->native_device, submission->native_stream,

@@ -1,7 +1,7 @@
 /* Making a stream wait for an event or for another stream. */
 #include "hal/base/memory.h"
-#include "hal/core/callback.h"
 #include "hal/core/event.h"
+#include "hal/core/hold.h"
 #include "hal/core/observer.h"
 #include "hal/core/synchronize.h"
 #include "hal/core/word.h"
@@ -49,8 +49,7 @@ static void await_source(wr_job *job)
     sem_post(&crossing->crossed);
     if (crossing->flag)
         wr_word_write(crossing->flag, 1);
-    device->bridges--;
-    wr_device_unblock(device);
+    wr_hold_end(device);
     job->run = end_bridge;
     wr_lane_post(&device->deleters, job, device);
     wr_unlock();
@@ -96,8 +95,7 @@ static weir_status wait_across(wr_submission *submission, const wr_record *recor
     crossing->record = wr_record_copy(record);
     weir_device_retain(record->native->device);
     wr_lock();
-    stream->device->bridges++;
-    wr_device_block(stream->device);
+    wr_hold_begin(stream->device);
     wr_unlock();
     weir_status status = hold_on_device(submission, crossing);
     wr_lock();

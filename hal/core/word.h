@@ -3,7 +3,7 @@
 #define WEIR_CORE_WORD_H
 
 #include "hal/core/buffer.h"
-#include "hal/core/pool.h"
+#include "hal/core/cache.h"
 
 static inline void wr_word_write(const weir_buffer *word, uint32_t value)
 {
@@ -23,7 +23,7 @@ static inline weir_backend_memory wr_word_addresses(const weir_buffer *word)
 /* Gives a word that is 0, as a buffer to release. It locks no stream. */
 static inline weir_status wr_word_create(weir_device *device, weir_buffer **out_word)
 {
-    WR_TRY(wr_pool_take_idle(device->scratch[WEIR_MEMORY_PINNED], sizeof(uint32_t), out_word));
+    WR_TRY(wr_cache_allocate_idle(device, WEIR_MEMORY_PINNED, sizeof(uint32_t), out_word));
     wr_word_write(*out_word, 0);
     return WEIR_OK;
 }

@@ -2,15 +2,15 @@
 #include "hal/base/arithmetic.h"
 #include "hal/base/memory.h"
 #include "hal/base/options.h"
-#include "hal/core/buffer.h"
+#include "hal/core/cache.h"
 #include "hal/core/observer.h"
+#include "hal/core/registration.h"
 
 typedef struct wrapper {
     weir_buffer buffer;
     weir_release_fn deleter;
     void *user;
-    bool quick;
-    size_t registered; /* Bytes, from the start. */
+    wr_pin *pin; /* If weir registered the memory. It then runs the deleter. */
 } wrapper;
 
 static weir_status query_pointer(weir_device *device, const void *address, weir_pointer_info *out)
@@ -39,37 +39,28 @@ weir_status weir_device_describe_pointer(weir_device *device, const void *addres
     return WR_WRITE_STRUCT(out_info, &info);
 }
 
-/* The device is current. */
-static void unregister_chunks(const wrapper *wrapped, const weir_device *device)
-{
-    const weir_buffer *buffer = &wrapped->buffer;
-    for (size_t at = 0; at < wrapped->registered;
-         at += wr_buffer_run(buffer, at, buffer->size - at))
-        device->backend->memory_unregister(device->native, buffer->host_address + at);
-}
-
 static void free_wrapper(wr_resource *resource)
 {
     wrapper *wrapped = WR_CONTAINER(resource, wrapper, buffer.resource);
     weir_device *device = resource->device;
-    wr_device_scope scope;
     if (!wrapped->buffer.borrowed)
         WR_NOTIFY(device, WR_NOTICE_MEMORY_ENDED, .buffer = &wrapped->buffer);
-    if (wrapped->registered > 0 && wr_device_enter_to_free(device, &scope)) {
-        unregister_chunks(wrapped, device);
-        (void)wr_device_leave(&scope, WEIR_OK);
-    }
-    if (resource->disposal == WR_DISPOSE_BY_DRIVER)
-        wr_resource_leave_driver(device);
-    if (wrapped->deleter)
+    if (wrapped->pin)
+        wr_pin_end(wrapped->pin, resource->job.device ? resource->job.device : device);
+    else if (wrapped->deleter)
         wrapped->deleter(wrapped->user);
     wr_buffer_free(&wrapped->buffer);
 }
 
-static weir_status locate(wrapper *wrapped, weir_device *device)
+static void release_pinned(wr_resource *resource)
 {
-    weir_buffer *buffer = &wrapped->buffer;
-    char *address = buffer->host_address;
+    wr_pin_release(WR_CONTAINER(resource, wrapper, buffer.resource)->pin);
+    wr_resource_retire(resource);
+}
+
+static weir_status locate(weir_buffer *buffer, char *address)
+{
+    weir_device *device = buffer->device;
     weir_pointer_info info;
     WR_TRY(query_pointer(device, address, &info));
     const bool on_device = info.memory == WEIR_MEMORY_DEVICE;
@@ -93,49 +84,33 @@ static weir_status locate(wrapper *wrapped, weir_device *device)
     return WEIR_OK;
 }
 
-static weir_status register_chunks(wrapper *wrapped, const weir_device *device)
+static weir_status take_as_it_is(wrapper *wrapped, const weir_wrap_options *options)
 {
     weir_buffer *buffer = &wrapped->buffer;
-    while (wrapped->registered < buffer->size) {
-        const size_t at = wrapped->registered;
-        const size_t size = wr_buffer_run(buffer, at, buffer->size - at);
-        weir_backend_memory chunk = {0};
-        WR_TRY(device->backend->memory_register(device->native, buffer->host_address + at, size,
-                                                buffer->read_only, &chunk));
-        wrapped->registered += size;
-        /* Kernels can use the buffer only if the chunks adjoin on the device too. */
-        if (at == 0)
-            buffer->device_address = chunk.device_address;
-        else if ((uintptr_t)chunk.device_address != (uintptr_t)buffer->device_address + at)
-            buffer->device_address = NULL;
-    }
-    return WEIR_OK;
+    char *address = buffer->host_address;
+    weir_status status;
+    do {
+        const uint64_t unregistered = wr_registrations_ended();
+        WR_TRY(locate(buffer, address));
+        if (buffer->memory != WEIR_MEMORY_PINNED || buffer->size == 0)
+            return WEIR_OK;
+        status = wr_pin_share(buffer, options, unregistered, &wrapped->pin);
+    } while (status == WEIR_NOT_READY);
+    return status;
 }
 
-static weir_status pin(wrapper *wrapped, weir_device *device)
+static weir_status pin(wrapper *wrapped, const weir_wrap_options *options)
 {
-    if (!wr_device_has(device, WEIR_DEVICE_HAS_REGISTRATION))
-        return wr_fail(WEIR_UNSUPPORTED, "%s cannot register host memory", device->name);
-    wrapped->buffer.memory = WEIR_MEMORY_PINNED;
-    wrapped->buffer.chunked = wrapped->buffer.size > WR_REGISTRATION_CHUNK;
-    wr_device_scope scope;
-    WR_TRY(wr_device_enter(device, &scope));
-    const weir_status status = register_chunks(wrapped, device);
-    if (status != WEIR_OK)
-        unregister_chunks(wrapped, device);
-    return wr_device_leave(&scope, status);
-}
-
-static wr_disposal disposal_of(const wrapper *wrapped, const weir_device *device)
-{
-    if (wrapped->registered > 0 && wr_driver_disposal(device) == WR_DISPOSE_BY_DRIVER)
-        return WR_DISPOSE_BY_DRIVER;
-    return wrapped->deleter && !wrapped->quick ? WR_DISPOSE_BY_USER : WR_DISPOSE_ANYWHERE;
+    weir_buffer *buffer = &wrapped->buffer;
+    if (!wr_device_has(buffer->device, WEIR_DEVICE_HAS_REGISTRATION))
+        return wr_fail(WEIR_UNSUPPORTED, "%s cannot register host memory", buffer->device->name);
+    buffer->memory = WEIR_MEMORY_PINNED;
+    return buffer->size > 0 ? wr_pin_register(buffer, options, &wrapped->pin) : WEIR_OK;
 }
 
 static weir_status create_wrapper(weir_device *device, void *address, size_t size,
                                   const weir_wrap_options *options,
-                                  weir_status (*introduce)(wrapper *, weir_device *),
+                                  weir_status (*introduce)(wrapper *, const weir_wrap_options *),
                                   weir_buffer **out_buffer)
 {
     weir_wrap_options chosen;
@@ -148,19 +123,22 @@ static weir_status create_wrapper(weir_device *device, void *address, size_t siz
     wrapper *wrapped = wr_allocate(1, sizeof *wrapped);
     if (!wrapped)
         return WEIR_OUT_OF_MEMORY;
+    wrapped->buffer.device = device;
     wrapped->buffer.host_address = address;
     wrapped->buffer.size = size;
     wrapped->buffer.read_only = (chosen.flags & WEIR_BUFFER_READ_ONLY) != 0;
     wrapped->buffer.borrowed = !chosen.deleter;
     wrapped->deleter = chosen.deleter;
     wrapped->user = chosen.user;
-    wrapped->quick = (chosen.flags & WEIR_BUFFER_QUICK_DELETER) != 0;
-    const weir_status status = introduce(wrapped, device);
+    const weir_status status = introduce(wrapped, &chosen);
     if (status != WEIR_OK) {
         free(wrapped);
         return status;
     }
-    wr_buffer_init(&wrapped->buffer, device, disposal_of(wrapped, device), free_wrapper);
+    const bool may_block = chosen.deleter && !(chosen.flags & WEIR_BUFFER_QUICK_DELETER);
+    wr_buffer_init(&wrapped->buffer, device, may_block ? WR_DISPOSE_BY_USER : WR_DISPOSE_ANYWHERE,
+                   free_wrapper);
+    wrapped->buffer.resource.recycle = wrapped->pin ? release_pinned : NULL;
     *out_buffer = &wrapped->buffer;
     return WEIR_OK;
 }
@@ -170,7 +148,7 @@ weir_status weir_buffer_wrap(weir_device *device, void *address, size_t size,
 {
     WR_REQUIRE(device);
     WR_REQUIRE(out_buffer);
-    return create_wrapper(device, address, size, options, locate, out_buffer);
+    return create_wrapper(device, address, size, options, take_as_it_is, out_buffer);
 }
 
 weir_status weir_buffer_register(weir_device *device, void *address, size_t size,
@@ -179,11 +157,10 @@ weir_status weir_buffer_register(weir_device *device, void *address, size_t size
     WR_REQUIRE(device);
     WR_REQUIRE(out_buffer);
     WR_TRY(wr_device_check(device));
-    const bool frees_pending = wr_resources_pending(device);
     const weir_status status = create_wrapper(device, address, size, options, pin, out_buffer);
-    if (status == WEIR_OK || !frees_pending)
+    if (status != WEIR_OUT_OF_MEMORY && status != WEIR_DRIVER_ERROR)
         return status;
-    /* A buffer that was just released may still have these pages, or too many others. */
-    wr_resources_reclaim(device);
+    /* The cache, or buffers that were just released, may have pinned all that the system allows. */
+    wr_cache_make_room(device, WEIR_MEMORY_PINNED);
     return create_wrapper(device, address, size, options, pin, out_buffer);
 }

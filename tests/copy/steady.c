@@ -261,8 +261,8 @@ static costs costs_so_far(const scene *at)
     for (memory_kind kind = PAGEABLE; kind < MEMORY_KINDS; kind++) {
         weir_device *device = weir_buffer_device(at->buffers[kind]);
         if (kind == PAGEABLE || device != at->place.device)
-            all.bytes += reserved_by(device->scratch[WEIR_MEMORY_DEVICE]) +
-                         reserved_by(device->scratch[WEIR_MEMORY_PINNED]);
+            all.bytes += reserved_by(device->cache[WEIR_MEMORY_DEVICE]) +
+                         reserved_by(device->cache[WEIR_MEMORY_PINNED]);
     }
     return all;
 }

@@ -218,6 +218,14 @@ static void count_free(void *device, weir_memory memory, weir_backend_memory all
     minimal_backend.memory_free(device, memory, allocation);
 }
 
+static weir_status take_a_moment(void *unused)
+{
+    (void)unused;
+    sleep_for(1);
+    return WEIR_OK;
+}
+
+/* Some callback is queued all the time, unless the enqueuing thread stands back. */
 static void frees_keep_up_with_a_flow_of_callbacks(void)
 {
     weir_backend table = minimal_backend;
@@ -226,20 +234,13 @@ static void frees_keep_up_with_a_flow_of_callbacks(void)
     CHECK_OK(weir_backend_register(&table));
     weir_device *device = open_device("flowing");
     weir_stream *stream = new_stream(device);
-    gate *closed = close_gate(stream);
-    for (int i = 0; i < 300; i++) {
+    int released = 0;
+    while (frees < 200 && released < 4000) {
+        CHECK_OK(weir_stream_add_callback(stream, take_a_moment, NULL, NULL));
         weir_buffer_release(new_buffer(device, WEIR_MEMORY_DEVICE, 1));
-        weir_event *passed = recorded_event(stream);
-        gate *next = close_gate(stream);
-        open_gate(closed);
-        closed = next;
-        CHECK_OK(weir_event_synchronize(passed));
-        weir_event_release(passed);
+        released++;
     }
-    for (int waited = 0; frees < 200 && waited < 10000; waited++)
-        sleep_for(1);
     const int freed = frees;
-    open_gate(closed);
     weir_stream_release(stream);
     weir_device_release(device);
     CHECK(freed >= 200);

@@ -76,7 +76,7 @@ static void scratch_has_a_copy_for_each_of_its_streams(weir_device *device)
 static size_t reserved_scratch(weir_device *device)
 {
     weir_pool_info info = {sizeof info};
-    CHECK_OK(weir_pool_describe(device->scratch[WEIR_MEMORY_DEVICE], &info));
+    CHECK_OK(weir_pool_describe(device->cache[WEIR_MEMORY_DEVICE], &info));
     return info.reserved;
 }
 

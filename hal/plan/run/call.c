@@ -193,7 +193,8 @@ static weir_status submit_callback(wr_submission *submission, invocation **work)
 {
     WR_TRY(wr_submit_uses(submission, (*work)->uses, (*work)->use_count));
     weir_executable *executable = weir_executable_retain((*work)->executable);
-    const weir_status status = wr_submit_callback(submission, run_callback, *work, end_callback);
+    const weir_status status =
+        wr_submit_user_callback(submission, run_callback, *work, end_callback);
     if (status == WEIR_OK)
         *work = NULL;
     else

@@ -1,0 +1,31 @@
+/*
+ * Keeps the drivers' frees apart from held streams.
+ *
+ * A stream is held while it waits for the program: in a user's callback, in a timer's delay, or for
+ * another backend. A driver's free waits for all queued work, and stalls other threads' calls
+ * meanwhile. If one of those threads was to let the stream go, both would wait for ever. So no free
+ * begins while a stream is held, and no hold begins during a free. Work can wait for the events of
+ * any device, so the rule is for the whole process.
+ */
+#ifndef WEIR_CORE_HOLD_H
+#define WEIR_CORE_HOLD_H
+
+#include "hal/core/device.h"
+
+/* Counts a hold on a stream of `device`, before it is enqueued. It waits for frees. Both need the
+ * core lock. */
+void wr_hold_begin(const weir_device *device);
+void wr_hold_end(const weir_device *device);
+
+/* Queues a job that frees through the driver of `device`. The caller has counted it in
+ * `awaited_frees`, and has the core lock. */
+void wr_free_post(wr_job *job, weir_device *device);
+
+/* Such a job begins and ends with these. If a stream is held the first gives false; the job then
+ * returns, and is run again when none is. */
+bool wr_free_begin(wr_job *job);
+void wr_free_end(weir_device *device);
+
+void wr_holds_forget_after_fork(void);
+
+#endif

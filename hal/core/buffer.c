@@ -7,6 +7,7 @@
 #include "hal/core/observer.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 
 void wr_buffer_init(weir_buffer *buffer, weir_device *device, wr_disposal disposal,
                     void (*destroy)(wr_resource *))
@@ -163,9 +164,21 @@ weir_status weir_buffer_set_name(weir_buffer *buffer, const char *name)
     return wr_name_set(&buffer->name, name);
 }
 
-const char *wr_buffer_name(const weir_buffer *buffer)
+wr_label wr_buffer_label(const weir_buffer *buffer)
 {
-    return wr_name_get(&buffer->name, wr_name_get(&buffer->root->name, "buffer"));
+    static const char *const kinds[] = {[WEIR_MEMORY_DEVICE] = "device",
+                                        [WEIR_MEMORY_PINNED] = "pinned",
+                                        [WEIR_MEMORY_PAGEABLE] = "pageable",
+                                        [WEIR_MEMORY_MANAGED] = "managed"};
+    const char *name = wr_name_get(&buffer->name, wr_name_get(&buffer->root->name, NULL));
+    wr_label label;
+    if (name)
+        (void)snprintf(label.text, sizeof label.text, "%s", name);
+    else
+        (void)snprintf(
+            label.text, sizeof label.text, "%s buffer at %p", kinds[buffer->memory],
+            (void *)(buffer->host_address ? buffer->host_address : buffer->device_address));
+    return label;
 }
 
 weir_device *weir_buffer_device(const weir_buffer *buffer)

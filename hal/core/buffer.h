@@ -32,8 +32,15 @@ struct weir_buffer {
     wr_resource resource; /* Usages are noted on the root's. */
 };
 
-/* The name for messages: the buffer's own, else its root's, else "buffer". */
-const char *wr_buffer_name(const weir_buffer *buffer);
+typedef struct wr_label {
+    char text[256];
+} wr_label;
+
+/* The buffer's name, else its root's, else such as "pinned buffer at 0x7f2a3c000000". */
+wr_label wr_buffer_label(const weir_buffer *buffer);
+
+/* That text as an argument of a message. It lasts until the end of the full expression. */
+#define wr_buffer_name(buffer) (wr_buffer_label(buffer).text)
 
 /* Says that another library is given the buffer's address, and may use it on any stream. Pooled
  * memory is then reused only after all the work that the device had queued at its release. */

@@ -7,6 +7,7 @@ libinternal_la_SOURCES += \
 	hal/copy/describe.c hal/copy/describe.h \
 	hal/copy/driver.c hal/copy/driver.h \
 	hal/copy/fill.c \
+	hal/copy/move_list.c hal/copy/move_list.h \
 	hal/copy/overlap.c hal/copy/overlap.h \
 	hal/copy/page_copy.c \
 	hal/copy/page_table.c hal/copy/page_table.h \
@@ -17,7 +18,6 @@ libinternal_la_SOURCES += \
 	hal/copy/stage.c hal/copy/stage.h \
 	hal/copy/task.c hal/copy/task.h \
 	hal/copy/touch.c hal/copy/touch.h \
-	hal/copy/transfer.c hal/copy/transfer.h \
 	hal/copy/tuning.h \
 	hal/copy/view.c \
 	hal/copy/wave.c hal/copy/wave.h

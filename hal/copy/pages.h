@@ -4,7 +4,7 @@
 
 #include "hal/base/error.h"
 #include "hal/base/thread.h"
-#include "hal/copy/transfer.h"
+#include "hal/copy/task.h"
 #include "hal/tensor/region.h"
 
 /* What alike views have in common: their strides, and the kind and device of their memory. */

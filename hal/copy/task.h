@@ -5,14 +5,22 @@
 #ifndef WEIR_COPY_TASK_H
 #define WEIR_COPY_TASK_H
 
+#include "hal/base/arithmetic.h"
 #include "hal/base/cpu/item.h"
-#include "hal/copy/transfer.h"
+
+#include <weir/copy.h>
 
 enum {
     WR_MAX_ALIGNMENT = 16, /* That a descriptor tells of. */
     WR_MAX_TASK_VIEWS = 64,
     WR_TASKS_AT_ONCE = 16 /* In one descriptor. */
 };
+
+/* The bytes of `buffer` from `offset` on. */
+typedef struct wr_binding {
+    weir_buffer *buffer;
+    int64_t offset;
+} wr_binding;
 
 /* An array that is in borrowed host memory, in a buffer, or the same in both. Zero is none. */
 typedef struct wr_list {

@@ -13,7 +13,7 @@ copy_tests = \
 	tests/copy/pages.test \
 	tests/copy/raw.test \
 	tests/copy/steady.test \
-	tests/copy/transfers.test \
+	tests/copy/move_lists.test \
 	tests/copy/views.test \
 	tests/copy/workers.test
 check_PROGRAMS += $(copy_tests)
@@ -37,8 +37,8 @@ tests_copy_raw_test_LDADD = $(copy_test_libraries)
 tests_copy_steady_test_SOURCES = tests/copy/steady.c
 tests_copy_steady_test_LDADD = tests/prepare/libmodel.la $(copy_test_libraries)
 tests_copy_steady_test_LDFLAGS = -Wl,--wrap=wr_thread_start,--wrap=weir_stream_wrap
-tests_copy_transfers_test_SOURCES = tests/copy/transfers.c
-tests_copy_transfers_test_LDADD = $(copy_test_libraries)
+tests_copy_move_lists_test_SOURCES = tests/copy/move_lists.c
+tests_copy_move_lists_test_LDADD = $(copy_test_libraries)
 tests_copy_views_test_SOURCES = tests/copy/views.c
 tests_copy_views_test_LDADD = $(copy_test_libraries)
 tests_copy_workers_test_SOURCES = tests/copy/workers.c

@@ -1,7 +1,7 @@
 /* Each allocation, and each call of a driver, fails in turn: a copy then says so, or is right. */
 #include "tests/support/faults.h"
 #include "hal/base/error.h"
-#include "hal/copy/transfer.h"
+#include "hal/copy/move_list.h"
 #include "hal/core/stream.h"
 #include "tests/copy/linked.h"
 #include "tests/copy/world.h"
@@ -52,24 +52,22 @@ static weir_status reverse_by_pages(const relay *run)
     return status;
 }
 
-static weir_status reverse_by_transfer(const relay *run)
+static weir_status reverse_by_move_list(const relay *run)
 {
     int64_t offsets[2][ROWS];
-    wr_transfer *transfer;
+    wr_move_list *list;
     for (int64_t i = 0; i < ROWS; i++) {
         offsets[0][i] = 5 * i % ROWS * ROW_SIZE;
         offsets[1][i] = SIZE - ROW_SIZE - offsets[0][i];
     }
     const wr_binding bindings[] = {{run->stops[3]}, {run->stops[2]}};
-    const wr_move move = {.element_size = ROW_SIZE,
-                          .dst = {0, .table = offsets[0]},
-                          .src = {1, .table = offsets[1]},
-                          .count = ROWS};
-    WR_TRY(wr_transfer_create(run->place.device, &move, 1, &transfer));
-    const weir_status status =
-        wr_transfer_enqueue(run->place.stream, transfer,
-                            &(wr_transfer_run){"test", bindings, .options = &run->options});
-    wr_transfer_destroy(transfer);
+    wr_unbound_task move = {.task.move = {.count = ROWS, .view_count = 1, .run = ROW_SIZE},
+                            .src_binding = 1};
+    wr_task_set_offsets(&move.task, offsets[0], offsets[1]);
+    WR_TRY(wr_move_list_create(run->place.device, &move, 1, &list));
+    const weir_status status = wr_move_list_enqueue(
+        run->place.stream, list, &(wr_move_arguments){"test", bindings, .options = &run->options});
+    wr_move_list_destroy(list);
     return status;
 }
 
@@ -89,7 +87,7 @@ static weir_status relay_rows(relay *run)
     rng_fill(&run->place.random, sent, SIZE);
     WR_TRY(reverse_by_view(run));
     WR_TRY(reverse_by_pages(run));
-    WR_TRY(reverse_by_transfer(run));
+    WR_TRY(reverse_by_move_list(run));
     WR_TRY(reverse_by_batch(run));
     WR_TRY(weir_stream_download(run->place.stream, received, run->stops[4], 0, SIZE));
     CHECK_BYTES(received, sent, SIZE);

@@ -74,11 +74,11 @@ static int64_t find_clear_run(const weir_executable *executable, const wr_statem
 static weir_status diagnose(const weir_executable *executable, const wr_statement *statement,
                             diagnosis *out)
 {
-    wr_motion alone = statement->motion;
+    wr_symbolic_move alone = statement->move;
     wr_accesses accesses = {0};
-    WR_TRY(wr_motion_find_overlaps(executable, &alone, statement->depth + statement->rank));
-    const weir_status status = wr_list_motion(executable, &alone, &accesses);
-    const wr_access write = wr_motion_write(executable, &alone);
+    WR_TRY(wr_move_find_overlaps(executable, &alone, statement->depth + statement->rank));
+    const weir_status status = wr_list_move(executable, &alone, &accesses);
+    const wr_access write = wr_move_write(executable, &alone);
     out->tiled = wr_same_or_disjoint(executable, &write, &write);
     out->from[statement->rank] = (wr_ties){.ahead = alone.flags, .needs_ahead = alone.flags != 0};
     for (uint32_t k = statement->rank; k-- > 0 && status == WEIR_OK;) {
@@ -111,7 +111,7 @@ static wr_choice price_items(const weir_executable *executable, const wr_stateme
 {
     const wr_ties tied = found->from[k];
     const double items = wr_instance_count(executable, statement, k);
-    const double size = (double)wr_motion_size(&statement->motion);
+    const double size = (double)wr_move_size(&statement->move);
     const bool indivisible = statement->simultaneous && k + 1 == statement->rank;
     wr_choice priced = {way, INFINITY, MAX_ITEMS,
                         way == WR_AT_ONCE || tied.needs_ahead ? tied.ahead : 0};
@@ -207,7 +207,7 @@ static double find_max_waves(const weir_executable *executable, const wr_stateme
         return 0;
     if (chosen.method == WR_AT_ONCE && !tied.flows)
         return 1;
-    const double moving = instances * (double)wr_motion_size(&statement->motion) * BYTE_COST;
+    const double moving = instances * (double)wr_move_size(&statement->move) * BYTE_COST;
     return fmax((chosen.cost - moving) / LAUNCH_COST - 1, 1);
 }
 

@@ -1,4 +1,4 @@
-/* Walks each sequence backwards, and drops the motions whose bytes are never read. */
+/* Walks each sequence backwards, and drops the moves whose bytes are never read. */
 #include "hal/plan/fuse/fuse.h"
 #include "hal/plan/prepare/cover.h"
 
@@ -30,54 +30,54 @@ static weir_status find_future(sweeper *work, uint32_t storage, future **out_fut
     return WEIR_OK;
 }
 
-static bool is_its_own_source(const wr_motion *motion)
+static bool is_its_own_source(const wr_symbolic_move *move)
 {
-    if (motion->kind != WR_MOVE_COPY || motion->src.storage != motion->dst.storage ||
-        motion->src.position != motion->dst.position)
+    if (move->kind != WEIR_DESCRIPTOR_COPY || move->src.storage != move->dst.storage ||
+        move->src.position != move->dst.position)
         return false;
-    for (uint32_t axis = 0; axis < motion->rank; axis++)
-        if (motion->shape[axis] > 1 && motion->src.strides[axis] != motion->dst.strides[axis])
+    for (uint32_t axis = 0; axis < move->rank; axis++)
+        if (move->shape[axis] > 1 && move->src.strides[axis] != move->dst.strides[axis])
             return false;
     return true;
 }
 
-/* Why a motion is dead, or NULL. */
-static const char *judge(const sweeper *work, const wr_motion *motion, const future *later)
+/* Why a move is dead, or NULL. */
+static const char *judge(const sweeper *work, const wr_symbolic_move *move, const future *later)
 {
     const weir_executable *executable = work->covering.executable;
-    const wr_storage *storage = wr_storage_of(executable, motion->dst.storage);
-    const wr_access write = wr_motion_write(executable, motion);
+    const wr_storage *storage = wr_storage_of(executable, move->dst.storage);
+    const wr_access write = wr_move_write(executable, move);
     const bool ends_here = storage->home == work->sequence && !storage->carried;
     if (storage->role == WEIR_ROLE_SCRATCH &&
-        (work->readers[motion->dst.storage] == 0 || (ends_here && !later->read)))
+        (work->readers[move->dst.storage] == 0 || (ends_here && !later->read)))
         return "nothing reads the scratch that it writes";
     if (!storage->may_overlap && wr_cover_holds(&work->covering, &later->overwritten, &write))
         return "all that it writes is overwritten";
-    return is_its_own_source(motion) ? "it copies bytes onto themselves" : NULL;
+    return is_its_own_source(move) ? "it copies bytes onto themselves" : NULL;
 }
 
-static weir_status drop(sweeper *work, const wr_motion *motion, const char *reason)
+static weir_status drop(sweeper *work, const wr_symbolic_move *move, const char *reason)
 {
     work->accesses.count = 0;
-    WR_TRY(wr_list_motion(work->covering.executable, motion, &work->accesses));
+    WR_TRY(wr_list_move(work->covering.executable, move, &work->accesses));
     for (size_t i = 0; i < work->accesses.count; i++)
         work->readers[work->accesses.items[i].place.storage] -= work->accesses.items[i].reads;
-    return wr_omit(work->covering.executable, motion->thunk, reason);
+    return wr_omit(work->covering.executable, move->thunk, reason);
 }
 
-static weir_status sweep_motions(sweeper *work, wr_step *step)
+static weir_status sweep_moves(sweeper *work, wr_step *step)
 {
-    for (wr_motion **link = &step->motions; *link;) {
-        wr_motion *motion = *link;
+    for (wr_symbolic_move **link = &step->moves; *link;) {
+        wr_symbolic_move *move = *link;
         future *later;
-        WR_TRY(find_future(work, motion->dst.storage, &later));
-        const char *reason = judge(work, motion, later);
+        WR_TRY(find_future(work, move->dst.storage, &later));
+        const char *reason = judge(work, move, later);
         if (reason) {
-            *link = motion->next;
-            WR_TRY(drop(work, motion, reason));
+            *link = move->next;
+            WR_TRY(drop(work, move, reason));
         } else {
-            link = &motion->next;
-            WR_TRY(wr_cover_add_motion(&work->covering, &later->overwritten, motion));
+            link = &move->next;
+            WR_TRY(wr_cover_add_move(&work->covering, &later->overwritten, move));
         }
     }
     return WEIR_OK;
@@ -101,7 +101,7 @@ static weir_status note_reads(sweeper *work, const wr_step *step)
 
 static bool does_nothing(const weir_executable *executable, const wr_step *step)
 {
-    if (step->kind == WR_STEP_CALL || step->kind == WR_STEP_WHILE || step->motions)
+    if (step->kind == WR_STEP_CALL || step->kind == WR_STEP_WHILE || step->moves)
         return false;
     if (step->kind == WR_STEP_LOOP && wr_node_of(executable, step->control)->range.high <= 0)
         return true;
@@ -120,7 +120,7 @@ static weir_status sweep_steps(sweeper *work)
     for (wr_step *step = work->sequence->last; step; step = step->previous) {
         for (size_t i = step->body_count; i-- > 0;)
             WR_TRY(sweep_sequence(executable, work->readers, &step->bodies[i]));
-        WR_TRY(sweep_motions(work, step));
+        WR_TRY(sweep_moves(work, step));
         if (does_nothing(executable, step))
             wr_step_unlink(step);
         else if (step->previous)

@@ -72,16 +72,16 @@ static weir_status emit_items(weir_executable *executable, wr_statement *stateme
     const int64_t length =
         strips ? (int64_t)(chosen.most_items / wr_instance_count(executable, statement, 1)) : 0;
     const bool looped = statement->rank > 0;
-    statement->motion.flags = chosen.flags;
+    statement->move.flags = chosen.flags;
     if (chosen.method == WR_AT_ONCE && !tied.collides && !tied.trusted)
         WR_TRY(wr_statement_fold(executable, statement, strips));
-    wr_motion motion = statement->motion;
-    motion.order = chosen.method == WR_ONE_BY_ONE ? WR_ITEMS_SERIAL
-                   : tied.collides                ? WR_ITEMS_LAST_WINS
-                                                  : WR_ITEMS_INDEPENDENT;
-    motion.note = looped ? describe(statement, tied, chosen.method) : motion.note;
+    wr_symbolic_move move = statement->move;
+    move.order = chosen.method == WR_ONE_BY_ONE ? WEIR_ORDER_SERIAL
+                 : tied.collides                ? WEIR_ORDER_LAST_WINS
+                                                : WEIR_ORDER_ANY;
+    move.note = looped ? describe(statement, tied, chosen.method) : move.note;
     if (statement->rank == 0)
-        return wr_sequence_add_motion(executable, out, &motion, statement->wish);
+        return wr_sequence_add_move(executable, out, &move, statement->wish);
 
     const int64_t inner = (int64_t)wr_instance_count(executable, statement, 1);
     wr_index start = WR_NO_INDEX;
@@ -94,12 +94,12 @@ static weir_status emit_items(weir_executable *executable, wr_statement *stateme
                           &start, &count));
     else
         count = wr_index_clamp(pool, count, wr_extent(executable, statement->dimensions[0]));
-    wr_motion_set_count(pool, &motion, wr_index_with(pool, WEIR_OP_MULTIPLY, count, inner));
-    motion.reads_count_back = strips; /* The run blocks for their number anyway. */
-    motion.when = wr_statement_guard(executable, statement, 1);
-    wr_statement_pick(executable, statement, motion.item, start, &motion);
+    wr_move_set_count(pool, &move, wr_index_with(pool, WEIR_OP_MULTIPLY, count, inner));
+    move.reads_count_back = strips; /* The run blocks for their number anyway. */
+    move.when = wr_statement_guard(executable, statement, 1);
+    wr_statement_pick(executable, statement, move.item, start, &move);
     WR_TRY(pool->status);
-    return wr_sequence_add_motion(executable, out, &motion, statement->wish);
+    return wr_sequence_add_move(executable, out, &move, statement->wish);
 }
 
 weir_status wr_statement_emit(wr_fuser *fuser, const wr_statement *statement, wr_sequence *out)

@@ -39,9 +39,9 @@ static void next_cell(const flow *work, cursor *each)
 }
 
 /* Whether a copy reads a block of the very form that another copy writes. */
-static bool reads_as_written(const wr_motion *reader, const wr_motion *writer)
+static bool reads_as_written(const wr_symbolic_move *reader, const wr_symbolic_move *writer)
 {
-    if (writer->kind != WR_MOVE_COPY || reader->element_size != writer->element_size ||
+    if (writer->kind != WEIR_DESCRIPTOR_COPY || reader->element_size != writer->element_size ||
         reader->rank != writer->rank)
         return false;
     for (uint32_t axis = 0; axis < reader->rank; axis++)
@@ -63,8 +63,8 @@ static const wr_instance *find_writer(const flow *work, const wr_instance *reade
             return NULL;
     const wr_instance *writer = &work->instances[number - 1];
     const bool exact = writer->certain && work->runs[writer->writes.first].first == start &&
-                       reads_as_written(&work->statements[reader->statement].motion,
-                                        &work->statements[writer->statement].motion);
+                       reads_as_written(&work->statements[reader->statement].move,
+                                        &work->statements[writer->statement].move);
     return exact ? writer : NULL;
 }
 
@@ -82,8 +82,8 @@ static void trace_origin(const flow *work, uint32_t number)
     for (cursor c = first_cell(work, origin->reads); c.at; next_cell(work, &c))
         if (c.at->writer > writer->origin)
             return;
-    if (origin->lent && wr_motion_route(work->executable,
-                                        &work->statements[origin->statement].motion) == WR_ROUTE_UP)
+    if (origin->lent &&
+        wr_move_route(work->executable, &work->statements[origin->statement].move) == WR_ROUTE_UP)
         return; /* It would cross the link again and again. */
     origin->lent = true;
     reader->origin = writer->origin;

@@ -44,13 +44,13 @@ static void merge_axes(mapping *map)
 }
 
 /* A fill maps each byte to the same byte of an endless row of its pattern. */
-static mapping map_motion(const wr_motion *motion, int64_t position)
+static mapping map_move(const wr_symbolic_move *move, int64_t position)
 {
     const int64_t *source =
-        motion->kind == WR_MOVE_COPY ? motion->src.strides : motion->dst.strides;
-    mapping map = {position, .rank = 1, .axes = {{motion->element_size, 1, 1}}};
-    for (uint32_t axis = 0; axis < motion->rank; axis++) {
-        mapped_axis next = {motion->shape[axis], motion->dst.strides[axis], source[axis]};
+        move->kind == WEIR_DESCRIPTOR_COPY ? move->src.strides : move->dst.strides;
+    mapping map = {position, .rank = 1, .axes = {{move->element_size, 1, 1}}};
+    for (uint32_t axis = 0; axis < move->rank; axis++) {
+        mapped_axis next = {move->shape[axis], move->dst.strides[axis], source[axis]};
         if (next.count == 1)
             continue;
         if (next.stride < 0) {
@@ -134,13 +134,13 @@ static wr_index map_position(wr_indices *pool, mapping *map, wr_index position)
 }
 
 /* Gives the reader's source as seen from the writer's, or none if the writer does not cover it. */
-static wr_index map_reader(wr_indices *pool, const wr_motion *writer, const wr_motion *reader,
-                           int64_t *out_strides)
+static wr_index map_reader(wr_indices *pool, const wr_symbolic_move *writer,
+                           const wr_symbolic_move *reader, int64_t *out_strides)
 {
     int64_t position, byte_stride;
     if (!wr_index_is_constant(pool, writer->dst.position, &position))
         return WR_NO_INDEX;
-    mapping map = map_motion(writer, position);
+    mapping map = map_move(writer, position);
     const wr_index offset = map_position(pool, &map, reader->src.position);
     if (!offset || !map_steps(&map, reader->element_size - 1, 1, &byte_stride) ||
         (reader->element_size > 1 && byte_stride != 1))
@@ -153,8 +153,8 @@ static wr_index map_reader(wr_indices *pool, const wr_motion *writer, const wr_m
 }
 
 /* Whether each element that the reader takes from a fill is the fill's pattern. */
-static bool keeps_pattern(const wr_indices *pool, const wr_motion *fill, const wr_motion *reader,
-                          wr_index offset)
+static bool keeps_pattern(const wr_indices *pool, const wr_symbolic_move *fill,
+                          const wr_symbolic_move *reader, wr_index offset)
 {
     const uint64_t size = fill->element_size;
     if (reader->element_size <= size && memcmp(fill->pattern, fill->pattern + 1, size - 1) == 0)
@@ -180,9 +180,9 @@ typedef struct forwarder {
 } forwarder;
 
 /* Whether a copy with these source strides reads each byte once, in the runs that it writes. */
-static bool reads_in_runs(const wr_motion *reader, const int64_t *strides)
+static bool reads_in_runs(const wr_symbolic_move *reader, const int64_t *strides)
 {
-    const uint32_t fastest = wr_motion_axis(reader, false);
+    const uint32_t fastest = wr_move_axis(reader, false);
     for (uint32_t axis = 0; axis < reader->rank; axis++)
         if (reader->shape[axis] > 1 && strides[axis] == 0)
             return false;
@@ -191,23 +191,23 @@ static bool reads_in_runs(const wr_motion *reader, const int64_t *strides)
 }
 
 /* What came over the link must not cross it again, nor in smaller pieces. */
-static bool is_cheaper(const forwarder *work, const wr_motion *writer, const wr_motion *reader,
-                       const int64_t *strides)
+static bool is_cheaper(const forwarder *work, const wr_symbolic_move *writer,
+                       const wr_symbolic_move *reader, const int64_t *strides)
 {
     const weir_executable *executable = work->executable;
     const bool scratch = wr_storage_of(executable, reader->src.storage)->role == WEIR_ROLE_SCRATCH;
-    if (wr_motion_route(executable, writer) != WR_ROUTE_UP)
-        return scratch || wr_motion_size(reader) <= SMALL_COPY || reads_in_runs(reader, strides);
+    if (wr_move_route(executable, writer) != WR_ROUTE_UP)
+        return scratch || wr_move_size(reader) <= SMALL_COPY || reads_in_runs(reader, strides);
     return scratch && work->readers[reader->src.storage] == 1 && reads_in_runs(reader, strides) &&
            wr_storage_of(executable, reader->dst.storage)->memory == WEIR_MEMORY_DEVICE;
 }
 
-/* Whether all that the motion at `stamp` read is still as it was. */
-static weir_status is_fresh(forwarder *work, const wr_motion *writer, uint64_t stamp,
+/* Whether all that the move at `stamp` read is still as it was. */
+static weir_status is_fresh(forwarder *work, const wr_symbolic_move *writer, uint64_t stamp,
                             bool *out_fresh)
 {
     work->accesses.count = 0;
-    WR_TRY(wr_list_motion(work->executable, writer, &work->accesses));
+    WR_TRY(wr_list_move(work->executable, writer, &work->accesses));
     *out_fresh = true;
     for (size_t i = 0; i < work->accesses.count; i++)
         if (work->accesses.items[i].reads)
@@ -217,7 +217,7 @@ static weir_status is_fresh(forwarder *work, const wr_motion *writer, uint64_t s
 }
 
 /* The bytes of scratch that a reader needs no more once it is forwarded. */
-static int64_t spared_by(const forwarder *work, const wr_motion *reader)
+static int64_t spared_by(const forwarder *work, const wr_symbolic_move *reader)
 {
     const wr_storage *storage = wr_storage_of(work->executable, reader->src.storage);
     return storage->role == WEIR_ROLE_SCRATCH ? storage->size : 0;
@@ -240,14 +240,14 @@ static bool hold(forwarder *work, wr_storage *source, int64_t spared, const wr_s
 static weir_status redirect(forwarder *work, const wr_step *step, uint64_t stamp, wr_place source)
 {
     weir_executable *executable = work->executable;
-    wr_motion *reader = step->motions;
+    wr_symbolic_move *reader = step->moves;
     const int64_t spared = spared_by(work, reader);
-    wr_motion changed = *reader;
+    wr_symbolic_move changed = *reader;
     changed.src = source;
     WR_TRY(executable->indices.status);
-    WR_TRY(wr_motion_find_overlaps(executable, &changed, work->depth));
+    WR_TRY(wr_move_find_overlaps(executable, &changed, work->depth));
     if ((changed.flags & ~reader->flags) &&
-        wr_motion_max_count(executable, reader) > spared / wr_motion_size(reader))
+        wr_move_max_count(executable, reader) > spared / wr_move_size(reader))
         return WEIR_OK; /* It would go through more scratch than it spares. */
     if (!hold(work, wr_storage_of(executable, source.storage), spared, step, stamp))
         return WEIR_OK;
@@ -259,19 +259,21 @@ static weir_status redirect(forwarder *work, const wr_step *step, uint64_t stamp
     return WEIR_OK;
 }
 
-static weir_status forward(forwarder *work, const wr_motion *writer, uint64_t stamp,
+static weir_status forward(forwarder *work, const wr_symbolic_move *writer, uint64_t stamp,
                            const wr_step *step)
 {
-    wr_motion *reader = step->motions;
+    wr_symbolic_move *reader = step->moves;
     wr_indices *pool = &work->executable->indices;
     int64_t strides[WEIR_MAX_RANK];
     const wr_index offset = map_reader(pool, writer, reader, strides);
-    if (offset && writer->kind == WR_MOVE_COPY && is_cheaper(work, writer, reader, strides)) {
+    if (offset && writer->kind == WEIR_DESCRIPTOR_COPY &&
+        is_cheaper(work, writer, reader, strides)) {
         const wr_index position = wr_index_binary(pool, WEIR_OP_ADD, writer->src.position, offset);
         return redirect(work, step, stamp, (wr_place){writer->src.storage, position, strides});
     }
-    if (offset && writer->kind == WR_MOVE_FILL && keeps_pattern(pool, writer, reader, offset)) {
-        reader->kind = WR_MOVE_FILL;
+    if (offset && writer->kind == WEIR_DESCRIPTOR_FILL &&
+        keeps_pattern(pool, writer, reader, offset)) {
+        reader->kind = WEIR_DESCRIPTOR_FILL;
         reader->pattern = writer->pattern;
         reader->src = (wr_place){0};
         reader->flags &= ~(unsigned)WR_MOVE_SOURCE_OVERLAPS;
@@ -279,22 +281,22 @@ static weir_status forward(forwarder *work, const wr_motion *writer, uint64_t st
     return pool->status;
 }
 
-static const wr_motion *only_motion(const wr_step *step)
+static const wr_symbolic_move *only_move(const wr_step *step)
 {
-    return step->motions && !step->motions->next ? step->motions : NULL;
+    return step->moves && !step->moves->next ? step->moves : NULL;
 }
 
 static weir_status forward_step(forwarder *work, const wr_step *step)
 {
-    const wr_motion *reader = only_motion(step);
-    if (!reader || reader->kind != WR_MOVE_COPY || reader->order == WR_ITEMS_SERIAL ||
+    const wr_symbolic_move *reader = only_move(step);
+    if (!reader || reader->kind != WEIR_DESCRIPTOR_COPY || reader->order == WEIR_ORDER_SERIAL ||
         wr_storage_of(work->executable, reader->src.storage)->may_overlap)
         return WEIR_OK;
-    const wr_access read = wr_motion_read(work->executable, reader);
+    const wr_access read = wr_move_read(work->executable, reader);
     const uint64_t stamp = wr_history_latest(&work->writes, 0, &read, (wr_gap){work->depth}, 0);
-    const wr_motion *writer = stamp > 0 ? only_motion(work->steps.items[stamp - 1]) : NULL;
+    const wr_symbolic_move *writer = stamp > 0 ? only_move(work->steps.items[stamp - 1]) : NULL;
     bool fresh;
-    if (!writer || writer->item || writer->when || writer->kind == WR_MOVE_STORE)
+    if (!writer || writer->item || writer->when || writer->kind == WEIR_DESCRIPTOR_STORE)
         return WEIR_OK;
     WR_TRY(is_fresh(work, writer, stamp, &fresh));
     return fresh ? forward(work, writer, stamp, step) : WEIR_OK;

@@ -11,13 +11,13 @@ weir_status wr_fuse(weir_executable *executable);
  * lifetimes. */
 weir_status wr_forward_copies(weir_executable *executable);
 
-/* Drops motions whose bytes nobody reads, and what is then empty. It needs lifetimes. */
+/* Drops moves whose bytes nobody reads, and what is then empty. It needs lifetimes. */
 weir_status wr_drop_dead(weir_executable *executable);
 
-/* Replaces loops of motions, and branches on device data, by motions. It needs lifetimes. */
+/* Replaces loops of moves, and branches on device data, by moves. It needs lifetimes. */
 weir_status wr_fuse_nests(weir_executable *executable);
 
-/* Gathers neighbouring motions that do not depend on each other into one step. */
+/* Gathers neighbouring moves that do not depend on each other into one step. */
 weir_status wr_merge_steps(weir_executable *executable);
 
 /* Steps of moves can share a launch if this is equal: they go one way, on one stream. */

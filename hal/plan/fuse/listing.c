@@ -54,7 +54,7 @@ static const track *find_track(const lister *work, uint32_t space)
 
 static weir_status open_track(lister *work, const wr_statement *statement)
 {
-    const wr_access write = wr_motion_write(work->executable, &statement->motion);
+    const wr_access write = wr_move_write(work->executable, &statement->move);
     const wr_parts parts =
         wr_index_split(&work->executable->indices, write.place.position, statement->depth);
     if (find_track(work, write.space))
@@ -65,13 +65,13 @@ static weir_status open_track(lister *work, const wr_statement *statement)
 /* Where blocks are the same or disjoint, the first byte of each can stand for it. */
 static bool is_tiled(const lister *work)
 {
-    const wr_motion *motion = &work->statements->motion;
-    const wr_access write = wr_motion_write(work->executable, motion);
+    const wr_symbolic_move *move = &work->statements->move;
+    const wr_access write = wr_move_write(work->executable, move);
     if (work->count > 1 || !wr_same_or_disjoint(work->executable, &write, &write))
         return false;
-    if (motion->kind != WR_MOVE_COPY)
+    if (move->kind != WEIR_DESCRIPTOR_COPY)
         return true;
-    const wr_access read = wr_motion_read(work->executable, motion);
+    const wr_access read = wr_move_read(work->executable, move);
     return wr_same_or_disjoint(work->executable, &write, &read);
 }
 
@@ -107,7 +107,7 @@ static weir_status make_recipe(lister *work, const wr_statement *statement, reci
     const wr_index guard = wr_statement_guard(work->executable, statement, 0);
     work->refused |= statement->simultaneous;
     work->accesses.count = 0;
-    WR_TRY(wr_list_motion(work->executable, &statement->motion, &work->accesses));
+    WR_TRY(wr_list_move(work->executable, &statement->move, &work->accesses));
     for (size_t i = 0; i < work->accesses.count; i++) {
         const wr_access *access = &work->accesses.items[i];
         WR_TRY(make_side(work, statement, access, access->writes ? &out->dst : &out->src));

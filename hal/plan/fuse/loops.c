@@ -29,8 +29,8 @@ static uint32_t shared_rank(const wr_statement *a, const wr_statement *b)
 
 static bool is_pipelined(const weir_executable *executable, const wr_statement *statement)
 {
-    return wr_motion_route(executable, &statement->motion) != WR_ROUTE_LOCAL &&
-           wr_motion_size(&statement->motion) >= PIPELINED_SIZE;
+    return wr_move_route(executable, &statement->move) != WR_ROUTE_LOCAL &&
+           wr_move_size(&statement->move) >= PIPELINED_SIZE;
 }
 
 /* `first` belongs to `a`, and `second` to `b`, which comes after it. */
@@ -46,7 +46,7 @@ static void relate(const weir_executable *executable, const wr_statement *a, con
                           wr_may_meet(executable, second, first, wr_gap_carried(a->depth + k));
     found->pipelines |=
         shared > 0 && !(executable->flags & WEIR_PREPARE_ONE_STREAM) &&
-        wr_motion_route(executable, &a->motion) != wr_motion_route(executable, &b->motion) &&
+        wr_move_route(executable, &a->move) != wr_move_route(executable, &b->move) &&
         (is_pipelined(executable, a) || is_pipelined(executable, b));
 }
 
@@ -114,7 +114,7 @@ static bool is_worth_fusing(const weir_executable *executable, const wr_step *st
 {
     if (step->kind == WR_STEP_BRANCH)
         return wr_uses_load(executable, step->control);
-    return step->kind == WR_STEP_MOVES ? step->motions->item != WR_NO_INDEX : step->body_count > 0;
+    return step->kind == WR_STEP_MOVES ? step->moves->item != WR_NO_INDEX : step->body_count > 0;
 }
 
 static weir_status fuse_sequence(wr_fuser *fuser, const wr_sequence *sequence)

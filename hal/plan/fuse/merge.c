@@ -1,6 +1,6 @@
 /*
  * In a run of moves, each step goes into the earliest wave after all that it conflicts with, and
- * the steps of a wave become one. Motions of one form at fixed offsets become items of one motion.
+ * the steps of a wave become one. Moves of one form at fixed offsets become items of one move.
  */
 #include "hal/plan/fuse/fuse.h"
 #include "hal/plan/prepare/history.h"
@@ -19,17 +19,17 @@ typedef struct member {
     wr_step *step;
 } member;
 
-typedef struct listed_motion {
-    wr_motion *motion;
+typedef struct listed_move {
+    wr_symbolic_move *move;
     size_t order;
-} listed_motion;
+} listed_move;
 
 typedef struct merger {
     weir_executable *executable;
     wr_history history;
     wr_accesses accesses;
     WR_ARRAY(member) members;
-    WR_ARRAY(listed_motion) motions;
+    WR_ARRAY(listed_move) moves;
 } merger;
 
 #define COMPARE(a, b)                                                                              \
@@ -48,8 +48,8 @@ static int compare_members(const void *left, const void *right)
     return 0;
 }
 
-/* Compares all of two plain motions but their positions. */
-static int compare_forms(const wr_motion *a, const wr_motion *b)
+/* Compares all of two plain moves but their positions. */
+static int compare_forms(const wr_symbolic_move *a, const wr_symbolic_move *b)
 {
     COMPARE(a->kind, b->kind);
     COMPARE(a->dst.storage, b->dst.storage);
@@ -59,46 +59,47 @@ static int compare_forms(const wr_motion *a, const wr_motion *b)
     for (uint32_t axis = 0; axis < a->rank; axis++) {
         COMPARE(a->shape[axis], b->shape[axis]);
         COMPARE(a->dst.strides[axis], b->dst.strides[axis]);
-        if (a->kind == WR_MOVE_COPY)
+        if (a->kind == WEIR_DESCRIPTOR_COPY)
             COMPARE(a->src.strides[axis], b->src.strides[axis]);
     }
-    return a->kind == WR_MOVE_FILL ? memcmp(a->pattern, b->pattern, a->element_size) : 0;
+    return a->kind == WEIR_DESCRIPTOR_FILL ? memcmp(a->pattern, b->pattern, a->element_size) : 0;
 }
 
-static int compare_motions(const void *left, const void *right)
+static int compare_moves(const void *left, const void *right)
 {
-    const listed_motion *a = left;
-    const listed_motion *b = right;
-    const int by_form = compare_forms(a->motion, b->motion);
+    const listed_move *a = left;
+    const listed_move *b = right;
+    const int by_form = compare_forms(a->move, b->move);
     COMPARE(by_form, 0);
     COMPARE(a->order, b->order);
     return 0;
 }
 
-static bool is_plain(const wr_indices *pool, const wr_motion *motion)
+static bool is_plain(const wr_indices *pool, const wr_symbolic_move *move)
 {
-    return !motion->item && !motion->when && !motion->flags && motion->kind != WR_MOVE_STORE &&
-           wr_index_is_constant(pool, motion->dst.position, NULL) &&
-           (motion->kind == WR_MOVE_FILL || wr_index_is_constant(pool, motion->src.position, NULL));
+    return !move->item && !move->when && !move->flags && move->kind != WEIR_DESCRIPTOR_STORE &&
+           wr_index_is_constant(pool, move->dst.position, NULL) &&
+           (move->kind == WEIR_DESCRIPTOR_FILL ||
+            wr_index_is_constant(pool, move->src.position, NULL));
 }
 
-/* Makes the first of some plain motions of one form do the work of all. */
-static weir_status make_items(weir_executable *executable, const listed_motion *list, size_t count)
+/* Makes the first of some plain moves of one form do the work of all. */
+static weir_status make_items(weir_executable *executable, const listed_move *list, size_t count)
 {
     wr_indices *pool = &executable->indices;
-    wr_motion *first = list->motion;
+    wr_symbolic_move *first = list->move;
     int64_t *tables = wr_arena_allocate(&executable->arena, 2 * count, sizeof *tables);
     if (!tables)
         return WEIR_OUT_OF_MEMORY;
     for (size_t i = 0; i < count; i++) {
-        (void)wr_index_is_constant(pool, list[i].motion->dst.position, &tables[i]);
-        if (first->kind == WR_MOVE_COPY)
-            (void)wr_index_is_constant(pool, list[i].motion->src.position, &tables[count + i]);
+        (void)wr_index_is_constant(pool, list[i].move->dst.position, &tables[i]);
+        if (first->kind == WEIR_DESCRIPTOR_COPY)
+            (void)wr_index_is_constant(pool, list[i].move->src.position, &tables[count + i]);
     }
-    wr_motion_set_count(pool, first, wr_index_constant(pool, WEIR_S64, (int64_t)count));
-    first->order = WR_ITEMS_INDEPENDENT;
+    wr_move_set_count(pool, first, wr_index_constant(pool, WEIR_S64, (int64_t)count));
+    first->order = WEIR_ORDER_ANY;
     first->dst.position = wr_index_table(pool, tables, count, first->item);
-    if (first->kind == WR_MOVE_COPY)
+    if (first->kind == WEIR_DESCRIPTOR_COPY)
         first->src.position = wr_index_table(pool, tables + count, count, first->item);
     first->note = "with other thunks of the same form, as its items";
     return pool->status;
@@ -106,28 +107,28 @@ static weir_status make_items(weir_executable *executable, const listed_motion *
 
 static weir_status gather_items(merger *work, wr_step *step)
 {
-    wr_motion **tail = &step->motions;
-    work->motions.count = 0;
+    wr_symbolic_move **tail = &step->moves;
+    work->moves.count = 0;
     while (*tail) {
         if (is_plain(&work->executable->indices, *tail)) {
-            WR_TRY(WR_APPEND(&work->motions, (listed_motion){*tail, work->motions.count}));
+            WR_TRY(WR_APPEND(&work->moves, (listed_move){*tail, work->moves.count}));
             *tail = (*tail)->next;
         } else {
             tail = &(*tail)->next;
         }
     }
-    listed_motion *list = work->motions.items;
-    if (work->motions.count > 1)
-        qsort(list, work->motions.count, sizeof *list, compare_motions);
-    for (size_t first = 0, end = 0; first < work->motions.count; first = end) {
-        while (end < work->motions.count && end - first < WR_MAX_LISTED &&
-               compare_forms(list[first].motion, list[end].motion) == 0)
+    listed_move *list = work->moves.items;
+    if (work->moves.count > 1)
+        qsort(list, work->moves.count, sizeof *list, compare_moves);
+    for (size_t first = 0, end = 0; first < work->moves.count; first = end) {
+        while (end < work->moves.count && end - first < WR_MAX_LISTED &&
+               compare_forms(list[first].move, list[end].move) == 0)
             end++;
         if (end - first < FEWEST_ITEMS)
             end = first + 1;
         else
             WR_TRY(make_items(work->executable, &list[first], end - first));
-        *tail = list[first].motion;
+        *tail = list[first].move;
         tail = &(*tail)->next;
     }
     *tail = NULL;
@@ -139,13 +140,13 @@ uint64_t wr_launch_kind(const weir_executable *executable, const wr_step *step)
     const bool placed = !(executable->flags & WEIR_PREPARE_ONE_STREAM) &&
                         (step->wish.pinned || (executable->flags & WEIR_PREPARE_NUMBERED_STREAMS));
     return (placed ? (uint64_t)step->wish.stream + 1 : 0) << 2 |
-           wr_motion_route(executable, step->motions);
+           wr_move_route(executable, step->moves);
 }
 
 static uint64_t kind_of(const weir_executable *executable, const wr_step *step, size_t order)
 {
-    for (const wr_motion *motion = step->motions; motion; motion = motion->next)
-        if (motion->flags || wr_uses_load(executable, motion->count))
+    for (const wr_symbolic_move *move = step->moves; move; move = move->next)
+        if (move->flags || wr_uses_load(executable, move->count))
             return UINT64_MAX - order; /* It takes launches of its own anyway. */
     return wr_launch_kind(executable, step);
 }
@@ -181,14 +182,14 @@ static weir_status regroup(merger *work, wr_sequence *sequence, wr_step *next)
         wr_step_unlink(members[i].step);
     for (size_t first = 0, end = 0; first < work->members.count; first = end) {
         wr_step *step = members[first].step;
-        wr_motion **tail = &step->motions;
+        wr_symbolic_move **tail = &step->moves;
         for (end = first + 1;
              end < work->members.count && members[end].wave == members[first].wave &&
              members[end].kind == members[first].kind;
              end++) {
             while (*tail)
                 tail = &(*tail)->next;
-            *tail = members[end].step->motions;
+            *tail = members[end].step->moves;
         }
         wr_sequence_insert(sequence, next, step);
         WR_TRY(gather_items(work, step));
@@ -223,6 +224,6 @@ weir_status wr_merge_steps(weir_executable *executable)
     wr_history_free(&work.history);
     free(work.accesses.items);
     free(work.members.items);
-    free(work.motions.items);
+    free(work.moves.items);
     return status;
 }

@@ -32,63 +32,63 @@ static bool add_dimension(wr_statement *statement, wr_dimension dimension)
 
 /* Drops axes of one entry and joins those that continue each other, so that equal blocks look so.
  */
-static weir_status simplify_block(wr_arena *arena, wr_motion *motion)
+static weir_status simplify_block(wr_arena *arena, wr_symbolic_move *move)
 {
     const int64_t *src_strides =
-        motion->kind == WR_MOVE_COPY ? motion->src.strides : motion->dst.strides;
-    int64_t *shape = wr_arena_allocate(arena, 3 * (size_t)motion->rank, sizeof *shape);
+        move->kind == WEIR_DESCRIPTOR_COPY ? move->src.strides : move->dst.strides;
+    int64_t *shape = wr_arena_allocate(arena, 3 * (size_t)move->rank, sizeof *shape);
     if (!shape)
         return WEIR_OUT_OF_MEMORY;
-    int64_t *dst = shape + motion->rank;
-    int64_t *src = dst + motion->rank;
+    int64_t *dst = shape + move->rank;
+    int64_t *src = dst + move->rank;
     uint32_t rank = 0;
-    for (uint32_t axis = 0; axis < motion->rank; axis++) {
-        const int64_t count = motion->shape[axis];
+    for (uint32_t axis = 0; axis < move->rank; axis++) {
+        const int64_t count = move->shape[axis];
         if (count == 1)
             continue;
-        if (rank > 0 && dst[rank - 1] == motion->dst.strides[axis] * count &&
+        if (rank > 0 && dst[rank - 1] == move->dst.strides[axis] * count &&
             src[rank - 1] == src_strides[axis] * count)
             shape[rank - 1] *= count;
         else
             shape[rank++] = count;
-        dst[rank - 1] = motion->dst.strides[axis];
+        dst[rank - 1] = move->dst.strides[axis];
         src[rank - 1] = src_strides[axis];
     }
-    motion->rank = rank;
-    motion->shape = shape;
-    motion->dst.strides = dst;
-    motion->src.strides = src;
+    move->rank = rank;
+    move->shape = shape;
+    move->dst.strides = dst;
+    move->src.strides = src;
     return WEIR_OK;
 }
 
-/* `around` has the dimensions, and in its motion's `when` the branches, around the step. */
+/* `around` has the dimensions, and in its move's `when` the branches, around the step. */
 static weir_status add_statement(wr_nest *nest, const wr_step *step, const wr_statement *around)
 {
     wr_indices *pool = &nest->executable->indices;
-    const wr_motion *motion = step->motions;
+    const wr_symbolic_move *move = step->moves;
     wr_statement statement = *around;
-    statement.motion = *motion;
-    statement.motion.when = wr_both(pool, around->motion.when, motion->when);
-    statement.motion.note = around->motion.when ? "its branch is a condition on the move" : NULL;
+    statement.move = *move;
+    statement.move.when = wr_both(pool, around->move.when, move->when);
+    statement.move.note = around->move.when ? "its branch is a condition on the move" : NULL;
     statement.wish = step->wish;
     if (nest->statements.count == MAX_STATEMENTS)
         nest->obstacle = "it has too many thunks to compare";
-    if (motion->item && step->sequence->depth == WR_MAX_LOOP_DEPTH)
+    if (move->item && step->sequence->depth == WR_MAX_LOOP_DEPTH)
         nest->obstacle = TOO_DEEP;
-    if (motion->item && !nest->obstacle) {
+    if (move->item && !nest->obstacle) {
         const wr_index counter = wr_index_variable(pool, WR_OPCODE_COUNTER, step->sequence->depth,
-                                                   wr_index_node(pool, motion->item)->range);
-        const wr_index count = count_within(nest->executable, around->motion.when, motion->count);
-        if (!add_dimension(&statement, (wr_dimension){counter, count, motion->thunk}))
+                                                   wr_index_node(pool, move->item)->range);
+        const wr_index count = count_within(nest->executable, around->move.when, move->count);
+        if (!add_dimension(&statement, (wr_dimension){counter, count, move->thunk}))
             nest->obstacle = TOO_DEEP;
-        statement.simultaneous = motion->flags != 0;
-        statement.unique = motion->order == WR_ITEMS_INDEPENDENT;
-        statement.motion.item = statement.motion.count = WR_NO_INDEX;
-        wr_motion_substitute(pool, &statement.motion, &motion->item, &counter, 1);
-        WR_TRY(wr_list_loads(nest->executable, &motion->count, 1, &nest->controls));
+        statement.simultaneous = move->flags != 0;
+        statement.unique = move->order == WEIR_ORDER_ANY;
+        statement.move.item = statement.move.count = WR_NO_INDEX;
+        wr_move_substitute(pool, &statement.move, &move->item, &counter, 1);
+        WR_TRY(wr_list_loads(nest->executable, &move->count, 1, &nest->controls));
     }
     WR_TRY(pool->status);
-    WR_TRY(simplify_block(&nest->executable->arena, &statement.motion));
+    WR_TRY(simplify_block(&nest->executable->arena, &statement.move));
     return WR_APPEND(&nest->statements, statement);
 }
 
@@ -103,11 +103,10 @@ static weir_status add_body(wr_nest *nest, const wr_step *step, size_t body,
     if (!within)
         return WEIR_OUT_OF_MEMORY;
     if (step->kind == WR_STEP_BRANCH) {
-        within->motion.when =
-            wr_both(pool, around->motion.when,
-                    wr_index_with(pool, WEIR_OP_EQ, step->control, (int64_t)body));
+        within->move.when = wr_both(pool, around->move.when,
+                                    wr_index_with(pool, WEIR_OP_EQ, step->control, (int64_t)body));
     } else {
-        const wr_index count = count_within(nest->executable, around->motion.when, step->control);
+        const wr_index count = count_within(nest->executable, around->move.when, step->control);
         if (!add_dimension(within, (wr_dimension){step->counter, count, step->thunk}))
             nest->obstacle = TOO_DEEP;
     }
@@ -138,8 +137,7 @@ static weir_status list_accesses(wr_nest *nest)
 {
     nest->accesses.count = 0;
     for (size_t i = 0; i < nest->statements.count; i++)
-        WR_TRY(
-            wr_list_motion(nest->executable, &nest->statements.items[i].motion, &nest->accesses));
+        WR_TRY(wr_list_move(nest->executable, &nest->statements.items[i].move, &nest->accesses));
     return WEIR_OK;
 }
 
@@ -183,8 +181,8 @@ static uint32_t private_rank(const wr_nest *nest, uint32_t number)
 static void move_storage(wr_nest *nest, uint32_t storage, wr_index offset)
 {
     for (size_t i = 0; i < nest->statements.count; i++) {
-        wr_motion *motion = &nest->statements.items[i].motion;
-        wr_place *const places[] = {&motion->dst, &motion->src};
+        wr_symbolic_move *move = &nest->statements.items[i].move;
+        wr_place *const places[] = {&move->dst, &move->src};
         for (size_t side = 0; side < WR_COUNT(places); side++)
             if (places[side]->position && places[side]->storage == storage)
                 places[side]->position = wr_index_binary(&nest->executable->indices, WEIR_OP_ADD,
@@ -197,7 +195,7 @@ static weir_status expand(wr_nest *nest, const wr_statement *writer, double *roo
 {
     weir_executable *executable = nest->executable;
     wr_indices *pool = &executable->indices;
-    const uint32_t number = writer->motion.dst.storage;
+    const uint32_t number = writer->move.dst.storage;
     const uint32_t rank = private_rank(nest, number);
     wr_storage *storage = wr_storage_of(executable, number);
     const double copies =

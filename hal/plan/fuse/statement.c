@@ -25,7 +25,7 @@ wr_index wr_statement_guard(weir_executable *executable, const wr_statement *sta
                             uint32_t first)
 {
     wr_indices *pool = &executable->indices;
-    wr_index guard = statement->motion.when;
+    wr_index guard = statement->move.when;
     for (uint32_t k = first; k < statement->rank; k++) {
         const wr_dimension dimension = statement->dimensions[k];
         if (!wr_index_is_constant(pool, dimension.count, NULL))
@@ -36,7 +36,7 @@ wr_index wr_statement_guard(weir_executable *executable, const wr_statement *sta
 }
 
 void wr_statement_pick(weir_executable *executable, const wr_statement *statement, wr_index ordinal,
-                       wr_index start, wr_motion *motion)
+                       wr_index start, wr_symbolic_move *move)
 {
     wr_indices *pool = &executable->indices;
     wr_index counters[WR_MAX_NEST_DEPTH];
@@ -52,7 +52,7 @@ void wr_statement_pick(weir_executable *executable, const wr_statement *statemen
             ordinal = wr_index_with(pool, WEIR_OP_DIVIDE, ordinal, extent);
         }
     }
-    wr_motion_substitute(pool, motion, counters, values, statement->rank);
+    wr_move_substitute(pool, move, counters, values, statement->rank);
 }
 
 static bool uses_loop(const wr_indices *pool, wr_index index, uint64_t loop)
@@ -81,8 +81,8 @@ static bool find_stride(const wr_indices *pool, wr_index position, wr_index coun
 static bool steers(const wr_indices *pool, const wr_statement *statement, uint32_t k)
 {
     const uint64_t loop = wr_index_node(pool, statement->dimensions[k].counter)->loops;
-    bool found = uses_loop(pool, statement->motion.when, loop) ||
-                 uses_loop(pool, statement->motion.value, loop);
+    bool found =
+        uses_loop(pool, statement->move.when, loop) || uses_loop(pool, statement->move.value, loop);
     for (uint32_t inner = k + 1; inner < statement->rank; inner++)
         found |= uses_loop(pool, statement->dimensions[inner].count, loop);
     return found;
@@ -100,27 +100,27 @@ static const int64_t *prepend(wr_arena *arena, int64_t first, const int64_t *res
     return longer;
 }
 
-static weir_status add_axis(wr_arena *arena, wr_motion *motion, int64_t count, int64_t dst_stride,
-                            int64_t src_stride)
+static weir_status add_axis(wr_arena *arena, wr_symbolic_move *move, int64_t count,
+                            int64_t dst_stride, int64_t src_stride)
 {
-    const bool copies = motion->kind == WR_MOVE_COPY;
-    motion->shape = prepend(arena, count, motion->shape, motion->rank);
-    motion->dst.strides = prepend(arena, dst_stride, motion->dst.strides, motion->rank);
+    const bool copies = move->kind == WEIR_DESCRIPTOR_COPY;
+    move->shape = prepend(arena, count, move->shape, move->rank);
+    move->dst.strides = prepend(arena, dst_stride, move->dst.strides, move->rank);
     if (copies)
-        motion->src.strides = prepend(arena, src_stride, motion->src.strides, motion->rank);
-    motion->rank++;
-    const bool made = motion->shape && motion->dst.strides && (!copies || motion->src.strides);
+        move->src.strides = prepend(arena, src_stride, move->src.strides, move->rank);
+    move->rank++;
+    const bool made = move->shape && move->dst.strides && (!copies || move->src.strides);
     return made ? WEIR_OK : WEIR_OUT_OF_MEMORY;
 }
 
 /* A block may be its own source, but not be part of one that overlaps its source otherwise. */
 static bool may_be_its_source(const weir_executable *executable, const wr_statement *statement)
 {
-    const wr_motion *motion = &statement->motion;
-    if (motion->kind != WR_MOVE_COPY || (motion->flags & WR_MOVE_SOURCE_OVERLAPS))
+    const wr_symbolic_move *move = &statement->move;
+    if (move->kind != WEIR_DESCRIPTOR_COPY || (move->flags & WR_MOVE_SOURCE_OVERLAPS))
         return false;
-    const wr_access read = wr_motion_read(executable, motion);
-    const wr_access write = wr_motion_write(executable, motion);
+    const wr_access read = wr_move_read(executable, move);
+    const wr_access write = wr_move_write(executable, move);
     return wr_may_meet(executable, &read, &write,
                        (wr_gap){statement->depth + statement->rank, .same_item = true});
 }
@@ -132,8 +132,8 @@ bool wr_statement_is_affine(const weir_executable *executable, const wr_statemen
         const wr_index counter = statement->dimensions[k].counter;
         int64_t stride;
         if (steers(pool, statement, k) ||
-            !find_stride(pool, statement->motion.dst.position, counter, &stride) ||
-            !find_stride(pool, statement->motion.src.position, counter, &stride))
+            !find_stride(pool, statement->move.dst.position, counter, &stride) ||
+            !find_stride(pool, statement->move.src.position, counter, &stride))
             return false;
     }
     return true;
@@ -142,19 +142,19 @@ bool wr_statement_is_affine(const weir_executable *executable, const wr_statemen
 weir_status wr_statement_fold(weir_executable *executable, wr_statement *statement, uint32_t first)
 {
     wr_indices *pool = &executable->indices;
-    wr_motion *motion = &statement->motion;
+    wr_symbolic_move *move = &statement->move;
     const wr_index zero = wr_index_constant(pool, WEIR_S64, 0);
     if (may_be_its_source(executable, statement))
         return pool->status;
-    for (uint32_t k = statement->rank; k-- > first && motion->rank < WEIR_MAX_RANK;) {
+    for (uint32_t k = statement->rank; k-- > first && move->rank < WEIR_MAX_RANK;) {
         wr_dimension *dimension = &statement->dimensions[k];
         int64_t count, dst_stride, src_stride;
         if (!wr_index_is_constant(pool, dimension->count, &count) || steers(pool, statement, k) ||
-            !find_stride(pool, motion->dst.position, dimension->counter, &dst_stride) ||
-            !find_stride(pool, motion->src.position, dimension->counter, &src_stride))
+            !find_stride(pool, move->dst.position, dimension->counter, &dst_stride) ||
+            !find_stride(pool, move->src.position, dimension->counter, &src_stride))
             continue;
-        WR_TRY(add_axis(&executable->arena, motion, count, dst_stride, src_stride));
-        wr_motion_substitute(pool, motion, &dimension->counter, &zero, 1);
+        WR_TRY(add_axis(&executable->arena, move, count, dst_stride, src_stride));
+        wr_move_substitute(pool, move, &dimension->counter, &zero, 1);
         WR_TRY(pool->status);
         memmove(dimension, dimension + 1, (--statement->rank - k) * sizeof *dimension);
     }
@@ -171,34 +171,33 @@ static void advance(wr_indices *pool, wr_place *place, uint32_t axis, wr_index e
 weir_status wr_statement_cut(weir_executable *executable, wr_statement *statement, bool *out_cut)
 {
     wr_indices *pool = &executable->indices;
-    wr_motion *motion = &statement->motion;
+    wr_symbolic_move *move = &statement->move;
     const uint32_t depth = statement->depth + statement->rank;
-    const uint32_t axis = wr_motion_axis(motion, true);
+    const uint32_t axis = wr_move_axis(move, true);
     *out_cut = false;
-    if (axis == motion->rank || statement->rank == WR_MAX_NEST_DEPTH || depth == WR_MAX_LOOP_DEPTH)
+    if (axis == move->rank || statement->rank == WR_MAX_NEST_DEPTH || depth == WR_MAX_LOOP_DEPTH)
         return WEIR_OK;
-    const uint64_t stride = wr_magnitude(motion->dst.strides[axis]);
-    const uint64_t pitch = wr_index_divisor(pool, motion->dst.position);
+    const uint64_t stride = wr_magnitude(move->dst.strides[axis]);
+    const uint64_t pitch = wr_index_divisor(pool, move->dst.position);
     const int64_t length =
-        (int64_t)wr_gcd((uint64_t)motion->shape[axis], pitch / wr_gcd(pitch, stride));
-    const int64_t pieces = motion->shape[axis] / length;
+        (int64_t)wr_gcd((uint64_t)move->shape[axis], pitch / wr_gcd(pitch, stride));
+    const int64_t pieces = move->shape[axis] / length;
     if (pieces == 1)
         return WEIR_OK;
 
-    int64_t *shape =
-        wr_arena_duplicate(&executable->arena, motion->shape, motion->rank, sizeof *shape);
+    int64_t *shape = wr_arena_duplicate(&executable->arena, move->shape, move->rank, sizeof *shape);
     if (!shape)
         return WEIR_OUT_OF_MEMORY;
     const wr_index piece =
         wr_index_variable(pool, WR_OPCODE_COUNTER, depth, (wr_range){0, pieces - 1});
     const wr_index entries = wr_index_with(pool, WEIR_OP_MULTIPLY, piece, length);
     shape[axis] = length;
-    motion->shape = shape;
-    advance(pool, &motion->dst, axis, entries);
-    if (motion->kind == WR_MOVE_COPY)
-        advance(pool, &motion->src, axis, entries);
+    move->shape = shape;
+    advance(pool, &move->dst, axis, entries);
+    if (move->kind == WEIR_DESCRIPTOR_COPY)
+        advance(pool, &move->src, axis, entries);
     statement->dimensions[statement->rank++] =
-        (wr_dimension){piece, wr_index_constant(pool, WEIR_S64, pieces), motion->thunk};
+        (wr_dimension){piece, wr_index_constant(pool, WEIR_S64, pieces), move->thunk};
     statement->simultaneous = statement->unique = false;
     *out_cut = true;
     return pool->status;

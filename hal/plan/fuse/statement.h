@@ -1,4 +1,4 @@
-/* A statement is one motion of a nest, with the loops around it. Each pass of it is an instance. */
+/* A statement is one move of a nest, with the loops around it. Each pass of it is an instance. */
 #ifndef WEIR_PLAN_FUSE_STATEMENT_H
 #define WEIR_PLAN_FUSE_STATEMENT_H
 
@@ -16,7 +16,8 @@ typedef struct wr_dimension {
 } wr_dimension;
 
 typedef struct wr_statement {
-    wr_motion motion; /* Without items, which are the last dimension. Branches are in `when`. */
+    wr_symbolic_move
+        move; /* Without items, which are the last dimension. Branches are in `when`. */
     wr_wish wish;
     uint32_t depth; /* The loops around the nest. Dimension k has the counter of depth + k. */
     uint32_t rank;
@@ -43,10 +44,10 @@ double wr_instance_count(const weir_executable *executable, const wr_statement *
 wr_index wr_statement_guard(weir_executable *executable, const wr_statement *statement,
                             uint32_t first);
 
-/* Makes `motion`, the statement's, do the instance whose row-major number is `ordinal`, counted
+/* Makes `move`, the statement's, do the instance whose row-major number is `ordinal`, counted
  * from iteration `start` of the first dimension, or from 0 if that is none. */
 void wr_statement_pick(weir_executable *executable, const wr_statement *statement, wr_index ordinal,
-                       wr_index start, wr_motion *motion);
+                       wr_index start, wr_symbolic_move *move);
 
 /* Whether each dimension only moves the block, and in even steps. */
 bool wr_statement_is_affine(const weir_executable *executable, const wr_statement *statement);
@@ -68,7 +69,7 @@ weir_status wr_statement_emit(wr_fuser *fuser, const wr_statement *statement, wr
 
 /*
  * Lists the instances of some statements, drops the dead ones, and appends the rest as waves of
- * independent motions. It appends nothing, and sets `*out_done` to false, if offsets that matter
+ * independent moves. It appends nothing, and sets `*out_done` to false, if offsets that matter
  * are not known ahead, if there are too many, or if it would take more than `max_waves`.
  */
 weir_status wr_emit_waves(wr_fuser *fuser, const wr_statement *statements, size_t count,

@@ -94,8 +94,7 @@ static int64_t period_from(weir_executable *executable, const wr_statement *stat
     wr_indices *pool = &executable->indices;
     const wr_dimension dimension = statement->dimensions[k];
     wr_index counter = dimension.counter;
-    wr_index deciding[WR_MAX_NEST_DEPTH + 1] = {statement->motion.dst.position,
-                                                statement->motion.when};
+    wr_index deciding[WR_MAX_NEST_DEPTH + 1] = {statement->move.dst.position, statement->move.when};
     size_t count = 2;
     for (uint32_t inner = k + 1; inner < statement->rank; inner++)
         deciding[count++] = statement->dimensions[inner].count;
@@ -124,7 +123,7 @@ static void keep_ends(weir_executable *executable, wr_statement *statement, uint
         wr_index_select(pool, wr_index_with(pool, WEIR_OP_LT, counter, start), counter,
                         wr_index_binary(pool, WEIR_OP_ADD, counter, skipped)),
         wr_extent(executable, *dimension) - 1);
-    wr_motion_substitute(pool, &statement->motion, &dimension->counter, &original, 1);
+    wr_move_substitute(pool, &statement->move, &dimension->counter, &original, 1);
     for (uint32_t inner = k + 1; inner < statement->rank; inner++) {
         wr_index *count = &statement->dimensions[inner].count;
         *count = wr_index_substitute(pool, *count, &dimension->counter, &original, 1);

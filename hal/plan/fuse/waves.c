@@ -1,9 +1,9 @@
-/* Makes one motion of the listed instances of each wave and statement. */
+/* Makes one move of the listed instances of each wave and statement. */
 #include "hal/plan/fuse/fuse.h"
 #include "hal/plan/fuse/listing.h"
 
 enum {
-    MAX_GROUPS = 1 << 14 /* Motions that one nest may become. */
+    MAX_GROUPS = 1 << 14 /* Moves that one nest may become. */
 };
 
 /* Instances of one wave and one statement, whose origins are of one statement too. */
@@ -84,34 +84,35 @@ static weir_status fill_groups(grouper *work)
     return WEIR_OK;
 }
 
-/* Makes `motion` do, for each value of `item`, the instance of a statement that a table gives. */
+/* Makes `move` do, for each value of `item`, the instance of a statement that a table gives. */
 static void pick_listed(weir_executable *executable, const wr_statement *statement,
-                        const int64_t *ordinals, size_t count, wr_index item, wr_motion *motion)
+                        const int64_t *ordinals, size_t count, wr_index item,
+                        wr_symbolic_move *move)
 {
     wr_indices *pool = &executable->indices;
     const wr_index ordinal = item ? wr_index_table(pool, ordinals, count, item)
                                   : wr_index_constant(pool, WEIR_S64, ordinals[0]);
-    wr_statement_pick(executable, statement, ordinal, WR_NO_INDEX, motion);
+    wr_statement_pick(executable, statement, ordinal, WR_NO_INDEX, move);
 }
 
-static weir_status make_motion(const grouper *work, const group *own, wr_motion *out)
+static weir_status make_move(const grouper *work, const group *own, wr_symbolic_move *out)
 {
     weir_executable *executable = work->executable;
     wr_indices *pool = &executable->indices;
     const wr_statement *statement = &work->statements[own->statement];
     const wr_index guard = wr_statement_guard(executable, statement, 0);
-    *out = statement->motion;
-    WR_TRY(wr_motion_find_overlaps(executable, out, statement->depth + statement->rank));
+    *out = statement->move;
+    WR_TRY(wr_move_find_overlaps(executable, out, statement->depth + statement->rank));
     out->when = wr_index_is_static(pool, guard, statement->depth) ? WR_NO_INDEX : guard;
-    out->order = WR_ITEMS_INDEPENDENT;
+    out->order = WEIR_ORDER_ANY;
     if (statement->rank > 0)
         out->note = "its iterations were listed; these are alive, and independent";
     if (own->count > 1)
-        wr_motion_set_count(pool, out, wr_index_constant(pool, WEIR_S64, own->count));
+        wr_move_set_count(pool, out, wr_index_constant(pool, WEIR_S64, own->count));
     pick_listed(executable, statement, own->ordinals, own->count, out->item, out);
     if (own->origin) {
         const wr_statement *origin = &work->statements[own->origin - 1];
-        wr_motion source = {.src = origin->motion.src};
+        wr_symbolic_move source = {.src = origin->move.src};
         pick_listed(executable, origin, own->ordinals + own->count, own->count, out->item, &source);
         out->src = source.src;
         out->flags = 0;
@@ -125,13 +126,13 @@ static void join_last(const weir_executable *executable, wr_sequence *wave)
 {
     wr_step *last = wave->last;
     wr_step *before = last ? last->previous : NULL;
-    if (!before || !last->motions || !before->motions ||
+    if (!before || !last->moves || !before->moves ||
         wr_launch_kind(executable, last) != wr_launch_kind(executable, before))
         return;
-    wr_motion **tail = &before->motions;
+    wr_symbolic_move **tail = &before->moves;
     while (*tail)
         tail = &(*tail)->next;
-    *tail = last->motions;
+    *tail = last->moves;
     wr_step_unlink(last);
 }
 
@@ -143,10 +144,10 @@ static weir_status emit_groups(grouper *work, wr_sequence *out)
     if (work->groups.count > 1)
         qsort(groups, work->groups.count, sizeof *groups, compare_groups);
     for (size_t i = 0; i < work->groups.count; i++) {
-        wr_motion motion;
-        WR_TRY(make_motion(work, &groups[i], &motion));
-        WR_TRY(wr_sequence_add_motion(work->executable, &wave, &motion,
-                                      work->statements[groups[i].statement].wish));
+        wr_symbolic_move move;
+        WR_TRY(make_move(work, &groups[i], &move));
+        WR_TRY(wr_sequence_add_move(work->executable, &wave, &move,
+                                    work->statements[groups[i].statement].wish));
         join_last(work->executable, &wave);
         if (i + 1 == work->groups.count || groups[i + 1].wave != groups[i].wave)
             wr_sequence_splice(out, NULL, &wave);

@@ -19,23 +19,23 @@ static wr_access make_access(const weir_executable *executable, wr_place place,
     };
 }
 
-static wr_access motion_access(const weir_executable *executable, const wr_motion *motion,
-                               wr_place place, weir_access access)
+static wr_access move_access(const weir_executable *executable, const wr_symbolic_move *move,
+                             wr_place place, weir_access access)
 {
     wr_access made =
-        make_access(executable, place, motion->element_size, motion->rank, motion->shape, access);
-    made.when = motion->when;
+        make_access(executable, place, move->element_size, move->rank, move->shape, access);
+    made.when = move->when;
     return made;
 }
 
-wr_access wr_motion_write(const weir_executable *executable, const wr_motion *motion)
+wr_access wr_move_write(const weir_executable *executable, const wr_symbolic_move *move)
 {
-    return motion_access(executable, motion, motion->dst, WEIR_WRITE);
+    return move_access(executable, move, move->dst, WEIR_WRITE);
 }
 
-wr_access wr_motion_read(const weir_executable *executable, const wr_motion *motion)
+wr_access wr_move_read(const weir_executable *executable, const wr_symbolic_move *move)
 {
-    return motion_access(executable, motion, motion->src, WEIR_READ);
+    return move_access(executable, move, move->src, WEIR_READ);
 }
 
 wr_access wr_operand_access(const weir_executable *executable, const weir_operand *operand)
@@ -75,15 +75,15 @@ weir_status wr_list_loads(const weir_executable *executable, const wr_index *roo
     return WEIR_OK;
 }
 
-weir_status wr_list_motion(const weir_executable *executable, const wr_motion *motion,
-                           wr_accesses *list)
+weir_status wr_list_move(const weir_executable *executable, const wr_symbolic_move *move,
+                         wr_accesses *list)
 {
-    const wr_index roots[] = {motion->dst.position, motion->src.position, motion->value,
-                              motion->when, motion->count};
+    const wr_index roots[] = {move->dst.position, move->src.position, move->value, move->when,
+                              move->count};
     WR_TRY(wr_list_loads(executable, roots, WR_COUNT(roots), list));
-    if (motion->kind == WR_MOVE_COPY)
-        WR_TRY(WR_APPEND(list, wr_motion_read(executable, motion)));
-    return WR_APPEND(list, wr_motion_write(executable, motion));
+    if (move->kind == WEIR_DESCRIPTOR_COPY)
+        WR_TRY(WR_APPEND(list, wr_move_read(executable, move)));
+    return WR_APPEND(list, wr_move_write(executable, move));
 }
 
 static weir_status list_operands(const weir_executable *executable, const weir_call_options *call,
@@ -118,8 +118,8 @@ weir_status wr_list_step(const weir_executable *executable, const wr_step *step,
 {
     if (step->kind == WR_STEP_CALL)
         return list_call(executable, step->thunk->call, list);
-    for (const wr_motion *motion = step->motions; motion; motion = motion->next)
-        WR_TRY(wr_list_motion(executable, motion, list));
+    for (const wr_symbolic_move *move = step->moves; move; move = move->next)
+        WR_TRY(wr_list_move(executable, move, list));
     return wr_list_loads(executable, &step->control, 1, list);
 }
 

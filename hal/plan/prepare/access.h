@@ -27,19 +27,19 @@ typedef struct wr_access {
 
 typedef WR_ARRAY(wr_access) wr_accesses;
 
-wr_access wr_motion_write(const weir_executable *executable, const wr_motion *motion);
+wr_access wr_move_write(const weir_executable *executable, const wr_symbolic_move *move);
 
 /* Of a copy. */
-wr_access wr_motion_read(const weir_executable *executable, const wr_motion *motion);
+wr_access wr_move_read(const weir_executable *executable, const wr_symbolic_move *move);
 
 /* Of a call's operand that is a slice. */
 wr_access wr_operand_access(const weir_executable *executable, const weir_operand *operand);
 
-/* Each appends to a list. A motion's or a call's writes come after its reads. */
+/* Each appends to a list. A move's or a call's writes come after its reads. */
 weir_status wr_list_loads(const weir_executable *executable, const wr_index *roots, size_t count,
                           wr_accesses *list);
-weir_status wr_list_motion(const weir_executable *executable, const wr_motion *motion,
-                           wr_accesses *list);
+weir_status wr_list_move(const weir_executable *executable, const wr_symbolic_move *move,
+                         wr_accesses *list);
 weir_status wr_list_step(const weir_executable *executable, const wr_step *step,
                          wr_accesses *list); /* Without the steps within it. */
 weir_status wr_list_tree(const weir_executable *executable, const wr_step *step, wr_accesses *list);

@@ -1,16 +1,13 @@
 /*
- * Turns motions into a transfer. The part of a position that the host can work out moves the slot,
- * so that the copy engine sees a plain block wherever there is one. The rest becomes a constant, a
- * table or a program.
+ * Turns the symbolic moves of one step into a move list. The part of a position that the host can
+ * work out becomes the offset of a binding, so that the copy engine sees a plain block wherever
+ * there is one. The rest becomes a constant, a table or a program.
  */
 #include "hal/core/device.h"
 #include "hal/plan/index/analysis.h"
 #include "hal/plan/index/program.h"
 #include "hal/plan/prepare/compile.h"
 #include "hal/plan/prepare/dependence.h"
-
-#include <string.h>
-#include <weir/descriptor.h>
 
 enum {
     MAX_TABLE_ENTRIES = 16 * WR_MAX_LISTED /* In an executable. Programs serve beyond that. */
@@ -19,16 +16,16 @@ enum {
 typedef struct batcher {
     wr_compiler *compiler;
     weir_executable *executable;
-    WR_ARRAY(wr_move) moves;
-    WR_ARRAY(wr_slot) slots;
+    WR_ARRAY(wr_unbound_task) tasks;
+    WR_ARRAY(wr_symbolic_binding) bindings;
     WR_ARRAY(wr_formula) scalars;
-    wr_map known_slots;   /* By storage and offset. */
-    wr_map known_scalars; /* By index. */
+    wr_map known_bindings; /* By storage and offset. */
+    wr_map known_scalars;  /* By index. */
     wr_accesses loads;
-    wr_arena arena; /* For what the transfer copies. */
+    wr_arena arena; /* For what the move list copies. */
 } batcher;
 
-/* What is left of a motion's indices for its items to work out. Each may be none. */
+/* What is left of a move's indices for its items to work out. Each may be none. */
 typedef struct residue {
     wr_index dst;
     wr_index src; /* Or the value of a store. */
@@ -36,21 +33,22 @@ typedef struct residue {
 } residue;
 
 /* `offset` may be none. */
-static weir_status find_slot(batcher *work, uint32_t storage, wr_index offset, uint32_t *out_slot)
+static weir_status find_binding(batcher *work, uint32_t storage, wr_index offset,
+                                uint32_t *out_binding)
 {
     const uint64_t key = (uint64_t)storage << 32 | offset;
-    const uint64_t known = wr_map_get(&work->known_slots, key);
-    wr_slot slot = {storage};
-    *out_slot = (uint32_t)(known == WR_MAP_NONE ? work->slots.count : known);
+    const uint64_t known = wr_map_get(&work->known_bindings, key);
+    wr_symbolic_binding binding = {storage};
+    *out_binding = (uint32_t)(known == WR_MAP_NONE ? work->bindings.count : known);
     if (known != WR_MAP_NONE)
         return WEIR_OK;
     WR_TRY(wr_formula_compile(&work->executable->indices, offset, &work->executable->arena,
-                              &slot.offset));
-    WR_TRY(WR_APPEND(&work->slots, slot));
-    return wr_map_add(&work->known_slots, key, *out_slot);
+                              &binding.offset));
+    WR_TRY(WR_APPEND(&work->bindings, binding));
+    return wr_map_add(&work->known_bindings, key, *out_binding);
 }
 
-static weir_status find_scalar(batcher *work, const wr_motion *motion, wr_index index,
+static weir_status find_scalar(batcher *work, const wr_symbolic_move *move, wr_index index,
                                int64_t *out_scalar)
 {
     const uint64_t known = wr_map_get(&work->known_scalars, index);
@@ -58,7 +56,7 @@ static weir_status find_scalar(batcher *work, const wr_motion *motion, wr_index 
     *out_scalar = (int64_t)(known == WR_MAP_NONE ? work->scalars.count : known);
     if (known != WR_MAP_NONE)
         return WEIR_OK;
-    WR_TRY(wr_compile_value(work->compiler, motion->thunk, index, &formula));
+    WR_TRY(wr_compile_value(work->compiler, move->thunk, index, &formula));
     WR_TRY(WR_APPEND(&work->scalars, formula));
     return wr_map_add(&work->known_scalars, index, (uint64_t)*out_scalar);
 }
@@ -86,7 +84,7 @@ static wr_parts split_position(weir_executable *executable, wr_index position)
     const wr_range fixed = wr_index_node(pool, parts.fixed)->range;
     const wr_range varying = wr_index_node(pool, parts.varying)->range;
     wr_range sum;
-    /* A slot's reach must hold wherever the slot is, so the parts must not be tied together. */
+    /* The reach must hold at any offset of the binding, so the parts must be independent. */
     if (fixed.low == fixed.high || !wr_add(fixed.low, varying.low, &sum.low) ||
         !wr_add(fixed.high, varying.high, &sum.high) || !same_range(sum, whole.range))
         return (wr_parts){.varying = position};
@@ -94,22 +92,25 @@ static wr_parts split_position(weir_executable *executable, wr_index position)
                       wr_index_with(pool, WEIR_OP_ADD, parts.varying, fixed.low)};
 }
 
-static weir_status make_side(batcher *work, wr_access access, wr_move_side *side,
+static weir_status make_side(batcher *work, wr_access access, bool dst, wr_unbound_task *out,
                              wr_index *out_rest)
 {
     wr_indices *pool = &work->executable->indices;
+    wr_task_side *side = dst ? &out->task.dst : &out->task.src;
     const wr_span reach = wr_access_span(work->executable, &access);
     const wr_parts parts = split_position(work->executable, access.place.position);
+    int64_t offset;
     WR_TRY(pool->status);
-    for (uint32_t axis = 0; axis < access.rank; axis++)
-        side->strides[axis] = access.place.strides[axis];
-    *out_rest =
-        wr_index_is_constant(pool, parts.varying, &side->offset) ? WR_NO_INDEX : parts.varying;
+    if (wr_index_is_constant(pool, parts.varying, &offset))
+        (dst ? &out->task.move.dst : &out->task.move.src)->address = (uint64_t)offset;
+    else
+        *out_rest = parts.varying;
     access.place.position = parts.varying;
     side->reach = wr_access_span(work->executable, &access);
     if (parts.fixed && *out_rest)
         side->reach.end = reach.end - wr_index_node(pool, parts.fixed)->range.high;
-    return find_slot(work, access.place.storage, parts.fixed, &side->slot);
+    return find_binding(work, access.place.storage, parts.fixed,
+                        dst ? &out->dst_binding : &out->src_binding);
 }
 
 static bool is_affine(const wr_indices *pool, wr_index index, wr_index item)
@@ -121,29 +122,30 @@ static bool is_affine(const wr_indices *pool, wr_index index, wr_index item)
 }
 
 /* A table is faster than a program, but must be worked out and kept. */
-static bool is_worth_a_table(const weir_executable *executable, const wr_motion *motion,
+static bool is_worth_a_table(const weir_executable *executable, const wr_symbolic_move *move,
                              residue rest)
 {
     const wr_indices *pool = &executable->indices;
     int64_t count;
-    if ((executable->flags & WEIR_PREPARE_NO_FUSION) || !motion->item ||
-        motion->kind == WR_MOVE_STORE || motion->order == WR_ITEMS_LAST_WINS ||
-        !wr_index_is_constant(pool, motion->count, &count) || count > WR_MAX_LISTED ||
+    if ((executable->flags & WEIR_PREPARE_NO_FUSION) || !move->item ||
+        move->kind == WEIR_DESCRIPTOR_STORE || move->order == WEIR_ORDER_LAST_WINS ||
+        !wr_index_is_constant(pool, move->count, &count) || count > WR_MAX_LISTED ||
         executable->table_entries >= MAX_TABLE_ENTRIES)
         return false;
-    if (count > WR_FEW_LISTED && !rest.when && is_affine(pool, rest.dst, motion->item) &&
-        is_affine(pool, rest.src, motion->item))
+    if (count > WR_FEW_LISTED && !rest.when && is_affine(pool, rest.dst, move->item) &&
+        is_affine(pool, rest.src, move->item))
         return false;
     return wr_index_is_static(pool, rest.dst, WR_MAX_LOOP_DEPTH) &&
            wr_index_is_static(pool, rest.src, WR_MAX_LOOP_DEPTH) &&
            wr_index_is_static(pool, rest.when, WR_MAX_LOOP_DEPTH);
 }
 
-/* Leaves the move without tables if they would take too long to work out. */
-static weir_status tabulate(batcher *work, const wr_motion *motion, residue rest, wr_move *move)
+/* Sets nothing if the tables would take too long to work out. */
+static weir_status tabulate(batcher *work, const wr_symbolic_move *move, residue rest,
+                            wr_task *task, bool *out_done)
 {
     const wr_indices *pool = &work->executable->indices;
-    const int64_t count = wr_motion_max_count(work->executable, motion);
+    const int64_t count = wr_move_max_count(work->executable, move);
     wr_formula dst, src, when;
     WR_TRY(wr_formula_compile(pool, rest.dst, &work->arena, &dst));
     WR_TRY(wr_formula_compile(pool, rest.src, &work->arena, &src));
@@ -154,16 +156,17 @@ static weir_status tabulate(batcher *work, const wr_motion *motion, residue rest
     int64_t *tables = wr_arena_allocate(&work->arena, 2 * (size_t)count, sizeof *tables);
     if (!tables)
         return WEIR_OUT_OF_MEMORY;
-    move->count = 0;
+    int64_t kept = 0;
     for (int64_t item = 0; item < count; item++) {
         if (rest.when && !wr_formula_value(&when, NULL, item))
             continue;
-        tables[move->count] = wr_formula_value(&dst, NULL, item);
-        tables[count + move->count++] = wr_formula_value(&src, NULL, item);
+        tables[kept] = wr_formula_value(&dst, NULL, item);
+        tables[count + kept++] = wr_formula_value(&src, NULL, item);
     }
-    move->dst.table = tables;
-    move->src.table = rest.src ? tables + count : NULL;
-    work->executable->table_entries += (uint64_t)move->count * (move->src.table ? 2U : 1U);
+    work->executable->table_entries += (uint64_t)kept * (rest.src ? 2U : 1U);
+    task->move.count = kept;
+    wr_task_set_offsets(task, tables, rest.src ? tables + count : NULL);
+    *out_done = true;
     return WEIR_OK;
 }
 
@@ -176,7 +179,7 @@ static weir_status bind_table(batcher *work, wr_index reader, wr_program_table *
     if (node->opcode == WR_OPCODE_TABLE) {
         WR_TRY(wr_compile_table(work->compiler, (size_t)node->value, &storage));
         out_table->reach = (wr_span){0, wr_storage_of(executable, storage)->size};
-        return find_slot(work, storage, WR_NO_INDEX, &out_table->slot);
+        return find_binding(work, storage, WR_NO_INDEX, &out_table->binding);
     }
     storage = wr_plan_slice(executable->plan, (uint32_t)node->value)->buffer;
     out_table->reach = (wr_span){INT64_MAX, 0};
@@ -187,11 +190,11 @@ static weir_status bind_table(batcher *work, wr_index reader, wr_program_table *
         out_table->reach.first = WR_MIN(out_table->reach.first, span.first);
         out_table->reach.end = WR_MAX(out_table->reach.end, span.end);
     }
-    return find_slot(work, storage, WR_NO_INDEX, &out_table->slot);
+    return find_binding(work, storage, WR_NO_INDEX, &out_table->binding);
 }
 
-static weir_status link_program(batcher *work, const wr_motion *motion, const wr_program *program,
-                                wr_item_program *linked)
+static weir_status link_program(batcher *work, const wr_symbolic_move *move,
+                                const wr_program *program, wr_unbound_task *out)
 {
     weir_index_instruction *code =
         wr_arena_duplicate(&work->arena, program->code.items, program->code.count, sizeof *code);
@@ -199,36 +202,36 @@ static weir_status link_program(batcher *work, const wr_motion *motion, const wr
         wr_arena_allocate(&work->arena, program->tables.count, sizeof *tables);
     if (!code || !tables)
         return WEIR_OUT_OF_MEMORY;
-    *linked = (wr_item_program){code, (uint32_t)program->code.count, tables,
-                                (uint32_t)program->tables.count};
     for (size_t at = 0; at < program->code.count; at++)
         if (code[at].opcode == WEIR_OPCODE_SCALAR)
             WR_TRY(
-                find_scalar(work, motion, program->scalars.items[code[at].value], &code[at].value));
+                find_scalar(work, move, program->scalars.items[code[at].value], &code[at].value));
     for (size_t i = 0; i < program->tables.count; i++)
         WR_TRY(bind_table(work, program->tables.items[i], &tables[i]));
+    out->tables = tables;
+    out->task.table_count = (uint32_t)program->tables.count;
+    wr_task_set_program(&out->task, code, (uint32_t)program->code.count);
     return WEIR_OK;
 }
 
-static weir_status make_program(batcher *work, const wr_motion *motion, residue rest, wr_move *move)
+static weir_status make_program(batcher *work, const wr_symbolic_move *move, residue rest,
+                                wr_unbound_task *out)
 {
     weir_executable *executable = work->executable;
     wr_indices *pool = &executable->indices;
     if (!rest.dst && !rest.src && !rest.when) /* A program cannot be empty. */
         rest.dst = wr_index_constant(pool, WEIR_S64, 0);
     const wr_index roots[] = {rest.dst, rest.src, rest.when};
-    wr_item_program *linked = wr_arena_allocate(&work->arena, 1, sizeof *linked);
+    weir_descriptor_move *described = &out->task.move;
     wr_program program;
-    if (!linked)
-        return WEIR_OUT_OF_MEMORY;
     WR_TRY(pool->status);
     work->loads.count = 0;
     WR_TRY(wr_list_loads(executable, roots, WR_COUNT(roots), &work->loads));
-    WR_TRY(wr_program_compile(pool, roots, WR_COUNT(roots), motion->item, &program));
-    const weir_status status = link_program(work, motion, &program, linked);
-    linked->dst_register = rest.dst ? program.outputs[0] : WEIR_DESCRIPTOR_NO_REGISTER;
-    linked->src_register = rest.src ? program.outputs[1] : WEIR_DESCRIPTOR_NO_REGISTER;
-    linked->when_register = rest.when ? program.outputs[2] : WEIR_DESCRIPTOR_NO_REGISTER;
+    WR_TRY(wr_program_compile(pool, roots, WR_COUNT(roots), move->item, &program));
+    described->program.dst_register = rest.dst ? program.outputs[0] : WEIR_DESCRIPTOR_NO_REGISTER;
+    described->program.src_register = rest.src ? program.outputs[1] : WEIR_DESCRIPTOR_NO_REGISTER;
+    described->program.when_register = rest.when ? program.outputs[2] : WEIR_DESCRIPTOR_NO_REGISTER;
+    const weir_status status = link_program(work, move, &program, out);
     wr_program_free(&program);
     WR_TRY(status);
 
@@ -237,92 +240,97 @@ static weir_status make_program(batcher *work, const wr_motion *motion, residue 
         (!wr_device_has(executable->device, WEIR_DEVICE_HAS_COPY_KERNELS) ||
          (executable->copy_options.flags & WEIR_COPY_NO_KERNELS)))
         executable->blocks = true;
-    move->program = linked;
-    move->count_is_scalar =
-        motion->item && !wr_index_is_constant(pool, motion->count, &move->count);
-    return move->count_is_scalar ? find_scalar(work, motion, motion->count, &move->count) : WEIR_OK;
+    out->count_is_scalar =
+        move->item && !wr_index_is_constant(pool, move->count, &described->count);
+    return out->count_is_scalar ? find_scalar(work, move, move->count, &described->count) : WEIR_OK;
 }
 
 /* Sets what a fill or a store writes. A store of a constant is a fill. */
-static void set_content(const wr_indices *pool, const wr_motion *motion, wr_move *move,
-                        residue *rest)
+static void set_content(const wr_indices *pool, const wr_symbolic_move *move,
+                        weir_descriptor_move *described, residue *rest)
 {
-    int64_t value;
-    if (motion->kind == WR_MOVE_FILL) {
-        memcpy(move->pattern, motion->pattern, motion->element_size);
-    } else if (wr_index_is_constant(pool, motion->value, &value)) {
-        move->kind = WR_MOVE_FILL;
-        for (size_t at = 0; at < sizeof value; at++)
-            move->pattern[at] = (unsigned char)((uint64_t)value >> 8 * at);
+    int64_t value; /* Its low bytes come first: hosts are little-endian. */
+    if (move->kind == WEIR_DESCRIPTOR_FILL) {
+        (void)wr_move_set_pattern(described, move->pattern, move->element_size);
+    } else if (wr_index_is_constant(pool, move->value, &value)) {
+        described->kind = WEIR_DESCRIPTOR_FILL;
+        (void)wr_move_set_pattern(described, &value, move->element_size);
     } else {
-        rest->src = motion->value;
+        described->pattern_size = move->element_size;
+        rest->src = move->value;
     }
 }
 
-static weir_status add_move(batcher *work, const wr_motion *motion)
+static weir_status set_items(batcher *work, const wr_symbolic_move *move, residue rest,
+                             wr_unbound_task *out)
 {
-    const weir_executable *executable = work->executable;
-    wr_move move = {.kind = motion->kind,
-                    .order = motion->order,
-                    .flags = motion->flags,
-                    .element_size = motion->element_size,
-                    .rank = motion->rank,
-                    .count = 1};
-    residue rest = {.when = motion->when};
-    for (uint32_t axis = 0; axis < motion->rank; axis++)
-        move.shape[axis] = motion->shape[axis];
-    WR_TRY(make_side(work, wr_motion_write(executable, motion), &move.dst, &rest.dst));
-    if (motion->kind == WR_MOVE_COPY)
-        WR_TRY(make_side(work, wr_motion_read(executable, motion), &move.src, &rest.src));
-    else
-        set_content(&executable->indices, motion, &move, &rest);
-
-    if (is_worth_a_table(executable, motion, rest))
-        WR_TRY(tabulate(work, motion, rest, &move));
-    if (!move.dst.table && (motion->item || rest.dst || rest.src || rest.when))
-        WR_TRY(make_program(work, motion, rest, &move));
-    return move.count == 0 && !move.count_is_scalar ? WEIR_OK : WR_APPEND(&work->moves, move);
+    bool done = !move->item && !rest.dst && !rest.src && !rest.when;
+    if (done)
+        wr_task_set_offsets(&out->task, NULL, NULL);
+    else if (is_worth_a_table(work->executable, move, rest))
+        WR_TRY(tabulate(work, move, rest, &out->task, &done));
+    return done ? WEIR_OK : make_program(work, move, rest, out);
 }
 
-static weir_status make_batch(batcher *work, const wr_motion *motions, wr_batch *batch)
+static weir_status add_task(batcher *work, const wr_symbolic_move *move)
+{
+    const weir_executable *executable = work->executable;
+    wr_unbound_task added = {
+        .task.move = {.kind = move->kind, .order = move->order, .count = 1, .view_count = 1},
+        .flags = move->flags};
+    weir_descriptor_move *block = &added.task.move;
+    residue rest = {.when = move->when};
+    WR_TRY(make_side(work, wr_move_write(executable, move), true, &added, &rest.dst));
+    if (move->kind == WEIR_DESCRIPTOR_COPY)
+        WR_TRY(make_side(work, wr_move_read(executable, move), false, &added, &rest.src));
+    else
+        set_content(&executable->indices, move, block, &rest);
+    WR_TRY(set_items(work, move, rest, &added));
+    const bool moves = (block->count > 0 || added.count_is_scalar) &&
+                       wr_move_set_block(block, move->element_size, move->rank, move->shape,
+                                         move->dst.strides, move->src.strides);
+    return moves ? WR_APPEND(&work->tasks, added) : WEIR_OK;
+}
+
+static weir_status make_batch(batcher *work, const wr_symbolic_move *moves, wr_batch *batch)
 {
     weir_executable *executable = work->executable;
-    const weir_thunk *thunk = motions->thunk;
-    wr_transfer *transfer;
+    const weir_thunk *thunk = moves->thunk;
+    wr_move_list *list;
     batch->name = *thunk->annotation ? thunk->annotation : wr_thunk_kind_name(thunk->kind);
     batch->mailbox = work->compiler->mailbox;
-    for (const wr_motion *motion = motions; motion; motion = motion->next)
-        WR_TRY(add_move(work, motion));
-    if (work->moves.count == 0)
+    for (const wr_symbolic_move *move = moves; move; move = move->next)
+        WR_TRY(add_task(work, move));
+    if (work->tasks.count == 0)
         return WEIR_OK;
-    for (size_t i = 0; i < work->moves.count; i++)
-        batch->launches = WR_MAX(batch->launches, work->moves.items[i].flags ? 2U : 1U);
+    for (size_t i = 0; i < work->tasks.count; i++)
+        batch->launches = WR_MAX(batch->launches, work->tasks.items[i].flags ? 2U : 1U);
 
-    batch->slot_count = (uint32_t)work->slots.count;
+    batch->binding_count = (uint32_t)work->bindings.count;
     batch->scalar_count = (uint32_t)work->scalars.count;
-    batch->slots = wr_arena_duplicate(&executable->arena, work->slots.items, batch->slot_count,
-                                      sizeof(wr_slot));
+    batch->bindings = wr_arena_duplicate(&executable->arena, work->bindings.items,
+                                         batch->binding_count, sizeof(wr_symbolic_binding));
     batch->scalars = wr_arena_duplicate(&executable->arena, work->scalars.items,
                                         batch->scalar_count, sizeof(wr_formula));
-    if (!batch->slots || !batch->scalars)
+    if (!batch->bindings || !batch->scalars)
         return WEIR_OUT_OF_MEMORY;
-    WR_TRY(WR_RESERVE(&executable->transfers, 1));
-    WR_TRY(wr_transfer_create(executable->device, work->moves.items, work->moves.count, &transfer));
-    batch->transfer = executable->transfers.items[executable->transfers.count++] = transfer;
+    WR_TRY(WR_RESERVE(&executable->move_lists, 1));
+    WR_TRY(wr_move_list_create(executable->device, work->tasks.items, work->tasks.count, &list));
+    batch->list = executable->move_lists.items[executable->move_lists.count++] = list;
     return WEIR_OK;
 }
 
-weir_status wr_compile_batch(wr_compiler *compiler, const wr_motion *motions,
+weir_status wr_compile_batch(wr_compiler *compiler, const wr_symbolic_move *moves,
                              const wr_batch **out_batch)
 {
     batcher work = {compiler, compiler->executable};
     wr_batch *batch = wr_arena_allocate(&compiler->executable->arena, 1, sizeof *batch);
-    const weir_status status = batch ? make_batch(&work, motions, batch) : WEIR_OUT_OF_MEMORY;
-    free(work.moves.items);
-    free(work.slots.items);
+    const weir_status status = batch ? make_batch(&work, moves, batch) : WEIR_OUT_OF_MEMORY;
+    free(work.tasks.items);
+    free(work.bindings.items);
     free(work.scalars.items);
     free(work.loads.items);
-    wr_map_free(&work.known_slots);
+    wr_map_free(&work.known_bindings);
     wr_map_free(&work.known_scalars);
     wr_arena_free(&work.arena);
     *out_batch = batch;

@@ -55,9 +55,9 @@ weir_status wr_compile_value(wr_compiler *compiler, const weir_thunk *thunk, wr_
     if (!wr_uses_load(executable, index))
         return wr_formula_compile(pool, index, &executable->arena, out_formula);
     WR_TRY(open_mailbox(compiler));
-    const wr_motion store = {
+    const wr_symbolic_move store = {
         .thunk = thunk,
-        .kind = WR_MOVE_STORE,
+        .kind = WEIR_DESCRIPTOR_STORE,
         .element_size = sizeof(int64_t),
         .dst = {compiler->mailbox, wr_index_constant(pool, WEIR_S64, 0)},
         .value = wr_index_convert(pool, index, WEIR_S64),
@@ -143,7 +143,7 @@ static weir_status compile_call(wr_compiler *compiler, wr_step *step)
 static weir_status compile_step(wr_compiler *compiler, wr_step *step)
 {
     if (step->kind == WR_STEP_MOVES)
-        return wr_compile_batch(compiler, step->motions, &step->batch);
+        return wr_compile_batch(compiler, step->moves, &step->batch);
     if (step->kind == WR_STEP_CALL)
         return compile_call(compiler, step);
     wr_formula *formula = wr_arena_allocate(&compiler->executable->arena, 1, sizeof *formula);

@@ -4,19 +4,19 @@
 
 #include "hal/plan/prepare/formula.h"
 
-/* What a slot of a transfer is bound to. The host works out the offset for each launch. */
-typedef struct wr_slot {
+/* One of the bindings of a move list. The host works out the offset for each launch. */
+typedef struct wr_symbolic_binding {
     uint32_t storage;
     wr_formula offset;
-} wr_slot;
+} wr_symbolic_binding;
 
-/* Motions, compiled. */
+/* Moves, compiled. */
 typedef struct wr_batch {
-    const wr_transfer *transfer; /* NULL if nothing turned out to move. */
+    const wr_move_list *list; /* NULL if nothing turned out to move. */
     const char *name;
-    const wr_slot *slots;
+    const wr_symbolic_binding *bindings;
     const wr_formula *scalars;
-    uint32_t slot_count;
+    uint32_t binding_count;
     uint32_t scalar_count;
     uint32_t launches;
     uint32_t mailbox; /* The storage that a fetch leaves its value in. */
@@ -37,8 +37,8 @@ typedef struct wr_compiler {
     uint32_t mailbox;     /* Or 0, while there is none: it is never the first storage. */
 } wr_compiler;
 
-/* Compiles a list of motions that do not depend on each other. */
-weir_status wr_compile_batch(wr_compiler *compiler, const wr_motion *motions,
+/* Compiles a list of moves that do not depend on each other. */
+weir_status wr_compile_batch(wr_compiler *compiler, const wr_symbolic_move *moves,
                              const wr_batch **out_batch);
 
 /* Compiles any index without an item. One with loads is fetched on behalf of `thunk`. */

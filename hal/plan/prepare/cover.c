@@ -97,15 +97,14 @@ weir_status wr_cover_add(const wr_covering *covering, wr_cover *cover, const wr_
     return WEIR_OK;
 }
 
-weir_status wr_cover_add_motion(const wr_covering *covering, wr_cover *cover,
-                                const wr_motion *motion)
+weir_status wr_cover_add_move(const wr_covering *covering, wr_cover *cover,
+                              const wr_symbolic_move *move)
 {
     int64_t count = 1;
-    if (motion->when || motion->order != WR_ITEMS_INDEPENDENT ||
-        (motion->item &&
-         !wr_index_is_constant(&covering->executable->indices, motion->count, &count)))
+    if (move->when || move->order != WEIR_ORDER_ANY ||
+        (move->item && !wr_index_is_constant(&covering->executable->indices, move->count, &count)))
         return WEIR_OK;
-    const wr_access write = wr_motion_write(covering->executable, motion);
+    const wr_access write = wr_move_write(covering->executable, move);
     return wr_cover_add(covering, cover, &write, count);
 }
 

@@ -21,9 +21,9 @@ typedef struct wr_covering {
 weir_status wr_cover_add(const wr_covering *covering, wr_cover *cover, const wr_access *write,
                          int64_t count);
 
-/* The same for a motion, if it always runs. */
-weir_status wr_cover_add_motion(const wr_covering *covering, wr_cover *cover,
-                                const wr_motion *motion);
+/* The same for a move, if it always runs. */
+weir_status wr_cover_add_move(const wr_covering *covering, wr_cover *cover,
+                              const wr_symbolic_move *move);
 
 /* Forgets whatever an access may touch. */
 void wr_cover_remove(const wr_covering *covering, wr_cover *cover, const wr_access *access);

@@ -327,22 +327,22 @@ int64_t wr_node_modulus(const wr_indices *pool, const wr_node *node)
     return found ? value : 0;
 }
 
-weir_status wr_motion_find_overlaps(const weir_executable *executable, wr_motion *motion,
-                                    uint32_t depth)
+weir_status wr_move_find_overlaps(const weir_executable *executable, wr_symbolic_move *move,
+                                  uint32_t depth)
 {
-    const wr_access write = wr_motion_write(executable, motion);
-    const wr_gap gap = {.depth = depth, .same_item = !motion->item};
+    const wr_access write = wr_move_write(executable, move);
+    const wr_gap gap = {.depth = depth, .same_item = !move->item};
     wr_accesses list = {0};
-    const weir_status status = wr_list_motion(executable, motion, &list);
-    motion->flags = 0;
+    const weir_status status = wr_list_move(executable, move, &list);
+    move->flags = 0;
     for (size_t i = 0; i < list.count; i++) {
         const wr_access *read = &list.items[i];
         if (read->writes || !wr_may_meet(executable, read, &write, gap))
             continue;
         if (read->is_load)
-            motion->flags |= WR_MOVE_TABLES_OVERLAP;
-        else if (motion->item || !wr_same_or_disjoint(executable, read, &write))
-            motion->flags |= WR_MOVE_SOURCE_OVERLAPS;
+            move->flags |= WR_MOVE_TABLES_OVERLAP;
+        else if (move->item || !wr_same_or_disjoint(executable, read, &write))
+            move->flags |= WR_MOVE_SOURCE_OVERLAPS;
     }
     free(list.items);
     return status;

@@ -11,7 +11,7 @@ typedef struct wr_gap {
     /* Unless 0, the second is from `nearest` to `farthest` iterations of the next loop later. */
     int64_t nearest;
     int64_t farthest;
-    bool same_item; /* Both are of one item of one motion. */
+    bool same_item; /* Both are of one item of one move. */
 } wr_gap;
 
 /* The gap between any two iterations of the loop within `depth` others. */
@@ -60,8 +60,8 @@ uint64_t wr_index_divisor(const wr_indices *pool, wr_index index);
 /* The m of a node that is its first operand modulo m, never negative; else 0. */
 int64_t wr_node_modulus(const wr_indices *pool, const wr_node *node);
 
-/* Sets the flags that make a motion within `depth` loops read before it writes. */
-weir_status wr_motion_find_overlaps(const weir_executable *executable, wr_motion *motion,
-                                    uint32_t depth);
+/* Sets the flags that make a move within `depth` loops read before it writes. */
+weir_status wr_move_find_overlaps(const weir_executable *executable, wr_symbolic_move *move,
+                                  uint32_t depth);
 
 #endif

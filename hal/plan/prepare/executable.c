@@ -103,13 +103,13 @@ void weir_executable_release(weir_executable *executable)
 {
     if (!executable || !wr_reference_drop(&executable->references))
         return;
-    for (size_t i = 0; i < executable->transfers.count; i++)
-        wr_transfer_destroy(executable->transfers.items[i]);
+    for (size_t i = 0; i < executable->move_lists.count; i++)
+        wr_move_list_destroy(executable->move_lists.items[i]);
     for (size_t i = 0; i < executable->targets.count; i++)
         wr_target_release(&executable->targets.items[i]);
     for (size_t heap = 0; heap < WR_HEAP_COUNT; heap++)
         weir_buffer_release(executable->heaps[heap]);
-    free(executable->transfers.items);
+    free(executable->move_lists.items);
     free(executable->targets.items);
     free(executable->omissions.items);
     free(executable->bound.items);

@@ -6,7 +6,7 @@
 #include <inttypes.h>
 
 enum {
-    MAX_SHOWN_MOTIONS = 16
+    MAX_SHOWN_MOVES = 16
 };
 
 static void print_count(wr_text *text, uint64_t count, const char *one, const char *many)
@@ -50,42 +50,44 @@ static void print_place(wr_text *text, const weir_executable *executable, const 
         print_index(text, executable, " at ", place.position);
 }
 
-static void print_motion(wr_text *text, const weir_executable *executable, const wr_motion *motion)
+static void print_move(wr_text *text, const weir_executable *executable,
+                       const wr_symbolic_move *move)
 {
-    static const char *const verbs[] = {
-        [WR_MOVE_COPY] = "copy", [WR_MOVE_FILL] = "fill", [WR_MOVE_STORE] = "store"};
+    static const char *const verbs[] = {[WEIR_DESCRIPTOR_COPY] = "copy",
+                                        [WEIR_DESCRIPTOR_FILL] = "fill",
+                                        [WEIR_DESCRIPTOR_STORE] = "store"};
     wr_text_format(text, "\n");
-    print_thunk(text, motion->thunk);
-    wr_text_format(text, ": %s ", verbs[motion->kind]);
-    if (motion->item) {
-        print_index(text, executable, "", motion->count);
+    print_thunk(text, move->thunk);
+    wr_text_format(text, ": %s ", verbs[move->kind]);
+    if (move->item) {
+        print_index(text, executable, "", move->count);
         wr_text_format(text, " items of ");
     }
-    print_count(text, (uint64_t)wr_motion_size(motion), "byte", "bytes");
-    if (motion->kind == WR_MOVE_COPY)
-        print_place(text, executable, " from ", motion->src);
-    if (motion->kind == WR_MOVE_STORE)
-        print_index(text, executable, " of ", motion->value);
-    print_place(text, executable, motion->kind == WR_MOVE_COPY ? " to " : " in ", motion->dst);
-    if (motion->when)
-        print_index(text, executable, " where ", motion->when);
-    if (motion->order != WR_ITEMS_INDEPENDENT)
+    print_count(text, (uint64_t)wr_move_size(move), "byte", "bytes");
+    if (move->kind == WEIR_DESCRIPTOR_COPY)
+        print_place(text, executable, " from ", move->src);
+    if (move->kind == WEIR_DESCRIPTOR_STORE)
+        print_index(text, executable, " of ", move->value);
+    print_place(text, executable, move->kind == WEIR_DESCRIPTOR_COPY ? " to " : " in ", move->dst);
+    if (move->when)
+        print_index(text, executable, " where ", move->when);
+    if (move->order != WEIR_ORDER_ANY)
         wr_text_format(text,
-                       motion->order == WR_ITEMS_SERIAL ? ", item by item" : ", the last wins");
-    if (motion->flags)
+                       move->order == WEIR_ORDER_SERIAL ? ", item by item" : ", the last wins");
+    if (move->flags)
         wr_text_format(text, ", read ahead into scratch");
-    if (motion->note)
-        wr_text_format(text, "\n  fused: %s", motion->note);
+    if (move->note)
+        wr_text_format(text, "\n  fused: %s", move->note);
 }
 
-static void print_motions(wr_text *text, const weir_executable *executable, const wr_step *step)
+static void print_moves(wr_text *text, const weir_executable *executable, const wr_step *step)
 {
     uint64_t count = 0;
-    for (const wr_motion *motion = step->motions; motion; motion = motion->next)
-        if (count++ < MAX_SHOWN_MOTIONS)
-            print_motion(text, executable, motion);
-    if (count > MAX_SHOWN_MOTIONS)
-        wr_text_format(text, "\nand %" PRIu64 " more", count - MAX_SHOWN_MOTIONS);
+    for (const wr_symbolic_move *move = step->moves; move; move = move->next)
+        if (count++ < MAX_SHOWN_MOVES)
+            print_move(text, executable, move);
+    if (count > MAX_SHOWN_MOVES)
+        wr_text_format(text, "\nand %" PRIu64 " more", count - MAX_SHOWN_MOVES);
 }
 
 static void print_heading(wr_text *text, const weir_executable *executable, const wr_step *step)
@@ -135,7 +137,7 @@ static void print_step(wr_text *text, const weir_executable *executable, const w
     print_heading(text, executable, step);
     for (uint32_t i = 0; i < step->wait_count; i++)
         print_wait(text, &step->waits[i]);
-    print_motions(text, executable, step);
+    print_moves(text, executable, step);
     if (step->note)
         wr_text_format(text, "\nnot fused: %s", step->note);
 }

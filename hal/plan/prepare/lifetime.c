@@ -57,7 +57,7 @@ static bool always_runs(const weir_executable *executable, const weir_call_optio
     return true;
 }
 
-/* Unlike a motion's destination, a call's operand may name some bytes twice. */
+/* Unlike a move's destination, a call's operand may name some bytes twice. */
 static bool is_distinct(const wr_access *access)
 {
     return wr_strided_self_overlap(access->element_size, access->rank, access->shape,
@@ -66,7 +66,7 @@ static bool is_distinct(const wr_access *access)
 
 /* Notes a write in a body of a branch. What each body writes whole is written after the branch. */
 static weir_status note_branch_write(const wr_covering *covering, usage *use,
-                                     const wr_sequence *body, const wr_motion *motion)
+                                     const wr_sequence *body, const wr_symbolic_move *move)
 {
     const wr_step *branch = body->parent;
     if (body != branch->bodies && use->last_full != body - 1)
@@ -74,14 +74,14 @@ static weir_status note_branch_write(const wr_covering *covering, usage *use,
     if (use->body != body)
         use->written_in_body = (wr_cover){0};
     use->body = body;
-    WR_TRY(wr_cover_add_motion(covering, &use->written_in_body, motion));
+    WR_TRY(wr_cover_add_move(covering, &use->written_in_body, move));
 
     const wr_index start = wr_index_constant(&covering->executable->indices, WEIR_S64, 0);
-    const wr_access whole = {.place = {motion->dst.storage, start, (const int64_t[]){1}},
+    const wr_access whole = {.place = {move->dst.storage, start, (const int64_t[]){1}},
                              .element_size = 1,
                              .rank = 1,
                              .shape =
-                                 &wr_storage_of(covering->executable, motion->dst.storage)->size};
+                                 &wr_storage_of(covering->executable, move->dst.storage)->size};
     WR_TRY(covering->executable->indices.status);
     if (!wr_cover_holds(covering, &use->written_in_body, &whole))
         return WEIR_OK;
@@ -90,17 +90,18 @@ static weir_status note_branch_write(const wr_covering *covering, usage *use,
     return is_last ? wr_cover_add(covering, &use->written, &whole, 1) : WEIR_OK;
 }
 
-static weir_status note_write(survey *work, const wr_sequence *sequence, const wr_motion *motion)
+static weir_status note_write(survey *work, const wr_sequence *sequence,
+                              const wr_symbolic_move *move)
 {
     const wr_covering covering = {work->executable, &work->arena, 0};
-    const wr_storage *storage = wr_storage_of(work->executable, motion->dst.storage);
-    usage *use = &work->usages[motion->dst.storage];
+    const wr_storage *storage = wr_storage_of(work->executable, move->dst.storage);
+    usage *use = &work->usages[move->dst.storage];
     if (!may_be_private(storage))
         return WEIR_OK;
     if (sequence == storage->home)
-        return wr_cover_add_motion(&covering, &use->written, motion);
+        return wr_cover_add_move(&covering, &use->written, move);
     if (sequence->parent->kind == WR_STEP_BRANCH && sequence->parent->sequence == storage->home)
-        return note_branch_write(&covering, use, sequence, motion);
+        return note_branch_write(&covering, use, sequence, move);
     return WEIR_OK;
 }
 
@@ -123,8 +124,8 @@ static weir_status find_carried(survey *work, const wr_step *step)
                  always_runs(executable, step->thunk->call) && is_distinct(access))
             WR_TRY(wr_cover_add(&covering, written, access, 1));
     }
-    for (const wr_motion *motion = step->motions; motion; motion = motion->next)
-        WR_TRY(note_write(work, step->sequence, motion));
+    for (const wr_symbolic_move *move = step->moves; move; move = move->next)
+        WR_TRY(note_write(work, step->sequence, move));
     return executable->indices.status;
 }
 

@@ -17,7 +17,7 @@ weir_status wr_pack_scratch(weir_executable *executable);
 /* Puts storage at the end of its heap. */
 weir_status wr_heap_append(weir_executable *executable, wr_storage *storage);
 
-/* Makes transfers and formulas, and finds the targets of calls. */
+/* Makes move lists and formulas, and finds the targets of calls. */
 weir_status wr_compile(weir_executable *executable, const weir_prepare_options *options);
 
 /* Puts the constants and tables that are used on the device. */

@@ -55,12 +55,12 @@ void wr_sequence_splice(wr_sequence *sequence, wr_step *next, wr_sequence *from)
 }
 
 /* The most items that are worth trying, where few of them may exist. */
-static int64_t guard_limit(const weir_executable *executable, const wr_motion *motion)
+static int64_t guard_limit(const weir_executable *executable, const wr_symbolic_move *move)
 {
     const weir_device *device = executable->device;
-    if (motion->reads_count_back || (executable->flags & WR_PREPARE_INDICES_AS_WRITTEN))
+    if (move->reads_count_back || (executable->flags & WR_PREPARE_INDICES_AS_WRITTEN))
         return 0;
-    if (motion->order == WR_ITEMS_SERIAL)
+    if (move->order == WEIR_ORDER_SERIAL)
         return MAX_GUARDED_IN_ORDER;
     const bool by_host = wr_device_has(device, WEIR_DEVICE_HAS_HOST_MEMORY) ||
                          !wr_device_has(device, WEIR_DEVICE_HAS_COPY_KERNELS);
@@ -68,18 +68,17 @@ static int64_t guard_limit(const weir_executable *executable, const wr_motion *m
 }
 
 /* Lets the kernel try every item that there can be, so that the host need not learn the count. */
-static void guard_count(weir_executable *executable, wr_motion *motion)
+static void guard_count(weir_executable *executable, wr_symbolic_move *move)
 {
     wr_indices *pool = &executable->indices;
-    const int64_t most = wr_motion_max_count(executable, motion);
-    if (!wr_uses_load(executable, motion->count) || most > guard_limit(executable, motion))
+    const int64_t most = wr_move_max_count(executable, move);
+    if (!wr_uses_load(executable, move->count) || most > guard_limit(executable, move))
         return;
-    if ((motion->flags & WR_MOVE_SOURCE_OVERLAPS) &&
-        most > MAX_GUARDED_SNAPSHOT / wr_motion_size(motion))
+    if ((move->flags & WR_MOVE_SOURCE_OVERLAPS) && most > MAX_GUARDED_SNAPSHOT / wr_move_size(move))
         return;
-    const wr_index exists = wr_index_binary(pool, WEIR_OP_LT, motion->item, motion->count);
-    motion->when = wr_both(pool, motion->when, exists);
-    motion->count = wr_index_constant(pool, WEIR_S64, most);
+    const wr_index exists = wr_index_binary(pool, WEIR_OP_LT, move->item, move->count);
+    move->when = wr_both(pool, move->when, exists);
+    move->count = wr_index_constant(pool, WEIR_S64, most);
 }
 
 /* Appends a branch whose first body runs if `when` holds, and gives that body. */
@@ -96,10 +95,10 @@ static weir_status add_gate(weir_executable *executable, wr_sequence **sequence,
     return pool->status;
 }
 
-weir_status wr_sequence_add_motion(weir_executable *executable, wr_sequence *sequence,
-                                   const wr_motion *motion, wr_wish wish)
+weir_status wr_sequence_add_move(weir_executable *executable, wr_sequence *sequence,
+                                 const wr_symbolic_move *move, wr_wish wish)
 {
-    wr_motion own = *motion;
+    wr_symbolic_move own = *move;
     int64_t holds;
     own.next = NULL;
     if (own.when && wr_index_is_constant(&executable->indices, own.when, &holds)) {
@@ -107,7 +106,7 @@ weir_status wr_sequence_add_motion(weir_executable *executable, wr_sequence *seq
             return WEIR_OK;
         own.when = WR_NO_INDEX;
     }
-    if (wr_motion_size(&own) == 0 || wr_motion_max_count(executable, &own) == 0)
+    if (wr_move_size(&own) == 0 || wr_move_max_count(executable, &own) == 0)
         return WEIR_OK;
     if (own.when && !wr_uses_load(executable, own.when) &&
         !wr_node_of(executable, own.when)->item) {
@@ -117,7 +116,7 @@ weir_status wr_sequence_add_motion(weir_executable *executable, wr_sequence *seq
     guard_count(executable, &own);
 
     wr_step *step = wr_step_create(executable, WR_STEP_MOVES, own.thunk, sequence->depth, 0);
-    if (!step || !(step->motions = wr_arena_duplicate(&executable->arena, &own, 1, sizeof own)))
+    if (!step || !(step->moves = wr_arena_duplicate(&executable->arena, &own, 1, sizeof own)))
         return WEIR_OUT_OF_MEMORY;
     step->wish = wish;
     wr_sequence_insert(sequence, NULL, step);
@@ -206,42 +205,42 @@ bool wr_budget_evaluate(weir_executable *executable, double instructions)
     return true;
 }
 
-int64_t wr_motion_size(const wr_motion *motion)
+int64_t wr_move_size(const wr_symbolic_move *move)
 {
-    return wr_element_count(motion->rank, motion->shape) * motion->element_size;
+    return wr_element_count(move->rank, move->shape) * move->element_size;
 }
 
-uint32_t wr_motion_axis(const wr_motion *motion, bool longest)
+uint32_t wr_move_axis(const wr_symbolic_move *move, bool longest)
 {
-    const int64_t *strides = motion->dst.strides;
-    uint32_t found = motion->rank;
-    for (uint32_t axis = 0; axis < motion->rank; axis++)
-        if (motion->shape[axis] > 1 &&
-            (found == motion->rank ||
+    const int64_t *strides = move->dst.strides;
+    uint32_t found = move->rank;
+    for (uint32_t axis = 0; axis < move->rank; axis++)
+        if (move->shape[axis] > 1 &&
+            (found == move->rank ||
              (wr_magnitude(strides[axis]) > wr_magnitude(strides[found])) == longest))
             found = axis;
     return found;
 }
 
-int64_t wr_motion_max_count(const weir_executable *executable, const wr_motion *motion)
+int64_t wr_move_max_count(const weir_executable *executable, const wr_symbolic_move *move)
 {
-    return motion->item ? wr_node_of(executable, motion->count)->range.high : 1;
+    return move->item ? wr_node_of(executable, move->count)->range.high : 1;
 }
 
-void wr_motion_set_count(wr_indices *pool, wr_motion *motion, wr_index count)
+void wr_move_set_count(wr_indices *pool, wr_symbolic_move *move, wr_index count)
 {
     const int64_t most = count ? wr_index_node(pool, count)->range.high : 0;
-    motion->count = count;
-    motion->item =
+    move->count = count;
+    move->item =
         wr_index_variable(pool, WEIR_OPCODE_ITEM, count, (wr_range){0, WR_MAX(most, 1) - 1});
 }
 
-wr_route wr_motion_route(const weir_executable *executable, const wr_motion *motion)
+wr_route wr_move_route(const weir_executable *executable, const wr_symbolic_move *move)
 {
-    if (motion->kind == WR_MOVE_COPY &&
-        wr_storage_of(executable, motion->src.storage)->memory != WEIR_MEMORY_DEVICE)
+    if (move->kind == WEIR_DESCRIPTOR_COPY &&
+        wr_storage_of(executable, move->src.storage)->memory != WEIR_MEMORY_DEVICE)
         return WR_ROUTE_UP;
-    const bool local = wr_storage_of(executable, motion->dst.storage)->memory == WEIR_MEMORY_DEVICE;
+    const bool local = wr_storage_of(executable, move->dst.storage)->memory == WEIR_MEMORY_DEVICE;
     return local ? WR_ROUTE_LOCAL : WR_ROUTE_DOWN;
 }
 
@@ -252,11 +251,11 @@ wr_index wr_both(wr_indices *pool, wr_index a, wr_index b)
     return wr_index_binary(pool, WEIR_OP_AND, a, b);
 }
 
-void wr_motion_substitute(wr_indices *pool, wr_motion *motion, const wr_index *from,
-                          const wr_index *to, size_t count)
+void wr_move_substitute(wr_indices *pool, wr_symbolic_move *move, const wr_index *from,
+                        const wr_index *to, size_t count)
 {
-    wr_index *const indices[] = {&motion->dst.position, &motion->src.position, &motion->value,
-                                 &motion->when, &motion->count};
+    wr_index *const indices[] = {&move->dst.position, &move->src.position, &move->value,
+                                 &move->when, &move->count};
     for (size_t i = 0; i < WR_COUNT(indices); i++)
         if (*indices[i] != WR_NO_INDEX)
             *indices[i] = wr_index_substitute(pool, *indices[i], from, to, count);

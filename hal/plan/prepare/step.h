@@ -6,7 +6,7 @@
 #define WEIR_PLAN_PREPARE_STEP_H
 
 #include "hal/base/error.h"
-#include "hal/copy/transfer.h"
+#include "hal/copy/move_list.h"
 #include "hal/plan/plan.h"
 
 #include <weir/executable.h>
@@ -73,20 +73,21 @@ typedef struct wr_storage {
     int64_t pitch;
 } wr_storage;
 
-/* One side of a motion. The position is in bytes from the start of the storage. */
+/* One side of a move. The position is in bytes from the start of the storage. */
 typedef struct wr_place {
     uint32_t storage;
     wr_index position;
     const int64_t *strides;
 } wr_place;
 
-/* A wr_move whose offsets are still expressions. */
-typedef struct wr_motion {
-    struct wr_motion *next;
+/* A strided block to copy, fill or store, whose offsets are still expressions. Compiling turns it
+ * into a task of the copy engine. */
+typedef struct wr_symbolic_move {
+    struct wr_symbolic_move *next;
     const weir_thunk *thunk;
     const char *note; /* How it was fused, or NULL. */
-    wr_move_kind kind;
-    wr_item_order order;
+    weir_descriptor_kind kind;
+    weir_descriptor_order order;
     unsigned flags;
     uint32_t element_size;
     uint32_t rank;
@@ -99,7 +100,7 @@ typedef struct wr_motion {
     wr_index item;         /* A variable that takes each value below `count`, or none. */
     wr_index count;        /* With an item. */
     bool reads_count_back; /* If it has loads, even where a guard could do. */
-} wr_motion;
+} wr_symbolic_move;
 
 /* Where a thunk asks to run. */
 typedef struct wr_wish {
@@ -117,7 +118,7 @@ typedef struct wr_wait {
 } wr_wait;
 
 typedef enum wr_step_kind {
-    WR_STEP_MOVES, /* Motions that do not depend on each other. */
+    WR_STEP_MOVES, /* Moves that do not depend on each other. */
     WR_STEP_CALL,  /* A launch, a foreign call or a host callback. */
     WR_STEP_LOOP,  /* One body, `control` times. */
     WR_STEP_WHILE, /* A condition, and a body while `control` holds. */
@@ -132,7 +133,7 @@ struct wr_step {
     const weir_thunk *thunk;
     const char *note; /* Why it was not fused, or NULL. */
     wr_wish wish;
-    wr_motion *motions;
+    wr_symbolic_move *moves;
     wr_index control;
     wr_index counter;
     wr_sequence *bodies;
@@ -201,7 +202,7 @@ struct weir_executable {
 
     int64_t heap_sizes[WR_HEAP_COUNT];
     weir_buffer *heaps[WR_HEAP_COUNT]; /* Only those of constants. */
-    WR_ARRAY(wr_transfer *) transfers;
+    WR_ARRAY(wr_move_list *) move_lists;
     WR_ARRAY(weir_target) targets;
     uint64_t table_entries;
     double evaluated;    /* Instructions run so far to work offsets out ahead. */
@@ -237,10 +238,10 @@ void wr_step_unlink(wr_step *step);
 /* Moves all steps of `from` to before `next`, or to the end if that is NULL. */
 void wr_sequence_splice(wr_sequence *sequence, wr_step *next, wr_sequence *from);
 
-/* Appends a step of one motion, which is copied. A condition that the host can decide becomes a
+/* Appends a step of one move, which is copied. A condition that the host can decide becomes a
  * branch, and a count in device memory a condition if it has a low enough bound. */
-weir_status wr_sequence_add_motion(weir_executable *executable, wr_sequence *sequence,
-                                   const wr_motion *motion, wr_wish wish);
+weir_status wr_sequence_add_move(weir_executable *executable, wr_sequence *sequence,
+                                 const wr_symbolic_move *move, wr_wish wish);
 
 /* The step after `step` in a walk that takes each step before those within it, or NULL. */
 wr_step *wr_step_following(const wr_step *step);
@@ -266,17 +267,17 @@ weir_status wr_omit(weir_executable *executable, const weir_thunk *thunk, const 
 bool wr_budget_evaluate(weir_executable *executable, double instructions);
 
 /* The bytes that one item writes. */
-int64_t wr_motion_size(const wr_motion *motion);
+int64_t wr_move_size(const wr_symbolic_move *move);
 
 /* The axis with the longest or the shortest steps in the destination, among those with several
  * entries; or the rank, if there is none. */
-uint32_t wr_motion_axis(const wr_motion *motion, bool longest);
+uint32_t wr_move_axis(const wr_symbolic_move *move, bool longest);
 
 /* The most items that it can have. */
-int64_t wr_motion_max_count(const weir_executable *executable, const wr_motion *motion);
+int64_t wr_move_max_count(const weir_executable *executable, const wr_symbolic_move *move);
 
-/* Gives a motion a new item, which counts up to `count`. */
-void wr_motion_set_count(wr_indices *pool, wr_motion *motion, wr_index count);
+/* Gives a move a new item, which counts up to `count`. */
+void wr_move_set_count(wr_indices *pool, wr_symbolic_move *move, wr_index count);
 
 /* Which way bytes go, by the memory that the plan declares. */
 typedef enum wr_route {
@@ -285,13 +286,13 @@ typedef enum wr_route {
     WR_ROUTE_DOWN /* To it, from elsewhere. */
 } wr_route;
 
-wr_route wr_motion_route(const weir_executable *executable, const wr_motion *motion);
+wr_route wr_move_route(const weir_executable *executable, const wr_symbolic_move *move);
 
 /* `a && b`, where either may be none. */
 wr_index wr_both(wr_indices *pool, wr_index a, wr_index b);
 
-/* Replaces nodes in all of a motion's indices, as wr_index_substitute() does. */
-void wr_motion_substitute(wr_indices *pool, wr_motion *motion, const wr_index *from,
-                          const wr_index *to, size_t count);
+/* Replaces nodes in all of a move's indices, as wr_index_substitute() does. */
+void wr_move_substitute(wr_indices *pool, wr_symbolic_move *move, const wr_index *from,
+                        const wr_index *to, size_t count);
 
 #endif

@@ -52,34 +52,35 @@ static wr_place place_of(const wr_slice *slice)
 static weir_status add_move(weir_executable *executable, wr_sequence *sequence,
                             const weir_thunk *thunk, wr_wish wish)
 {
-    const wr_move_thunk *move = &thunk->move;
-    const wr_slice *dst = wr_plan_slice(executable->plan, move->dst);
+    const wr_move_thunk *written = &thunk->move;
+    const wr_slice *dst = wr_plan_slice(executable->plan, written->dst);
     if (wr_slice_size(dst) == 0)
         return WEIR_OK;
-    wr_motion motion = {
+    wr_symbolic_move move = {
         .thunk = thunk,
-        .kind = thunk->kind == WEIR_THUNK_STORE ? WR_MOVE_STORE : WR_MOVE_FILL,
+        .kind = thunk->kind == WEIR_THUNK_STORE ? WEIR_DESCRIPTOR_STORE : WEIR_DESCRIPTOR_FILL,
         .element_size = weir_type_size(dst->type),
         .rank = dst->rank,
         .shape = dst->shape,
         .dst = place_of(dst),
-        .pattern = move->pattern,
-        .value = move->value,
-        .when = move->when,
-        .item = move->item,
-        .count = move->item ? (wr_index)wr_node_of(executable, move->item)->value : WR_NO_INDEX,
+        .pattern = written->pattern,
+        .value = written->value,
+        .when = written->when,
+        .item = written->item,
+        .count =
+            written->item ? (wr_index)wr_node_of(executable, written->item)->value : WR_NO_INDEX,
     };
     if (wr_thunk_is_copy(thunk)) {
-        motion.kind = WR_MOVE_COPY;
-        motion.src = place_of(wr_plan_slice(executable->plan, move->src));
+        move.kind = WEIR_DESCRIPTOR_COPY;
+        move.src = place_of(wr_plan_slice(executable->plan, written->src));
     }
-    if (motion.item && !move->unique) {
-        const wr_access write = wr_motion_write(executable, &motion);
-        motion.order =
-            wr_same_or_disjoint(executable, &write, &write) ? WR_ITEMS_LAST_WINS : WR_ITEMS_SERIAL;
+    if (move.item && !written->unique) {
+        const wr_access write = wr_move_write(executable, &move);
+        move.order = wr_same_or_disjoint(executable, &write, &write) ? WEIR_ORDER_LAST_WINS
+                                                                     : WEIR_ORDER_SERIAL;
     }
-    WR_TRY(wr_motion_find_overlaps(executable, &motion, sequence->depth));
-    return wr_sequence_add_motion(executable, sequence, &motion, wish);
+    WR_TRY(wr_move_find_overlaps(executable, &move, sequence->depth));
+    return wr_sequence_add_move(executable, sequence, &move, wish);
 }
 
 static weir_status add_thunk(weir_executable *executable, wr_sequence *sequence,
@@ -135,19 +136,20 @@ static weir_status copy_constant(weir_executable *executable, const weir_thunk *
     static const int64_t byte_stride = 1;
     const wr_plan_buffer *buffer = &executable->plan->buffers.items[number];
     const wr_index start = wr_index_constant(&executable->indices, WEIR_S64, 0);
-    const wr_motion copy = {.thunk = thunk,
-                            .kind = WR_MOVE_COPY,
-                            .element_size = 1,
-                            .rank = 1,
-                            .shape = &buffer->size,
-                            .dst = {number, start, &byte_stride},
-                            .src = {(uint32_t)executable->storage.count, start, &byte_stride}};
+    const wr_symbolic_move copy = {
+        .thunk = thunk,
+        .kind = WEIR_DESCRIPTOR_COPY,
+        .element_size = 1,
+        .rank = 1,
+        .shape = &buffer->size,
+        .dst = {number, start, &byte_stride},
+        .src = {(uint32_t)executable->storage.count, start, &byte_stride}};
     WR_TRY(add_storage(executable, buffer));
     wr_storage *storage = wr_storage_of(executable, number);
     storage->role = WEIR_ROLE_SCRATCH;
     storage->heap = buffer->memory == WEIR_MEMORY_DEVICE ? WR_HEAP_SCRATCH : WR_HEAP_PINNED_SCRATCH;
     storage->written = true;
-    return wr_sequence_add_motion(executable, &executable->root, &copy, (wr_wish){0});
+    return wr_sequence_add_move(executable, &executable->root, &copy, (wr_wish){0});
 }
 
 /* Nothing can stop a function from writing through an operand's address, and some frameworks ignore

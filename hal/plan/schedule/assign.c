@@ -20,9 +20,9 @@ typedef struct assigner {
 static bool moves_are_long(const weir_executable *executable, const wr_step *step)
 {
     double bytes = 0;
-    for (const wr_motion *motion = step->motions; motion; motion = motion->next)
-        bytes += (double)wr_motion_size(motion) * (double)wr_motion_max_count(executable, motion);
-    const bool local = wr_motion_route(executable, step->motions) == WR_ROUTE_LOCAL;
+    for (const wr_symbolic_move *move = step->moves; move; move = move->next)
+        bytes += (double)wr_move_size(move) * (double)wr_move_max_count(executable, move);
+    const bool local = wr_move_route(executable, step->moves) == WR_ROUTE_LOCAL;
     return bytes >= (local ? LONG_COPY : LONG_TRANSFER);
 }
 
@@ -40,8 +40,7 @@ bool wr_step_is_long(const weir_executable *executable, const wr_step *step)
 /* Where a step without bodies would go, if its sequence were worth spreading. */
 static wr_lane_plan natural_lane(const weir_executable *executable, const wr_step *step)
 {
-    const wr_route route =
-        step->motions ? wr_motion_route(executable, step->motions) : WR_ROUTE_LOCAL;
+    const wr_route route = step->moves ? wr_move_route(executable, step->moves) : WR_ROUTE_LOCAL;
     if (route != WR_ROUTE_LOCAL)
         return (wr_lane_plan){route == WR_ROUTE_UP ? WR_LANE_UPLOADS : WR_LANE_DOWNLOADS};
     if (step->thunk->kind == WEIR_THUNK_HOST_CALLBACK)

@@ -127,8 +127,14 @@ static weir_status bind_tables(binder *work, const wr_unbound_task *move, wr_tas
     if (!tables)
         return WEIR_OUT_OF_MEMORY;
     for (uint32_t i = 0; i < task->table_count; i++) {
-        const wr_binding binding = work->arguments->bindings[move->tables[i].binding];
-        const wr_span reach = move->tables[i].reach;
+        const wr_program_table *table = &move->tables[i];
+        const wr_binding binding = work->arguments->bindings[table->binding];
+        wr_span reach = table->reach;
+        if (table->window.first < table->window.end) {
+            const int64_t start = work->arguments->scalars[table->window_scalar];
+            reach.first = WR_MAX(reach.first, start + table->window.first);
+            reach.end = WR_MIN(reach.end, start + table->window.end);
+        }
         tables[i] = (wr_list){NULL, binding.buffer, (size_t)(binding.offset + reach.first),
                               (size_t)(reach.end - reach.first), reach.first};
     }
@@ -145,25 +151,29 @@ static weir_status flush(binder *work)
 }
 
 /* Enqueues a task whose sources or tables must all be read before it writes. */
-static weir_status read_then_write(binder *work, const wr_task *task, unsigned flags)
+static weir_status read_then_write(binder *work, const wr_task *task, const wr_unbound_task *move)
 {
     wr_copier *copier = &work->copier;
     wr_task ours = *task;
-    const uint32_t snapshots = flags & WR_MOVE_TABLES_OVERLAP ? task->table_count : 0;
-    wr_list *tables = wr_arena_allocate(&work->arena, snapshots + 1, sizeof *tables);
+    const uint32_t count = move->flags & WR_MOVE_TABLES_OVERLAP ? task->table_count : 0;
+    wr_list *tables = wr_arena_duplicate(&work->arena, task->tables, count, sizeof *tables);
     weir_status status = tables ? WEIR_OK : WEIR_OUT_OF_MEMORY;
-    for (uint32_t i = 0; status == WEIR_OK && i < snapshots; i++) {
-        tables[i] = (wr_list){.size = task->tables[i].size, .origin = task->tables[i].origin};
+    uint32_t done = 0;
+    for (; status == WEIR_OK && done < count; done++) {
+        if (!move->tables[done].may_be_written)
+            continue;
         ours.tables = tables;
-        if (tables[i].size > 0)
-            status =
-                wr_list_snapshot(copier, &task->tables[i], WEIR_MEMORY_DEVICE, &tables[i].buffer);
+        tables[done] = (wr_list){.size = tables[done].size, .origin = tables[done].origin};
+        if (tables[done].size > 0)
+            status = wr_list_snapshot(copier, &task->tables[done], WEIR_MEMORY_DEVICE,
+                                      &tables[done].buffer);
     }
     if (status == WEIR_OK)
-        status = flags & WR_MOVE_SOURCE_OVERLAPS ? wr_copy_overlapping(copier, &ours, 1)
-                                                 : wr_copy_tasks(copier, &ours, 1);
-    for (uint32_t i = 0; tables && i < snapshots; i++)
-        weir_buffer_release(tables[i].buffer);
+        status = move->flags & WR_MOVE_SOURCE_OVERLAPS ? wr_copy_overlapping(copier, &ours, 1)
+                                                       : wr_copy_tasks(copier, &ours, 1);
+    for (uint32_t i = 0; i < done; i++)
+        if (move->tables[i].may_be_written)
+            weir_buffer_release(tables[i].buffer);
     return status == WEIR_OK ? wr_touch_tasks(copier, task, 1) : status;
 }
 
@@ -187,7 +197,7 @@ static weir_status add_move(binder *work, const wr_unbound_task *move)
     if (task->table_count > 0)
         WR_TRY(bind_tables(work, move, task));
     if (move->flags != 0)
-        return read_then_write(work, task, move->flags);
+        return read_then_write(work, task, move);
     work->count++;
     return WEIR_OK;
 }

@@ -15,6 +15,10 @@
 typedef struct wr_program_table {
     uint32_t binding;
     wr_span reach; /* The bytes of the binding that may be read. */
+    /* Unless it is empty, one enqueueing reads only this much, counted from a scalar's value. */
+    wr_span window;
+    int64_t window_scalar;
+    bool may_be_written; /* By the task, which then has WR_MOVE_TABLES_OVERLAP or is serial. */
 } wr_program_table;
 
 /* What a task must read, for all its items, before it writes anything. */

@@ -267,7 +267,7 @@ static void tables_are_read_first_or_in_turn(weir_device *device)
         world_begin(&place, device, seed);
         area *entries = world_add_bytes(&place, (memory_kind)(seed / 2), table, sizeof table);
         bindings[0] = (wr_binding){entries->buffer, 0};
-        plan->table = (wr_program_table){0, {0, sizeof table}};
+        plan->table = (wr_program_table){0, {0, sizeof table}, .may_be_written = true};
         plan->length = 0;
         emit(plan, WEIR_OPCODE_ITEM, 1, 0, 0, 0);
         emit(plan, WEIR_OPCODE_CONSTANT, 2, 0, 0, 4);

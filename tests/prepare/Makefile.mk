@@ -9,6 +9,7 @@ prepare_tests = \
 	tests/prepare/costs.test \
 	tests/prepare/fusion.test \
 	tests/prepare/limits.test \
+	tests/prepare/loads.test \
 	tests/prepare/operands.test \
 	tests/prepare/races.test \
 	tests/prepare/random.test \
@@ -25,6 +26,9 @@ tests_prepare_fusion_test_SOURCES = tests/prepare/fusion.c
 tests_prepare_fusion_test_LDADD = $(prepare_test_libraries)
 tests_prepare_limits_test_SOURCES = tests/prepare/limits.c
 tests_prepare_limits_test_LDADD = $(prepare_test_libraries)
+tests_prepare_loads_test_SOURCES = tests/prepare/loads.c
+tests_prepare_loads_test_LDADD = $(prepare_test_libraries)
+tests_prepare_loads_test_LDFLAGS = -Wl,--wrap=wr_stream_scratch
 tests_prepare_operands_test_SOURCES = tests/prepare/operands.c
 tests_prepare_operands_test_LDADD = $(prepare_test_libraries)
 tests_prepare_races_test_SOURCES = tests/prepare/races.c

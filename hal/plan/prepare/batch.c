@@ -10,6 +10,7 @@
 #include "hal/plan/prepare/dependence.h"
 
 enum {
+    MIN_WINDOWED_TABLE = 4096, /* Bytes. To copy fewer costs little more than to find a window. */
     MAX_TABLE_ENTRIES = 16 * WR_MAX_LISTED /* In an executable. Programs serve beyond that. */
 };
 
@@ -170,9 +171,37 @@ static weir_status tabulate(batcher *work, const wr_symbolic_move *move, residue
     return WEIR_OK;
 }
 
-/* Binds the table that `reader`, a load or a table node, reads. `work->loads` has all loads. */
-static weir_status bind_table(batcher *work, wr_index reader, wr_program_table *out_table)
+/* Where the host knows a part of a load's position, a launch reads only a window of the table. A
+ * loop that must copy the table before each launch then does not copy all of it. */
+static weir_status find_window(batcher *work, const wr_symbolic_move *move, wr_index load,
+                               wr_program_table *table)
 {
+    wr_indices *pool = &work->executable->indices;
+    const wr_node node = *wr_index_node(pool, load);
+    const wr_parts parts = split_position(work->executable, node.operands[0]);
+    WR_TRY(pool->status);
+    const wr_range rest = wr_index_node(pool, parts.varying)->range;
+    if (!parts.fixed || rest.low < 0 || rest.high >= table->reach.end ||
+        wr_index_node(pool, parts.fixed)->range.high >= table->reach.end)
+        return WEIR_OK;
+    table->window = (wr_span){rest.low, rest.high + weir_type_size(node.type)};
+    return find_scalar(work, move, parts.fixed, &table->window_scalar);
+}
+
+static size_t count_loads(const wr_program *program, size_t table)
+{
+    size_t count = 0;
+    for (size_t at = 0; at < program->code.count; at++)
+        count += program->code.items[at].opcode == WEIR_OPCODE_LOAD &&
+                 program->code.items[at].value == (int64_t)table;
+    return count;
+}
+
+/* Binds one of a program's tables. `work->loads` has all its loads. */
+static weir_status bind_table(batcher *work, const wr_symbolic_move *move,
+                              const wr_program *program, size_t table, wr_program_table *out_table)
+{
+    const wr_index reader = program->tables.items[table];
     const weir_executable *executable = work->executable;
     const wr_node *node = wr_node_of(executable, reader);
     uint32_t storage;
@@ -182,14 +211,19 @@ static weir_status bind_table(batcher *work, wr_index reader, wr_program_table *
         return find_binding(work, storage, WR_NO_INDEX, &out_table->binding);
     }
     storage = wr_plan_slice(executable->plan, (uint32_t)node->value)->buffer;
+    const uint32_t written_space = wr_move_write(executable, move).space;
     out_table->reach = (wr_span){INT64_MAX, 0};
     for (size_t i = 0; i < work->loads.count; i++) {
         if (work->loads.items[i].place.storage != storage)
             continue;
         const wr_span span = wr_access_span(executable, &work->loads.items[i]);
+        out_table->may_be_written |= work->loads.items[i].space == written_space;
         out_table->reach.first = WR_MIN(out_table->reach.first, span.first);
         out_table->reach.end = WR_MAX(out_table->reach.end, span.end);
     }
+    if (out_table->reach.end - out_table->reach.first >= MIN_WINDOWED_TABLE &&
+        count_loads(program, table) == 1)
+        WR_TRY(find_window(work, move, reader, out_table));
     return find_binding(work, storage, WR_NO_INDEX, &out_table->binding);
 }
 
@@ -207,7 +241,7 @@ static weir_status link_program(batcher *work, const wr_symbolic_move *move,
             WR_TRY(
                 find_scalar(work, move, program->scalars.items[code[at].value], &code[at].value));
     for (size_t i = 0; i < program->tables.count; i++)
-        WR_TRY(bind_table(work, program->tables.items[i], &tables[i]));
+        WR_TRY(bind_table(work, move, program, i, &tables[i]));
     out->tables = tables;
     out->task.table_count = (uint32_t)program->tables.count;
     wr_task_set_program(&out->task, code, (uint32_t)program->code.count);

@@ -1,0 +1,226 @@
+"""weir.torch.offload: which of a model's tensors go where, and how they come back."""
+
+import functools
+import operator
+import weakref
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+
+from weir._weir import Prefetcher
+from weir.torch._device import Target, align
+from weir.torch._spans import Span, become, find_spans, is_ordinary
+from weir.torch._tensor import OffloadedTensor, Pipeline, Weight
+
+_MARGIN = 0.2
+"""The share of the free memory that is left for activations and caches by default."""
+
+_SMALL = 1 << 20
+"""A tensor of up to this many bytes costs more to manage than to keep on the device."""
+
+_SLAB = 256 << 20
+"""Weights are pinned in blocks of about this size, which is all that is ever held twice."""
+
+_Slot = tuple[torch.nn.Module, str]
+
+
+def _tensors_of(model: torch.nn.Module) -> Iterator[tuple[str, _Slot, torch.Tensor]]:
+    for prefix, module in model.named_modules():
+        for name, tensor in (module._parameters | module._buffers).items():
+            if tensor is not None:
+                yield f"{prefix}.{name}".lstrip("."), (module, name), tensor
+
+
+def _check(name: str, tensor: torch.Tensor) -> None:
+    if isinstance(tensor, OffloadedTensor):
+        raise ValueError(f"{name} is offloaded already; call undo() on its handle first")
+    if torch.nn.parameter.is_lazy(tensor) or tensor.is_meta:
+        raise ValueError(f"{name} has no values yet; load or initialise the model first")
+
+
+def _bytes_of(tensor: torch.Tensor) -> int:
+    if tensor.layout == torch.strided:
+        return int(tensor.numel() * tensor.element_size())
+    coordinates = tensor.detach().to_sparse_coo().coalesce()
+    return int(coordinates.indices().nbytes + coordinates.values().nbytes)
+
+
+def _choose_kept(spans: list[Span], memory: int) -> set[Span]:
+    """Chooses those that stay on the device as ordinary tensors: all, or else the smallest."""
+    if sum(span.size for span in spans) <= memory:
+        return set(spans)
+    largest = align(max(span.size for span in spans))
+    spare = memory - (2 * largest if memory >= 2 * largest else largest)
+    room = min(spare // 2, memory // 16)
+    kept = set()
+    for span in sorted(spans, key=lambda span: span.size):
+        room -= span.size
+        if room < 0 or span.size > _SMALL:
+            break
+        kept.add(span)
+    return kept
+
+
+def _slabs(spans: list[Span]) -> Iterator[list[Span]]:
+    slab: list[Span] = []
+    size = 0
+    for span in spans:
+        if slab and size + span.size > _SLAB:
+            yield slab
+            slab, size = [], 0
+        slab.append(span)
+        size += span.size
+    if slab:
+        yield slab
+
+
+def _move_ordinary(spans: list[Span], device: torch.device, *, compact: bool = False) -> None:
+    """With `compact`, none goes on holding a larger storage that it was a part of."""
+    for span in spans:
+        if span.device != device or (compact and not span.is_whole_storage()):
+            span.move(torch.empty(span.size, dtype=torch.uint8, device=device))
+
+
+def _move_unusual(slots: list[tuple[_Slot, torch.Tensor]], device: torch.device) -> None:
+    """Leaves it to Module.to()'s machinery, on which such classes rely."""
+    moved = {id(tensor) for _, tensor in slots if tensor.device != device}
+    for module in {module for (module, _), tensor in slots if id(tensor) in moved}:
+        module._apply(lambda each: each.to(device) if id(each) in moved else each, recurse=False)
+
+
+class Offload:
+    """What offload() returns. The model stays offloaded if this is dropped."""
+
+    def __init__(self, model: torch.nn.Module, target: Target) -> None:
+        self._model = model
+        self._target = target
+        self._origins = {slot: tensor.device for _, slot, tensor in _tensors_of(model)}
+        self._weights: dict[Weight, torch.device] = {}
+        self._pipeline: Pipeline | None = None
+        self._peak_bytes = 0
+        self._bytes_streamed = 0
+
+    @property
+    def peak_bytes(self) -> int:
+        """The most device memory that the weights have taken since offload() returned."""
+        return self._peak_bytes
+
+    @property
+    def bytes_streamed(self) -> int:
+        """The bytes that have gone from the host to the device, prefetches included."""
+        if not self._pipeline:
+            return self._bytes_streamed
+        uploaded = self._pipeline.prefetcher.describe()["bytes_uploaded"]
+        return self._bytes_streamed + uploaded + self._pipeline.bytes_read_in_place
+
+    def undo(self) -> None:
+        """Puts each tensor back on the device that it came from, with its present values."""
+        self._target.synchronize()
+        self._bytes_streamed, self._pipeline = self.bytes_streamed, None
+        for weight in self._weights:
+            weight.pipeline = None
+        with torch.inference_mode(False), torch.no_grad():
+            for weight, origin in list(self._weights.items()):
+                self._restore(weight, origin)
+            self._restore_kept()
+        self._origins = {}
+
+    def __repr__(self) -> str:
+        counters = f"peak_bytes={self.peak_bytes}, bytes_streamed={self.bytes_streamed}"
+        return f"<weir.torch.Offload to {self._target.weir.name}: {counters}>"
+
+    def _restore(self, weight: Weight, origin: torch.device) -> None:
+        data = weight.host.to(origin, copy=True)
+        for reference in weight.tensors:
+            if isinstance(tensor := reference(), OffloadedTensor):
+                become(tensor, tensor.within(data))
+        weight.move_out(data)
+        del self._weights[weight]
+
+    def _restore_kept(self) -> None:
+        found = [(slot, tensor) for _, slot, tensor in _tensors_of(self._model)]
+        for origin in set(self._origins.values()):
+            slots = [(slot, tensor) for slot, tensor in found if self._origins.get(slot) == origin]
+            _move_ordinary(find_spans(each for _, each in slots if is_ordinary(each)), origin)
+            _move_unusual([slot for slot in slots if not is_ordinary(slot[1])], origin)
+
+    def _pin(self, slab: list[Span]) -> None:
+        size = sum(align(span.size) for span in slab)
+        pinned, address = Prefetcher.allocate_pinned(size, self._target.weir)
+        offset = 0
+        for span in slab:
+            weight = Weight(self._target, pinned[offset : offset + span.size], address + offset)
+            weight.tensors = [weakref.ref(tensor) for tensor in span.tensors]
+            span.move(weight.host, weight.mapped, functools.partial(OffloadedTensor.wrap, weight))
+            self._weights[weight] = span.device
+            offset += align(span.size)
+
+    def _start(self, size: int) -> None:
+        """The model is expected to use its tensors in the order in which it declares them, and to
+        only look up rows of its embeddings, until the prefetcher learns better."""
+        self._pipeline = Pipeline(self._target, size)
+        for weight in self._weights:
+            weight.join(self._pipeline)
+        self._pipeline.prefetcher.expect(
+            tensor._weight.item
+            for _, (module, _), tensor in _tensors_of(self._model)
+            if isinstance(tensor, OffloadedTensor) and not isinstance(module, torch.nn.Embedding)
+        )
+
+
+def offload(model: torch.nn.Module, device: Any, memory: int | None = None) -> Offload:
+    """Makes `model` run on `device` with at most `memory` bytes of its weights there.
+
+    It takes the place of `model.to(device)`, and changes the model in place. Parameters and buffers
+    that do not fit move to pinned host memory, and are uploaded ahead of their use. `device` is a
+    GPU, or "host" to try it without one. `memory` is by default four fifths of what is free.
+
+    Raises ValueError, and leaves the model alone, if `memory` is less than the largest tensor.
+    """
+    if not isinstance(model, torch.nn.Module):
+        raise TypeError(f"expected a torch.nn.Module, not {type(model)}")
+    target = Target(device)
+    found = list(_tensors_of(model))
+    for name, _, tensor in found:
+        _check(name, tensor)
+    spans = find_spans({id(each): each for _, _, each in found if is_ordinary(each)}.values())
+    unusual = [(slot, tensor) for _, slot, tensor in found if not is_ordinary(tensor)]
+    fixed = sum({id(tensor): _bytes_of(tensor) for _, tensor in unusual}.values())
+    if memory is None:
+        held = sum(span.size for span in spans if span.device == target.torch)
+        memory = int((target.free_memory() + held) * (1 - _MARGIN))
+    memory = int(memory) if isinstance(memory, float) else operator.index(memory)
+    _check_budget(memory, fixed, spans, {id(tensor): name for name, _, tensor in found})
+
+    kept = _choose_kept(spans, memory - fixed)
+    fixed += sum(span.size for span in kept)
+    streamed = [span for span in spans if span not in kept]
+    handle = Offload(model, target)
+    handle._peak_bytes = memory if streamed else fixed
+    handle._bytes_streamed = sum(span.size for span in kept if span.device != target.torch)
+    try:
+        with torch.inference_mode(False), torch.no_grad():
+            for slab in _slabs(streamed):
+                handle._pin(slab)
+            _move_ordinary(list(kept), target.torch, compact=bool(streamed))
+            _move_unusual(unusual, target.torch)
+            if streamed:
+                handle._start(memory - fixed)
+    except BaseException:
+        handle.undo()
+        raise
+    return handle
+
+
+def _check_budget(memory: int, fixed: int, spans: list[Span], names: dict[int, str]) -> None:
+    largest = max(spans, key=lambda span: span.size, default=None)
+    least = fixed + (largest.size if largest else 0)
+    if memory >= least:
+        return
+    message = f"memory={memory} is too small: the model needs at least {least} bytes"
+    if largest:
+        ample = min(fixed + 2 * align(largest.size), fixed + sum(span.size for span in spans))
+        name = names[id(largest.tensors[0])]
+        message += f", for {name}; from {ample} on, uploads always overlap its work"
+    raise ValueError(message)

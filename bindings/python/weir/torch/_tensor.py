@@ -1,0 +1,316 @@
+"""Tensors whose bytes are in pinned host memory, and come to the device for each operator.
+
+Such a tensor belongs to the device, and its storage is the host memory as kernels address it. So
+whatever goes round PyTorch's dispatcher, such as a Triton kernel, reads the right values, slowly.
+An operator that reads it is given the prefetcher's copy instead. A view of it is such a tensor too,
+so nothing that a model keeps ever points into memory that the prefetcher reuses.
+"""
+
+import contextlib
+import functools
+import weakref
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import torch
+
+import weir
+from weir._weir import Prefetcher
+from weir.torch._device import Arena, Target
+
+aten = torch.ops.aten
+
+
+class Pipeline:
+    """What the weights of one model share."""
+
+    def __init__(self, target: Target, size: int) -> None:
+        self.target = target
+        self.arena = Arena(target, size)
+        self.prefetcher = Prefetcher(self.arena.lent)
+        self.bytes_read_in_place = 0
+
+
+class Weight:
+    """The bytes of one tensor, or of several that overlap: one item of the prefetcher."""
+
+    def __init__(self, target: Target, pinned: weir.Tensor, address: int) -> None:
+        self.target = target
+        self.pinned: weir.Tensor | None = pinned
+        self.host = torch.from_dlpack(pinned)
+        self.mapped = target.map_pinned(pinned, address)
+        self.size = pinned.nbytes
+        self.pipeline: Pipeline | None = None
+        self.item = 0
+        self.changed = False
+        self.tensors: list[weakref.ref[torch.Tensor]] = []
+        self._versions = 0
+
+    def join(self, pipeline: Pipeline) -> None:
+        self.item = pipeline.prefetcher.add(self.pinned)
+        self.pipeline = pipeline
+        self._versions = self._count_versions()
+
+    def move_out(self, data: torch.Tensor) -> None:
+        """Has views that outlive the offloading follow the weight to its new bytes."""
+        self.host = self.mapped = data
+        self.pinned = self.pipeline = None
+
+    def _count_versions(self) -> int:
+        """These count the writes that went round the dispatcher, as weir's own copies do."""
+        return sum(tensor._version for ref in self.tensors if (tensor := ref()) is not None)
+
+    def acquire(self, pipeline: Pipeline, stream: weir.Stream | None) -> int | None:
+        """Returns the offset in the arena, or None if the operator's other weights fill it."""
+        versions = self._count_versions()
+        if self.changed or versions != self._versions:
+            self.target.synchronize()
+            pipeline.prefetcher.invalidate(self.item)
+            self.changed, self._versions = False, versions
+        try:
+            return pipeline.prefetcher.acquire(self.item, stream)
+        except MemoryError:
+            pipeline.bytes_read_in_place += self.size
+            return None
+
+
+def view_like(tensor: torch.Tensor, data: torch.Tensor, offset: int) -> torch.Tensor:
+    """Gives a view with the type, shape and strides of `tensor`, `offset` bytes into `data`."""
+    size = tensor.element_size()
+    typed = data[: len(data) // size * size].view(tensor.dtype)
+    offset = typed.storage_offset() + offset // size
+    return _with_flags_of(tensor, typed.as_strided(tensor.shape, tensor.stride(), offset))
+
+
+def _with_flags_of(tensor: torch.Tensor, view: torch.Tensor) -> torch.Tensor:
+    if tensor.is_conj():
+        view = view.conj()
+    return torch._neg_view(view) if tensor.is_neg() else view
+
+
+class OffloadedTensor(torch.Tensor):
+    """A weight, or a view of one."""
+
+    _weight: Weight
+    _plain: torch.Tensor  # The same memory, without this class.
+
+    __torch_function__ = torch._C._disabled_torch_function_impl
+
+    @staticmethod
+    def wrap(weight: Weight, plain: torch.Tensor) -> "OffloadedTensor":
+        tensor: OffloadedTensor = torch.Tensor._make_subclass(OffloadedTensor, plain)
+        tensor._weight, tensor._plain = weight, plain
+        return tensor
+
+    @classmethod
+    def __torch_dispatch__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        return _handler(func)(func, args, kwargs or {})
+
+    def within(self, data: torch.Tensor) -> torch.Tensor:
+        """Gives this view of other bytes of the weight."""
+        return view_like(self, data, self.storage_offset() * self.element_size())
+
+    def in_place(self) -> torch.Tensor:
+        return self._plain if self._weight.pinned else self.within(self._weight.mapped)
+
+    def on_host(self) -> torch.Tensor:
+        self._weight.target.synchronize()
+        return self.within(self._weight.host)
+
+    # PyTorch does the following without the dispatcher.
+
+    @property
+    def data(self) -> torch.Tensor:
+        return self.detach()
+
+    @data.setter
+    def data(self, other: torch.Tensor) -> None:
+        same = isinstance(other, OffloadedTensor) and other.dtype == self.dtype
+        if not (same and other.in_place().is_set_to(self.in_place())):
+            raise _refusal("given other memory, another type or another device")
+
+    def numpy(self, *, force: bool = False) -> Any:
+        if not force and (self.is_cuda or self.requires_grad):
+            return self._plain.detach().requires_grad_(self.requires_grad).numpy()  # It raises.
+        array = self.on_host().numpy(force=force)
+        array.flags.writeable = False  # A write would not reach the copy on the device.
+        return array
+
+    def tolist(self) -> Any:
+        return self.on_host().tolist()
+
+    def _as_plain(self, data: torch.Tensor) -> torch.Tensor:
+        if isinstance(self, torch.nn.Parameter):
+            return torch.nn.Parameter(data, self.requires_grad)
+        return data.requires_grad_(self.requires_grad)
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return self._as_plain(self.on_host()).__reduce_ex__(protocol)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> torch.Tensor:
+        if id(self._weight) not in memo:
+            memo[id(self._weight)] = self._weight.mapped.clone()
+        return self._as_plain(self.within(memo[id(self._weight)]).detach())
+
+
+def _refusal(what: str) -> RuntimeError:
+    return RuntimeError(
+        f"an offloaded weight cannot be {what}; "
+        "change its values in place, as with copy_(), or call undo() first"
+    )
+
+
+# Operators
+
+_Handler = Callable[[Any, Sequence[Any], dict[str, Any]], Any]
+
+
+def _tensors_in(values: Any) -> Iterator[torch.Tensor]:
+    for value in values:
+        if isinstance(value, torch.Tensor):
+            yield value
+        elif isinstance(value, (list, tuple)):
+            yield from _tensors_in(value)
+
+
+def _offloaded_in(*values: Any) -> list[OffloadedTensor]:
+    return [tensor for tensor in _tensors_in(values) if isinstance(tensor, OffloadedTensor)]
+
+
+def _replace(value: Any, kind: type, function: Callable[[Any], Any]) -> Any:
+    if isinstance(value, kind):
+        return function(value)
+    if type(value) in (list, tuple):
+        return type(value)([_replace(each, kind, function) for each in value])
+    return value
+
+
+def _call(func: Any, args: Any, kwargs: Any, unwrap: Callable[[OffloadedTensor], Any]) -> Any:
+    named = {name: _replace(value, OffloadedTensor, unwrap) for name, value in kwargs.items()}
+    return func(*_replace(args, OffloadedTensor, unwrap), **named)
+
+
+def _lies_in(tensor: torch.Tensor, address: int, size: int) -> bool:
+    is_plain = type(tensor) is torch.Tensor and tensor.layout == torch.strided
+    return is_plain and 0 <= tensor.data_ptr() - address < size
+
+
+def _run_in_place(func: Any, args: Any, kwargs: Any) -> Any:
+    """For an operator that reads few bytes or none, as a view does."""
+    weights = [tensor._weight for tensor in _offloaded_in(*args, *kwargs.values())]
+
+    def wrap(result: torch.Tensor) -> torch.Tensor:
+        for weight in weights:
+            if _lies_in(result, weight.mapped.data_ptr(), weight.size):
+                return OffloadedTensor.wrap(weight, result)
+        return result
+
+    return _replace(_call(func, args, kwargs, OffloadedTensor.in_place), torch.Tensor, wrap)
+
+
+def _run_on_device(func: Any, args: Any, kwargs: Any) -> Any:
+    """Runs an operator on the prefetcher's copies of its weights."""
+    weights = dict.fromkeys(tensor._weight for tensor in _offloaded_in(*args, *kwargs.values()))
+    places: dict[Weight, tuple[Pipeline, weir.Stream | None, int]] = {}
+    inferring = torch.is_inference_mode_enabled()
+
+    def unwrap(tensor: OffloadedTensor) -> torch.Tensor:
+        if tensor._weight not in places:
+            return tensor.in_place()
+        pipeline, _, offset = places[tensor._weight]
+        offset += tensor.storage_offset() * tensor.element_size()
+        view = pipeline.arena.view(tensor.dtype, tensor.shape, tensor.stride(), offset)
+        view = _with_flags_of(tensor, view)
+        return view.requires_grad_() if inferring and tensor.requires_grad else view
+
+    try:
+        for weight in sorted(weights, key=lambda weight: -weight.size):
+            if pipeline := weight.pipeline:
+                stream = weight.target.current_stream()
+                if (offset := weight.acquire(pipeline, stream)) is not None:
+                    places[weight] = (pipeline, stream, offset)
+        with _tracking_views() if inferring else contextlib.nullcontext():
+            result = _call(func, args, kwargs, unwrap)
+    finally:
+        for weight, (pipeline, stream, _) in places.items():
+            pipeline.prefetcher.release(weight.item, stream)
+    # Some operators return views without declaring it.
+    arenas = {pipeline.arena for pipeline, _, _ in places.values()}
+    if any(_lies_in(each, a.address, a.size) for each in _tensors_in([result]) for a in arenas):
+        return _run_in_place(func, args, kwargs)
+    return result
+
+
+def _tracking_views() -> Any:
+    """In inference mode, linear() arrives whole. It chooses its kernel, and so its rounding, by
+    whether the transposed weight requires a gradient, which a view inherits only under this."""
+    return torch._C._SetExcludeDispatchKeyGuard(torch._C.DispatchKey.ADInplaceOrView, False)
+
+
+def _run_writing(func: Any, args: Any, kwargs: Any) -> Any:
+    """Writes go straight to the one copy on the host."""
+    given = dict(zip((each.name for each in func._schema.arguments), args, strict=False)) | kwargs
+    written = _offloaded_in(*(given.get(name) for name in _written_by(func, given)))
+    if not written:
+        run = _run_in_place if torch.Tag.inplace_view in func.tags else _run_on_device
+        return run(func, args, kwargs)
+    if torch.Tag.inplace_view in func.tags:
+        raise _refusal(f"reshaped in place by {func}")
+    for tensor in written:
+        tensor._weight.changed = True
+    return _run_in_place(func, args, kwargs)
+
+
+def _written_by(func: Any, given: dict[str, Any]) -> list[str]:
+    arguments = func._schema.arguments
+    names = [each.name for each in arguments if each.alias_info and each.alias_info.is_write]
+    # The normalisations update their statistics without declaring it.
+    if given.get("training", given.get("use_input_stats", True)):
+        names += [each.name for each in arguments if each.name in ("running_mean", "running_var")]
+    return names
+
+
+def _look_up(func: Any, args: Any, kwargs: Any) -> Any:
+    """A few rows of a table are read where they are, which spares its upload."""
+    table, indices = args[:2]
+    if not isinstance(table, OffloadedTensor) or indices.numel() >= len(table):
+        return _run_on_device(func, args, kwargs)
+    rows = _run_in_place(func, args, kwargs)
+    if pipeline := table._weight.pipeline:
+        pipeline.bytes_read_in_place += rows.nbytes
+    return rows
+
+
+def _convert(func: Any, args: Any, kwargs: Any) -> Any:
+    """Autocast would keep every weight that it converts on the device, until its block ends. That
+    also restores this setting."""
+    depth = torch.autocast_increment_nesting() - 1
+    torch.autocast_decrement_nesting()
+    if depth > 0:
+        torch.set_autocast_cache_enabled(False)
+    return _run_on_device(func, args, kwargs)
+
+
+def _decompose(func: Any, args: Any, kwargs: Any) -> Any:
+    """For those such as to() and reshape(), which are a view or a copy as the arguments have it."""
+    return func.decompose(*args, **kwargs)
+
+
+def _refuse_collective(func: Any, args: Any, kwargs: Any) -> Any:
+    raise _refusal(f"passed to {func}, whose work goes on after it returns")
+
+
+@functools.cache
+def _handler(func: Any) -> _Handler:
+    name = func.overloadpacket.__name__
+    composite = torch._C.DispatchKey.CompositeImplicitAutograd
+    if func.namespace == "c10d":
+        return _refuse_collective
+    if _written_by(func, {}):
+        return _run_writing
+    if func.is_view:
+        return _decompose if func.has_kernel_for_dispatch_key(composite) else _run_in_place
+    if func.namespace == "aten" and (name.startswith("new_") or name.endswith("_like")):
+        return _run_in_place
+    special = {aten.embedding.default: _look_up, aten._to_copy.default: _convert}
+    return special.get(func, _run_on_device)

@@ -1,0 +1,1 @@
+# Tests of weir.torch and weir.transformers.

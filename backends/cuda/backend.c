@@ -143,6 +143,17 @@ static wr_gpu_result enable_peer(const wr_gpu *peer)
     return result == CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED ? CUDA_SUCCESS : result;
 }
 
+/* Enabling a peer covers only cuMemAlloc's memory. Mappings and pools grant access themselves. */
+static weir_reach reach(const wr_gpu *gpu, const void *address)
+{
+    CUpointer_attribute key = CU_POINTER_ATTRIBUTE_ACCESS_FLAGS;
+    uint64_t flags = CU_POINTER_ATTRIBUTE_ACCESS_FLAG_NONE;
+    void *value = &flags;
+    wr_gpu_ignore(gpu, wr_cuda.pointer_attributes(1, &key, &value, (uintptr_t)address));
+    return flags == CU_POINTER_ATTRIBUTE_ACCESS_FLAG_READWRITE ? WEIR_REACH_BY_KERNELS
+                                                               : WEIR_REACH_BY_COPY;
+}
+
 static wr_gpu_result copy(void *stream, weir_direction direction, void *dst, const void *src,
                           size_t size)
 {
@@ -208,7 +219,7 @@ static weir_status memory_query(void *device, const void *address, weir_pointer_
         info.memory = WEIR_MEMORY_DEVICE;
     else if (type == CU_MEMORYTYPE_HOST)
         info.memory = WEIR_MEMORY_PINNED;
-    *out_info = wr_gpu_complete_info(info, address, base, size);
+    *out_info = wr_gpu_complete_info(device, info, address, base, size);
     return WEIR_OK;
 }
 
@@ -337,6 +348,7 @@ wr_gpu_driver wr_cuda_driver = {
     .stream_ordinal = stream_ordinal,
     .await_word = await_word,
     .enable_peer = enable_peer,
+    .reach = reach,
     .copy = copy,
     .copy_peer = copy_peer,
     .load_module = load_module,

@@ -83,6 +83,7 @@ static const wr_gpu_symbol symbols[] = {
     SHARED(host_register, cuMemHostRegister, 6050),
     SHARED(host_unregister, cuMemHostUnregister, 4000),
     SHARED(host_device_address, cuMemHostGetDevicePointer, 3020),
+    SHARED(address_range, cuMemGetAddressRange, 3020),
     SHARED(stream_create, cuStreamCreateWithPriority, 5050),
     SHARED(stream_destroy, cuStreamDestroy, 4000),
     SHARED(stream_priority, cuStreamGetPriority, 5050),

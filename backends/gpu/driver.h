@@ -51,6 +51,7 @@ enum {
     wr_gpu_result (*host_register)(void *, size_t, unsigned flags);                                \
     wr_gpu_result (*host_unregister)(void *);                                                      \
     wr_gpu_result (*host_device_address)(T##address *, void *, unsigned flags);                    \
+    wr_gpu_result (*address_range)(T##address *, size_t *, T##address);                            \
     wr_gpu_result (*stream_create)(T##stream *, unsigned flags, int priority);                     \
     wr_gpu_result (*stream_destroy)(T##stream);                                                    \
     wr_gpu_result (*stream_priority)(T##stream, int *);                                            \
@@ -132,6 +133,8 @@ typedef struct wr_gpu_driver {
     wr_gpu_result (*stream_ordinal)(void *stream, int *out_ordinal);
     wr_gpu_result (*await_word)(void *stream, void *address, uint32_t value);
     wr_gpu_result (*enable_peer)(const wr_gpu *peer);
+    /* How `gpu`, which is current, gets at the mapping of a peer that holds `address`. */
+    weir_reach (*reach)(const wr_gpu *gpu, const void *address);
     wr_gpu_result (*copy)(void *stream, weir_direction direction, void *dst, const void *src,
                           size_t size);
     wr_gpu_result (*copy_peer)(void *stream, const wr_gpu *dst_gpu, void *dst,

@@ -20,6 +20,7 @@ struct wr_gpu {
     int clock_khz; /* Of the constant clock that kernels read. */
     bool has_clusters;
     bool has_batched_copies;
+    bool fills_one_mapping; /* A fill fails if it runs from one virtual mapping into the next. */
     const char *no_capture; /* Why a graph cannot keep what it captures alive, or NULL. */
 
     char product[WR_GPU_TEXT_CAPACITY];
@@ -59,8 +60,8 @@ weir_status wr_gpu_check_launch(const wr_gpu *gpu, wr_gpu_result result,
                                 const weir_backend_launch *launch);
 
 /* Makes what a driver says of `address`, and of its allocation, fit the kind of memory. */
-weir_pointer_info wr_gpu_complete_info(weir_pointer_info info, const void *address, void *base,
-                                       size_t size);
+weir_pointer_info wr_gpu_complete_info(const wr_gpu *gpu, weir_pointer_info info,
+                                       const void *address, void *base, size_t size);
 
 /* These two slots, for a driver that is loaded. */
 weir_status wr_gpu_count_devices(const wr_gpu_driver *driver, int *out_count);
@@ -80,6 +81,7 @@ void wr_gpu_memory_free(void *device, weir_memory memory, weir_backend_memory al
 weir_status wr_gpu_memory_register(void *device, void *host_address, size_t size, bool read_only,
                                    weir_backend_memory *out_memory);
 void wr_gpu_memory_unregister(void *device, void *host_address);
+weir_reach wr_gpu_memory_reach(void *device, const void *address, size_t size);
 weir_status wr_gpu_copy(void *device, void *stream, weir_direction direction, void *dst,
                         const void *src, size_t size);
 weir_status wr_gpu_copy_peer(void *device, void *stream, void *dst_device, void *dst,
@@ -129,6 +131,7 @@ weir_status wr_gpu_capture_attach(void *device, void *stream, weir_release_fn re
     .memory_free = wr_gpu_memory_free, \
     .memory_register = wr_gpu_memory_register, \
     .memory_unregister = wr_gpu_memory_unregister, \
+    .memory_reach = wr_gpu_memory_reach, \
     .copy = wr_gpu_copy, \
     .copy_peer = wr_gpu_copy_peer, \
     .fill = wr_gpu_fill, \

@@ -1,5 +1,10 @@
 /* Memory, and the driver's own copies and fills. */
 #include "backends/gpu/gpu.h"
+#include "hal/base/arithmetic.h"
+#include <errno.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 /* Finds where the device sees pinned memory, which need not be where the host does. */
 static weir_status map_pinned(const wr_gpu *gpu, void *host_address,
@@ -48,10 +53,11 @@ weir_status wr_gpu_memory_register(void *device, void *host_address, size_t size
     const unsigned flags = WR_GPU_HOST_PORTABLE_MAPPED;
     wr_gpu_result result = driver->host_register(host_address, size,
                                                  read_only ? flags | WR_GPU_HOST_READ_ONLY : flags);
-    /* A device that cannot pin for reading alone can still pin pages that happen to be writable. */
-    if (result != 0 && read_only && driver->classify(result) == WEIR_UNSUPPORTED &&
-        driver->host_register(host_address, size, flags) == 0)
+    /* Some NVIDIA devices lack the flag, and HIP 7 rejects it. The pages may do without. */
+    if (result != 0 && read_only && driver->host_register(host_address, size, flags) == 0) {
+        wr_gpu_ignore(gpu, result);
         result = 0;
+    }
     WR_TRY(wr_gpu_check(gpu, result, "pin %zu bytes at %p for %s", size, host_address,
                         read_only ? "reading" : "reading and writing"));
     const weir_status status = map_pinned(gpu, host_address, out_memory);
@@ -66,10 +72,27 @@ void wr_gpu_memory_unregister(void *device, void *host_address)
     wr_gpu_ignore(gpu, gpu->driver->host_unregister(host_address));
 }
 
-weir_pointer_info wr_gpu_complete_info(weir_pointer_info info, const void *address, void *base,
-                                       size_t size)
+/* Whether the process has set the address aside, but cannot read it. */
+static bool is_only_reserved(const void *address)
+{
+    /* The cheapest probe: the kernel reads the signal set before it rejects the operation. */
+    const uintptr_t word = (uintptr_t)address & ~(sizeof(uint64_t) - 1);
+    if (syscall(SYS_rt_sigprocmask, -1, word, NULL, sizeof(uint64_t)) == 0 || errno != EFAULT)
+        return false;
+    const uintptr_t page = word & ~((uintptr_t)getpagesize() - 1);
+    unsigned char resident;
+    return mincore((void *)page, 1, &resident) == 0;
+}
+
+weir_pointer_info wr_gpu_complete_info(const wr_gpu *gpu, weir_pointer_info info,
+                                       const void *address, void *base, size_t size)
 {
     info.struct_size = sizeof info;
+    /* Neither driver knows memory that was allocated in a capture until its graph has run. */
+    if (info.memory == WEIR_MEMORY_PAGEABLE && is_only_reserved(address)) {
+        info.memory = WEIR_MEMORY_DEVICE;
+        info.ordinal = gpu->ordinal;
+    }
     if (info.memory == WEIR_MEMORY_DEVICE) {
         /* Also for another device's memory, to which the driver gives no address here. */
         info.host_address = NULL;
@@ -86,6 +109,29 @@ weir_pointer_info wr_gpu_complete_info(weir_pointer_info info, const void *addre
         info.size = size;
     }
     return info;
+}
+
+/* How many of `size` bytes lie in the same allocation or virtual mapping as the first. */
+static size_t within_mapping(const wr_gpu *gpu, const void *address, size_t size)
+{
+    void *base = NULL;
+    size_t length = 0;
+    wr_gpu_ignore(gpu, gpu->driver->address_range(&base, &length, (void *)address));
+    const size_t offset = (uintptr_t)address - (uintptr_t)base;
+    return offset < length ? WR_MIN(size, length - offset) : size;
+}
+
+/* Access is granted a mapping at a time. */
+weir_reach wr_gpu_memory_reach(void *device, const void *address, size_t size)
+{
+    const wr_gpu *gpu = device;
+    const char *bytes = address;
+    weir_reach least = WEIR_REACH_BY_KERNELS;
+    for (size_t at = 0; at < size; at += within_mapping(gpu, bytes + at, size - at)) {
+        const weir_reach reach = gpu->driver->reach(gpu, bytes + at);
+        least = WR_MIN(least, reach);
+    }
+    return least;
 }
 
 weir_status wr_gpu_copy(void *device, void *stream, weir_direction direction, void *dst,
@@ -114,18 +160,26 @@ weir_status wr_gpu_copy_peer(void *device, void *stream, void *dst_device, void 
                         from->ordinal, to->ordinal);
 }
 
+static wr_gpu_result fill(const wr_gpu_driver *driver, void *stream, void *dst, size_t size,
+                          uint32_t value, uint32_t width)
+{
+    if (width == sizeof(uint32_t))
+        return driver->fill32(dst, value, size / width, stream);
+    if (width == sizeof(uint16_t))
+        return driver->fill16(dst, (uint16_t)value, size / width, stream);
+    return driver->fill8(dst, (uint8_t)value, size, stream);
+}
+
 weir_status wr_gpu_fill(void *device, void *stream, void *dst, size_t size, uint32_t value,
                         uint32_t width)
 {
     const wr_gpu *gpu = device;
-    const wr_gpu_driver *driver = gpu->driver;
-    void *handle = wr_gpu_stream_handle(stream);
-    wr_gpu_result result;
-    if (width == sizeof(uint32_t))
-        result = driver->fill32(dst, value, size / width, handle);
-    else if (width == sizeof(uint16_t))
-        result = driver->fill16(dst, (uint16_t)value, size / width, handle);
-    else
-        result = driver->fill8(dst, (uint8_t)value, size, handle);
-    return wr_gpu_check(gpu, result, "fill %zu bytes at %p", size, dst);
+    for (size_t at = 0, length; at < size; at += length) {
+        char *start = (char *)dst + at;
+        length = gpu->fills_one_mapping ? within_mapping(gpu, start, size - at) : size;
+        const wr_gpu_result result =
+            fill(gpu->driver, wr_gpu_stream_handle(stream), start, length, value, width);
+        WR_TRY(wr_gpu_check(gpu, result, "fill %zu bytes at %p", length, (void *)start));
+    }
+    return WEIR_OK;
 }

@@ -6,7 +6,9 @@ endif
 backends_hip_libhipbackend_la_CPPFLAGS = $(AM_CPPFLAGS) $(HIP_CPPFLAGS)
 backends_hip_libhipbackend_la_SOURCES = \
 	backends/hip/backend.c \
-	backends/hip/library.c backends/hip/library.h
+	backends/hip/event.c backends/hip/event.h \
+	backends/hip/library.c backends/hip/library.h \
+	backends/hip/memory.c backends/hip/memory.h
 
 if WEIR_WITH_HIP_KERNELS
 nodist_libinternal_la_SOURCES += backends/hip/embedded.c

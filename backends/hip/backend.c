@@ -1,10 +1,12 @@
 /*
  * The HIP backend: what it does differently from CUDA, and what differs among HIP's releases.
- * Results and device attributes keep their numbers from 5 to 7. Memory types and the layout of a
- * device's properties do not, so the header's are not used for those.
+ * Results and device attributes keep their numbers from 5 to 7. The layout of a device's properties
+ * does not, so the header's is not used.
  */
 #include "backends/gpu/gpu.h"
+#include "backends/hip/event.h"
 #include "backends/hip/library.h"
+#include "backends/hip/memory.h"
 #include "config.h"
 #include <dlfcn.h>
 #include <inttypes.h>
@@ -19,7 +21,8 @@ enum {
 static weir_status classify(wr_gpu_result result)
 {
     /* Or the program would take our failure for that of its own next launch. */
-    (void)wr_hip.take_last_error();
+    if (!wr_hip_shut_down)
+        (void)wr_hip.take_last_error();
     switch (result) {
     case hipErrorNotReady:
         return WEIR_NOT_READY;
@@ -55,7 +58,7 @@ static weir_status classify(wr_gpu_result result)
 
 static const char *result_name(wr_gpu_result result)
 {
-    return wr_hip.error_name(result);
+    return result == hipErrorDeinitialized ? "hipErrorDeinitialized" : wr_hip.error_name(result);
 }
 
 /* HIP's contexts are deprecated, so a device's ordinal stands for one. */
@@ -64,8 +67,11 @@ static void *context_of(int ordinal)
     return (void *)(intptr_t)ordinal;
 }
 
+/* Every use of a device begins here. */
 static wr_gpu_result get_context(void **out_context)
 {
+    if (wr_hip_shut_down)
+        return hipErrorDeinitialized;
     int ordinal = 0;
     const hipError_t result = wr_hip.get_device(&ordinal);
     *out_context = context_of(ordinal);
@@ -101,6 +107,7 @@ static weir_status attach(wr_gpu *gpu)
     if (driver->version < WR_HIP_VERSION(6, 2) || !driver->object_create ||
         !driver->object_release || !driver->graph_retain_object)
         gpu->no_capture = "before HIP 6.2, an instantiated graph does not keep its buffers alive";
+    gpu->fills_one_mapping = driver->version < WR_HIP_VERSION(6, 4);
     wr_gpu_ignore(
         gpu, driver->device_attribute(&gpu->clock_khz, ATTRIBUTE_WALL_CLOCK_KHZ, gpu->ordinal));
     if (gpu->clock_khz <= 0)
@@ -148,42 +155,6 @@ static wr_gpu_result copy_peer(void *stream, const wr_gpu *dst_gpu, void *dst,
     return wr_hip.copy_peer(dst, dst_gpu->ordinal, src, src_gpu->ordinal, size, stream);
 }
 
-static weir_memory kind_of_memory(const hipPointerAttribute_t *attributes)
-{
-    /* 6.0 renamed this first member, and put "unregistered" before "host" and "device". */
-    int type;
-    memcpy(&type, attributes, sizeof type);
-    const int host = wr_hip_driver.version < WR_HIP_VERSION(6, 0) ? 0 : 1;
-    if (attributes->isManaged)
-        return WEIR_MEMORY_MANAGED;
-    if (type == host)
-        return WEIR_MEMORY_PINNED;
-    return type == host + 1 ? WEIR_MEMORY_DEVICE : WEIR_MEMORY_PAGEABLE;
-}
-
-static weir_status memory_query(void *device, const void *address, weir_pointer_info *out_info)
-{
-    weir_pointer_info info = {.memory = WEIR_MEMORY_PAGEABLE};
-    hipPointerAttribute_t attributes = {0};
-    void *base = NULL;
-    size_t size = 0;
-    const hipError_t result = wr_hip.pointer_attributes(&attributes, address);
-    if (result == hipErrorInvalidValue) {
-        /* How older releases answer for memory that they do not know. */
-        wr_gpu_ignore(device, result);
-    } else {
-        WR_TRY(wr_gpu_check(device, result, "tell what %p points to", address));
-        info.memory = kind_of_memory(&attributes);
-        info.ordinal = attributes.device;
-        info.host_address = attributes.hostPointer;
-        info.device_address = attributes.devicePointer;
-    }
-    if (info.memory != WEIR_MEMORY_PAGEABLE)
-        wr_gpu_ignore(device, wr_hip.address_range(&base, &size, (void *)address));
-    *out_info = wr_gpu_complete_info(info, address, base, size);
-    return WEIR_OK;
-}
-
 static weir_status load_module(const wr_gpu *gpu, wr_gpu_image image, wr_gpu_format format,
                                void **out_module)
 {
@@ -212,10 +183,24 @@ static weir_status launch_kernel(const wr_gpu *gpu, void *stream, const weir_bac
                            " threads along %c: the limit is %" PRIu32,
                            gpu->ordinal, threads, "xyz"[axis], UINT32_MAX);
     }
-    return wr_gpu_launch_plain(gpu, stream, launch);
+    const weir_status status = wr_gpu_launch_plain(gpu, stream, launch);
+    /* Here that result is a refusal, and nothing was queued. A real fault fails the next call too.
+     */
+    if (status == WEIR_DEVICE_LOST && weir_error_native_code() == hipErrorLaunchFailure)
+        return wr_fail_native(WEIR_DRIVER_ERROR, hipErrorLaunchFailure,
+                              "%s; the block exceeds the kernel's launch bounds",
+                              weir_error_message());
+    return status;
 }
 
 wr_gpu_driver wr_hip_driver = {
+    .host_register = wr_hip_host_register,
+    .stream_wait_event = wr_hip_stream_wait_event,
+    .event_create = wr_hip_event_create,
+    .event_destroy = wr_hip_event_destroy,
+    .event_record = wr_hip_event_record,
+    .event_query = wr_hip_event_query,
+    .event_synchronize = wr_hip_event_synchronize,
     .name = "hip",
     .attributes.multiprocessors = hipDeviceAttributeMultiprocessorCount,
     .attributes.warp_size = hipDeviceAttributeWarpSize,
@@ -236,6 +221,7 @@ wr_gpu_driver wr_hip_driver = {
     .stream_ordinal = stream_ordinal,
     .await_word = await_word,
     .enable_peer = enable_peer,
+    .reach = wr_hip_reach,
     .copy = copy,
     .copy_peer = copy_peer,
     .load_module = load_module,
@@ -295,11 +281,12 @@ static int64_t dlpack_stream_number(void *stream)
 const weir_backend wr_hip_backend = {
     .struct_size = sizeof wr_hip_backend,
     .name = "hip",
-    .flags = WEIR_BACKEND_FRESH_EVENTS,
+    /* In HIP 6, a fill of pinned memory waits for the stream. */
+    .flags = WEIR_BACKEND_FRESH_EVENTS | WEIR_BACKEND_NO_PINNED_FILLS,
     WR_GPU_SLOTS,
     .count_devices = count_devices,
     .device_open = device_open,
-    .memory_query = memory_query,
+    .memory_query = wr_hip_memory_query,
     .stream_set_name = stream_set_name,
     .dlpack_device_type = dlpack_device_type,
     .dlpack_stream = dlpack_stream,

@@ -34,6 +34,7 @@ WR_GPU_ASSERT_SAME(WR_GPU_OBJECT_MOVE, hipGraphUserObjectMove);
 #endif
 
 wr_hip_functions wr_hip;
+atomic_bool wr_hip_shut_down;
 
 /* Each compiles only if the header's prototype is the member's. */
 /* clang-format off */
@@ -55,23 +56,17 @@ static const wr_gpu_symbol symbols[] = {
     SHARED(device_free, hipFree),
     SHARED(host_allocate, hipHostMalloc),
     SHARED(host_free, hipHostFree),
-    SHARED(host_register, hipHostRegister),
     SHARED(host_unregister, hipHostUnregister),
     SHARED(host_device_address, hipHostGetDevicePointer),
+    SHARED(address_range, hipMemGetAddressRange),
     SHARED(stream_create, hipStreamCreateWithPriority),
     SHARED(stream_destroy, hipStreamDestroy),
     SHARED(stream_priority, hipStreamGetPriority),
     SHARED(stream_query, hipStreamQuery),
     SHARED(stream_synchronize, hipStreamSynchronize),
-    SHARED(stream_wait_event, hipStreamWaitEvent),
     SHARED(fill8, hipMemsetD8Async),
     SHARED(fill16, hipMemsetD16Async),
     SHARED(fill32, hipMemsetD32Async),
-    SHARED(event_create, hipEventCreateWithFlags),
-    SHARED(event_destroy, hipEventDestroy),
-    SHARED(event_record, hipEventRecord),
-    SHARED(event_query, hipEventQuery),
-    SHARED(event_synchronize, hipEventSynchronize),
     SHARED(event_elapsed, hipEventElapsedTime),
     SHARED(module_unload, hipModuleUnload),
     SHARED(module_function, hipModuleGetFunction),
@@ -95,7 +90,15 @@ static const wr_gpu_symbol symbols[] = {
     OWN(await_word, hipStreamWaitValue32),
     OWN(add_callback, hipStreamAddCallback),
     OWN(pointer_attributes, hipPointerGetAttributes),
-    OWN(address_range, hipMemGetAddressRange),
+    OWN(pointer_attribute, hipPointerGetAttribute),
+    OWN(mapping_access, hipMemGetAccess),
+    OWN(host_register, hipHostRegister),
+    OWN(stream_wait_event, hipStreamWaitEvent),
+    OWN(event_create, hipEventCreateWithFlags),
+    OWN(event_destroy, hipEventDestroy),
+    OWN(event_record, hipEventRecord),
+    OWN(event_query, hipEventQuery),
+    OWN(capture_add_dependencies, hipStreamUpdateCaptureDependencies),
     OWN(copy, hipMemcpyAsync),
     OWN(copy_peer, hipMemcpyPeerAsync),
     OWN(load_module, hipModuleLoadData),
@@ -150,6 +153,11 @@ static void *open_library(void)
     return library;
 }
 
+static void note_shutdown(void)
+{
+    wr_hip_shut_down = true;
+}
+
 static weir_status load(void)
 {
     void *library = open_library();
@@ -162,7 +170,12 @@ static weir_status load(void)
     hipError_t result = wr_hip.initialise(0);
     if (result == hipSuccess)
         result = wr_hip.version(&wr_hip_driver.version);
-    return result == hipSuccess ? WEIR_OK : wr_gpu_unavailable(&wr_hip_driver, result);
+    if (result != hipSuccess)
+        return wr_gpu_unavailable(&wr_hip_driver, result);
+    /* Handlers run in reverse order, so this one precedes the runtime's destructors. */
+    if (atexit(note_shutdown) != 0)
+        return wr_fail(WEIR_OUT_OF_MEMORY, "cannot add a handler for exit()");
+    return WEIR_OK;
 }
 
 static wr_error outcome;
@@ -176,5 +189,7 @@ weir_status wr_hip_load(void)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, load_and_keep_outcome);
+    if (wr_hip_shut_down)
+        return wr_gpu_unavailable(&wr_hip_driver, hipErrorDeinitialized);
     return wr_error_raise(&outcome);
 }

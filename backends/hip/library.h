@@ -4,11 +4,12 @@
 
 #include "backends/gpu/driver.h"
 #include <hip/hip_runtime_api.h>
+#include <stdatomic.h>
 
 /* A release's number, as hipRuntimeGetVersion() gives it. */
 #define WR_HIP_VERSION(major, minor) ((major)*10000000 + (minor)*100000)
 
-/* The functions that CUDA's driver has no match for. */
+/* The functions that CUDA's driver has no match for, or that are called differently here. */
 typedef struct wr_hip_functions {
     hipError_t (*initialise)(unsigned flags);
     hipError_t (*version)(int *);
@@ -21,7 +22,15 @@ typedef struct wr_hip_functions {
     hipError_t (*await_word)(hipStream_t, void *, uint32_t value, unsigned flags, uint32_t mask);
     hipError_t (*add_callback)(hipStream_t, hipStreamCallback_t, void *, unsigned flags);
     hipError_t (*pointer_attributes)(hipPointerAttribute_t *, const void *);
-    hipError_t (*address_range)(hipDeviceptr_t *base, size_t *size, hipDeviceptr_t);
+    hipError_t (*pointer_attribute)(void *, hipPointer_attribute, hipDeviceptr_t);
+    hipError_t (*mapping_access)(unsigned long long *flags, const hipMemLocation *, void *);
+    hipError_t (*host_register)(void *, size_t, unsigned flags);
+    hipError_t (*event_create)(hipEvent_t *, unsigned flags);
+    hipError_t (*event_destroy)(hipEvent_t);
+    hipError_t (*event_record)(hipEvent_t, hipStream_t);
+    hipError_t (*event_query)(hipEvent_t);
+    hipError_t (*stream_wait_event)(hipStream_t, hipEvent_t, unsigned flags);
+    hipError_t (*capture_add_dependencies)(hipStream_t, hipGraphNode_t *, size_t, unsigned flags);
     hipError_t (*copy)(void *dst, const void *src, size_t, hipMemcpyKind, hipStream_t);
     hipError_t (*copy_peer)(void *dst, int, const void *src, int, size_t, hipStream_t);
     hipError_t (*load_module)(hipModule_t *, const void *);
@@ -32,6 +41,10 @@ typedef struct wr_hip_functions {
 /* Both are filled in by wr_hip_load(). */
 extern wr_hip_functions wr_hip;
 extern wr_gpu_driver wr_hip_driver;
+
+/* Set once exit() is about to destroy the runtime. Unlike CUDA it does not refuse later calls: it
+ * crashes in them. */
+extern atomic_bool wr_hip_shut_down;
 
 /* Opens and starts the runtime. Later calls repeat the first one's answer. */
 weir_status wr_hip_load(void);

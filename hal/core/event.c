@@ -257,7 +257,7 @@ static weir_status await_record(const wr_record *record, uint64_t deadline)
     return wr_record_outcome(record);
 }
 
-static weir_status await_event(weir_event *event, uint64_t deadline)
+weir_status wr_event_await(weir_event *event, uint64_t deadline)
 {
     WR_TRY(wr_device_check(event->device));
     wr_record record = wr_event_current(event);
@@ -269,20 +269,26 @@ static weir_status await_event(weir_event *event, uint64_t deadline)
 weir_status weir_event_query(weir_event *event)
 {
     WR_REQUIRE(event);
-    return await_event(event, 0);
+    return wr_event_await(event, 0);
+}
+
+static weir_status synchronize(weir_event *event, uint64_t deadline)
+{
+    WR_REQUIRE(event);
+    const weir_status status = wr_event_await(event, deadline);
+    if (status != WEIR_OK)
+        return status == WEIR_NOT_READY ? WEIR_TIMED_OUT : status;
+    return wr_observers_report(event->device, NULL);
 }
 
 weir_status weir_event_synchronize_for(weir_event *event, uint64_t timeout_ns)
 {
-    WR_REQUIRE(event);
-    const weir_status status = await_event(event, wr_deadline(timeout_ns));
-    return status == WEIR_NOT_READY ? WEIR_TIMED_OUT : status;
+    return synchronize(event, wr_deadline(timeout_ns));
 }
 
 weir_status weir_event_synchronize(weir_event *event)
 {
-    WR_REQUIRE(event);
-    return await_event(event, WR_FOREVER);
+    return synchronize(event, WR_FOREVER);
 }
 
 static weir_status measure(const wr_record *start, const wr_record *stop, int64_t *out_ns)

@@ -48,6 +48,10 @@ static inline bool wr_record_is_empty(const wr_record *record)
 /* Asks the driver whether a record outside any capture is complete, or has it wait for that. */
 weir_status wr_record_poll(const wr_record *record, bool block);
 
+/* As weir_event_synchronize(), but it leaves a race that the checker found to a later call, and
+ * answers WEIR_NOT_READY once the deadline has passed. */
+weir_status wr_event_await(weir_event *event, uint64_t deadline);
+
 /* Raises the failure of the work before a record that is complete. */
 weir_status wr_record_outcome(const wr_record *record);
 

@@ -57,7 +57,9 @@ static weir_status submit_fill(weir_stream *stream, weir_buffer *dst, size_t off
                                uint32_t value, bool needs_words)
 {
     WR_TRY(wr_buffer_check(dst, offset, size, WEIR_WRITE, "the fill"));
-    char *reached = wr_buffer_address_for(dst, stream->device);
+    const bool left_to_host = dst->memory == WEIR_MEMORY_PINNED &&
+                              (stream->device->backend->flags & WEIR_BACKEND_NO_PINNED_FILLS);
+    char *reached = left_to_host ? NULL : wr_buffer_address_for(dst, stream->device);
     char *base = reached ? reached : dst->host_address;
     if (!base && size > 0)
         return wr_fail(WEIR_UNSUPPORTED, "%s cannot fill \"%s\", which is in the memory of %s",

@@ -31,8 +31,17 @@ enum {
     WEIR_BACKEND_FRESH_EVENTS = 1 << 0,
     /** There is no driver: freeing never waits for a stream, and a child of fork() can open the
      * devices again. */
-    WEIR_BACKEND_DRIVERLESS = 1 << 1
+    WEIR_BACKEND_DRIVERLESS = 1 << 1,
+    /** `fill` is not given pinned memory, which a callback fills instead. */
+    WEIR_BACKEND_NO_PINNED_FILLS = 1 << 2
 };
+
+/** How a device can get at the memory of another. Each value includes those before it. */
+typedef enum weir_reach {
+    WEIR_REACH_NONE = 0,
+    WEIR_REACH_BY_COPY = 1,   /**< Through `copy_peer`. */
+    WEIR_REACH_BY_KERNELS = 2 /**< By address, once `device_enable_peer` has succeeded. */
+} weir_reach;
 
 /** Memory as both sides see it. */
 typedef struct weir_backend_memory {
@@ -93,6 +102,7 @@ typedef struct weir_backend {
     /** The stream is idle, or the device lost. */
     void (*stream_destroy)(void *device, void *stream);
     weir_status (*stream_synchronize)(void *device, void *stream);
+    /** After WEIR_UNSUPPORTED the host waits for that event, and holds the stream meanwhile. */
     weir_status (*stream_wait_event)(void *device, void *stream, void *event);
 
     weir_status (*event_create)(void *device, bool timing, void **out_event);
@@ -136,8 +146,12 @@ typedef struct weir_backend {
     weir_status (*memory_register)(void *device, void *host_address, size_t size, bool read_only,
                                    weir_backend_memory *out_memory);
     void (*memory_unregister)(void *device, void *host_address);
-    /** Succeeds for any address. */
+    /** Succeeds for any address. It gives no `base` and `size` unless it knows the whole
+     * allocation. */
     weir_status (*memory_query)(void *device, const void *address, weir_pointer_info *out_info);
+    /** Tells how `device` can read and write a range of another device's memory that the program
+     * allocated. Without it, that memory is taken to be like the backend's own. */
+    weir_reach (*memory_reach)(void *device, const void *address, size_t size);
 
     /* Optional: streams and events. */
 

@@ -60,7 +60,9 @@ WEIR_API weir_status weir_stream_wait_event(weir_stream *stream, weir_event *eve
  * before it. Does not block. */
 WEIR_API weir_status weir_event_query(weir_event *event);
 
-/** Blocks until the event is complete, and returns the failure of the work before it, if any. */
+/** Blocks until the event is complete, and returns the failure of the work before it, if any. With
+ * the race checker it returns WEIR_RACE, once, if a race was found on the device; the event is then
+ * complete too. */
 WEIR_API weir_status weir_event_synchronize(weir_event *event);
 
 /** As weir_event_synchronize(), but gives up with WEIR_TIMED_OUT after `timeout_ns`. */

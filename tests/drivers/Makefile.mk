@@ -45,6 +45,7 @@ simulator = \
 	tests/drivers/stand_in/event.c \
 	tests/drivers/stand_in/graph.c \
 	tests/drivers/stand_in/kernel.c \
+	tests/drivers/stand_in/mapping.c \
 	tests/drivers/stand_in/memory.c \
 	tests/drivers/stand_in/simulator.h \
 	tests/drivers/stand_in/stream.c

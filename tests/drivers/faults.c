@@ -78,7 +78,7 @@ static weir_status use_all(tour *t)
     return WEIR_OK;
 }
 
-static void release_all(tour *t)
+static void release_handles(tour *t)
 {
     weir_timer_release(t->timer);
     weir_kernel_release(t->kernel);
@@ -92,6 +92,11 @@ static void release_all(tour *t)
     weir_stream_release(t->side);
     weir_stream_release(t->stream);
     weir_device_release(t->device);
+}
+
+static void release_all(tour *t)
+{
+    release_handles(t);
     check_nothing_is_left();
     for (unsigned naps = 0; t->calls < t->calls_due && nap(&naps);)
         continue;
@@ -247,6 +252,29 @@ static void exits_with_work_queued(void)
     weir_buffer_release(t.pinned);
 }
 
+static tour left_open;
+
+static void use_the_device_late(void)
+{
+    tour *t = &left_open;
+    weir_buffer *buffer;
+    weir_device *device;
+    CHECK_FAILS(weir_stream_synchronize(t->stream), WEIR_DEVICE_LOST, "hipErrorDeinitialized");
+    CHECK_FAILS(weir_stream_zero(t->stream, t->on_device, 0, SIZE), WEIR_DEVICE_LOST, "lost");
+    CHECK_FAILS(weir_buffer_allocate(t->device, WEIR_MEMORY_DEVICE, SIZE, &buffer),
+                WEIR_DEVICE_LOST, "lost");
+    CHECK_FAILS(weir_device_open("hip:1", NULL, &device), WEIR_UNAVAILABLE, "Deinitialized");
+    release_handles(t);
+}
+
+/* The handler is added first, so it runs after the runtime's destructors. */
+static void an_exit_handler_outlives_the_runtime(void)
+{
+    CHECK(atexit(use_the_device_late) == 0);
+    CHECK_OK(create_all(&left_open));
+    CHECK_OK(use_all(&left_open));
+}
+
 /* So it can be joined when the driver has no more, which in a capture nothing else can mend. */
 static void joining_a_substream_takes_no_new_event(void)
 {
@@ -273,5 +301,6 @@ int main(void)
     RUN_ON_STAND_INS(a_device_dies_unnoticed);
     RUN_ON_STAND_INS(a_child_cannot_use_its_parents_driver);
     RUN_ON_STAND_INS(exits_with_work_queued);
+    RUN_ON_STAND_IN("hip", an_exit_handler_outlives_the_runtime);
     return tap_finish();
 }

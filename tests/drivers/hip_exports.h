@@ -32,6 +32,17 @@
     X(hipHostGetDevicePointer, host_device_address) \
     X(hipPointerGetAttributes, pointer_attributes) \
     X(hipMemGetAddressRange, address_range) \
+    X(hipPointerGetAttribute, pointer_attribute) \
+    X(hipMemAddressReserve, address_reserve) \
+    X(hipMemAddressFree, address_free) \
+    X(hipMemCreate, physical_create) \
+    X(hipMemRelease, physical_release) \
+    X(hipMemMap, mapping_create) \
+    X(hipMemUnmap, mapping_destroy) \
+    X(hipMemSetAccess, mapping_set_access) \
+    X(hipMemGetAccess, mapping_access) \
+    X(hipMallocAsync, pool_allocate) \
+    X(hipFreeAsync, pool_free) \
     X(hipMemcpyAsync, copy_by_kind) \
     X(hipMemcpyPeerAsync, copy_peer) \
     X(hipMemsetD8Async, fill8) \
@@ -61,6 +72,7 @@
     X(hipStreamBeginCapture, capture_begin) \
     X(hipStreamEndCapture, capture_end) \
     X(hipStreamGetCaptureInfo_v2, capture_info) \
+    X(hipStreamUpdateCaptureDependencies, capture_add_dependencies) \
     X(hipGraphDestroy, graph_destroy) \
     X(hipGraphInstantiateWithFlags, graph_instantiate) \
     X(hipGraphRetainUserObject, graph_retain_object) \

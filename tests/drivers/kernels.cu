@@ -20,7 +20,7 @@ extern "C" __global__ void reverse_words(unsigned *words, unsigned count)
 }
 
 /* Stores 0 if it was compiled for an architecture without clusters. */
-extern "C" __global__ void store_cluster_size(unsigned *words)
+extern "C" __global__ void __launch_bounds__(64) store_cluster_size(unsigned *words)
 {
     unsigned blocks = 0;
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900

@@ -168,6 +168,22 @@ static void refuses_too_many_threads_on_hip(weir_device *device)
     weir_kernel_release(kernel);
 }
 
+static void a_refused_launch_leaves_the_device_usable(weir_device *device)
+{
+    weir_kernel *kernel = new_kernel(device, "store_cluster_size");
+    weir_stream *stream = new_stream(device);
+    weir_buffer *buffer = new_counting_buffer(device, WORDS);
+    weir_launch launch = {sizeof launch, .grid = {1}, .block = {128},
+                          .arguments = &(weir_argument){.buffer = buffer}, .argument_count = 1};
+    CHECK_FAILS(weir_stream_launch(stream, kernel, &launch), WEIR_DRIVER_ERROR, "128x1x1 threads");
+    launch.block[0] = 64; /* The kernel's bound. */
+    CHECK_OK(weir_stream_launch(stream, kernel, &launch));
+    CHECK_OK(weir_stream_synchronize(stream));
+    weir_buffer_release(buffer);
+    weir_stream_release(stream);
+    weir_kernel_release(kernel);
+}
+
 /* A driver that loads lazily would wait for the gate at a kernel's first launch. */
 static void our_kernels_launch_behind_a_held_stream(weir_device *device)
 {
@@ -202,5 +218,6 @@ int main(void)
     RUN_ON_DEVICES(uses_all_shared_memory);
     RUN_ON_DEVICES(makes_clusters_or_refuses);
     RUN_ON_DEVICES(refuses_too_many_threads_on_hip);
+    RUN_ON_DEVICES(a_refused_launch_leaves_the_device_usable);
     return tap_finish();
 }

@@ -247,6 +247,6 @@ int main(void)
     RUN_ON_STAND_IN("hip", hip_5_is_not_given_foreign_code);
     RUN_ON_STAND_IN("hip", hip_keeps_no_error_of_ours);
     RUN_ON_STAND_INS(devices_without_a_link);
-    RUN_ON_STAND_INS(pins_writable_pages_without_the_read_only_flag);
+    RUN_ON_STAND_IN("cuda", pins_writable_pages_without_the_read_only_flag);
     return tap_finish();
 }

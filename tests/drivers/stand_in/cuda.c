@@ -18,8 +18,13 @@ const vendor_rules vendor = {
     .plain_shared_bytes = 48 << 10,
     .has_legacy_handle = true,
     .records_pending_events = true,
-    .serialises_callbacks = true,
 };
+
+bool has_quirk(quirk which)
+{
+    (void)which;
+    return false;
+}
 
 /* A context is the address of its count of references. */
 static long contexts[STAND_IN_DEVICES];
@@ -111,6 +116,9 @@ static void store_attribute(const pointer_facts *facts, CUpointer_attribute key,
         *(void **)out = facts->base;
     else if (key == CU_POINTER_ATTRIBUTE_RANGE_SIZE)
         *(size_t *)out = facts->size;
+    else if (key == CU_POINTER_ATTRIBUTE_ACCESS_FLAGS)
+        *(unsigned *)out =
+            facts->access >> current_device() & 1 ? CU_POINTER_ATTRIBUTE_ACCESS_FLAG_READWRITE : 0;
     else
         broken(__func__, "the attribute is not simulated");
 }
@@ -120,6 +128,8 @@ static unsigned pointer_attributes(unsigned count, CUpointer_attribute *keys, vo
 {
     pointer_facts facts;
     const unsigned result = describe_pointer(&facts, (void *)address);
+    if (result == RESULT_OK && facts.mapped)
+        facts.size = reservation_of((void *)address, &facts.base);
     for (unsigned i = 0; result == RESULT_OK && i < count; i++)
         store_attribute(&facts, keys[i], values[i]);
     return result;
@@ -239,6 +249,16 @@ static const struct entry {
     ENTRY(cuMemHostUnregister, host_unregister, 4000),
     ENTRY(cuMemHostGetDevicePointer, host_device_address, 3020),
     ENTRY(cuPointerGetAttributes, pointer_attributes, 7000),
+    ENTRY(cuMemGetAddressRange, address_range, 3020),
+    ENTRY(cuMemAddressReserve, address_reserve, 10020),
+    ENTRY(cuMemAddressFree, address_free, 10020),
+    ENTRY(cuMemCreate, physical_create, 10020),
+    ENTRY(cuMemRelease, physical_release, 10020),
+    ENTRY(cuMemMap, mapping_create, 10020),
+    ENTRY(cuMemUnmap, mapping_destroy, 10020),
+    ENTRY(cuMemSetAccess, mapping_set_access, 10020),
+    ENTRY(cuMemAllocAsync, pool_allocate, 11020),
+    ENTRY(cuMemFreeAsync, pool_free, 11020),
     ENTRY(cuMemcpyHtoDAsync, copy_to_device, 3020),
     ENTRY(cuMemcpyDtoHAsync, copy_to_host, 3020),
     ENTRY(cuMemcpyDtoDAsync, copy_on_device, 3020),

@@ -10,7 +10,7 @@ enum {
 
 pthread_mutex_t simulator_lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
-static bool started, forked;
+static bool started, forked, destroyed;
 static bool lost[STAND_IN_DEVICES];
 static bool peer_enabled[STAND_IN_DEVICES];
 static long objects;
@@ -82,6 +82,8 @@ unsigned enter(const char *name, unsigned kind)
         broken(name, "a callback may not call the driver");
     lock();
     count_call(name);
+    if (destroyed)
+        broken(name, "exit() has destroyed the runtime");
     if (!started)
         broken(name, "the driver is not initialised");
     const bool needs_device = !(kind & NEEDS_NO_DEVICE);
@@ -214,6 +216,15 @@ static void note_fork(void)
     forked = true;
 }
 
+static void note_exit(void)
+{
+    if (forked)
+        return;
+    lock();
+    destroyed = has_quirk(CRASHES_AFTER_EXIT);
+    unlock();
+}
+
 unsigned initialise(unsigned flags)
 {
     RULE(flags == 0, "the flags must be 0");
@@ -221,6 +232,7 @@ unsigned initialise(unsigned flags)
     if (!started && stand_in.start_result == RESULT_OK) {
         started = true;
         pthread_atfork(NULL, NULL, note_fork);
+        atexit(note_exit);
     }
     return leave(stand_in.start_result);
 }

@@ -34,6 +34,12 @@ typedef struct executable {
     graph *graph;
 } executable;
 
+/* What a stream's next work would depend on, at one time. */
+typedef struct node_set {
+    struct node_set *next;
+    capture_clock clock;
+} node_set;
+
 struct capture {
     capture *next;
     uint64_t id;
@@ -43,6 +49,9 @@ struct capture {
     graph *graph;
     stream *streams[MAX_CAPTURED_STREAMS]; /* The first is where it began. */
     size_t stream_count;
+    uint64_t
+        children[MAX_CAPTURED_STREAMS]; /* Of each stream, a bit for each that waited for it. */
+    node_set *node_sets;
 };
 
 static capture *captures;
@@ -127,6 +136,13 @@ unsigned capture_record(stream *queue, event *marker)
     return queue->capture->invalid ? RESULT_CAPTURE_INVALIDATED : RESULT_OK;
 }
 
+static void follow(stream *queue, const capture_clock *clock)
+{
+    for (size_t i = 0; i < queue->capture->stream_count; i++)
+        if (queue->clock.nodes[i] < clock->nodes[i])
+            queue->clock.nodes[i] = clock->nodes[i];
+}
+
 unsigned capture_wait(stream *queue, const event *marker)
 {
     capture *source = find_capture(marker->capture_id);
@@ -138,9 +154,10 @@ unsigned capture_wait(stream *queue, const event *marker)
         return break_capture(queue->capture, break_capture(source, RESULT_CAPTURE_MERGE));
     if (!queue->capture)
         join(source, queue);
-    for (size_t i = 0; i < source->stream_count; i++)
-        if (queue->clock.nodes[i] < marker->clock.nodes[i])
-            queue->clock.nodes[i] = marker->clock.nodes[i];
+    follow(queue, &marker->clock);
+    if (queue->capture_slot != 0)
+        source->children[stream_by_id(marker->stream_id)->capture_slot] |= UINT64_C(1)
+                                                                           << queue->capture_slot;
     return RESULT_OK;
 }
 
@@ -171,9 +188,24 @@ unsigned capture_begin(void *handle, unsigned mode)
     return leave(RESULT_OK);
 }
 
+/* Strikes out streams without children, until none is left or a cycle is. */
+static bool has_cycle(const capture *ended)
+{
+    uint64_t left = UINT64_MAX;
+    for (size_t round = 0; round < ended->stream_count; round++)
+        for (size_t i = 0; i < MAX_CAPTURED_STREAMS; i++)
+            if (!(ended->children[i] & left))
+                left &= ~(UINT64_C(1) << i);
+    return left != 0;
+}
+
 /* Lets the capture's streams go, and says whether it made a graph. */
 static unsigned conclude(capture *ended)
 {
+    RULE(!has_quirk(FORK_CYCLE_CRASHES) || !has_cycle(ended),
+         "two forked streams have waited for each other");
+    for (node_set *set; (set = ended->node_sets); free(set))
+        ended->node_sets = set->next;
     unsigned result = ended->invalid ? RESULT_CAPTURE_INVALIDATED : RESULT_OK;
     for (size_t i = 0; i < ended->stream_count; i++) {
         if (result == RESULT_OK &&
@@ -212,13 +244,33 @@ unsigned capture_info(void *handle, unsigned *state, uint64_t *id, void **out_gr
                       const void ***nodes, size_t *count)
 {
     ENTER(0);
-    RULE(!nodes && !count, "a capture's nodes are not simulated");
-    const capture *current = as_stream(handle)->capture;
+    stream *queue = as_stream(handle);
+    capture *current = queue->capture;
     *state = !current ? STATE_NONE : current->invalid ? STATE_INVALIDATED : STATE_ACTIVE;
     if (*state == STATE_ACTIVE && id)
         *id = current->id;
     if (*state == STATE_ACTIVE && out_graph)
         *out_graph = current->graph;
+    if (*state == STATE_ACTIVE && nodes) {
+        node_set *set = allocate(sizeof *set);
+        *set = (node_set){current->node_sets, queue->clock};
+        queue->last_node = current->node_sets = set;
+        *nodes = &queue->last_node;
+        *count = 1;
+    }
+    return leave(RESULT_OK);
+}
+
+unsigned capture_add_dependencies(void *handle, const void *const *nodes, size_t count,
+                                  unsigned flags)
+{
+    ENTER(0);
+    RULE(flags == 0, "only adding is simulated");
+    stream *queue = as_stream(handle);
+    if (!queue->capture)
+        return leave(RESULT_ILLEGAL_STATE);
+    for (size_t i = 0; i < count; i++)
+        follow(queue, &((const node_set *)nodes[i])->clock);
     return leave(RESULT_OK);
 }
 

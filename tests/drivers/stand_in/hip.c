@@ -9,7 +9,12 @@
 enum {
     HIP_5_3 = 50300000,
     HIP_6_0 = 60000000,
+    HIP_6_4 = 60400000,
     HIP_7_0 = 70000000,
+    HIP_7_2 = 70200000,
+    HIP_7_13 = 71300000,
+    HIP_7_15 = 71500000,
+    READ_WRITE = 3,
     SHARED_BYTES = 64 << 10,
 
     /* Where the architecture is in the properties, in 5 and as declared since. */
@@ -19,7 +24,7 @@ enum {
 
 const vendor_rules vendor = {
     .product = "HIP stand-in",
-    .newest_version = HIP_7_0,
+    .newest_version = HIP_7_2,
     .highest_priority = -1,
     .lowest_priority = 1,
     .plain_shared_bytes = SHARED_BYTES,
@@ -30,6 +35,57 @@ static bool is_before(int release)
     int posed;
     version(&posed);
     return posed < release;
+}
+
+/* Each holds from `since` to just before `until`; 0 is no limit. The names in brackets are of
+ * functions in ROCm's clr, as read at 6.2, 6.3 and 7.15, and at the branch points between. */
+bool has_quirk(quirk which)
+{
+    static const struct {
+        int since, until;
+    } releases[] = {
+        /* A device's streams of one priority share GPU_MAX_HW_QUEUES queues, 4 by default. Each
+         * runs its work in order (Device::getQueueFromPool). */
+        [SHARED_QUEUES] = {0},
+        /* One thread runs the callbacks of all devices. A free, and destroying a stream, wait for
+         * it (HsaAmdSignalHandler, HostQueue::terminate). */
+        [ONE_CALLBACK_THREAD] = {0},
+        /* Polling an event ruins a capture that its stream has begun since (ihipEventQuery). */
+        [POLL_RUINS_CAPTURE] = {0, HIP_7_13},
+        /* Polling an event reads its stream, even if that is destroyed (ihipEventQuery). */
+        [POLL_NEEDS_STREAM] = {0},
+        /* While a thread waits for an event, other calls on it block (Event::synchronize). */
+        [WAIT_LOCKS_EVENT] = {0},
+        /* No stream can wait for an event whose stream has begun a capture since
+         * (hipStreamWaitEvent_common). */
+        [CAPTURE_HIDES_EVENTS] = {0},
+        /* Ending a capture never returns if forked streams have waited for each other in a cycle
+         * (Stream::EndCapture). 7.15 spares a stream that waits for its own child; this does not.
+         */
+        [FORK_CYCLE_CRASHES] = {0},
+        /* Registering takes no notice of whether pages are writable (ihipHostRegister). */
+        [PINS_ANY_PAGE] = {0},
+        [REJECTS_READ_ONLY_FLAG] = {HIP_7_0},
+        [REGISTERS_TWICE] = {0, HIP_7_15},
+        /* The range of registered memory begins at NULL (hipMemGetAddressRange). */
+        [REGISTRATION_HAS_NO_BASE] = {0},
+        /* The host waits for the stream, then fills pinned memory
+           (KernelBlitManager::fillBuffer1D). */
+        [PINNED_FILL_BLOCKS] = {0, HIP_7_0},
+        /* A copy within host memory waits for the stream (ihipMemcpy). */
+        [PINNED_TO_PINNED_BLOCKS] = {HIP_6_4},
+        /* A fill must stay within one virtual mapping (ihipMemset_validate). */
+        [FILLS_ONE_MAPPING] = {0, HIP_6_4},
+        /* A copy of a mapping needs access for the current device (ihipMemcpy_validate). Before 6.4
+         * that is not checked, and the copy's kernel would fault. */
+        [COPY_NEEDS_ACCESS] = {0},
+        /* A block beyond a kernel's bounds is hipErrorLaunchFailure (ihipLaunchKernel_validate). */
+        [BOUNDS_FAIL_LAUNCH] = {0},
+        /* exit() destroys the runtime, and later calls crash (~RuntimeTearDown). */
+        [CRASHES_AFTER_EXIT] = {0},
+    };
+    return !is_before(releases[which].since) &&
+           (releases[which].until == 0 || is_before(releases[which].until));
 }
 
 static const char *error_name(unsigned result)
@@ -75,7 +131,7 @@ static unsigned pointer_attributes(hipPointerAttribute_t *out, const void *addre
     const unsigned result = describe_pointer(&facts, address);
     if (result != RESULT_OK)
         return result;
-    if (!facts.known && is_before(HIP_7_0))
+    if (!facts.known && is_before(HIP_6_0))
         return last_error = RESULT_INVALID_VALUE;
     *out = (hipPointerAttribute_t){
         .device = facts.ordinal,
@@ -87,14 +143,24 @@ static unsigned pointer_attributes(hipPointerAttribute_t *out, const void *addre
     return RESULT_OK;
 }
 
-static unsigned address_range(void **out_base, size_t *out_size, void *address)
+static unsigned pointer_attribute(void **out, unsigned attribute, const void *address)
+{
+    pointer_facts facts;
+    RULE(attribute == HIP_POINTER_ATTRIBUTE_RANGE_START_ADDR, "the attribute is not simulated");
+    const unsigned result = describe_pointer(&facts, address);
+    if (result != RESULT_OK || !facts.known)
+        return last_error = result != RESULT_OK ? result : RESULT_INVALID_VALUE;
+    *out = facts.base;
+    return RESULT_OK;
+}
+
+static unsigned mapping_access(unsigned long long *out, const location *asker, const void *address)
 {
     pointer_facts facts;
     const unsigned result = describe_pointer(&facts, address);
-    if (result != RESULT_OK || !facts.known)
-        return last_error = result != RESULT_OK ? result : RESULT_NOT_FOUND;
-    *out_base = facts.base;
-    *out_size = facts.size;
+    if (result != RESULT_OK || !facts.mapped)
+        return last_error = result != RESULT_OK ? result : RESULT_INVALID_VALUE;
+    *out = facts.access >> asker->ordinal & 1 ? READ_WRITE : 0;
     return RESULT_OK;
 }
 

@@ -8,6 +8,7 @@ typedef struct simulated_kernel {
     const char *name;
     void (*run)(const work *);
     size_t argument_sizes[MAX_ARGUMENTS];
+    uint32_t launch_bounds; /* 0 for none. */
 } simulated_kernel;
 
 static uint32_t *words_of(const work *item, size_t count)
@@ -46,7 +47,7 @@ static void store_cluster_size(const work *item)
 static const simulated_kernel kernels[] = {
     {"add_to_words", add_to_words, {sizeof(void *), sizeof(uint32_t)}},
     {"reverse_words", reverse_words, {sizeof(void *), sizeof(uint32_t)}},
-    {"store_cluster_size", store_cluster_size, {sizeof(void *)}},
+    {"store_cluster_size", store_cluster_size, {sizeof(void *)}, 64},
     {NULL}, /* Any other. */
 };
 
@@ -127,6 +128,8 @@ unsigned launch_clusters(void *handle, uint64_t blocks, uint64_t threads, unsign
     if (blocks == 0 || threads == 0 || threads > MAX_BLOCK_THREADS || blocks % cluster != 0 ||
         shared_bytes > (unsigned)launched->max_shared_bytes)
         return leave(RESULT_INVALID_VALUE);
+    if (launched->kernel->launch_bounds != 0 && threads > launched->kernel->launch_bounds)
+        return leave(has_quirk(BOUNDS_FAIL_LAUNCH) ? RESULT_LAUNCH_FAILED : RESULT_INVALID_VALUE);
 
     work item = {
         .run = launched->kernel->run,

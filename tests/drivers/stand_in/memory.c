@@ -20,38 +20,24 @@ enum {
     GARBAGE = 0xd5
 };
 
-typedef enum origin {
-    DEVICE_ALLOCATION,
-    HOST_ALLOCATION,
-    REGISTRATION
-} origin;
-
-struct memory {
-    object_kind kind;
-    origin origin;
-    int ordinal;
-    unsigned char *bytes;
-    size_t size;
-    bool read_only;
-    size_t uses; /* By queued work. */
-};
-
 static void *tree;
 static size_t allocated[STAND_IN_DEVICES];
 
 static bool is_device_address(const void *address)
 {
-    return (uintptr_t)address & DEVICE_BIT;
+    return ((uintptr_t)address & DEVICE_BIT) || reserved_bytes(address);
 }
 
 static unsigned char *real(const void *address)
 {
-    return (unsigned char *)((uintptr_t)address & ~DEVICE_BIT);
+    unsigned char *mapped = reserved_bytes(address);
+    return mapped ? mapped : (unsigned char *)((uintptr_t)address & ~DEVICE_BIT);
 }
 
 static void *for_device(const void *address)
 {
-    return (void *)((uintptr_t)address | DEVICE_BIT);
+    void *mapped = reserved_address(real(address));
+    return mapped ? mapped : (void *)((uintptr_t)address | DEVICE_BIT);
 }
 
 /* Ranges that overlap are equal. */
@@ -70,10 +56,42 @@ static memory *overlapping(const void *address, size_t size)
     return node ? *node : NULL;
 }
 
+memory *find_memory(const void *address)
+{
+    return overlapping(address, 1);
+}
+
+/* The block after `block` that a range runs on into. Only mappings adjoin. */
+static memory *next_in_range(const memory *block, const void *address, size_t size)
+{
+    const unsigned char *end = block->bytes + block->size;
+    return block->origin == MAPPING && size > (size_t)(end - real(address)) ? find_memory(end)
+                                                                            : NULL;
+}
+
+/* The first block of a range, if all of the range is there. */
 static memory *containing(const void *address, size_t size)
 {
-    memory *block = overlapping(address, 1);
-    return block && size <= block->size - (size_t)(real(address) - block->bytes) ? block : NULL;
+    memory *first = find_memory(address);
+    for (const memory *block = first; block; block = next_in_range(block, address, size))
+        if (size <= (size_t)(block->bytes + block->size - real(address)))
+            return first;
+    return NULL;
+}
+
+/* Whether no mapping in a range withholds access from the device. */
+static bool is_granted(int ordinal, const void *address, size_t size)
+{
+    for (const memory *block = find_memory(address); block;
+         block = next_in_range(block, address, size))
+        if (block->origin == MAPPING && !(block->access >> ordinal & 1))
+            return false;
+    return true;
+}
+
+static bool is_on_device(const memory *block)
+{
+    return block->origin == DEVICE_ALLOCATION || block->origin == MAPPING;
 }
 
 memory *use_memory(const void *address)
@@ -94,17 +112,17 @@ void *reach(int ordinal, uint64_t address, size_t size)
 {
     const void *pointer = (void *)(uintptr_t)address;
     const memory *block = containing(pointer, size);
-    if (is_device_address(pointer) && block &&
+    if (is_device_address(pointer) && block && is_granted(ordinal, pointer, size) &&
         (block->origin != DEVICE_ALLOCATION || reaches(ordinal, block->ordinal)))
         return real(pointer);
     lose_locked(ordinal);
     return NULL;
 }
 
-static memory *add(origin source, void *bytes, size_t size)
+memory *add_memory(origin source, const void *address, size_t size)
 {
     memory *block = new_object(OBJECT_MEMORY, sizeof *block);
-    *block = (memory){OBJECT_MEMORY, source, current_device(), bytes, size};
+    *block = (memory){OBJECT_MEMORY, source, current_device(), real(address), size};
     RULE(tsearch(block, &tree, compare), "the simulator ran out of memory");
     return block;
 }
@@ -118,24 +136,24 @@ static unsigned allocate_locked(origin source, void **out, size_t size)
         posix_memalign(&bytes, ALIGNMENT, size) != 0)
         return RESULT_OUT_OF_MEMORY;
     memset(bytes, GARBAGE, size < ALIGNMENT ? size : ALIGNMENT);
-    add(source, bytes, size);
+    add_memory(source, bytes, size);
     allocated[current_device()] += source == DEVICE_ALLOCATION ? size : 0;
     *out = source == DEVICE_ALLOCATION ? for_device(bytes) : bytes;
     return RESULT_OK;
 }
 
-static unsigned remove_locked(origin source, void *address)
+unsigned remove_memory(origin source, void *address)
 {
     memory *block = overlapping(address, 1);
     RULE(block && block->bytes == real(address) && block->origin == source &&
-             is_device_address(address) == (source == DEVICE_ALLOCATION),
+             is_device_address(address) == is_on_device(block),
          "this is not the start of such memory");
     RULE(block->uses == 0 || is_lost(block->ordinal), "queued work still uses the memory");
     /* A real driver does, so whoever frees behind a held stream hangs here too. */
     await_device(current_device());
     tdelete(block, &tree, compare);
     allocated[block->ordinal] -= source == DEVICE_ALLOCATION ? block->size : 0;
-    if (source != REGISTRATION)
+    if (source == DEVICE_ALLOCATION || source == HOST_ALLOCATION)
         free(block->bytes);
     end_object(block);
     free(block);
@@ -159,7 +177,7 @@ unsigned device_allocate(void **out, size_t size)
 unsigned device_free(void *address)
 {
     ENTER(GIVES_BACK | UNSAFE_IN_CAPTURE);
-    return leave(remove_locked(DEVICE_ALLOCATION, address));
+    return leave(remove_memory(DEVICE_ALLOCATION, address));
 }
 
 unsigned host_allocate(void **out, size_t size, unsigned flags)
@@ -172,7 +190,7 @@ unsigned host_allocate(void **out, size_t size, unsigned flags)
 unsigned host_free(void *address)
 {
     ENTER(GIVES_BACK | UNSAFE_IN_CAPTURE);
-    return leave(remove_locked(HOST_ALLOCATION, address));
+    return leave(remove_memory(HOST_ALLOCATION, address));
 }
 
 /* Has the kernel write a byte over itself, so that a read-only page is an error and no fault. */
@@ -189,18 +207,26 @@ unsigned host_register(void *address, size_t size, unsigned flags)
     RULE((flags & PORTABLE_MAPPED) == PORTABLE_MAPPED, "only portable, mapped memory is simulated");
     if (read_only && stand_in.no_read_only)
         return leave(RESULT_NOT_SUPPORTED);
-    if (size == 0 || is_device_address(address) || (!read_only && !is_writable(address)))
+    if (size == 0 || is_device_address(address) ||
+        (read_only ? has_quirk(REJECTS_READ_ONLY_FLAG)
+                   : !has_quirk(PINS_ANY_PAGE) && !is_writable(address)))
         return leave(RESULT_INVALID_VALUE);
-    if (overlapping(address, size))
-        return leave(RESULT_ALREADY_REGISTERED);
-    add(REGISTRATION, address, size)->read_only = read_only;
+    if (overlapping(address, size)) {
+        if (!has_quirk(REGISTERS_TWICE))
+            return leave(RESULT_ALREADY_REGISTERED);
+        count_objects(1); /* The pages stay pinned for good. */
+        return leave(RESULT_OK);
+    }
+    add_memory(REGISTRATION, address, size)->read_only = read_only;
     return leave(RESULT_OK);
 }
 
 unsigned host_unregister(void *address)
 {
     ENTER(GIVES_BACK | UNSAFE_IN_CAPTURE);
-    return leave(remove_locked(REGISTRATION, address));
+    if (has_quirk(REGISTERS_TWICE) && !find_memory(address))
+        return leave(RESULT_NOT_REGISTERED);
+    return leave(remove_memory(REGISTRATION, address));
 }
 
 unsigned host_device_address(void **out, void *address, unsigned flags)
@@ -217,8 +243,8 @@ unsigned describe_pointer(pointer_facts *out, const void *address)
     ENTER(0);
     const memory *block = overlapping(address, 1);
     *out = (pointer_facts){0};
-    if (block) {
-        const bool on_device = block->origin == DEVICE_ALLOCATION;
+    if (block && !block->hidden) {
+        const bool on_device = is_on_device(block);
         *out = (pointer_facts){
             .known = true,
             .on_device = on_device,
@@ -227,9 +253,26 @@ unsigned describe_pointer(pointer_facts *out, const void *address)
             .device_address = for_device(address),
             .base = is_device_address(address) ? for_device(block->bytes) : block->bytes,
             .size = block->size,
+            .registered = block->origin == REGISTRATION,
+            .mapped = block->origin == MAPPING,
+            .access = block->access,
         };
+        for (int i = 0; !out->mapped && i < STAND_IN_DEVICES; i++)
+            out->access |= (unsigned)(!on_device || reaches(i, block->ordinal)) << i;
     }
     return leave(RESULT_OK);
+}
+
+/* Of a mapping it gives only that one's range, in both drivers. */
+unsigned address_range(void **out_base, size_t *out_size, void *address)
+{
+    pointer_facts facts;
+    const unsigned result = describe_pointer(&facts, address);
+    if (result != RESULT_OK || !facts.known)
+        return last_error = result != RESULT_OK ? result : RESULT_NOT_FOUND;
+    *out_base = facts.registered && has_quirk(REGISTRATION_HAS_NO_BASE) ? NULL : facts.base;
+    *out_size = facts.size;
+    return RESULT_OK;
 }
 
 static void run_copy(const work *item)
@@ -245,10 +288,15 @@ static bool check_end(copy_side side, const void *address, size_t size, bool wri
     if (!block && side == ON_HOST && !overlapping(address, size))
         return true;
     RULE(block, "a range leaves its allocation, or is only partly pinned");
-    RULE(side == ON_DEVICE || block->origin != DEVICE_ALLOCATION,
-         "device memory is the host's end");
+    RULE(side == ON_DEVICE || !is_on_device(block), "device memory is the host's end");
     RULE(!written || !block->read_only, "the memory was pinned for reading alone");
     return false;
+}
+
+static unsigned submit_and_wait_if(bool waits, stream *queue, work item)
+{
+    const unsigned result = submit(queue, item);
+    return result == RESULT_OK && waits && !queue->capture ? await_stream(queue) : result;
 }
 
 static unsigned copy_locked(stream *queue, copy_side to, void *dst, copy_side from, const void *src,
@@ -262,8 +310,13 @@ static unsigned copy_locked(stream *queue, copy_side to, void *dst, copy_side fr
     RULE(compare(&(memory){.bytes = real(dst), .size = size},
                  &(memory){.bytes = real(src), .size = size}) != 0,
          "the ends of a copy overlap");
-    if (!to_pageable && !from_pageable)
-        return submit(queue, item);
+    if (has_quirk(COPY_NEEDS_ACCESS) &&
+        !(is_granted(queue->ordinal, dst, size) && is_granted(queue->ordinal, src, size)))
+        return RESULT_UNKNOWN;
+    if (!to_pageable && !from_pageable) {
+        const bool on_host = !is_on_device(find_memory(dst)) && !is_on_device(find_memory(src));
+        return submit_and_wait_if(on_host && has_quirk(PINNED_TO_PINNED_BLOCKS), queue, item);
+    }
     const unsigned result = await_stream(queue);
     if (result == RESULT_OK)
         run_copy(&item);
@@ -320,9 +373,14 @@ static unsigned fill(void *dst, uint32_t value, uint32_t width, size_t count, vo
     if (count == 0 || (uintptr_t)dst % width != 0)
         return leave(count == 0 ? RESULT_OK : RESULT_INVALID_VALUE);
     check_end(ON_DEVICE, dst, count * width, true);
+    const memory *block = find_memory(dst);
+    if (!is_granted(current_device(), dst, count * width) ||
+        (has_quirk(FILLS_ONE_MAPPING) && next_in_range(block, dst, count * width)))
+        return leave(RESULT_INVALID_VALUE);
     const work item = {
         .run = run_fill, .addresses = {dst}, .size = count * width, .value = value, .width = width};
-    return leave(submit(as_stream(handle), item));
+    const bool waits = has_quirk(PINNED_FILL_BLOCKS) && !is_on_device(block);
+    return leave(submit_and_wait_if(waits, as_stream(handle), item));
 }
 
 unsigned fill8(void *dst, unsigned char value, size_t count, void *handle)

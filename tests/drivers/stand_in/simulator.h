@@ -29,8 +29,30 @@ typedef struct vendor_rules {
     int plain_shared_bytes; /* What a kernel may have without asking. */
     bool has_legacy_handle; /* Stream 1 is valid. */
     bool records_pending_events;
-    bool serialises_callbacks;
 } vendor_rules;
+
+/* Where ROCm differs from CUDA. hip.c describes each, and gives the releases that have it. */
+typedef enum quirk {
+    SHARED_QUEUES,
+    ONE_CALLBACK_THREAD,
+    POLL_RUINS_CAPTURE,
+    POLL_NEEDS_STREAM,
+    WAIT_LOCKS_EVENT,
+    CAPTURE_HIDES_EVENTS,
+    FORK_CYCLE_CRASHES,
+    PINS_ANY_PAGE,
+    REJECTS_READ_ONLY_FLAG,
+    REGISTERS_TWICE,
+    REGISTRATION_HAS_NO_BASE,
+    PINNED_FILL_BLOCKS,
+    PINNED_TO_PINNED_BLOCKS,
+    FILLS_ONE_MAPPING,
+    COPY_NEEDS_ACCESS,
+    BOUNDS_FAIL_LAUNCH,
+    CRASHES_AFTER_EXIT
+} quirk;
+
+bool has_quirk(quirk which);
 
 extern const vendor_rules vendor;
 extern EXPORTED stand_in_controls stand_in;
@@ -120,6 +142,7 @@ typedef struct work {
     void (*run)(const struct work *); /* Under the lock, unless the device is lost. */
     void (*end)(const struct work *); /* After that, in any case. */
     uint64_t serial;
+    uint64_t turn; /* In its hardware queue. */
     int ordinal;
 
     /* Device or pinned memory that must outlive the work. */
@@ -148,7 +171,10 @@ typedef struct capture_clock {
 struct stream {
     object_kind kind;
     struct stream *next;
+    uint64_t id;
     int ordinal, priority;
+    struct hardware_queue *hardware; /* NULL if the stream is independent. */
+    bool unflushed;                  /* Its last work leaves nothing that the host can wait on. */
     bool is_legacy, destroyed, has_thread;
     pthread_cond_t wake;
     work *first, *last;
@@ -156,6 +182,7 @@ struct stream {
     capture *capture;
     size_t capture_slot;
     capture_clock clock;
+    const void *last_node; /* What capture_info() last gave. */
 };
 
 typedef struct event {
@@ -163,11 +190,14 @@ typedef struct event {
     int ordinal;
     bool timing;
     mark *mark;
+    uint64_t stream_id;  /* Of the stream that last recorded it, or 0. */
+    bool locked;         /* A thread waits for it. */
     uint64_t capture_id; /* If it was last recorded in a capture. */
     capture_clock clock;
 } event;
 
 stream *as_stream(void *handle);
+stream *stream_by_id(uint64_t id);         /* NULL if it is destroyed. */
 unsigned submit(stream *queue, work item); /* Into the stream's capture, if it is in one. */
 unsigned await_stream(stream *queue);
 void await_device(int ordinal);
@@ -198,6 +228,8 @@ typedef struct pointer_facts {
     int ordinal;
     void *host_address, *device_address, *base;
     size_t size;
+    bool registered, mapped;
+    unsigned access; /* A bit for each device whose kernels reach it. */
 } pointer_facts;
 
 typedef enum copy_side {
@@ -205,6 +237,28 @@ typedef enum copy_side {
     ON_HOST
 } copy_side;
 
+typedef enum origin {
+    DEVICE_ALLOCATION,
+    HOST_ALLOCATION,
+    REGISTRATION,
+    MAPPING /* A pool's allocations are too. */
+} origin;
+
+struct memory {
+    object_kind kind;
+    origin origin;
+    int ordinal;
+    unsigned char *bytes;
+    size_t size;
+    bool read_only;
+    bool hidden;     /* Of a graph that has not run. */
+    unsigned access; /* Of a mapping, a bit for each device. */
+    size_t uses;     /* By queued work. */
+};
+
+memory *add_memory(origin source, const void *address, size_t size);
+unsigned remove_memory(origin source, void *address);
+memory *find_memory(const void *address);
 memory *use_memory(const void *address);
 void stop_using(memory *used);
 /* Where a kernel finds its bytes; NULL, with the device lost, if it may not touch them. */
@@ -219,6 +273,7 @@ unsigned host_register(void *address, size_t size, unsigned flags);
 unsigned host_unregister(void *address);
 unsigned host_device_address(void **out, void *address, unsigned flags);
 unsigned describe_pointer(pointer_facts *out, const void *address);
+unsigned address_range(void **out_base, size_t *out_size, void *address);
 unsigned copy(void *handle, copy_side to, void *dst, copy_side from, const void *src, size_t size);
 unsigned copy_peer(void *dst, int to, const void *src, int from, size_t size, void *handle);
 unsigned copy_batch(void *const *dsts, const void *const *srcs, const size_t *sizes, size_t count,
@@ -226,6 +281,39 @@ unsigned copy_batch(void *const *dsts, const void *const *srcs, const size_t *si
 unsigned fill8(void *dst, unsigned char value, size_t count, void *handle);
 unsigned fill16(void *dst, unsigned short value, size_t count, void *handle);
 unsigned fill32(void *dst, uint32_t value, size_t count, void *handle);
+
+/* mapping.c */
+
+/* The start of the structs that both vendors use for these calls. */
+typedef struct location {
+    int type, ordinal;
+} location;
+
+typedef struct mapping_properties {
+    int type, handle_types;
+    location place;
+} mapping_properties;
+
+typedef struct access_grant {
+    location place;
+    unsigned flags;
+} access_grant;
+
+/* The bytes behind an address in a reservation, or NULL for any other address. */
+unsigned char *reserved_bytes(const void *address);
+void *reserved_address(const unsigned char *bytes); /* The reverse. */
+size_t reservation_of(const void *address, void **out_base);
+
+unsigned address_reserve(void **out, size_t size, size_t alignment, void *hint, uint64_t flags);
+unsigned address_free(void *address, size_t size);
+unsigned physical_create(uint64_t *out, size_t size, const mapping_properties *properties,
+                         uint64_t flags);
+unsigned physical_release(uint64_t handle);
+unsigned mapping_create(void *address, size_t size, size_t offset, uint64_t handle, uint64_t flags);
+unsigned mapping_destroy(void *address, size_t size);
+unsigned mapping_set_access(void *address, size_t size, const access_grant *grants, size_t count);
+unsigned pool_allocate(void **out, size_t size, void *stream_handle);
+unsigned pool_free(void *address, void *stream_handle);
 
 /* graph.c */
 
@@ -241,6 +329,8 @@ unsigned capture_begin(void *handle, unsigned mode);
 unsigned capture_end(void *handle, void **out);
 unsigned capture_info(void *handle, unsigned *state, uint64_t *id, void **out_graph,
                       const void ***nodes, size_t *count);
+unsigned capture_add_dependencies(void *handle, const void *const *nodes, size_t count,
+                                  unsigned flags);
 unsigned graph_destroy(void *handle);
 unsigned graph_instantiate(void **out, void *handle, unsigned long long flags);
 unsigned graph_retain_object(void *handle, void *object, unsigned count, unsigned flags);

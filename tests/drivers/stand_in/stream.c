@@ -9,21 +9,62 @@ enum {
     NON_BLOCKING = 1,
     QUEUE_DEPTH = 2048,
     UNTIL_EQUAL = 1,
-    POLL_MICROSECONDS = 20
+    POLL_MICROSECONDS = 20,
+    PRIORITIES = 3,
+    USUAL_HARDWARE_QUEUES = 4,
+    MAX_HARDWARE_QUEUES = 64
 };
+
+/* It runs the work of all its streams one at a time, in the order of submission. */
+typedef struct hardware_queue {
+    size_t streams;
+    uint64_t issued, served;
+} hardware_queue;
 
 static stream *streams;
 static uint64_t next_serial;
+static bool in_callback[STAND_IN_DEVICES];
+
+/* The one that has the fewest streams. */
+static hardware_queue *choose_hardware_queue(int ordinal, int priority)
+{
+    static hardware_queue all[STAND_IN_DEVICES][PRIORITIES][MAX_HARDWARE_QUEUES];
+    const char *asked = getenv("GPU_MAX_HW_QUEUES");
+    const long count = asked ? strtol(asked, NULL, 10) : USUAL_HARDWARE_QUEUES;
+    hardware_queue *queues = all[ordinal][priority - vendor.highest_priority];
+    hardware_queue *chosen = queues;
+    for (long i = 1; i < count && i < MAX_HARDWARE_QUEUES; i++)
+        if (queues[i].streams < chosen->streams)
+            chosen = &queues[i];
+    chosen->streams++;
+    return chosen;
+}
+
+static stream *list_stream(stream *queue, int priority)
+{
+    static uint64_t last_id;
+    *queue = (stream){OBJECT_STREAM, streams, ++last_id, current_device(), priority};
+    if (has_quirk(SHARED_QUEUES))
+        queue->hardware = choose_hardware_queue(queue->ordinal, priority);
+    return streams = queue;
+}
 
 /* The driver's own streams last for ever, and are not counted. */
-static stream *default_stream(stream **slot, bool is_legacy)
+static stream *default_stream(stream **kept, bool is_legacy)
 {
-    if (!*slot) {
-        *slot = allocate(sizeof **slot);
-        **slot = (stream){OBJECT_STREAM, streams, current_device(), .is_legacy = is_legacy};
-        streams = *slot;
+    if (!*kept) {
+        *kept = list_stream(allocate(sizeof **kept), 0);
+        (*kept)->is_legacy = is_legacy;
     }
-    return *slot;
+    return *kept;
+}
+
+stream *stream_by_id(uint64_t id)
+{
+    stream *queue = streams;
+    while (queue && (queue->id != id || queue->destroyed))
+        queue = queue->next;
+    return queue;
 }
 
 static stream *find_stream(void *handle)
@@ -60,6 +101,8 @@ static void free_if_over(stream *queue)
 static void run_first(stream *queue)
 {
     work *item = queue->first;
+    while (queue->hardware && queue->hardware->served != item->turn)
+        await_change();
     if (item->run && !is_lost(queue->ordinal))
         item->run(item);
     for (size_t i = 0; i < 2; i++)
@@ -69,6 +112,8 @@ static void run_first(stream *queue)
         item->end(item);
     queue->first = item->next;
     queue->done++;
+    if (queue->hardware)
+        queue->hardware->served++;
     free(item);
     announce_change();
 }
@@ -105,6 +150,8 @@ unsigned submit(stream *queue, work item)
     queued->next = NULL;
     queued->ordinal = queue->ordinal;
     queued->serial = next_serial++;
+    queued->turn = queue->hardware ? queue->hardware->issued++ : 0;
+    queue->unflushed = item.run != NULL;
     for (size_t i = 0; i < 2; i++)
         queued->used[i] = item.addresses[i] ? use_memory(item.addresses[i]) : NULL;
     use_module(item.module, 1);
@@ -127,10 +174,27 @@ unsigned submit(stream *queue, work item)
     return RESULT_OK;
 }
 
+/* To learn that such work is over the host adds a marker, which comes after other streams' work. */
+static void flush(stream *queue)
+{
+    const hardware_queue *hardware = queue->hardware;
+    if (hardware && queue->unflushed && hardware->served != hardware->issued)
+        submit(queue, (work){0});
+    queue->unflushed = false;
+}
+
+/* The thread that runs callbacks also retires commands. */
+static void await_callback_thread(void)
+{
+    while (has_quirk(ONE_CALLBACK_THREAD) && in_callback[0])
+        await_change();
+}
+
 unsigned await_stream(stream *queue)
 {
     if (queue->capture)
         return break_capture(queue->capture, RESULT_CAPTURE_UNSUPPORTED);
+    flush(queue);
     for (const uint64_t target = queue->queued; queue->done < target;)
         await_change();
     return is_lost(queue->ordinal) ? RESULT_ILLEGAL_ADDRESS : RESULT_OK;
@@ -148,19 +212,17 @@ void await_device(int ordinal)
 {
     for (const uint64_t serial = next_serial; has_work_before(ordinal, serial);)
         await_change();
+    await_callback_thread();
 }
 
 unsigned stream_create(void **out, unsigned flags, int priority)
 {
     ENTER(0);
     RULE(flags == NON_BLOCKING, "a blocking stream is not simulated");
-    stream *queue = new_object(OBJECT_STREAM, sizeof *queue);
-    queue->ordinal = current_device();
-    queue->priority = priority < vendor.highest_priority  ? vendor.highest_priority
-                      : priority > vendor.lowest_priority ? vendor.lowest_priority
-                                                          : priority;
-    queue->next = streams;
-    *out = streams = queue;
+    *out = list_stream(new_object(OBJECT_STREAM, sizeof(stream)),
+                       priority < vendor.highest_priority  ? vendor.highest_priority
+                       : priority > vendor.lowest_priority ? vendor.lowest_priority
+                                                           : priority);
     return leave(RESULT_OK);
 }
 
@@ -170,6 +232,12 @@ unsigned stream_destroy(void *handle)
     RULE((uintptr_t)handle > PER_THREAD_HANDLE, "a default stream cannot be destroyed");
     stream *queue = as_stream(handle);
     RULE(!queue->capture, "the stream is being captured");
+    if (queue->hardware && queue->queued > 0) {
+        await_stream(queue);
+        await_callback_thread();
+    }
+    if (queue->hardware)
+        queue->hardware->streams--;
     end_object(queue);
     queue->destroyed = true;
     if (queue->has_thread)
@@ -195,9 +263,10 @@ unsigned stream_priority(void *handle, int *out)
 unsigned stream_query(void *handle)
 {
     ENTER(UNSAFE_IN_CAPTURE);
-    const stream *queue = as_stream(handle);
+    stream *queue = as_stream(handle);
     if (queue->capture)
         return leave(break_capture(queue->capture, RESULT_CAPTURE_UNSUPPORTED));
+    flush(queue);
     return leave(queue->first ? RESULT_NOT_READY : RESULT_OK);
 }
 
@@ -227,12 +296,12 @@ unsigned await_word(void *handle, void *address, uint32_t value, unsigned flags)
 
 static void run_callback(const work *item)
 {
-    static bool busy[STAND_IN_DEVICES];
-    while (vendor.serialises_callbacks && busy[item->ordinal])
+    bool *busy = &in_callback[has_quirk(ONE_CALLBACK_THREAD) ? 0 : item->ordinal];
+    while (*busy)
         await_change();
-    busy[item->ordinal] = true;
+    *busy = true;
     call_unlocked(item->callback, item->argument);
-    busy[item->ordinal] = false;
+    *busy = false;
 }
 
 unsigned host_function(void *handle, void (*callback)(void *), void *argument)

@@ -24,12 +24,33 @@ static void check_adds(weir_device *device, weir_kernel *kernel)
     weir_stream_release(stream);
 }
 
+static void check_refuses_wrong_arguments(weir_device *device, weir_kernel *add)
+{
+    weir_stream *stream = new_stream(device);
+    weir_buffer *buffer = new_counting_buffer(device, WORDS);
+    const uint64_t wide = 1;
+    const weir_argument arguments[] = {{buffer}, {.value = &wide, .size = sizeof wide}, {buffer}};
+    const char *const causes[] = {"takes 2 arguments, not 0", "takes 2 arguments, not 1",
+                                  "argument 1: it has 8 bytes, and the kernel takes 4",
+                                  "takes 2 arguments, not 3"};
+    for (size_t count = 0; count <= 3; count++) {
+        const weir_launch launch = {sizeof launch, {1}, .arguments = arguments, count};
+        CHECK_FAILS(weir_stream_launch(stream, add, &launch), WEIR_INVALID_ARGUMENT, causes[count]);
+    }
+    CHECK_OK(weir_stream_synchronize(stream));
+    check_words(buffer, 0, 1);
+    weir_buffer_release(buffer);
+    weir_stream_release(stream);
+}
+
 static void check_format(weir_device *device, const char *suffix, bool for_cuda)
 {
     const bool native = is_cuda(device) == for_cuda;
     const wr_gpu_image image = read_image(suffix);
     if (!image.bytes)
         tap_skip("there is no compiler for it");
+    wr_gpu_format format;
+    CHECK_OK(wr_gpu_image_check(image, &format));
     /* At an odd address, with no NUL after it, and gone once it is loaded. */
     char *odd = malloc(image.size + 1);
     CHECK(odd);
@@ -50,6 +71,9 @@ static void check_format(weir_device *device, const char *suffix, bool for_cuda)
     CHECK_FAILS(weir_module_find_kernel(module, "absent", &kernel), WEIR_NOT_FOUND, "absent");
     CHECK_OK(weir_module_find_kernel(module, "add_to_words", &kernel));
     weir_module_release(module);
+    const bool driver_tells = for_cuda && gpu_of(device)->driver->version >= 12040;
+    if (driver_tells || format == WR_GPU_PTX || format == WR_GPU_BUNDLE)
+        check_refuses_wrong_arguments(device, kernel);
     check_adds(device, kernel);
 }
 
@@ -83,7 +107,32 @@ static void wraps_a_native_function(weir_device *device)
     weir_kernel *owner = new_kernel(device, "add_to_words");
     weir_kernel *wrapper;
     CHECK_OK(weir_kernel_wrap(device, "wrapped", weir_kernel_native(owner), &wrapper));
+    if (is_cuda(device) && gpu_of(device)->driver->version >= 12040)
+        check_refuses_wrong_arguments(device, wrapper);
     check_adds(device, wrapper);
+    weir_kernel_release(owner);
+}
+
+/* On HIP and on CUDA before 12.4, weir does not know the parameters of a wrapped function. */
+static void forwards_an_array_of_arguments(weir_device *device)
+{
+    weir_kernel *owner = new_kernel(device, "add_to_words");
+    weir_kernel *wrapper;
+    CHECK_OK(weir_kernel_wrap(device, "wrapped", weir_kernel_native(owner), &wrapper));
+    weir_stream *stream = new_stream(device);
+    weir_buffer *buffer = new_counting_buffer(device, WORDS);
+    void *address = weir_buffer_device_address(buffer);
+    uint32_t addend = 7;
+    void *args[] = {(void *)&address, &addend};
+    const weir_launch launch = {sizeof launch, {WORDS / 32}, {32}};
+    CHECK_OK(weir_stream_launch_args(stream, wrapper, &launch, args));
+    addend = 100;
+    CHECK_OK(weir_stream_launch_args(stream, owner, &launch, args));
+    CHECK_OK(weir_stream_synchronize(stream));
+    check_words(buffer, 107, 1);
+    weir_buffer_release(buffer);
+    weir_stream_release(stream);
+    weir_kernel_release(wrapper);
     weir_kernel_release(owner);
 }
 
@@ -214,6 +263,7 @@ int main(void)
     RUN_ON_DEVICES(loads_a_fatbin);
     RUN_ON_DEVICES(loads_hip_code_objects);
     RUN_ON_DEVICES(wraps_a_native_function);
+    RUN_ON_DEVICES(forwards_an_array_of_arguments);
     RUN_ON_DEVICES(gives_the_compilers_log);
     RUN_ON_DEVICES(uses_all_shared_memory);
     RUN_ON_DEVICES(makes_clusters_or_refuses);

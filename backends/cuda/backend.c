@@ -171,6 +171,13 @@ static wr_gpu_result copy_peer(void *stream, const wr_gpu *dst_gpu, void *dst,
                              size, stream);
 }
 
+/* The driver takes no batch on the legacy stream. */
+static bool stream_batches(void *device, void *stream)
+{
+    (void)device;
+    return wr_gpu_stream_handle(stream) != NULL;
+}
+
 static weir_status copy_batch(void *device, void *stream, weir_direction direction,
                               void *const *dsts, const void *const *srcs, const size_t *sizes,
                               size_t count)
@@ -410,6 +417,7 @@ const weir_backend wr_cuda_backend = {
     .count_devices = count_devices,
     .device_open = device_open,
     .memory_query = memory_query,
+    .stream_batches = stream_batches,
     .copy_batch = copy_batch,
 #ifdef HAVE_NVTX3_NVTOOLSEXTCUDA_H
     .stream_set_name = stream_set_name,

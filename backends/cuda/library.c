@@ -90,6 +90,7 @@ static const wr_gpu_symbol symbols[] = {
     SHARED(stream_query, cuStreamQuery, 2000),
     SHARED(stream_synchronize, cuStreamSynchronize, 2000),
     SHARED(stream_wait_event, cuStreamWaitEvent, 3020),
+    SHARED(write_word, cuStreamWriteValue32, 11070),
     SHARED(host_function, cuLaunchHostFunc, 10000),
     SHARED(fill8, cuMemsetD8Async, 3020),
     SHARED(fill16, cuMemsetD16Async, 3020),

@@ -58,6 +58,7 @@ enum {
     wr_gpu_result (*stream_query)(T##stream);                                                      \
     wr_gpu_result (*stream_synchronize)(T##stream);                                                \
     wr_gpu_result (*stream_wait_event)(T##stream, T##event, unsigned flags);                       \
+    wr_gpu_result (*write_word)(T##stream, T##address, uint32_t value, unsigned flags);            \
     wr_gpu_result (*host_function)(T##stream, void (*)(void *), void *);                           \
     wr_gpu_result (*fill8)(T##address, unsigned char, size_t count, T##stream);                    \
     wr_gpu_result (*fill16)(T##address, unsigned short, size_t count, T##stream);                  \

@@ -84,6 +84,7 @@ void wr_gpu_memory_unregister(void *device, void *host_address);
 weir_reach wr_gpu_memory_reach(void *device, const void *address, size_t size);
 weir_status wr_gpu_copy(void *device, void *stream, weir_direction direction, void *dst,
                         const void *src, size_t size);
+const weir_backend_thresholds *wr_gpu_copy_thresholds(void *device);
 weir_status wr_gpu_copy_peer(void *device, void *stream, void *dst_device, void *dst,
                              void *src_device, const void *src, size_t size);
 weir_status wr_gpu_fill(void *device, void *stream, void *dst, size_t size, uint32_t value,
@@ -96,6 +97,7 @@ weir_status wr_gpu_stream_query(void *device, void *stream);
 weir_status wr_gpu_stream_synchronize(void *device, void *stream);
 weir_status wr_gpu_stream_wait_event(void *device, void *stream, void *event);
 weir_status wr_gpu_stream_hold(void *device, void *stream, weir_backend_memory flag);
+weir_status wr_gpu_stream_signal(void *device, void *stream, weir_backend_memory flag);
 weir_status wr_gpu_callback(void *device, void *stream, void (*function)(void *), void *argument);
 weir_status wr_gpu_event_create(void *device, bool timing, void **out_event);
 void wr_gpu_event_destroy(void *device, void *event);
@@ -142,6 +144,8 @@ weir_status wr_gpu_capture_attach(void *device, void *stream, weir_release_fn re
     .stream_synchronize = wr_gpu_stream_synchronize, \
     .stream_wait_event = wr_gpu_stream_wait_event, \
     .stream_hold = wr_gpu_stream_hold, \
+    .stream_signal = wr_gpu_stream_signal, \
+    .copy_thresholds = wr_gpu_copy_thresholds, \
     .callback = wr_gpu_callback, \
     .event_create = wr_gpu_event_create, \
     .event_destroy = wr_gpu_event_destroy, \

@@ -143,6 +143,19 @@ weir_status wr_gpu_copy(void *device, void *stream, weir_direction direction, vo
     return wr_gpu_check(gpu, result, "copy %zu bytes from %p to %p", size, src, dst);
 }
 
+/* Measured on NVIDIA's H100 and H200. No other card has figures of its own yet. */
+const weir_backend_thresholds *wr_gpu_copy_thresholds(void *device)
+{
+    static const weir_backend_thresholds hopper = {.batch_extent = 128 << 10,
+                                                   .call_extent = 4 << 20,
+                                                   .local_extent = 32 << 20,
+                                                   .short_extent = 16 << 10,
+                                                   .packed_copy = 8 << 20,
+                                                   .host_copy = 2 << 20};
+    (void)device;
+    return &hopper;
+}
+
 weir_status wr_gpu_copy_peer(void *device, void *stream, void *dst_device, void *dst,
                              void *src_device, const void *src, size_t size)
 {

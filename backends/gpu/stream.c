@@ -68,6 +68,17 @@ weir_status wr_gpu_stream_hold(void *device, void *stream, weir_backend_memory f
         "make a stream wait for a word");
 }
 
+weir_status wr_gpu_stream_signal(void *device, void *stream, weir_backend_memory flag)
+{
+    const wr_gpu *gpu = device;
+    if (gpu->launches_block)
+        return wr_fail(WEIR_UNSUPPORTED, "a stream cannot wait for the host while %s is set",
+                       gpu->driver->blocking_variable);
+    return wr_gpu_check(
+        gpu, gpu->driver->write_word(wr_gpu_stream_handle(stream), flag.device_address, 1, 0),
+        "make a stream write a word");
+}
+
 weir_status wr_gpu_callback(void *device, void *stream, void (*function)(void *), void *argument)
 {
     const wr_gpu *gpu = device;

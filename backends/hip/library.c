@@ -64,6 +64,7 @@ static const wr_gpu_symbol symbols[] = {
     SHARED(stream_priority, hipStreamGetPriority),
     SHARED(stream_query, hipStreamQuery),
     SHARED(stream_synchronize, hipStreamSynchronize),
+    SHARED(write_word, hipStreamWriteValue32),
     SHARED(fill8, hipMemsetD8Async),
     SHARED(fill16, hipMemsetD16Async),
     SHARED(fill32, hipMemsetD32Async),

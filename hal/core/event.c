@@ -3,6 +3,7 @@
 
 #include "hal/base/memory.h"
 #include "hal/base/options.h"
+#include "hal/core/callback.h"
 #include "hal/core/capture.h"
 #include "hal/core/observer.h"
 #include "hal/core/progress.h"
@@ -260,6 +261,8 @@ static weir_status await_record(const wr_record *record, uint64_t deadline)
 weir_status wr_event_await(weir_event *event, uint64_t deadline)
 {
     WR_TRY(wr_device_check(event->device));
+    if (deadline != 0)
+        WR_TRY(wr_refuse_in_callback("waiting for an event"));
     wr_record record = wr_event_current(event);
     const weir_status status = await_record(&record, deadline);
     wr_record_release(&record);

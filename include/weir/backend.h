@@ -63,6 +63,21 @@ typedef struct weir_backend_stream_info {
     bool per_thread; /**< The handle means another stream on each thread. */
 } weir_backend_stream_info;
 
+/** The sizes, in bytes, at which copies on a device change method. An extent is a range that is
+ * contiguous in both the source and the destination. INT64_MAX means never. */
+typedef struct weir_backend_thresholds {
+    /** Over a link, the extent from which the driver keeps up with a kernel, if it can batch. */
+    int64_t batch_extent;
+    int64_t call_extent;  /**< The same, where each extent takes a call of its own. */
+    int64_t local_extent; /**< Within the device, the extent that is worth a call of its own. */
+    /** Without kernels, the extent below which the host had better pack the bytes first. */
+    int64_t short_extent;
+    /** The copy from which it pays to pack short extents on the device for the driver to carry. */
+    int64_t packed_copy;
+    /** From pinned to pinned memory, the copy from which the host is quicker than a kernel. */
+    int64_t host_copy;
+} weir_backend_thresholds;
+
 /** A launch whose dimensions are all at least 1. Argument values are copied before the slot
  * returns. */
 typedef struct weir_backend_launch {
@@ -96,6 +111,7 @@ typedef struct weir_backend {
     /** Device or pinned memory, aligned to 256. `size` is not 0. */
     weir_status (*memory_allocate)(void *device, weir_memory memory, size_t size,
                                    weir_backend_memory *out_memory);
+    /** With a driver, it first waits for all work that is queued on the device, on any stream. */
     void (*memory_free)(void *device, weir_memory memory, weir_backend_memory allocation);
 
     weir_status (*stream_create)(void *device, int32_t priority, void **out_stream);
@@ -167,6 +183,9 @@ typedef struct weir_backend {
     /** Holds the stream until the pinned word at `flag` is 1. For a driver in which a callback that
      * waits holds up other streams' callbacks. It may answer WEIR_UNSUPPORTED. */
     weir_status (*stream_hold)(void *device, void *stream, weir_backend_memory flag);
+    /** Sets the pinned word at `flag` to 1 in the order of the stream, without a callback. With
+     * stream_hold it lets weir's threads work for a stream. It may answer WEIR_UNSUPPORTED. */
+    weir_status (*stream_signal)(void *device, void *stream, weir_backend_memory flag);
     weir_status (*event_elapsed)(void *device, void *start, void *stop, int64_t *out_ns);
 
     /* Optional: kernels. */
@@ -184,7 +203,11 @@ typedef struct weir_backend {
 
     /* Optional: faster copies. */
 
-    /** Copies that go one way and do not depend on each other. */
+    /** Gives the thresholds that were measured for the device. They last until it is closed. */
+    const weir_backend_thresholds *(*copy_thresholds)(void *device);
+    /** Whether copy_batch works on this stream. Without this function it does on every stream. */
+    bool (*stream_batches)(void *device, void *stream);
+    /** Copies that go one way and do not depend on each other. Never called during a capture. */
     weir_status (*copy_batch)(void *device, void *stream, weir_direction direction,
                               void *const *dsts, const void *const *srcs, const size_t *sizes,
                               size_t count);

@@ -56,6 +56,7 @@
     X(hipStreamSynchronize, stream_synchronize) \
     X(hipStreamWaitEvent, stream_wait_event) \
     X(hipStreamWaitValue32, await_masked_word) \
+    X(hipStreamWriteValue32, write_word) \
     X(hipStreamAddCallback, add_callback) \
     X(hipLaunchHostFunc, host_function) \
     X(hipEventCreateWithFlags, event_create) \

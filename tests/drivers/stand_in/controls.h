@@ -9,7 +9,7 @@
 #include <stddef.h>
 
 enum {
-    STAND_IN_DEVICES = 2,
+    STAND_IN_DEVICES = 3,
 
     /* Results, which have these numbers in both drivers. */
     RESULT_OK = 0,

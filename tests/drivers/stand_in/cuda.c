@@ -276,6 +276,7 @@ static const struct entry {
     ENTRY(cuStreamSynchronize, stream_synchronize, 2000),
     ENTRY(cuStreamWaitEvent, stream_wait_event, 3020),
     ENTRY(cuStreamWaitValue32, await_word, 11070),
+    ENTRY(cuStreamWriteValue32, write_word, 11070),
     ENTRY(cuLaunchHostFunc, host_function, 10000),
     ENTRY(cuEventCreate, event_create, 2000),
     ENTRY(cuEventDestroy, event_destroy, 4000),

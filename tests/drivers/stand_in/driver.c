@@ -12,7 +12,7 @@ pthread_mutex_t simulator_lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
 static bool started, forked, destroyed;
 static bool lost[STAND_IN_DEVICES];
-static bool peer_enabled[STAND_IN_DEVICES];
+static bool peer_enabled[STAND_IN_DEVICES][STAND_IN_DEVICES];
 static long objects;
 
 static struct {
@@ -297,14 +297,14 @@ unsigned enable_peer(int peer, unsigned flags)
         return leave(RESULT_INVALID_DEVICE);
     if (stand_in.unlinked)
         return leave(RESULT_NO_PEER_ACCESS);
-    const bool already = peer_enabled[current_device()];
-    peer_enabled[current_device()] = true;
+    const bool already = peer_enabled[current_device()][peer];
+    peer_enabled[current_device()][peer] = true;
     return leave(already ? RESULT_PEER_ENABLED : RESULT_OK);
 }
 
 bool reaches(int ordinal, int owner)
 {
-    return ordinal == owner || peer_enabled[ordinal];
+    return ordinal == owner || peer_enabled[ordinal][owner];
 }
 
 unsigned priority_range(int *lowest, int *highest)

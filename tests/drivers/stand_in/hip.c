@@ -63,6 +63,8 @@ bool has_quirk(quirk which)
          * (Stream::EndCapture). 7.15 spares a stream that waits for its own child; this does not.
          */
         [FORK_CYCLE_CRASHES] = {0},
+        /* Writing a word, and waiting for one, are not captured (ihipStreamOperation). */
+        [WORDS_ESCAPE_CAPTURE] = {0},
         /* Registering takes no notice of whether pages are writable (ihipHostRegister). */
         [PINS_ANY_PAGE] = {0},
         [REJECTS_READ_ONLY_FLAG] = {HIP_7_0},

@@ -40,6 +40,7 @@ typedef enum quirk {
     WAIT_LOCKS_EVENT,
     CAPTURE_HIDES_EVENTS,
     FORK_CYCLE_CRASHES,
+    WORDS_ESCAPE_CAPTURE,
     PINS_ANY_PAGE,
     REJECTS_READ_ONLY_FLAG,
     REGISTERS_TWICE,
@@ -209,6 +210,7 @@ unsigned stream_priority(void *handle, int *out);
 unsigned stream_query(void *handle);
 unsigned stream_synchronize(void *handle);
 unsigned await_word(void *handle, void *address, uint32_t value, unsigned flags);
+unsigned write_word(void *handle, void *address, uint32_t value, unsigned flags);
 unsigned host_function(void *handle, void (*callback)(void *), void *argument);
 
 /* event.c */

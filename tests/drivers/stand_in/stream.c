@@ -276,6 +276,14 @@ unsigned stream_synchronize(void *handle)
     return leave(await_stream(as_stream(handle)));
 }
 
+static stream *as_uncaptured_stream(void *handle)
+{
+    stream *queue = as_stream(handle);
+    RULE(!queue->capture || !has_quirk(WORDS_ESCAPE_CAPTURE),
+         "this would run now, outside the graph");
+    return queue;
+}
+
 static void poll_word(const work *item)
 {
     const uint32_t *word = reach(item->ordinal, (uintptr_t)item->addresses[0], sizeof *word);
@@ -290,8 +298,23 @@ unsigned await_word(void *handle, void *address, uint32_t value, unsigned flags)
 {
     ENTER(0);
     RULE(flags == UNTIL_EQUAL, "only equality is simulated");
-    return leave(submit(as_stream(handle),
+    return leave(submit(as_uncaptured_stream(handle),
                         (work){.run = poll_word, .addresses = {address}, .value = value}));
+}
+
+static void store_word(const work *item)
+{
+    uint32_t *word = reach(item->ordinal, (uintptr_t)item->addresses[0], sizeof *word);
+    if (word)
+        __atomic_store_n(word, item->value, __ATOMIC_RELEASE);
+}
+
+unsigned write_word(void *handle, void *address, uint32_t value, unsigned flags)
+{
+    ENTER(0);
+    RULE(flags == 0, "the flags must be 0");
+    return leave(submit(as_uncaptured_stream(handle),
+                        (work){.run = store_word, .addresses = {address}, .value = value}));
 }
 
 static void run_callback(const work *item)

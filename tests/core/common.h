@@ -5,6 +5,7 @@
 #include "tests/support/devices.h"
 
 #include <stdatomic.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
 #include <weir/weir.h>
@@ -43,6 +44,13 @@ static inline void sleep_for(long milliseconds)
     nanosleep(&(struct timespec){0, milliseconds * MILLISECOND}, NULL);
 }
 
+static inline weir_status take_a_moment(void *unused)
+{
+    (void)unused;
+    sleep_for(1);
+    return WEIR_OK;
+}
+
 static inline weir_status take_a_while(void *unused)
 {
     (void)unused;
@@ -56,6 +64,18 @@ static inline void await_count(atomic_int *counter, int expected)
     for (int waited = 0; *counter < expected && waited < 60000; waited++)
         sleep_for(1);
     CHECK_EQUAL(*counter, expected);
+}
+
+/* Opens another device of the same backend, or gives NULL. */
+static inline weir_device *sibling_of(weir_device *device, int ordinal)
+{
+    const char *backend;
+    char name[64];
+    weir_device *sibling = NULL;
+    CHECK_OK(weir_device_query_text(device, WEIR_DEVICE_BACKEND, &backend));
+    (void)snprintf(name, sizeof name, "%s:%d", backend, ordinal);
+    (void)weir_device_open(name, NULL, &sibling);
+    return sibling;
 }
 
 static inline weir_event *new_event(weir_device *device, uint32_t flags)

@@ -2,6 +2,7 @@
 #include "tests/support/faults.h"
 
 #include "hal/base/error.h"
+#include "hal/core/submit.h"
 #include "tests/core/common.h"
 #include "tests/support/minimal.h"
 
@@ -324,6 +325,34 @@ static void work_outlasts_dlclose(void)
     await_count(&told.calls, 1);
 }
 
+static void enqueue_fault_word(weir_stream *stream, uint32_t value)
+{
+    wr_submission submission;
+    weir_backend_memory word;
+    CHECK_OK(wr_submit_begin(&submission, stream, WR_WORK_COPY, "gather"));
+    CHECK_OK(wr_submit_fault_word(&submission, &word));
+    __atomic_store_n((uint32_t *)word.host_address, value, __ATOMIC_RELAXED);
+    CHECK_OK(wr_submit_end(&submission, WEIR_OK));
+}
+
+static void a_fault_word_fails_its_own_work(weir_device *device)
+{
+    weir_stream *stream = new_stream(device);
+    weir_stream *waiting = new_stream(device);
+    gate *closed = close_gate(stream);
+    enqueue_fault_word(stream, 0);
+    weir_event *before = recorded_event(stream);
+    enqueue_fault_word(stream, 1);
+    CHECK_OK(weir_stream_wait_stream(waiting, stream));
+    open_gate(closed);
+    CHECK_FAILS(weir_stream_synchronize(waiting), WEIR_OUT_OF_RANGE, "index");
+    CHECK_FAILS(weir_stream_synchronize(stream), WEIR_OUT_OF_RANGE, "index");
+    CHECK_OK(weir_event_query(before));
+    weir_event_release(before);
+    weir_stream_release(stream);
+    weir_stream_release(waiting);
+}
+
 int main(int argc, char **argv)
 {
     if (argc > 1)
@@ -335,5 +364,6 @@ int main(int argc, char **argv)
     RUN_ON_DEVICES(a_child_of_fork_is_told_and_can_use_the_host);
     RUN_ON_DEVICES(exit_does_not_hang);
     RUN(work_outlasts_dlclose);
+    RUN_ON_DEVICES(a_fault_word_fails_its_own_work);
     return tap_finish();
 }

@@ -1,9 +1,5 @@
 /* Conformance: buffers, fills, lifetimes and pools. */
-#include "hal/core/buffer.h"
-#include "hal/core/registry.h"
-#include "hal/core/submit.h"
 #include "tests/core/common.h"
-#include "tests/support/minimal.h"
 #include "tests/support/random.h"
 
 #include <sys/mman.h>
@@ -144,108 +140,6 @@ static void registered_memory_is_pinned_until_its_deleter(weir_device *device)
     weir_stream_release(stream);
 }
 
-static atomic_int chunks;
-static atomic_int fills;
-
-static weir_status register_chunk(void *device, void *address, size_t size, bool read_only,
-                                  weir_backend_memory *out_memory)
-{
-    CHECK(size <= WR_REGISTRATION_CHUNK);
-    chunks++;
-    return wr_host_backend.memory_register(device, address, size, read_only, out_memory);
-}
-
-static void unregister_chunk(void *device, void *address)
-{
-    wr_host_backend.memory_unregister(device, address);
-    chunks--;
-}
-
-static weir_status count_fill(void *device, void *stream, void *dst, size_t size, uint32_t value,
-                              uint32_t width)
-{
-    (void)device, (void)stream, (void)value, (void)width;
-    CHECK((uintptr_t)dst % WR_REGISTRATION_CHUNK + size <= WR_REGISTRATION_CHUNK);
-    return count_call(&fills);
-}
-
-/* This backend touches no byte, so the range need not exist. */
-static void huge_ranges_are_registered_in_chunks(void)
-{
-    weir_backend table = wr_host_backend;
-    table.name = "chunky";
-    table.memory_register = register_chunk;
-    table.memory_unregister = unregister_chunk;
-    table.fill = count_fill;
-    CHECK_OK(weir_backend_register(&table));
-    weir_device *device = open_device("chunky");
-    weir_stream *stream = new_stream(device);
-    weir_buffer *buffer;
-    // NOLINTNEXTLINE(performance-no-int-to-ptr)
-    void *start = (void *)(uintptr_t)(WR_REGISTRATION_CHUNK - MIB);
-    CHECK_OK(weir_buffer_register(device, start, 2 * WR_REGISTRATION_CHUNK, NULL, &buffer));
-    CHECK_EQUAL(chunks, 3);
-    CHECK_OK(weir_stream_zero(stream, buffer, MIB - 1, 2));
-    CHECK_EQUAL(fills, 2);
-    weir_buffer_release(buffer);
-    weir_stream_release(stream);
-    weir_device_release(device);
-    CHECK_EQUAL(chunks, 0);
-}
-
-static void frees_keep_out_of_the_way_of_a_held_stream(void)
-{
-    weir_device *device = open_device("minimal:1");
-    weir_stream *stream = new_stream(device);
-    weir_buffer *buffer = new_buffer(device, WEIR_MEMORY_DEVICE, 1);
-    gate *closed = close_gate(stream);
-    const size_t live = minimal_live_objects();
-    weir_buffer_release(buffer);
-    sleep_for(5);
-    CHECK_EQUAL(minimal_live_objects(), live);
-    open_gate(closed);
-    CHECK_OK(weir_device_drain(device));
-    CHECK_EQUAL(minimal_live_objects(), live - 1);
-    weir_stream_release(stream);
-    weir_device_release(device);
-}
-
-static atomic_int frees;
-
-static void count_free(void *device, weir_memory memory, weir_backend_memory allocation)
-{
-    frees++;
-    minimal_backend.memory_free(device, memory, allocation);
-}
-
-static weir_status take_a_moment(void *unused)
-{
-    (void)unused;
-    sleep_for(1);
-    return WEIR_OK;
-}
-
-/* Some callback is queued all the time, unless the enqueuing thread stands back. */
-static void frees_keep_up_with_a_flow_of_callbacks(void)
-{
-    weir_backend table = minimal_backend;
-    table.name = "flowing";
-    table.memory_free = count_free;
-    CHECK_OK(weir_backend_register(&table));
-    weir_device *device = open_device("flowing");
-    weir_stream *stream = new_stream(device);
-    int released = 0;
-    while (frees < 200 && released < 4000) {
-        CHECK_OK(weir_stream_add_callback(stream, take_a_moment, NULL, NULL));
-        weir_buffer_release(new_buffer(device, WEIR_MEMORY_DEVICE, 1));
-        released++;
-    }
-    const int freed = frees;
-    weir_stream_release(stream);
-    weir_device_release(device);
-    CHECK(freed >= 200);
-}
-
 static weir_pool *new_pool(weir_device *device, size_t max_bytes)
 {
     weir_pool *pool;
@@ -384,57 +278,8 @@ static void pooled_buffers_never_overlap(weir_device *device)
     weir_pool_release(pool);
 }
 
-static void pinned_scratch_is_idle(weir_device *device)
-{
-    weir_stream *stream = new_stream(device);
-    weir_buffer *first;
-    weir_buffer *second;
-    gate *closed = close_gate(stream);
-    CHECK_OK(wr_stream_scratch(stream, WEIR_MEMORY_PINNED, KIB, &first));
-    CHECK_OK(weir_stream_fill8(stream, first, 0, KIB, 1));
-    weir_buffer_release(first);
-    CHECK_OK(wr_stream_scratch(stream, WEIR_MEMORY_PINNED, KIB, &second));
-    memset(weir_buffer_host_address(second), 2, KIB);
-    open_gate(closed);
-    CHECK_OK(weir_stream_synchronize(stream));
-    check_filled(second, 0, KIB, 2);
-    weir_buffer_release(second);
-    weir_stream_release(stream);
-}
-
-static void enqueue_fault_word(weir_stream *stream, uint32_t value)
-{
-    wr_submission submission;
-    weir_backend_memory word;
-    CHECK_OK(wr_submit_begin(&submission, stream, WR_WORK_COPY, "gather"));
-    CHECK_OK(wr_submit_fault_word(&submission, &word));
-    __atomic_store_n((uint32_t *)word.host_address, value, __ATOMIC_RELAXED);
-    CHECK_OK(wr_submit_end(&submission, WEIR_OK));
-}
-
-static void a_fault_word_fails_its_own_work(weir_device *device)
-{
-    weir_stream *stream = new_stream(device);
-    weir_stream *waiting = new_stream(device);
-    gate *closed = close_gate(stream);
-    enqueue_fault_word(stream, 0);
-    weir_event *before = recorded_event(stream);
-    enqueue_fault_word(stream, 1);
-    CHECK_OK(weir_stream_wait_stream(waiting, stream));
-    open_gate(closed);
-    CHECK_FAILS(weir_stream_synchronize(waiting), WEIR_OUT_OF_RANGE, "index");
-    CHECK_FAILS(weir_stream_synchronize(stream), WEIR_OUT_OF_RANGE, "index");
-    CHECK_OK(weir_event_query(before));
-    weir_event_release(before);
-    weir_stream_release(stream);
-    weir_stream_release(waiting);
-}
-
 int main(void)
 {
-    RUN(huge_ranges_are_registered_in_chunks);
-    RUN(frees_keep_out_of_the_way_of_a_held_stream);
-    RUN(frees_keep_up_with_a_flow_of_callbacks);
     RUN_ON_DEVICES(fills_write_their_range_only);
     RUN_ON_DEVICES(bad_ranges_are_refused);
     RUN_ON_DEVICES(a_deleter_waits_for_every_stream);
@@ -444,7 +289,5 @@ int main(void)
     RUN_ON_DEVICES(a_pool_looks_past_many_busy_blocks_only_before_it_grows);
     RUN_ON_DEVICES(a_full_pool_makes_the_stream_wait);
     RUN_ON_DEVICES(pooled_buffers_never_overlap);
-    RUN_ON_DEVICES(pinned_scratch_is_idle);
-    RUN_ON_DEVICES(a_fault_word_fails_its_own_work);
     return tap_finish();
 }

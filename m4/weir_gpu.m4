@@ -117,7 +117,5 @@ AC_DEFUN([WEIR_GPU_BACKENDS], [
   WEIR_CUDA
   WEIR_HIP
   WEIR_HIP_SHIM
-  AC_ARG_VAR([XZ], [the xz that packs the kernels; without one they take six times the room])
-  AC_PATH_PROG([XZ], [xz])
   AM_CONDITIONAL([WEIR_WITH_GPU], [test $weir_cuda = yes || test $weir_hip = yes])
 ])

@@ -7,7 +7,6 @@ libinternal_la_SOURCES += \
 	backends/gpu/driver.c backends/gpu/driver.h \
 	backends/gpu/gpu.h \
 	backends/gpu/image.c backends/gpu/image.h \
-	backends/gpu/lzma.c backends/gpu/lzma.h \
 	backends/gpu/memory.c \
 	backends/gpu/module.c \
 	backends/gpu/signature.c backends/gpu/signature.h \
@@ -20,8 +19,10 @@ kernel_source = $(srcdir)/backends/gpu/kernels/kernels.cu
 kernel_flags = -std=c++17 -O3 -I$(srcdir) -I$(srcdir)/include -MD -MP -MF $@.d -MT $@ -o $@
 prepare_target = $(AM_V_GEN)$(MKDIR_P) $(@D) &&
 compile_cuda = $(prepare_target) $(NVCC) $(kernel_flags) $(NVCCFLAGS)
-compile_fatbin = $(compile_cuda) -fatbin $(CUDA_ARCH_FLAGS)
+# Every driver of nvcc's major version reads its default compression. Other modes need 12.4.
+compile_fatbin = $(compile_cuda) -fatbin -Xfatbin -compress-all $(CUDA_ARCH_FLAGS)
 # The default cuid is a hash of the source's path, which would make builds differ between folders.
+# The bundle is not compressed, since HIP could not read that before 6.2.
 compile_hip = $(prepare_target) HIP_PLATFORM=amd $(HIPCC) $(kernel_flags) $(HIPCCFLAGS) --genco \
 	-cuid=weir $(HIP_ARCH_FLAGS)
 embed = $(prepare_target) $(SHELL) $(srcdir)/backends/gpu/embed.sh

@@ -7,8 +7,7 @@ driver_tests = \
 	tests/drivers/launch.test \
 	tests/drivers/signatures.test \
 	tests/drivers/loading.test \
-	tests/drivers/native.test \
-	tests/drivers/packed.test
+	tests/drivers/native.test
 if WEIR_WITH_GPU
 check_LTLIBRARIES += tests/drivers/libcaller.la
 check_PROGRAMS += $(driver_tests)
@@ -32,7 +31,6 @@ tests_drivers_loading_test_SOURCES = tests/drivers/loading.c
 tests_drivers_loading_test_LDADD = $(driver_test_libraries)
 tests_drivers_native_test_SOURCES = tests/drivers/native.c
 tests_drivers_native_test_LDADD = $(driver_test_libraries)
-tests_drivers_packed_test_SOURCES = tests/drivers/packed.c
 
 # The drivers for tests are linked as programs are, since Libtool makes no shared library under
 # --disable-shared. They are never installed.
@@ -70,8 +68,7 @@ tests_drivers_stand_in_libamdhip64_so_7_LDADD =
 if WEIR_WITH_HIP_SHIM
 check_PROGRAMS += tests/drivers/shim/libamdhip64.so.7
 endif
-tests_drivers_shim_libamdhip64_so_7_SOURCES = \
-	tests/drivers/shim/shim.c backends/gpu/lzma.c $(hip_exports)
+tests_drivers_shim_libamdhip64_so_7_SOURCES = tests/drivers/shim/shim.c $(hip_exports)
 nodist_tests_drivers_shim_libamdhip64_so_7_SOURCES = \
 	backends/cuda/embedded.c tests/drivers/shim/embedded.c
 tests_drivers_shim_libamdhip64_so_7_CFLAGS = $(driver_flags) $(HIP_SHIM_CPPFLAGS)
@@ -99,7 +96,7 @@ tests/drivers/kernels.cubin: $(test_kernels) config.h
 	$(compile_cuda) -cubin -arch=$(CUDA_OLDEST_ARCH) $(test_kernels)
 
 tests/drivers/kernels.fatbin: $(test_kernels) config.h
-	$(compile_fatbin) -Xfatbin -compress-all $(test_kernels)
+	$(compile_fatbin) $(test_kernels)
 
 tests/drivers/kernels.hsaco: $(test_kernels) config.h
 	$(compile_hip) $(test_kernels)

@@ -33,8 +33,10 @@ typedef struct weir_hlo_binding {
     uint64_t flags; /**< WEIR_CALL_* flags. */
     /** WEIR_THUNK_LAUNCH or WEIR_THUNK_FOREIGN_CALL. By default, a launch if there is a kernel. */
     weir_thunk_kind kind;
-    uint32_t grid[3];      /**< Of a launch, as in weir_launch. Its arguments are addresses. */
-    uint32_t block[3];     /**< Likewise. */
+    /** Of a launch, whose arguments are the arrays' addresses. A zero means 1, except that nothing
+     * is launched if `grid[0]` is 0 and one of the arrays is empty. */
+    uint32_t grid[3];
+    uint32_t block[3];     /**< Of a launch, as in weir_launch. */
     uint32_t cluster[3];   /**< Likewise. */
     uint32_t shared_bytes; /**< Likewise. */
     uint32_t reserved;     /**< Zero. */

@@ -148,6 +148,14 @@ static weir_status check_binding(const weir_hlo_instruction *instruction, weir_h
     return WEIR_OK;
 }
 
+static bool has_empty_operand(const wr_lowering *l, const weir_call_options *call)
+{
+    for (size_t i = 0; i < call->operand_count; i++)
+        if (wr_slice_size(wr_plan_slice(l->builder->plan, call->operands[i].slice.id)) == 0)
+            return true;
+    return false;
+}
+
 weir_status wr_lower_bound(wr_lowering *l, wr_step *step)
 {
     const weir_hlo_instruction *instruction = step->instruction;
@@ -184,6 +192,8 @@ weir_status wr_lower_bound(wr_lowering *l, wr_step *step)
         call.block[i] = binding.block[i];
         call.cluster[i] = binding.cluster[i];
     }
+    if (binding.grid[0] == 0 && has_empty_operand(l, &call))
+        call.grid[0] = weir_index_constant(l->builder, 0);
     weir_builder_launch(l->builder, &call);
     return WEIR_OK;
 }

@@ -107,6 +107,21 @@ static weir_status find_target(wr_compiler *compiler, const weir_thunk *thunk,
     return WEIR_OK;
 }
 
+/* So that a run is not refused halfway, after it has enqueued the steps before the launch. */
+static weir_status check_arguments(const weir_executable *executable, const weir_call_options *call,
+                                   const weir_kernel *kernel)
+{
+    WR_TRY(wr_kernel_check_count(kernel, call->operand_count));
+    for (size_t i = 0; i < call->operand_count; i++) {
+        const weir_operand *operand = &call->operands[i];
+        size_t size = operand->slice.id ? sizeof(void *) : operand->size;
+        if (operand->index.id)
+            size = weir_type_size(wr_node_of(executable, operand->index.id)->type);
+        WR_TRY(wr_kernel_check_size(kernel, i, size));
+    }
+    return WEIR_OK;
+}
+
 static weir_status compile_operand(wr_compiler *compiler, const weir_thunk *thunk,
                                    const weir_operand *operand, wr_formula *out_formula)
 {
@@ -137,7 +152,10 @@ static weir_status compile_call(wr_compiler *compiler, wr_step *step)
         WR_TRY(compile_operand(compiler, thunk, &call->operands[i], &values[i]));
     for (size_t axis = 0; axis < WR_COUNT(site->grid); axis++)
         WR_TRY(wr_compile_value(compiler, thunk, call->grid[axis].id, &site->grid[axis]));
-    return find_target(compiler, thunk, &site->target);
+    WR_TRY(find_target(compiler, thunk, &site->target));
+    return thunk->kind == WEIR_THUNK_LAUNCH
+               ? check_arguments(compiler->executable, call, site->target.kernel)
+               : WEIR_OK;
 }
 
 static weir_status compile_step(wr_compiler *compiler, wr_step *step)

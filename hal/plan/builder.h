@@ -23,6 +23,7 @@ struct weir_builder {
     wr_index iteration;      /* Of the caller's own loop, if it was given. */
     weir_thunk_options next; /* For the next thunk. */
     int64_t highest_id;
+    wr_map merged; /* From a scratch buffer to the output that replaces it. */
     bool results_given;
     bool is_loading; /* A saved plan always opens, so the limits on its indices are left to
                         preparing. */
@@ -74,6 +75,14 @@ weir_status wr_builder_string(weir_builder *builder, const char *string, const c
 /* Opens the root; and closes it, unless another thunk is still open. */
 weir_status wr_builder_open_root(weir_builder *builder);
 weir_status wr_builder_close_root(weir_builder *builder);
+
+/* Puts a buffer in pinned memory, which every thunk accepts. */
+weir_status wr_builder_pin_buffer(weir_builder *builder, uint32_t buffer);
+
+/* Makes every thunk use `output`, which none has written, for the later buffer `scratch`, which has
+ * the same size and memory. Finishing does that, and renumbers the buffers to close the gap. */
+weir_status wr_builder_merge_buffers(weir_builder *builder, uint32_t output, uint32_t scratch);
+weir_status wr_builder_apply_merges(weir_builder *builder);
 
 /* Orders the plan's results. Each is the number of a bound buffer. */
 weir_status wr_builder_set_results(weir_builder *builder, const size_t *buffers, size_t count);

@@ -64,7 +64,7 @@ static weir_status declare_parameters(entry *e)
     return WEIR_OK;
 }
 
-/* A result is read by its buffer's shape, so it can be in a parameter only if it has the same. */
+/* Callers read a result by its buffer's shape, so a parameter can hold it only if the two agree. */
 static wr_lazy *aliased_output(const entry *e, const wr_hlo_alias *alias)
 {
     const weir_hlo_shape *shape = wr_hlo_shape_leaf(e->l->module->result_shape, alias->output_leaf);
@@ -98,39 +98,19 @@ static weir_status declare_outputs(entry *e)
     return wr_step_status(l, e->root);
 }
 
-/* Scratch that ends up holding a result, just as the output would, can have been the output. */
+/* Whether a result is in scratch of the output's layout, which the output can then replace. */
 static bool can_become(const wr_lazy *result, const wr_lazy *output)
 {
     if (output->view.storage->role != WEIR_ROLE_OUTPUT || !wr_lazy_is_whole(result))
         return false;
     const wr_storage *storage = result->view.storage;
-    return storage->role == WEIR_ROLE_SCRATCH && !storage->becomes &&
+    return storage->role == WEIR_ROLE_SCRATCH && !storage->is_merged &&
            storage->memory == output->view.storage->memory && wr_lazy_same_strides(result, output);
-}
-
-/* Makes it so in all the slices that were made, and closes the gaps among the buffers. */
-static void merge_buffers(const wr_lowering *l)
-{
-    weir_plan *plan = l->builder->plan;
-    plan->buffers.count = 0;
-    for (size_t i = 0; i < l->storages.count; i++) {
-        wr_storage *storage = l->storages.items[i];
-        if (storage->becomes) {
-            storage->buffer = storage->becomes->buffer;
-            plan->buffers.items[storage->buffer].written = plan->buffers.items[i].written;
-        } else {
-            storage->buffer = (uint32_t)plan->buffers.count++;
-            plan->buffers.items[storage->buffer] = plan->buffers.items[i];
-        }
-    }
-    for (size_t i = 1; i < plan->slices.count; i++)
-        plan->slices.items[i].buffer = l->storages.items[plan->slices.items[i].buffer]->buffer;
 }
 
 static weir_status write_results(const entry *e)
 {
     wr_lowering *l = e->l;
-    weir_plan *plan = l->builder->plan;
     const uint32_t count = e->root->result_count;
     WR_TRY(wr_values_check_paid(l, e->results, count));
     size_t *buffers = wr_lowering_allocate(l, count, sizeof *buffers);
@@ -141,19 +121,21 @@ static weir_status write_results(const entry *e)
         if (!e->outputs[i])
             continue;
         wr_storage *output = e->outputs[i]->view.storage;
-        if (e->results[i]->pinned && output->role == WEIR_ROLE_OUTPUT)
-            plan->buffers.items[output->buffer].memory = output->memory = WEIR_MEMORY_PINNED;
+        if (e->results[i]->pinned && output->role == WEIR_ROLE_OUTPUT) {
+            output->memory = WEIR_MEMORY_PINNED;
+            wr_builder_pin_buffer(l->builder, output->buffer);
+        }
         buffers[result_count++] = output->buffer;
         if (can_become(e->results[i]->lazy, e->outputs[i])) {
-            e->results[i]->lazy->view.storage->becomes = output;
+            wr_storage *scratch = e->results[i]->lazy->view.storage;
+            scratch->is_merged = true;
+            wr_builder_merge_buffers(l->builder, output->buffer, scratch->buffer);
             e->outputs[i] = NULL;
         }
     }
     wr_values_assign(l, e->outputs, e->results, count);
     wr_lowering_note(l, wr_builder_set_results(l->builder, buffers, result_count));
-    WR_TRY(wr_step_status(l, e->root));
-    merge_buffers(l);
-    return WEIR_OK;
+    return wr_step_status(l, e->root);
 }
 
 static weir_status begin(wr_lowering *l)

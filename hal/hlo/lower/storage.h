@@ -14,7 +14,7 @@ struct wr_storage {
     uint32_t buffer;
     const wr_scope *owner;          /* The one scope that may write it now, if any. */
     struct wr_reader_link *readers; /* The values that have read it; see value.h. */
-    const wr_storage *becomes;      /* The output that this scratch turned out to be. */
+    bool is_merged; /* This scratch holds a result, and an output will replace it. */
     uint64_t stamp;
 
     bool imagined;

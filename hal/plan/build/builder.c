@@ -35,6 +35,7 @@ void weir_builder_release(weir_builder *builder)
     weir_plan_release(builder->plan);
     free(builder->open.items);
     free(builder->pending.items);
+    wr_map_free(&builder->merged);
     free(builder);
 }
 
@@ -65,6 +66,7 @@ static weir_status complete(weir_builder *builder, weir_plan **out_plan)
         if (role == WEIR_ROLE_OUTPUT || role == WEIR_ROLE_IN_OUT)
             WR_TRY(WR_APPEND(&plan->results, i));
     }
+    WR_TRY(wr_builder_apply_merges(builder));
     *out_plan = plan;
     builder->plan = NULL;
     return WEIR_OK;

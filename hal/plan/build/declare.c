@@ -80,6 +80,62 @@ weir_slice weir_builder_buffer(weir_builder *builder, const char *name, weir_rol
     return whole;
 }
 
+static weir_status pin_buffer(weir_plan *plan, uint32_t buffer)
+{
+    if (buffer >= plan->buffers.count)
+        return wr_fail(WEIR_INTERNAL, "there is no buffer %" PRIu32 " to pin", buffer);
+    plan->buffers.items[buffer].memory = WEIR_MEMORY_PINNED;
+    return WEIR_OK;
+}
+
+weir_status wr_builder_pin_buffer(weir_builder *builder, uint32_t buffer)
+{
+    return WR_BUILD(builder, pin_buffer(builder->plan, buffer));
+}
+
+static weir_status merge_buffers(weir_builder *builder, uint32_t output, uint32_t scratch)
+{
+    wr_plan_buffer *buffers = builder->plan->buffers.items;
+    if (scratch >= builder->plan->buffers.count || output >= scratch ||
+        buffers[output].role != WEIR_ROLE_OUTPUT || buffers[output].written ||
+        buffers[scratch].role != WEIR_ROLE_SCRATCH ||
+        buffers[scratch].size != buffers[output].size ||
+        buffers[scratch].memory != buffers[output].memory)
+        return wr_fail(WEIR_INTERNAL, "buffer %" PRIu32 " cannot replace buffer %" PRIu32, output,
+                       scratch);
+    return wr_map_add(&builder->merged, scratch, output);
+}
+
+weir_status wr_builder_merge_buffers(weir_builder *builder, uint32_t output, uint32_t scratch)
+{
+    return WR_BUILD(builder, merge_buffers(builder, output, scratch));
+}
+
+weir_status wr_builder_apply_merges(weir_builder *builder)
+{
+    weir_plan *plan = builder->plan;
+    wr_plan_buffer *buffers = plan->buffers.items;
+    uint32_t *numbers = wr_allocate(plan->buffers.count, sizeof *numbers);
+    if (!numbers)
+        return WEIR_OUT_OF_MEMORY;
+    uint32_t kept = 0;
+    for (size_t i = 0; i < plan->buffers.count; i++) {
+        const uint64_t output = wr_map_get(&builder->merged, i);
+        numbers[i] = output == WR_MAP_NONE ? kept++ : numbers[output];
+        if (output == WR_MAP_NONE)
+            buffers[numbers[i]] = buffers[i];
+        else
+            buffers[numbers[i]].written |= buffers[i].written;
+    }
+    plan->buffers.count = kept;
+    for (size_t i = 1; i < plan->slices.count; i++)
+        plan->slices.items[i].buffer = numbers[plan->slices.items[i].buffer];
+    for (size_t i = 0; i < plan->results.count; i++)
+        plan->results.items[i] = numbers[plan->results.items[i]];
+    free(numbers);
+    return WEIR_OK;
+}
+
 static weir_status declare_parameter(weir_builder *builder, const char *name, wr_range range,
                                      weir_index *out_index)
 {

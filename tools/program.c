@@ -94,14 +94,31 @@ static weir_status open_binder(program *p)
     return WEIR_OK;
 }
 
+static weir_status bind_anything(void *user, const weir_hlo_instruction *instruction,
+                                 weir_hlo_binding *binding)
+{
+    (void)user, (void)instruction, (void)binding;
+    return WEIR_OK;
+}
+
+/* Adds a hint to the cause of a failure to lower, if a binder is all that the module lacks. */
+static weir_status suggest_binder(const weir_hlo_module *module, weir_status status)
+{
+    const weir_lower_options options = {sizeof options, .bind = bind_anything};
+    char cause[MESSAGE_CAPACITY];
+    weir_plan *plan = NULL;
+    snprintf(cause, sizeof cause, "%s", weir_error_message());
+    const bool helps = weir_hlo_lower(module, &options, &plan) == WEIR_OK;
+    weir_plan_release(plan);
+    return fail(status, "%s%s", cause, helps ? ": name one with --bind" : "");
+}
+
 static weir_status lower(program *p, const weir_hlo_module *module)
 {
     const weir_lower_options options = {sizeof options, .bind = p->binder.bind,
                                         .user = p->binder.user};
     const weir_status status = weir_hlo_lower(module, &options, &p->plan);
-    if (status == WEIR_UNSUPPORTED && !p->binder_path && strstr(weir_error_message(), "no binder"))
-        return fail(status, "%s: name one with --bind", weir_error_message());
-    return status;
+    return status == WEIR_UNSUPPORTED && !p->binder_path ? suggest_binder(module, status) : status;
 }
 
 weir_status program_load(program *p)

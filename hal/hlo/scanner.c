@@ -98,10 +98,11 @@ void wr_scan_explain(wr_scanner *in, const char *what)
     const unsigned char c = (unsigned char)wr_scan_peek(in);
     wr_scanner ahead = *in;
     const wr_word word = wr_scan_word(&ahead);
+    in->ran_out = c == '\0' || at_comment(in);
     if (c == '\0')
-        wr_error_format(0, "expected %s, found the end" WR_CUT_SHORT, what);
+        wr_error_format(0, "expected %s, found the end", what);
     else if (at_comment(in))
-        wr_error_format(0, "a comment never ends" WR_CUT_SHORT);
+        wr_error_format(0, "a comment never ends");
     else if (word.length > 0)
         wr_error_format(0, "expected %s, found '%.*s'", what, WR_WORD(word));
     else if (c > ' ' && c <= '~')
@@ -193,7 +194,8 @@ static weir_status skip_string(wr_scanner *in)
         if (*at == '\\' && at + 1 < in->end)
             at++;
     }
-    return wr_fail(WEIR_MALFORMED, "a string never ends" WR_CUT_SHORT);
+    in->ran_out = true;
+    return wr_fail(WEIR_MALFORMED, "a string never ends");
 }
 
 static char closer_of(char open)
@@ -232,7 +234,8 @@ weir_status wr_scan_skip_group(wr_scanner *in)
             in->at++;
         } else if (!skip_comment(in)) {
             in->at = first;
-            return wr_fail(WEIR_MALFORMED, "'%c' is never closed" WR_CUT_SHORT, *first);
+            in->ran_out = true;
+            return wr_fail(WEIR_MALFORMED, "'%c' is never closed", *first);
         }
     } while (depth > 0);
     return WEIR_OK;

@@ -13,12 +13,11 @@ enum {
     WR_HLO_MAX_NESTING = 256
 };
 
-#define WR_CUT_SHORT "; the text may be cut short"
-
 /* Text that has yet to be read. It holds no NUL. */
 typedef struct wr_scanner {
     const char *at;
     const char *end;
+    bool ran_out; /* A failure was for lack of more text. */
 } wr_scanner;
 
 /* A piece of that text. */

@@ -82,8 +82,9 @@ static weir_status read_computations(wr_reader *r)
     if (r->module->entry)
         return WEIR_OK;
     /* XLA takes the last computation. But where it printed this much, it marked the entry too. */
-    if (r->entry_layout.at && r->marks_roots)
-        return wr_fail(WEIR_MALFORMED, "the module has no ENTRY" WR_CUT_SHORT);
+    r->in.ran_out = r->entry_layout.at && r->marks_roots;
+    if (r->in.ran_out)
+        return wr_fail(WEIR_MALFORMED, "the module has no ENTRY");
     r->module->entry = r->written.items[r->written.count - 1];
     return WEIR_OK;
 }
@@ -100,10 +101,10 @@ static weir_status read_parts(wr_reader *r)
 static weir_status mention_cut(wr_scanner rest, const char *start, weir_status status)
 {
     rest.at -= rest.at > start;
-    if (status != WEIR_MALFORMED || memchr(rest.at, '}', (size_t)(rest.end - rest.at)) ||
-        strstr(weir_error_message(), WR_CUT_SHORT))
+    if (status != WEIR_MALFORMED ||
+        (!rest.ran_out && memchr(rest.at, '}', (size_t)(rest.end - rest.at))))
         return status;
-    return wr_fail(status, "%s" WR_CUT_SHORT, weir_error_message());
+    return wr_fail(status, "%s; the text may be cut short", weir_error_message());
 }
 
 static weir_status read_text(wr_reader *r)

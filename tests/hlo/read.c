@@ -83,6 +83,11 @@ static void every_spelling_gives_one_module(void)
         for (size_t i = 0; i < length; i++)
             wide[2 + 2 * i + big_endian] = (unsigned char)spellings[0].text[i];
         check_difference(wide, 2 + 2 * length, spellings[0].root_line);
+        check_difference(wide, 3 + 2 * length, spellings[0].root_line);
+        weir_hlo_module *module;
+        wide[4 + !big_endian] = 0xdc; /* The second half of a pair, without a first. */
+        CHECK_FAILS(weir_hlo_read(wide, 2 + 2 * length, "m.hlo", &module), WEIR_MALFORMED,
+                    "m.hlo: byte 4 is not valid UTF-16");
     }
 }
 

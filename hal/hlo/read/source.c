@@ -2,6 +2,9 @@
 #include "hal/base/arithmetic.h"
 #include "hal/hlo/read/reader.h"
 
+#include <errno.h>
+#include <iconv.h>
+
 #define HOW_TO_PRINT                                                                               \
     "In JAX, print HLO text with jit(f).lower(...).as_text(dialect=\"hlo\"), or "                  \
     ".compile().as_text()"
@@ -16,38 +19,23 @@ static bool begins_with(wr_scanner text, const char *prefix)
     return (size_t)(text.end - text.at) >= length && memcmp(text.at, prefix, length) == 0;
 }
 
-static char *append_utf8(char *out, uint32_t code)
-{
-    static const unsigned char leads[] = {0, 0xc0, 0xe0, 0xf0};
-    int tail = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
-    *out++ = (char)(leads[tail] | code >> 6 * tail);
-    while (tail-- > 0)
-        *out++ = (char)(0x80 | (code >> 6 * tail & 0x3f));
-    return out;
-}
-
-static uint32_t utf16_unit(const unsigned char *bytes, size_t index)
-{
-    const size_t high = bytes[0] == 0xff; /* The byte-order mark is unit 0. */
-    return (uint32_t)bytes[2 * index + high] << 8 | bytes[2 * index + 1 - high];
-}
-
-/* Windows PowerShell writes UTF-16 when output is sent to a file. */
-static weir_status convert_utf16(const unsigned char *bytes, size_t units, wr_scanner *out_text,
+/* Windows PowerShell writes UTF-16 when output is sent to a file. A character that is cut short at
+ * the end is dropped, so that the reader can say where the text stops. */
+static weir_status convert_utf16(const char *bytes, size_t size, wr_scanner *out_text,
                                  char **out_copy)
 {
-    char *out = wr_allocate(units, 3);
+    char *in = (char *)bytes;
+    size_t room = size / 2 * 3;
+    char *out = *out_copy = wr_allocate(room, 1);
     if (!out)
         return WEIR_OUT_OF_MEMORY;
-    out_text->at = *out_copy = out;
-    for (size_t i = 1; i < units; i++) {
-        uint32_t code = utf16_unit(bytes, i);
-        if (code >> 10 == 0x36 && i + 1 < units && utf16_unit(bytes, i + 1) >> 10 == 0x37)
-            code = 0x10000 + ((code & 0x3ff) << 10 | (utf16_unit(bytes, ++i) & 0x3ff));
-        out = append_utf8(out, code);
-    }
-    out_text->end = out;
-    return WEIR_OK;
+    iconv_t converter = iconv_open("UTF-8", "UTF-16");
+    if ((intptr_t)converter == -1)
+        return wr_fail(WEIR_UNSUPPORTED, "the C library cannot convert UTF-16: save it as UTF-8");
+    const bool valid = iconv(converter, &in, &size, &out, &room) != (size_t)-1 || errno == EINVAL;
+    iconv_close(converter);
+    *out_text = (wr_scanner){*out_copy, out};
+    return valid ? WEIR_OK : wr_fail(WEIR_MALFORMED, "byte %td is not valid UTF-16", in - bytes);
 }
 
 weir_status wr_source_open(const void *bytes, size_t size, wr_scanner *out_text, char **out_copy)
@@ -58,7 +46,7 @@ weir_status wr_source_open(const void *bytes, size_t size, wr_scanner *out_text,
     const char *const text = size > 0 ? bytes : "";
     *out_text = (wr_scanner){text, text + size};
     if (begins_with(*out_text, "\xff\xfe") || begins_with(*out_text, "\xfe\xff"))
-        return convert_utf16(bytes, size / 2, out_text, out_copy);
+        return convert_utf16(text, size, out_text, out_copy);
     if (begins_with(*out_text, "\xef\xbb\xbf"))
         out_text->at += 3;
     return WEIR_OK;

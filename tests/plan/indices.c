@@ -143,7 +143,8 @@ static int64_t evaluate(const wr_indices *pool, wr_index index, const int64_t *p
     const unsigned char *tables[STEPS];
     int64_t value;
     CHECK_OK(wr_program_compile(pool, &index, 1, WR_NO_INDEX, &program));
-    wr_program_scalars(pool, &program, parameters, NULL, scalars);
+    for (size_t i = 0; i < program.scalars.count; i++)
+        scalars[i] = parameters[wr_index_node(pool, program.scalars.items[i])->value];
     wr_program_tables(pool, &program, tables);
     wr_program_evaluate(&program, scalars, tables, 0, &value);
     wr_program_free(&program);

@@ -215,15 +215,6 @@ void wr_program_free(wr_program *program)
     *program = (wr_program){0};
 }
 
-void wr_program_scalars(const wr_indices *pool, const wr_program *program,
-                        const int64_t *parameters, const int64_t *counters, int64_t *out_scalars)
-{
-    for (size_t i = 0; i < program->scalars.count; i++) {
-        const wr_node *node = wr_index_node(pool, program->scalars.items[i]);
-        out_scalars[i] = (node->opcode == WR_OPCODE_COUNTER ? counters : parameters)[node->value];
-    }
-}
-
 void wr_program_tables(const wr_indices *pool, const wr_program *program,
                        const unsigned char **out_tables)
 {

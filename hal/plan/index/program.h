@@ -30,10 +30,6 @@ uint64_t wr_indices_cost(const wr_indices *pool, const wr_index *roots, size_t c
 
 void wr_program_free(wr_program *program);
 
-/* Picks the program's scalars out of a run's parameters and its counters by depth. */
-void wr_program_scalars(const wr_indices *pool, const wr_program *program,
-                        const int64_t *parameters, const int64_t *counters, int64_t *out_scalars);
-
 /* Points at the entries of each constant table, and leaves the pointers of loads as they are. */
 void wr_program_tables(const wr_indices *pool, const wr_program *program,
                        const unsigned char **out_tables);

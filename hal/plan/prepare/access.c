@@ -38,7 +38,7 @@ wr_access wr_move_read(const weir_executable *executable, const wr_symbolic_move
     return move_access(executable, move, move->src, WEIR_READ);
 }
 
-wr_access wr_operand_access(const weir_executable *executable, const weir_operand *operand)
+static wr_access operand_access(const weir_executable *executable, const weir_operand *operand)
 {
     const wr_slice *slice = wr_plan_slice(executable->plan, operand->slice.id);
     const wr_place place = {slice->buffer, slice->position, slice->strides};
@@ -93,7 +93,7 @@ static weir_status list_operands(const weir_executable *executable, const weir_c
         const weir_operand *operand = &call->operands[i];
         if (operand->slice.id && (operand->access == WEIR_WRITE) == only_written &&
             wr_slice_size(wr_plan_slice(executable->plan, operand->slice.id)) > 0)
-            WR_TRY(WR_APPEND(list, wr_operand_access(executable, operand)));
+            WR_TRY(WR_APPEND(list, operand_access(executable, operand)));
     }
     return WEIR_OK;
 }

@@ -32,9 +32,6 @@ wr_access wr_move_write(const weir_executable *executable, const wr_symbolic_mov
 /* Of a copy. */
 wr_access wr_move_read(const weir_executable *executable, const wr_symbolic_move *move);
 
-/* Of a call's operand that is a slice. */
-wr_access wr_operand_access(const weir_executable *executable, const weir_operand *operand);
-
 /* Each appends to a list. A move's or a call's writes come after its reads. */
 weir_status wr_list_loads(const weir_executable *executable, const wr_index *roots, size_t count,
                           wr_accesses *list);

@@ -338,19 +338,19 @@ static void enqueue_fault_word(weir_stream *stream, uint32_t value)
 static void a_fault_word_fails_its_own_work(weir_device *device)
 {
     weir_stream *stream = new_stream(device);
-    weir_stream *waiting = new_stream(device);
+    weir_stream *follower = new_stream(device);
     gate *closed = close_gate(stream);
     enqueue_fault_word(stream, 0);
     weir_event *before = recorded_event(stream);
     enqueue_fault_word(stream, 1);
-    CHECK_OK(weir_stream_wait_stream(waiting, stream));
+    CHECK_OK(weir_stream_wait_stream(follower, stream));
     open_gate(closed);
-    CHECK_FAILS(weir_stream_synchronize(waiting), WEIR_OUT_OF_RANGE, "index");
+    CHECK_FAILS(weir_stream_synchronize(follower), WEIR_OUT_OF_RANGE, "index");
     CHECK_FAILS(weir_stream_synchronize(stream), WEIR_OUT_OF_RANGE, "index");
     CHECK_OK(weir_event_query(before));
     weir_event_release(before);
     weir_stream_release(stream);
-    weir_stream_release(waiting);
+    weir_stream_release(follower);
 }
 
 int main(int argc, char **argv)

@@ -211,6 +211,29 @@ void *weir_buffer_device_address(const weir_buffer *buffer)
     return buffer->device_address;
 }
 
+/* A copy asks for each of its pieces, so the driver's answer is kept. */
+weir_reach wr_buffer_reach(const weir_buffer *buffer, const weir_device *device)
+{
+    const uint64_t answers = WEIR_REACH_BY_KERNELS + 1;
+    const bool enabled = wr_device_reaches(device, buffer->device);
+    const weir_reach most = enabled ? WEIR_REACH_BY_KERNELS : WEIR_REACH_BY_COPY;
+    weir_buffer *root = buffer->root;
+    if (!root->wrapped || root->device == device || !device->backend->memory_reach)
+        return most;
+    const uint64_t asker = 2 * device->id + enabled;
+    uint64_t known = root->last_reach;
+    if (known / answers != asker) {
+        wr_device_scope scope;
+        if (wr_device_enter((weir_device *)device, &scope) != WEIR_OK)
+            return WEIR_REACH_NONE;
+        known = asker * answers +
+                device->backend->memory_reach(device->native, root->device_address, root->size);
+        (void)wr_device_leave(&scope, WEIR_OK);
+        root->last_reach = known;
+    }
+    return WR_MIN((weir_reach)(known % answers), most);
+}
+
 char *wr_buffer_address_for(const weir_buffer *buffer, const weir_device *device)
 {
     if (buffer->device == device)
@@ -218,7 +241,8 @@ char *wr_buffer_address_for(const weir_buffer *buffer, const weir_device *device
     if (wr_device_has(device, WEIR_DEVICE_HAS_HOST_MEMORY))
         return buffer->host_address;
     if (buffer->device->backend != device->backend ||
-        (buffer->memory == WEIR_MEMORY_DEVICE && !wr_device_reaches(device, buffer->device)))
+        (buffer->memory == WEIR_MEMORY_DEVICE &&
+         wr_buffer_reach(buffer, device) != WEIR_REACH_BY_KERNELS))
         return NULL;
     return buffer->device_address;
 }

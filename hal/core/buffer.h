@@ -24,12 +24,14 @@ struct weir_buffer {
     weir_memory memory;
     bool read_only;
     bool borrowed; /* A root that is wrapped without a deleter: its end tells the caller nothing. */
+    bool wrapped;  /* A root that the program allocated, perhaps from a pool or as a mapping. */
     bool chunked;  /* Registered in chunks; see wr_buffer_run(). */
 
     /* The rest is core's own. */
     atomic_bool exported; /* Of a root; see wr_buffer_note_export(). */
     wr_name name;
-    wr_resource resource; /* Usages are noted on the root's. */
+    _Atomic uint64_t last_reach; /* Of a root: what wr_buffer_reach() last learnt, and of whom. */
+    wr_resource resource;        /* Usages are noted on the root's. */
 };
 
 typedef struct wr_label {
@@ -48,6 +50,9 @@ static inline void wr_buffer_note_export(weir_buffer *buffer)
 {
     atomic_store_explicit(&buffer->root->exported, true, memory_order_relaxed);
 }
+
+/* How `device` can get at a buffer in the device memory of another device of its backend. */
+weir_reach wr_buffer_reach(const weir_buffer *buffer, const weir_device *device);
 
 /* The address by which kernels on `device` reach the buffer, or NULL if they cannot. */
 char *wr_buffer_address_for(const weir_buffer *buffer, const weir_device *device);

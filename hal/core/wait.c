@@ -175,7 +175,11 @@ static weir_status enqueue_wait(wr_submission *submission, const wr_record *reco
         return wait_from_capture(submission, record);
     if (share_failure && record->stream && submission->capture == 0)
         WR_TRY(wr_submit_depend(submission, record->stream, record->fate, record->position));
-    return foreign ? wait_for_foreign(submission, record) : wait_natively(submission, record);
+    if (foreign)
+        return wait_for_foreign(submission, record);
+    /* HIP cannot wait for an event whose stream has begun a capture since. */
+    const weir_status status = wait_natively(submission, record);
+    return status == WEIR_UNSUPPORTED ? wait_across(submission, record) : status;
 }
 
 static weir_status submit_wait(weir_stream *stream, const wr_record *record, bool share_failure)

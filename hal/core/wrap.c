@@ -78,6 +78,7 @@ static weir_status locate(weir_buffer *buffer, char *address)
         info.memory = WEIR_MEMORY_PAGEABLE;
         info.device_address = NULL;
     }
+    buffer->wrapped = true;
     buffer->memory = info.memory;
     buffer->host_address = info.host_address;
     buffer->device_address = info.device_address;

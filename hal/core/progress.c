@@ -277,8 +277,7 @@ static bool let_go(weir_stream *stream)
         return false;
     stream->completed = WR_NEVER;
     pthread_mutex_unlock(&stream->lock);
-    stream->destruction.run = wr_stream_destroy;
-    wr_lane_post(&stream->device->cleanups, &stream->destruction, stream->device);
+    wr_stream_post_destruction(stream);
     wr_announce();
     return true;
 }

@@ -5,6 +5,7 @@
 #include "hal/base/memory.h"
 #include "hal/base/options.h"
 #include "hal/core/failure.h"
+#include "hal/core/hold.h"
 #include "hal/core/observer.h"
 #include "hal/core/progress.h"
 
@@ -174,7 +175,7 @@ weir_status weir_stream_wrap(weir_device *device, void *native, weir_stream **ou
     return publish(stream, WEIR_OK, out_stream);
 }
 
-void wr_stream_destroy(wr_job *destruction)
+static void destroy(wr_job *destruction)
 {
     weir_stream *stream = WR_CONTAINER(destruction, weir_stream, destruction);
     weir_device *device = stream->device;
@@ -192,6 +193,28 @@ void wr_stream_destroy(wr_job *destruction)
     wr_stream_unhold(stream->parent);
     wr_stream_unhold(stream);
     wr_device_object_ended(device);
+}
+
+/* HIP waits for held streams here, as it does in a free. */
+static void destroy_as_a_free(wr_job *destruction)
+{
+    weir_device *device = destruction->device;
+    if (!wr_free_begin(destruction))
+        return;
+    destroy(destruction);
+    wr_free_end(device);
+}
+
+void wr_stream_post_destruction(weir_stream *stream)
+{
+    weir_device *device = stream->device;
+    const bool by_driver = !stream->wrapped && wr_device_has_driver(device);
+    stream->destruction.run = by_driver ? destroy_as_a_free : destroy;
+    device->awaited_frees += by_driver;
+    if (by_driver)
+        wr_free_post(&stream->destruction, device);
+    else
+        wr_lane_post(&device->cleanups, &stream->destruction, device);
 }
 
 /* Returns `others` with the spare substreams of `parent` in front. Needs the core lock. */

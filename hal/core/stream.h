@@ -126,8 +126,8 @@ static inline bool wr_stream_reached(const weir_stream *stream, uint64_t positio
     return atomic_load_explicit(&stream->completed, memory_order_acquire) >= position;
 }
 
-/* The job that destroys a stream, which is idle. */
-void wr_stream_destroy(wr_job *destruction);
+/* Has a job destroy a stream, which is idle. Needs the core lock. */
+void wr_stream_post_destruction(weir_stream *stream);
 
 /* Gives the capture that the stream is in, or 0. The device is current. */
 static inline weir_status wr_stream_ask_capture(const weir_stream *stream, uint64_t *out_capture)

@@ -4,6 +4,11 @@ ACLOCAL_AMFLAGS = -I m4
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir) -I$(srcdir)/include
 AM_CFLAGS = $(WEIR_CFLAGS)
 
+# Each of these goals starts a make of its own, which would write the same files as another goal.
+# So this make takes its goals in turn, and the ones that it starts work in parallel.
+recursive_goals = $(filter all check install,$(MAKECMDGOALS))
+$(if $(and $(recursive_goals),$(word 2,$(MAKECMDGOALS))),.NOTPARALLEL):
+
 bin_PROGRAMS =
 noinst_PROGRAMS =
 check_PROGRAMS =

@@ -4,7 +4,7 @@ AC_CONFIG_SRCDIR([include/weir/weir.h])
 AC_CONFIG_AUX_DIR([build-aux])
 AC_CONFIG_MACRO_DIRS([m4])
 AC_REQUIRE_AUX_FILE([tap-driver.sh])
-AM_INIT_AUTOMAKE([1.14 foreign subdir-objects tar-ustar -Wall -Werror])
+AM_INIT_AUTOMAKE([1.14 foreign subdir-objects tar-ustar -Wall -Wno-portability -Werror])
 AM_SILENT_RULES([yes])
 
 # Libtool's CURRENT:REVISION:AGE, which follows the interface and not the release's number.

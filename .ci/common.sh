@@ -67,5 +67,7 @@ test_sanitized() {
         {C,CXX}FLAGS="-O1 -g1 -fsanitize=$2 -fno-sanitize-recover=all -fno-omit-frame-pointer"
     # shellcheck disable=SC2016
     tests=$("${make[@]}" --eval 'list: ; @printf "%s\n" $(TESTS)' list | grep -vE "${3:-^$}" | xargs)
-    WEIR_TEST_EFFORT=${WEIR_TEST_EFFORT:-15} run_tests "build-ci/$1" "${make[@]}" check TESTS="$tests"
+    # Several goals in one parallel make, from nothing, must be safe too.
+    WEIR_TEST_EFFORT=${WEIR_TEST_EFFORT:-15} run_tests "build-ci/$1" \
+        "${make[@]}" all python check TESTS="$tests"
 }

@@ -1,6 +1,7 @@
 /* The host backend: one device, whose memory is the process's and whose streams are threads. */
 #include "backends/host/event.h"
 #include "backends/host/launch.h"
+#include "backends/host/memory.h"
 #include "backends/host/stream.h"
 #include "hal/base/arithmetic.h"
 #include "hal/base/cpu/execute.h"
@@ -9,14 +10,11 @@
 #include "hal/base/thread.h"
 
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/utsname.h>
 #include <time.h>
 #include <unistd.h>
 
 enum {
-    ALIGNMENT = 256,
-    HUGE_PAGE = 2 << 20,
     MAX_BLOCK_THREADS = 1024,
     MAX_SHARED_MEMORY = 1 << 20,
     DELAY_POLL_NS = 20000,
@@ -64,20 +62,15 @@ static weir_status device_open(int ordinal, void **out_device)
     return WEIR_OK;
 }
 
-static int64_t memory_in_pages(int pages)
-{
-    return (int64_t)sysconf(pages) * sysconf(_SC_PAGESIZE);
-}
-
 static weir_status device_query(void *device, weir_device_key key, int64_t *out_value)
 {
     (void)device;
     switch (key) {
     case WEIR_DEVICE_TOTAL_MEMORY:
-        *out_value = memory_in_pages(_SC_PHYS_PAGES);
+        *out_value = wr_host_memory_in_pages(_SC_PHYS_PAGES);
         return WEIR_OK;
     case WEIR_DEVICE_FREE_MEMORY:
-        *out_value = memory_in_pages(_SC_AVPHYS_PAGES);
+        *out_value = wr_host_memory_in_pages(_SC_AVPHYS_PAGES);
         return WEIR_OK;
     case WEIR_DEVICE_MULTIPROCESSORS:
         *out_value = wr_processor_count();
@@ -120,46 +113,6 @@ static weir_status device_query_text(void *device, weir_device_text_key key, con
     default:
         return wr_fail(WEIR_UNSUPPORTED, "the host has no text for key %d", (int)key);
     }
-}
-
-static weir_status memory_allocate(void *device, weir_memory memory, size_t size,
-                                   weir_backend_memory *out_memory)
-{
-    (void)device;
-    (void)memory;
-    const bool huge = size / 2 >= HUGE_PAGE;
-    void *address;
-    /* The system would promise more than it has, and end the process when that is touched. */
-    if ((huge && size > (uint64_t)memory_in_pages(_SC_PHYS_PAGES)) ||
-        posix_memalign(&address, huge ? HUGE_PAGE : ALIGNMENT, size) != 0)
-        return wr_fail(WEIR_OUT_OF_MEMORY, "cannot allocate %zu bytes on the host", size);
-    if (huge)
-        (void)madvise(address, size / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
-    *out_memory = (weir_backend_memory){address, address};
-    return WEIR_OK;
-}
-
-static void memory_free(void *device, weir_memory memory, weir_backend_memory allocation)
-{
-    (void)device;
-    (void)memory;
-    free(allocation.host_address);
-}
-
-static weir_status memory_register(void *device, void *host_address, size_t size, bool read_only,
-                                   weir_backend_memory *out_memory)
-{
-    (void)device;
-    (void)size;
-    (void)read_only;
-    *out_memory = (weir_backend_memory){host_address, host_address};
-    return WEIR_OK;
-}
-
-static void memory_unregister(void *device, void *host_address)
-{
-    (void)device;
-    (void)host_address;
 }
 
 static weir_status stream_create(void *device, int32_t priority, void **out_stream)
@@ -319,8 +272,8 @@ const weir_backend wr_host_backend = {
     .device_open = device_open,
     .device_close = free,
     .device_query = device_query,
-    .memory_allocate = memory_allocate,
-    .memory_free = memory_free,
+    .memory_allocate = wr_host_memory_allocate,
+    .memory_free = wr_host_memory_free,
     .stream_create = stream_create,
     .stream_destroy = stream_destroy,
     .stream_synchronize = stream_synchronize,
@@ -334,8 +287,9 @@ const weir_backend wr_host_backend = {
     .fill = fill,
     .callback = callback,
     .device_query_text = device_query_text,
-    .memory_register = memory_register,
-    .memory_unregister = memory_unregister,
+    .memory_register = wr_host_memory_register,
+    .memory_unregister = wr_host_memory_unregister,
+    .memory_query = wr_host_memory_query,
     .stream_describe = stream_describe,
     .stream_query = stream_query,
     .stream_set_name = stream_set_name,

@@ -44,6 +44,7 @@ include hal/base/cpu/Makefile.mk
 include hal/core/Makefile.mk
 include hal/tensor/Makefile.mk
 include hal/copy/Makefile.mk
+include hal/prefetch/Makefile.mk
 include hal/plan/Makefile.mk
 include hal/hlo/Makefile.mk
 include hal/hlo/lower/Makefile.mk
@@ -68,6 +69,7 @@ include tests/tensor/Makefile.mk
 include tests/core/Makefile.mk
 include tests/drivers/Makefile.mk
 include tests/copy/Makefile.mk
+include tests/prefetch/Makefile.mk
 include tests/kernels/Makefile.mk
 include tests/plan/Makefile.mk
 include tests/prepare/Makefile.mk
@@ -77,6 +79,7 @@ include tests/lower/Makefile.mk
 include tests/debug/Makefile.mk
 include tests/dlpack/Makefile.mk
 include tests/python/Makefile.mk
+include tests/models/Makefile.mk
 include tests/pjrt/Makefile.mk
 include tests/command/Makefile.mk
 include tests/bench/Makefile.mk

@@ -4,7 +4,7 @@
  * page of the manual, weir_NAME(3). A part needs none from the rows below it.
  *
  *     memory and order   status device buffer stream event pool kernel
- *     arrays             view copy dlpack
+ *     arrays             view copy prefetch dlpack
  *     races and traces   debug
  *     plans              index call plan builder executable wire
  *     XLA's programs     hlo lower
@@ -49,6 +49,7 @@
 #include <weir/lower.h>
 #include <weir/plan.h>
 #include <weir/pool.h>
+#include <weir/prefetch.h>
 #include <weir/status.h>
 #include <weir/stream.h>
 #include <weir/view.h>

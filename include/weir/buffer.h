@@ -1,8 +1,11 @@
 /** weir_buffer - memory that queued work can use
  *
  * Queued work keeps its buffers alive, so a buffer may be released as soon as the work is
- * enqueued. Its memory is freed, or its deleter run, after the last use; a deleter on a thread
- * of weir's, unless it is declared quick. Calls here work from any thread.
+ * enqueued. When the last reference is gone and the last such work is done, weir frees memory that
+ * it allocated. For memory that the caller owns it calls the caller's deleter instead, on a thread
+ * of its own. Calls here work from any thread.
+ *
+ * Guide: streams.md. Examples: load_weights.c.
  */
 #ifndef WEIR_BUFFER_H
 #define WEIR_BUFFER_H
@@ -30,8 +33,9 @@ typedef enum weir_memory {
 /** Flags of weir_wrap_options. */
 enum {
     WEIR_BUFFER_READ_ONLY = 1 << 0, /**< Refuse the buffer as a destination. */
-    /** The deleter neither blocks nor calls weir. It may then run within the call that drops the
-     * last reference, under weir's locks too, which saves waking a thread. */
+    /** A promise that the deleter neither blocks nor calls weir. weir may then call it directly
+     * from whichever call ends the buffer, while holding locks of its own, and need not wake a
+     * thread. */
     WEIR_BUFFER_QUICK_DELETER = 1 << 1
 };
 
@@ -39,7 +43,7 @@ enum {
 typedef struct weir_wrap_options {
     size_t struct_size;
     uint64_t flags;          /**< WEIR_BUFFER_* flags. */
-    weir_release_fn deleter; /**< Says that weir is done with the memory. Not run on failure. */
+    weir_release_fn deleter; /**< Called when weir is done with the memory, if a buffer was made. */
     void *user;              /**< The deleter's argument. */
 } weir_wrap_options;
 
@@ -78,20 +82,25 @@ typedef struct weir_use {
     weir_access access;
 } weir_use;
 
-/** Allocates `size` bytes of undefined content, aligned to 256. The allocation is dedicated; see
- * weir_pool_allocate() for pooled memory. May block. */
+/** Allocates `size` bytes of undefined content, aligned to 256, as cudaMalloc() or cudaHostAlloc()
+ * does. Freeing them makes other threads' calls of the driver wait for the device, so in a loop use
+ * weir_buffer_allocate_cached() or a pool. May block. */
 WEIR_API weir_status weir_buffer_allocate(weir_device *device, weir_memory memory, size_t size,
                                           weir_buffer **out_buffer);
 
-/** Wraps memory that the caller owns, on the device or on the host; the driver is asked which. It
- * must stay valid until the deleter runs or, without one, until the work that uses it is done.
- * Does not block. */
+/** Wraps memory that the caller owns, on the device or on the host; the driver is asked which. Keep
+ * the memory valid until the deleter runs or, without one, until the work that uses it is done. If
+ * weir_buffer_register() pinned it, it stays pinned for as long as this buffer lives. Does not
+ * block.
+ */
 WEIR_API weir_status weir_buffer_wrap(weir_device *device, void *address, size_t size,
                                       const weir_wrap_options *options, weir_buffer **out_buffer);
 
 /** Pins host memory that the caller owns, and wraps it. A file mapped without write access needs
- * WEIR_BUFFER_READ_ONLY. The deleter runs once the memory is unpinned again, and unmapping is safe
- * from then on. May block. */
+ * WEIR_BUFFER_READ_ONLY. Pinning is counted: any range within the memory can be registered or
+ * wrapped again, and all of it stays pinned until the last of those buffers ends. Unmap or free the
+ * memory in the deleter or, without one, after weir_device_drain(). On a GPU, a range that is only
+ * partly pinned already is refused. May block. */
 WEIR_API weir_status weir_buffer_register(weir_device *device, void *address, size_t size,
                                           const weir_wrap_options *options,
                                           weir_buffer **out_buffer);

@@ -1,8 +1,11 @@
 /** weir_pool - stream-ordered memory
  *
- * A pool hands out device memory without waiting for the driver, and takes it back when a buffer
- * is released. Memory is reused only in the order of the work that used it. Calls here work from
- * any thread.
+ * A pool hands out memory without calling the driver, and takes it back when a buffer is released,
+ * much as cudaMallocAsync() does. It reuses memory only after the work that used it. Each device
+ * has a pool of its own, its cache; create another to set a limit, or to keep memory for good.
+ * Calls here work from any thread.
+ *
+ * Guide: streams.md. Examples: trace_overlap.c.
  */
 #ifndef WEIR_POOL_H
 #define WEIR_POOL_H
@@ -13,7 +16,7 @@
 extern "C" {
 #endif
 
-/** A cache of device memory. Its buffers keep it alive. */
+/** A store of device memory. Its buffers keep it alive. */
 typedef struct weir_pool weir_pool;
 
 /** How to create a pool. */
@@ -42,8 +45,8 @@ WEIR_API weir_pool *weir_pool_retain(weir_pool *pool);
 WEIR_API void weir_pool_release(weir_pool *pool);
 
 /** Allocates `size` bytes, aligned to 256, for the work that follows on `stream`. Another stream
- * must wait for `stream` before it uses them. Blocks only if the pool has to grow. One that cannot
- * makes `stream` wait for the streams that still use its free memory. */
+ * waits for `stream` before it uses them. Blocks only if the pool has to grow. If it cannot grow,
+ * it gives released memory that other streams still use, and makes `stream` wait for them. */
 WEIR_API weir_status weir_pool_allocate(weir_pool *pool, weir_stream *stream, size_t size,
                                         weir_buffer **out_buffer);
 

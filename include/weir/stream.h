@@ -3,12 +3,19 @@
  * Work on one stream runs in the order of the calls; work on different streams is ordered only by
  * waits. Any number of threads may use a stream at once.
  *
- * A failure of queued work latches on its stream, and reaches whoever waits for the stream or for
- * an event recorded after it. Work already queued may still run, with undefined outputs. New work
- * is refused until weir_stream_clear_failure(); records and waits, which only order work, are not.
+ * A call that enqueues work returns before the work has run. The memory that it reads may be
+ * changed again, and the memory that it writes may be read, once the host has waited for the stream
+ * or for an event that was recorded after the call.
+ *
+ * If queued work fails, the failure "latches": it stays on the stream, and is returned to whoever
+ * waits for the stream or for an event recorded after that work. Work that was queued already may
+ * still run, and its outputs are undefined. New work is refused until weir_stream_clear_failure().
+ * Recording events and waiting for them only order work, and are still accepted.
  *
  * While a caller's graph captures a stream, the graph keeps alive all that the captured work uses.
  * A call that cannot be captured fails with WEIR_FAILED_PRECONDITION and leaves the capture valid.
+ *
+ * Guide: streams.md. Examples: time_copy.c, trace_overlap.c.
  */
 #ifndef WEIR_STREAM_H
 #define WEIR_STREAM_H
@@ -38,28 +45,33 @@ typedef struct weir_stream_options {
     int32_t priority_number; /**< Lower is more urgent. Clamped to the device's range. */
 } weir_stream_options;
 
-/** A callback in a stream. It holds the stream while it runs. It must not call weir, other than
- * weir_error_set(), nor the driver, nor take a lock that an enqueuing thread holds. A failure
- * latches on the stream; WEIR_NOT_READY and WEIR_TIMED_OUT latch as WEIR_FAILED_PRECONDITION. */
+/** A callback in a stream, as for cudaLaunchHostFunc(): later work on the stream waits until it has
+ * returned. Of weir's calls it may make only weir_error_set(); one that would wait or enqueue
+ * fails. It may not call the driver, nor take a lock that a thread holds while it enqueues. A
+ * status other than WEIR_OK latches on the stream. WEIR_NOT_READY and WEIR_TIMED_OUT, which a
+ * poller would take for unfinished work, latch as WEIR_FAILED_PRECONDITION. */
 typedef weir_status (*weir_callback_fn)(void *user);
 
-/** A callback on completion. It runs on a thread of weir's, holds nothing, and may call weir and
- * take locks. `status` is the stream's, with its cause in weir_error_message(). A stream's
- * callbacks run one at a time, in order. */
+/** A callback on completion. It runs on a thread of weir's while the stream goes on, and may call
+ * weir and take locks. `status` is WEIR_OK or the failure of the work before it, whose cause
+ * weir_error_message() gives. A stream's callbacks run one at a time, in order. */
 typedef void (*weir_completion_fn)(void *user, weir_status status);
 
 /** Creates a stream that is not ordered with the driver's default stream. May block. */
 WEIR_API weir_status weir_stream_create(weir_device *device, const weir_stream_options *options,
                                         weir_stream **out_stream);
 
-/** Wraps a CUstream, a hipStream_t or one of their special handles, NULL included. The native
- * stream must outlive the wrapper; if that is released during a capture, with earlier work
- * unfinished, also the next weir_device_drain(). Does not block. */
+/** Wraps a CUstream or a hipStream_t, which the caller still owns. NULL and the other special
+ * handles work too. Destroy the native stream only after the wrapper is released. If it is released
+ * while the stream is being captured, weir has to look at the stream once more when the capture is
+ * over: call weir_device_drain() before you destroy it. Does not block. */
 WEIR_API weir_status weir_stream_wrap(weir_device *device, void *native, weir_stream **out_stream);
 
-/** Lends a healthy stream that is in no capture from the pool of `parent`, creating one of the same
- * priority if none is free. Its last release returns it. Neither orders it with `parent`. May
- * block. */
+/** Gives a second stream for short use, with the priority of `parent`. Each stream keeps the
+ * substreams that were released, and gives them out again, so this is usually cheaper than
+ * weir_stream_create(). The stream has not failed and is not being captured, but work from its last
+ * user may still be on it. It is not ordered with `parent`: use weir_stream_wait_stream() for that.
+ * May block. */
 WEIR_API weir_status weir_stream_substream(weir_stream *parent, weir_stream **out_stream);
 
 /** Adds a reference and returns `stream`. Does not block. */
@@ -84,42 +96,43 @@ WEIR_API weir_status weir_stream_set_name(weir_stream *stream, const char *name)
 /** Returns the stream's name. The string is valid while the stream is, also after a renaming. */
 WEIR_API const char *weir_stream_name(const weir_stream *stream);
 
-/** Makes later work on `stream` wait for the work now on `other`, which may be on any device. The
- * host does not wait, except that between two backends this enqueues a callback, as
- * weir_stream_add_callback() does. */
+/** Makes later work on `stream` wait for the work that is now on `other`, which may be on any
+ * device. The host does not wait for that work. If the two are of different backends, the call may
+ * block as weir_stream_add_callback() does. */
 WEIR_API weir_status weir_stream_wait_stream(weir_stream *stream, weir_stream *other);
 
 /** Returns WEIR_OK if all work is done, WEIR_NOT_READY if not, or the latched failure. Does not
  * block. */
 WEIR_API weir_status weir_stream_query(weir_stream *stream);
 
-/** Blocks until the work queued so far is done, callbacks of both kinds included, and returns the
- * latched failure if there is one. Called from a completion callback or a deleter, it does not wait
- * for completion callbacks. */
+/** Blocks until the work queued so far is done, and its callbacks of both kinds have run. Returns
+ * the latched failure if there is one, or WEIR_RACE if the race checker has found a race. Called
+ * from a completion callback or a deleter, it does not wait for completion callbacks. */
 WEIR_API weir_status weir_stream_synchronize(weir_stream *stream);
 
 /** As weir_stream_synchronize(), but gives up with WEIR_TIMED_OUT after `timeout_ns`. */
 WEIR_API weir_status weir_stream_synchronize_for(weir_stream *stream, uint64_t timeout_ns);
 
-/** Blocks until the work queued so far is over, then lets the stream take work again.
- * The substreams that were returned to it are cleared too. WEIR_DEVICE_LOST cannot be cleared, and
- * is returned. */
+/** Blocks until the work queued so far is over, then forgets the latched failure, so that the
+ * stream takes work again. WEIR_DEVICE_LOST cannot be cleared, and is returned. */
 WEIR_API weir_status weir_stream_clear_failure(weir_stream *stream);
 
-/** Enqueues `function`; see weir_callback_fn. Captured, it runs at each replay. `release`, if
- * given, is called with `user` once the callback can run no more, unless this call fails. On a GPU
- * the call first waits for a free that weir has begun, which can wait for all the device's work. */
+/** Enqueues `function`; see weir_callback_fn. In a graph it runs at each replay. `release`, if
+ * given, is called with `user` once the callback cannot run any more; if this call fails, it is
+ * not. On a GPU the call may block while weir is freeing memory, which takes the driver as long as
+ * the device's queued work. */
 WEIR_API weir_status weir_stream_add_callback(weir_stream *stream, weir_callback_fn function,
                                               void *user, weir_release_fn release);
 
 /** Has `function` called exactly once, when the work queued so far is done or has failed; see
- * weir_completion_fn. A stream that has failed takes it too. Cannot be captured. */
+ * weir_completion_fn. This works on a stream that has failed, too. Cannot be captured. */
 WEIR_API weir_status weir_stream_on_completion(weir_stream *stream, weir_completion_fn function,
                                                void *user);
 
-/** Declares what work that was just enqueued on the native handle touches. The buffers stay alive
- * until it is done, and the race checker and the tracer see it as `name`. A stream that has failed
- * takes it too. Does not block. */
+/** Tells weir of work that the caller has just enqueued on weir_stream_native(), such as a call of
+ * cuBLAS, and of the memory that it touches. The buffers stay alive until that work is done, and
+ * the race checker and the tracer show it as `name`. This works on a stream that has failed, too.
+ * Does not block. */
 WEIR_API weir_status weir_stream_record_use(weir_stream *stream, const char *name,
                                             const weir_use *uses, size_t use_count);
 

@@ -1,7 +1,7 @@
 /** weir - move tensors and order work on CUDA, HIP and the CPU
  *
  * This header gathers the stable interface of libweir. Each part is a header, <weir/NAME.h>, and a
- * page of the manual, weir_NAME(3). A part needs none from the rows below it.
+ * page of the manual, weir_NAME(3). A program can use any row without those below it.
  *
  *     memory and order   status device buffer stream event pool kernel
  *     arrays             view copy prefetch dlpack

@@ -15,6 +15,7 @@ nodist_libinternal_la_SOURCES += backends/hip/embedded.c
 endif
 
 backends/hip/kernels.hsaco: $(kernel_source) config.h
+	$(list_hip_headers) $(kernel_source)
 	$(compile_hip) $(kernel_source)
 
 backends/hip/embedded.c: backends/hip/kernels.hsaco backends/gpu/embed.sh

@@ -93,10 +93,31 @@ static CUresult await_word(CUstream stream, CUdeviceptr address, uint32_t value,
                               : CUDA_ERROR_NOT_SUPPORTED;
 }
 
+/* HIP answers only for a virtual mapping, and CUDA for any device memory. */
+static CUresult mapping_access(unsigned long long *out, const CUmemLocation *location,
+                               void *address)
+{
+    CUmemGenericAllocationHandle handle;
+    if (cuMemRetainAllocationHandle(&handle, address) != CUDA_SUCCESS)
+        return CUDA_ERROR_INVALID_VALUE;
+    cuMemRelease(handle);
+    return cuMemGetAccess(out, location, (CUdeviceptr)address);
+}
+
 /* HIP 5.2 has these only for nvcc, or not at all. CUDA's have their shapes and their results. */
 #define STANDS_FOR(name, function) static const any_function name = (any_function)(function)
 STANDS_FOR(hipGetStreamDeviceId, stream_device_id);
 STANDS_FOR(hipStreamWaitValue32, await_word);
+STANDS_FOR(hipMemAddressReserve, cuMemAddressReserve);
+STANDS_FOR(hipMemAddressFree, cuMemAddressFree);
+STANDS_FOR(hipMemCreate, cuMemCreate);
+STANDS_FOR(hipMemRelease, cuMemRelease);
+STANDS_FOR(hipMemMap, cuMemMap);
+STANDS_FOR(hipMemUnmap, cuMemUnmap);
+STANDS_FOR(hipMemSetAccess, cuMemSetAccess);
+STANDS_FOR(hipStreamUpdateCaptureDependencies, cuStreamUpdateCaptureDependencies);
+STANDS_FOR(hipMemGetAccess, mapping_access);
+STANDS_FOR(hipStreamWriteValue32, cuStreamWriteValue32);
 STANDS_FOR(hipLaunchHostFunc, cuLaunchHostFunc);
 STANDS_FOR(hipThreadExchangeStreamCaptureMode, cuThreadExchangeStreamCaptureMode);
 STANDS_FOR(hipStreamBeginCapture, cuStreamBeginCapture);

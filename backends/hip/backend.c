@@ -161,6 +161,9 @@ static weir_status load_module(const wr_gpu *gpu, wr_gpu_image image, wr_gpu_for
     const char *what = wr_gpu_format_name(format);
     if (format == WR_GPU_PTX || format == WR_GPU_CUBIN || format == WR_GPU_FATBIN)
         return wr_fail(WEIR_UNSUPPORTED, "hip:%d cannot load %s", gpu->ordinal, what);
+    if (format == WR_GPU_COMPRESSED_BUNDLE && wr_hip_driver.version < WR_HIP_VERSION(6, 2))
+        return wr_fail(WEIR_UNSUPPORTED, "hip:%d cannot load %s before HIP 6.2", gpu->ordinal,
+                       what);
     /* HIP 5 may end the process over this. Later releases also take code for a whole family. */
     if (format == WR_GPU_BUNDLE && wr_hip_driver.version < WR_HIP_VERSION(6, 0) &&
         !wr_gpu_bundle_holds(image, gpu->architecture))

@@ -182,9 +182,20 @@ static void hip_5_is_not_given_foreign_code(void)
     weir_device_release(device);
 }
 
+/* It would take the bytes for an ELF file. */
+static void hip_6_1_is_not_given_a_compressed_bundle(void)
+{
+    controls->version = 60100000;
+    const unsigned char bundle[32] = {'C', 'C', 'O', 'B', 2, 0, 1, 0, sizeof bundle};
+    weir_device *device = open_device("hip");
+    weir_module *module;
+    CHECK_FAILS(weir_module_load(device, bundle, sizeof bundle, &module), WEIR_UNSUPPORTED, "6.2");
+    weir_device_release(device);
+}
+
 static void hip_keeps_no_error_of_ours(void)
 {
-    controls->version = 60200000;
+    controls->version = 50700000; /* It answers an unknown address with an error. */
     weir_device *device = open_device("hip");
     weir_pointer_info info = {.struct_size = sizeof info};
     weir_buffer *buffer;
@@ -245,6 +256,7 @@ int main(void)
     RUN_ON_STAND_IN("cuda", batches_of_12_8);
     RUN_ON_STAND_IN("cuda", batches_of_13_0);
     RUN_ON_STAND_IN("hip", hip_5_is_not_given_foreign_code);
+    RUN_ON_STAND_IN("hip", hip_6_1_is_not_given_a_compressed_bundle);
     RUN_ON_STAND_IN("hip", hip_keeps_no_error_of_ours);
     RUN_ON_STAND_INS(devices_without_a_link);
     RUN_ON_STAND_IN("cuda", pins_writable_pages_without_the_read_only_flag);

@@ -3,6 +3,8 @@
 #include "tests/core/common.h"
 #include "tests/support/random.h"
 
+#include <stdio.h>
+
 enum {
     STREAMS = 4,
     BYTES = 4096
@@ -20,6 +22,7 @@ static fixture start(weir_device *device)
     const weir_device_options options = {sizeof options, WEIR_DEVICE_CHECK_RACES};
     fixture f;
     CHECK_OK(weir_device_open(weir_device_name(device), &options, &f.device));
+    CHECK(weir_device_is_checked(device));
     for (size_t i = 0; i < STREAMS; i++)
         CHECK_OK(weir_stream_set_name(f.streams[i] = new_stream(device), names[i]));
     f.buffer = new_buffer(device, WEIR_MEMORY_DEVICE, BYTES);
@@ -290,7 +293,28 @@ static void an_unchecked_device_ignores_the_host(weir_device *device)
     const weir_status status = weir_device_record_host_use(device, NULL, &use, 1);
     weir_buffer_release(pinned);
     weir_stream_release(stream);
+    CHECK_EQUAL(weir_device_is_checked(device), getenv("WEIR_CHECK") != NULL);
     CHECK_EQUAL(status, getenv("WEIR_CHECK") ? WEIR_RACE : WEIR_OK);
+}
+
+static void reports_tell_unnamed_buffers_and_slices_apart(weir_device *device)
+{
+    const fixture f = start(device);
+    char expected[100];
+    weir_buffer *buffers[] = {new_buffer(device, WEIR_MEMORY_PINNED, 8),
+                              new_buffer(device, WEIR_MEMORY_PINNED, 8), NULL};
+    CHECK_OK(weir_buffer_slice(f.buffer, 1024, 8, &buffers[2]));
+    for (size_t i = 0; i < 3; i++) {
+        declare(f.streams[0], "write", bytes(buffers[i], 0, 8), WEIR_WRITE);
+        declare(f.streams[1], "read", bytes(buffers[i], 0, 8), WEIR_READ);
+        (void)snprintf(expected, sizeof expected, "\"pinned buffer at %p\", bytes 0 to 8",
+                       weir_buffer_host_address(buffers[i]));
+        CHECK_FAILS(weir_stream_synchronize(f.streams[1]), WEIR_RACE,
+                    i < 2 ? expected : "\"kv\", bytes 1024 to 1032");
+        weir_buffer_release(buffers[i]);
+    }
+    CHECK_EQUAL(take_races(&f), 3);
+    finish(&f);
 }
 
 /* The model: each stream, event and the host has the set of accesses that come before it. */
@@ -375,6 +399,7 @@ int main(void)
     RUN_ON_DEVICES(an_unchecked_device_ignores_the_host); /* Before any is checked. */
     RUN_ON_DEVICES(refilling_before_the_upload_is_done_is_a_race);
     RUN_ON_DEVICES(a_report_names_all_that_is_needed);
+    RUN_ON_DEVICES(reports_tell_unnamed_buffers_and_slices_apart);
     RUN_ON_DEVICES(interleaved_regions_do_not_race);
     RUN_ON_DEVICES(a_recurring_race_is_reported_once);
     RUN_ON_DEVICES(two_buffers_over_one_memory_race);

@@ -3,6 +3,7 @@
 #include "hal/base/memory.h"
 #include "hal/base/options.h"
 #include "hal/core/buffer.h"
+#include "hal/core/callback.h"
 #include "hal/core/failure.h"
 #include "hal/core/kernel.h"
 
@@ -37,7 +38,9 @@ typedef struct argument_arrays {
 static weir_status call_host_kernel(const weir_block *block, void *const *arguments)
 {
     const host_call *call = arguments[0];
+    wr_set_in_callback(true);
     const weir_status status = call->kernel->host_function(block, arguments + 1);
+    wr_set_in_callback(false);
     if (status != WEIR_OK)
         wr_blame_latch(&call->blame, status, "the kernel", call->kernel->name);
     return status;

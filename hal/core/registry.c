@@ -8,6 +8,8 @@
 #include "hal/core/device.h"
 #include "hal/core/process.h"
 
+#include <dlfcn.h>
+#include <stdio.h>
 #include <string.h>
 
 #ifdef WEIR_WITH_CUDA
@@ -26,6 +28,8 @@ typedef struct entry {
     const weir_backend *backend;
     struct entry *_Atomic next;
     atomic_uint started; /* 1 + the wr_generation in which its driver found devices. */
+    const void *library; /* That it was loaded from, or NULL. */
+    const char *failure; /* Why a library in WEIR_BACKENDS gave no backend, or NULL. */
 } entry;
 
 typedef struct registered {
@@ -37,17 +41,31 @@ static entry host_entry = {.backend = &wr_host_backend};
 static entry hip_entry = {.backend = HIP_BACKEND, .next = &host_entry};
 static entry first_entry = {.backend = CUDA_BACKEND, .next = &hip_entry};
 
+static void load_from_environment(void);
+
+/* The list, once it has what WEIR_BACKENDS names. A library may call weir while it is loaded. */
+static entry *all_entries(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    static _Thread_local bool asked;
+    if (!asked) {
+        asked = true;
+        pthread_once(&once, load_from_environment);
+    }
+    return &first_entry;
+}
+
 size_t weir_backend_count(void)
 {
     size_t count = 0;
-    for (const entry *at = &first_entry; at; at = at->next)
+    for (const entry *at = all_entries(); at; at = at->next)
         count++;
     return count;
 }
 
 const weir_backend *wr_backend_at(size_t index)
 {
-    const entry *at = &first_entry;
+    const entry *at = all_entries();
     for (; at && index > 0; index--)
         at = at->next;
     return at ? at->backend : NULL;
@@ -62,6 +80,8 @@ const char *weir_backend_name(size_t index)
 static weir_status count_devices(entry *found, int *out_count)
 {
     const weir_backend *backend = found->backend;
+    if (found->failure)
+        return wr_fail(WEIR_UNAVAILABLE, "WEIR_BACKENDS: %s", found->failure);
     if (!backend->count_devices)
         return wr_fail(WEIR_UNAVAILABLE, "the %s backend was not built into this library",
                        backend->name);
@@ -82,13 +102,29 @@ static weir_status count_devices(entry *found, int *out_count)
     return WEIR_OK;
 }
 
+/* The likeliest cause is that its library did not load. */
+static weir_status refuse_unknown(const char *name)
+{
+    wr_error_format(0, "there is no backend \"%s\"; there are", name);
+    const char *failure = NULL;
+    for (const entry *at = &first_entry; at; at = at->next) {
+        failure = failure ? failure : at->failure;
+        if (!at->failure)
+            wr_error_format(0, "%s%s %s", weir_error_message(), at == &first_entry ? "" : ",",
+                            at->backend->name);
+    }
+    if (failure)
+        wr_error_format(0, "%s; WEIR_BACKENDS: %s", weir_error_message(), failure);
+    return WEIR_NOT_FOUND;
+}
+
 weir_status wr_backend_start(const char *name, const weir_backend **out_backend, int *out_count)
 {
-    entry *found = &first_entry;
+    entry *found = all_entries();
     while (found && strcmp(found->backend->name, name) != 0)
         found = found->next;
     if (!found)
-        return wr_fail(WEIR_NOT_FOUND, "there is no backend \"%s\"; try host, cuda or hip", name);
+        return refuse_unknown(name);
     *out_backend = found->backend;
     return count_devices(found, out_count);
 }
@@ -160,15 +196,33 @@ static weir_status check_table(const weir_backend *table)
     return check_slots(table);
 }
 
-static weir_status append(entry *added)
+/* Gives the entry that has its name: `added`, unless there was one. */
+static const entry *append(entry *added)
 {
-    for (entry *at = &first_entry; strcmp(at->backend->name, added->backend->name) != 0;) {
+    entry *at = &first_entry;
+    while (strcmp(at->backend->name, added->backend->name) != 0) {
         entry *next = NULL;
-        if (atomic_compare_exchange_strong(&at->next, &next, added))
-            return WEIR_OK;
-        at = next;
+        at = atomic_compare_exchange_strong(&at->next, &next, added) ? added : next;
     }
-    return wr_fail(WEIR_FAILED_PRECONDITION, "there is already a backend %s", added->backend->name);
+    return at;
+}
+
+static weir_status add(const weir_backend *table, const void *library)
+{
+    WR_TRY(check_table(table));
+    registered *added = wr_allocate(1, sizeof *added);
+    if (!added)
+        return WEIR_OUT_OF_MEMORY;
+    added->table = *table;
+    added->entry.backend = &added->table;
+    added->entry.library = library;
+    const entry *listed = append(&added->entry);
+    if (listed == &added->entry)
+        return WEIR_OK;
+    free(added);
+    if (library && listed->library == library)
+        return WEIR_OK;
+    return wr_fail(WEIR_FAILED_PRECONDITION, "there is already a backend %s", table->name);
 }
 
 weir_status weir_backend_register(const weir_backend *backend)
@@ -176,14 +230,65 @@ weir_status weir_backend_register(const weir_backend *backend)
     WR_REQUIRE(backend);
     weir_backend table;
     WR_TRY(WR_READ_STRUCT(&table, backend));
-    WR_TRY(check_table(&table));
-    registered *added = wr_allocate(1, sizeof *added);
+    return add(&table, NULL);
+}
+
+/* The library is never closed: its constructors have run, and may have started threads. */
+static weir_status load(const char *path)
+{
+    if (*path == '\0') /* To dlopen() that is the program itself. */
+        return wr_fail(WEIR_INVALID_ARGUMENT, "the path is empty");
+    void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    if (!library)
+        return wr_fail(WEIR_UNAVAILABLE, "%s", dlerror());
+    const void *symbol = dlsym(library, "weir_backend_entry");
+    if (!symbol)
+        return wr_fail(WEIR_NOT_FOUND, "it does not define weir_backend_entry");
+    const weir_backend *(*get_table)(weir_error_set_fn);
+    memcpy((void *)&get_table, (const void *)&symbol, sizeof symbol);
+    wr_error_format(0, "its weir_backend_entry returned NULL"); /* Unless it says more. */
+    const weir_backend *table = get_table(weir_error_set);
+    if (!table)
+        return WEIR_UNAVAILABLE;
+    /* While the table is experimental, a release may add functions in the middle of it. */
+    if (table->struct_size != sizeof *table)
+        return wr_fail(WEIR_UNSUPPORTED,
+                       "its table has %zu bytes, and that of weir %s has %zu; build it again",
+                       table->struct_size, weir_version(), sizeof *table);
+    return add(table, library);
+}
+
+weir_status weir_backend_load(const char *path)
+{
+    WR_REQUIRE(path);
+    const weir_status status = load(path);
+    return status == WEIR_OK ? WEIR_OK : wr_fail_in(status, "cannot load the backend %s", path);
+}
+
+/* Lists the library as a backend without devices. Quotes keep a bare word from being a real name.
+ */
+static void list_failure(const char *path)
+{
+    const size_t name_size = strlen(path) + sizeof "\"\"";
+    const size_t failure_size = strlen(weir_error_message()) + 1;
+    registered *added = calloc(1, sizeof *added + name_size + failure_size);
     if (!added)
-        return WEIR_OUT_OF_MEMORY;
-    added->table = table;
+        return;
+    char *name = (char *)(added + 1);
+    (void)snprintf(name, name_size, strpbrk(path, "/.") ? "%s" : "\"%s\"", path);
+    added->table.name = name;
     added->entry.backend = &added->table;
-    const weir_status status = append(&added->entry);
-    if (status != WEIR_OK)
+    added->entry.failure = memcpy(name + name_size, weir_error_message(), failure_size);
+    if (append(&added->entry) != &added->entry)
         free(added);
-    return status;
+}
+
+static void load_from_environment(void)
+{
+    const char *list = secure_getenv("WEIR_BACKENDS");
+    char *paths = list ? strdup(list) : NULL;
+    for (char *rest = paths, *path; (path = strsep(&rest, ":"));)
+        if (*path != '\0' && weir_backend_load(path) != WEIR_OK)
+            list_failure(path);
+    free(paths);
 }

@@ -1,8 +1,11 @@
 /** weir_device - backends and their devices
  *
- * A backend is a kind of device: "cuda", "hip", "host", or one registered from outside. Its driver
- * is opened on first use, so loading the library initialises nothing. Calls here work from any
- * thread.
+ * A backend is a kind of device: "cuda", "hip", "host", or one that is loaded from a shared
+ * library. A backend's driver is opened when it is first used, so loading libweir initialises no
+ * GPU. There is no current device: each stream, buffer and event knows its own. Calls here work
+ * from any thread.
+ *
+ * Guide: streams.md, backends.md. Examples: time_copy.c, own_backend.c.
  */
 #ifndef WEIR_DEVICE_H
 #define WEIR_DEVICE_H
@@ -29,12 +32,12 @@ typedef struct weir_device_options {
     uint64_t flags; /**< WEIR_DEVICE_* flags. */
 } weir_device_options;
 
-/** A number that describes a device. Keys that begin WEIR_DEVICE_HAS_ answer 0 or 1. */
+/** A number that describes a device. Keys that begin WEIR_DEVICE_HAS_ give 0 or 1. */
 typedef enum weir_device_key {
     WEIR_DEVICE_ORDINAL = 0,            /**< The N of "cuda:N". */
     WEIR_DEVICE_TOTAL_MEMORY = 1,       /**< In bytes. */
     WEIR_DEVICE_FREE_MEMORY = 2,        /**< In bytes, at the time of the call. */
-    WEIR_DEVICE_MULTIPROCESSORS = 3,    /**< On the host, the processors that may be used. */
+    WEIR_DEVICE_MULTIPROCESSORS = 3,    /**< On the host, the most threads that weir uses. */
     WEIR_DEVICE_WARP_SIZE = 4,          /**< Threads that run in step. */
     WEIR_DEVICE_MAX_BLOCK_THREADS = 5,  /**< Threads in one block of a launch. */
     WEIR_DEVICE_MAX_SHARED_MEMORY = 6,  /**< Bytes of dynamic shared memory for one block. */
@@ -61,18 +64,31 @@ typedef enum weir_device_text_key {
     WEIR_DEVICE_COPY_KERNELS = 4  /**< Which copy kernels are in use, or why there are none. */
 } weir_device_text_key;
 
-/** Returns the number of backends, those left out of this build included. Does not block. */
+/** Loads a backend from a shared library that defines weir_backend_entry(). Its devices then open
+ * as "NAME:N". `path` is given to dlopen(), and the library stays loaded. Loading it again does
+ * nothing. It returns WEIR_UNAVAILABLE if the library cannot be opened, WEIR_NOT_FOUND if it lacks
+ * that function, WEIR_UNSUPPORTED if it was built for another release of weir, and
+ * WEIR_FAILED_PRECONDITION if another backend has its name. May block.
+ *
+ * The environment variable WEIR_BACKENDS lists such paths, separated by colons. They are loaded
+ * when a backend is first counted, named or opened. A set-uid or set-gid program ignores it. */
+WEIR_API weir_status weir_backend_load(const char *path);
+
+/** Returns the number of backends. It counts those that were left out of this build, and each
+ * library in WEIR_BACKENDS that failed to load. It blocks only to load those libraries. */
 WEIR_API size_t weir_backend_count(void);
 
-/** Returns a backend's name as a static string, or NULL past the last. Does not block. */
+/** Returns a backend's name as a static string, or NULL past the last. A library that failed to
+ * load is named by its path. It blocks only as weir_backend_count() does. */
 WEIR_API const char *weir_backend_name(size_t index);
 
 /** Counts a backend's devices. Blocks while the driver is opened. WEIR_UNAVAILABLE says why there
- * are none: not built, no driver, too old a driver, or no device. */
+ * are none: not built, not loaded, no driver, too old a driver, or no device. */
 WEIR_API weir_status weir_backend_count_devices(const char *backend, int *out_count);
 
-/** Opens "host", "cuda:N" or "hip:N"; ":0" may be left out. NULL opens the first GPU, else the
- * host. A device that is already open gives another reference to the same handle. May block. */
+/** Opens "host", "cuda:N", "hip:N" or a device of a loaded backend; ":0" may be left out. NULL
+ * opens the first CUDA or HIP device, else the host. A device that is already open gives another
+ * reference to the same handle. May block. */
 WEIR_API weir_status weir_device_open(const char *name, const weir_device_options *options,
                                       weir_device **out_device);
 
@@ -87,22 +103,30 @@ WEIR_API void weir_device_release(weir_device *device);
 /** Returns the name that opens this device, such as "cuda:0". The device owns the string. */
 WEIR_API const char *weir_device_name(const weir_device *device);
 
-/** Answers a key, or WEIR_UNSUPPORTED if the device has no such number. Does not block. */
+/** Gives a number that describes the device. It returns WEIR_UNSUPPORTED if the device has no such
+ * number. Does not block. */
 WEIR_API weir_status weir_device_query(weir_device *device, weir_device_key key,
                                        int64_t *out_value);
 
-/** Answers a key with a string that the device owns, or WEIR_UNSUPPORTED. Does not block. */
+/** Gives a string that describes the device, and is valid while the device is open. It returns
+ * WEIR_UNSUPPORTED if the device has no such string. Does not block. */
 WEIR_API weir_status weir_device_query_text(weir_device *device, weir_device_text_key key,
                                             const char **out_text);
 
-/** Lets kernels on `device` reach the memory of `peer`, or answers WEIR_UNSUPPORTED. Copies between
+/** Lets kernels on `device` reach the memory of `peer`, or returns WEIR_UNSUPPORTED. Copies between
  * devices work without it, through the host where they must. May block. */
 WEIR_API weir_status weir_device_enable_peer(weir_device *device, weir_device *peer);
 
-/** Blocks until the work queued so far on all of weir's streams on this device is done, and the
- * completion callbacks and deleters that follow from it have run. Returns the first failure latched
- * on a stream that is not released or, once, that of a graph's replay whose stream is. Not from a
- * callback or a deleter. */
+/** Waits for all of weir's streams on this device, as cudaDeviceSynchronize does: it blocks until
+ * the work that they have been given so far is done, also that of streams which have been released,
+ * and until the completion callbacks and deleters that waited for this work have run.
+ *
+ * If a stream that you still hold has failed, it returns that failure, and does so each time until
+ * weir_stream_clear_failure() is called. The failure of a stream that you have released is not
+ * returned, with one exception. Work that was captured into a graph can fail when the graph is
+ * launched, and by then its stream may have been released; the next drain returns that failure,
+ * once. It returns WEIR_RACE if the race checker has found a race. In a callback or a deleter it
+ * would wait for itself, and returns WEIR_FAILED_PRECONDITION. */
 WEIR_API weir_status weir_device_drain(weir_device *device);
 
 #ifdef __cplusplus

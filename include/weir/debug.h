@@ -1,10 +1,18 @@
 /** weir_debug - finding races, and tracing
  *
  * Both work on any backend. The race checker is switched on by WEIR_DEVICE_CHECK_RACES, or for all
- * devices by WEIR_CHECK=1 in the environment. It follows what orders work (streams, events and the
- * host's waits) and not when it happens to run, so it finds a missing wait whatever the timing.
- * After it finds one, the next synchronise of a stream of that device, or drain, returns WEIR_RACE
- * with the report as its message. Calls here work from any thread.
+ * devices by WEIR_CHECK=1 in the environment. Two operations race if they touch the same byte, one
+ * of them writes it, and no wait puts one before the other. The checker follows the waits and not
+ * the clock, so it finds a missing wait even in a run where the timing happens to be right.
+ *
+ * It sees the work that is enqueued through weir. Declare work on a native stream with
+ * weir_stream_record_use(), and the host's own reads and writes with weir_device_record_host_use().
+ *
+ * Once it has found a race, the next call that waits for work of that device, such as a
+ * synchronise, a download or a drain, returns WEIR_RACE, with the report as its message. The work
+ * itself has been done, and its streams stay usable. Calls here work from any thread.
+ *
+ * Guide: debugging.md. Examples: find_race.c, trace_overlap.c.
  */
 #ifndef WEIR_DEBUG_H
 #define WEIR_DEBUG_H
@@ -30,15 +38,20 @@ WEIR_API bool weir_device_is_checked(const weir_device *device);
 WEIR_API weir_status weir_device_record_host_use(weir_device *device, const char *name,
                                                  const weir_use *uses, size_t use_count);
 
-/** Gives the reports that were not taken before, one a line, and their number. A race that recurs
- * is reported once. The caller frees the text with weir_free(). It is WEIR_FAILED_PRECONDITION if
- * the device is not checked. Does not block. */
+/** Gives the reports of races that have not been taken before, one a line, and their number. No
+ * wait returns those races afterwards. A race that recurs is reported once. The caller frees the
+ * text with weir_free(). It returns WEIR_FAILED_PRECONDITION if the device is not checked. Does not
+ * block. */
 WEIR_API weir_status weir_device_take_races(weir_device *device, char **out_text,
                                             size_t *out_count);
 
-/** Starts to trace the work that is enqueued on a device from now on, which then costs two timed
- * events each. A device has one trace at a time. Work on a native handle is timed from the
- * operation before it, so mark its start by a weir_stream_record_use() with no uses. May block. */
+/** Starts to trace the work that is enqueued on a device from now on. Each operation then costs two
+ * timed events. It returns WEIR_FAILED_PRECONDITION if the device is being traced already. May
+ * block.
+ *
+ * Work on a native stream is declared only after it is enqueued, so its span begins where the
+ * operation before it ended. For an exact start, also call weir_stream_record_use() with no uses
+ * just before you enqueue it. */
 WEIR_API weir_status weir_trace_start(weir_device *device, weir_trace **out_trace);
 
 /** Stops tracing, blocks until the traced work is done, and writes it as JSON that Perfetto opens.

@@ -1,8 +1,10 @@
 /** weir_status - status codes, error messages and the library's version
  *
- * Every call that can fail returns a weir_status, and keeps the cause as a message in the calling
- * thread. No call here blocks. The rules that hold for every call, of threads, failure, ownership
- * and growth, are in <weir/weir.h>.
+ * Every call that can fail returns a weir_status, and leaves a message that names the cause in the
+ * calling thread. No call here blocks. <weir/weir.h> has the rules that hold for every call: which
+ * threads may make it, what a failure leaves behind, and who owns what.
+ *
+ * Guide: streams.md. Examples: time_copy.c.
  */
 #ifndef WEIR_STATUS_H
 #define WEIR_STATUS_H
@@ -39,7 +41,7 @@ typedef enum weir_status {
     WEIR_LIMIT_EXCEEDED = 8,      /**< The input is larger than a documented limit. */
     WEIR_MALFORMED = 9,           /**< A module, saved plan or foreign tensor is not valid. */
     WEIR_IO_ERROR = 10,           /**< A file could not be read or written. */
-    WEIR_NOT_READY = 11,          /**< Work is still queued. A state, not a failure. */
+    WEIR_NOT_READY = 11,          /**< A query found work that is not done yet. */
     WEIR_TIMED_OUT = 12,          /**< A wait gave up; the work goes on. */
     WEIR_CANCELLED = 13,          /**< The caller asked to stop. */
     WEIR_RACE = 14,               /**< The race checker found unordered accesses. */
@@ -48,8 +50,10 @@ typedef enum weir_status {
     WEIR_INTERNAL = 17            /**< A fault in weir. */
 } weir_status;
 
-/** Gives back something that weir borrowed. It runs exactly once, on any thread, under no lock of
- * weir's. */
+/** A function by which weir says that it no longer needs something of the caller's, such as wrapped
+ * memory. It runs exactly once, on any thread. weir holds none of its locks meanwhile, so it may
+ * call weir; the one exception is a deleter that the caller has marked WEIR_BUFFER_QUICK_DELETER.
+ */
 typedef void (*weir_release_fn)(void *user);
 
 /** Returns the version of the library in use, such as "0.1.0", as a static string. */
@@ -65,8 +69,9 @@ WEIR_API const char *weir_error_message(void);
 /** Returns the driver's own code for the calling thread's latest failure, or 0 if it had none. */
 WEIR_API int64_t weir_error_native_code(void);
 
-/** Records the cause of a failure in the calling thread and returns `status`. It is for code that
- * weir calls, and is allowed in every callback, also one in a stream. `message` is copied. */
+/** Records the cause of a failure in the calling thread and returns `status`. A callback, a host
+ * kernel or a backend calls it to explain its own failure; it is the one call that is allowed in
+ * all of them. `message` is copied. */
 WEIR_API weir_status weir_error_set(weir_status status, int64_t native_code, const char *message);
 
 /** Frees text or bytes that a call handed to its caller. NULL is ignored. */

@@ -1,4 +1,6 @@
-dist_doc_DATA = \
+# They keep their folders, so that their links still lead somewhere.
+nobase_dist_doc_DATA += \
+	README.md \
 	docs/architecture.md \
 	docs/backends.md \
 	docs/command.md \
@@ -9,6 +11,7 @@ dist_doc_DATA = \
 	docs/formats.md \
 	docs/gpus.md \
 	docs/hlo.md \
+	docs/kernels.md \
 	docs/pjrt.md \
 	docs/performance.md \
 	docs/plans.md \
@@ -21,13 +24,14 @@ dist_doc_DATA = \
 EXTRA_DIST += docs/draw_trace.py
 
 # Section 3 of the manual is made from the comments in the public headers.
-EXTRA_DIST += docs/manpage.awk docs/manpages.sh
+EXTRA_DIST += docs/manpage.awk
 noinst_DATA = docs/man3/weir.3
 section3dir = $(mandir)/man3
 
-docs/man3/weir.3: $(pkginclude_HEADERS) docs/manpage.awk docs/manpages.sh
-	$(AM_V_GEN)AWK='$(AWK)' $(SHELL) $(srcdir)/docs/manpages.sh $(PACKAGE_VERSION) docs/man3 \
-		$(srcdir)/include/weir/*.h
+docs/man3/weir.3: $(pkginclude_HEADERS) docs/manpage.awk Makefile
+	$(AM_V_GEN)rm -rf docs/man3 && $(MKDIR_P) docs/man3 && \
+		$(AWK) -v version=$(PACKAGE_VERSION) -v docdir='$(docdir)' -v folder=docs/man3 \
+			-f $(srcdir)/docs/manpage.awk $(srcdir)/include/weir/*.h
 
 install-data-local: docs/man3/weir.3
 	$(MKDIR_P) '$(DESTDIR)$(section3dir)'

@@ -1,7 +1,14 @@
-# Turns a public header into a page of section 3. Its first comment is "name - summary" and the
-# description. Each later /** comment */ describes the declaration that follows it.
+# Makes section 3 of the manual from the public headers: a page for each header, and one for each of
+# its functions.
 #
-#     awk -v version=0.1.0 -f manpage.awk include/weir/stream.h
+#     awk -v version=0.1.0 -v docdir=/usr/share/doc/weir -v folder=man3 -f manpage.awk include/weir/*.h
+#
+# A header's first comment is "name - summary", then its description, and last a paragraph such as
+# "Guide: x.md. Examples: y.c." Each later /** comment */ describes the declaration that follows it.
+
+function put(text) {
+    print text >output
+}
 
 function escape(text) {
     gsub(/\\/, "\\e", text)
@@ -30,73 +37,195 @@ function mark_up(text,    done) {
     return done text
 }
 
-# Prints the lines of the latest comment, from `first` on. Indented ones are an example.
-function print_comment(first,    i, in_example, is_example) {
-    for (i = first; i <= comment_lines; i++) {
-        is_example = comment[i] ~ /^    /
+# Indented lines are an example.
+function put_comment(text,    lines, count, i, in_example, is_example) {
+    count = split(text, lines, "\n")
+    for (i = 1; i <= count; i++) {
+        is_example = lines[i] ~ /^    /
         if (is_example != in_example)
-            print is_example ? ".EX" : ".EE"
+            put(is_example ? ".EX" : ".EE")
         in_example = is_example
-        print comment[i] == "" ? ".PP" : is_example ? escape_code(comment[i]) : mark_up(comment[i])
+        put(lines[i] == "" ? ".PP" : is_example ? escape_code(lines[i]) : mark_up(lines[i]))
     }
     if (in_example)
-        print ".EE"
+        put(".EE")
 }
 
-function print_opening(    names, header, package) {
-    header = FILENAME
-    sub(/.*\//, "", header)
-    split(comment[1], names, " ")
-    page = names[1]
-    printf ".TH %s 3 \"\" \"weir %s\" \"weir manual\"\n", toupper(page), version
-    print ".ad l\n.nh\n.nr HY 0\n.SH NAME"
-    print page " \\- " escape(substr(comment[1], length(page) + 4))
-    print ".SH SYNOPSIS\n.B #include <weir/" header ">"
-    package = page == "weir_pjrt" ? "weir\\-pjrt" : "weir"
-    print ".PP\nCompile and link with"
-    print ".BR \"pkg\\-config \\-\\-cflags \\-\\-libs " package "\" ."
-    print ".SH DESCRIPTION"
-    print_comment(3)
+function put_code(text,    lines, count, i) {
+    count = split(text, lines, "\n")
+    put(".EX")
+    for (i = 1; i <= count; i++) {
+        if (text ~ /^WEIR_API /)
+            sub(/^(WEIR_API |         )/, "", lines[i])
+        gsub(/\/\*\*<?/, "/*", lines[i])
+        put(escape_code(lines[i]))
+    }
+    put(".EE")
+}
+
+function put_declaration(d) {
+    put(".SS " name[d] (is_function(d) ? "()" : ""))
+    put_code(code[d])
+    put(".PP")
+    put_comment(comment[d])
+}
+
+function is_function(d) {
+    return code[d] ~ /^WEIR_API /
+}
+
+function mentions(text, word) {
+    return (" " text " ") ~ ("[^A-Za-z0-9_]" word "[^A-Za-z0-9_]")
+}
+
+# Fills `sentences`, and returns their number.
+function split_sentences(text, sentences) {
+    gsub(/\n+/, " ", text)
+    gsub(/\. +/, ".\n", text)
+    return split(text, sentences, "\n")
+}
+
+function begin_page(title, summary, h) {
+    output = folder "/" title ".3"
+    put(".TH " toupper(title) " 3 \"\" \"weir " version "\" \"weir manual\"")
+    put(".ad l\n.nh\n.nr HY 0\n.SH NAME")
+    put(title " \\- " escape(summary))
+    put(".SH SYNOPSIS\n.B #include <weir/" file[h] ">\n.PP")
+}
+
+function put_linking(h) {
+    put("Compile and link with")
+    put(".BR \"pkg\\-config \\-\\-cflags \\-\\-libs weir" (file[h] == "pjrt.h" ? "\\-pjrt" : "") "\" .")
+}
+
+# Each status that `text` names is listed with its meaning.
+function put_statuses(subject, text,    i) {
+    put(subject " WEIR_OK on success. Otherwise it returns another weir_status, and")
+    put(mark_up("weir_error_message() gives the cause. Its `out_` arguments are then left untouched,"))
+    put("unless its description says otherwise.")
+    for (i = 1; i <= statuses; i++)
+        if (mentions(text, status[i]))
+            put(".TP\n.B " status[i] "\n" mark_up(meaning[i]))
+    put(".PP\n.BR weir_status (3)\nlists all the statuses.")
+}
+
+function put_return_value(d,    sentences, count, i) {
+    put(".SH RETURN VALUE")
+    if (code[d] ~ /^WEIR_API weir_status/)
+        put_statuses("The call returns", comment[d])
+    else if (code[d] ~ /^WEIR_API void [^*]/)
+        put("None.")
+    else
+        count = split_sentences(comment[d], sentences)
+    for (i = 1; i <= count; i++)
+        if (sentences[i] ~ /[Rr]eturn/)
+            put(mark_up(sentences[i]))
+}
+
+function put_files(label, subfolder, pattern, text) {
+    for (; match(text, pattern); text = substr(text, RSTART + RLENGTH)) {
+        put(label == "" ? ".br" : ".TP\n" label)
+        put(".I " escape_code(docdir "/" subfolder "/" substr(text, RSTART, RLENGTH)))
+        label = ""
+    }
+}
+
+# `pages` is a list of names, each followed by a space.
+function end_page(pages, h,    names, count, i) {
+    put(".SH SEE ALSO")
+    count = split(pages, names, " ")
+    for (i = 1; i <= count; i++)
+        put(".BR " names[i] " (3),")
+    put(".BR weir (1)")
+    put_files("Guide:", "docs", "[a-z_]+\\.md", reading[h])
+    put_files("Examples:", "examples", "[a-z_]+\\.(cu|c|py|hlo)", reading[h])
+    close(output)
+}
+
+function write_header_page(h,    d, has_functions) {
+    begin_page(page[h], summary[h], h)
+    put_linking(h)
+    put(".SH DESCRIPTION")
+    put_comment(opening[h])
+    for (d = 1; d <= declarations; d++) {
+        if (header_of[d] == h) {
+            put_declaration(d)
+            has_functions += code[d] ~ /^WEIR_API weir_status/
+        }
+    }
+    if (has_functions) {
+        put(".SH RETURN VALUE")
+        put_statuses("A call whose result is a weir_status returns", opening[h])
+    }
+    end_page(page[h] == "weir" ? "" : "weir ", h)
+}
+
+# The structs and callbacks that the caller fills in for a function.
+function put_types(d,    other, any) {
+    for (other = 1; other <= declarations; other++) {
+        if (code[other] ~ /^typedef.*[{(]/ && name[other] != "weir_status" &&
+            mentions(code[d], name[other])) {
+            if (!any++)
+                put(".SH TYPES")
+            put_declaration(other)
+        }
+    }
+}
+
+function write_function_page(d,    h, sentences, other, related) {
+    h = header_of[d]
+    split_sentences(comment[d], sentences)
+    gsub(/`|\.$/, "", sentences[1])
+    begin_page(name[d], tolower(substr(sentences[1], 1, 1)) substr(sentences[1], 2), h)
+    put_code(code[d])
+    put(".PP")
+    put_linking(h)
+    put(".SH DESCRIPTION")
+    put_comment(comment[d])
+    put_return_value(d)
+    put(".SH NOTES\nThese rules are shared by the calls of <weir/" file[h] ">.\n.PP")
+    put_comment(opening[h])
+    put_types(d)
+    for (other = 1; other <= declarations; other++)
+        if (other != d && is_function(other) && index(comment[d], name[other] "()"))
+            related = related name[other] " "
+    end_page(related page[h] " weir ", h)
 }
 
 # The name that a declaration declares, or the first constant of an enum that has none.
-function declared_name(    text, i) {
-    for (i = 1; i <= code_lines; i++)
-        text = text " " code[i]
-    if (match(code[1], /\(\*weir_[a-z0-9_]*\)/))
-        return substr(code[1], RSTART + 2, RLENGTH - 3)
-    if (code[1] ~ /^WEIR_API/ && match(text, /weir_[a-z0-9_]*\(/))
-        return substr(text, RSTART, RLENGTH) ")"
-    if (code[1] ~ /^struct / && match(code[1], /weir_[a-z0-9_]*/))
-        return substr(code[1], RSTART, RLENGTH)
-    if (match(code[code_lines], /weir_[a-z0-9_]*;$/))
-        return substr(code[code_lines], RSTART, RLENGTH - 1)
-    for (i = 1; i <= code_lines; i++)
-        if (match(code[i], /^(#define| *) ?WEIR_[A-Z0-9_]*/) && match(code[i], /WEIR_[A-Z0-9_]*/))
-            return substr(code[i], RSTART, RLENGTH)
+function declared_name(text) {
+    if (match(text, /^[^\n]*\(\*weir_[a-z0-9_]*\)/) && match(text, /\(\*weir_[a-z0-9_]*/))
+        return substr(text, RSTART + 2, RLENGTH - 2)
+    if (text ~ /^WEIR_(API|EXPORT) / && match(text, /weir_[a-z0-9_]*\(/))
+        return substr(text, RSTART, RLENGTH - 1)
+    if (text ~ /^struct / && match(text, /weir_[a-z0-9_]*/))
+        return substr(text, RSTART, RLENGTH)
+    if (match(text, /weir_[a-z0-9_]*;$/))
+        return substr(text, RSTART, RLENGTH - 1)
+    if (match(text, /(#define|\n *) ?WEIR_[A-Z0-9_]*/)) {
+        text = substr(text, RSTART, RLENGTH)
+        return substr(text, index(text, "WEIR_"))
+    }
     return "Declaration"
 }
 
-function print_declaration(    i, line, is_function) {
-    print ".SS " declared_name() "\n.EX"
-    is_function = code[1] ~ /^WEIR_API /
-    for (i = 1; i <= code_lines; i++) {
-        line = code[i]
-        if (is_function)
-            sub(/^(WEIR_API |         )/, "", line)
-        gsub(/\/\*\*<?/, "/*", line)
-        print escape_code(line)
+function read_opening(text,    h) {
+    h = ++headers
+    file[h] = FILENAME
+    sub(/.*\//, "", file[h])
+    page[h] = substr(text, 1, index(text, " - ") - 1)
+    summary[h] = substr(text, length(page[h]) + 4, index(text, "\n") - length(page[h]) - 4)
+    opening[h] = substr(text, index(text, "\n") + 2)
+    if (match(opening[h], /\n\nGuides?: /)) {
+        reading[h] = substr(opening[h], RSTART)
+        opening[h] = substr(opening[h], 1, RSTART - 1)
     }
-    print ".EE\n.PP"
-    print_comment(1)
-    code_lines = 0
 }
 
 /^\/\*\*/ {
-    if (code_lines)
-        print_declaration()
     state = "comment"
-    comment_lines = 0
+    is_opening = FNR == 1
+    text = ""
 }
 
 state == "comment" {
@@ -104,11 +233,15 @@ state == "comment" {
     ends = sub(/ ?\*\/$/, "", line)
     sub(/^(\/\*\*| \*) ?/, "", line)
     if (line != "" || !ends)
-        comment[++comment_lines] = line
+        text = text (text == "" ? "" : "\n") line
+    if (ends && is_opening)
+        read_opening(text)
+    else if (ends) {
+        comment[++declarations] = text
+        header_of[declarations] = headers
+    }
     if (ends)
-        state = page ? "code" : ""
-    if (ends && !page)
-        print_opening()
+        state = is_opening ? "" : "code"
     next
 }
 
@@ -116,14 +249,23 @@ state == "comment" {
 state == "code" {
     depth += ($0 ~ /\{$/) - ($0 ~ /^\}/)
     if ($0 != "" || depth > 0)
-        code[++code_lines] = $0
-    else {
-        print_declaration()
+        code[declarations] = code[declarations] (code[declarations] == "" ? "" : "\n") $0
+    else
         state = ""
-    }
+}
+
+file[headers] == "status.h" && /^    WEIR_[A-Z_]* = [0-9]+,? +\/\*\*< / {
+    status[++statuses] = $1
+    meaning[statuses] = $0
+    gsub(/^[^<]*< | \*\/$/, "", meaning[statuses])
 }
 
 END {
-    print ".SH SEE ALSO"
-    print page == "weir" ? ".BR weir (1)" : ".BR weir (1),\n.BR weir (3)"
+    for (d = 1; d <= declarations; d++)
+        name[d] = declared_name(code[d])
+    for (h = 1; h <= headers; h++)
+        write_header_page(h)
+    for (d = 1; d <= declarations; d++)
+        if (is_function(d))
+            write_function_page(d)
 }

@@ -14,6 +14,24 @@ on_device() {
     "$WEIR_BUILD_DIR/examples/$1" ${3:+"$WEIR_SOURCE_DIR/examples/$3"} "$2"
 }
 
+pipeline() {
+    need_device "$1"
+    case $1 in
+    host)
+        WEIR_CHECK=1 "$WEIR_BUILD_DIR/examples/pipeline"
+        return
+        ;;
+    cuda:*) module=$WEIR_BUILD_DIR/examples/add_to_words.fatbin ;;
+    *) module=$WEIR_BUILD_DIR/examples/add_to_words.hsaco ;;
+    esac
+    [ -f "$module" ] || skip "there is no compiler for its kernel"
+    WEIR_CHECK=1 "$WEIR_BUILD_DIR/examples/pipeline" "$1" "$module"
+}
+
+the_own_backend_runs_an_example() {
+    WEIR_BACKENDS=$WEIR_BUILD_DIR/examples/own_backend.so "$WEIR_BUILD_DIR/examples/ring_buffer" own
+}
+
 the_trace_has_each_layer() {
     "$WEIR_BUILD_DIR/examples/trace_overlap" trace.json || return
     [ "$(grep -c '"cat":"copy"' trace.json)" -eq 8 ] || fail "$(cat trace.json)"
@@ -22,11 +40,12 @@ the_trace_has_each_layer() {
 for device in $(devices); do
     check on_device demo "$device" scattered_rows.hlo
     check on_device load_weights "$device" scattered_rows.hlo
+    check pipeline "$device"
     for name in time_copy ring_buffer find_race all_reduce; do
         check on_device "$name" "$device"
     done
 done
 check the_trace_has_each_layer
-check example own_backend
+check the_own_backend_runs_an_example
 check example weight_streaming
 finish

@@ -1,6 +1,7 @@
 /* Loading modules, and making kernels. */
 #include "hal/core/kernel.h"
 
+#include "hal/base/file.h"
 #include "hal/base/memory.h"
 #include "hal/core/buffer.h"
 
@@ -181,6 +182,25 @@ weir_status weir_module_find_kernel(weir_module *module, const char *name, weir_
     WR_TRY(wr_device_leave(
         &scope, device->backend->module_find(device->native, module->native, name, &native)));
     return create_kernel(device, name, module, native, NULL, out_kernel);
+}
+
+weir_status weir_kernel_load(weir_device *device, const char *path, const char *name,
+                             weir_kernel **out_kernel)
+{
+    WR_REQUIRE(device);
+    WR_REQUIRE(path);
+    WR_REQUIRE(name);
+    WR_REQUIRE(out_kernel);
+    char *image;
+    size_t size;
+    weir_module *module = NULL;
+    WR_TRY(wr_file_read(path, INT32_MAX, &image, &size));
+    weir_status status = weir_module_load(device, image, size, &module);
+    free(image);
+    if (status == WEIR_OK)
+        status = weir_module_find_kernel(module, name, out_kernel);
+    weir_module_release(module);
+    return status == WEIR_OK ? WEIR_OK : wr_fail_in(status, "loading %s", path);
 }
 
 weir_status weir_kernel_wrap(weir_device *device, const char *name, void *native,

@@ -77,6 +77,12 @@ WEIR_API void weir_module_release(weir_module *module);
 WEIR_API weir_status weir_module_find_kernel(weir_module *module, const char *name,
                                              weir_kernel **out_kernel);
 
+/** Loads a module from a file of less than 2 GiB, and finds one kernel in it. Each call loads the
+ * file again. It returns WEIR_IO_ERROR if the file cannot be read, and WEIR_NOT_FOUND if it has no
+ * such kernel. May block. */
+WEIR_API weir_status weir_kernel_load(weir_device *device, const char *path, const char *name,
+                                      weir_kernel **out_kernel);
+
 /** Wraps a CUfunction or hipFunction_t, which must stay loaded while its launches are queued.
  * `name` labels it in errors and traces. May block, if the driver has yet to load the function. */
 WEIR_API weir_status weir_kernel_wrap(weir_device *device, const char *name, void *native,

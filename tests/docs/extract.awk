@@ -1,4 +1,5 @@
 # Writes each block of C in the given pages to FOLDER/PAGE-N.inc, where N counts from 1 in each page.
+# A page's one block of CUDA goes to FOLDER/PAGE.cu.
 
 FNR == 1 {
     page = FILENAME
@@ -9,6 +10,11 @@ FNR == 1 {
 /^```/ && output {
     close(output)
     output = ""
+    next
+}
+
+/^```cuda$/ {
+    output = folder "/" page ".cu"
     next
 }
 

@@ -4,6 +4,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 #include <weir/weir.h>
 
 int readme_main(void);
@@ -57,6 +58,32 @@ static void the_swap_moves_the_chosen_blocks(weir_device *device)
     weir_pages_release(host);
     weir_buffer_release(store);
     weir_buffer_release(cache);
+    weir_stream_release(stream);
+}
+
+static void the_kernel_in_a_file_adds(weir_device *device)
+{
+    NEED(device, WEIR_DEVICE_HAS_MODULES);
+    const bool is_cuda = strncmp(weir_device_name(device), "cuda", strlen("cuda")) == 0;
+    const char *path =
+        tap_build_path(is_cuda ? "examples/add_to_words.fatbin" : "examples/add_to_words.hsaco");
+    if (access(path, R_OK) != 0)
+        tap_skip("there is no compiler for it");
+    unsigned result[512];
+    const uint32_t count = sizeof result / sizeof *result;
+    weir_stream *stream = new_stream(device);
+    weir_buffer *words = new_buffer(device, WEIR_MEMORY_DEVICE, sizeof result);
+    CHECK_OK(weir_stream_fill32(stream, words, 0, sizeof result, 35));
+
+#include "tests/docs/kernels-1.inc"
+
+    CHECK_OK(status);
+    CHECK_OK(weir_stream_download(stream, result, words, 0, sizeof result));
+    for (size_t i = 0; i < count; i++)
+        CHECK_EQUAL(result[i], 42);
+    CHECK_FAILS(weir_kernel_load(device, path, "absent", &kernel), WEIR_NOT_FOUND, "absent");
+    CHECK_FAILS(weir_kernel_load(device, "absent.ptx", "f", &kernel), WEIR_IO_ERROR, "absent.ptx");
+    weir_buffer_release(words);
     weir_stream_release(stream);
 }
 
@@ -152,6 +179,7 @@ int main(void)
     RUN(the_whole_programs_succeed);
     RUN_ON_DEVICES(the_swap_moves_the_chosen_blocks);
     RUN_ON_DEVICES(the_plan_streams_each_layer);
+    RUN_ON_DEVICES(the_kernel_in_a_file_adds);
     RUN(a_module_is_lowered);
     RUN(the_binder_takes_a_dot_and_nothing_else);
     return tap_finish();

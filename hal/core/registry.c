@@ -191,7 +191,9 @@ static weir_status check_table(const weir_backend *table)
                        "a backend's name is 1 to %d lower-case letters, digits and underscores, "
                        "not \"%s\"",
                        WR_BACKEND_NAME_CAPACITY - 1, name);
-    WR_TRY(wr_check_flags(table->flags, WEIR_BACKEND_FRESH_EVENTS | WEIR_BACKEND_DRIVERLESS,
+    WR_TRY(wr_check_flags(table->flags,
+                          WEIR_BACKEND_FRESH_EVENTS | WEIR_BACKEND_DRIVERLESS |
+                              WEIR_BACKEND_NO_PINNED_FILLS,
                           "backend->flags"));
     return check_slots(table);
 }

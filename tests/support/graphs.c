@@ -12,8 +12,6 @@ enum {
     CUDA_12 = 12000 /* The release whose prototypes are used. */
 };
 
-typedef void any_function(void);
-
 /* CUDA's names and HIP's differ only in their prefix. */
 typedef unsigned StreamBeginCapture(void *stream, unsigned mode);
 typedef unsigned StreamEndCapture(void *stream, void **out_recording);
@@ -23,43 +21,43 @@ typedef unsigned GraphDestroy(void *recording);
 typedef unsigned GraphLaunch(void *graph, void *stream);
 typedef unsigned GraphExecDestroy(void *graph);
 
-static any_function *find_exported(const char *library_name, const char *name)
+static driver_entry *find_exported(const char *library_name, const char *name)
 {
     void *library = dlopen(library_name, RTLD_NOW | RTLD_NOLOAD);
     void *address = library ? dlsym(library, name) : NULL;
-    any_function *function;
+    driver_entry *function;
     memcpy((void *)&function, (void *)&address, sizeof function);
     if (library)
         dlclose(library);
     return function;
 }
 
-static any_function *find_in_cuda(const char *name)
+static driver_entry *find_in_cuda(const char *name)
 {
-    typedef unsigned finder(const char *, any_function **, int version, uint64_t flags, void *);
+    typedef unsigned finder(const char *, driver_entry **, int version, uint64_t flags, void *);
     const uint64_t legacy_stream = 1;
     finder *find = (finder *)find_exported("libcuda.so.1", "cuGetProcAddress_v2");
-    any_function *function = NULL;
+    driver_entry *function = NULL;
     CHECK(find && find(name, &function, CUDA_12, legacy_stream, NULL) == 0);
     return function;
 }
 
-static any_function *find_in_hip(const char *name)
+static driver_entry *find_in_hip(const char *name)
 {
     static const char *const libraries[] = {"libamdhip64.so.7", "libamdhip64.so.6",
                                             "libamdhip64.so.5"};
-    any_function *function = NULL;
+    driver_entry *function = NULL;
     for (size_t i = 0; !function && i < sizeof libraries / sizeof *libraries; i++)
         function = find_exported(libraries[i], name);
     return function;
 }
 
-static any_function *find(const weir_device *device, const char *stem)
+driver_entry *driver_function(const weir_device *device, const char *stem)
 {
     const bool is_cuda = strcmp(device->backend->name, "cuda") == 0;
     char name[64];
     (void)snprintf(name, sizeof name, "%s%s", is_cuda ? "cu" : "hip", stem);
-    any_function *function = is_cuda ? find_in_cuda(name) : find_in_hip(name);
+    driver_entry *function = is_cuda ? find_in_cuda(name) : find_in_hip(name);
     if (!function)
         FAIL("the driver of %s lacks %s", device->name, name);
     return function;
@@ -68,7 +66,7 @@ static any_function *find(const weir_device *device, const char *stem)
 /* Only makes the device current: weir's own scope would relax the thread's mode of capture too. */
 #define CALL(device, stem, ...)                                                                    \
     do {                                                                                           \
-        stem *const function = (stem *)find(device, #stem);                                        \
+        stem *const function = (stem *)driver_function(device, #stem);                             \
         void *previous;                                                                            \
         CHECK_OK((device)->backend->enter((device)->native, &previous));                           \
         const unsigned result = function(__VA_ARGS__);                                             \

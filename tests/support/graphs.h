@@ -7,6 +7,11 @@
 
 #include <weir/device.h>
 
+typedef void driver_entry(void);
+
+/* The driver's function that is named "cu" or "hip", then `stem`. */
+driver_entry *driver_function(const weir_device *device, const char *stem);
+
 /* In the strictest mode, which is the drivers' default. */
 void begin_capture(weir_device *device, void *stream);
 

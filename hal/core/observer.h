@@ -31,7 +31,9 @@ typedef enum wr_notice_kind {
      * bytes is ordered by core. The struct may be used again. */
     WR_NOTICE_MEMORY_ENDED,
     /* buffer, stream, position: pooled memory is usable after that position of the stream. */
-    WR_NOTICE_POOLED
+    WR_NOTICE_POOLED,
+    /* use, name: the calling thread is about to read or write the caller's memory. */
+    WR_NOTICE_HOST_USE
 } wr_notice_kind;
 
 /* Its pointers are borrowed for the call. A stream's `id` outlasts it; see hal/core/stream.h. */
@@ -46,6 +48,7 @@ typedef struct wr_notice {
     const weir_stream *source;
     uint64_t source_position;
     const weir_buffer *buffer;
+    const char *name;
 } wr_notice;
 
 /* The first member of an observer's state. */

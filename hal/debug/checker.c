@@ -247,6 +247,8 @@ static weir_status follow(checker *owner, const wr_notice *notice)
         return WEIR_OK;
     case WR_NOTICE_POOLED:
         return follow_allocation(owner, notice);
+    case WR_NOTICE_HOST_USE:
+        return touch_from_host(owner, notice->name, notice->use, 1);
     default:
         return WEIR_OK;
     }

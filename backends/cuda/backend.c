@@ -413,7 +413,7 @@ static int64_t dlpack_stream_number(void *stream)
 const weir_backend wr_cuda_backend = {
     .struct_size = sizeof wr_cuda_backend,
     .name = "cuda",
-    WR_GPU_SLOTS,
+    WR_GPU_BACKEND_FUNCTIONS,
     .count_devices = count_devices,
     .device_open = device_open,
     .memory_query = memory_query,

@@ -23,9 +23,9 @@ typedef CUuserObject cuda_object;
 typedef unsigned cuda_word;
 typedef cuuint64_t cuda_id;
 
-typedef struct shared_functions {
+typedef struct cuda_prototypes {
     WR_GPU_FUNCTIONS(cuda_);
-} shared_functions;
+} cuda_prototypes;
 
 WR_GPU_ASSERT_SAME(WR_GPU_STREAM_NON_BLOCKING, CU_STREAM_NON_BLOCKING);
 WR_GPU_ASSERT_SAME(WR_GPU_EVENT_NO_TIMING, CU_EVENT_DISABLE_TIMING);
@@ -63,7 +63,7 @@ static const wr_gpu_symbol entry_symbols[] = {
 /* Each compiles only if the header's prototype for that version is the member's. */
 /* clang-format off */
 #define SHARED(member, name, version) \
-    {WR_GPU_FUNCTION(wr_cuda_driver, member, shared_functions, PFN_##name##_v##version), #name, version}
+    {WR_GPU_FUNCTION(wr_cuda_driver, member, cuda_prototypes, PFN_##name##_v##version), #name, version}
 #define OWN(member, name, version) \
     {WR_GPU_FUNCTION(wr_cuda, member, wr_cuda_functions, PFN_##name##_v##version), #name, version}
 /* clang-format on */

@@ -1,4 +1,4 @@
-/* libcuda, opened on first use. */
+/* The functions of libcuda, which is opened on first use. */
 #ifndef WEIR_CUDA_LIBRARY_H
 #define WEIR_CUDA_LIBRARY_H
 

@@ -2,7 +2,7 @@
 #include "backends/gpu/gpu.h"
 #include "hal/base/memory.h"
 
-/* What a graph calls when it is done. A failed attachment disarms it. */
+/* What a graph calls when it is destroyed. `release` is NULL if the graph never took it. */
 typedef struct attachment {
     weir_release_fn release;
     void *user;

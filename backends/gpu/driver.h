@@ -119,7 +119,7 @@ typedef struct wr_gpu_driver {
     const char *kernels_text;      /* What they are compiled for, or why there are none. */
     const char *blocking_variable; /* Set in the environment, it makes a launch wait. */
 
-    /* The status that a failed call stands for. Also clears what the call left in the thread. */
+    /* The status that a failed call stands for. On HIP it also clears the thread's last error. */
     weir_status (*classify)(wr_gpu_result result);
     const char *(*result_name)(wr_gpu_result result);
 

@@ -1,4 +1,4 @@
-/* An open GPU of either vendor, and the slots of weir_backend that both use. */
+/* An open GPU of either vendor, and the functions of weir_backend that both use. */
 #ifndef WEIR_GPU_GPU_H
 #define WEIR_GPU_GPU_H
 
@@ -40,10 +40,11 @@ struct wr_gpu {
 weir_status wr_gpu_check(const wr_gpu *gpu, wr_gpu_result result, const char *action, ...)
     WR_PRINTF(3, 4);
 
-/* Drops the result of a call that has nobody to tell, such as one that frees. */
+/* Drops a result that cannot be reported or does not matter, and clears HIP's last error. */
 void wr_gpu_ignore(const wr_gpu *gpu, wr_gpu_result result);
 
-/* The handle to give the driver. NULL is the legacy stream in both; its other name is not. */
+/* The handle to give the driver. Both take NULL for the legacy stream, but old HIP does not take 1.
+ */
 static inline void *wr_gpu_stream_handle(void *stream)
 {
     return (uintptr_t)stream == WR_GPU_LEGACY_STREAM ? NULL : stream;
@@ -59,15 +60,15 @@ weir_status wr_gpu_launch_plain(const wr_gpu *gpu, void *stream, const weir_back
 weir_status wr_gpu_check_launch(const wr_gpu *gpu, wr_gpu_result result,
                                 const weir_backend_launch *launch);
 
-/* Makes what a driver says of `address`, and of its allocation, fit the kind of memory. */
+/* Turns a driver's answers about `address` and its allocation into those of memory_query. */
 weir_pointer_info wr_gpu_complete_info(const wr_gpu *gpu, weir_pointer_info info,
                                        const void *address, void *base, size_t size);
 
-/* These two slots, for a driver that is loaded. */
+/* A vendor calls these two once it has loaded its driver. */
 weir_status wr_gpu_count_devices(const wr_gpu_driver *driver, int *out_count);
 weir_status wr_gpu_device_open(const wr_gpu_driver *driver, int ordinal, void **out_device);
 
-/* The slots, as <weir/backend.h> describes them. */
+/* The functions that <weir/backend.h> describes. */
 void wr_gpu_device_close(void *device);
 weir_status wr_gpu_device_query(void *device, weir_device_key key, int64_t *out_value);
 weir_status wr_gpu_device_query_text(void *device, weir_device_text_key key, const char **out_text);
@@ -120,9 +121,9 @@ int wr_gpu_exchange_capture_mode(void *device, int mode);
 weir_status wr_gpu_capture_query(void *device, void *stream, uint64_t *out_capture);
 weir_status wr_gpu_capture_attach(void *device, void *stream, weir_release_fn release, void *user);
 
-/* Those slots, for a vendor's table. */
+/* Their initialisers, for a vendor's table. */
 /* clang-format off */
-#define WR_GPU_SLOTS \
+#define WR_GPU_BACKEND_FUNCTIONS \
     .device_close = wr_gpu_device_close, \
     .device_query = wr_gpu_device_query, \
     .device_query_text = wr_gpu_device_query_text, \

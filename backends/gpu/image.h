@@ -1,4 +1,4 @@
-/* Device code as bytes. Drivers take no size with an image, so we check that it is whole. */
+/* Images of device code. Drivers take no size with one, so we check that it is not cut short. */
 #ifndef WEIR_GPU_IMAGE_H
 #define WEIR_GPU_IMAGE_H
 

@@ -104,7 +104,7 @@ weir_pointer_info wr_gpu_complete_info(const wr_gpu *gpu, weir_pointer_info info
         info.host_address = (void *)address;
         info.device_address = NULL;
     } else if (base && (uintptr_t)address - (uintptr_t)base < size) {
-        /* Otherwise the extent is of the memory's other address. */
+        /* Pinned memory has two addresses, and the driver may have given the other's range. */
         info.base = base;
         info.size = size;
     }

@@ -17,7 +17,7 @@ typedef struct wr_signature {
 typedef struct wr_signatures {
     WR_ARRAY(wr_signature) kernels;
     WR_ARRAY(size_t) sizes;
-    wr_map by_name; /* From the hash of a name to a place in `kernels`. */
+    wr_map by_name; /* From the hash of a name to an index in `kernels`. */
 } wr_signatures;
 
 /*

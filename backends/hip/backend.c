@@ -286,7 +286,7 @@ const weir_backend wr_hip_backend = {
     .name = "hip",
     /* In HIP 6, a fill of pinned memory waits for the stream. */
     .flags = WEIR_BACKEND_FRESH_EVENTS | WEIR_BACKEND_NO_PINNED_FILLS,
-    WR_GPU_SLOTS,
+    WR_GPU_BACKEND_FUNCTIONS,
     .count_devices = count_devices,
     .device_open = device_open,
     .memory_query = wr_hip_memory_query,

@@ -23,34 +23,34 @@ enum {
 };
 
 /* The end of a stream that is being captured: the nodes that its next work would depend on. */
-typedef struct frontier {
+typedef struct capture_tail {
     uint64_t capture;
     const void **nodes;
     size_t count;
-} frontier;
+} capture_tail;
 
-/* From each event that we created to a frontier, which has its own nodes if the event was recorded
+/* From each event that we created to a tail, which has its own nodes if the event was recorded
  * in a capture. Such an event is not recorded again. The program's events are not listed, since it
  * may record them unseen. */
 static wr_map events;
 static pthread_mutex_t events_lock = PTHREAD_MUTEX_INITIALIZER;
 
-static frontier *frontier_of_event(void *event, bool forget)
+static capture_tail *tail_of_event(void *event, bool forget)
 {
     pthread_mutex_lock(&events_lock);
     const uint64_t found = wr_map_get(&events, (uintptr_t)event);
     if (forget)
         wr_map_remove(&events, (uintptr_t)event);
     pthread_mutex_unlock(&events_lock);
-    return found == WR_MAP_NONE ? NULL : (frontier *)(uintptr_t)found;
+    return found == WR_MAP_NONE ? NULL : (capture_tail *)(uintptr_t)found;
 }
 
 /* Its `capture` is 0 outside one. Its nodes are the stream's, until the next call on that. */
-static hipError_t frontier_of_stream(void *stream, frontier *out)
+static hipError_t tail_of_stream(void *stream, capture_tail *out)
 {
     unsigned state = WR_GPU_CAPTURE_NONE;
     void *const *nodes = NULL;
-    *out = (frontier){0};
+    *out = (capture_tail){0};
     const hipError_t result =
         wr_hip_driver.capture_info(stream, &state, &out->capture, NULL, &nodes, &out->count);
     out->capture = state == WR_GPU_CAPTURE_ACTIVE ? out->capture + 1 : 0;
@@ -65,7 +65,7 @@ wr_gpu_result wr_hip_event_create(void **out_event, unsigned flags)
         wr_hip.event_create(&event, flags & ~(unsigned)WR_GPU_EVENT_NO_TIMING);
     if (result != hipSuccess)
         return result;
-    frontier *none = wr_allocate(1, sizeof *none);
+    capture_tail *none = wr_allocate(1, sizeof *none);
     pthread_mutex_lock(&events_lock);
     const bool listed = none && wr_map_add(&events, (uintptr_t)event, (uintptr_t)none) == WEIR_OK;
     pthread_mutex_unlock(&events_lock);
@@ -80,7 +80,7 @@ wr_gpu_result wr_hip_event_create(void **out_event, unsigned flags)
 
 wr_gpu_result wr_hip_event_destroy(void *event)
 {
-    frontier *kept = frontier_of_event(event, true);
+    capture_tail *kept = tail_of_event(event, true);
     if (kept)
         free((void *)kept->nodes);
     free(kept);
@@ -89,11 +89,11 @@ wr_gpu_result wr_hip_event_destroy(void *event)
 
 wr_gpu_result wr_hip_event_record(void *event, void *stream)
 {
-    frontier now;
-    const hipError_t result = frontier_of_stream(stream, &now);
+    capture_tail now;
+    const hipError_t result = tail_of_stream(stream, &now);
     if (result != hipSuccess)
         return result;
-    frontier *kept = now.capture != 0 ? frontier_of_event(event, false) : NULL;
+    capture_tail *kept = now.capture != 0 ? tail_of_event(event, false) : NULL;
     if (kept) {
         now.nodes = wr_duplicate((const void *)now.nodes, now.count, sizeof *now.nodes);
         if (!now.nodes)
@@ -138,11 +138,11 @@ wr_gpu_result wr_hip_event_synchronize(void *event)
 
 wr_gpu_result wr_hip_stream_wait_event(void *stream, void *event, unsigned flags)
 {
-    frontier now;
-    hipError_t result = frontier_of_stream(stream, &now);
+    capture_tail now;
+    hipError_t result = tail_of_stream(stream, &now);
     if (result != hipSuccess)
         return result;
-    const frontier *kept = now.capture != 0 ? frontier_of_event(event, false) : NULL;
+    const capture_tail *kept = now.capture != 0 ? tail_of_event(event, false) : NULL;
     if (kept && kept->capture == now.capture)
         return wr_hip.capture_add_dependencies(stream, (hipGraphNode_t *)kept->nodes, kept->count,
                                                hipStreamAddCaptureDependencies);

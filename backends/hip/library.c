@@ -16,9 +16,9 @@ typedef struct hipUserObject *hip_object;
 typedef int hip_word;
 typedef unsigned long long hip_id;
 
-typedef struct shared_functions {
+typedef struct hip_prototypes {
     WR_GPU_FUNCTIONS(hip_);
-} shared_functions;
+} hip_prototypes;
 
 WR_GPU_ASSERT_SAME(WR_GPU_STREAM_NON_BLOCKING, hipStreamNonBlocking);
 WR_GPU_ASSERT_SAME(WR_GPU_EVENT_NO_TIMING, hipEventDisableTiming);
@@ -39,7 +39,7 @@ atomic_bool wr_hip_shut_down;
 /* Each compiles only if the header's prototype is the member's. */
 /* clang-format off */
 #define SHARED(member, name) \
-    {WR_GPU_FUNCTION(wr_hip_driver, member, shared_functions, __typeof__(&(name))), #name}
+    {WR_GPU_FUNCTION(wr_hip_driver, member, hip_prototypes, __typeof__(&(name))), #name}
 #define OWN(member, name) \
     {WR_GPU_FUNCTION(wr_hip, member, wr_hip_functions, __typeof__(&(name))), #name}
 /* clang-format on */
@@ -106,16 +106,16 @@ static const wr_gpu_symbol symbols[] = {
     {&wr_hip.device_properties, "hipGetDeviceProperties"},
 };
 
-typedef struct host_call {
+typedef struct queued_function {
     void (*function)(void *);
     void *argument;
-} host_call;
+} queued_function;
 
-static void run_host_call(hipStream_t stream, hipError_t status, void *argument)
+static void run_queued_function(hipStream_t stream, hipError_t status, void *argument)
 {
     (void)stream;
     (void)status;
-    const host_call call = *(host_call *)argument;
+    const queued_function call = *(queued_function *)argument;
     free(argument);
     call.function(call.argument);
 }
@@ -124,11 +124,11 @@ static void run_host_call(hipStream_t stream, hipError_t status, void *argument)
 static wr_gpu_result host_function_by_callback(void *stream, void (*function)(void *),
                                                void *argument)
 {
-    host_call *call = malloc(sizeof *call);
+    queued_function *call = malloc(sizeof *call);
     if (!call)
         return hipErrorOutOfMemory;
-    *call = (host_call){function, argument};
-    const hipError_t result = wr_hip.add_callback(stream, run_host_call, call, 0);
+    *call = (queued_function){function, argument};
+    const hipError_t result = wr_hip.add_callback(stream, run_queued_function, call, 0);
     if (result != hipSuccess)
         free(call);
     return result;

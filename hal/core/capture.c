@@ -4,10 +4,10 @@
 #include "hal/base/memory.h"
 #include "hal/core/stream.h"
 
-typedef struct possession {
+typedef struct release_call {
     weir_release_fn release;
     void *user;
-} possession;
+} release_call;
 
 /* Under the core lock. */
 typedef struct graph {
@@ -15,8 +15,8 @@ typedef struct graph {
     uint64_t capture;
     weir_device *device; /* Retained. */
     weir_stream *origin; /* Held. */
-    WR_ARRAY(possession) possessions;
-    wr_map resources; /* The addresses of those among the possessions. */
+    WR_ARRAY(release_call) releases;
+    wr_map resources; /* The addresses of the resources that it has a reference to. */
     wr_job ending;
 } graph;
 
@@ -25,16 +25,16 @@ static graph *graphs;
 static void free_graph(wr_job *ending)
 {
     graph *gone = WR_CONTAINER(ending, graph, ending);
-    for (size_t i = 0; i < gone->possessions.count; i++)
-        gone->possessions.items[i].release(gone->possessions.items[i].user);
-    free(gone->possessions.items);
+    for (size_t i = 0; i < gone->releases.count; i++)
+        gone->releases.items[i].release(gone->releases.items[i].user);
+    free(gone->releases.items);
     wr_map_free(&gone->resources);
     wr_stream_unhold(gone->origin);
     wr_device_drop(gone->device);
     free(gone);
 }
 
-/* The driver calls this on a thread that may do next to nothing. */
+/* The driver calls this on a thread that must not call the driver, so a job does the releasing. */
 static void graph_destroyed(void *user)
 {
     graph *gone = user;
@@ -94,7 +94,7 @@ static weir_status own_resource(graph *owner, wr_resource *resource)
 {
     if (wr_map_get(&owner->resources, (uintptr_t)resource) != WR_MAP_NONE)
         return WEIR_OK;
-    WR_TRY(WR_APPEND(&owner->possessions, (possession){release_resource, resource}));
+    WR_TRY(WR_APPEND(&owner->releases, (release_call){release_resource, resource}));
     wr_reference_add(&resource->references);
     return wr_map_add(&owner->resources, (uintptr_t)resource, 0);
 }
@@ -114,7 +114,7 @@ weir_status wr_capture_defer(wr_submission *submission, weir_release_fn release,
     graph *owner;
     WR_TRY(find_graph(submission, &owner));
     wr_lock();
-    const weir_status status = WR_APPEND(&owner->possessions, (possession){release, user});
+    const weir_status status = WR_APPEND(&owner->releases, (release_call){release, user});
     wr_unlock();
     return status;
 }

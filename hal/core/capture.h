@@ -1,4 +1,7 @@
-/* What a graph owns of the work that it captured. Each call takes a submission in a capture. */
+/*
+ * Keeping buffers and callbacks alive for as long as a graph that captured them exists. Each
+ * function takes a submission on a stream that is being captured.
+ */
 #ifndef WEIR_CORE_CAPTURE_H
 #define WEIR_CORE_CAPTURE_H
 

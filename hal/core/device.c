@@ -66,7 +66,7 @@ weir_status wr_device_enter(weir_device *device, wr_device_scope *scope)
     return enter(device, scope);
 }
 
-/* Nobody could be told of a failure, and the price is a leak, so it gets a second chance. */
+/* A release cannot report a failure, and would leak. So it tries twice. */
 bool wr_device_enter_to_free(weir_device *device, wr_device_scope *scope)
 {
     for (int attempt = 0; attempt < 2; attempt++)
@@ -94,7 +94,7 @@ void wr_device_relax_thread(weir_device *device)
     (void)wr_device_leave(&scope, WEIR_OK);
 }
 
-static bool has_slots_for(const weir_backend *backend, weir_device_key key)
+static bool has_functions_for(const weir_backend *backend, weir_device_key key)
 {
     switch (key) {
     case WEIR_DEVICE_HAS_HOST_KERNELS:
@@ -126,7 +126,7 @@ static weir_status learn_key(weir_device *device, weir_device_key key)
     const bool known = status == WEIR_OK;
     const bool is_capability = key >= WEIR_DEVICE_HAS_HOST_MEMORY;
     if (is_capability)
-        device->numbers[key] = known && value != 0 && has_slots_for(device->backend, key);
+        device->numbers[key] = known && value != 0 && has_functions_for(device->backend, key);
     else if (known)
         device->numbers[key] = value;
     device->answered |= (uint32_t)(known || is_capability) << key;

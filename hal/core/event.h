@@ -1,18 +1,21 @@
-/* An event inside core: a changing reference to its latest record. */
+/*
+ * Events, inside core. A record is one recording of an event: the driver's event, the stream and
+ * the position. A wait copies the latest record, so recording the event again does not disturb it.
+ */
 #ifndef WEIR_CORE_EVENT_H
 #define WEIR_CORE_EVENT_H
 
 #include "hal/core/failure.h"
 
-/* The driver's event. A wait shares it, and a new record then takes another. */
+/* The driver's event. While a wait has a reference to it, a new record uses a new one. */
 typedef struct wr_native_event {
     wr_references references;
     weir_device *device;
     void *handle;
-    bool wrapped; /* The caller's, who may record it unseen. */
+    bool wrapped; /* The program created it, and may record it without weir's knowledge. */
 } wr_native_event;
 
-/* What an event stood for at one time. It has a reference to, or a hold on, all that it names. */
+/* It keeps what it points to alive. */
 typedef struct wr_record {
     wr_native_event *native;
     weir_stream *stream; /* NULL if weir has not recorded it. */

@@ -45,10 +45,10 @@ static weir_status enqueue(wr_submission *submission, weir_buffer *dst, size_t o
     }
     if (!by_device)
         return work->size > 0 ? enqueue_on_host(submission, work) : WEIR_OK;
-    for (size_t at = 0, run; at < work->size; at += run) {
-        run = wr_buffer_run(dst, offset + at, work->size - at);
+    for (size_t at = 0, size; at < work->size; at += size) {
+        size = wr_buffer_run(dst, offset + at, work->size - at);
         WR_TRY(submission->backend->fill(submission->native_device, submission->native_stream,
-                                         work->address + at, run, work->value, work->width));
+                                         work->address + at, size, work->value, work->width));
     }
     return WEIR_OK;
 }

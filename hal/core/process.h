@@ -1,4 +1,4 @@
-/* Living in someone else's process, through fork(), exit() and dlclose(). */
+/* What weir does when the program calls fork(), exit() or dlclose(). */
 #ifndef WEIR_CORE_PROCESS_H
 #define WEIR_CORE_PROCESS_H
 

@@ -4,7 +4,7 @@
 #include "hal/base/memory.h"
 #include "hal/core/failure.h"
 
-/* A driver that cannot say this many times in a row whether work is done never will. */
+/* After this many failed polls in a row, the device counts as lost. */
 enum {
     MAX_QUERY_ERRORS = 16
 };
@@ -67,7 +67,8 @@ void wr_stream_add_waiter(weir_stream *stream, wr_waiter *waiter)
     }
     waiter->next = NULL;
     if (stream->first_waiter) {
-        /* This keeps the list sorted, and no marker lies before the last waiter's anyway. */
+        /* This keeps the list sorted. It delays nothing: the next marker is not before the last
+         * waiter. */
         waiter->position = WR_MAX(waiter->position, stream->last_waiter->position);
         stream->last_waiter->next = waiter;
     } else {
@@ -139,7 +140,8 @@ static weir_status record_marker(weir_stream *stream, uint64_t position)
     return status;
 }
 
-/* The last resort where the watcher cannot try again: the handle is this thread's, or is to go. */
+/* Waits for the stream when no marker could be recorded and the watcher cannot try later: the
+ * handle means another stream on its thread, or the program is about to destroy it. */
 static weir_status wait_instead_of_marking(weir_stream *stream, uint64_t position)
 {
     weir_device *device = stream->device;
@@ -157,7 +159,7 @@ static weir_status wait_instead_of_marking(weir_stream *stream, uint64_t positio
     return WEIR_OK;
 }
 
-static bool place_marker(weir_stream *stream, uint64_t position)
+static bool enqueue_marker(weir_stream *stream, uint64_t position)
 {
     wr_device_scope scope;
     if (stream->device->lost || !wr_device_enter_to_free(stream->device, &scope))
@@ -174,7 +176,7 @@ void wr_stream_mark(weir_stream *stream)
     const uint64_t position = stream->submitted;
     if (stream->marked >= position)
         return;
-    if (wr_stream_reached(stream, position) || place_marker(stream, position)) {
+    if (wr_stream_reached(stream, position) || enqueue_marker(stream, position)) {
         atomic_store_explicit(&stream->marked, position, memory_order_relaxed);
         return;
     }
@@ -264,14 +266,16 @@ static void poll_stream(weir_stream *stream)
     advance(stream, stream->submitted);
 }
 
-/* Whether the watcher is done with the stream. One that is retiring is then sent to its end. */
-static bool let_go(weir_stream *stream)
+/* Whether the watcher is done with the stream. If it is released, its destruction is then queued.
+ */
+static bool stop_watching(weir_stream *stream)
 {
     if (stream->first_marker || !wr_stream_reached(stream, stream->wanted))
         return false;
     if (!stream->retiring)
         return true;
-    /* The lock shows that nobody is recording a marker. Later, nobody finds a need to. */
+    /* Holding the lock shows that no thread is recording a marker. None will once `completed` is
+     * set. */
     if (!wr_stream_reached(stream, stream->submitted) || stream->completions.busy ||
         stream->bridges.busy || pthread_mutex_trylock(&stream->lock) != 0)
         return false;
@@ -297,7 +301,7 @@ bool wr_progress_poll(void)
         next = stream->next_watched;
         poll_stream(stream);
         stream->watched = false;
-        if (!let_go(stream)) {
+        if (!stop_watching(stream)) {
             urgent |=
                 stream->first_waiter && stream->completions_queued > stream->completions.finished;
             watch(stream);

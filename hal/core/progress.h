@@ -1,4 +1,8 @@
-/* Learning how far streams have got: markers, waiters and the watcher's polling. */
+/*
+ * How the host learns that a stream has reached a position. A waiter is something to do at a
+ * position. A marker is an event that is recorded for its sake. One thread, the watcher, polls the
+ * markers of all streams. stream.h has the whole scheme.
+ */
 #ifndef WEIR_CORE_PROGRESS_H
 #define WEIR_CORE_PROGRESS_H
 
@@ -11,7 +15,8 @@ void wr_stream_advance(weir_stream *stream, uint64_t position);
  * Follow it with wr_stream_try_mark(), unless within a submission on the stream. */
 void wr_stream_add_waiter(weir_stream *stream, wr_waiter *waiter);
 
-/* Sees to it that `position` will be known to be over when it is. Does not block. */
+/* Has a marker recorded at or after `position`, so that the watcher will see it pass. Does not
+ * block. */
 void wr_stream_expect(weir_stream *stream, uint64_t position);
 
 /* Records the marker that is wanted, or leaves that to the lock's holder or to the watcher. */

@@ -3,12 +3,17 @@
  * EXPERIMENTAL: this header may change between releases until HIP has run on AMD hardware. It is
  * not part of <weir/weir.h>.
  *
- * A backend only translates. Arguments are checked, lifetimes kept and missing slots made up for
- * above it, so a backend with only the required slots is complete. Any slot may be called from any
- * thread, and from several at once. A slot that fails returns through weir_error_set().
+ * A backend passes weir's requests to a driver, and nothing more. weir checks the arguments first,
+ * keeps memory alive while queued work uses it, and can do without each optional function, so
+ * a backend with only the required functions is complete. weir may call any function from any
+ * thread, and from several at once. One that fails returns the result of weir_error_set().
  *
- * `device` is what device_open gave. Streams, events, modules and functions are the driver's own
- * handles, and a stream may be NULL. Addresses are the device's unless called the host's.
+ * `device` is the pointer that device_open gave. Streams, events, modules and kernel functions are
+ * the driver's own handles, and a stream may be NULL. An address is one that the device uses,
+ * unless it is called a host address. A function that takes a stream enqueues its work and returns,
+ * unless its name says that it waits.
+ *
+ * Guide: backends.md. Examples: own_backend.c.
  */
 #ifndef WEIR_BACKEND_H
 #define WEIR_BACKEND_H
@@ -27,12 +32,13 @@ typedef struct weir_descriptor weir_descriptor;
 
 /** Flags of weir_backend. */
 enum {
-    /** An event must not be recorded again while it is pending. */
+    /** The driver cannot record an event again while it is pending, or after it was recorded in a
+     * graph capture. weir then creates another. */
     WEIR_BACKEND_FRESH_EVENTS = 1 << 0,
     /** There is no driver: freeing never waits for a stream, and a child of fork() can open the
      * devices again. */
     WEIR_BACKEND_DRIVERLESS = 1 << 1,
-    /** `fill` is not given pinned memory, which a callback fills instead. */
+    /** weir never gives `fill` pinned memory, and has the host fill that in the stream's order. */
     WEIR_BACKEND_NO_PINNED_FILLS = 1 << 2
 };
 
@@ -43,7 +49,7 @@ typedef enum weir_reach {
     WEIR_REACH_BY_KERNELS = 2 /**< By address, once `device_enable_peer` has succeeded. */
 } weir_reach;
 
-/** Memory as both sides see it. */
+/** The two addresses of the same memory. They need not be equal. */
 typedef struct weir_backend_memory {
     void *host_address;   /**< NULL if the host cannot reach it. */
     void *device_address; /**< NULL if the device cannot reach it. */
@@ -57,7 +63,7 @@ typedef enum weir_direction {
     WEIR_DEVICE_TO_HOST = 2
 } weir_direction;
 
-/** What is known of a stream that was made elsewhere. */
+/** What is known of a stream that the program created. */
 typedef struct weir_backend_stream_info {
     int32_t priority;
     bool per_thread; /**< The handle means another stream on each thread. */
@@ -78,11 +84,11 @@ typedef struct weir_backend_thresholds {
     int64_t host_copy;
 } weir_backend_thresholds;
 
-/** A launch whose dimensions are all at least 1. Argument values are copied before the slot
+/** A launch whose dimensions are all at least 1. Argument values are copied before `launch`
  * returns. */
 typedef struct weir_backend_launch {
     void *function;                    /**< A native function, or NULL. */
-    weir_host_kernel_fn host_function; /**< A C function, or NULL. It latches its own failure. */
+    weir_host_kernel_fn host_function; /**< A C function, or NULL. It reports its own failure. */
     uint32_t grid[3];
     uint32_t block[3];
     uint32_t cluster[3];
@@ -108,28 +114,30 @@ typedef struct weir_backend {
     /** Answers WEIR_UNSUPPORTED for a key that it does not know. */
     weir_status (*device_query)(void *device, weir_device_key key, int64_t *out_value);
 
-    /** Device or pinned memory, aligned to 256. `size` is not 0. */
+    /** Allocates device or pinned memory, aligned to 256 bytes. `size` is not 0. */
     weir_status (*memory_allocate)(void *device, weir_memory memory, size_t size,
                                    weir_backend_memory *out_memory);
-    /** With a driver, it first waits for all work that is queued on the device, on any stream. */
+    /** As cuMemFreeHost does, it first waits for all work that is queued on the device, on any
+     * stream. A backend with WEIR_BACKEND_DRIVERLESS does not wait. */
     void (*memory_free)(void *device, weir_memory memory, weir_backend_memory allocation);
 
     weir_status (*stream_create)(void *device, int32_t priority, void **out_stream);
-    /** The stream is idle, or the device lost. */
+    /** Called only when the stream is idle, or the device is lost. */
     void (*stream_destroy)(void *device, void *stream);
     weir_status (*stream_synchronize)(void *device, void *stream);
-    /** After WEIR_UNSUPPORTED the host waits for that event, and holds the stream meanwhile. */
+    /** If it answers WEIR_UNSUPPORTED, a thread of weir waits for the event, and weir keeps the
+     * stream from going on until then. */
     weir_status (*stream_wait_event)(void *device, void *stream, void *event);
 
     weir_status (*event_create)(void *device, bool timing, void **out_event);
-    /** The event may be pending, and waits for it must still hold. */
+    /** The event may be pending. Streams that were told to wait for it must still do so. */
     void (*event_destroy)(void *device, void *event);
     weir_status (*event_record)(void *device, void *stream, void *event);
     /** Answers WEIR_NOT_READY while the event is pending. */
     weir_status (*event_query)(void *device, void *event);
     weir_status (*event_synchronize)(void *device, void *event);
 
-    /** The two ranges do not overlap. */
+    /** Copies `size` bytes between two ranges that do not overlap. */
     weir_status (*copy)(void *device, void *stream, weir_direction direction, void *dst,
                         const void *src, size_t size);
     /** Repeats the low `width` bytes of `value`. `width` is 1, 2 or 4, and divides both the address
@@ -141,12 +149,13 @@ typedef struct weir_backend {
 
     /* Optional: the calling thread. */
 
-    /** Makes the device current. Every slot that takes a device, but device_close, is called
-     * between enter and leave. Pairs nest. */
+    /** Makes the device current. Every function that takes a device, except device_close, is
+     * called between enter and leave. Such pairs may nest. */
     weir_status (*enter)(void *device, void **out_previous);
     void (*leave)(void *device, void *previous);
-    /** Sets whether this thread may allocate and wait while a capture is under way elsewhere, and
-     * returns the setting before, to be passed back. 0 asks for that freedom. */
+    /** As cuThreadExchangeStreamCaptureMode: sets this thread's mode, and returns the previous one.
+     * 0 is the relaxed mode, in which allocating and waiting do not disturb a graph capture. weir
+     * passes no other value but one that this function returned. */
     int (*exchange_capture_mode)(void *device, int mode);
 
     /* Optional: devices. */
@@ -162,8 +171,8 @@ typedef struct weir_backend {
     weir_status (*memory_register)(void *device, void *host_address, size_t size, bool read_only,
                                    weir_backend_memory *out_memory);
     void (*memory_unregister)(void *device, void *host_address);
-    /** Succeeds for any address. It gives no `base` and `size` unless it knows the whole
-     * allocation. */
+    /** Tells what kind of memory an address is in, and succeeds for any address. It leaves `base`
+     * and `size` zero unless it knows the whole allocation. */
     weir_status (*memory_query)(void *device, const void *address, weir_pointer_info *out_info);
     /** Tells how `device` can read and write a range of another device's memory that the program
      * allocated. Without it, that memory is taken to be like the backend's own. */
@@ -171,20 +180,21 @@ typedef struct weir_backend {
 
     /* Optional: streams and events. */
 
-    /** Without it, no stream can be wrapped. */
+    /** Describes a stream that the program created. Without it, weir_stream_wrap() is refused. */
     weir_status (*stream_describe)(void *device, void *stream, weir_backend_stream_info *out_info);
     /** Answers WEIR_NOT_READY while work is queued. */
     weir_status (*stream_query)(void *device, void *stream);
     void (*stream_set_name)(void *device, void *stream, const char *name);
-    /** Holds the stream until the pinned word at `flag` is not 0, or for `timeout_ns`. After
-     * WEIR_UNSUPPORTED the stream is timed without. */
+    /** Makes later work on the stream wait until the pinned 32-bit word at `flag` is not 0, for
+     * `timeout_ns` at most. It serves WEIR_TIMER_DELAY, which is ignored after WEIR_UNSUPPORTED. */
     weir_status (*stream_delay)(void *device, void *stream, weir_backend_memory flag,
                                 uint64_t timeout_ns);
-    /** Holds the stream until the pinned word at `flag` is 1. For a driver in which a callback that
-     * waits holds up other streams' callbacks. It may answer WEIR_UNSUPPORTED. */
+    /** As cuStreamWaitValue32: makes later work on the stream wait until that word is 1. Without
+     * it, or after WEIR_UNSUPPORTED, weir waits in a callback instead, which can deadlock a driver
+     * that runs all callbacks on one thread. */
     weir_status (*stream_hold)(void *device, void *stream, weir_backend_memory flag);
-    /** Sets the pinned word at `flag` to 1 in the order of the stream, without a callback. With
-     * stream_hold it lets weir's threads work for a stream. It may answer WEIR_UNSUPPORTED. */
+    /** As cuStreamWriteValue32: sets that word to 1 in the order of the stream, without a callback.
+     * With stream_hold it lets weir's threads work for a stream. It may answer WEIR_UNSUPPORTED. */
     weir_status (*stream_signal)(void *device, void *stream, weir_backend_memory flag);
     weir_status (*event_elapsed)(void *device, void *start, void *stop, int64_t *out_ns);
 
@@ -211,7 +221,8 @@ typedef struct weir_backend {
     weir_status (*copy_batch)(void *device, void *stream, weir_direction direction,
                               void *const *dsts, const void *const *srcs, const size_t *sizes,
                               size_t count);
-    /** Used if the device answers WEIR_DEVICE_HAS_COPY_KERNELS. */
+    /** Runs a strided copy or fill with the backend's own kernels. It is called only if the device
+     * answers 1 to WEIR_DEVICE_HAS_COPY_KERNELS. */
     weir_status (*copy_descriptor)(void *device, void *stream, const weir_descriptor *descriptor);
 
     /* Optional: a caller's graphs. */
@@ -226,10 +237,10 @@ typedef struct weir_backend {
 
     /** Returns the DLDeviceType of such memory, or 0 if it has none. */
     int32_t (*dlpack_device_type)(weir_memory memory);
-    /** Gives the stream that a consumer's number means. `number` is NULL if it gave none, and is
-     * never negative. */
+    /** Gives the stream that the `stream` argument of __dlpack__ stands for. `number` is NULL if
+     * the consumer gave none, and is never negative. */
     weir_status (*dlpack_stream)(const int64_t *number, void **out_stream);
-    /** Returns the number by which a producer is told of `stream`. */
+    /** The reverse: returns the number to pass to a producer's __dlpack__ for `stream`. */
     int64_t (*dlpack_stream_number)(void *stream);
 } weir_backend;
 

@@ -1,8 +1,15 @@
 /** weir_event - points in a stream, and timers
  *
- * An event stands for the work that was on a stream when it was last recorded. A wait uses the
- * record that is current at the call, and ignores later ones. An event that was never recorded is
- * complete, on every backend. Calls here work from any thread.
+ * An event works as a CUDA event does. Recording it on a stream marks the work that is queued there
+ * at that moment, and the event is complete once that work is done. A wait is for the latest record
+ * at the time of the call; recording the event again does not change it. An event that was never
+ * recorded is complete, and an event may outlive its stream.
+ *
+ * Calls here work from any thread. One that returns a status gives WEIR_OK, or an error whose cause
+ * is in weir_error_message(). Once a wait or a query has given WEIR_OK, the host may touch the
+ * memory that the work before the event used.
+ *
+ * Guide: streams.md. Examples: time_copy.c, weight_streaming.c.
  */
 #ifndef WEIR_EVENT_H
 #define WEIR_EVENT_H
@@ -26,34 +33,42 @@ enum {
 
 /** Flags of weir_timer_start(). */
 enum {
-    /** Hold the stream until the timer is stopped, for 100 ms at most, so that the cost of
-     * enqueueing stays out of the reading. Do not wait for the stream meanwhile. A device
-     * that cannot hold a stream is timed without. */
+    /** Keep the timed work from starting until weir_timer_stop(), for 100 ms at most, so that the
+     * reading leaves out the time that the host takes to enqueue it. Do not wait for the stream
+     * meanwhile. A device that cannot pause a stream ignores this flag. */
     WEIR_TIMER_DELAY = 1 << 0
 };
 
 /** Creates an event that streams of `device` can record. Does not block. */
 WEIR_API weir_status weir_event_create(weir_device *device, uint32_t flags, weir_event **out_event);
 
-/** Wraps a CUevent or hipEvent_t, which must outlive the wrapper. Does not block. */
+/** Wraps a CUevent or hipEvent_t, which must outlive the wrapper. Does not block.
+ *
+ * HIP has two more rules for an event made with hipEventDisableTiming. Query it, or wait for it on
+ * the host, only while the stream that recorded it still exists and is not being captured. */
 WEIR_API weir_status weir_event_wrap(weir_device *device, void *native, weir_event **out_event);
 
 /** Adds a reference and returns `event`. Does not block. */
 WEIR_API weir_event *weir_event_retain(weir_event *event);
 
-/** Drops a reference. Does not block; waits that are queued still hold. */
+/** Drops a reference. Does not block. Streams that were told to wait for the event still do. */
 WEIR_API void weir_event_release(weir_event *event);
 
-/** Returns the CUevent or hipEvent_t, valid until the event is recorded again or released. It is
- * for waiting on: to record an event outside weir, wrap one. */
+/** Returns the CUevent or hipEvent_t, valid until the event is recorded again or released. Use it
+ * only to wait. If you need to record an event with the driver's own call, create it with the
+ * driver and pass it to weir_event_wrap(). */
 WEIR_API void *weir_event_native(weir_event *event);
 
-/** Makes `event` stand for the work now on `stream`. Both are of one device. Does not block. */
+/** Records `event` after the work that is now on `stream`. Both must be of the same device. Does
+ * not block. */
 WEIR_API weir_status weir_stream_record_event(weir_stream *stream, weir_event *event);
 
-/** Makes later work on `stream` wait for `event`, which may be of any device. It blocks only as
- * weir_stream_wait_stream() does. An event of a capture makes the stream join that capture; a
- * stream in a capture can wait only for those, and for events that are complete. */
+/** Makes later work on `stream` wait for `event`, which may be of any device. It blocks only in
+ * the cases in which weir_stream_wait_stream() does.
+ *
+ * If the event was recorded during a graph capture, the stream joins that capture, as in CUDA. A
+ * stream that is being captured can wait only for events of the same capture, and for events that
+ * are already complete; any other gives WEIR_FAILED_PRECONDITION. */
 WEIR_API weir_status weir_stream_wait_event(weir_stream *stream, weir_event *event);
 
 /** Returns WEIR_OK if the event is complete, WEIR_NOT_READY if not, or the failure of the work
@@ -80,7 +95,7 @@ WEIR_API weir_status weir_timer_start(weir_stream *stream, uint32_t flags, weir_
  * second call is WEIR_FAILED_PRECONDITION. */
 WEIR_API weir_status weir_timer_stop(weir_timer *timer, int64_t *out_ns);
 
-/** Frees the timer, and lets the stream go if it is still held. Does not block. */
+/** Frees the timer. If WEIR_TIMER_DELAY still pauses the stream, it goes on. Does not block. */
 WEIR_API void weir_timer_release(weir_timer *timer);
 
 #ifdef __cplusplus

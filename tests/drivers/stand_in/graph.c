@@ -110,7 +110,7 @@ static void join(capture *joined, stream *queue)
 {
     RULE(joined->stream_count < MAX_CAPTURED_STREAMS, "the simulator cannot capture more streams");
     queue->capture = joined;
-    queue->capture_slot = joined->stream_count;
+    queue->member = joined->stream_count;
     queue->clock = (capture_clock){0};
     joined->streams[joined->stream_count++] = queue;
 }
@@ -125,7 +125,7 @@ unsigned capture_work(stream *queue, work item)
     node->next = NULL;
     *recorded->end = node;
     recorded->end = &node->next;
-    queue->clock.nodes[queue->capture_slot]++;
+    queue->clock.nodes[queue->member]++;
     return RESULT_OK;
 }
 
@@ -155,9 +155,8 @@ unsigned capture_wait(stream *queue, const event *marker)
     if (!queue->capture)
         join(source, queue);
     follow(queue, &marker->clock);
-    if (queue->capture_slot != 0)
-        source->children[stream_by_id(marker->stream_id)->capture_slot] |= UINT64_C(1)
-                                                                           << queue->capture_slot;
+    if (queue->member != 0)
+        source->children[stream_by_id(marker->stream_id)->member] |= UINT64_C(1) << queue->member;
     return RESULT_OK;
 }
 

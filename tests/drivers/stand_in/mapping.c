@@ -77,7 +77,7 @@ unsigned physical_create(uint64_t *out, size_t size, const mapping_properties *p
                          uint64_t flags)
 {
     ENTER(0);
-    *out = (uint64_t)properties->place.ordinal;
+    *out = (uint64_t)properties->where.ordinal;
     return leave(size > 0 && flags == 0 ? RESULT_OK : RESULT_INVALID_VALUE);
 }
 
@@ -108,7 +108,7 @@ unsigned mapping_set_access(void *address, size_t size, const access_grant *gran
     memory *block = find_memory(address);
     RULE(block->size == size && count == 1 && grants->flags == READ_WRITE,
          "only full access to one whole mapping is simulated");
-    block->access |= 1U << grants->place.ordinal;
+    block->access |= 1U << grants->where.ordinal;
     return leave(RESULT_OK);
 }
 

@@ -181,7 +181,7 @@ struct stream {
     work *first, *last;
     uint64_t queued, done;
     capture *capture;
-    size_t capture_slot;
+    size_t member; /* Its index among the capture's streams. */
     capture_clock clock;
     const void *last_node; /* What capture_info() last gave. */
 };
@@ -293,11 +293,11 @@ typedef struct location {
 
 typedef struct mapping_properties {
     int type, handle_types;
-    location place;
+    location where;
 } mapping_properties;
 
 typedef struct access_grant {
-    location place;
+    location where;
     unsigned flags;
 } access_grant;
 

@@ -1,9 +1,16 @@
-/* Callbacks in a stream. */
+/*
+ * Callbacks in a stream. A driver runs all of its callbacks on one thread, and blocks its caller
+ * once a few dozen are pending. So where the backend allows, weir's own functions, such as the
+ * host's part of a copy, run as jobs instead, between two pinned words: the stream sets one when it
+ * arrives, and waits until the job sets the other.
+ */
 #include "hal/core/callback.h"
 
 #include "hal/base/memory.h"
 #include "hal/core/failure.h"
 #include "hal/core/hold.h"
+#include "hal/core/synchronize.h"
+#include "hal/core/word.h"
 
 #include <stdio.h>
 
@@ -17,6 +24,9 @@ typedef struct wr_callback {
     bool queued; /* Outside a capture, and not yet over. Under the core lock. */
     struct wr_callback *next_abandoned;
     char name[64];
+    wr_job job;
+    weir_buffer *arrived;
+    weir_buffer *done;
 } wr_callback;
 
 static _Thread_local bool in_callback;
@@ -100,6 +110,54 @@ static void finish(void *argument)
         free(callback);
 }
 
+/* It calls no driver and waits only for earlier work, so nothing can keep it from ending. */
+static void call_on_arrival(wr_job *job)
+{
+    wr_callback *callback = WR_CONTAINER(job, wr_callback, job);
+    weir_buffer *arrived = callback->arrived;
+    weir_buffer *done = callback->done;
+    const uint64_t start = wr_now();
+    while (wr_word_read(arrived) == 0 && !callback->device->lost)
+        (void)wr_pause(start, WR_FOREVER);
+    call_unless_lost(callback);
+    wr_word_write(done, 1); /* From here on, `callback` may be freed. */
+    weir_buffer_release(arrived);
+    weir_buffer_release(done);
+}
+
+static weir_status signal_and_hold(wr_submission *on, wr_callback *callback)
+{
+    WR_TRY(wr_word_create(callback->device, &callback->arrived));
+    WR_TRY(wr_word_create(callback->device, &callback->done));
+    WR_TRY(wr_submit_keep(on, callback->arrived));
+    WR_TRY(wr_submit_keep(on, callback->done));
+    WR_TRY(on->backend->stream_signal(on->native_device, on->native_stream,
+                                      wr_word_addresses(callback->arrived)));
+    return on->backend->stream_hold(on->native_device, on->native_stream,
+                                    wr_word_addresses(callback->done));
+}
+
+/* Answers WEIR_UNSUPPORTED if only the driver can run it. A stream's jobs run in one order, which
+ * the work of a per-thread stream has not. */
+static weir_status enqueue_as_job(wr_submission *submission, wr_callback *callback)
+{
+    weir_stream *stream = submission->stream;
+    if (callback->holds || stream->per_thread || !submission->backend->stream_signal ||
+        !submission->backend->stream_hold)
+        return WEIR_UNSUPPORTED;
+    const weir_status status = signal_and_hold(submission, callback);
+    if (status != WEIR_OK) {
+        weir_buffer_release(callback->arrived);
+        weir_buffer_release(callback->done);
+        return status;
+    }
+    callback->job.run = call_on_arrival;
+    wr_lock();
+    wr_lane_post(&stream->bridges, &callback->job, stream->device);
+    wr_unlock();
+    return WEIR_OK;
+}
+
 static weir_status enqueue(wr_submission *submission, wr_callback *callback)
 {
     if (submission->capture != 0)
@@ -110,8 +168,10 @@ static weir_status enqueue(wr_submission *submission, wr_callback *callback)
     if (callback->holds)
         wr_hold_begin(callback->device);
     wr_unlock();
-    const weir_status status = submission->backend->callback(
-        submission->native_device, submission->native_stream, call_unless_lost, callback);
+    weir_status status = enqueue_as_job(submission, callback);
+    if (status == WEIR_UNSUPPORTED)
+        status = submission->backend->callback(submission->native_device, submission->native_stream,
+                                               call_unless_lost, callback);
     if (status != WEIR_OK) {
         wr_lock();
         dequeue(callback);

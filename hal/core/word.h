@@ -12,7 +12,7 @@ static inline void wr_word_write(const weir_buffer *word, uint32_t value)
 
 static inline uint32_t wr_word_read(const weir_buffer *word)
 {
-    return __atomic_load_n((const uint32_t *)(const void *)word->host_address, __ATOMIC_RELAXED);
+    return __atomic_load_n((const uint32_t *)(const void *)word->host_address, __ATOMIC_ACQUIRE);
 }
 
 static inline weir_backend_memory wr_word_addresses(const weir_buffer *word)

@@ -11,9 +11,9 @@ libinternal_la_SOURCES += \
 	hal/copy/overlap.c hal/copy/overlap.h \
 	hal/copy/page_copy.c \
 	hal/copy/page_table.c hal/copy/page_table.h \
-	hal/copy/pageable.c \
 	hal/copy/pages.c hal/copy/pages.h \
 	hal/copy/place.h \
+	hal/copy/raw.c \
 	hal/copy/route.c hal/copy/route.h \
 	hal/copy/stage.c hal/copy/stage.h \
 	hal/copy/task.c hal/copy/task.h \

@@ -6,6 +6,7 @@
 #include "hal/base/options.h"
 #include "hal/copy/task.h"
 #include "hal/copy/tuning.h"
+#include "hal/core/event.h"
 #include "hal/core/synchronize.h"
 
 weir_status wr_copy_options_read(weir_copy_options *ours, const weir_copy_options *options)
@@ -237,7 +238,8 @@ weir_status wr_await_stream(weir_stream *stream)
     /* An event leaves other threads' later work out. Without one there must still be a wait. */
     const bool recorded = weir_event_create(weir_stream_device(stream), 0, &event) == WEIR_OK &&
                           weir_stream_record_event(stream, event) == WEIR_OK;
-    const weir_status status = recorded ? weir_event_synchronize(event) : wr_stream_finish(stream);
+    const weir_status status =
+        recorded ? wr_event_await(event, WR_FOREVER) : wr_stream_finish(stream);
     weir_event_release(event);
     return status;
 }

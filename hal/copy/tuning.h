@@ -29,11 +29,13 @@ enum {
     WR_SHORT_RUN = 16 << 10,
     WR_FEW_RUNS = 32,
 
-    /* Pageable memory: the threads, and the sizes of the two chunks that each has. */
-    WR_STAGING_THREADS = 12,
-    WR_THREAD_CHUNK = 2 << 20,
-    WR_MIN_THREAD_CHUNK = 256 << 10,
-    WR_UPLOAD_BACKLOG = 128 << 20, /* Of chunks that a stream's uploads leave in flight. */
+    WR_STAGING_THREADS = 12, /* That move pageable memory. */
+
+    /* By raw pointer: the upload that never waits, the longest copy that goes through one bounce
+     * buffer, and the bytes of those that queued uploads may hold. */
+    WR_SHORT_UPLOAD = 256 << 10,
+    WR_MAX_BOUNCE = 8 << 20,
+    WR_UPLOAD_BACKLOG = 128 << 20,
 
     /* Staging is shared among lanes. It keeps the link busy while a kernel waits for its turn. */
     WR_STAGING_BYTES = 96 << 20,

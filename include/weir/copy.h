@@ -122,6 +122,29 @@ WEIR_API weir_status weir_stream_upload(weir_stream *stream, weir_buffer *dst, s
 WEIR_API weir_status weir_stream_download(weir_stream *stream, void *dst, weir_buffer *src,
                                           size_t src_offset, size_t size);
 
+/** Copies `size` bytes between any two pointers, as cudaMemcpyAsync() does with cudaMemcpyDefault.
+ * Between device, managed and pinned memory it only enqueues the copy, and can be captured; the
+ * caller keeps that memory alive until the copy is done. A pageable source has been read when the
+ * call returns, and a pageable destination has been written; such a call may wait for queued work,
+ * and cannot be captured. On the host device, all memory counts as pageable except what weir has
+ * allocated or registered. */
+WEIR_API weir_status weir_stream_memcpy(weir_stream *stream, void *dst, const void *src,
+                                        size_t size);
+
+/** As weir_stream_memcpy(), for `height` rows of `width` bytes. A pitch is the distance in bytes
+ * from the start of one row to the start of the next, and is at least `width`. */
+WEIR_API weir_status weir_stream_memcpy_2d(weir_stream *stream, void *dst, size_t dst_pitch,
+                                           const void *src, size_t src_pitch, size_t width,
+                                           size_t height);
+
+/** Sets `size` bytes at any pointer to the low byte of `value`. It waits, and can be captured, as
+ * weir_stream_memcpy() does for the same destination. */
+WEIR_API weir_status weir_stream_memset(weir_stream *stream, void *dst, int value, size_t size);
+
+/** As weir_stream_memset(), for `height` rows of `width` bytes that begin `pitch` bytes apart. */
+WEIR_API weir_status weir_stream_memset_2d(weir_stream *stream, void *dst, size_t pitch, int value,
+                                           size_t width, size_t height);
+
 /** Enqueues a list of copies, with the result of making them one after another. Adjacent pieces
  * merge. If any piece is wrong, none is copied. */
 WEIR_API weir_status weir_stream_copy_batch(weir_stream *stream, const weir_piece *pieces,

@@ -34,8 +34,10 @@ static struct {
     pthread_mutex_t mutex;
     WR_ARRAY(allocation) allocations;
     void *peering; /* The device that reaches the other. */
+    void *second;  /* "linked:1". */
     size_t pinned;
     bool full;
+    bool managed;
     weir_descriptor last;
     _Atomic uint64_t capture;
     WR_ARRAY(step) graph;
@@ -290,7 +292,19 @@ static weir_status query(void *device, weir_device_key key, int64_t *out_value)
     return WEIR_OK;
 }
 
-/* Device memory that is wrapped again passes for managed memory. */
+static int ordinal_of(void *device)
+{
+    return device == state.second;
+}
+
+static weir_status open_numbered(int ordinal, void **out_device)
+{
+    WR_TRY(minimal_backend.device_open(ordinal, out_device));
+    if (ordinal == 1 || state.second == *out_device)
+        state.second = ordinal == 1 ? *out_device : NULL;
+    return WEIR_OK;
+}
+
 static weir_status query_memory(void *device, const void *address, weir_pointer_info *out_info)
 {
     (void)device;
@@ -303,6 +317,9 @@ static weir_status query_memory(void *device, const void *address, weir_pointer_
         if (offset < next->size) {
             out_info->memory = next->owner ? WEIR_MEMORY_MANAGED : WEIR_MEMORY_PINNED;
             out_info->device_address = (char *)next->memory.device_address + offset;
+            if (next->owner && !state.managed)
+                *out_info = (weir_pointer_info){sizeof *out_info, WEIR_MEMORY_DEVICE,
+                                                ordinal_of(next->owner), NULL, (void *)address};
         }
     }
     pthread_mutex_unlock(&state.mutex);
@@ -338,6 +355,7 @@ weir_device *open_linked(const char *name)
     static bool registered;
     weir_backend backend = minimal_backend;
     backend.name = "linked";
+    backend.device_open = open_numbered;
     backend.device_query = query;
     backend.memory_allocate = allocate;
     backend.memory_free = release;
@@ -376,6 +394,11 @@ size_t linked_pinned_size(void)
 void linked_set_full(bool full)
 {
     state.full = full;
+}
+
+void linked_set_managed(bool managed)
+{
+    state.managed = managed;
 }
 
 void linked_begin_capture(weir_stream *stream)

@@ -19,6 +19,9 @@ size_t linked_pinned_size(void);
 /* Sets whether device memory has run out. */
 void linked_set_full(bool full);
 
+/* Sets whether device memory that is wrapped again passes for managed memory. */
+void linked_set_managed(bool managed);
+
 /* Has the work of all streams go into one graph, until the graph is first run. */
 void linked_begin_capture(weir_stream *stream);
 

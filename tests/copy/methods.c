@@ -175,8 +175,10 @@ static void managed_memory_needs_no_staging(void)
     const area *pinned = world_add(&place, PINNED, 800);
     weir_view dst = {NULL, 0, 8, 2, {10, 10}, {8, 80}};
     const weir_view src = {pinned->buffer, 0, 8, 2, {10, 10}, {80, 8}};
+    linked_set_managed(true);
     CHECK_OK(weir_buffer_wrap(device, weir_buffer_device_address(backing->buffer), 800, NULL,
                               &dst.buffer));
+    linked_set_managed(false);
     CHECK_EQUAL(weir_buffer_memory(dst.buffer), WEIR_MEMORY_MANAGED);
     CHECK_OK(weir_stream_copy_view(place.stream, &dst, &src, &options));
     CHECK_EQUAL(place.report.methods, KERNEL);

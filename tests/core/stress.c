@@ -11,7 +11,7 @@ enum {
     THREADS = 16,
     SLOTS = 6,
     SIZE = 256,
-    UPLOAD_SIZE = 2 * WR_MIN_THREAD_CHUNK,
+    UPLOAD_SIZE = 2 * WR_SHORT_UPLOAD,
     UPLOADS = WR_UPLOAD_BACKLOG / UPLOAD_SIZE + 1
 };
 
@@ -238,6 +238,7 @@ static void memory_stays_flat(weir_device *device)
         if (i == rounds / 10)
             early = bytes_in_use();
     }
+    wait_unseen(streams[0]); /* HIP keeps memory for work that was not waited for. */
     CHECK(bytes_in_use() < early + (1 << 19));
     weir_pool_release(pool);
     weir_buffer_release(kept);

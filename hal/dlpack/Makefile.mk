@@ -10,6 +10,7 @@ libinternal_la_SOURCES += \
 	hal/dlpack/import.c \
 	hal/dlpack/layout.c \
 	hal/dlpack/ready.c \
+	hal/dlpack/sharing.c \
 	hal/dlpack/tensor.c \
 	hal/dlpack/tensor.h \
 	hal/dlpack/types.c

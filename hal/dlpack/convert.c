@@ -6,18 +6,18 @@
 
 #include <weir/copy.h>
 
-static bool is_in_place(const weir_tensor *tensor, const wr_location *place)
+static bool is_in_place(const weir_tensor *tensor, const wr_location *location)
 {
     const weir_buffer *buffer = tensor->info.view.buffer;
-    if (place->label.type == WR_DL_CPU)
+    if (location->label.type == WR_DL_CPU)
         return buffer->host_address || !buffer->device_address;
-    return place->label.type == tensor->info.device.type &&
-           (place->memory != WEIR_MEMORY_DEVICE || place->device == buffer->device);
+    return location->label.type == tensor->info.device.type &&
+           (location->memory != WEIR_MEMORY_DEVICE || location->device == buffer->device);
 }
 
 static const char *reason_to_copy(const weir_tensor *tensor, const wr_needs *needs)
 {
-    if (!is_in_place(tensor, &needs->place))
+    if (!is_in_place(tensor, &needs->location))
         return "it is on another device";
     if (needs->alignment && (uintptr_t)wr_tensor_data(tensor) % needs->alignment != 0)
         return "it is not aligned as required";
@@ -53,38 +53,41 @@ static bool have_same_bytes(const weir_view *a, const weir_view *b)
  * moves bytes, so they keep their strides.
  */
 static weir_status lay_out_copy(const weir_tensor_info *original, const wr_needs *needs,
-                                weir_tensor_info *copy, size_t *out_size, size_t *out_first_byte)
+                                weir_tensor_info *copy)
 {
     const weir_shape *shape = &original->shape;
+    size_t size;
+    size_t first_byte;
     wr_dense_strides(1, shape->rank, shape->dimensions, NULL, copy->strides);
-    WR_TRY(wr_tensor_lay_out(copy, out_size, out_first_byte));
+    WR_TRY(wr_tensor_lay_out(copy, &size, &first_byte));
     if (!(original->flags & WEIR_TENSOR_PACKED) || wr_tensor_is_dense(original) ||
         (shape->rank > 1 && original->view.rank > 1 &&
          have_same_bytes(&copy->view, &original->view)))
         return WEIR_OK;
     *copy = *original;
-    WR_TRY(wr_tensor_lay_out(copy, out_size, out_first_byte));
-    if (needs->dense || (needs->alignment && *out_first_byte % needs->alignment != 0))
+    WR_TRY(wr_tensor_lay_out(copy, &size, &first_byte));
+    if (needs->dense || (needs->alignment && first_byte % needs->alignment != 0))
         return wr_fail(WEIR_UNSUPPORTED, "packed elements cannot be moved within their bytes");
     return WEIR_OK;
 }
 
 static weir_status allocate_copy(const weir_tensor *tensor, const wr_needs *needs,
-                                 weir_tensor **out_copy)
+                                 weir_stream *stream, weir_tensor **out_copy)
 {
-    weir_tensor_info info = tensor->info;
-    size_t size;
-    size_t first_byte;
-    WR_TRY(lay_out_copy(&tensor->info, needs, &info, &size, &first_byte));
-    wr_location place = needs->place;
-    if (place.memory != WEIR_MEMORY_DEVICE) /* Neither pageable nor managed memory can be made. */
-        WR_TRY(wr_location_of(place.device, WEIR_MEMORY_PINNED, &place));
-    info.device = needs->place.label.type == WR_DL_CPU ? needs->place.label : place.label;
-    info.flags |= WEIR_TENSOR_COPIED;
-    WR_TRY(weir_buffer_allocate(place.device, place.memory, size, &info.view.buffer));
-    const weir_status status = wr_tensor_create(&info, first_byte, out_copy);
-    weir_buffer_release(info.view.buffer);
-    return status;
+    const wr_location *location = &needs->location;
+    /* Neither pageable nor managed memory can be allocated. */
+    const weir_memory memory =
+        location->memory == WEIR_MEMORY_DEVICE ? WEIR_MEMORY_DEVICE : WEIR_MEMORY_PINNED;
+    weir_tensor_info layout = tensor->info;
+    WR_TRY(lay_out_copy(&tensor->info, needs, &layout));
+    layout.struct_size = sizeof layout;
+    WR_TRY(weir_tensor_allocate(location->device, memory,
+                                weir_stream_device(stream) == location->device ? stream : NULL,
+                                &layout, out_copy));
+    if (location->label.type == WR_DL_CPU)
+        (*out_copy)->info.device = location->label;
+    (*out_copy)->info.flags |= WEIR_TENSOR_COPIED;
+    return WEIR_OK;
 }
 
 /* A copy to or from a GPU runs on that GPU. */
@@ -93,42 +96,31 @@ static weir_device *copying_device(const weir_tensor *from, weir_device *to)
     return wr_device_has(to, WEIR_DEVICE_HAS_HOST_MEMORY) ? from->info.view.buffer->device : to;
 }
 
-/*
- * Without a stream there the copy gets a new one: a shared one would keep the failure of one
- * tensor's writer and refuse the next.
- */
-static weir_status choose_stream(const weir_tensor *from, const weir_tensor *to,
-                                 weir_stream *offered, weir_stream **out_stream)
+static weir_status copy_on(weir_stream *stream, weir_tensor *tensor, const wr_needs *needs,
+                           weir_tensor **out_copy)
 {
-    const weir_stream_options options = {sizeof options, "DLPack copy"};
-    weir_device *device = copying_device(from, to->info.view.buffer->device);
-    if (!offered || weir_stream_device(offered) != device)
-        return weir_stream_create(device, &options, out_stream);
-    *out_stream = weir_stream_retain(offered);
-    return WEIR_OK;
-}
-
-static weir_status enqueue_copy(weir_stream *stream, weir_tensor *to, weir_tensor *from)
-{
-    WR_TRY(weir_stream_wait_tensor(stream, from));
-    WR_TRY(weir_stream_copy_view(stream, &to->info.view, &from->info.view, NULL));
-    return weir_stream_record_tensor(stream, to);
+    weir_tensor *copy;
+    WR_TRY(weir_stream_wait_tensor(stream, tensor));
+    WR_TRY(allocate_copy(tensor, needs, stream, &copy));
+    weir_status status = weir_stream_copy_view(stream, &copy->info.view, &tensor->info.view, NULL);
+    if (status == WEIR_OK)
+        status = wr_stream_record_tensor(stream, copy, true);
+    if (status == WEIR_OK)
+        *out_copy = copy;
+    else
+        weir_tensor_release(copy);
+    return status;
 }
 
 weir_status wr_tensor_copy(weir_tensor *tensor, const wr_needs *needs, weir_stream *stream,
                            weir_tensor **out_copy)
 {
-    weir_tensor *copy;
-    weir_stream *chosen = NULL;
-    WR_TRY(allocate_copy(tensor, needs, &copy));
-    weir_status status = choose_stream(tensor, copy, stream, &chosen);
-    if (status == WEIR_OK)
-        status = enqueue_copy(chosen, copy, tensor);
-    weir_stream_release(chosen);
-    if (status == WEIR_OK)
-        *out_copy = copy;
-    else
-        weir_tensor_release(copy);
+    weir_device *device = copying_device(tensor, needs->location.device);
+    if (stream && weir_stream_device(stream) == device)
+        return copy_on(stream, tensor, needs, out_copy);
+    WR_TRY(weir_device_external_stream(device, &stream));
+    const weir_status status = copy_on(stream, tensor, needs, out_copy);
+    weir_stream_release(stream);
     return status;
 }
 
@@ -143,6 +135,6 @@ weir_status weir_stream_clone_tensor(weir_stream *stream, weir_tensor *tensor, w
     if (weir_stream_device(stream) != copying_device(tensor, device))
         return wr_fail(WEIR_INVALID_ARGUMENT, "the copy needs a stream of %s, not of %s",
                        copying_device(tensor, device)->name, weir_stream_device(stream)->name);
-    WR_TRY(wr_location_of(device, WEIR_MEMORY_DEVICE, &needs.place));
+    WR_TRY(wr_location_of(device, WEIR_MEMORY_DEVICE, &needs.location));
     return wr_tensor_copy(tensor, &needs, stream, out_tensor);
 }

@@ -2,8 +2,9 @@
 
 #include "hal/base/arithmetic.h"
 #include "hal/base/memory.h"
-#include "hal/core/device.h"
+#include "hal/core/observer.h"
 #include "hal/core/registry.h"
+#include "hal/core/stream.h"
 #include "hal/dlpack/abi.h"
 
 #include <inttypes.h>
@@ -25,33 +26,34 @@ static bool find_memory(const weir_backend *backend, int32_t type, weir_memory *
     return false;
 }
 
-static weir_status open_by_label(weir_dlpack_device label, wr_location *place)
+static weir_status open_by_label(weir_dlpack_device label, wr_location *location)
 {
     for (size_t i = 0; i < weir_backend_count(); i++) {
         const weir_backend *backend = wr_backend_at(i);
-        char name[sizeof place->device->name];
-        if (!find_memory(backend, label.type, &place->memory))
+        char name[sizeof location->device->name];
+        if (!find_memory(backend, label.type, &location->memory))
             continue;
         /* Some producers give host memory the number of a GPU, or none. */
-        const bool numbered = place->memory == WEIR_MEMORY_DEVICE && label.type != WR_DL_CPU;
-        if (!numbered && (place->device = wr_device_find_open(backend, -1)))
+        const bool numbered = location->memory == WEIR_MEMORY_DEVICE && label.type != WR_DL_CPU;
+        if (!numbered && (location->device = wr_device_find_open(backend, -1)))
             return WEIR_OK;
         (void)snprintf(name, sizeof name, "%s:%" PRId32, backend->name, numbered ? label.id : 0);
-        return weir_device_open(name, NULL, &place->device);
+        return weir_device_open(name, NULL, &location->device);
     }
     return wr_fail(WEIR_UNSUPPORTED, "no backend in this build has DLPack's device type %" PRId32,
                    label.type);
 }
 
-weir_status wr_location_open(weir_dlpack_device label, weir_device *nearby, wr_location *out_place)
+weir_status wr_location_open(weir_dlpack_device label, weir_device *nearby,
+                             wr_location *out_location)
 {
-    wr_location place = {.label = label};
-    if (nearby && find_memory(nearby->backend, label.type, &place.memory) &&
-        (place.memory != WEIR_MEMORY_DEVICE || nearby->ordinal == label.id))
-        place.device = weir_device_retain(nearby);
+    wr_location location = {.label = label};
+    if (nearby && find_memory(nearby->backend, label.type, &location.memory) &&
+        (location.memory != WEIR_MEMORY_DEVICE || nearby->ordinal == label.id))
+        location.device = weir_device_retain(nearby);
     else
-        WR_TRY(open_by_label(label, &place));
-    *out_place = place;
+        WR_TRY(open_by_label(label, &location));
+    *out_location = location;
     return WEIR_OK;
 }
 
@@ -63,7 +65,7 @@ static bool is_pinned_for(weir_device *device, const void *address)
            info.memory == WEIR_MEMORY_PINNED;
 }
 
-bool wr_location_find_pinned(const void *address, weir_device *nearby, wr_location *out_place)
+bool wr_location_find_pinned(const void *address, weir_device *nearby, wr_location *out_location)
 {
     for (size_t i = 0; i < weir_backend_count(); i++) {
         const weir_backend *backend = wr_backend_at(i);
@@ -71,7 +73,7 @@ bool wr_location_find_pinned(const void *address, weir_device *nearby, wr_locati
                                   ? weir_device_retain(nearby)
                                   : wr_device_find_open(backend, -1);
         if (device && is_pinned_for(device, address)) {
-            *out_place = (wr_location){device, WEIR_MEMORY_PINNED, {WR_DL_CPU}};
+            *out_location = (wr_location){device, WEIR_MEMORY_PINNED, {WR_DL_CPU}};
             return true;
         }
         weir_device_release(device);
@@ -79,7 +81,7 @@ bool wr_location_find_pinned(const void *address, weir_device *nearby, wr_locati
     return false;
 }
 
-weir_status wr_location_of(weir_device *device, weir_memory memory, wr_location *out_place)
+weir_status wr_location_of(weir_device *device, weir_memory memory, wr_location *out_location)
 {
     int32_t type = memory == WEIR_MEMORY_PAGEABLE ? WR_DL_CPU : 0;
     if (!type && device->backend->dlpack_device_type)
@@ -87,30 +89,30 @@ weir_status wr_location_of(weir_device *device, weir_memory memory, wr_location 
     if (!type)
         return wr_fail(WEIR_UNSUPPORTED, "DLPack has no device type for this memory of %s",
                        device->name);
-    *out_place =
+    *out_location =
         (wr_location){device, memory, {type, memory == WEIR_MEMORY_DEVICE ? device->ordinal : 0}};
     return WEIR_OK;
 }
 
 weir_status weir_device_open_dlpack(weir_dlpack_device device, weir_device **out_device)
 {
-    wr_location place;
+    wr_location location;
     WR_REQUIRE(out_device);
-    WR_TRY(wr_location_open(device, NULL, &place));
-    *out_device = place.device;
+    WR_TRY(wr_location_open(device, NULL, &location));
+    *out_device = location.device;
     return WEIR_OK;
 }
 
 weir_status weir_device_to_dlpack(weir_device *device, weir_memory memory,
                                   weir_dlpack_device *out_device)
 {
-    wr_location place;
+    wr_location location;
     WR_REQUIRE(device);
     WR_REQUIRE(out_device);
     if ((unsigned)memory > WEIR_MEMORY_MANAGED)
         return wr_fail(WEIR_INVALID_ARGUMENT, "%d is not a weir_memory", (int)memory);
-    WR_TRY(wr_location_of(device, memory, &place));
-    *out_device = place.label;
+    WR_TRY(wr_location_of(device, memory, &location));
+    *out_device = location.label;
     return WEIR_OK;
 }
 
@@ -140,8 +142,10 @@ weir_status weir_stream_to_dlpack(weir_stream *stream, int64_t *out_number)
     return WEIR_OK;
 }
 
+/* Each stream is created when all those before it are busy. */
 typedef struct external_streams {
-    atomic_uint next;
+    pthread_mutex_t lock;
+    size_t turn; /* Which one comes next when all are busy. */
     weir_stream *streams[EXTERNAL_STREAMS];
 } external_streams;
 
@@ -150,24 +154,54 @@ static void destroy_external_streams(void *state)
     external_streams *external = state;
     for (size_t i = 0; i < EXTERNAL_STREAMS; i++)
         weir_stream_release(external->streams[i]);
+    pthread_mutex_destroy(&external->lock);
     free(external);
 }
 
 static weir_status create_external_streams(weir_device *device, void **out_state)
 {
-    const weir_stream_options options = {sizeof options, "external"};
+    (void)device;
     external_streams *external = wr_allocate(1, sizeof *external);
     if (!external)
         return WEIR_OUT_OF_MEMORY;
-    for (size_t i = 0; i < EXTERNAL_STREAMS; i++) {
-        const weir_status status = weir_stream_create(device, &options, &external->streams[i]);
-        if (status != WEIR_OK) {
-            destroy_external_streams(external);
-            return status;
-        }
-        wr_stream_give_to_device(external->streams[i]);
-    }
+    pthread_mutex_init(&external->lock, NULL);
     *out_state = external;
+    return WEIR_OK;
+}
+
+/* The race checker would take the poll for a wait by the host. */
+static bool is_idle(weir_stream *stream)
+{
+    return !wr_device_is_observed(weir_stream_device(stream)) &&
+           weir_stream_query(stream) == WEIR_OK;
+}
+
+static bool takes_work(weir_stream *stream)
+{
+    uint64_t capture;
+    return wr_stream_admit(stream) == WEIR_OK && wr_stream_capture(stream, &capture) == WEIR_OK &&
+           capture == 0;
+}
+
+static weir_status choose_stream(weir_device *device, external_streams *external,
+                                 weir_stream **out_stream)
+{
+    size_t index = 0;
+    while (index < EXTERNAL_STREAMS && external->streams[index] &&
+           !is_idle(external->streams[index]))
+        index++;
+    weir_stream **chosen =
+        &external->streams[index < EXTERNAL_STREAMS ? index : external->turn++ % EXTERNAL_STREAMS];
+    if (!*chosen || !takes_work(*chosen)) {
+        const weir_stream_options options = {sizeof options, "external"};
+        weir_stream *created;
+        WR_TRY(weir_stream_create(device, &options, &created));
+        wr_stream_give_to_device(created);
+        created->works_abroad = true; /* Tensors report its failures, so a drain need not. */
+        weir_stream_release(*chosen);
+        *chosen = created;
+    }
+    *out_stream = weir_stream_retain(*chosen);
     return WEIR_OK;
 }
 
@@ -177,9 +211,11 @@ weir_status weir_device_external_stream(weir_device *device, weir_stream **out_s
     void *state;
     WR_REQUIRE(device);
     WR_REQUIRE(out_stream);
+    WR_TRY(wr_device_check(device));
     WR_TRY(wr_device_attachment(device, &kind, &state));
     external_streams *external = state;
-    const unsigned turn = atomic_fetch_add_explicit(&external->next, 1, memory_order_relaxed);
-    *out_stream = weir_stream_retain(external->streams[turn % EXTERNAL_STREAMS]);
-    return WEIR_OK;
+    pthread_mutex_lock(&external->lock);
+    const weir_status status = choose_stream(device, external, out_stream);
+    pthread_mutex_unlock(&external->lock);
+    return status;
 }

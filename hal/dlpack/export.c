@@ -13,7 +13,7 @@ enum {
 };
 
 /* What the consumer holds: its struct, and all that the struct points to. */
-typedef struct loan {
+typedef struct exported {
     union {
         wr_dl_legacy legacy;
         wr_dl_versioned versioned;
@@ -21,9 +21,9 @@ typedef struct loan {
     weir_tensor *tensor;
     int64_t shape[WEIR_MAX_RANK];
     int64_t strides[WEIR_MAX_RANK];
-} loan;
+} exported;
 
-static void end_loan(loan *ended)
+static void end_export(exported *ended)
 {
     weir_tensor_release(ended->tensor);
     free(ended);
@@ -31,12 +31,12 @@ static void end_loan(loan *ended)
 
 static void delete_legacy(wr_dl_legacy *self)
 {
-    end_loan(self->context);
+    end_export(self->context);
 }
 
 static void delete_versioned(wr_dl_versioned *self)
 {
-    end_loan(self->context);
+    end_export(self->context);
 }
 
 static bool is_padded(const weir_tensor_info *info)
@@ -44,15 +44,21 @@ static bool is_padded(const weir_tensor_info *info)
     return wr_tensor_element_bits(info) != (int64_t)weir_type_bits(info->shape.type) * info->lanes;
 }
 
+void *weir_tensor_address(weir_tensor *tensor)
+{
+    wr_buffer_note_export(tensor->info.view.buffer);
+    return wr_tensor_data(tensor);
+}
+
 /* The offset is folded into `data`, since many consumers ignore its field. */
-static weir_status lend(weir_tensor *tensor, weir_dlpack_device label, bool versioned, bool copied,
-                        weir_dlpack *out_managed)
+static weir_status make_struct(weir_tensor *tensor, weir_dlpack_device label, bool versioned,
+                               bool copied, weir_dlpack *out_managed)
 {
     const weir_tensor_info *info = &tensor->info;
-    wr_dl_tensor described = {wr_tensor_data(tensor), label, (int32_t)info->shape.rank};
+    wr_dl_tensor described = {weir_tensor_address(tensor), label, (int32_t)info->shape.rank};
     WR_TRY(weir_type_to_dlpack(info->shape.type, &described.type));
     described.type.lanes = (uint16_t)info->lanes;
-    loan *made = wr_allocate(1, sizeof *made);
+    exported *made = wr_allocate(1, sizeof *made);
     if (!made)
         return WEIR_OUT_OF_MEMORY;
     made->tensor = weir_tensor_retain(tensor);
@@ -74,45 +80,49 @@ static weir_status lend(weir_tensor *tensor, weir_dlpack_device label, bool vers
 }
 
 /* Gives the consumer's stream, or NULL if it is the host or wants no ordering. */
-static weir_status open_consumer(const wr_location *place, const int64_t *number,
+static weir_status open_consumer(const wr_location *location, const int64_t *number,
                                  weir_stream **out_stream)
 {
     *out_stream = NULL;
-    if (number && place->label.type == WR_DL_CPU)
+    if (number && location->label.type == WR_DL_CPU)
         return wr_fail(WEIR_INVALID_ARGUMENT,
                        "a consumer on the CPU has no stream, but gave %" PRId64, *number);
-    const bool on_host = place->label.type == WR_DL_CPU || place->memory != WEIR_MEMORY_DEVICE;
+    const bool on_host =
+        location->label.type == WR_DL_CPU || location->memory != WEIR_MEMORY_DEVICE;
     if (number ? *number == NO_ORDERING : on_host)
         return WEIR_OK;
     void *native;
-    WR_TRY(weir_stream_native_from_dlpack(place->device, number, &native));
-    return weir_stream_wrap(place->device, native, out_stream);
+    WR_TRY(weir_stream_native_from_dlpack(location->device, number, &native));
+    return weir_stream_wrap(location->device, native, out_stream);
 }
 
-static weir_status order(weir_tensor *tensor, weir_stream *consumer, bool wants_none, bool copied)
+static weir_status order(weir_tensor *tensor, weir_stream *consumer,
+                         const weir_export_options *asked, bool copied)
 {
     /* A consumer that wants no ordering still cannot know of a copy that we enqueued. */
     if (!consumer)
-        return wants_none && !copied ? WEIR_OK : weir_tensor_synchronize(tensor);
+        return asked->stream && !copied ? WEIR_OK : weir_tensor_synchronize(tensor);
     WR_TRY(weir_stream_wait_tensor(consumer, tensor));
-    return wr_stream_outcome(consumer); /* The wrapper is ours, so nobody else would see it. */
+    /* Nobody else would see a failure that reaches a wrapper of our own. */
+    return asked->consumer ? WEIR_OK : wr_stream_outcome(consumer);
 }
 
-static weir_status hand_over(weir_tensor *tensor, const wr_needs *needs, const int64_t *number,
-                             weir_dlpack *out_managed)
+static weir_status hand_over(weir_tensor *tensor, const wr_needs *needs,
+                             const weir_export_options *asked, weir_dlpack *out_managed)
 {
     weir_tensor *copy = NULL;
-    weir_stream *consumer;
     bool copied;
     WR_TRY(wr_tensor_must_copy(tensor, needs, &copied));
-    WR_TRY(open_consumer(&needs->place, number, &consumer));
+    weir_stream *consumer = weir_stream_retain(asked->consumer);
+    if (!consumer)
+        WR_TRY(open_consumer(&needs->location, asked->stream, &consumer));
     weir_status status = copied ? wr_tensor_copy(tensor, needs, consumer, &copy) : WEIR_OK;
     weir_tensor *result = copy ? copy : tensor;
     if (status == WEIR_OK)
-        status = order(result, consumer, number != NULL, copied);
+        status = order(result, consumer, asked, copied);
     if (status == WEIR_OK)
-        status = lend(result, copy ? copy->info.device : needs->place.label, !needs->writable,
-                      copied, out_managed);
+        status = make_struct(result, copy ? copy->info.device : needs->location.label,
+                             !needs->writable, copied, out_managed);
     weir_stream_release(consumer);
     weir_tensor_release(copy);
     return status;
@@ -129,9 +139,9 @@ static weir_status export_tensor(weir_tensor *tensor, const weir_export_options 
         return wr_fail(WEIR_UNSUPPORTED, "the legacy struct cannot say that each %s takes a byte",
                        weir_type_name(tensor->info.shape.type));
     WR_TRY(wr_location_open(asked.device.type ? asked.device : tensor->info.device,
-                            tensor->info.view.buffer->device, &needs.place));
-    const weir_status status = hand_over(tensor, &needs, asked.stream, out_managed);
-    weir_device_release(needs.place.device);
+                            tensor->info.view.buffer->device, &needs.location));
+    const weir_status status = hand_over(tensor, &needs, &asked, out_managed);
+    weir_device_release(needs.location.device);
     return status;
 }
 

@@ -1,4 +1,4 @@
-/* The work that a tensor waits for. */
+/* The events that a tensor waits for: adding them, and waiting for them. */
 #include "hal/core/buffer.h"
 #include "hal/core/event.h"
 #include "hal/core/observer.h"
@@ -15,10 +15,10 @@ static weir_status lock_points(weir_tensor *root)
     return WEIR_OK;
 }
 
-static void forget_point(weir_tensor *root, size_t index)
+static void forget_point(wr_ready_points *points, size_t index)
 {
-    weir_event_release(root->ready.items[index].event);
-    root->ready.items[index] = root->ready.items[--root->ready.count];
+    weir_event_release(points->items[index].event);
+    points->items[index] = points->items[--points->count];
 }
 
 /* `live` is a capture that is known to go on, or 0. */
@@ -35,11 +35,11 @@ static bool capture_has_ended(const wr_ready_point *point, uint64_t live)
 }
 
 /* What was captured runs when its graph is launched, and is ordered by whoever does that. */
-static void forget_ended_captures(weir_tensor *root, uint64_t live)
+static void forget_ended_captures(wr_ready_points *points, uint64_t live)
 {
-    for (size_t i = root->ready.count; i-- > 0;)
-        if (capture_has_ended(&root->ready.items[i], live))
-            forget_point(root, i);
+    for (size_t i = points->count; i-- > 0;)
+        if (capture_has_ended(&points->items[i], live))
+            forget_point(points, i);
 }
 
 /* The race checker needs every wait, and would take a poll for a wait by the host. */
@@ -50,78 +50,106 @@ static bool has_passed(const wr_ready_point *point)
 }
 
 /* Keeps the list as short as the streams that are busy with the tensor. */
-static void forget_passed_points(weir_tensor *root)
+static void forget_passed_points(wr_ready_points *points)
 {
-    forget_ended_captures(root, 0);
-    for (size_t i = root->ready.count; i-- > 0;)
-        if (has_passed(&root->ready.items[i]))
-            forget_point(root, i);
+    forget_ended_captures(points, 0);
+    for (size_t i = points->count; i-- > 0;)
+        if (has_passed(&points->items[i]))
+            forget_point(points, i);
 }
 
-static weir_status add_point(weir_tensor *root, const wr_ready_point *point)
+static weir_status add_point(wr_ready_points *points, const wr_ready_point *point)
 {
-    for (size_t i = 0; i < root->ready.count && !point->stream->per_thread; i++) {
-        const wr_ready_point *old = &root->ready.items[i];
+    for (size_t i = 0; i < points->count && !point->stream->per_thread; i++) {
+        const wr_ready_point *old = &points->items[i];
         if (old->stream != point->stream || old->capture != point->capture)
             continue;
         if (old->position > point->position)
             return WEIR_OK;
-        forget_point(root, i);
+        forget_point(points, i);
         break;
     }
-    if (root->ready.count == root->ready.capacity && point->capture == 0)
-        forget_passed_points(root);
-    WR_TRY(WR_RESERVE(&root->ready, 1));
-    root->ready.items[root->ready.count++] = *point;
+    if (points->count == points->capacity && point->capture == 0)
+        forget_passed_points(points);
+    WR_TRY(WR_RESERVE(points, 1));
+    points->items[points->count++] = *point;
     weir_event_retain(point->event);
     return WEIR_OK;
 }
 
-weir_status weir_tensor_add_event(weir_tensor *tensor, weir_event *event)
+weir_status wr_tensor_add_event(weir_tensor *tensor, weir_event *event, bool first_values)
 {
-    WR_REQUIRE(tensor);
-    WR_REQUIRE(event);
+    weir_tensor *root = tensor->root;
     WR_TRY(wr_device_check(event->device));
     wr_record record = wr_event_current(event);
     const wr_ready_point point = {record.stream, record.position, record.capture, event};
     wr_record_release(&record);
     if (!point.stream)
         return wr_fail(WEIR_FAILED_PRECONDITION, "weir has not recorded the event");
-    WR_TRY(lock_points(tensor->root));
-    const weir_status status = add_point(tensor->root, &point);
-    pthread_mutex_unlock(&tensor->root->lock);
+    WR_TRY(lock_points(root));
+    weir_status status = add_point(&root->ready, &point);
+    if (status == WEIR_OK && first_values)
+        status = add_point(&root->first_values, &point);
+    pthread_mutex_unlock(&root->lock);
+    return status;
+}
+
+weir_status weir_tensor_add_event(weir_tensor *tensor, weir_event *event)
+{
+    WR_REQUIRE(tensor);
+    WR_REQUIRE(event);
+    return wr_tensor_add_event(tensor, event, false);
+}
+
+weir_status wr_stream_record_tensor(weir_stream *stream, weir_tensor *tensor, bool first_values)
+{
+    weir_event *event;
+    WR_TRY(weir_event_create(stream->device, 0, &event));
+    weir_status status = weir_stream_record_event(stream, event);
+    if (status == WEIR_OK)
+        status = wr_tensor_add_event(tensor, event, first_values);
+    weir_event_release(event);
     return status;
 }
 
 weir_status weir_stream_record_tensor(weir_stream *stream, weir_tensor *tensor)
 {
-    weir_event *event;
     WR_REQUIRE(stream);
     WR_REQUIRE(tensor);
-    WR_TRY(weir_event_create(stream->device, 0, &event));
-    weir_status status = weir_stream_record_event(stream, event);
-    if (status == WEIR_OK)
-        status = weir_tensor_add_event(tensor, event);
-    weir_event_release(event);
-    return status;
+    return wr_stream_record_tensor(stream, tensor, false);
 }
 
-static weir_status wait_for_points(weir_stream *stream, weir_tensor *root)
+weir_status wr_stream_may_join_capture(const weir_stream *stream)
+{
+    const weir_backend *backend = stream->device->backend;
+    void *default_stream = NULL;
+    if (backend->dlpack_stream)
+        WR_TRY(backend->dlpack_stream(NULL, &default_stream));
+    if (!stream->wrapped || (stream->native && stream->native != default_stream))
+        return WEIR_OK;
+    return wr_fail(WEIR_FAILED_PRECONDITION,
+                   "the default stream cannot wait for work in a capture; use the stream that is "
+                   "being captured");
+}
+
+static weir_status wait_for_points(weir_stream *stream, wr_ready_points *points)
 {
     uint64_t capture = 0;
-    if (root->ready.count > 0)
+    if (points->count > 0)
         WR_TRY(wr_stream_capture(stream, &capture));
-    forget_ended_captures(root, capture);
-    for (size_t i = root->ready.count; i-- > 0;) {
-        wr_ready_point *point = &root->ready.items[i];
+    forget_ended_captures(points, capture);
+    for (size_t i = points->count; i-- > 0;) {
+        wr_ready_point *point = &points->items[i];
         const bool follows =
             point->stream == stream || (point->follower == stream->id && capture == 0);
         if (follows && !stream->per_thread)
             continue;
         if (has_passed(point)) {
-            forget_point(root, i);
+            forget_point(points, i);
             continue;
         }
+        if (point->capture != 0)
+            WR_TRY(wr_stream_may_join_capture(stream));
         WR_TRY(weir_stream_wait_event(stream, point->event));
         if (capture == 0 && point->capture == 0)
             point->follower = stream->id;
@@ -129,14 +157,24 @@ static weir_status wait_for_points(weir_stream *stream, weir_tensor *root)
     return WEIR_OK;
 }
 
+static weir_status lock_and_wait(weir_stream *stream, weir_tensor *root, wr_ready_points *points)
+{
+    WR_TRY(lock_points(root));
+    const weir_status status = wait_for_points(stream, points);
+    pthread_mutex_unlock(&root->lock);
+    return status;
+}
+
 weir_status weir_stream_wait_tensor(weir_stream *stream, weir_tensor *tensor)
 {
     WR_REQUIRE(stream);
     WR_REQUIRE(tensor);
-    WR_TRY(lock_points(tensor->root));
-    const weir_status status = wait_for_points(stream, tensor->root);
-    pthread_mutex_unlock(&tensor->root->lock);
-    return status;
+    return lock_and_wait(stream, tensor->root, &tensor->root->ready);
+}
+
+weir_status wr_stream_wait_first_values(weir_stream *stream, weir_tensor *tensor)
+{
+    return lock_and_wait(stream, tensor->root, &tensor->root->first_values);
 }
 
 weir_status weir_tensor_query(weir_tensor *tensor)
@@ -145,7 +183,7 @@ weir_status weir_tensor_query(weir_tensor *tensor)
     WR_REQUIRE(tensor);
     weir_tensor *root = tensor->root;
     WR_TRY(lock_points(root));
-    forget_ended_captures(root, 0);
+    forget_ended_captures(&root->ready, 0);
     for (size_t i = 0; i < root->ready.count && status == WEIR_OK; i++)
         status = weir_event_query(root->ready.items[i].event);
     pthread_mutex_unlock(&root->lock);
@@ -156,7 +194,7 @@ weir_status weir_tensor_query(weir_tensor *tensor)
 static weir_status list_events(weir_tensor *root, weir_event ***out_events, size_t *out_count)
 {
     WR_TRY(lock_points(root));
-    forget_ended_captures(root, 0);
+    forget_ended_captures(&root->ready, 0);
     weir_event **events = wr_allocate(root->ready.count, sizeof *events);
     *out_count = events ? root->ready.count : 0;
     for (size_t i = 0; i < *out_count; i++)
@@ -187,7 +225,8 @@ weir_status weir_tensor_synchronize_for(weir_tensor *tensor, uint64_t timeout_ns
         weir_event_release(events[i]);
     }
     free(events);
-    return status;
+    WR_TRY(status);
+    return wr_observers_report(tensor->info.view.buffer->device, NULL);
 }
 
 weir_status weir_tensor_synchronize(weir_tensor *tensor)

@@ -1,4 +1,4 @@
-/* A tensor as import and export see it. */
+/* The fields of a weir_tensor, and the functions that the files of this folder share. */
 #ifndef WEIR_DLPACK_TENSOR_H
 #define WEIR_DLPACK_TENSOR_H
 
@@ -8,7 +8,7 @@
 
 #include <weir/event.h>
 
-/* The latest point on one stream, in one capture or outside any, that a tensor waits for. */
+/* The latest event on one stream, in one capture or outside any, that a tensor waits for. */
 typedef struct wr_ready_point {
     weir_stream *stream; /* The event holds it. */
     uint64_t position;
@@ -17,13 +17,17 @@ typedef struct wr_ready_point {
     uint64_t follower; /* The id of the stream that last waited for it outside a capture, or 0. */
 } wr_ready_point;
 
+typedef WR_ARRAY(wr_ready_point) wr_ready_points;
+
 struct weir_tensor {
     wr_references references;
     weir_tensor_info info; /* Fixed. It holds a reference to its view's buffer. */
     size_t first_byte;     /* Of the first element. The view of a packed one may begin before. */
+    bool has_no_deleter;   /* Imported, and the producer need not be told when the work is done. */
     weir_tensor *root;     /* Has the points: itself, or what it is an alias of and references. */
-    pthread_mutex_t lock;  /* Of `ready`. It is held while streams are locked, never in a wait. */
-    WR_ARRAY(wr_ready_point) ready;
+    pthread_mutex_t lock; /* Of the points. It is held while streams are locked, never in a wait. */
+    wr_ready_points ready;        /* All work on the tensor. */
+    wr_ready_points first_values; /* The part of that which gives it its first values. */
 };
 
 /* Makes a tensor that is ready, with a reference of its own to the buffer. */
@@ -43,5 +47,16 @@ bool wr_tensor_is_dense(const weir_tensor_info *info);
 
 /* The address of the first element, the host's if it has one; NULL if it is empty. */
 void *wr_tensor_data(const weir_tensor *tensor);
+
+/* As weir_tensor_add_event(). With `first_values`, all later work on the tensor waits for it. */
+weir_status wr_tensor_add_event(weir_tensor *tensor, weir_event *event, bool first_values);
+
+/* Likewise for weir_stream_record_tensor(). */
+weir_status wr_stream_record_tensor(weir_stream *stream, weir_tensor *tensor, bool first_values);
+
+weir_status wr_stream_wait_first_values(weir_stream *stream, weir_tensor *tensor);
+
+/* Fails if `stream` is the device's default stream: its wait for captured work ends the capture. */
+weir_status wr_stream_may_join_capture(const weir_stream *stream);
 
 #endif

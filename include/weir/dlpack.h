@@ -1,8 +1,15 @@
 /** weir_dlpack - handing tensors to and from other libraries, through DLPack
  *
- * A tensor is a typed view that keeps its buffer alive and knows the work that it has to wait for.
- * Ordering is by events, so a hand-over between streams does not block the host. Include your own
- * dlpack.h for the two structs that are only named here. Calls work from any thread.
+ * A weir_tensor is a typed view that keeps its buffer alive, and remembers the queued work that
+ * uses it as a list of events. It is "ready" when all of those events are complete. Handing a
+ * tensor to another library makes that library's stream wait for them, so the host need not wait.
+ *
+ * The library that exports a tensor is its "producer", and the one that imports it its "consumer".
+ * Include your own dlpack.h for the two structs that are only named here. Calls work from any
+ * thread. Those that return a weir_status return WEIR_OK or the reason for failing, and give a new
+ * reference through an `out_tensor`, which the caller releases.
+ *
+ * Guide: dlpack.md.
  */
 #ifndef WEIR_DLPACK_H
 #define WEIR_DLPACK_H
@@ -17,7 +24,7 @@ extern "C" {
 struct DLManagedTensor;
 struct DLManagedTensorVersioned;
 
-/** A typed array on a device, and the point at which it is ready. */
+/** A typed array on a device, and the queued work that uses it. */
 typedef struct weir_tensor weir_tensor;
 
 /** One of DLPack's two structs. The other is NULL. */
@@ -79,8 +86,9 @@ enum {
 /** What an import is told, and what it must deliver. */
 typedef struct weir_import_options {
     size_t struct_size;
-    /** The tensor is ready after the work now on this stream: the one that the producer was told
-     * of, or its own. By default it is ready at once. */
+    /** The work now on this stream gives the tensor its first values. It is the producer's own
+     * stream, or the one that was passed to the producer. By default the values are there already.
+     */
     weir_stream *stream;
     weir_device *device; /**< Where the result must be. By default, where the tensor is. */
     size_t alignment;    /**< Of the first element: a power of two, up to 256. */
@@ -99,7 +107,33 @@ typedef struct weir_export_options {
     weir_dlpack_device device;       /**< Where the result must be. By default, where it is. */
     weir_copy_policy copy;
     uint32_t reserved; /**< Zero. */
+    /** The consumer's stream, if the caller has it as a weir_stream. It replaces `stream`. */
+    weir_stream *consumer;
 } weir_export_options;
+
+/** Who else uses a tensor, which decides what waits for weir's work on it. */
+typedef enum weir_sharing {
+    /** Nobody who has to wait now. The work waits for the tensor's first values and for no other
+     * use of it, and the tensor is ready after the work. */
+    WEIR_SHARING_NONE = 0,
+    /** Nobody yet: the work gives the tensor its first values, and it is ready after the work. */
+    WEIR_SHARING_NEW = 1,
+    /** Another library, on `stream`. That stream is made to wait for the work. */
+    WEIR_SHARING_STREAM = 2,
+    /** The host, or a library whose stream is unknown. The host has to wait for the work.
+     * In a capture, `stream` waits instead if there is one. */
+    WEIR_SHARING_HOST = 3
+} weir_sharing;
+
+/** One of the tensors that weir_stream_enqueue_shared() orders work with. */
+typedef struct weir_shared_tensor {
+    weir_tensor *tensor;
+    weir_stream *stream; /**< The work waits for what is now on this stream. May be NULL. */
+    weir_sharing sharing;
+} weir_shared_tensor;
+
+/** Enqueues work on `stream`, through any of weir's calls, and returns their status. */
+typedef weir_status (*weir_enqueue_fn)(weir_stream *stream, void *user);
 
 /** Returns the version of DLPack that weir writes. It reads any with that major number. */
 WEIR_API weir_dlpack_version weir_dlpack_current_version(void);
@@ -117,16 +151,17 @@ WEIR_API weir_status weir_device_open_dlpack(weir_dlpack_device device, weir_dev
 WEIR_API weir_status weir_device_to_dlpack(weir_device *device, weir_memory memory,
                                            weir_dlpack_device *out_device);
 
-/** Gives a reference to one of a few streams that the device keeps for producers to order their
- * tensors on, so that no stream with other work has to wait for them. The first call may block. */
+/** Gives a reference to one of a few streams that the device keeps for hand-overs: an idle one if
+ * there is one, and never one that has failed or is being captured. Pass it to a producer, so that
+ * your own streams need not wait for that producer's work. May block to create the stream. */
 WEIR_API weir_status weir_device_external_stream(weir_device *device, weir_stream **out_stream);
 
-/** Gives the number by which a producer is told of `stream`. It is WEIR_UNSUPPORTED on the host,
- * whose producers take none. Does not block. */
+/** Gives the integer that stands for `stream` in a call of `__dlpack__`. Returns WEIR_UNSUPPORTED
+ * on the host, whose producers take no stream. Does not block. */
 WEIR_API weir_status weir_stream_to_dlpack(weir_stream *stream, int64_t *out_number);
 
-/** Gives the native stream that a consumer's number, or with NULL its absence, means on `device`:
- * one for weir_stream_wrap(). Does not block. */
+/** Gives the native stream, for weir_stream_wrap(), that the integer passed to `__dlpack__` stands
+ * for on `device`. `number` is NULL if none was passed. Does not block. */
 WEIR_API weir_status weir_stream_native_from_dlpack(weir_device *device, const int64_t *number,
                                                     void **out_native);
 
@@ -135,21 +170,43 @@ WEIR_API weir_status weir_stream_native_from_dlpack(weir_device *device, const i
 WEIR_API weir_status weir_tensor_create(const weir_view *view, weir_type type,
                                         weir_tensor **out_tensor);
 
-/** Makes a tensor of another view of `tensor`'s buffer. The two are ready together, now and later.
- * WEIR_TYPE_INVALID keeps the type and its lanes, unless it is packed. Does not block. */
+/** Makes a tensor with undefined values, in memory from weir_buffer_allocate_cached(), which takes
+ * the first three arguments. Of `layout` it reads the shape, the strides, the lanes and
+ * WEIR_TENSOR_PACKED. Blocks only if the cache has to grow. */
+WEIR_API weir_status weir_tensor_allocate(weir_device *device, weir_memory memory,
+                                          weir_stream *stream, const weir_tensor_info *layout,
+                                          weir_tensor **out_tensor);
+
+/** Makes a tensor of another view of `tensor`'s buffer. The two share one list of events, so work
+ * that is recorded on either counts for both. WEIR_TYPE_INVALID keeps the type and its lanes, which
+ * is refused for packed elements. Does not block. */
 WEIR_API weir_status weir_tensor_alias(weir_tensor *tensor, const weir_view *view, weir_type type,
                                        weir_tensor **out_tensor);
 
-/** Takes a DLPack tensor over, with any strides; a copy, if one is made, is enqueued. The call owns
- * `managed` whether it succeeds or fails, so a malformed one too: the deleter runs exactly once,
- * after weir's queued work, on any thread. Memory that is labelled as the CPU's, but that an open
- * GPU knows to be pinned, is used as such. Blocks only to open a device or to allocate. */
+/** As weir_tensor_alias(), for elements that hold `lanes` numbers of `type`. Does not block. */
+WEIR_API weir_status weir_tensor_reinterpret(weir_tensor *tensor, const weir_view *view,
+                                             weir_type type, uint32_t lanes,
+                                             weir_tensor **out_tensor);
+
+/** Pins the buffer of a tensor in host memory for `device`, as weir_buffer_register() does, and
+ * gives an alias of the tensor that uses it as pinned. May block. */
+WEIR_API weir_status weir_tensor_pin(weir_tensor *tensor, weir_device *device,
+                                     weir_tensor **out_tensor);
+
+/** Imports a DLPack tensor, with any strides; a copy, if one is made, is enqueued. The call owns
+ * `managed` whether it succeeds or fails, even if it is malformed. Its deleter runs exactly once,
+ * on any thread, when the tensor is released and weir's queued work on it is done. A struct without
+ * a deleter leaves it to the caller to keep the memory until then. Memory that is labelled as the
+ * CPU's, but that an open GPU knows to be pinned, is used as pinned. Blocks only to open a device
+ * or to allocate. */
 WEIR_API weir_status weir_tensor_import(weir_dlpack managed, const weir_import_options *options,
                                         weir_tensor **out_tensor);
 
-/** Hands a tensor out, and orders the consumer's stream after it. The caller must run the deleter,
- * on any thread, once the consumer's work on it is done. The legacy struct cannot say read-only, so
- * such a tensor is copied. Blocks for a consumer on the host, and to allocate. */
+/** Exports a tensor, and makes the consumer's stream wait until it is ready. The caller must run
+ * the deleter, on any thread. Memory that weir allocated is reused only after the work that is
+ * queued on the device at that time. The legacy struct cannot say read-only, so such a tensor is
+ * copied. Blocks for a consumer on the host, and to allocate. A default stream cannot wait for work
+ * in a capture: that returns WEIR_FAILED_PRECONDITION, and leaves the capture valid. */
 WEIR_API weir_status weir_tensor_export(weir_tensor *tensor, const weir_export_options *options,
                                         weir_dlpack *out_managed);
 
@@ -168,6 +225,24 @@ WEIR_API void weir_tensor_release(weir_tensor *tensor);
 /** Describes a tensor. The caller sets `out_info->struct_size`. Does not block. */
 WEIR_API weir_status weir_tensor_describe(const weir_tensor *tensor, weir_tensor_info *out_info);
 
+/** Returns the address of the first element: the host's if it has one, and NULL if the tensor is
+ * empty. From now on the memory counts as exported; see weir_tensor_export(). Does not block. */
+WEIR_API void *weir_tensor_address(weir_tensor *tensor);
+
+/** Calls `function` to enqueue work on tensors that other libraries may use too, and places the
+ * waits before and after it that each entry of `tensors` asks for. `function` may be NULL.
+ *
+ * If `out_end` is given it receives an event that follows the work, or NULL in a capture, and the
+ * caller waits for that event where the host has to. Otherwise the call blocks for
+ * WEIR_SHARING_HOST. It returns the first failure. Even then, each WEIR_SHARING_STREAM waits for
+ * what was enqueued, so memory that is freed in the order of that stream may be freed as soon as
+ * the call returns. Where the host or a default stream would have to wait for captured work,
+ * `function` is not called, and the result is WEIR_FAILED_PRECONDITION. */
+WEIR_API weir_status weir_stream_enqueue_shared(weir_stream *stream,
+                                                const weir_shared_tensor *tensors, size_t count,
+                                                weir_enqueue_fn function, void *user,
+                                                weir_event **out_end);
+
 /** Makes the tensor ready only after the work now on `stream` too. Call it after enqueueing work
  * that a consumer must wait for. Captured work counts only until its capture ends. Does not block.
  */
@@ -184,7 +259,8 @@ WEIR_API weir_status weir_stream_wait_tensor(weir_stream *stream, weir_tensor *t
  * it waits for. Does not block. */
 WEIR_API weir_status weir_tensor_query(weir_tensor *tensor);
 
-/** Blocks until the tensor is ready, and returns the failure of the work before it, if any. */
+/** Blocks until the tensor is ready. Returns the failure of the work that it waited for, if any, or
+ * WEIR_RACE if the race checker has found one. */
 WEIR_API weir_status weir_tensor_synchronize(weir_tensor *tensor);
 
 /** As weir_tensor_synchronize(), but gives up with WEIR_TIMED_OUT after `timeout_ns`. */

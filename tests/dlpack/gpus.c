@@ -13,11 +13,22 @@ static void a_capture_counts_until_it_ends(weir_device *device)
     begin_capture(device, weir_stream_native(stream));
     CHECK_OK(weir_stream_record_tensor(stream, tensor));
     CHECK_FAILS(weir_tensor_synchronize(tensor), WEIR_FAILED_PRECONDITION, "capture");
+    weir_dlpack managed;
+    CHECK_FAILS(weir_tensor_export(tensor, NULL, &managed), WEIR_FAILED_PRECONDITION,
+                "default stream");
+    weir_stream *legacy;
+    CHECK_OK(weir_stream_wrap(device, NULL, &legacy));
+    const weir_shared_tensor shared[] = {{tensor, legacy, WEIR_SHARING_STREAM},
+                                         {tensor, NULL, WEIR_SHARING_HOST}};
+    for (size_t i = 0; i < 2; i++)
+        CHECK_FAILS(weir_stream_enqueue_shared(stream, &shared[i], 1, NULL, NULL, NULL),
+                    WEIR_FAILED_PRECONDITION, "capture");
     discard_capture(device, weir_stream_native(stream));
     CHECK_OK(weir_stream_wait_tensor(other, tensor));
     CHECK_OK(weir_tensor_synchronize(tensor));
 
     weir_tensor_release(tensor);
+    weir_stream_release(legacy);
     weir_stream_release(other);
     weir_stream_release(stream);
     producer_finish(lender);

@@ -210,6 +210,29 @@ static void types_map_both_ways(void)
     CHECK_EQUAL(mapped, 32);
 }
 
+/* PyTorch exports such a tensor as NULL plus its offset. */
+static void a_tensor_without_storage_is_refused(weir_device *device)
+{
+    producer *lender = producer_create(device, 1, LIST(8), NULL);
+    lender->managed.tensor.data = (void *)4096;
+    check_refused(lender, NULL, WEIR_MALFORMED, "no storage");
+}
+
+static void a_stride_may_wrap_within_an_allocation(weir_device *device)
+{
+    for (int shift = 0; shift <= 40; shift += 40) {
+        const int64_t step = INT64_C(1) << shift;
+        producer *lender = producer_create(device, 1, LIST(3), LIST((INT64_C(1) << 62) - step));
+        weir_pointer_info info = {sizeof info};
+        lender->managed.tensor.byte_offset = 8;
+        CHECK_OK(weir_device_describe_pointer(device, lender->managed.tensor.data, &info));
+        if (step == 1 && info.size > 0)
+            check_import(lender, NULL, false, NUMBERS(2, 1, 0));
+        else
+            check_refused(lender, NULL, WEIR_MALFORMED, "strides overflow");
+    }
+}
+
 int main(void)
 {
     RUN(types_map_both_ways);
@@ -221,5 +244,7 @@ int main(void)
     RUN_ON_DEVICES(a_read_only_tensor_is_no_destination);
     RUN_ON_DEVICES(work_waits_for_the_producer_and_the_deleter_for_the_work);
     RUN_ON_DEVICES(malformed_tensors_are_refused_and_returned);
+    RUN_ON_DEVICES(a_tensor_without_storage_is_refused);
+    RUN_ON_DEVICES(a_stride_may_wrap_within_an_allocation);
     return tap_finish();
 }

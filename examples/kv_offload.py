@@ -11,18 +11,19 @@ class Offloader:
 
     def __init__(self, cache: Sequence[torch.Tensor], host_blocks: int) -> None:
         self.stream = weir.Stream(cache[0].device)
-        self.device = weir.Pages(cache, page_axis=1)
+        # Imported layers get no waits but those placed below, so swaps overlap the model.
+        self.device = weir.Pages([weir.from_dlpack(layer) for layer in cache], page_axis=1)
         shape = (host_blocks, len(cache), *cache[0][:, 0].shape)  # A block's layers lie together.
         pool = weir.empty(shape, cache[0].dtype, device=self.stream.device, pinned=True)
         self.host = weir.Pages([pool[:, layer] for layer in range(len(cache))])
 
-    def store(self, blocks: Sequence[int], places: Sequence[int]) -> weir.Event:
+    def store(self, blocks: Sequence[int], host_blocks: Sequence[int]) -> weir.Event:
         """The blocks are free for reuse once the event is complete."""
-        return self._move(self.host, places, self.device, blocks)
+        return self._move(self.host, host_blocks, self.device, blocks)
 
-    def load(self, blocks: Sequence[int], places: Sequence[int]) -> weir.Event:
+    def load(self, blocks: Sequence[int], host_blocks: Sequence[int]) -> weir.Event:
         """Have the model's stream wait for the event when it needs the blocks."""
-        return self._move(self.device, blocks, self.host, places)
+        return self._move(self.device, blocks, self.host, host_blocks)
 
     def _move(
         self, dst: weir.Pages, to: Sequence[int], src: weir.Pages, at: Sequence[int]
@@ -37,7 +38,7 @@ if __name__ == "__main__":
     where = "cuda" if torch.cuda.is_available() else "cpu"
     cache = [torch.randn(2, 64, 16, 8, 128, dtype=torch.bfloat16, device=where) for _ in range(4)]
     offloader = Offloader(cache, host_blocks=32)
-    offloader.store([5, 40, 17], places=[0, 9, 3])
-    offloader.load([1, 2, 3], places=[0, 9, 3]).synchronize()
+    offloader.store([5, 40, 17], host_blocks=[0, 9, 3])
+    offloader.load([1, 2, 3], host_blocks=[0, 9, 3]).synchronize()
     assert all(torch.equal(layer[:, [1, 2, 3]], layer[:, [5, 40, 17]]) for layer in cache)
     print(f"three blocks of {len(cache)} layers went from {where} to the host and back")

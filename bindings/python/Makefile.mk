@@ -1,13 +1,18 @@
 # `make python` puts the package together in bindings/python/site, for the tests and for pip. It is
 # not installed: pip does that, through backend/weir_build.py.
 
+include bindings/python/prefetcher.mk
+
 python_package = bindings/python/site/weir
 python_files = \
 	bindings/python/weir/__init__.py \
+	bindings/python/weir/_dtypes.py \
 	bindings/python/weir/_errors.py \
 	bindings/python/weir/_frameworks.py \
+	bindings/python/weir/_owners.py \
 	bindings/python/weir/_weir.pyi \
-	bindings/python/weir/py.typed
+	bindings/python/weir/py.typed \
+	$(python_offloaders)
 
 EXTRA_DIST += $(python_files) bindings/python/backend/weir_build.py pyproject.toml
 
@@ -18,6 +23,7 @@ endif
 
 bindings_python__weir_abi3_so_SOURCES = \
 	bindings/python/borrow.c bindings/python/borrow.h \
+	bindings/python/call.c bindings/python/call.h \
 	bindings/python/convert.c bindings/python/convert.h \
 	bindings/python/copy.c \
 	bindings/python/device.c \
@@ -25,6 +31,7 @@ bindings_python__weir_abi3_so_SOURCES = \
 	bindings/python/event.c \
 	bindings/python/executable.c bindings/python/executable.h \
 	bindings/python/export.c \
+	bindings/python/fill.c \
 	bindings/python/import.c \
 	bindings/python/integers.c bindings/python/integers.h \
 	bindings/python/interpreter.c bindings/python/interpreter.h \
@@ -34,6 +41,8 @@ bindings_python__weir_abi3_so_SOURCES = \
 	bindings/python/objects.h \
 	bindings/python/operation.c bindings/python/operation.h \
 	bindings/python/pages.c \
+	bindings/python/proxy.c bindings/python/proxy.h \
+	bindings/python/prefetcher.c \
 	bindings/python/run.c \
 	bindings/python/stream.c \
 	bindings/python/tensor.c \
@@ -54,10 +63,14 @@ bindings_python__weir_abi3_so_DEPENDENCIES = libinternal.la
 bindings/python/site/stamp: bindings/python/_weir.abi3.so $(python_files)
 	$(AM_V_GEN)rm -rf $(python_package) && $(MKDIR_P) $(python_package) && \
 	cp bindings/python/_weir.abi3.so $(python_package) && \
-	for file in $(python_files); do cp "$(srcdir)/$$file" $(python_package) || exit; done && \
+	for file in $(python_files); do \
+		copy=$(python_package)/$${file#bindings/python/weir/}; \
+		$(MKDIR_P) "$${copy%/*}" && cp "$(srcdir)/$$file" "$$copy" || exit; \
+	done && \
 	touch $@
 
-CLEANFILES += bindings/python/site/stamp $(python_package)/*
+clean-local:
+	rm -rf bindings/python/site
 
 .PHONY: python
 python: bindings/python/site/stamp

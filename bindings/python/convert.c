@@ -38,13 +38,14 @@ static const char *const type_names[] = {
 };
 
 PyObject *wp_frameworks;
+PyObject *wp_dtypes;
 static PyObject *errors;
 
 bool wp_import_helpers(void)
 {
-    errors = PyImport_ImportModule("weir._errors");
-    wp_frameworks = errors ? PyImport_ImportModule("weir._frameworks") : NULL;
-    return wp_frameworks != NULL;
+    return (errors = PyImport_ImportModule("weir._errors")) &&
+           (wp_frameworks = PyImport_ImportModule("weir._frameworks")) &&
+           (wp_dtypes = PyImport_ImportModule("weir._dtypes"));
 }
 
 PyObject *wp_exception(weir_status status, const char *factory)
@@ -79,6 +80,22 @@ bool wp_fail(PyObject *type, const char *format, ...)
     return false;
 }
 
+bool wp_blame(const char *format, ...)
+{
+    PyObject *type;
+    PyObject *value;
+    PyObject *traceback;
+    PyErr_Fetch(&type, &value, &traceback);
+    PyErr_NormalizeException(&type, &value, &traceback);
+    va_list arguments;
+    va_start(arguments, format);
+    Py_XDECREF(PyObject_CallMethod(errors, "name_argument", "ON", value,
+                                   PyUnicode_FromFormatV(format, arguments)));
+    va_end(arguments);
+    PyErr_Restore(type, value, traceback);
+    return false;
+}
+
 void *wp_allocate(size_t count, size_t size)
 {
     void *memory = calloc(count > 0 ? count : 1, size);
@@ -110,9 +127,22 @@ bool wp_parse(PyObject *args, PyObject *kwargs, const char *format, const char *
 
 int wp_to_integer(PyObject *object, void *out_int64)
 {
-    const long long value = PyLong_AsLongLong(object);
+    int overflow;
+    const long long value = PyLong_AsLongLongAndOverflow(object, &overflow);
     *(int64_t *)out_int64 = value;
+    if (overflow)
+        return wp_fail(PyExc_OverflowError, "%R does not fit 64 bits", object);
     return value != -1 || !PyErr_Occurred();
+}
+
+int wp_to_index(PyObject *object, void *out_int64)
+{
+    if (PyLong_CheckExact(object))
+        return wp_to_integer(object, out_int64);
+    PyObject *index = PyObject_CallMethod(wp_frameworks, "to_index", "(O)", object);
+    const bool read = index && wp_to_integer(index, out_int64);
+    Py_XDECREF(index);
+    return read;
 }
 
 int wp_to_size(PyObject *object, void *out_size)
@@ -145,20 +175,25 @@ int wp_to_copy_policy(PyObject *bool_or_none, void *out_policy)
     return true;
 }
 
-int wp_to_type(PyObject *dtype, void *out_type)
+static weir_type type_of_name(const char *name)
 {
-    PyObject *name = PyObject_CallMethod(wp_frameworks, "dtype_name", "(O)", dtype);
-    if (!name)
-        return false;
-    size_t type = 0;
-    while (type < WP_COUNT(type_names) &&
-           !(type_names[type] && PyUnicode_CompareWithASCIIString(name, type_names[type]) == 0))
-        type++;
-    Py_DECREF(name);
-    if (type == WP_COUNT(type_names))
-        return wp_fail(PyExc_TypeError, "%R is not an element type that weir has", dtype);
-    *(weir_type *)out_type = (weir_type)type;
-    return true;
+    for (size_t type = 0; type < WP_COUNT(type_names); type++)
+        if (type_names[type] && strcmp(name, type_names[type]) == 0)
+            return (weir_type)type;
+    return WEIR_TYPE_INVALID;
+}
+
+int wp_to_type(PyObject *dtype, void *out_info)
+{
+    weir_tensor_info *info = out_info;
+    const char *name;
+    PyObject *parsed = PyObject_CallMethod(wp_dtypes, "parse", "(O)", dtype);
+    const bool read = parsed && PyArg_ParseTuple(parsed, "sI", &name, &info->lanes);
+    if (read)
+        info->shape.type = type_of_name(name);
+    Py_XDECREF(parsed);
+    return read && (info->shape.type != WEIR_TYPE_INVALID ||
+                    wp_fail(PyExc_TypeError, "%R is not an element type that weir has", dtype));
 }
 
 int wp_to_extents(PyObject *object, void *out_shape)

@@ -1,4 +1,4 @@
-/* Arguments, results and exceptions. */
+/* Converting arguments and results between Python and C, and raising exceptions. */
 #ifndef WEIR_PYTHON_CONVERT_H
 #define WEIR_PYTHON_CONVERT_H
 
@@ -22,8 +22,9 @@
 /* Imports the package's own Python modules. */
 bool wp_import_helpers(void);
 
-/* The module weir._frameworks. */
+/* The modules weir._frameworks and weir._dtypes. */
 extern PyObject *wp_frameworks;
+extern PyObject *wp_dtypes;
 
 /* Makes the exception for this thread's latest failure, with a function of weir._errors. */
 PyObject *wp_exception(weir_status status, const char *factory);
@@ -36,6 +37,9 @@ bool wp_check(weir_status status);
 
 /* As PyErr_Format(), but returns false. */
 bool wp_fail(PyObject *type, const char *format, ...);
+
+/* Begins the message of the exception that is set with an argument's name. Returns false. */
+bool wp_blame(const char *format, ...);
 
 /* Zeroed memory for free(). */
 void *wp_allocate(size_t count, size_t size);
@@ -52,7 +56,12 @@ int wp_to_integer(PyObject *object, void *out_int64);
 int wp_to_size(PyObject *object, void *out_size);
 int wp_to_timeout(PyObject *seconds_or_none, void *out_ns);
 int wp_to_copy_policy(PyObject *bool_or_none, void *out_policy);
-int wp_to_type(PyObject *dtype, void *out_type);
+
+/* Refuses booleans and arrays with axes, which Python would take as integers. */
+int wp_to_index(PyObject *object, void *out_int64);
+
+/* Into the type and the lanes of a weir_tensor_info. */
+int wp_to_type(PyObject *dtype, void *out_info);
 
 /* An integer or a sequence of them, into the rank and dimensions of a weir_shape. */
 int wp_to_extents(PyObject *object, void *out_shape);
@@ -67,6 +76,11 @@ PyObject *wp_from_type(weir_type type, uint32_t lanes);
 
 /* Text from weir, which may quote bytes that are not UTF-8. */
 PyObject *wp_from_text(const char *text);
+
+static inline const char *wp_plural(Py_ssize_t count)
+{
+    return count == 1 ? "" : "s";
+}
 
 static inline PyObject *wp_none_if(bool succeeded)
 {

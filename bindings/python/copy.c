@@ -8,8 +8,11 @@ typedef struct view_copy {
     weir_copy_options options;
 } view_copy;
 
+/* A list of pieces, or else of pairs of views. */
 typedef struct batch {
     weir_piece *pieces;
+    weir_view *dsts;
+    weir_view *srcs;
     size_t count;
     weir_copy_options options;
 } batch;
@@ -37,30 +40,23 @@ static bool require_same_shape(const wp_tensor *dst, const wp_tensor *src)
            wp_fail(PyExc_ValueError, "cannot copy %R to %R, whose shape differs", src, dst);
 }
 
-static bool require_dense(const wp_tensor *tensor)
+static bool require_dense(const wp_tensor *tensor, const char *name)
 {
     return wp_tensor_is_dense(tensor) ||
-           wp_fail(PyExc_ValueError, "%R is not contiguous, as a batch needs", tensor);
-}
-
-/* Where its rows do not fill bytes, the view of a packed tensor is of all bytes that it spans. */
-static bool require_whole_bytes(const wp_tensor *tensor)
-{
-    const weir_tensor_info *info = &tensor->info;
-    return !(info->flags & WEIR_TENSOR_PACKED) || wp_tensor_is_dense(tensor) ||
-           info->view.rank > 1 ||
-           wp_fail(PyExc_ValueError, "the elements of %R share bytes with others", tensor);
+           wp_fail(PyExc_ValueError, "%s: %R is not contiguous, as offsets in bytes need", name,
+                   tensor);
 }
 
 static bool borrow_pair(wp_operation *operation, PyObject *dst, PyObject *src, view_copy *pair)
 {
-    return (pair->dst = wp_operation_borrow(operation, dst, true)) &&
-           (pair->src = wp_operation_borrow(operation, src, false));
+    return ((pair->dst = wp_operation_borrow(operation, dst, true)) || wp_blame("dst")) &&
+           ((pair->src = wp_operation_borrow(operation, src, false)) || wp_blame("src"));
 }
 
 static bool require_alike(const view_copy *pair)
 {
-    return wp_require_same_type(pair->dst, pair->src) && require_same_shape(pair->dst, pair->src);
+    return wp_require_same_type(pair->dst, pair->src) && require_same_shape(pair->dst, pair->src) &&
+           wp_require_whole_bytes(pair->dst) && wp_require_whole_bytes(pair->src);
 }
 
 static weir_status enqueue_copy(weir_stream *stream, void *argument)
@@ -81,7 +77,6 @@ PyObject *wp_stream_copy(PyObject *self, PyObject *args, PyObject *kwargs)
     wp_operation operation = {(wp_stream *)self};
     view_copy copy = {.options = wp_copy_options(&limits)};
     const bool enqueued = borrow_pair(&operation, dst, src, &copy) && require_alike(&copy) &&
-                          require_whole_bytes(copy.dst) && require_whole_bytes(copy.src) &&
                           wp_operation_perform(&operation, enqueue_copy, &copy);
     wp_operation_free(&operation);
     return wp_none_if(enqueued);
@@ -107,28 +102,26 @@ static bool set_piece(batch *list, size_t index, const view_copy *pair, const in
            require_within(pair->src, index, numbers[SRC_OFFSETS], numbers[SIZES]);
 }
 
-static bool reserve_pieces(batch *list, size_t count)
-{
-    list->count = count;
-    return (list->pieces = wp_allocate(count, sizeof *list->pieces)) != NULL;
-}
-
 static bool list_pairs(wp_operation *operation, PyObject *dsts, PyObject *srcs, batch *list)
 {
     const Py_ssize_t count = PyTuple_Size(dsts);
     if (PyTuple_Size(srcs) != count)
-        return wp_fail(PyExc_ValueError, "there are %zd destinations for %zd sources", count,
-                       PyTuple_Size(srcs));
-    bool listed = reserve_pieces(list, (size_t)count);
-    for (Py_ssize_t i = 0; listed && i < count; i++) {
+        return wp_fail(PyExc_ValueError, "there %s %zd destination%s for %zd source%s",
+                       count == 1 ? "is" : "are", count, wp_plural(count), PyTuple_Size(srcs),
+                       wp_plural(PyTuple_Size(srcs)));
+    list->count = (size_t)count;
+    if (!(list->dsts = wp_allocate(list->count, sizeof *list->dsts)) ||
+        !(list->srcs = wp_allocate(list->count, sizeof *list->srcs)))
+        return false;
+    for (Py_ssize_t i = 0; i < count; i++) {
         view_copy pair;
-        listed =
-            borrow_pair(operation, PyTuple_GetItem(dsts, i), PyTuple_GetItem(srcs, i), &pair) &&
-            require_alike(&pair) && require_dense(pair.dst) && require_dense(pair.src) &&
-            set_piece(list, (size_t)i, &pair,
-                      (int64_t[COLUMNS]){[SIZES] = (int64_t)wp_tensor_size(pair.src)});
+        if (!borrow_pair(operation, PyTuple_GetItem(dsts, i), PyTuple_GetItem(srcs, i), &pair) ||
+            !require_alike(&pair))
+            return wp_blame("pair %zd", i);
+        list->dsts[i] = pair.dst->info.view;
+        list->srcs[i] = pair.src->info.view;
     }
-    return listed;
+    return true;
 }
 
 static bool read_pairs(wp_operation *operation, PyObject *dst, PyObject *src, batch *list)
@@ -144,20 +137,27 @@ static bool read_pairs(wp_operation *operation, PyObject *dst, PyObject *src, ba
     return listed;
 }
 
+static bool read_column(PyObject *object, column *out_column)
+{
+    PyObject *answer = PyObject_CallMethod(wp_frameworks, "is_one_integer", "(O)", object);
+    const bool read = answer && (answer == Py_True ? wp_to_index(object, &out_column->constant)
+                                                   : wp_read_integers(object, &out_column->list));
+    Py_XDECREF(answer);
+    return read;
+}
+
 /* Gives the number of pieces, which is 1 if no column is a list. */
 static bool read_columns(PyObject *const *objects, column *columns, size_t *out_count)
 {
+    static const char *const names[COLUMNS] = {"dst_offsets", "src_offsets", "sizes"};
     const wp_integers *first = NULL;
     for (size_t i = 0; i < COLUMNS; i++) {
         if (objects[i] == Py_None)
             return wp_fail(PyExc_TypeError, "dst_offsets, src_offsets and sizes go together");
-        if (PyIndex_Check(objects[i]) && !PySequence_Check(objects[i])) {
-            if (!wp_to_integer(objects[i], &columns[i].constant))
-                return false;
+        if (!read_column(objects[i], &columns[i]))
+            return wp_blame(names[i]);
+        if (!columns[i].list.items)
             continue;
-        }
-        if (!wp_read_integers(objects[i], &columns[i].list))
-            return false;
         first = first ? first : &columns[i].list;
         if (columns[i].list.count != first->count)
             return wp_fail(PyExc_ValueError, "the lists of a batch have %zu and %zu entries",
@@ -172,11 +172,10 @@ static bool read_pieces(wp_operation *operation, PyObject *dst, PyObject *src,
 {
     column columns[COLUMNS] = {0};
     view_copy pair;
-    size_t count = 0;
-    bool listed = borrow_pair(operation, dst, src, &pair) && require_dense(pair.dst) &&
-                  require_dense(pair.src) && read_columns(objects, columns, &count) &&
-                  reserve_pieces(list, count);
-    for (size_t piece = 0; listed && piece < count; piece++) {
+    bool listed = borrow_pair(operation, dst, src, &pair) && require_dense(pair.dst, "dst") &&
+                  require_dense(pair.src, "src") && read_columns(objects, columns, &list->count) &&
+                  (list->pieces = wp_allocate(list->count, sizeof *list->pieces));
+    for (size_t piece = 0; listed && piece < list->count; piece++) {
         int64_t numbers[COLUMNS];
         for (size_t i = 0; i < COLUMNS; i++)
             numbers[i] = columns[i].list.items ? columns[i].list.items[piece] : columns[i].constant;
@@ -190,7 +189,9 @@ static bool read_pieces(wp_operation *operation, PyObject *dst, PyObject *src,
 static weir_status enqueue_batch(weir_stream *stream, void *argument)
 {
     const batch *list = argument;
-    return weir_stream_copy_batch(stream, list->pieces, list->count, &list->options);
+    if (list->pieces)
+        return weir_stream_copy_batch(stream, list->pieces, list->count, &list->options);
+    return weir_stream_copy_views(stream, list->dsts, list->srcs, list->count, &list->options);
 }
 
 PyObject *wp_stream_copy_batch(PyObject *self, PyObject *args, PyObject *kwargs)
@@ -213,6 +214,8 @@ PyObject *wp_stream_copy_batch(PyObject *self, PyObject *args, PyObject *kwargs)
                                  : read_pieces(&operation, dst, src, objects, &list)) &&
                           wp_operation_perform(&operation, enqueue_batch, &list);
     free(list.pieces);
+    free(list.dsts);
+    free(list.srcs);
     wp_operation_free(&operation);
     return wp_none_if(enqueued);
 }

@@ -62,6 +62,11 @@ int wp_to_device(PyObject *object, void *out_device)
     return device != NULL;
 }
 
+wp_device *wp_first_device(void)
+{
+    return devices;
+}
+
 bool wp_any_gpu_is_open(void)
 {
     const wp_device *device = devices;
@@ -177,6 +182,10 @@ static PyMethodDef methods[] = {
     {"enable_peer", enable_peer, METH_O,
      "enable_peer($self, peer, /)\n--\n\n"
      "Let copies on this device reach the memory of `peer` directly."},
+    WP_METHOD("record_host_use", wp_device_record_host_use,
+              "record_host_use($self, /, reads=(), writes=(), name=None)\n--\n\n"
+              "Tell the race checker of tensors that this thread is about to read or write.\n\n"
+              "Raises RaceError if work that the host has not waited for conflicts with that."),
     {"take_races", take_races, METH_NOARGS,
      "take_races($self, /)\n--\n\n"
      "Return the race checker's reports that were not taken before."},
@@ -190,7 +199,7 @@ static const char documentation[] =
     "the host. A name can stand for a Device in any call. Each device has one object, and stays\n"
     "open until the process ends.\n\n"
     "`check_races` switches the race checker on for good. Once it has found unordered accesses,\n"
-    "the next Stream.synchronize() raises RaceError.";
+    "the next call that waits raises RaceError.";
 
 static PyType_Slot slots[] = {
     {Py_tp_doc, (void *)documentation},

@@ -18,6 +18,11 @@ enum {
     WP_DL_ROCM_HOST = 11
 };
 
+enum {
+    WP_DL_READ_ONLY = 1 << 0,
+    WP_DL_COPIED = 1 << 1
+};
+
 typedef struct wp_dl_tensor {
     void *data;
     weir_dlpack_device device;

@@ -1,47 +1,13 @@
-/* weir.compile, and the calls that a plan makes into Python. */
+/* weir.compile and weir.Executable. */
 #include "bindings/python/executable.h"
+
+#include "bindings/python/call.h"
 
 #include <weir/lower.h>
 #include <weir/wire.h>
 
 /* As WP_CALL(), where an instruction may turn out to have no function. */
 #define WP_COMPILE(call) (wp_suspend(), wp_resume((call), "from_lowering"))
-
-static PyObject *describe_operand(const weir_call *call, const weir_call_operand *operand)
-{
-    if (!operand->view.buffer)
-        return PyLong_FromLongLong(operand->value);
-    wp_tensor *tensor = wp_tensor_create(&operand->view, operand->type);
-    if (tensor && !WP_CALL(weir_stream_record_tensor(call->stream, tensor->handle)))
-        Py_CLEAR(tensor);
-    return (PyObject *)tensor;
-}
-
-static PyObject *describe_call(const weir_call *call)
-{
-    PyObject *arguments = PyTuple_New((Py_ssize_t)call->operand_count + 1);
-    for (size_t i = 0; arguments && i <= call->operand_count; i++) {
-        PyObject *item = i == 0
-                             ? (PyObject *)wp_stream_from_handle(weir_stream_retain(call->stream))
-                             : describe_operand(call, &call->operands[i - 1]);
-        if (!item || PyTuple_SetItem(arguments, (Py_ssize_t)i, item) != 0)
-            Py_CLEAR(arguments);
-    }
-    return arguments;
-}
-
-/* It runs on the thread that called Stream.run(), where an exception stays until that returns. */
-static weir_status call_python(void *function, const weir_call *call)
-{
-    const PyGILState_STATE state = PyGILState_Ensure();
-    PyObject *arguments = describe_call(call);
-    PyObject *result = arguments ? PyObject_CallObject(function, arguments) : NULL;
-    const bool returned = result != NULL;
-    Py_XDECREF(result);
-    Py_XDECREF(arguments);
-    PyGILState_Release(state);
-    return returned ? WEIR_OK : weir_error_set(WEIR_CANCELLED, 0, "the function raised");
-}
 
 /* Gives a borrowed reference, or NULL. It is called without the GIL. */
 static PyObject *find_function(PyObject *calls, const char *name)
@@ -84,7 +50,7 @@ static weir_status resolve(void *calls, weir_device *Py_UNUSED(device), weir_thu
         return weir_error_set(WEIR_UNSUPPORTED, 0, "Python can stand only for a foreign call");
     if (!function)
         return weir_error_set(WEIR_NOT_FOUND, 0, "calls has no function of that name");
-    *out_target = (weir_target){.function = call_python, .user = function};
+    *out_target = (weir_target){.function = wp_call_python, .user = function};
     return WEIR_OK;
 }
 
@@ -146,6 +112,32 @@ static bool list_bindings(wp_executable *executable)
     return true;
 }
 
+static int compare_numbers(const void *number, const void *binding)
+{
+    const size_t a = *(const size_t *)number;
+    const size_t b = ((const wp_binding *)binding)->number;
+    return (a > b) - (a < b);
+}
+
+size_t wp_executable_find_binding(const wp_executable *executable, size_t number)
+{
+    const wp_binding *found = bsearch(&number, executable->bindings, executable->binding_count,
+                                      sizeof *found, compare_numbers);
+    return (size_t)(found - executable->bindings);
+}
+
+/* Every module has a brace, and hardly any path. */
+static bool require_program(const char *text, size_t size)
+{
+    if (size == 0 || size > PATH_MAX || weir_plan_recognize(text, size) || strlen(text) != size ||
+        strpbrk(text, "{\n") || strncmp(text, "HloModule ", strlen("HloModule ")) == 0)
+        return true;
+    return wp_fail(PyExc_ValueError,
+                   "compile() takes HLO text or the bytes of a saved plan, not a file's name such "
+                   "as '%s'; read the file first",
+                   text);
+}
+
 PyObject *wp_compile(PyObject *Py_UNUSED(module), PyObject *args, PyObject *kwargs)
 {
     const char *text;
@@ -154,7 +146,8 @@ PyObject *wp_compile(PyObject *Py_UNUSED(module), PyObject *args, PyObject *kwar
     PyObject *calls = Py_None;
     int in_order = false;
     if (!wp_parse(args, kwargs, "s#|O$Op:compile", WP_KEYWORDS("", "device", "calls", "in_order"),
-                  &text, &size, &name, &calls, &in_order))
+                  &text, &size, &name, &calls, &in_order) ||
+        !require_program(text, (size_t)size))
         return NULL;
     wp_executable *executable = wp_new(wp_executable_class.type);
     if (executable && !(wp_to_device(name, &executable->device) && copy_calls(calls, executable) &&

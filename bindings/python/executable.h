@@ -24,4 +24,7 @@ typedef struct wp_executable {
     bool reads_back;
 } wp_executable;
 
+/* Gives the index among the bindings of a buffer that has one. */
+size_t wp_executable_find_binding(const wp_executable *executable, size_t number);
+
 #endif

@@ -1,6 +1,6 @@
 /* Tensor.__dlpack__. */
+#include "bindings/python/borrow.h"
 #include "bindings/python/dlpack.h"
-#include "bindings/python/objects.h"
 #include "bindings/python/wait.h"
 
 enum {
@@ -57,50 +57,50 @@ static bool read_pair(PyObject *pair, const char *what, int32_t *first, int32_t 
            (*first >= 0 || wp_fail(PyExc_ValueError, "%R is no %s", pair, what));
 }
 
-/* Whether the consumer is on the GPU that has the tensor, and takes it as it is. */
-static bool is_plain(const wp_tensor *tensor, const weir_export_options *options)
+/* Gives our one wrapper of the consumer's stream, if that is on the GPU that has the tensor. */
+static bool find_consumer(const wp_tensor *tensor, weir_export_options *options)
 {
     const weir_buffer *buffer = tensor->info.view.buffer;
-    return !wp_tensor_is_on_host(tensor) && weir_buffer_memory(buffer) == WEIR_MEMORY_DEVICE &&
-           options->device.type == tensor->info.device.type &&
-           options->device.id == tensor->info.device.id && options->copy != WEIR_COPY_ALWAYS &&
-           (options->max_version.major > 0 || !weir_buffer_is_read_only(buffer));
+    if (wp_tensor_is_on_host(tensor) || weir_buffer_memory(buffer) != WEIR_MEMORY_DEVICE ||
+        options->device.type != tensor->info.device.type ||
+        options->device.id != tensor->info.device.id ||
+        (options->stream && *options->stream == no_ordering))
+        return true;
+    wp_device *device = wp_device_of(weir_buffer_device(buffer));
+    void *native;
+    return device &&
+           wp_check(weir_stream_native_from_dlpack(device->handle, options->stream, &native)) &&
+           (options->consumer = wp_native_stream(device, native));
 }
 
-/* The export would order the consumer too, but wraps its stream each time. */
-static bool export_plainly(const wp_tensor *tensor, weir_export_options *options,
-                           weir_dlpack *out_managed)
+static weir_status export_to(weir_tensor *tensor, const weir_export_options *options,
+                             weir_dlpack *out_managed)
 {
-    wp_device *device = wp_device_of(weir_buffer_device(tensor->info.view.buffer));
-    void *native;
-    if (!device ||
-        !wp_check(weir_stream_native_from_dlpack(device->handle, options->stream, &native)))
-        return false;
-    weir_stream *consumer = wp_native_stream(device, native);
-    if (!consumer)
-        return false;
-    options->stream = &no_ordering;
-    wp_suspend(); /* Once for both calls: it costs more than either. */
-    const weir_status status = weir_stream_wait_tensor(consumer, tensor->handle);
-    weir_stream_release(consumer);
-    if (status != WEIR_OK)
-        return wp_resume(status, "from_status");
-    return wp_resume(weir_tensor_export(tensor->handle, options, out_managed), "from_exchange");
+    const weir_status status = weir_tensor_export(tensor, options, out_managed);
+    weir_stream_release(options->consumer);
+    return status;
 }
 
 static bool export_tensor(const wp_tensor *tensor, weir_export_options *options,
                           weir_dlpack *out_managed)
 {
-    const int64_t *number = options->stream;
-    if (is_plain(tensor, options) && !(number && *number == no_ordering))
-        return export_plainly(tensor, options, out_managed);
-    /* The export's own wait would not hear Ctrl-C. */
     const bool for_host =
-        !number &&
+        !options->stream &&
         (options->device.type == WP_DL_CPU ||
          (wp_tensor_is_on_host(tensor) && options->device.type == tensor->info.device.type));
-    return (!for_host || wp_wait((wp_awaited){.tensor = tensor->handle}, WP_FOREVER)) &&
-           WP_EXCHANGE(weir_tensor_export(tensor->handle, options, out_managed));
+    const bool wants_copy = options->copy == WEIR_COPY_ALWAYS;
+    if (tensor->exports_copies && options->copy == WEIR_COPY_IF_NEEDED)
+        options->copy = WEIR_COPY_ALWAYS;
+    /* The export's own wait would not hear Ctrl-C. */
+    if (!wp_tensor_check(tensor) || (for_host && !wp_wait_to_read(tensor, "export to the host")) ||
+        !find_consumer(tensor, options) ||
+        !WP_EXCHANGE(export_to(tensor->handle, options, out_managed)))
+        return false;
+    struct DLManagedTensorVersioned *versioned = out_managed->versioned;
+    if (versioned && tensor->read_only && !wants_copy &&
+        (tensor->exports_copies || !(versioned->flags & WP_DL_COPIED)))
+        versioned->flags |= WP_DL_READ_ONLY;
+    return true;
 }
 
 /* Python's own parser would take as long as all the rest of an export. */

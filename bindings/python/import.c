@@ -2,43 +2,39 @@
 #include "bindings/python/borrow.h"
 #include "bindings/python/operation.h"
 
-typedef struct transfer {
+typedef struct clone_request {
     weir_tensor *source;
     weir_device *device;
     weir_tensor *result;
-} transfer;
+} clone_request;
 
-static weir_status enqueue_transfer(weir_stream *stream, void *argument)
+static weir_status enqueue_clone(weir_stream *stream, void *user)
 {
-    transfer *asked = argument;
+    clone_request *asked = user;
     return weir_stream_clone_tensor(stream, asked->source, asked->device, &asked->result);
 }
 
-/* The copy gets a stream to itself, on the GPU if either side is one. */
-static wp_stream *create_stream(const wp_tensor *source, const wp_device *target)
+/* The copy runs on the GPU, if either side is one. */
+static wp_stream *choose_stream(const wp_tensor *source, const wp_device *target)
 {
-    const weir_stream_options options = {sizeof options, "from_dlpack"};
     weir_device *device =
         target->is_host ? weir_buffer_device(source->info.view.buffer) : target->handle;
     weir_stream *handle;
-    return WP_CALL(weir_stream_create(device, &options, &handle)) ? wp_stream_from_handle(handle)
-                                                                  : NULL;
+    return WP_CALL(weir_device_external_stream(device, &handle)) ? wp_stream_from_handle(handle)
+                                                                 : NULL;
 }
 
-static wp_tensor *copy_to(wp_tensor *source, const wp_device *target)
+wp_tensor *wp_tensor_copy_to(wp_tensor *source, const wp_device *target)
 {
-    transfer asked = {source->handle, target->handle};
-    wp_operation operation = {create_stream(source, target)};
+    clone_request asked = {source->handle, target->handle};
+    wp_operation operation = {choose_stream(source, target)};
     const bool enqueued = operation.stream && wp_operation_add(&operation, source, false) &&
-                          wp_operation_perform(&operation, enqueue_transfer, &asked);
-    wp_tensor *copy = enqueued ? wp_tensor_from_handle(asked.result) : NULL;
+                          wp_operation_perform(&operation, enqueue_clone, &asked);
     if (!enqueued)
         WP_RELEASE(weir_tensor_release(asked.result));
-    if (copy && !WP_CALL(wp_tensor_set_arrival(copy, operation.end)))
-        Py_CLEAR(copy);
     wp_operation_free(&operation);
     Py_XDECREF((PyObject *)operation.stream);
-    return copy;
+    return enqueued ? wp_tensor_from_handle(asked.result) : NULL;
 }
 
 static bool is_on(const wp_tensor *tensor, const wp_device *device)
@@ -60,7 +56,7 @@ static wp_tensor *deliver(wp_tensor *source, wp_device *target, weir_copy_policy
     }
     if (!target)
         target = wp_device_of_label(source->info.device);
-    return target ? copy_to(source, target) : NULL;
+    return target ? wp_tensor_copy_to(source, target) : NULL;
 }
 
 PyObject *wp_from_dlpack(PyObject *Py_UNUSED(module), PyObject *args, PyObject *kwargs)
@@ -73,7 +69,9 @@ PyObject *wp_from_dlpack(PyObject *Py_UNUSED(module), PyObject *args, PyObject *
                   &device, wp_to_copy_policy, &policy) ||
         (device != Py_None && !wp_to_device(device, &target)))
         return NULL;
-    wp_tensor *source = wp_borrow(object, NULL);
+    const bool copies_from_a_gpu = policy == WEIR_COPY_ALWAYS || (target && target->is_host);
+    wp_tensor *source =
+        copies_from_a_gpu ? wp_borrow_for_work(object, NULL) : wp_borrow(object, NULL);
     wp_tensor *result = source ? deliver(source, target, policy) : NULL;
     Py_XDECREF((PyObject *)source);
     return (PyObject *)result;

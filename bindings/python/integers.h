@@ -10,7 +10,7 @@ typedef struct wp_integers {
     size_t count;
 } wp_integers;
 
-/* Reads any iterable of integers, or a DLPack object in host memory with one axis. */
+/* Reads any iterable of integers, or a DLPack object with one axis. One on a GPU is downloaded. */
 bool wp_read_integers(PyObject *object, wp_integers *out_integers);
 
 #endif

@@ -1,76 +1,85 @@
-/* weir.empty and weir.pin. */
+/* weir.empty, weir.empty_cache and weir.pin. */
 #include "bindings/python/borrow.h"
-#include "bindings/python/wait.h"
 
-wp_tensor *wp_tensor_allocate(wp_device *device, weir_memory memory, const weir_shape *shape,
-                              const int64_t *strides)
+#include <weir/pool.h>
+
+static bool make_row_major(weir_tensor_info *layout)
 {
     size_t size;
-    weir_buffer *buffer;
-    weir_view view;
-    const weir_status sized = weir_shape_size(shape, &size);
-    if (!wp_check(sized == WEIR_OUT_OF_RANGE ? WEIR_LIMIT_EXCEEDED : sized) || /* No IndexError. */
-        !WP_CALL(weir_buffer_allocate(device->handle, memory, size, &buffer)))
-        return NULL;
-    const bool described = wp_check(weir_view_dense(buffer, 0, weir_type_size(shape->type),
-                                                    shape->rank, shape->dimensions, &view));
-    if (strides)
-        memcpy(view.strides, strides, shape->rank * sizeof *strides);
-    wp_tensor *tensor = described ? wp_tensor_create(&view, shape->type) : NULL;
-    WP_RELEASE(weir_buffer_release(buffer));
-    return tensor;
+    const weir_status status = weir_shape_size(&layout->shape, &size);
+    if (!wp_check(status == WEIR_OUT_OF_RANGE ? WEIR_LIMIT_EXCEEDED : status)) /* No IndexError. */
+        return false;
+    int64_t stride = 1;
+    for (uint32_t axis = layout->shape.rank; axis-- > 0;) {
+        layout->strides[axis] = stride;
+        stride *= size > 0 ? layout->shape.dimensions[axis] : 1;
+    }
+    return true;
 }
 
 PyObject *wp_empty(PyObject *Py_UNUSED(module), PyObject *args, PyObject *kwargs)
 {
-    weir_shape shape;
+    weir_tensor_info layout = {sizeof layout};
     PyObject *name = Py_None;
     int pinned = false;
+    int packed = false;
     wp_device *device;
-    if (!wp_parse(args, kwargs, "O&O&|$Op:empty", WP_KEYWORDS("shape", "dtype", "device", "pinned"),
-                  wp_to_extents, &shape, wp_to_type, &shape.type, &name, &pinned) ||
-        !wp_to_device(name, &device))
+    if (!wp_parse(args, kwargs, "O&O&|$Opp:empty",
+                  WP_KEYWORDS("shape", "dtype", "device", "pinned", "packed"), wp_to_extents,
+                  &layout.shape, wp_to_type, &layout, &name, &pinned, &packed) ||
+        !wp_to_device(name, &device) || !make_row_major(&layout))
         return NULL;
+    if (packed && weir_type_bits(layout.shape.type) * layout.lanes % 8 != 0)
+        layout.flags = WEIR_TENSOR_PACKED;
     return (PyObject *)wp_tensor_allocate(device, pinned ? WEIR_MEMORY_PINNED : WEIR_MEMORY_DEVICE,
-                                          &shape, NULL);
+                                          NULL, &layout);
 }
 
-/* Registers the bytes that `owner` keeps alive, and gives a tensor of `view` within them. */
-static wp_tensor *pin_bytes(const wp_device *device, PyObject *owner, void *address, size_t size,
-                            bool read_only, weir_view view, weir_type type)
+PyObject *wp_empty_cache(PyObject *Py_UNUSED(module), PyObject *args, PyObject *kwargs)
 {
-    const weir_wrap_options options = {sizeof options, read_only ? WEIR_BUFFER_READ_ONLY : 0,
-                                       wp_postpone, wp_keep(owner)};
-    if (!options.user)
+    PyObject *name = Py_None;
+    wp_device *only = NULL;
+    if (!wp_parse(args, kwargs, "|O:empty_cache", WP_KEYWORDS("device"), &name) ||
+        (name != Py_None && !wp_to_device(name, &only)))
         return NULL;
-    if (!WP_CALL(weir_buffer_register(device->handle, address, size, &options, &view.buffer))) {
-        WP_RELEASE(wp_postpone(options.user));
-        return NULL;
-    }
-    wp_tensor *tensor = wp_tensor_create(&view, type);
-    WP_RELEASE(weir_buffer_release(view.buffer));
-    return tensor;
+    for (const wp_device *device = wp_first_device(); device; device = device->next)
+        if ((!only || device == only) && !WP_CALL(weir_device_empty_cache(device->handle)))
+            return NULL;
+    Py_RETURN_NONE;
 }
 
 static wp_tensor *pin_tensor(const wp_device *device, wp_tensor *tensor)
 {
-    const weir_tensor_info *info = &tensor->info;
-    const weir_buffer *buffer = info->view.buffer;
-    if (!wp_tensor_is_on_host(tensor) || info->lanes != 1 || info->flags & WEIR_TENSOR_PACKED) {
-        PyErr_Format(PyExc_ValueError, "only host memory of a plain type can be pinned, not %R",
-                     tensor);
+    const weir_buffer *buffer = tensor->info.view.buffer;
+    weir_tensor *handle;
+    if (!wp_tensor_is_on_host(tensor)) {
+        PyErr_Format(PyExc_ValueError, "only host memory can be pinned, not %R", tensor);
         return NULL;
     }
-    if (!wp_adopt(tensor))
-        return NULL;
     if (weir_buffer_memory(buffer) == WEIR_MEMORY_PINNED &&
         (device->is_host || !wp_device_of(weir_buffer_device(buffer))->is_host))
         return (wp_tensor *)Py_NewRef((PyObject *)tensor);
-    if (!wp_wait((wp_awaited){.tensor = tensor->handle}, WP_FOREVER))
+    return WP_CALL(weir_tensor_pin(tensor->handle, device->handle, &handle))
+               ? wp_tensor_from_alias(tensor, handle)
+               : NULL;
+}
+
+/* Registers the bytes that `keeper` keeps alive. */
+static wp_tensor *pin_bytes(const wp_device *device, PyObject *keeper, const Py_buffer *bytes)
+{
+    const weir_wrap_options options = {sizeof options, bytes->readonly ? WEIR_BUFFER_READ_ONLY : 0,
+                                       wp_postpone, wp_keep(keeper)};
+    weir_view view = {.element_size = 1, .rank = 1, .shape = {bytes->len}, .strides = {1}};
+    if (!options.user)
         return NULL;
-    return pin_bytes(device, (PyObject *)tensor, weir_buffer_host_address(buffer),
-                     weir_buffer_size(buffer), weir_buffer_is_read_only(buffer), info->view,
-                     info->shape.type);
+    if (!WP_CALL(weir_buffer_register(device->handle, bytes->buf, (size_t)bytes->len, &options,
+                                      &view.buffer))) {
+        WP_RELEASE(wp_postpone(options.user));
+        return NULL;
+    }
+    wp_tensor *tensor = wp_tensor_create(&view, WEIR_U8);
+    WP_RELEASE(weir_buffer_release(view.buffer));
+    return tensor;
 }
 
 /* The memoryview keeps the exporter from moving or unmapping its bytes. */
@@ -79,9 +88,7 @@ static wp_tensor *pin_exported(const wp_device *device, PyObject *memory_view)
     Py_buffer bytes;
     if (PyObject_GetBuffer(memory_view, &bytes, PyBUF_SIMPLE) != 0)
         return NULL;
-    const weir_view view = {.element_size = 1, .rank = 1, .shape = {bytes.len}, .strides = {1}};
-    wp_tensor *tensor =
-        pin_bytes(device, memory_view, bytes.buf, (size_t)bytes.len, bytes.readonly, view, WEIR_U8);
+    wp_tensor *tensor = pin_bytes(device, memory_view, &bytes);
     PyBuffer_Release(&bytes);
     return tensor;
 }
@@ -95,8 +102,7 @@ PyObject *wp_pin(PyObject *Py_UNUSED(module), PyObject *args, PyObject *kwargs)
         !wp_to_device(name, &device))
         return NULL;
     const bool is_tensor = wp_is_tensor_like(object);
-    PyObject *owner =
-        is_tensor ? (PyObject *)wp_borrow(object, NULL) : PyMemoryView_FromObject(object);
+    PyObject *owner = is_tensor ? (PyObject *)wp_import(object) : PyMemoryView_FromObject(object);
     if (!owner)
         return NULL;
     wp_tensor *pinned =

@@ -1,5 +1,6 @@
 /* The module weir._weir. Its state is the process's, as weir's own is. */
 #include "bindings/python/borrow.h"
+#include "bindings/python/proxy.h"
 
 #include <pthread.h>
 
@@ -14,9 +15,15 @@ static PyMethodDef functions[] = {
               "stream; the host does not wait for that. It is a copy if `copy` is True, or if it\n"
               "has to move to `device`, which `copy=False` forbids with BufferError."),
     WP_METHOD("empty", wp_empty,
-              "empty(shape, dtype, *, device=None, pinned=False)\n--\n\n"
+              "empty(shape, dtype, *, device=None, pinned=False, packed=False)\n--\n\n"
               "Allocate a contiguous Tensor on `device` or, pinned for it, on the host.\n\n"
-              "`dtype` is a name such as 'bfloat16', or a type of NumPy, PyTorch or JAX."),
+              "`dtype` is a name such as 'bfloat16', or a type of NumPy, PyTorch or JAX. Elements\n"
+              "narrower than a byte take one each, or share bytes if `packed`. The memory comes\n"
+              "from the device's cache, and goes back there."),
+    WP_METHOD("empty_cache", wp_empty_cache,
+              "empty_cache(device=None)\n--\n\n"
+              "Give the idle memory in weir's caches, pinned too, back to the driver.\n\n"
+              "Without a `device`, that of every device that is open."),
     WP_METHOD("pin", wp_pin,
               "pin(x, /, device=None)\n--\n\n"
               "Pin host memory where it is, and return a Tensor of it.\n\n"
@@ -28,6 +35,7 @@ static PyMethodDef functions[] = {
               "weir moves data and computes only indices. `calls` maps the name of any other\n"
               "instruction, or a custom call's target, to function(stream, *operands, *results),\n"
               "which a run calls with Tensors so that it enqueues the work on that stream.\n"
+              "It writes the results and returns nothing; the operands are read-only.\n"
               "`in_order` turns fusion and scheduling off."),
     {"_close", wp_close, METH_NOARGS, "_close()\n--\n\nStop calling Python from weir's threads."},
     {NULL},
@@ -40,13 +48,14 @@ static void start_afresh(void)
 {
     wp_interpreter_reset_after_fork();
     wp_devices_forget_after_fork();
+    wp_proxies_forget_after_fork();
 }
 
 static bool fill(PyObject *module)
 {
     wp_class *const classes[] = {&wp_device_class, &wp_stream_class,     &wp_event_class,
                                  &wp_tensor_class, &wp_executable_class, &wp_pages_class,
-                                 &wp_trace_class};
+                                 &wp_trace_class,  &wp_prefetcher_class};
     for (size_t i = 0; i < WP_COUNT(classes); i++) {
         classes[i]->type = (PyTypeObject *)PyType_FromSpec(&classes[i]->spec);
         if (!classes[i]->type || PyModule_AddType(module, classes[i]->type) != 0)

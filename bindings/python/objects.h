@@ -1,4 +1,4 @@
-/* The package's types, and what each offers to the others. */
+/* The structs of the package's types, and the functions that their files share. */
 #ifndef WEIR_PYTHON_OBJECTS_H
 #define WEIR_PYTHON_OBJECTS_H
 
@@ -13,7 +13,7 @@ typedef struct wp_class {
 } wp_class;
 
 extern wp_class wp_device_class, wp_stream_class, wp_event_class, wp_tensor_class, wp_pages_class,
-    wp_executable_class, wp_trace_class;
+    wp_executable_class, wp_trace_class, wp_prefetcher_class;
 
 static inline bool wp_is(PyObject *object, const wp_class *class)
 {
@@ -27,6 +27,7 @@ typedef struct wp_device {
     bool is_host;
     PyObject *wrappers; /* Other libraries' streams, by their native handles; see native.c. */
     PyObject *exposed;  /* Likewise, those of ours whose handles were given out. */
+    PyObject *declared; /* A list of tensors that the race checker must not forget; see use.c. */
     struct wp_device *next;
 } wp_device;
 
@@ -34,6 +35,9 @@ typedef struct wp_device {
 wp_device *wp_device_of(weir_device *handle);
 wp_device *wp_device_of_label(weir_dlpack_device label);
 int wp_to_device(PyObject *object, void *out_device);
+
+/* The devices that are open, linked by `next`. */
+wp_device *wp_first_device(void);
 
 bool wp_any_gpu_is_open(void);
 void wp_devices_forget_after_fork(void);
@@ -72,36 +76,50 @@ typedef struct wp_event {
 
 bool wp_event_record(wp_event *event, weir_stream *stream);
 
-/* What is left to do, once work on a tensor is enqueued, so that its owner sees the result. */
-typedef enum wp_loan {
-    WP_LOAN_NONE,   /* It is a weir.Tensor: consumers learn of the work when it is exported. */
-    WP_LOAN_STREAM, /* The owner's stream, `producer`, must wait. */
-    WP_LOAN_HOST,   /* The owner is the host, or has no stream that we know: the host must wait. */
-    WP_LOAN_IMMUTABLE /* The owner never writes to it: as WP_LOAN_HOST if we did, else nothing. */
-} wp_loan;
-
-/* A weir.Tensor or, unseen by Python, an object of another library that is lent for one call. */
+/*
+ * A weir.Tensor or, unseen by Python, a plain tensor: an object of another library that was passed
+ * as it is, to one call or to Pages(). See borrow.h.
+ */
 typedef struct wp_tensor {
     PyObject base;
     weir_tensor *handle;
     weir_tensor_info info;
-    wp_loan loan;
-    weir_stream *producer; /* Of a loan: it is ready after the work now on this stream, if any. */
-    weir_tensor *arrival;  /* Has no elements, and is ready with the first values. May be NULL. */
+    PyObject *owner;     /* The weir._owners.Owner of another library's memory, or NULL. */
+    long owner_flags;    /* WP_OWNER_* flags. */
+    bool read_only;      /* Its buffer is, or its owner is immutable. */
+    bool exports_copies; /* A consumer that ignores the read-only flag must not get at it. */
+
+    /* The rest is zero for a weir.Tensor. */
+    bool is_plain;
+    bool is_kept; /* By Pages, so that each call has to ask for the library's current stream. */
+    weir_sharing sharing;
+    weir_stream *producer;           /* The stream that its library works on, or NULL. */
+    const struct wp_dl_table *table; /* Its library's exchange table, or NULL. */
+    struct wp_proxy *proxy;          /* What keeps its memory, or NULL if its library does. */
 } wp_tensor;
+
+/* As in weir._owners. */
+enum {
+    WP_OWNER_KEEPS_BYTES = 1,
+    WP_OWNER_IMMUTABLE = 2,
+    WP_OWNER_NOT_DONATED = 4
+};
 
 /* Takes over the reference, also if it fails. */
 wp_tensor *wp_tensor_from_handle(weir_tensor *handle);
 
-/* Allocates a tensor. Its `strides`, in bytes, have no gaps; NULL is row-major. */
-wp_tensor *wp_tensor_allocate(wp_device *device, weir_memory memory, const weir_shape *shape,
-                              const int64_t *strides);
+/* Likewise for an alias of `whole`, whose owner and protection it shares. */
+wp_tensor *wp_tensor_from_alias(const wp_tensor *whole, weir_tensor *handle);
+
+/* As weir_tensor_allocate(). */
+wp_tensor *wp_tensor_allocate(const wp_device *device, weir_memory memory, weir_stream *stream,
+                              const weir_tensor_info *layout);
 
 /* Makes a tensor of memory that has none yet. */
 wp_tensor *wp_tensor_create(const weir_view *view, weir_type type);
 
-/* Has a tensor that Python has not seen yet get its first values with `event`. Needs no GIL. */
-weir_status wp_tensor_set_arrival(wp_tensor *tensor, weir_event *event);
+/* Enqueues a copy into new memory of `target`, and gives that as a Tensor. */
+wp_tensor *wp_tensor_copy_to(wp_tensor *source, const wp_device *target);
 
 bool wp_tensor_is_dense(const wp_tensor *tensor);
 size_t wp_tensor_size(const wp_tensor *tensor);
@@ -112,14 +130,24 @@ bool wp_tensor_is_on_host(const wp_tensor *tensor);
 /* Fails unless two tensors have the same element type. */
 bool wp_require_same_type(const wp_tensor *dst, const wp_tensor *src);
 
+/* Fails if its packed elements share bytes with elements that are not its own. */
+bool wp_require_whole_bytes(const wp_tensor *tensor);
+
+/* As weir_device_record_host_use(). Without a `device`, tells each one that is open. */
+bool wp_declare_host_uses(const wp_device *device, const char *name, const weir_use *uses,
+                          size_t count);
+
 /* The methods that make views. */
 PyObject *wp_tensor_index(PyObject *self, PyObject *key);
 PyObject *wp_tensor_permute(PyObject *self, PyObject *args);
+PyObject *wp_tensor_transpose(PyObject *self, PyObject *args);
+PyObject *wp_tensor_reverse_axes(PyObject *self, void *closure);
 PyObject *wp_tensor_reshape(PyObject *self, PyObject *args);
 PyObject *wp_tensor_view(PyObject *self, PyObject *dtype);
 
 /* Functions and methods that have a file to themselves. */
 PyObject *wp_empty(PyObject *module, PyObject *args, PyObject *kwargs);
+PyObject *wp_empty_cache(PyObject *module, PyObject *args, PyObject *kwargs);
 PyObject *wp_pin(PyObject *module, PyObject *args, PyObject *kwargs);
 PyObject *wp_from_dlpack(PyObject *module, PyObject *args, PyObject *kwargs);
 PyObject *wp_compile(PyObject *module, PyObject *args, PyObject *kwargs);
@@ -128,7 +156,9 @@ PyObject *wp_tensor_export(PyObject *self, PyObject *const *args, Py_ssize_t cou
 PyObject *wp_stream_copy(PyObject *self, PyObject *args, PyObject *kwargs);
 PyObject *wp_stream_copy_batch(PyObject *self, PyObject *args, PyObject *kwargs);
 PyObject *wp_stream_copy_pages(PyObject *self, PyObject *args, PyObject *kwargs);
+PyObject *wp_stream_fill(PyObject *self, PyObject *args);
 PyObject *wp_stream_run(PyObject *self, PyObject *args, PyObject *kwargs);
 PyObject *wp_stream_record_use(PyObject *self, PyObject *args, PyObject *kwargs);
+PyObject *wp_device_record_host_use(PyObject *self, PyObject *args, PyObject *kwargs);
 
 #endif

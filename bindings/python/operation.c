@@ -1,109 +1,112 @@
 #include "bindings/python/operation.h"
 
 #include "bindings/python/borrow.h"
+#include "bindings/python/proxy.h"
 #include "bindings/python/wait.h"
+
+static bool make_room(wp_operation *operation)
+{
+    if (operation->count < operation->capacity)
+        return true;
+    const size_t capacity = 2 * operation->capacity + 4;
+    wp_operand *operands = reallocarray(operation->operands, capacity, sizeof *operands);
+    if (operands)
+        operation->operands = operands;
+    weir_shared_tensor *shared = reallocarray(operation->shared, capacity, sizeof *shared);
+    if (shared)
+        operation->shared = shared;
+    if (!operands || !shared)
+        return PyErr_NoMemory() != NULL;
+    operation->capacity = capacity;
+    return true;
+}
 
 bool wp_operation_add(wp_operation *operation, wp_tensor *tensor, bool written)
 {
-    if (operation->count == operation->capacity) {
-        const size_t capacity = 2 * operation->capacity + 4;
-        wp_operand *grown = reallocarray(operation->operands, capacity, sizeof *grown);
-        if (!grown)
-            return PyErr_NoMemory() != NULL;
-        operation->operands = grown;
-        operation->capacity = capacity;
-    }
+    if (written && tensor->read_only)
+        return wp_fail(PyExc_ValueError, "%R is read-only%s", tensor,
+                       tensor->owner_flags & WP_OWNER_IMMUTABLE ? ": JAX arrays are immutable"
+                                                                : "");
+    if (!wp_tensor_check(tensor) || !make_room(operation))
+        return false;
     Py_INCREF((PyObject *)tensor);
-    operation->operands[operation->count++] = (wp_operand){tensor, written};
+    operation->operands[operation->count] = (wp_operand){tensor, written};
+    weir_shared_tensor *shared = &operation->shared[operation->count++];
+    *shared = (weir_shared_tensor){tensor->handle, NULL, tensor->sharing};
+    return wp_find_producer(tensor, operation->stream, &shared->stream);
+}
+
+bool wp_operation_add_new(wp_operation *operation, wp_tensor *tensor)
+{
+    if (!wp_operation_add(operation, tensor, true))
+        return false;
+    operation->shared[operation->count - 1].sharing = WEIR_SHARING_NEW;
     return true;
 }
 
 wp_tensor *wp_operation_borrow(wp_operation *operation, PyObject *object, bool written)
 {
     wp_tensor *tensor =
-        wp_require_tensor_like(object) ? wp_borrow(object, operation->stream) : NULL;
+        wp_require_tensor_like(object) ? wp_borrow_for_work(object, operation->stream) : NULL;
     const bool added = tensor && wp_operation_add(operation, tensor, written);
     Py_XDECREF((PyObject *)tensor);
     return added ? tensor : NULL;
 }
 
-static weir_status follow_producers(const wp_operation *operation)
+static bool is_plain_and_immutable(const wp_tensor *tensor)
 {
-    weir_stream *stream = operation->stream->handle;
-    const weir_stream *followed = NULL;
-    for (size_t i = 0; i < operation->count; i++) {
-        const wp_tensor *tensor = operation->operands[i].tensor;
-        if (tensor->arrival)
-            WP_TRY(weir_stream_wait_tensor(stream, tensor->arrival));
-        if (tensor->producer && tensor->producer != followed) {
-            WP_TRY(weir_stream_wait_stream(stream, tensor->producer));
-            followed = tensor->producer;
-        }
-    }
-    return WEIR_OK;
+    return tensor->is_plain && tensor->owner_flags & WP_OWNER_IMMUTABLE;
 }
 
-static weir_status lead_consumers(wp_operation *operation)
+bool wp_operation_perform(wp_operation *operation, weir_enqueue_fn enqueue, void *user)
 {
-    weir_stream *stream = operation->stream->handle;
-    const weir_stream *led = NULL;
-    WP_TRY(weir_event_create(weir_stream_device(stream), 0, &operation->end));
-    WP_TRY(weir_stream_record_event(stream, operation->end));
-    for (size_t i = 0; i < operation->count; i++) {
-        const wp_tensor *tensor = operation->operands[i].tensor;
-        if (tensor->loan == WP_LOAN_NONE) {
-            WP_TRY(weir_tensor_add_event(tensor->handle, operation->end));
-        } else if (tensor->loan == WP_LOAN_STREAM && tensor->producer != stream &&
-                   tensor->producer != led) {
-            WP_TRY(weir_stream_wait_event(tensor->producer, operation->end));
-            led = tensor->producer;
-        }
-    }
-    return WEIR_OK;
-}
-
-/* Work that fails may be enqueued in part, and may have drawn the stream into a capture. */
-static weir_status enqueue(wp_operation *operation, wp_work_fn work, void *argument)
-{
-    weir_status status = follow_producers(operation);
-    if (status == WEIR_OK)
-        status = work(operation->stream->handle, argument);
-    if (status == WEIR_OK)
-        return lead_consumers(operation);
-    const int64_t native_code = weir_error_native_code();
-    char *message = strdup(weir_error_message());
-    (void)lead_consumers(operation);
-    (void)weir_error_set(status, native_code, message ? message : weir_status_name(status));
-    free(message);
-    return status;
-}
-
-static bool host_must_wait(const wp_operation *operation)
-{
+    bool host_waits = false;
+    bool has_immutables = false;
     for (size_t i = 0; i < operation->count; i++) {
         const wp_operand *operand = &operation->operands[i];
-        if (operand->tensor->loan == WP_LOAN_HOST ||
-            (operand->tensor->loan == WP_LOAN_IMMUTABLE && operand->written))
-            return true;
+        if (operand->written && !wp_tensor_note_write(operand->tensor))
+            return false;
+        host_waits |= operation->shared[i].sharing == WEIR_SHARING_HOST;
+        has_immutables |= is_plain_and_immutable(operand->tensor);
     }
-    return false;
+    weir_event *end = NULL; /* We wait for it ourselves, so as to hear Ctrl-C. */
+    operation->stream->has_worked = true;
+    if (!WP_CALL(weir_stream_enqueue_shared(operation->stream->handle, operation->shared,
+                                            operation->count, enqueue, user,
+                                            host_waits || has_immutables ? &end : NULL)))
+        return false;
+    for (size_t i = 0; has_immutables && end && i < operation->count; i++)
+        if (is_plain_and_immutable(operation->operands[i].tensor))
+            wp_proxy_ends_with(operation->operands[i].tensor->proxy, end);
+    const bool done = !host_waits || wp_wait((wp_awaited){.event = end}, WP_FOREVER);
+    if (end)
+        WP_RELEASE(weir_event_release(end));
+    return done;
 }
 
-bool wp_operation_perform(wp_operation *operation, wp_work_fn work, void *argument)
+static void release_streams(const wp_operation *operation)
 {
-    operation->stream->has_worked = true;
-    return WP_CALL(enqueue(operation, work, argument)) &&
-           (!host_must_wait(operation) ||
-            wp_wait((wp_awaited){.event = operation->end}, WP_FOREVER));
+    for (size_t i = 0; i < operation->count; i++)
+        weir_stream_release(operation->shared[i].stream);
 }
 
 void wp_operation_free(wp_operation *operation)
 {
+    WP_RELEASE(release_streams(operation));
     for (size_t i = 0; i < operation->count; i++)
         Py_DECREF((PyObject *)operation->operands[i].tensor);
     free(operation->operands);
-    if (operation->end)
-        WP_RELEASE(weir_event_release(operation->end));
+    free(operation->shared);
+}
+
+int wp_to_multiprocessors(PyObject *object, void *out_size)
+{
+    return wp_to_size(object, out_size) || wp_blame("max_multiprocessors");
+}
+
+int wp_to_rate(PyObject *object, void *out_size)
+{
+    return wp_to_size(object, out_size) || wp_blame("max_bytes_per_second");
 }
 
 weir_copy_options wp_copy_options(const wp_limits *limits)

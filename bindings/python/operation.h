@@ -1,4 +1,4 @@
-/* Enqueueing work on tensors, in order with the libraries that they come from. */
+/* One call that enqueues work: the tensors that it uses, and the options that all copies take. */
 #ifndef WEIR_PYTHON_OPERATION_H
 #define WEIR_PYTHON_OPERATION_H
 
@@ -11,25 +11,26 @@ typedef struct wp_operand {
     bool written;
 } wp_operand;
 
-/* Starts as {stream}. It has a reference to each operand. */
+/* Starts as {stream}. It has a reference to each operand, and to each stream in `shared`. */
 typedef struct wp_operation {
     wp_stream *stream;
     wp_operand *operands;
+    weir_shared_tensor *shared; /* One for each operand. */
     size_t count;
     size_t capacity;
-    weir_event *end; /* After the work, once that is enqueued. */
 } wp_operation;
 
-/* Enqueues the work. It runs without the GIL. */
-typedef weir_status (*wp_work_fn)(weir_stream *stream, void *argument);
-
+/* Fails if the tensor's bytes are gone, or if it is `written` and read-only. */
 bool wp_operation_add(wp_operation *operation, wp_tensor *tensor, bool written);
+
+/* Adds a tensor that was just allocated, and that the work fills. */
+bool wp_operation_add_new(wp_operation *operation, wp_tensor *tensor);
 
 /* Adds a Tensor or any other DLPack object, and gives the operation's reference to it. */
 wp_tensor *wp_operation_borrow(wp_operation *operation, PyObject *object, bool written);
 
-/* Orders the stream after the operands' producers, enqueues the work, and orders them after it. */
-bool wp_operation_perform(wp_operation *operation, wp_work_fn work, void *argument);
+/* Calls `enqueue` without the GIL, in order with the operands' libraries, and waits if it must. */
+bool wp_operation_perform(wp_operation *operation, weir_enqueue_fn enqueue, void *user);
 
 void wp_operation_free(wp_operation *operation);
 
@@ -45,7 +46,10 @@ typedef struct wp_limits {
 #define WP_LIMIT_FORMAT "pO&O&"
 #define WP_LIMIT_KEYWORDS "kernels", "max_multiprocessors", "max_bytes_per_second"
 #define WP_LIMIT_OUTPUTS(limits)                                                                   \
-    &(limits).kernels, wp_to_size, &(limits).multiprocessors, wp_to_size, &(limits).rate
+    &(limits).kernels, wp_to_multiprocessors, &(limits).multiprocessors, wp_to_rate, &(limits).rate
+
+int wp_to_multiprocessors(PyObject *object, void *out_size);
+int wp_to_rate(PyObject *object, void *out_size);
 
 weir_copy_options wp_copy_options(const wp_limits *limits);
 

@@ -6,21 +6,26 @@
 typedef struct wp_pages {
     PyObject base;
     weir_pages *handle;
-    PyObject *layers; /* A tuple of Tensors or, within one call, of loans. */
+    PyObject *layers; /* A tuple of Tensors and plain tensors. */
     size_t page_count;
     size_t slots_per_page;
 } wp_pages;
 
 /* One side of a copy, as it was passed and as it was understood. */
 typedef struct side {
+    const char *name;
     PyObject *memory;
     PyObject *page_table;
     PyObject *slot_table;
+    PyObject *layer_key;
     wp_pages *pages;
     wp_integers entries;
     weir_page_table table;
+    int64_t table_stride;
     bool has_table;
     size_t slot_count; /* That the table lists, or else that there are. */
+    size_t first_layer;
+    size_t layer_count;
 } side;
 
 typedef struct page_copy {
@@ -45,17 +50,25 @@ static size_t count_layers(const wp_pages *pages)
     return (size_t)PyTuple_Size(pages->layers);
 }
 
-/* They are loans for a call on `stream`, or without one Tensors. */
+/* It is for one call on `stream`, or without one for any number of calls. */
+static wp_tensor *borrow_layer(PyObject *object, const wp_stream *stream)
+{
+    if (!wp_require_tensor_like(object))
+        return NULL;
+    wp_tensor *layer = stream ? wp_borrow_for_work(object, stream) : wp_borrow(object, NULL);
+    if (layer && !stream && !wp_keep_plain(layer))
+        Py_CLEAR(layer);
+    return layer;
+}
+
 static PyObject *borrow_layers(PyObject *object, const wp_stream *stream)
 {
     PyObject *given =
         wp_is_tensor_like(object) ? PyTuple_Pack(1, object) : PySequence_Tuple(object);
     PyObject *layers = given ? PyTuple_New(PyTuple_Size(given)) : NULL;
     for (Py_ssize_t i = 0; layers && i < PyTuple_Size(given); i++) {
-        PyObject *item = PyTuple_GetItem(given, i);
-        wp_tensor *layer = wp_require_tensor_like(item) ? wp_borrow(item, stream) : NULL;
-        if (!layer || PyTuple_SetItem(layers, i, (PyObject *)layer) != 0 ||
-            (!stream && !wp_adopt(layer)))
+        wp_tensor *layer = borrow_layer(PyTuple_GetItem(given, i), stream);
+        if (layer ? PyTuple_SetItem(layers, i, (PyObject *)layer) != 0 : !wp_blame("layer %zd", i))
             Py_CLEAR(layers);
     }
     Py_XDECREF(given);
@@ -112,12 +125,15 @@ static PyObject *create(PyTypeObject *Py_UNUSED(type), PyObject *args, PyObject 
 static bool use_in_order(wp_operation *operation, wp_tensor *table, side *end)
 {
     const weir_tensor_info *info = &table->info;
-    if (info->shape.rank != 1 || info->lanes != 1 || !wp_tensor_is_dense(table) ||
+    if (info->shape.rank != 1 || info->lanes != 1 ||
         (info->shape.type != WEIR_S32 && info->shape.type != WEIR_S64))
-        return wp_fail(PyExc_ValueError, "a table is one contiguous axis of int32 or int64, not %R",
-                       table);
-    end->table = (weir_page_table){
-        .buffer = info->view.buffer, .offset = info->view.offset, .type = info->shape.type};
+        return wp_fail(info->shape.type == WEIR_PRED ? PyExc_TypeError : PyExc_ValueError,
+                       "a table is one axis of int32 or int64, not %R", table);
+    end->table_stride = info->view.strides[0];
+    end->table = (weir_page_table){.buffer = info->view.buffer,
+                                   .offset = info->view.offset,
+                                   .type = info->shape.type,
+                                   .flags = end->table_stride == 0 ? WEIR_TABLE_BROADCAST : 0U};
     end->slot_count = (size_t)info->shape.dimensions[0];
     return wp_operation_add(operation, table, false);
 }
@@ -134,8 +150,8 @@ static bool read_table(wp_operation *operation, PyObject *object, side *end)
 {
     if (!wp_is_tensor_like(object))
         return use_at_once(object, end);
-    wp_tensor *table = wp_borrow(object, operation->stream);
-    const bool read = table && (table->loan != WP_LOAN_NONE && wp_tensor_is_on_host(table)
+    wp_tensor *table = wp_borrow_for_work(object, operation->stream);
+    const bool read = table && (table->is_plain && wp_tensor_is_on_host(table)
                                     ? use_at_once((PyObject *)table, end)
                                     : use_in_order(operation, table, end));
     Py_XDECREF((PyObject *)table);
@@ -151,12 +167,12 @@ static bool read_side(wp_operation *operation, side *end)
                      ? (wp_pages *)Py_NewRef(end->memory)
                      : create_pages(end->memory, 0, Py_None, operation->stream);
     if (!end->pages)
-        return false;
+        return wp_blame(end->name);
     end->has_table = of_slots || end->page_table != Py_None;
     end->slot_count = end->pages->page_count;
     if (end->has_table && !read_table(operation, of_slots ? end->slot_table : end->page_table, end))
-        return false;
-    end->table.flags = of_slots ? WEIR_TABLE_OF_SLOTS : 0;
+        return wp_blame("%s_%s", end->name, of_slots ? "slots" : "pages");
+    end->table.flags |= of_slots ? WEIR_TABLE_OF_SLOTS : 0;
     return of_slots ||
            !__builtin_mul_overflow(end->slot_count, end->pages->slots_per_page, &end->slot_count) ||
            wp_fail(PyExc_OverflowError, "the table lists too many slots");
@@ -167,7 +183,7 @@ static bool choose_count(PyObject *given, const side *dst, const side *src, size
 {
     *out_count = dst->has_table ? dst->slot_count : src->slot_count;
     if (given != Py_None && !wp_to_size(given, out_count))
-        return false;
+        return wp_blame("count");
     if (given == Py_None && dst->has_table == src->has_table && dst->slot_count != src->slot_count)
         return wp_fail(PyExc_ValueError, "%zu slots cannot go to %zu without a count",
                        src->slot_count, dst->slot_count);
@@ -176,42 +192,63 @@ static bool choose_count(PyObject *given, const side *dst, const side *src, size
                    src->slot_count, dst->slot_count);
 }
 
-static bool choose_layers(PyObject *key, size_t layer_count, weir_page_copy *copy)
+static bool select_layers(PyObject *key, side *end)
 {
-    const Py_ssize_t count = (Py_ssize_t)layer_count;
+    const Py_ssize_t count = (Py_ssize_t)count_layers(end->pages);
     Py_ssize_t start = 0;
     Py_ssize_t stop = count;
     Py_ssize_t step = 1;
+    int64_t index;
     if (PySlice_Check(key)) {
         if (PySlice_Unpack(key, &start, &stop, &step) != 0)
             return false;
         if (step != 1)
             return wp_fail(PyExc_ValueError, "the layers %R are not consecutive", key);
     } else if (key != Py_None) {
-        start = PyNumber_AsSsize_t(key, PyExc_IndexError);
-        if (start == -1 && PyErr_Occurred())
+        if (!PyIndex_Check(key))
+            return wp_fail(PyExc_TypeError, "expected an index or a slice, not %R", key);
+        if (!wp_to_index(key, &index))
             return false;
-        if (start < -count || start >= count)
+        if (index < -count || index >= count)
             return wp_fail(PyExc_IndexError, "there is no layer %R among %zd", key, count);
+        start = (Py_ssize_t)index;
         stop = start == -1 ? count : start + 1;
     }
-    copy->view_count = (size_t)PySlice_AdjustIndices(count, &start, &stop, step);
-    copy->first_view = (size_t)start;
+    end->layer_count = (size_t)PySlice_AdjustIndices(count, &start, &stop, step);
+    end->first_layer = (size_t)start;
     return true;
 }
 
-static bool add_layers(wp_operation *operation, const wp_pages *dst, const wp_pages *src,
-                       PyObject *key, weir_page_copy *copy)
+/* `both` is the key that applies to both sides. */
+static bool choose_layers(PyObject *both, side *dst, side *src)
 {
-    if (count_layers(dst) != count_layers(src))
-        return wp_fail(PyExc_ValueError, "%zu layers cannot go to %zu", count_layers(src),
-                       count_layers(dst));
-    bool added = choose_layers(key, count_layers(dst), copy);
-    for (size_t i = copy->first_view; added && i < copy->first_view + copy->view_count; i++)
-        added = wp_require_same_type(layer_of(dst, i), layer_of(src, i)) &&
-                wp_operation_add(operation, layer_of(dst, i), true) &&
-                wp_operation_add(operation, layer_of(src, i), false);
-    return added;
+    if (both != Py_None && (dst->layer_key != Py_None || src->layer_key != Py_None))
+        return wp_fail(PyExc_TypeError, "give layers, or dst_layers and src_layers, but not both");
+    if (both != Py_None && count_layers(dst->pages) != count_layers(src->pages))
+        return wp_fail(PyExc_ValueError,
+                       "layers applies to both sides, but dst has %zu and src has %zu; use "
+                       "dst_layers and src_layers",
+                       count_layers(dst->pages), count_layers(src->pages));
+    if (both != Py_None)
+        return (select_layers(both, dst) && select_layers(both, src)) || wp_blame("layers");
+    return (select_layers(dst->layer_key, dst) || wp_blame("dst_layers")) &&
+           (select_layers(src->layer_key, src) || wp_blame("src_layers")) &&
+           (dst->layer_count == src->layer_count ||
+            wp_fail(PyExc_ValueError, "%zu layer%s cannot go to %zu", src->layer_count,
+                    wp_plural((Py_ssize_t)src->layer_count), dst->layer_count));
+}
+
+static bool add_layers(wp_operation *operation, const side *dst, const side *src)
+{
+    for (size_t i = 0; i < dst->layer_count; i++) {
+        wp_tensor *to = layer_of(dst->pages, dst->first_layer + i);
+        wp_tensor *from = layer_of(src->pages, src->first_layer + i);
+        if (!wp_require_same_type(to, from) || !wp_operation_add(operation, to, true))
+            return wp_blame("dst: layer %zu", dst->first_layer + i);
+        if (!wp_operation_add(operation, from, false))
+            return wp_blame("src: layer %zu", src->first_layer + i);
+    }
+    return true;
 }
 
 /* To weir, no views would mean all of them. */
@@ -226,13 +263,16 @@ static weir_status enqueue(weir_stream *stream, void *argument)
 static bool copy_pages(wp_operation *operation, side *dst, side *src, PyObject *count,
                        PyObject *layers, const wp_limits *limits)
 {
-    if (!read_side(operation, dst) || !read_side(operation, src))
+    if (!read_side(operation, dst) || !read_side(operation, src) ||
+        !choose_layers(layers, dst, src))
         return false;
-    page_copy asked = {
-        {sizeof asked.copy, dst->pages->handle, src->pages->handle, dst->table, src->table},
-        wp_copy_options(limits)};
-    return choose_count(count, dst, src, &asked.copy.count) &&
-           add_layers(operation, dst->pages, src->pages, layers, &asked.copy) &&
+    page_copy asked = {{sizeof asked.copy, dst->pages->handle, src->pages->handle, dst->table,
+                        src->table, .first_view = dst->first_layer, .view_count = dst->layer_count,
+                        .src_view_shift = (int64_t)src->first_layer - (int64_t)dst->first_layer,
+                        .dst_table_stride = dst->table_stride,
+                        .src_table_stride = src->table_stride},
+                       wp_copy_options(limits)};
+    return choose_count(count, dst, src, &asked.copy.count) && add_layers(operation, dst, src) &&
            wp_operation_perform(operation, enqueue, &asked);
 }
 
@@ -244,18 +284,19 @@ static void free_side(side *end)
 
 PyObject *wp_stream_copy_pages(PyObject *self, PyObject *args, PyObject *kwargs)
 {
-    side dst = {NULL, Py_None, Py_None};
-    side src = dst;
+    side dst = {"dst", NULL, Py_None, Py_None, Py_None};
+    side src = {"src", NULL, Py_None, Py_None, Py_None};
     PyObject *count = Py_None;
     PyObject *layers = Py_None;
     wp_limits limits = WP_NO_LIMITS;
     wp_operation operation = {(wp_stream *)self};
     const bool enqueued =
-        wp_parse(args, kwargs, "OO|OO$OOOOp" WP_LIMIT_FORMAT ":copy_pages",
+        wp_parse(args, kwargs, "OO|OO$OOOOOOp" WP_LIMIT_FORMAT ":copy_pages",
                  WP_KEYWORDS("", "", "dst_pages", "src_pages", "dst_slots", "src_slots", "count",
-                             "layers", "unique", WP_LIMIT_KEYWORDS),
+                             "layers", "dst_layers", "src_layers", "unique", WP_LIMIT_KEYWORDS),
                  &dst.memory, &src.memory, &dst.page_table, &src.page_table, &dst.slot_table,
-                 &src.slot_table, &count, &layers, &limits.unique, WP_LIMIT_OUTPUTS(limits)) &&
+                 &src.slot_table, &count, &layers, &dst.layer_key, &src.layer_key, &limits.unique,
+                 WP_LIMIT_OUTPUTS(limits)) &&
         copy_pages(&operation, &dst, &src, count, layers, &limits);
     free_side(&dst);
     free_side(&src);
@@ -263,9 +304,27 @@ PyObject *wp_stream_copy_pages(PyObject *self, PyObject *args, PyObject *kwargs)
     return wp_none_if(enqueued);
 }
 
+/* Python must not see a plain tensor, so it gets a Tensor of the same view. */
+static PyObject *show_layer(wp_tensor *layer)
+{
+    weir_tensor *handle;
+    if (!layer->is_plain)
+        return Py_NewRef((PyObject *)layer);
+    return wp_check(weir_tensor_alias(layer->handle, &layer->info.view, WEIR_TYPE_INVALID, &handle))
+               ? (PyObject *)wp_tensor_from_alias(layer, handle)
+               : NULL;
+}
+
 static PyObject *get_layers(PyObject *self, void *Py_UNUSED(closure))
 {
-    return Py_NewRef(((wp_pages *)self)->layers);
+    const wp_pages *pages = (wp_pages *)self;
+    PyObject *layers = PyTuple_New((Py_ssize_t)count_layers(pages));
+    for (size_t i = 0; layers && i < count_layers(pages); i++) {
+        PyObject *layer = show_layer(layer_of(pages, i));
+        if (!layer || PyTuple_SetItem(layers, (Py_ssize_t)i, layer) != 0)
+            Py_CLEAR(layers);
+    }
+    return layers;
 }
 
 static PyObject *get_page_count(PyObject *self, void *Py_UNUSED(closure))
@@ -279,7 +338,7 @@ static PyObject *get_slots_per_page(PyObject *self, void *Py_UNUSED(closure))
 }
 
 static PyGetSetDef properties[] = {
-    {"layers", get_layers, NULL, "The Tensors."},
+    {"layers", get_layers, NULL, "The layers, as Tensors."},
     {"page_count", get_page_count, NULL, "The pages in each layer."},
     {"slots_per_page", get_slots_per_page, NULL, "1 if pages are not cut."},
     {NULL},
@@ -288,9 +347,11 @@ static PyGetSetDef properties[] = {
 static const char documentation[] =
     "Pages(layers, page_axis=0, slot_axis=None)\n--\n\n"
     "One side of Stream.copy_pages(), such as a KV cache, described once.\n\n"
-    "`layers` is a tensor or a list of them, each imported as by from_dlpack(). They are cut into\n"
-    "pages along `page_axis`, and those into slots, such as tokens, along `slot_axis`. Slots have\n"
-    "the same shape on both sides of a copy; their number in a page and their layout may differ.";
+    "`layers` is a tensor or a list of them. They are cut into pages along `page_axis`, and those\n"
+    "into slots, such as tokens, along `slot_axis`. Slots have the same shape on both sides of a\n"
+    "copy; their number in a page and their layout may differ.\n\n"
+    "Each copy gets the waits that it would get if the layers were passed to it directly. To let\n"
+    "copies overlap a framework's work, import the layers with from_dlpack() first.";
 
 static PyType_Slot slots[] = {
     {Py_tp_doc, (void *)documentation},

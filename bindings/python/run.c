@@ -1,4 +1,5 @@
 /* Stream.run. */
+#include "bindings/python/borrow.h"
 #include "bindings/python/executable.h"
 #include "bindings/python/integers.h"
 #include "bindings/python/operation.h"
@@ -8,7 +9,8 @@
 typedef struct argument {
     PyObject *given;   /* NULL for an output that is ours to allocate. */
     wp_tensor *tensor; /* What was given or allocated. */
-    wp_tensor *bound;  /* The same, or a stand-in with the plan's layout. */
+    wp_tensor *bound;  /* The same, or a temporary with the plan's layout. */
+    bool is_spared;    /* An in-out that must stay as it is, so that `bound` is the result. */
 } argument;
 
 typedef struct run {
@@ -49,26 +51,68 @@ static bool refuse(const wp_tensor *tensor, const weir_plan_buffer_info *wanted)
 
 static wp_tensor *allocate(wp_operation *operation, const weir_plan_buffer_info *wanted)
 {
-    wp_tensor *tensor = wp_tensor_allocate(operation->stream->device, wanted->memory,
-                                           &wanted->shape, wanted->strides);
-    const bool added = tensor && wp_operation_add(operation, tensor, true);
+    weir_tensor_info layout = {sizeof layout, .shape = wanted->shape, .lanes = 1};
+    for (uint32_t axis = 0; axis < wanted->shape.rank; axis++)
+        layout.strides[axis] = wanted->strides[axis] / weir_type_size(wanted->shape.type);
+    const wp_stream *stream = operation->stream;
+    wp_tensor *tensor = wp_tensor_allocate(stream->device, wanted->memory, stream->handle, &layout);
+    const bool added = tensor && wp_operation_add_new(operation, tensor);
     Py_XDECREF((PyObject *)tensor);
     return added ? tensor : NULL;
 }
 
-static bool bind(wp_operation *operation, const weir_plan_buffer_info *wanted, argument *slot,
+static wp_tensor *borrow_given(wp_operation *operation, weir_role role, argument *given)
+{
+    wp_tensor *tensor = wp_require_tensor_like(given->given)
+                            ? wp_borrow_for_work(given->given, operation->stream)
+                            : NULL;
+    if (!tensor)
+        return NULL;
+    given->is_spared =
+        role == WEIR_ROLE_IN_OUT &&
+        (tensor->read_only || (tensor->is_plain && tensor->owner_flags & WP_OWNER_NOT_DONATED));
+    const bool added =
+        wp_operation_add(operation, tensor, role != WEIR_ROLE_INPUT && !given->is_spared);
+    Py_DECREF((PyObject *)tensor);
+    return added ? tensor : NULL;
+}
+
+static bool bind(wp_operation *operation, const weir_plan_buffer_info *wanted, argument *next,
                  weir_buffer **out_buffer)
 {
-    slot->tensor =
-        slot->given ? wp_operation_borrow(operation, slot->given, wanted->role != WEIR_ROLE_INPUT)
-                    : allocate(operation, wanted);
-    if (!slot->tensor ||
-        (!has_shape(slot->tensor, &wanted->shape) && !refuse(slot->tensor, wanted)))
+    next->tensor =
+        next->given ? borrow_given(operation, wanted->role, next) : allocate(operation, wanted);
+    if (!next->tensor ||
+        (!has_shape(next->tensor, &wanted->shape) && !refuse(next->tensor, wanted)))
         return false;
-    slot->bound = has_layout(slot->tensor, wanted) ? slot->tensor : allocate(operation, wanted);
-    return slot->bound &&
-           wp_check(weir_buffer_slice(slot->bound->info.view.buffer, slot->bound->info.view.offset,
+    next->bound = has_layout(next->tensor, wanted) && !next->is_spared
+                      ? next->tensor
+                      : allocate(operation, wanted);
+    return next->bound &&
+           wp_check(weir_buffer_slice(next->bound->info.view.buffer, next->bound->info.view.offset,
                                       wanted->size, out_buffer));
+}
+
+static bool check_counts(const wp_executable *executable, Py_ssize_t inputs, PyObject *outputs)
+{
+    const Py_ssize_t input_count = (Py_ssize_t)executable->input_count;
+    const Py_ssize_t output_count = (Py_ssize_t)executable->binding_count - input_count;
+    if (inputs != input_count)
+        return wp_fail(PyExc_TypeError, "the executable takes %zd input%s, not %zd", input_count,
+                       wp_plural(input_count), inputs);
+    if (!outputs || PyTuple_Size(outputs) == output_count)
+        return true;
+    const char *aliased = NULL;
+    for (size_t i = executable->binding_count; i-- > 0;)
+        if (executable->bindings[i].info.role == WEIR_ROLE_IN_OUT)
+            aliased = executable->bindings[i].info.name;
+    if (aliased)
+        return wp_fail(PyExc_TypeError,
+                       "the executable has %zd output%s, not %zd: a result that is an alias of an "
+                       "input, as of '%s' by input_output_alias, takes no entry of `out`",
+                       output_count, wp_plural(output_count), PyTuple_Size(outputs), aliased);
+    return wp_fail(PyExc_TypeError, "the executable has %zd output%s, not %zd", output_count,
+                   wp_plural(output_count), PyTuple_Size(outputs));
 }
 
 /* `args` is the executable and the inputs. `outputs` is a tuple or NULL. */
@@ -76,25 +120,52 @@ static bool bind_all(wp_operation *operation, run *state, PyObject *args, PyObje
 {
     const wp_executable *executable = state->executable;
     const size_t count = executable->binding_count;
-    if ((size_t)PyTuple_Size(args) - 1 != executable->input_count)
-        return wp_fail(PyExc_TypeError, "the executable takes %zu inputs, not %zd",
-                       executable->input_count, PyTuple_Size(args) - 1);
-    if (outputs && (size_t)PyTuple_Size(outputs) != count - executable->input_count)
-        return wp_fail(PyExc_TypeError, "the executable has %zu outputs, not %zd",
-                       count - executable->input_count, PyTuple_Size(outputs));
-    bool bound = (state->arguments = wp_allocate(count, sizeof *state->arguments)) &&
-                 (state->buffers = wp_allocate(count, sizeof(weir_buffer *)));
-    Py_ssize_t input = 1;
+    if (!check_counts(executable, PyTuple_Size(args) - 1, outputs) ||
+        !(state->arguments = wp_allocate(count, sizeof *state->arguments)) ||
+        !(state->buffers = wp_allocate(count, sizeof(weir_buffer *))))
+        return false;
+    Py_ssize_t input = 0;
     Py_ssize_t output = 0;
-    for (size_t i = 0; bound && i < count; i++) {
+    for (size_t i = 0; i < count; i++) {
         const weir_plan_buffer_info *wanted = &executable->bindings[i].info;
-        if (wanted->role != WEIR_ROLE_OUTPUT)
-            state->arguments[i].given = PyTuple_GetItem(args, input++);
+        const bool is_input = wanted->role != WEIR_ROLE_OUTPUT;
+        if (is_input)
+            state->arguments[i].given = PyTuple_GetItem(args, 1 + input);
         else if (outputs)
-            state->arguments[i].given = PyTuple_GetItem(outputs, output++);
-        bound = bind(operation, wanted, &state->arguments[i], &state->buffers[i]);
+            state->arguments[i].given = PyTuple_GetItem(outputs, output);
+        if (!bind(operation, wanted, &state->arguments[i], &state->buffers[i]))
+            return is_input ? wp_blame("input %zd", input) : wp_blame("output %zd", output);
+        ++*(is_input ? &input : &output);
     }
-    return bound;
+    return true;
+}
+
+static bool is_copied_back(const run *state, size_t index)
+{
+    const argument *given = &state->arguments[index];
+    return given->bound != given->tensor && !given->is_spared &&
+           state->executable->bindings[index].info.role != WEIR_ROLE_INPUT;
+}
+
+/* The run checks what is bound to it, but cannot see the tensors behind our temporaries. */
+static bool require_disjoint_results(const run *state)
+{
+    const size_t count = state->executable->binding_count;
+    bool has_temporaries = false;
+    for (size_t i = 0; i < count; i++)
+        has_temporaries |= is_copied_back(state, i);
+    if (!has_temporaries)
+        return true;
+    weir_view *views = wp_allocate(count, sizeof *views);
+    size_t written = 0;
+    for (size_t i = 0; views && i < count; i++)
+        if (state->executable->bindings[i].info.role != WEIR_ROLE_INPUT &&
+            !state->arguments[i].is_spared)
+            views[written++] = state->arguments[i].tensor->info.view;
+    const bool disjoint = views && (WP_CALL(weir_views_check_disjoint(views, written)) ||
+                                    wp_blame("the tensors that the run writes"));
+    free(views);
+    return disjoint;
 }
 
 static weir_status check_signals(void *Py_UNUSED(user), uint64_t Py_UNUSED(done),
@@ -106,16 +177,24 @@ static weir_status check_signals(void *Py_UNUSED(user), uint64_t Py_UNUSED(done)
     return interrupted ? WEIR_CANCELLED : WEIR_OK;
 }
 
-/* Copies to the stand-ins, or back from them. Those of the role `spared` need no such copy. */
-static weir_status change_layouts(weir_stream *stream, const run *state, weir_role spared)
+static weir_status copy_to_temporaries(weir_stream *stream, const run *state)
 {
     for (size_t i = 0; i < state->executable->binding_count; i++) {
-        const weir_view *given = &state->arguments[i].tensor->info.view;
-        const weir_view *bound = &state->arguments[i].bound->info.view;
-        if (given != bound && state->executable->bindings[i].info.role != spared)
-            WP_TRY(spared == WEIR_ROLE_OUTPUT ? weir_stream_copy_view(stream, bound, given, NULL)
-                                              : weir_stream_copy_view(stream, given, bound, NULL));
+        const argument *given = &state->arguments[i];
+        if (given->bound != given->tensor &&
+            state->executable->bindings[i].info.role != WEIR_ROLE_OUTPUT)
+            WP_TRY(weir_stream_copy_view(stream, &given->bound->info.view,
+                                         &given->tensor->info.view, NULL));
     }
+    return WEIR_OK;
+}
+
+static weir_status copy_from_temporaries(weir_stream *stream, const run *state)
+{
+    for (size_t i = 0; i < state->executable->binding_count; i++)
+        if (is_copied_back(state, i))
+            WP_TRY(weir_stream_copy_view(stream, &state->arguments[i].tensor->info.view,
+                                         &state->arguments[i].bound->info.view, NULL));
     return WEIR_OK;
 }
 
@@ -128,29 +207,23 @@ static weir_status enqueue(weir_stream *stream, void *user)
                             state->parameters.items,
                             state->parameters.count,
                             .progress = check_signals};
-    WP_TRY(change_layouts(stream, state, WEIR_ROLE_OUTPUT));
+    WP_TRY(copy_to_temporaries(stream, state));
     WP_TRY(weir_stream_run(stream, state->executable->handle, &asked));
-    return change_layouts(stream, state, WEIR_ROLE_INPUT);
+    return copy_from_temporaries(stream, state);
 }
 
 /* Every result is an output or an in-out, and so has a binding. */
-static PyObject *list_results(const wp_operation *operation, const run *state)
+static PyObject *list_results(const run *state)
 {
-    const wp_executable *executable = state->executable;
-    for (size_t i = 0; i < executable->binding_count; i++)
-        if (!state->arguments[i].given &&
-            !WP_CALL(wp_tensor_set_arrival(state->arguments[i].tensor, operation->end)))
-            return NULL;
     size_t count;
-    const size_t *numbers = weir_plan_results(executable->plan, &count);
+    const size_t *numbers = weir_plan_results(state->executable->plan, &count);
     PyObject *results = PyTuple_New((Py_ssize_t)count);
     for (size_t i = 0; results && i < count; i++) {
-        size_t binding = 0;
-        while (executable->bindings[binding].number != numbers[i])
-            binding++;
-        const argument *slot = &state->arguments[binding];
+        const argument *result =
+            &state->arguments[wp_executable_find_binding(state->executable, numbers[i])];
         PyTuple_SetItem(results, (Py_ssize_t)i,
-                        Py_NewRef(slot->given ? slot->given : (PyObject *)slot->tensor));
+                        Py_NewRef(result->given && !result->is_spared ? result->given
+                                                                      : (PyObject *)result->bound));
     }
     return results;
 }
@@ -181,11 +254,13 @@ static PyObject *run_executable(wp_stream *stream, PyObject *args, PyObject *out
 {
     run state = {(wp_executable *)PyTuple_GetItem(args, 0)};
     wp_operation operation = {stream};
-    const bool enqueued = (!parameters || wp_read_integers(parameters, &state.parameters)) &&
+    const bool enqueued = (!parameters || wp_read_integers(parameters, &state.parameters) ||
+                           wp_blame("parameters")) &&
                           bind_all(&operation, &state, args, outputs) &&
+                          require_disjoint_results(&state) &&
                           let_stream_catch_up(stream, state.executable) &&
                           wp_operation_perform(&operation, enqueue, &state);
-    PyObject *results = enqueued ? list_results(&operation, &state) : NULL;
+    PyObject *results = enqueued ? list_results(&state) : NULL;
     WP_RELEASE(free_run(&state));
     wp_operation_free(&operation);
     return results;

@@ -1,5 +1,5 @@
-/* weir.Stream: its life, and what orders it. */
-#include "bindings/python/objects.h"
+/* weir.Stream: creating and wrapping one, its waits and its callbacks. */
+#include "bindings/python/proxy.h"
 #include "bindings/python/wait.h"
 
 wp_stream *wp_stream_from_handle(weir_stream *handle)
@@ -175,6 +175,8 @@ static void call_back(void *function, weir_status status)
     if (!wp_enter(&state))
         return;
     PyObject *error = status == WEIR_OK ? Py_NewRef(Py_None) : wp_exception(status, "from_status");
+    if (error)
+        wp_proxies_delete_ended();
     PyObject *result = error ? PyObject_CallFunctionObjArgs(function, error, NULL) : NULL;
     if (!result)
         PyErr_WriteUnraisable(function);
@@ -250,33 +252,42 @@ static PyMethodDef methods[] = {
               "copy($self, dst, src, /, *, " LIMITS ")\n--\n\n"
               "Enqueue dst[...] = src, for one shape and type and any strides and devices.\n\n"
               "`kernels=False` keeps to the copy engines; the two caps leave room for other work."),
-    WP_METHOD("copy_batch", wp_stream_copy_batch,
-              "copy_batch($self, dst, src, /, dst_offsets=None, src_offsets=None, sizes=None, *, "
-              "unique=False, " LIMITS ")\n--\n\n"
-              "Enqueue many contiguous copies, with the result of making them in order.\n\n"
-              "`dst` and `src` are two contiguous tensors, and the other three give each piece in\n"
-              "bytes: as lists or host arrays, or one number for all. Or they are two lists of\n"
-              "contiguous tensors, which are copied pair by pair. `unique` promises that no byte\n"
-              "is written twice, or both read and written."),
+    WP_METHOD(
+        "copy_batch", wp_stream_copy_batch,
+        "copy_batch($self, dst, src, /, dst_offsets=None, src_offsets=None, sizes=None, *, "
+        "unique=False, " LIMITS ")\n--\n\n"
+        "Enqueue many copies, with the result of making them in order.\n\n"
+        "`dst` and `src` are two lists of tensors with any strides, which are copied pair by\n"
+        "pair. Or they are two contiguous tensors, and the other three give each piece in\n"
+        "bytes: as lists or arrays, or one number for all. `unique` promises that no byte\n"
+        "is written twice, or both read and written."),
     WP_METHOD("copy_pages", wp_stream_copy_pages,
               "copy_pages($self, dst, src, /, dst_pages=None, src_pages=None, *, dst_slots=None, "
-              "src_slots=None, count=None, layers=None, unique=False, " LIMITS ")\n--\n\n"
+              "src_slots=None, count=None, layers=None, dst_layers=None, src_layers=None, "
+              "unique=False, " LIMITS ")\n--\n\n"
               "Enqueue dst[dst_pages] = src[src_pages] in each layer.\n\n"
               "A side is Pages, or what Pages() takes. Its table lists pages, or single slots as\n"
               "page * slots_per_page + slot; without one, pages follow in order. A table that is\n"
               "a Tensor or on a GPU is read in the order of the stream, any other at once. A pair\n"
               "with a negative entry is skipped. `count` moves only the first slots that are\n"
-              "listed. `layers` is an index or a slice. The rest is as for copy_batch()."),
-    WP_METHOD("run", wp_stream_run,
-              "run($self, executable, /, *inputs, out=None, parameters=())\n--\n\n"
-              "Enqueue a run, and return a tuple of its results, with tuples flattened.\n\n"
-              "Results are new Tensors, or those in `out`, or the inputs that the module aliases\n"
-              "them to. `parameters` are the integers of a saved plan."),
-    WP_METHOD("record_use", wp_stream_record_use,
-              "record_use($self, /, reads=(), writes=(), name=None)\n--\n\n"
-              "Declare the Tensors that work just enqueued on the native stream touches.\n\n"
-              "They stay alive until it is done, their consumers wait for it, and the race\n"
-              "checker and traces see it as `name`."),
+              "listed. `layers` is an index or a slice for both sides, and `dst_layers` and\n"
+              "`src_layers` for one each. The rest is as for copy_batch()."),
+    {"fill", wp_stream_fill, METH_VARARGS,
+     "fill($self, dst, value, /)\n--\n\n"
+     "Enqueue dst[...] = value, for any strides. `value` is a number that the type can hold."},
+    WP_METHOD(
+        "run", wp_stream_run,
+        "run($self, executable, /, *inputs, out=None, parameters=())\n--\n\n"
+        "Enqueue a run, and return a tuple of its results, with tuples flattened.\n\n"
+        "Results are new Tensors, or those in `out`, or the inputs that the module aliases\n"
+        "them to. An aliased input that is NumPy's, JAX's or read-only is left alone, and its\n"
+        "result is a new Tensor. `parameters` are the integers of a saved plan."),
+    WP_METHOD(
+        "record_use", wp_stream_record_use,
+        "record_use($self, /, reads=(), writes=(), name=None)\n--\n\n"
+        "Declare the tensors that work just enqueued on the native stream touches.\n\n"
+        "They stay alive until it is done, and the race checker and traces see it as `name`.\n"
+        "The consumers of a Tensor wait for it; other tensors get no waits."),
     {"wait_stream", wait_stream, METH_O,
      "wait_stream($self, stream, /)\n--\n\n"
      "Make later work wait for the work now on a Stream, or on one that wrap() takes."},

@@ -1,6 +1,6 @@
-/* weir.Tensor: its life and its description. */
+/* weir.Tensor: creating and destroying one, and its attributes. */
+#include "bindings/python/borrow.h"
 #include "bindings/python/dlpack.h"
-#include "bindings/python/objects.h"
 #include "bindings/python/wait.h"
 
 wp_tensor *wp_tensor_from_handle(weir_tensor *handle)
@@ -15,39 +15,58 @@ wp_tensor *wp_tensor_from_handle(weir_tensor *handle)
     if (!wp_check(weir_tensor_describe(handle, &tensor->info)) ||
         !wp_device_of(weir_buffer_device(tensor->info.view.buffer)))
         Py_CLEAR(tensor);
+    else
+        tensor->read_only = weir_buffer_is_read_only(tensor->info.view.buffer);
+    return tensor;
+}
+
+wp_tensor *wp_tensor_from_alias(const wp_tensor *whole, weir_tensor *handle)
+{
+    wp_tensor *part = wp_tensor_from_handle(handle);
+    if (part) {
+        part->info.device = whole->info.device;
+        part->owner = Py_XNewRef(whole->owner);
+        part->owner_flags = whole->owner_flags;
+        part->read_only = whole->read_only;
+        part->exports_copies = whole->exports_copies;
+    }
+    return part;
+}
+
+/* PyTorch takes pinned memory under no label but the CPU's, and weir knows it under that too. */
+static wp_tensor *from_new_handle(weir_tensor *handle)
+{
+    wp_tensor *tensor = wp_tensor_from_handle(handle);
+    if (tensor && wp_tensor_is_on_host(tensor))
+        tensor->info.device = (weir_dlpack_device){WP_DL_CPU, 0};
     return tensor;
 }
 
 wp_tensor *wp_tensor_create(const weir_view *view, weir_type type)
 {
     weir_tensor *handle;
-    if (!wp_check(weir_tensor_create(view, type, &handle)))
-        return NULL;
-    wp_tensor *tensor = wp_tensor_from_handle(handle);
-    /* PyTorch takes pinned memory under no other label, and weir knows it under this one too. */
-    if (tensor && wp_tensor_is_on_host(tensor))
-        tensor->info.device = (weir_dlpack_device){WP_DL_CPU, 0};
-    return tensor;
+    return wp_check(weir_tensor_create(view, type, &handle)) ? from_new_handle(handle) : NULL;
 }
 
-weir_status wp_tensor_set_arrival(wp_tensor *tensor, weir_event *event)
+wp_tensor *wp_tensor_allocate(const wp_device *device, weir_memory memory, weir_stream *stream,
+                              const weir_tensor_info *layout)
 {
-    const weir_view nothing = {tensor->info.view.buffer, .element_size = 1, .rank = 1};
-    WP_TRY(weir_tensor_create(&nothing, WEIR_U8, &tensor->arrival));
-    WP_TRY(weir_tensor_add_event(tensor->arrival, event));
-    return weir_tensor_add_event(tensor->handle, event);
+    weir_tensor *handle;
+    return WP_CALL(weir_tensor_allocate(device->handle, memory, stream, layout, &handle))
+               ? from_new_handle(handle)
+               : NULL;
 }
 
 static void release(const wp_tensor *tensor)
 {
     weir_stream_release(tensor->producer);
-    weir_tensor_release(tensor->arrival);
     weir_tensor_release(tensor->handle);
 }
 
 static void destroy(wp_tensor *tensor)
 {
     WP_RELEASE(release(tensor));
+    Py_XDECREF(tensor->owner);
     wp_free(tensor);
 }
 
@@ -105,6 +124,15 @@ bool wp_require_same_type(const wp_tensor *dst, const wp_tensor *src)
     return wp_fail(PyExc_TypeError, "a copy cannot convert %R to the type of %R", src, dst);
 }
 
+/* Where its rows do not fill bytes, the view of a packed tensor is of all bytes that it spans. */
+bool wp_require_whole_bytes(const wp_tensor *tensor)
+{
+    const weir_tensor_info *info = &tensor->info;
+    return !(info->flags & WEIR_TENSOR_PACKED) || wp_tensor_is_dense(tensor) ||
+           info->view.rank > 1 ||
+           wp_fail(PyExc_ValueError, "the elements of %R share bytes with others", tensor);
+}
+
 static PyObject *get_shape(PyObject *self, void *Py_UNUSED(closure))
 {
     return wp_from_integers(info_of(self)->shape.dimensions, info_of(self)->shape.rank);
@@ -141,15 +169,32 @@ static PyObject *get_memory(PyObject *self, void *Py_UNUSED(closure))
 
 static PyObject *get_read_only(PyObject *self, void *Py_UNUSED(closure))
 {
-    return PyBool_FromLong(weir_buffer_is_read_only(info_of(self)->view.buffer));
+    return PyBool_FromLong(((wp_tensor *)self)->read_only);
+}
+
+static PyObject *get_packed(PyObject *self, void *Py_UNUSED(closure))
+{
+    return PyBool_FromLong(info_of(self)->flags & WEIR_TENSOR_PACKED);
 }
 
 static PyObject *get_address(PyObject *self, PyObject *Py_UNUSED(unused))
 {
-    const weir_view *view = &info_of(self)->view;
-    void *host = weir_buffer_host_address(view->buffer);
-    const uintptr_t base = (uintptr_t)(host ? host : weir_buffer_device_address(view->buffer));
-    return PyLong_FromSize_t(wp_tensor_size((wp_tensor *)self) > 0 ? base + view->offset : 0);
+    const wp_tensor *tensor = (wp_tensor *)self;
+    return wp_tensor_check(tensor) ? PyLong_FromVoidPtr(weir_tensor_address(tensor->handle)) : NULL;
+}
+
+static Py_ssize_t get_length(PyObject *self)
+{
+    if (info_of(self)->shape.rank > 0)
+        return (Py_ssize_t)info_of(self)->shape.dimensions[0];
+    PyErr_Format(PyExc_TypeError, "%R has no axes, and so no len()", self);
+    return -1;
+}
+
+/* Otherwise Python would ask for the length. */
+static int is_true(PyObject *Py_UNUSED(self))
+{
+    return 1;
 }
 
 static PyObject *is_contiguous(PyObject *self, PyObject *Py_UNUSED(unused))
@@ -215,6 +260,8 @@ static PyGetSetDef properties[] = {
     {"device", get_device, NULL, "The Device that has the memory, or has pinned it."},
     {"memory", get_memory, NULL, "'device', 'pinned', 'pageable' or 'managed'."},
     {"readonly", get_read_only, NULL, "Whether it is refused as a destination."},
+    {"packed", get_packed, NULL, "Whether its elements are narrower than a byte, and share bytes."},
+    {"T", wp_tensor_reverse_axes, NULL, "A view with the axes in reverse order."},
     {NULL},
 };
 
@@ -236,6 +283,8 @@ static PyMethodDef methods[] = {
      "is_contiguous($self, /)\n--\n\nReturn whether it is row-major, without gaps."},
     {"permute", wp_tensor_permute, METH_VARARGS,
      "permute($self, /, *axes)\n--\n\nReturn a view whose axis i is this one's axes[i]."},
+    {"transpose", wp_tensor_transpose, METH_VARARGS,
+     "transpose($self, first, second, /)\n--\n\nReturn a view with two axes swapped."},
     {"reshape", wp_tensor_reshape, METH_VARARGS,
      "reshape($self, /, *shape)\n--\n\n"
      "Return a view of another shape, in which one extent may be -1. It never copies."},
@@ -257,13 +306,9 @@ static const char documentation[] =
     "events. Indexing with integers, slices, None and ... gives a view.";
 
 static PyType_Slot slots[] = {
-    {Py_tp_doc, (void *)documentation},
-    {Py_tp_dealloc, destroy},
-    {Py_tp_repr, represent},
-    {Py_tp_getset, properties},
-    {Py_tp_methods, methods},
-    {Py_mp_subscript, wp_tensor_index},
-    {0},
+    {Py_tp_doc, (void *)documentation}, {Py_tp_dealloc, destroy},           {Py_tp_repr, represent},
+    {Py_tp_getset, properties},         {Py_tp_methods, methods},           {Py_nb_bool, is_true},
+    {Py_mp_length, get_length},         {Py_mp_subscript, wp_tensor_index}, {0},
 };
 
 wp_class wp_tensor_class = {{"weir.Tensor", sizeof(wp_tensor), 0,

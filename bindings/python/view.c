@@ -10,18 +10,19 @@ static bool begin(PyObject *self, weir_view *out_view)
            wp_fail(PyExc_TypeError, "the elements of %R share bytes; take view('uint8')", self);
 }
 
-static PyObject *finish(PyObject *self, const weir_view *view, weir_type type)
+static PyObject *finish_as(PyObject *self, const weir_view *view, const weir_tensor_info *element)
 {
-    wp_tensor *whole = (wp_tensor *)self;
+    const wp_tensor *whole = (wp_tensor *)self;
     weir_tensor *handle;
-    if (!wp_check(weir_tensor_alias(whole->handle, view, type, &handle)))
-        return NULL;
-    wp_tensor *part = wp_tensor_from_handle(handle);
-    if (part) {
-        part->info.device = whole->info.device;
-        part->arrival = weir_tensor_retain(whole->arrival);
-    }
-    return (PyObject *)part;
+    return wp_check(weir_tensor_reinterpret(whole->handle, view, element->shape.type,
+                                            element->lanes, &handle))
+               ? (PyObject *)wp_tensor_from_alias(whole, handle)
+               : NULL;
+}
+
+static PyObject *finish(PyObject *self, const weir_view *view)
+{
+    return finish_as(self, view, &((wp_tensor *)self)->info);
 }
 
 static bool take_range(weir_view *view, uint32_t axis, PyObject *slice)
@@ -43,7 +44,7 @@ static bool take_entry(weir_view *view, uint32_t axis, PyObject *key)
     if (PyBool_Check(key) || !PyIndex_Check(key))
         return wp_fail(PyExc_TypeError, "an index is an integer, a slice, None or ..., not %R",
                        key);
-    if (!wp_to_integer(key, &index))
+    if (!wp_to_index(key, &index))
         return false;
     if (index < -extent || index >= extent)
         return wp_fail(PyExc_IndexError, "index %R leaves an axis of %lld", key, (long long)extent);
@@ -83,7 +84,7 @@ PyObject *wp_tensor_index(PyObject *self, PyObject *key)
     PyObject *keys = PyTuple_Check(key) ? Py_NewRef(key) : PyTuple_Pack(1, key);
     const bool indexed = keys && begin(self, &view) && apply_keys(&view, keys);
     Py_XDECREF(keys);
-    return indexed ? finish(self, &view, WEIR_TYPE_INVALID) : NULL;
+    return indexed ? finish(self, &view) : NULL;
 }
 
 /* Takes f(2, 3) and f((2, 3)) alike. */
@@ -104,8 +105,33 @@ PyObject *wp_tensor_permute(PyObject *self, PyObject *args)
     for (uint32_t i = 0; i < axes.rank; i++)
         if (!wp_to_axis(axes.dimensions[i], view.rank, &order[i]))
             return NULL;
-    return wp_check(weir_view_permute(&view, order)) ? finish(self, &view, WEIR_TYPE_INVALID)
-                                                     : NULL;
+    return wp_check(weir_view_permute(&view, order)) ? finish(self, &view) : NULL;
+}
+
+PyObject *wp_tensor_transpose(PyObject *self, PyObject *args)
+{
+    weir_view view;
+    int64_t given[2];
+    uint32_t axes[2];
+    uint32_t order[WEIR_MAX_RANK];
+    if (!PyArg_ParseTuple(args, "O&O&:transpose", wp_to_index, &given[0], wp_to_index, &given[1]) ||
+        !begin(self, &view) || !wp_to_axis(given[0], view.rank, &axes[0]) ||
+        !wp_to_axis(given[1], view.rank, &axes[1]))
+        return NULL;
+    for (uint32_t i = 0; i < view.rank; i++)
+        order[i] = i == axes[0] ? axes[1] : i == axes[1] ? axes[0] : i;
+    return wp_check(weir_view_permute(&view, order)) ? finish(self, &view) : NULL;
+}
+
+PyObject *wp_tensor_reverse_axes(PyObject *self, void *Py_UNUSED(closure))
+{
+    weir_view view;
+    uint32_t order[WEIR_MAX_RANK];
+    if (!begin(self, &view))
+        return NULL;
+    for (uint32_t i = 0; i < view.rank; i++)
+        order[i] = view.rank - 1 - i;
+    return wp_check(weir_view_permute(&view, order)) ? finish(self, &view) : NULL;
 }
 
 /* Replaces an extent of -1. If none would fit, weir refuses what this leaves. */
@@ -131,7 +157,7 @@ PyObject *wp_tensor_reshape(PyObject *self, PyObject *args)
     infer_extent(&shape, wp_tensor_size((wp_tensor *)self) / view.element_size);
     const weir_status status = weir_view_reshape(&view, shape.rank, shape.dimensions);
     return wp_check(status == WEIR_UNSUPPORTED ? WEIR_INVALID_ARGUMENT : status)
-               ? finish(self, &view, WEIR_TYPE_INVALID)
+               ? finish(self, &view)
                : NULL;
 }
 
@@ -153,12 +179,13 @@ static bool rescale_last_axis(weir_view *view, uint32_t element_size)
 PyObject *wp_tensor_view(PyObject *self, PyObject *dtype)
 {
     weir_view view = ((wp_tensor *)self)->info.view;
-    weir_type type;
-    if (!wp_to_type(dtype, &type))
+    weir_tensor_info element;
+    if (!wp_to_type(dtype, &element))
         return NULL;
-    if (weir_type_size(type) != view.element_size &&
-        !rescale_last_axis(&view, weir_type_size(type)))
-        return PyErr_Format(PyExc_ValueError, "the last axis of %R is not a contiguous run of %R",
+    const uint32_t size = (weir_type_bits(element.shape.type) * element.lanes + 7) / 8;
+    if (size != view.element_size && !rescale_last_axis(&view, size))
+        return PyErr_Format(PyExc_ValueError,
+                            "the last axis of %R is not contiguous, or does not divide into %R",
                             self, dtype);
-    return finish(self, &view, type);
+    return finish_as(self, &view, &element);
 }

@@ -1,6 +1,6 @@
 #include "bindings/python/wait.h"
 
-#include "bindings/python/objects.h"
+#include "bindings/python/proxy.h"
 
 #include <sched.h>
 #include <stdatomic.h>
@@ -94,7 +94,16 @@ bool wp_wait(wp_awaited awaited, uint64_t timeout_ns)
         fine = WP_CALL(wait_a_while(awaited, start, spin_ns, timeout_ns, &mark, &done)) &&
                (done || PyErr_CheckSignals() == 0);
     pass_milestone(mark, WEIR_OK);
+    if (fine)
+        wp_proxies_delete_ended();
     return fine;
+}
+
+bool wp_wait_to_read(const wp_tensor *tensor, const char *name)
+{
+    const weir_use use = {tensor->info.view, WEIR_READ};
+    return wp_wait((wp_awaited){.tensor = tensor->handle}, WP_FOREVER) &&
+           (!wp_tensor_is_on_host(tensor) || wp_declare_host_uses(NULL, name, &use, 1));
 }
 
 static weir_status poll_once(wp_awaited awaited, bool *out_done)
@@ -107,7 +116,11 @@ static weir_status poll_once(wp_awaited awaited, bool *out_done)
 PyObject *wp_query(wp_awaited awaited)
 {
     bool done;
-    return WP_CALL(poll_once(awaited, &done)) ? PyBool_FromLong(done) : NULL;
+    if (!WP_CALL(poll_once(awaited, &done)))
+        return NULL;
+    if (done)
+        wp_proxies_delete_ended();
+    return PyBool_FromLong(done);
 }
 
 PyObject *wp_synchronize(wp_awaited awaited, PyObject *args, PyObject *kwargs)

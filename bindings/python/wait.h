@@ -1,10 +1,8 @@
-/* Waiting on the host, without the GIL and with an ear for Ctrl-C. */
+/* Waiting on the host without the GIL, in slices, so that Ctrl-C ends the wait. */
 #ifndef WEIR_PYTHON_WAIT_H
 #define WEIR_PYTHON_WAIT_H
 
-#include "bindings/python/interpreter.h"
-
-#include <weir/dlpack.h>
+#include "bindings/python/objects.h"
 
 /* Something that queued work completes: one of these. With none, there is nothing to wait for. */
 typedef struct wp_awaited {
@@ -14,6 +12,9 @@ typedef struct wp_awaited {
 } wp_awaited;
 
 bool wp_wait(wp_awaited awaited, uint64_t timeout_ns);
+
+/* Waits for a tensor that the host is about to read, and tells the race checker, as `name`. */
+bool wp_wait_to_read(const wp_tensor *tensor, const char *name);
 
 /* The methods query() and synchronize(timeout=None). */
 PyObject *wp_query(wp_awaited awaited);

@@ -3,6 +3,7 @@ python_tests = \
 	tests/python/frameworks.py \
 	tests/python/gpu.py \
 	tests/python/ordering.py \
+	tests/python/owners.py \
 	tests/python/process.py \
 	tests/python/programs.py \
 	tests/python/protocol.py \

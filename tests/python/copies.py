@@ -3,7 +3,7 @@
 import mmap
 import tempfile
 
-from harness import eventually, finish, need_for_all, raises, test, weir
+from harness import Skip, eventually, finish, need_for_all, raises, test, weir
 
 np = need_for_all("numpy")
 random = np.random.default_rng(1)
@@ -30,6 +30,10 @@ def views_are_numpys(device):
     for key in s[1], s[-1, 2, 3, ...], s[..., ::-2], s[None, :, 3:0:-1], s[9:], s[:: 1 << 62], ():
         assert same(tensor[key], array[key]), key
     assert same(tensor.permute(2, 0, -2), array.transpose(2, 0, 1))
+    assert same(tensor.T, array.T) and same(tensor.transpose(-1, 1), array.swapaxes(2, 1))
+    assert (len(tensor), len(tensor[:0]), bool(tensor[0, 0, 0])) == (4, 0, True)
+    with raises(TypeError, "len()"):
+        len(tensor[0, 0, 0])
     assert same(tensor.reshape((-1, 3)), array.reshape(-1, 3))
     assert same(tensor[::2].view(np.uint8), array[::2].view(np.uint8))
     assert same(tensor.view("int64"), array.view(np.int64))
@@ -79,7 +83,9 @@ def a_batch_copies_in_order(device):
         expected[10 + dst : 10 + dst + size] = source[src : src + size]
     expected[[10, 12]] = source[5]
     stream.copy_batch(whole[10:260], source, to, list(at), sizes.astype(np.uint16))
-    stream.copy_batch(whole[10:260], source, range(0, 4, 2), 5, np.int64(1), unique=True)
+    stream.copy_batch(
+        whole[10:260], source, upload(np.int32([0, 2]), device), 5, np.int64(1), unique=True
+    )
     assert same(whole, expected)
     for offset in -1, 247:
         with raises(IndexError, "piece 1"):
@@ -96,12 +102,18 @@ def a_batch_copies_in_order(device):
 @test
 def a_batch_takes_lists_of_tensors(device):
     stream = weir.Stream(device)
-    sources = [numbers(3, 2), numbers(0), numbers(5).view(np.uint8)]
+    sources = [numbers(3, 2), numbers(0), numbers(5).view(np.uint8), numbers(4, 6)[::-1].T]
     targets = [weir.empty(array.shape, array.dtype, device=device) for array in sources]
     stream.copy_batch(targets, sources)
     assert all(map(same, targets, sources))
-    with raises(ValueError, "3 destinations for 2"):
+    with raises(ValueError, "4 destinations for 2"):
         stream.copy_batch(targets, sources[:2])
+    with raises(ValueError, "is 1 destination for 2"):
+        stream.copy_batch(targets[:1], sources[:2])
+    with raises(ValueError, "pair 1: cannot copy"):
+        stream.copy_batch(targets[:2], [sources[0], numbers(1)])
+    with raises(TypeError, "pair 1: src: expected a tensor"):
+        stream.copy_batch(targets[:2], [sources[0], 1])
 
 
 @test
@@ -178,6 +190,90 @@ def a_mapped_file_stays_mapped_while_it_is_pinned(device):
     assert not closes(mapping)
     del pinned
     eventually(lambda: closes(mapping))
+
+
+@test
+def the_two_sides_have_their_own_layers_and_strided_tables(device):
+    stream = weir.Stream(device)
+    source, expected = numbers(2, 4, 3), np.zeros((5, 6, 3), np.int32)
+    result, pairs = upload(expected, device), upload(np.int32([[5, 0], [1, 3], [2, 2]]), device)
+    dst = weir.Pages([result[layer] for layer in range(5)])
+    stream.copy_pages(dst, list(source), pairs[:, 0], pairs[::-1, 1], dst_layers=slice(2, 4))
+    stream.copy_pages(dst, list(source), [0], [1], dst_layers=0, src_layers=-1)
+    expected[2:4, [5, 1, 2]] = source[:, [2, 3, 0]]
+    expected[0, 0] = source[1, 1]
+    stream.copy_pages([result[4]] * 2, list(source), [3], [0])
+    expected[4, 3] = source[1, 0]
+    assert same(result, expected)
+    with raises(ValueError, "use dst_layers"):
+        stream.copy_pages(dst, list(source), [0], [0], layers=0)
+    with raises(ValueError, "2 layers cannot go to 5"):
+        stream.copy_pages(dst, list(source), [0], [0])
+
+
+@test
+def mistakes_name_their_argument():
+    stream, x, y = weir.Stream("host"), numbers(4, 2), np.zeros((4, 2), np.int32)
+    for table in [False, True], [np.False_], bytes(8), bytearray(8), memoryview(bytes(8)), 1:
+        with raises(TypeError, "dst_pages: "):
+            stream.copy_pages(y, x, table, [0, 1])
+    with raises(TypeError, "sizes: expected an integer, not a boolean"):
+        stream.copy_batch(y, x, 0, 0, True)
+    with raises(OverflowError, f"src_pages: entry 1: {2**70} does not fit"):
+        stream.copy_pages(y, x, [0, 1], [0, 2**70])
+    with raises(IndexError, f"src_slots: entry 0 is {2**64 - 2}"):
+        stream.copy_pages(y, x, [0], src_slots=np.uint64([2**64 - 2]))
+    with raises(TypeError, "layers: expected an index or a slice"):
+        stream.copy_pages(y, x, layers=[0])
+    with raises(ValueError, "count: -1 must not"):
+        stream.copy_pages(y, x, count=-1)
+    with raises(TypeError, "max_bytes_per_second: "):
+        stream.copy(y, x, max_bytes_per_second=1e9)
+    with raises(ValueError, "max_multiprocessors: -1 must not"):
+        stream.copy(y, x, max_multiprocessors=-1)
+    with raises(ValueError, "dst: <weir.Tensor int32(4, 2) on host> is read-only"):
+        stream.copy(np.broadcast_to(y, y.shape), x)
+    assert not y.any()
+    names = [weir.empty(1, dtype, device="host").dtype for dtype in (float, int, "f4", "<u2")]
+    assert names == ["float64", "int64", "float32", "uint16"]
+
+
+@test
+def a_fill_takes_any_strides(device):
+    stream = weir.Stream(device)
+    for dtype, value in ("int32", -5), ("uint8", 255.0), ("bool", 2), ("complex128", 1 - 2j):
+        expected = np.zeros((5, 7), dtype)
+        tensor = upload(expected, device)
+        stream.fill(tensor[::-2, 1:6].T, value)
+        expected[::-2, 1:6] = value
+        assert same(tensor, expected)
+    for dtype, value in ("uint8", 256), ("int8", 0.5), ("float16", 1e5), ("float8_e4m3fn", np.inf):
+        with raises(ValueError, f"{dtype} cannot hold"):
+            stream.fill(weir.empty(1, dtype, device=device), value)
+    with raises(TypeError, "must be a number"):
+        stream.fill(tensor, "1")
+
+
+@test
+def memory_goes_back_to_the_cache_and_from_there_to_the_driver(gpu):
+    if "stand-in" not in gpu.product:
+        raise Skip("other processes change a card's free memory")
+    weir.empty_cache()
+    before = gpu.free_memory
+    weir.empty(8 << 20, "uint8", device=gpu)
+    assert gpu.free_memory < before
+    weir.empty_cache(gpu)
+    assert gpu.free_memory >= before
+
+
+@test
+def a_second_pin_keeps_the_first(device):
+    array = numbers(300, 20)
+    pinned = weir.pin(array, device)
+    pinned = weir.pin(array, device)
+    weir.empty_cache()
+    assert weir.from_dlpack(array).memory == ("device" if device.backend == "host" else "pinned")
+    assert same(upload(pinned.T, device), array.T)
 
 
 finish()

@@ -89,6 +89,11 @@ def torch_round_trips(dtype):
             assert (back.dtype, back.shape) == (original.dtype, original.shape), name
             assert bytes_of(back) == right, name
             assert not back.numel() or back.data_ptr() == original.data_ptr(), name
+    original = torch.from_numpy(raw).view(getattr(torch, dtype))
+    pinned = weir.empty(original.shape, original.dtype, device="host", pinned=True)
+    weir.Stream("host").copy(pinned, weir.pin(original, "host"))
+    assert torch.from_dlpack(pinned).dtype == original.dtype
+    assert bytes_of(pinned.view("uint8").view(original.dtype)) == raw.tobytes()
 
 
 @test(
@@ -143,6 +148,25 @@ def the_producers_memory_lives_as_long_as_a_consumers():
     assert gone() is not None and last.tolist() == [1, 2, 3]
     del last
     eventually(lambda: gone() is None)
+
+
+SMALL_REALS = ["float8_e3m4", "float8_e4m3", "float8_e4m3b11fnuz", "float6_e2m3fn", "float6_e3m2fn"]
+
+
+@test(over=[(dtype,) for dtype in (*NARROW, *SMALL_REALS, "float4_e2m1fn", "float16", "float32")])
+def a_fill_rounds_as_ml_dtypes_does(dtype):
+    kind = np.dtype(getattr(need("ml_dtypes"), dtype, dtype))
+    stream, tensor = weir.Stream("host"), weir.empty(1, dtype, device="host")
+    codes = np.random.default_rng(3).integers(0, 256, (1500, kind.itemsize), np.uint8)
+    with np.errstate(all="ignore"):
+        values = np.unique(codes.view(kind).astype(np.float32))
+        if dtype != "float8_e8m0fnu":  # It takes only the numbers that it has.
+            values = np.concatenate([values, values[1:] / 2 + values[:-1] / 2, values * 0.97])
+        expected = values.astype(kind)
+    for value, right in zip(values, expected, strict=True):
+        stream.fill(tensor, value)
+        found = np.asarray(tensor.view("uint8")).view(kind)[0]
+        assert found.tobytes() == right.tobytes() or (np.isnan(found) and np.isnan(value)), value
 
 
 finish()

@@ -9,8 +9,22 @@ import functools
 import os
 import subprocess
 import sys
+import warnings
 
-from harness import Skip, finish, keep, keep_busy, need, need_for_all, raises, skip_all, test, weir
+from harness import (
+    REQUIRED,
+    Skip,
+    eventually,
+    finish,
+    keep,
+    keep_busy,
+    need,
+    need_for_all,
+    raises,
+    skip_all,
+    test,
+    weir,
+)
 
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 np = need_for_all("numpy")
@@ -19,7 +33,8 @@ if weir.Device().backend == "host":
 
 SIZE = 1 << 16
 CYCLES = 400_000_000
-ALLOCATORS = ["expandable_segments:True", "backend:cudaMallocAsync"]
+GIB = 1 << 30
+ALLOCATORS = ["backend:native", "expandable_segments:True", "backend:cudaMallocAsync"]
 
 
 class Unordered:
@@ -180,6 +195,15 @@ def write_directly(library, stream, ordered):
     return not stream.query(), library.fetch(x)
 
 
+def write_pages(library, stream, ordered):
+    x, sevens = library.full(0), filled(7)
+    library.fetch(x)
+    pages = weir.Pages(x if ordered else weir.from_dlpack(x))
+    keep_busy(stream)
+    stream.copy_pages(pages, sevens, unique=True)
+    return not stream.query(), library.fetch(x)
+
+
 def overwrite_after_reading(library, stream, ordered):
     x, result = library.full(7), filled(0)
     keep_busy(stream)
@@ -189,7 +213,11 @@ def overwrite_after_reading(library, stream, ordered):
 
 
 CASES = [(k, way) for k in (Torch, CuPy, Jax) for way in (import_once, pass_directly, take_back)]
-CASES += [(k, way) for k in (Torch, CuPy) for way in (write_directly, overwrite_after_reading)]
+CASES += [
+    (k, way)
+    for k in (Torch, CuPy)
+    for way in (write_directly, write_pages, overwrite_after_reading)
+]
 
 
 @test(over=CASES)
@@ -278,8 +306,132 @@ def torch_captures_copies_and_exports():
     assert torch.equal(torch.from_dlpack(middle), turned.T)
 
 
-def check_allocator():
-    torch = need_torch()
+@test
+def an_export_for_the_default_stream_leaves_a_capture_valid():
+    torch, ours = need_torch(), weir.empty(SIZE, "int32")
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        weir.Stream.wrap(torch.cuda.current_stream()).fill(ours, 7)
+        with raises(BufferError, "capture"):
+            ours.__dlpack__()
+    graph.replay()
+    assert (torch.from_dlpack(ours) == 7).all()
+
+
+@test
+def pinned_tensors_of_torch_are_captured():
+    torch, stream, graph = need_torch(), weir.Stream(), need_torch().cuda.CUDAGraph()
+    source, result = (torch.zeros(SIZE, pin_memory=True) for _ in range(2))
+    x = torch.zeros(SIZE, device="cuda")
+    with torch.cuda.graph(graph):
+        stream.copy(x, source)
+        stream.copy(result, x + 1)
+        with raises(weir.Error, "the host has to wait"):
+            stream.copy(x, torch.zeros(SIZE))
+    source.fill_(6)
+    graph.replay()
+    torch.cuda.synchronize()
+    assert (result == 7).all()
+
+
+@test
+def cupy_views_may_be_reversed():
+    cupy, stream = need("cupy"), weir.Stream()
+    for dtype in "u1", "i2", "i4", "f8", "c16":
+        x = cupy.arange(12).astype(dtype).reshape(3, 4)
+        y = cupy.empty_like(x)
+        stream.copy(y, x[::-1, ::-1])
+        assert y.ravel().tolist() == list(range(11, -1, -1))
+
+
+@test
+def temporaries_of_cupy_do_not_pile_up():
+    cupy, stream = need("cupy"), weir.Stream()
+    pool, y = cupy.get_default_memory_pool(), cupy.zeros(GIB, np.uint8)
+    for _ in range(100):
+        stream.copy(y, y + 1)
+        assert pool.total_bytes() < 7 * GIB
+    assert (y == 100).all()
+    del y
+    stream.synchronize()
+    pool.free_all_blocks()
+
+
+@test
+def jax_donates_after_a_read_on_the_gpu():
+    library, stream, result = start(Jax), weir.Stream(), filled(0)
+    increment = library.jax.jit(lambda x: x + 1, donate_argnums=0)
+    for _ in range(20):
+        x = increment(library.full(6))
+        keep_busy(stream, 0.001)
+        stream.copy(result, x)
+        stream.synchronize()
+        assert (library.fetch(increment(x)) == 8).all() and x.is_deleted()
+
+
+@test
+def an_array_that_is_pinned_twice_stays_pinned():
+    array = np.arange(1 << 20, dtype=np.int32).reshape(1024, 1024)
+    pinned = weir.pin(array)
+    pinned = weir.pin(array)
+    weir.empty_cache()
+    result = weir.empty((512, 1024), "int32")
+    weir.Stream().copy(result, pinned[:, ::2].T)
+    assert np.array_equal(download(result), array[:, ::2].T)
+
+
+def require_the_card():
+    if "whole-card" not in REQUIRED:
+        raise Skip("it needs the card to itself: WEIR_TEST_REQUIRE=whole-card")
+    weir.empty_cache()
+    need_torch().cuda.empty_cache()
+    return need_torch(), weir.Stream()
+
+
+@test
+def scratch_does_not_pile_up():
+    torch, stream = require_the_card()
+    before, generator = stream.device.free_memory, torch.Generator().manual_seed(0)
+    x = torch.zeros(1 << 15, 1 << 16, dtype=torch.uint8, device="cuda")
+    for n in range(1024, 32769, 1024):
+        stream.copy(x[1:n, :-16], x[: n - 1, :-16])
+        a, b = (torch.randperm(1 << 15, generator=generator)[:n].cuda() for _ in range(2))
+        stream.copy_pages(x, x, a, b)
+    square = x.view(torch.int16)
+    stream.copy(square, square.T)
+    del x, a, b, square
+    stream.synchronize()
+    torch.cuda.empty_cache()
+    eventually(lambda: stream.device.free_memory > before - GIB // 2)
+    weir.empty_cache()
+    assert stream.device.free_memory > before - GIB // 8
+
+
+@test
+def a_full_gpu_can_be_offloaded():
+    torch, stream = require_the_card()
+    x = torch.randint(1 << 30, (4096, 2048), dtype=torch.int32, device="cuda")
+    expected, whole, pages = x.cpu(), torch.zeros(x.shape, dtype=x.dtype), list(range(2100))
+    pinned = torch.zeros(x.shape, dtype=x.dtype, pin_memory=True)
+    ballast = []
+    for size in GIB, GIB // 32, 2 << 20:
+        with contextlib.suppress(torch.OutOfMemoryError):
+            while True:
+                ballast.append(torch.empty(size, dtype=torch.uint8, device="cuda"))
+    with contextlib.suppress(torch.OutOfMemoryError):
+        while True:  # PyTorch asks for 20 MiB at a time, unless the tensor is small.
+            ballast.append(torch.empty(1 << 20, dtype=torch.uint8, device="cuda"))
+    try:
+        assert stream.device.free_memory < 8 << 20
+        stream.copy(whole, x)
+        stream.copy_pages(pinned, x, pages, pages[::-1])
+    finally:
+        ballast.clear()
+        torch.cuda.empty_cache()
+    assert torch.equal(whole, expected) and torch.equal(pinned[:2100], expected[:2100].flip(0))
+
+
+def any_tensor_is_copied(torch):
     pinned = torch.zeros(4, pin_memory=True)
     assert weir.from_dlpack(pinned).memory == "pinned", "as the first thing that weir sees"
     stream, kept = weir.Stream(), []
@@ -291,10 +443,83 @@ def check_allocator():
         kept.append(torch.empty_like(x))
         stream.copy(kept[-1], back)
         assert torch.equal(turned, x.T) and torch.equal(kept[-1], x)
+    x, y = torch.arange(32, dtype=torch.uint8, device="cuda"), torch.zeros(16, dtype=torch.uint8)
+    stream.copy_batch(y, x, torch.tensor([0, 8]), torch.tensor([16, 24], device="cuda"), 8)
+    assert y.tolist() == list(range(16, 32))
+
+
+def temporaries_have_the_peak_of_torch(torch):
+    y = torch.zeros(GIB, dtype=torch.uint8, device="cuda")
+    for stream in weir.Stream(), weir.Stream.wrap(torch.cuda.current_stream()):
+        y.zero_()
+        torch.cuda.reset_peak_memory_stats()
+        before = torch.cuda.memory_allocated()
+        for _ in range(300):
+            stream.copy(y, y + 1)
+        assert (y[:: 1 << 10] == 300 % 256).all()
+        assert torch.cuda.max_memory_allocated() < before + 1.1 * GIB
+
+
+def a_tensor_of_another_stream_is_not_reused_early(torch):
+    stream, allocating, current = weir.Stream(), torch.cuda.Stream(), torch.cuda.Stream()
+    for used_on in current, torch.cuda.ExternalStream(stream.native):
+        result = filled(0)
+        with torch.cuda.stream(allocating):
+            x = torch.full((SIZE,), 7, dtype=torch.int32, device="cuda")
+        allocating.synchronize()
+        keep_busy(stream)
+        with torch.cuda.stream(used_on):
+            stream.copy(result, x)
+        del x
+        with torch.cuda.stream(allocating):
+            others = [torch.ones(SIZE, dtype=torch.int32, device="cuda") for _ in range(8)]
+        assert (download(result) == 7).all(), others
+
+
+def temporaries_are_captured(torch):
+    stream, graph = weir.Stream(), torch.cuda.CUDAGraph()
+    x, y = (torch.zeros(4096, 4096, device="cuda") for _ in range(2))
+    stream.copy(y, (x + 1).T)
+    before = torch.cuda.memory_allocated()
+    with torch.cuda.graph(graph):
+        stream.copy(y, (x + 1).T)
+        for _ in range(20):
+            stream.copy(y, y + 1)
+        assert torch.cuda.memory_allocated() <= before + x.nbytes
+    for _ in range(2):
+        x.random_(100)
+        graph.replay()
+        assert torch.equal(y, x.T + 21)
+
+
+def an_import_keeps_its_bytes(torch):
+    stream, sevens = weir.Stream(), filled(7)
+    p = torch.zeros(SIZE, dtype=torch.int32, device="cuda")
+    imported = weir.from_dlpack(p)
+    p.data = p.data + 1
+    others = [torch.zeros_like(p) for _ in range(8)]
+    stream.copy(imported, sevens)
+    assert (download(imported) == 7).all() and not any(other.any() for other in others)
+    imported = weir.from_dlpack(p)
+    p.untyped_storage().resize_(0)
+    with raises(BufferError, "storage"):
+        stream.copy(imported, sevens)
+
+
+def check_allocator():
+    warnings.simplefilter("error")
+    for check in (
+        any_tensor_is_copied,
+        temporaries_have_the_peak_of_torch,
+        a_tensor_of_another_stream_is_not_reused_early,
+        temporaries_are_captured,
+        an_import_keeps_its_bytes,
+    ):
+        check(need_torch())
 
 
 @test(over=[(setting,) for setting in ALLOCATORS])
-def torch_may_allocate_otherwise(setting):
+def torch_allocates_with(setting):
     need_torch()
     settings = os.environ | {"PYTORCH_CUDA_ALLOC_CONF": setting}
     subprocess.run([sys.executable, __file__, "allocator"], env=settings, check=True)

@@ -110,7 +110,7 @@ def eventually(condition):
 
 
 def keep(*tensors):
-    """Keeps memory to the end: the driver's free waits for the device, and holds up other calls."""
+    """Keeps memory to the end, so that no later test is given it with work still queued."""
     _kept.extend(tensors)
 
 
@@ -141,9 +141,11 @@ def _run(function, *arguments):
 
 
 def finish():
-    print(f"1..{len(_tests)}", flush=True)
+    wanted = os.environ.get("WEIR_TEST_FILTER", "")
+    tests = [entry for entry in _tests if wanted in entry[0].__name__]
+    print(f"1..{len(tests)}", flush=True)
     failures = 0
-    for number, (function, backend, arguments) in enumerate(_tests, 1):
+    for number, (function, backend, arguments) in enumerate(tests, 1):
         words = [str(getattr(word, "__name__", word)) for word in (function, *arguments)]
         title = f"{number} - {' '.join(words)}" + (f" on {backend}" if backend else "")
         try:

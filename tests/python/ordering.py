@@ -4,6 +4,7 @@ import json
 import sys
 import tempfile
 import threading
+import time
 from pathlib import Path
 
 from harness import PATIENCE, assert_busy, eventually, finish, keep_busy, raises, test, weir
@@ -229,6 +230,95 @@ def a_trace_names_the_stream(device):
             trace.save(Path(folder, "missing", "trace"))
         trace.save(Path(folder, "trace"))
         assert "first" in str(json.loads(Path(folder, "trace").read_text()))
+
+
+@test
+def pages_are_ordered_with_the_stream_that_is_current_at_each_call(gpu):
+    theirs, ours, a, b, c = scene(gpu)
+    TableProducer.current_stream = ours
+    pages = weir.Pages(TableProducer(b))
+    TableProducer.current_stream = theirs
+    keep_busy(theirs)
+    theirs.copy(b, a)
+    ours.copy_pages(c, pages)
+    theirs.copy(b, c)
+    assert_busy(theirs)
+    assert gpu.take_races() == []
+    theirs.synchronize()
+    producer = Producer(b)
+    pages = weir.Pages(producer)
+    ours.copy_pages(pages, a)
+    assert producer.requests[-1]["stream"] == ours.native and ours.query()
+
+
+@test
+def every_wait_returns_a_race(device):
+    first, second, a, b, c = scene(device)
+    idle = weir.empty(8, "int32", device=device)
+    for wait in (
+        c.synchronize,
+        idle.synchronize,
+        lambda: c.__dlpack__(dl_device=(1, 0)),
+        lambda: second.copy(Producer(), c),
+    ):
+        b = weir.empty(8, "int32", device=device)
+        b.set_name(str(id(wait)))
+        first.copy(b, a)
+        second.copy(c, b)
+        with raises(weir.RaceError, str(id(wait))):
+            wait()
+        first.synchronize()
+
+
+@test
+def the_host_declares_its_accesses(device):
+    stream, _, a, *_ = scene(device)
+    producer = Producer(weir.empty(8, "int32", device=device, pinned=True))
+    stream.copy(a, producer.memory)
+    device.record_host_use(reads=producer)
+    with raises(weir.RaceError, "refill"):
+        device.record_host_use(writes=[producer], name="refill")
+    stream.synchronize()
+    device.record_host_use(writes=[producer])
+    stream.fill(producer.memory, 0)
+    with raises(weir.RaceError, "reading a list"):
+        stream.copy_pages(a, a, producer)
+    stream.fill(producer.memory, 0)
+    with raises(weir.RaceError, "export to the host"):
+        weir.from_dlpack(producer).__dlpack__()
+
+
+@test
+def a_use_of_any_tensor_can_be_declared(device):
+    first, second, a, b, _ = scene(device)
+    first.record_use(reads=[Producer(a)], name="my model")
+    time.sleep(0.02)  # An import that nothing keeps would be gone by now.
+    second.copy(a, b)
+    assert ["my model" in report for report in device.take_races()] == [True]
+
+
+@test
+def copying_imports_share_a_few_streams_and_survive_a_failure():
+    def threads():
+        return len(list(Path("/proc/self/task").iterdir()))
+
+    busy, _, a, b, _ = scene(weir.Device("host"))
+    keep_busy(busy)
+    busy.copy(a, b)
+    before = threads()
+    copies = [weir.from_dlpack(a, copy=True) for _ in range(40)]
+    assert threads() <= before + 8
+    copies[-1].synchronize()
+    fail(busy)
+    with raises(IndexError):
+        busy.synchronize()
+    with raises(IndexError):
+        busy.copy(a, b)
+    for _ in range(5):
+        with raises(IndexError):
+            weir.from_dlpack(a, copy=True).synchronize()
+    for _ in range(5):
+        weir.from_dlpack(Producer(), copy=True).synchronize()
 
 
 finish()

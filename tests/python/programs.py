@@ -24,6 +24,14 @@ ENTRY main {
   ROOT y = s32[2,3] dynamic-update-slice(x, row, i, zero)
 }"""
 
+TWICE = """HloModule twice
+ENTRY main {
+  x = s32[4] parameter(0)
+  a = s32[4] copy(x)
+  b = s32[4] reverse(x), dimensions={0}
+  ROOT both = (s32[4], s32[4]) tuple(a, b)
+}"""
+
 
 def download(tensor):
     return np.from_dlpack(weir.from_dlpack(tensor, device="host"))
@@ -54,8 +62,12 @@ def results_are_those_of_jax(device, case):
 def an_aliased_input_is_updated_in_place(device):
     program = weir.compile(UPDATE.encode(), device, in_order=True)
     x = np.zeros((3, 2), np.int32).T
-    (y,) = weir.Stream(device).run(program, x, np.int32([[1, 2, 3]]), np.array(1, np.int32))
-    assert y is x and x.tolist() == [[0, 0, 0], [1, 2, 3]]
+    stream, others = weir.Stream(device), (np.int32([[1, 2, 3]]), np.array(1, np.int32))
+    (y,) = stream.run(program, x, *others)
+    assert download(y).tolist() == [[0, 0, 0], [1, 2, 3]] and not x.any()
+    imported = weir.from_dlpack(x)
+    (y,) = stream.run(program, imported, *others)
+    assert y is imported and x.tolist() == [[0, 0, 0], [1, 2, 3]]
     assert (program.outputs, program.device) == ([], device)
     assert program.explain()
 
@@ -101,14 +113,52 @@ def mistakes_are_named():
         weir.compile(DOUBLE, "host", calls=[print])
     with raises(TypeError, "3 inputs, not 2"):
         stream.run(program, x, row)
-    with raises(TypeError, "0 outputs, not 1"):
+    with raises(TypeError, "0 outputs, not 1: a result that is an alias of an input, as of 'x'"):
         stream.run(program, x, row, i, out=x)
-    with raises(ValueError, "must be int32(1, 3)"):
+    with raises(ValueError, "input 1: 'row' must be int32(1, 3)"):
         stream.run(program, x, x, i)
     with raises(ValueError, "parameter"):
         stream.run(program, x, row, i, parameters=[1])
     with raises(TypeError, "Executable"):
         stream.run(UPDATE)
+    with raises(TypeError, "input 2: expected a tensor"):
+        stream.run(program, x, row, 1)
+    with raises(TypeError, "takes 1 input, not 0"):
+        stream.run(weir.compile(TWICE, "host"))
+    with raises(ValueError, "not a file's name"):
+        weir.compile("f.hlo", "host")
+
+
+@test
+def a_function_cannot_write_its_operands_or_return_its_result():
+    stream, x = weir.Stream("host"), np.ones((2, 3), np.float32)
+
+    def run(function):
+        calls = {"twice": function, "minus": on_the_host(np.negative)}
+        return stream.run(weir.compile(DOUBLE, "host", calls=calls), x)[0]
+
+    for take in np.asarray, np.from_dlpack:
+        with raises(ValueError, "read-only"):
+            run(lambda _, x, _out, take=take: take(x).fill(0))
+    with raises(ValueError, "read-only"):
+        run(lambda stream, x, out: stream.copy(x, out))
+    for lost in np.negative, np.sum, lambda x: x, lambda x: (np.asarray(x) + 1,):
+        with raises(TypeError, "returned"):
+            run(lambda _, x, _out, lost=lost: lost(np.asarray(x)))
+    z = run(lambda _, x, out: np.add(x, x, out=np.asarray(out)))
+    assert (np.asarray(z) == -2).all() and (x == 1).all()
+
+
+@test
+def outputs_that_overlap_through_views_are_refused(device):
+    stream, program = weir.Stream(device), weir.compile(TWICE, device)
+    x, y = np.arange(4, dtype=np.int32), np.zeros(8, np.int32)
+    for out in (y[:4], y[3::-1]), (y[::2], y[6::-2]):
+        with raises(ValueError, "overlap"):
+            stream.run(program, x, out=out)
+    assert not y.any()
+    stream.run(program, x, out=(y[::2], y[1::2]))
+    assert y.tolist() == [0, 3, 1, 2, 2, 1, 3, 0]
 
 
 finish()

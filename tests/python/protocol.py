@@ -108,6 +108,10 @@ def packed_elements_pass_through():
     assert inspect(tensor.__dlpack__(**NEWEST)).tensor.bits == 4
     with raises(TypeError, "share bytes"):
         tensor[1:]
+    stream, copy = weir.Stream("host"), weir.empty(8, tensor.dtype, device="host", packed=True)
+    stream.fill(tensor, 1.5)
+    stream.copy(copy, weir.pin(tensor, "host"))
+    assert copy.packed and values(copy.view("int32")) == [0x33333333]
 
 
 @test

@@ -1,11 +1,12 @@
 #!/usr/bin/env python3
-"""Times the Python package beside PyTorch and CuPy: hand-overs, and examples/kv_offload.py.
+"""Times the Python package beside PyTorch and CuPy: hand-overs, allocation and swaps of a cache.
 
 Figures are medians of the wall clock, with the rivals in turns; a swap's run to the end of a wait,
 and its results are checked. Without a GPU it runs on the host, where the figures mean little.
 """
 
 import argparse
+import functools
 import importlib
 import importlib.util
 import random
@@ -57,6 +58,9 @@ def time_hand_overs(rounds: int, calls: int) -> None:
         "stream.copy(torch, torch)": lambda: stream.copy(y, x),
         "torch.Tensor.copy_": lambda: y.copy_(x),
     }
+    if ON_GPU:
+        current = weir.Stream.wrap(torch.cuda.current_stream())
+        jobs["wrapped_stream.copy(torch, torch)"] = lambda: current.copy(y, x)
     if ON_GPU and importlib.util.find_spec("cupy"):
         cupy = importlib.import_module("cupy")
         theirs = cupy.ones(1024, "float32")
@@ -69,8 +73,42 @@ def time_hand_overs(rounds: int, calls: int) -> None:
     stream.synchronize()
 
 
+def time_allocation(side: int, rounds: int, turns: int) -> None:
+    """Each turn uploads 16 MiB, or less in a quick run, beside a product of two matrices."""
+    a = torch.randn(side, side, dtype=torch.bfloat16, device=DEVICE)
+    product, stream = torch.empty_like(a), weir.Stream(DEVICE)
+    source = weir.empty(side * side // 4, "uint8", device=DEVICE, pinned=True)
+    once = weir.empty(source.shape, "uint8", device=DEVICE)
+    stream.fill(source, 7)
+
+    def loop(take: Callable[[], weir.Tensor], export: bool = False) -> None:
+        for _ in range(turns):
+            torch.mm(a, a, out=product)
+            tensor = take()
+            stream.copy(tensor, source)
+            if export:
+                last = torch.from_dlpack(tensor).min()
+        stream.synchronize()
+        if export and last != 7:
+            sys.exit("an upload gives wrong values")
+
+    def allocate() -> weir.Tensor:
+        return weir.empty(source.shape, "uint8", device=DEVICE)
+
+    print(f"{turns} uploads beside a GEMM, in milliseconds")
+    for export in False, True:
+        note = ", read by PyTorch" if export else ""
+        jobs: Jobs = {
+            f"allocated once{note}": functools.partial(loop, lambda: once, export),
+            f"empty() each turn{note}": functools.partial(loop, allocate, export),
+        }
+        times = measure(jobs, rounds)
+        for name, seconds in times.items():
+            print(f"  {name:40}{seconds * 1e3:8.2f}{seconds / times[f'allocated once{note}']:8.2f}")
+
+
 class Swap:
-    """Moves scattered blocks of every layer to scattered places on the host, or back."""
+    """Moves scattered blocks of every layer to scattered blocks on the host, or back."""
 
     def __init__(self, layers: int, count: int) -> None:
         self.cache = [
@@ -78,7 +116,7 @@ class Swap:
             for _ in range(layers)
         ]
         self.offloader = Offloader(self.cache, 2 * count)
-        self.blocks, self.places = (random.sample(range(2 * count), count) for _ in range(2))
+        self.blocks, self.host_blocks = (random.sample(range(2 * count), count) for _ in range(2))
         shape = (count, layers, 2, *BLOCK)
         self.staging = torch.empty(shape, dtype=torch.bfloat16, device=DEVICE)
         self.pool = torch.empty((2 * count, *shape[1:]), dtype=torch.bfloat16, pin_memory=ON_GPU)
@@ -91,25 +129,25 @@ class Swap:
         index = self.index()
         for number, layer in enumerate(self.cache):
             torch.index_select(layer.swapaxes(0, 1), 0, index, out=self.staging[:, number])
-        for block, place in zip(self.staging, self.places, strict=True):
-            self.pool[place].copy_(block, non_blocking=True)
+        for block, host_block in zip(self.staging, self.host_blocks, strict=True):
+            self.pool[host_block].copy_(block, non_blocking=True)
 
     def load_through_staging(self) -> None:
         index = self.index()
-        for block, place in zip(self.staging, self.places, strict=True):
-            block.copy_(self.pool[place], non_blocking=True)
+        for block, host_block in zip(self.staging, self.host_blocks, strict=True):
+            block.copy_(self.pool[host_block], non_blocking=True)
         for number, layer in enumerate(self.cache):
             layer.index_copy_(1, index, self.staging[:, number].swapaxes(0, 1))
 
     def jobs(self) -> tuple[Jobs, Jobs]:
         stores: Jobs = {
             "one plain copy": lambda: self.flat.copy_(self.staging, non_blocking=True),
-            "weir": lambda: self.offloader.store(self.blocks, self.places).synchronize(),
+            "weir": lambda: self.offloader.store(self.blocks, self.host_blocks).synchronize(),
             "PyTorch: gather, then a copy a block": self.store_through_staging,
         }
         loads: Jobs = {
             "one plain copy": lambda: self.staging.copy_(self.flat, non_blocking=True),
-            "weir": lambda: self.offloader.load(self.blocks, self.places).synchronize(),
+            "weir": lambda: self.offloader.load(self.blocks, self.host_blocks).synchronize(),
             "PyTorch: a copy a block, then scatter": self.load_through_staging,
         }
         return stores, loads
@@ -145,6 +183,7 @@ def main() -> None:
     random.seed(0)
     print(f"{weir.Device(DEVICE).product}, PyTorch {torch.__version__}")
     time_hand_overs(*((1, 10) if quick else (15, 1000)))
+    time_allocation(*((64, 1, 2) if quick else (8192, 7, 20)))
     for layers, count in [(2, 4)] if quick else [(32, 16), (32, 256), (4, 1024)]:
         time_swaps(layers, count, rounds=1 if quick else 15)
 

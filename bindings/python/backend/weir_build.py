@@ -148,8 +148,9 @@ def build_wheel(
     options += [] if "CFLAGS" in os.environ else ["CFLAGS=-O2"]
     with _configured(*options, *_user_options(config_settings)) as tree:
         _make(tree, "python")
-        package = sorted((tree / "bindings/python/site/weir").iterdir())
-        files = {f"weir/{path.name}": path.read_bytes() for path in package}
+        site = tree / "bindings/python/site"
+        package = sorted(path for path in site.glob("weir/**/*") if path.is_file())
+        files = {path.relative_to(site).as_posix(): path.read_bytes() for path in package}
     name = f"{RELEASE}-{TAG}.whl"
     _write_wheel(Path(wheel_directory, name), files | _dist_info())
     return name

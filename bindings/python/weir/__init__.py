@@ -19,6 +19,7 @@ from weir._weir import (
     compile,
     devices,
     empty,
+    empty_cache,
     from_dlpack,
     pin,
 )
@@ -37,6 +38,7 @@ __all__ = [
     "compile",
     "devices",
     "empty",
+    "empty_cache",
     "from_dlpack",
     "pin",
 ]

@@ -21,8 +21,11 @@ class DeviceLostError(Error):
     __module__ = "weir"
 
 
-class CopyNeededError(BufferError, ValueError):
-    """A hand-over needs a copy, which is forbidden. The standard names both types for that."""
+class ExchangeRefusedError(BufferError, ValueError, Error):
+    """A hand-over needs a copy that is forbidden, or a wait that a capture does not allow.
+
+    The array API standard names both BufferError and ValueError for the first.
+    """
 
 
 _INVALID_ARGUMENT = 1
@@ -66,7 +69,7 @@ def from_status(status: int, message: str, native_code: int) -> Exception:
 def from_exchange(status: int, message: str, native_code: int) -> Exception:
     """Gives BufferError where a tensor cannot be handed over, as the array API standard asks."""
     if status == _FAILED_PRECONDITION:
-        return CopyNeededError(message)
+        return ExchangeRefusedError(message)
     if status in _REFUSALS:
         return BufferError(message)
     return from_status(status, message, native_code)
@@ -76,3 +79,10 @@ def from_lowering(status: int, message: str, native_code: int) -> Exception:
     """Says `calls` where the library speaks of a binder."""
     message = message.replace("the binder declined it", "`calls` has no function for it")
     return from_status(status, message, native_code)
+
+
+def name_argument(error: BaseException, name: str) -> None:
+    """Begins the message with the name of the argument that was being read."""
+    about_arguments = (TypeError, ValueError, IndexError, OverflowError, BufferError)
+    if type(error) in about_arguments and len(error.args) == 1:
+        error.args = (f"{name}: {error}",)

@@ -1,16 +1,14 @@
-"""What DLPack does not say about other libraries. None of them is imported here."""
+"""The devices, streams, events and indices of other libraries. None of them is imported here."""
 
+import operator
 import sys
 from typing import Any
-
-IMMUTABLE = -1
-"""In place of a current stream: the library never writes to an array that it has handed out."""
 
 _PINNED = {3: "cuda", 11: "hip"}
 _ON_HOST = {1, *_PINNED}
 
 
-def _owner(value: object, name: str, *path: str) -> Any:
+def _library_of(value: object, name: str, *path: str) -> Any:
     """Gives the library `name` if it is loaded and `value` is of its class at `path`."""
     found = library = sys.modules.get(name)
     for attribute in path:
@@ -23,16 +21,10 @@ def _torch_gpu(torch: Any, index: int | None) -> str:
     return f"{backend}:{torch.cuda.current_device() if index is None else index}"
 
 
-def dtype_name(dtype: object) -> str:
-    if isinstance(dtype, str):
-        return dtype
-    return str(getattr(dtype, "__name__", dtype)).removeprefix("torch.").removesuffix("_")
-
-
 def device_name(device: Any) -> str | None:
     if device is None:
         return None
-    if (torch := _owner(device, "torch", "device")) and device.type == "cuda":
+    if (torch := _library_of(device, "torch", "device")) and device.type == "cuda":
         return _torch_gpu(torch, device.index)
     name = str(device)
     return "host" if name in ("cpu", "cpu:0") else name
@@ -57,42 +49,65 @@ def native_event(event: Any) -> int:
     """Gives an event's handle, or 0 if it has none since it was never recorded."""
     if hasattr(event, "cuda_event"):
         return int(event.cuda_event or 0)
-    if _owner(event, "cupy", "cuda", "Event"):
+    if _library_of(event, "cupy", "cuda", "Event"):
         return int(event.ptr)
     raise TypeError(f"expected an event of weir, PyTorch or CuPy, not {type(event)}")
 
 
 def pinning_device(tensor: Any) -> str | None:
     """Names a GPU that knows a tensor in host memory as pinned, if there is one."""
-    if torch := _owner(tensor, "torch", "Tensor"):
+    if torch := _library_of(tensor, "torch", "Tensor"):
         return (
             _torch_gpu(torch, None) if torch.cuda.is_initialized() and tensor.is_pinned() else None
         )
     return _PINNED.get(tensor.__dlpack_device__()[0])
 
 
-def locate(tensor: Any) -> tuple[int, int, int | None]:
-    """Gives DLPack's device type and id, and the producer's current stream there if it is known."""
-    kind, index = tensor.__dlpack_device__()
-    if _owner(tensor, "jax", "Array"):
-        return kind, index, IMMUTABLE
-    if kind in _ON_HOST:
-        return kind, index, None
-    if cupy := _owner(tensor, "cupy", "ndarray"):
-        with tensor.device:
-            return kind, index, cupy.cuda.get_current_stream().ptr
-    if (torch := _owner(tensor, "torch", "Tensor")) and tensor.is_cuda:
-        return kind, index, torch.cuda.current_stream(index).cuda_stream
-    return kind, index, None
+def to_index(value: Any) -> int:
+    """As operator.index(), but for masks and lists of one entry, which mean something else."""
+    if isinstance(value, bool) or str(getattr(value, "dtype", "")).endswith("bool"):
+        raise TypeError("expected an integer, not a boolean")
+    if getattr(value, "ndim", 0) != 0:
+        raise TypeError(f"expected an integer, not an array of shape {tuple(value.shape)}")
+    return operator.index(value)
 
 
-def export(tensor: Any, stream: int | None, max_version: tuple[int, int]) -> object:
-    """Asks for a capsule. Producers from before DLPack 1.0 take no max_version."""
-    ordering = {} if stream is None else {"stream": stream}
+def is_one_integer(value: object) -> bool:
+    return hasattr(value, "__index__") and getattr(value, "ndim", 0) == 0
+
+
+def list_integers(values: Any) -> tuple[Any, ...]:
+    is_raw = isinstance(values, memoryview) and values.itemsize == 1
+    if is_raw or isinstance(values, bytes | bytearray | str | set | frozenset):
+        raise TypeError(f"expected a list or an array of integers, not {type(values).__name__}")
     try:
-        return tensor.__dlpack__(max_version=max_version, **ordering)
+        items = iter(values)
     except TypeError:
-        return tensor.__dlpack__(**ordering)
+        raise TypeError(f"expected a list or an array of integers, not {values!r}") from None
+    return tuple(items)
+
+
+def returned_arrays(result: object) -> list[object]:
+    """Lists the arrays and real numbers in what a function has returned."""
+    if isinstance(result, dict):
+        result = list(result.values())
+    if isinstance(result, list | tuple):
+        return [array for item in result for array in returned_arrays(item)]
+    is_array = hasattr(result, "__dlpack__") or hasattr(result, "__array__")
+    return [result] if is_array or isinstance(result, float | complex) else []
+
+
+class _Uncopied:
+    """Has NumPy, which heeds the read-only flag, take even the operand of a call as it is."""
+
+    def __init__(self, tensor: Any) -> None:
+        self.tensor = tensor
+        self.__dlpack_device__ = tensor.__dlpack_device__
+
+    def __dlpack__(self, **keywords: Any) -> object:
+        if keywords.get("max_version"):
+            keywords["copy"] = False
+        return self.tensor.__dlpack__(**keywords)
 
 
 def to_numpy(tensor: Any, dtype: object, copy: bool | None) -> Any:
@@ -100,5 +115,5 @@ def to_numpy(tensor: Any, dtype: object, copy: bool | None) -> Any:
     if tensor.__dlpack_device__()[0] not in _ON_HOST:
         raise TypeError(f"NumPy cannot read {tensor}; use weir.from_dlpack(x, device='host') first")
     numpy = sys.modules["numpy"]
-    view = numpy.from_dlpack(tensor)
+    view = numpy.from_dlpack(_Uncopied(tensor))
     return numpy.asarray(view, dtype) if copy is None else numpy.array(view, dtype, copy=copy)

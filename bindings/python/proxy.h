@@ -1,0 +1,32 @@
+/*
+ * Importing a producer's DLPack struct. Its deleter may need the GIL, and weir runs deleters on any
+ * thread. So weir is given a proxy: a copy of the struct whose deleter only leaves a chore.
+ */
+#ifndef WEIR_PYTHON_PROXY_H
+#define WEIR_PYTHON_PROXY_H
+
+#include "bindings/python/objects.h"
+
+/* What keeps the memory while weir uses it. */
+typedef enum wp_keeper {
+    WP_KEPT_BY_STRUCT,
+    WP_KEPT_BY_OWNER,
+    WP_KEPT_BY_STREAM /* Its library frees it in the order of a stream that waits for the work. */
+} wp_keeper;
+
+/* Owns `original`, also if it fails. `owner` may be NULL if the struct is the keeper. */
+wp_tensor *wp_proxy_import(weir_dlpack original, wp_keeper keeper, PyObject *owner);
+
+/* Runs a producer's deleter, which may call Python, while an exception may be set. */
+void wp_delete_struct(weir_dlpack managed);
+
+/* Says that `end` follows the last use of a plain tensor that its struct keeps. */
+void wp_proxy_ends_with(struct wp_proxy *proxy, weir_event *end);
+
+/* Deletes those structs whose events are complete, which weir would do a little later. JAX cannot
+ * donate an array until then, so this follows each wait. */
+void wp_proxies_delete_ended(void);
+
+void wp_proxies_forget_after_fork(void);
+
+#endif

@@ -1,6 +1,6 @@
 /* A plan that builds can be prepared: the limits on its indices are checked where they are stated.
  */
-#include "hal/plan/builder.h"
+#include "hal/plan/builder/builder.h"
 #include "tests/prepare/rig.h"
 
 enum {

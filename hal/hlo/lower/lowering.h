@@ -16,7 +16,7 @@
 #define WEIR_HLO_LOWER_LOWERING_H
 
 #include "hal/hlo/module.h"
-#include "hal/plan/builder.h"
+#include "hal/plan/builder/builder.h"
 
 #include <weir/lower.h>
 

@@ -1,6 +1,6 @@
 /* Walks each sequence backwards, and drops the moves whose bytes are never read. */
 #include "hal/plan/fuse/fuse.h"
-#include "hal/plan/prepare/cover.h"
+#include "hal/plan/steps/cover.h"
 
 /* What the rest of a sequence does to one storage. */
 typedef struct future {

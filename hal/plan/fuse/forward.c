@@ -4,7 +4,7 @@
  */
 #include "hal/plan/fuse/fuse.h"
 #include "hal/plan/index/analysis.h"
-#include "hal/plan/prepare/history.h"
+#include "hal/plan/steps/history.h"
 
 #include <string.h>
 

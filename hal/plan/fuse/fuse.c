@@ -1,8 +1,8 @@
 /* The order of fusion's passes. */
 #include "hal/plan/fuse/fuse.h"
 
-#include "hal/plan/prepare/access.h"
-#include "hal/plan/prepare/passes.h"
+#include "hal/plan/steps/access.h"
+#include "hal/plan/steps/heap.h"
 
 weir_status wr_count_readers(const weir_executable *executable, size_t **out_readers)
 {

@@ -2,7 +2,7 @@
 #ifndef WEIR_PLAN_FUSE_FUSE_H
 #define WEIR_PLAN_FUSE_FUSE_H
 
-#include "hal/plan/prepare/step.h"
+#include "hal/plan/steps/step.h"
 
 /* Runs the passes below. */
 weir_status wr_fuse(weir_executable *executable);

@@ -1,7 +1,7 @@
 /* Runs a nest's loops on the host, noting offsets and moving nothing. */
 #include "hal/plan/fuse/listing.h"
 
-#include "hal/plan/prepare/formula.h"
+#include "hal/plan/steps/formula.h"
 
 enum {
     MAX_RUNS = 2 * WR_MAX_LISTED,

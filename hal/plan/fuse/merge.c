@@ -3,7 +3,7 @@
  * the steps of a wave become one. Moves of one form at fixed offsets become items of one move.
  */
 #include "hal/plan/fuse/fuse.h"
-#include "hal/plan/prepare/history.h"
+#include "hal/plan/steps/history.h"
 
 #include <string.h>
 

@@ -2,7 +2,7 @@
 #ifndef WEIR_PLAN_FUSE_STATEMENT_H
 #define WEIR_PLAN_FUSE_STATEMENT_H
 
-#include "hal/plan/prepare/dependence.h"
+#include "hal/plan/steps/dependence.h"
 
 enum {
     WR_MAX_NEST_DEPTH = 12,

@@ -7,7 +7,7 @@
 #include "hal/plan/index/analysis.h"
 #include "hal/plan/index/program.h"
 #include "hal/plan/prepare/compile.h"
-#include "hal/plan/prepare/dependence.h"
+#include "hal/plan/steps/dependence.h"
 
 enum {
     MIN_WINDOWED_TABLE = 4096, /* Bytes. To copy fewer costs little more than to find a window. */

@@ -2,7 +2,7 @@
 #ifndef WEIR_PLAN_PREPARE_COMPILE_H
 #define WEIR_PLAN_PREPARE_COMPILE_H
 
-#include "hal/plan/prepare/formula.h"
+#include "hal/plan/steps/formula.h"
 
 /* One of the bindings of a move list. The host works out the offset for each launch. */
 typedef struct wr_symbolic_binding {

@@ -5,6 +5,7 @@
 #include "hal/plan/limits.h"
 #include "hal/plan/prepare/passes.h"
 #include "hal/plan/schedule/schedule.h"
+#include "hal/plan/steps/heap.h"
 
 enum {
     DEFAULT_COPIES = 3,

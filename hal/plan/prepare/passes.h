@@ -2,26 +2,13 @@
 #ifndef WEIR_PLAN_PREPARE_PASSES_H
 #define WEIR_PLAN_PREPARE_PASSES_H
 
-#include "hal/plan/prepare/step.h"
+#include "hal/plan/steps/step.h"
 
 /* Makes the storage, and a step for each thunk that does something. */
 weir_status wr_translate(weir_executable *executable);
 
-/* Numbers the steps, and finds for each scratch its home, whether it is carried, and the numbers of
- * the steps from its birth to its death. */
-weir_status wr_find_lifetimes(weir_executable *executable);
-
-/* Gives each scratch its offset, so that those that are not alive together share memory. */
-weir_status wr_pack_scratch(weir_executable *executable);
-
-/* Puts storage at the end of its heap. */
-weir_status wr_heap_append(weir_executable *executable, wr_storage *storage);
-
 /* Makes move lists and formulas, and finds the targets of calls. */
 weir_status wr_compile(weir_executable *executable, const weir_prepare_options *options);
-
-/* Puts the constants and tables that are used on the device. */
-weir_status wr_upload_constants(weir_executable *executable);
 
 /* The work of one run. Sums stop at UINT64_MAX. */
 typedef struct wr_census {

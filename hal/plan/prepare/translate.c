@@ -1,7 +1,7 @@
 /* Turns thunks into steps, one for one. Sequences and asynchronous pairs leave only their wishes.
  */
-#include "hal/plan/prepare/dependence.h"
 #include "hal/plan/prepare/passes.h"
+#include "hal/plan/steps/dependence.h"
 
 static weir_status add_storage(weir_executable *executable, const wr_plan_buffer *buffer)
 {

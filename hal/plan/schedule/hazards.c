@@ -1,6 +1,6 @@
 /* Finds what each step must follow on the other lanes, in its own iteration and in earlier ones. */
-#include "hal/plan/prepare/history.h"
 #include "hal/plan/schedule/schedule.h"
+#include "hal/plan/steps/history.h"
 
 enum {
     USUAL_REACH = 3 /* Iterations that are told apart. All before count as the earliest of them. */

@@ -1,7 +1,7 @@
 /* The order of scheduling's passes, and the way back to fewer streams where more gain nothing. */
 #include "hal/plan/schedule/schedule.h"
 
-#include "hal/plan/prepare/passes.h"
+#include "hal/plan/steps/heap.h"
 
 static weir_status order_lanes(weir_executable *executable, bool *out_overlaps)
 {

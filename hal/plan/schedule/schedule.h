@@ -2,7 +2,7 @@
 #ifndef WEIR_PLAN_SCHEDULE_SCHEDULE_H
 #define WEIR_PLAN_SCHEDULE_SCHEDULE_H
 
-#include "hal/plan/prepare/step.h"
+#include "hal/plan/steps/step.h"
 
 /* Runs the passes below, and packs scratch between them, since shared memory orders steps too. */
 weir_status wr_schedule(weir_executable *executable);

@@ -3,8 +3,8 @@
  * rotates through several copies, and elsewhere what a side lane touches lives a little longer.
  */
 #include "hal/core/device.h"
-#include "hal/plan/prepare/access.h"
 #include "hal/plan/schedule/schedule.h"
+#include "hal/plan/steps/access.h"
 
 enum {
     ROTATION_SHARE = 4 /* Further copies take at most this part of the device's memory. */

@@ -5,7 +5,7 @@
 #ifndef WEIR_PLAN_WIRE_READER_H
 #define WEIR_PLAN_WIRE_READER_H
 
-#include "hal/plan/builder.h"
+#include "hal/plan/builder/builder.h"
 #include "hal/plan/wire/schema.h"
 
 typedef struct wr_wire_reader {

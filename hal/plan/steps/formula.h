@@ -1,8 +1,8 @@
 /* Indices that the host evaluates. */
-#ifndef WEIR_PLAN_PREPARE_FORMULA_H
-#define WEIR_PLAN_PREPARE_FORMULA_H
+#ifndef WEIR_PLAN_STEPS_FORMULA_H
+#define WEIR_PLAN_STEPS_FORMULA_H
 
-#include "hal/plan/prepare/step.h"
+#include "hal/plan/steps/step.h"
 
 /* A formula's variables are the counters, by depth, and then the parameters. */
 enum {

@@ -1,6 +1,6 @@
 /* The public constructors of indices: checks on handles around the pool's own. */
 #include "hal/base/arithmetic.h"
-#include "hal/plan/builder.h"
+#include "hal/plan/builder/builder.h"
 #include "hal/plan/index/range.h"
 #include "hal/tensor/type.h"
 #include "hal/tensor/view.h"

@@ -1,9 +1,9 @@
 /* Accesses so far, in which to find the latest that conflicts with a new one in logarithmic time.
  */
-#ifndef WEIR_PLAN_PREPARE_HISTORY_H
-#define WEIR_PLAN_PREPARE_HISTORY_H
+#ifndef WEIR_PLAN_STEPS_HISTORY_H
+#define WEIR_PLAN_STEPS_HISTORY_H
 
-#include "hal/plan/prepare/dependence.h"
+#include "hal/plan/steps/dependence.h"
 
 /* Zero, with the executable set, is an empty history. */
 typedef struct wr_history {

@@ -1,5 +1,5 @@
 /* XLA's dynamic memcpy, from a descriptor or from a table of offsets. */
-#include "hal/plan/builder.h"
+#include "hal/plan/builder/builder.h"
 #include "hal/plan/footprint.h"
 
 #include <inttypes.h>

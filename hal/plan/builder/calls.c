@@ -1,7 +1,7 @@
 /* Launches, foreign calls and host callbacks. */
 #include "hal/base/arithmetic.h"
 #include "hal/base/options.h"
-#include "hal/plan/builder.h"
+#include "hal/plan/builder/builder.h"
 
 static weir_status check_slice(weir_builder *builder, weir_thunk_kind kind, weir_operand *operand)
 {

@@ -1,8 +1,8 @@
 /* What steps read and write. */
-#ifndef WEIR_PLAN_PREPARE_ACCESS_H
-#define WEIR_PLAN_PREPARE_ACCESS_H
+#ifndef WEIR_PLAN_STEPS_ACCESS_H
+#define WEIR_PLAN_STEPS_ACCESS_H
 
-#include "hal/plan/prepare/step.h"
+#include "hal/plan/steps/step.h"
 
 /* Accesses in different spaces never meet. Each storage is a space too, after these. */
 enum {

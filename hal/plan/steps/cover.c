@@ -1,5 +1,5 @@
 /* Keeps the regions that are sure to be written, and joins those that lie side by side. */
-#include "hal/plan/prepare/cover.h"
+#include "hal/plan/steps/cover.h"
 
 #include <string.h>
 

@@ -1,5 +1,5 @@
 /* Making, linking and walking steps. */
-#include "hal/plan/prepare/step.h"
+#include "hal/plan/steps/step.h"
 
 #include "hal/core/device.h"
 #include "hal/plan/index/analysis.h"

@@ -2,7 +2,7 @@
  * A treap for the reads, and one for the writes, of each space and group. A subtree knows a box
  * around its accesses and its highest stamp, so a search passes over most of them.
  */
-#include "hal/plan/prepare/history.h"
+#include "hal/plan/steps/history.h"
 
 enum {
     SEARCH_BUDGET = 64 /* Entries that one search compares. */

@@ -1,6 +1,6 @@
 /* The builder's state, and what lowering and loading need beyond <weir/builder.h>. */
-#ifndef WEIR_PLAN_BUILDER_H
-#define WEIR_PLAN_BUILDER_H
+#ifndef WEIR_PLAN_BUILDER_BUILDER_H
+#define WEIR_PLAN_BUILDER_BUILDER_H
 
 #include "hal/base/error.h"
 #include "hal/plan/plan.h"

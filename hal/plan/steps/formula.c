@@ -1,5 +1,5 @@
 /* Compiles indices for the host, with their scalars bound to a run's variables. */
-#include "hal/plan/prepare/formula.h"
+#include "hal/plan/steps/formula.h"
 
 #include "hal/base/evaluate.h"
 #include "hal/plan/index/program.h"

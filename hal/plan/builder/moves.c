@@ -1,6 +1,6 @@
 /* Copies between slices, fills and stores. */
 #include "hal/base/options.h"
-#include "hal/plan/builder.h"
+#include "hal/plan/builder/builder.h"
 #include "hal/tensor/region.h"
 #include "hal/tensor/type.h"
 

@@ -1,8 +1,8 @@
 /* Whether two accesses can touch the same bytes, decided from their positions' affine forms. */
-#ifndef WEIR_PLAN_PREPARE_DEPENDENCE_H
-#define WEIR_PLAN_PREPARE_DEPENDENCE_H
+#ifndef WEIR_PLAN_STEPS_DEPENDENCE_H
+#define WEIR_PLAN_STEPS_DEPENDENCE_H
 
-#include "hal/plan/prepare/access.h"
+#include "hal/plan/steps/access.h"
 #include "hal/tensor/region.h"
 
 /* How the moments of two accesses are related. Whatever it does not mention is unrelated. */

@@ -1,5 +1,5 @@
 /* A builder's life, its first failure, and the checks on handles that every call shares. */
-#include "hal/plan/builder.h"
+#include "hal/plan/builder/builder.h"
 
 #include "hal/plan/limits.h"
 

@@ -1,8 +1,8 @@
 /* Bytes of one storage that are sure to be written. */
-#ifndef WEIR_PLAN_PREPARE_COVER_H
-#define WEIR_PLAN_PREPARE_COVER_H
+#ifndef WEIR_PLAN_STEPS_COVER_H
+#define WEIR_PLAN_STEPS_COVER_H
 
-#include "hal/plan/prepare/dependence.h"
+#include "hal/plan/steps/dependence.h"
 
 /* A few regions, each at an offset that stays the same while the outer `depth` loops do. It may
  * forget, but never holds a byte that was not added. Zero is empty. */

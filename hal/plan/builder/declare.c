@@ -1,6 +1,6 @@
 /* What a plan takes and gives: its buffers, parameters and results. */
 #include "hal/base/options.h"
-#include "hal/plan/builder.h"
+#include "hal/plan/builder/builder.h"
 #include "hal/tensor/view.h"
 
 #include <inttypes.h>

@@ -4,7 +4,7 @@
  */
 #include "hal/base/arithmetic.h"
 #include "hal/base/options.h"
-#include "hal/plan/builder.h"
+#include "hal/plan/builder/builder.h"
 
 #include <inttypes.h>
 

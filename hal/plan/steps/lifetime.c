@@ -1,6 +1,6 @@
 /* Finds where each scratch is used, and whether a loop carries its content around. */
-#include "hal/plan/prepare/cover.h"
-#include "hal/plan/prepare/passes.h"
+#include "hal/plan/steps/cover.h"
+#include "hal/plan/steps/heap.h"
 
 typedef struct usage {
     const wr_step *first;

@@ -2,8 +2,8 @@
  * The prepared form of a plan: a tree of steps over numbered storage. Translation makes it, fusion
  * and scheduling rewrite it, compiling adds what a run needs, and then it never changes.
  */
-#ifndef WEIR_PLAN_PREPARE_STEP_H
-#define WEIR_PLAN_PREPARE_STEP_H
+#ifndef WEIR_PLAN_STEPS_STEP_H
+#define WEIR_PLAN_STEPS_STEP_H
 
 #include "hal/base/error.h"
 #include "hal/copy/move_list.h"

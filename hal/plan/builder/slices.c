@@ -1,6 +1,6 @@
 /* Making slices. All pass through one check, that they stay within their buffer. */
 #include "hal/base/arithmetic.h"
-#include "hal/plan/builder.h"
+#include "hal/plan/builder/builder.h"
 #include "hal/tensor/type.h"
 #include "hal/tensor/view.h"
 

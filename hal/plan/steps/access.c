@@ -1,5 +1,5 @@
 /* Lists what steps read and write. */
-#include "hal/plan/prepare/access.h"
+#include "hal/plan/steps/access.h"
 
 #include "hal/plan/index/analysis.h"
 

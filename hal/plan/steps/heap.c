@@ -1,5 +1,5 @@
 /* Lays out scratch and constants in their heaps. */
-#include "hal/plan/prepare/passes.h"
+#include "hal/plan/steps/heap.h"
 
 #include <string.h>
 

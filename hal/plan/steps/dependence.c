@@ -3,7 +3,7 @@
  * at both moments cancels; each other one becomes an axis of a strided region, as long as its
  * range. The accesses meet only if those regions do.
  */
-#include "hal/plan/prepare/dependence.h"
+#include "hal/plan/steps/dependence.h"
 
 #include "hal/plan/index/analysis.h"
 

@@ -19,7 +19,8 @@ enum {
     WR_HLO_MAX_CALL_DEPTH = 256 /* Computations in the longest chain of calls. */
 };
 
-/* Places among an instruction's callees. A conditional's are its branches, the true one first. */
+/* Positions among an instruction's callees. A conditional's are its branches, the true one
+ * first. */
 enum {
     WR_HLO_WHILE_BODY = 0,
     WR_HLO_WHILE_CONDITION = 1
@@ -61,7 +62,7 @@ struct weir_hlo_computation {
     const char *name;
     const weir_hlo_module *module;
     uint32_t line;
-    uint32_t id; /* Its place in the module. */
+    uint32_t id; /* Its position in the module. */
     uint32_t instruction_count;
     uint32_t parameter_count;
     const weir_hlo_instruction *const *instructions; /* As written; at least one. */

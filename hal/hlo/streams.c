@@ -19,7 +19,7 @@ typedef struct stream_pair {
 /* How a computation was first reached. All its synchronous instructions have its stream. */
 typedef struct visit {
     bool reached;
-    uint32_t place; /* Among the caller's callees. */
+    uint32_t position; /* Among the caller's callees. */
     const weir_hlo_instruction *caller;
     uint64_t stream;
     size_t first_pair; /* Its pairs follow each other, in the order of its instructions. */
@@ -107,12 +107,12 @@ static weir_status choose_destination(numbering *n, const weir_hlo_instruction *
 
 static weir_status queue_callees(numbering *n, const weir_hlo_instruction *caller, uint64_t stream)
 {
-    for (uint32_t place = 0; place < caller->callee_count; place++) {
-        const weir_hlo_computation *callee = caller->callees[place];
+    for (uint32_t position = 0; position < caller->callee_count; position++) {
+        const weir_hlo_computation *callee = caller->callees[position];
         visit *first = &n->streams->visits[callee->id];
         if (first->reached)
             continue;
-        *first = (visit){true, place, caller, stream};
+        *first = (visit){true, position, caller, stream};
         WR_TRY(WR_APPEND(&n->queue, callee));
     }
     return WEIR_OK;
@@ -193,7 +193,7 @@ static const weir_hlo_instruction *origin_of(const numbering *n, const weir_hlo_
         if (!reached->caller)
             return NULL;
         return operand_at(reached->caller, reached->caller->opcode == WR_HLO_CONDITIONAL
-                                               ? reached->place + 1
+                                               ? reached->position + 1
                                                : value->parameter_number);
     case WR_HLO_WHILE:
     case WR_HLO_CALL:

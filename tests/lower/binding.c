@@ -32,9 +32,9 @@ static path numbered(const char *stem, size_t number)
 }
 
 /* Reads STEM0.npy, STEM1.npy and so on. */
-static arrays read_arrays(const char *stem)
+static array_list read_arrays(const char *stem)
 {
-    arrays list = {0};
+    array_list list = {0};
     while (access(numbered(stem, list.count).text, R_OK) == 0) {
         const array file = read_file(numbered(stem, list.count).text);
         CHECK(file.size >= 10 && memcmp(file.bytes + 1, "NUMPY\1", 6) == 0);
@@ -47,9 +47,9 @@ static arrays read_arrays(const char *stem)
 }
 
 /* Compares with JAX's outputs from a GPU, relative to the largest element of each. */
-static void check_close(arrays *outputs, const char *program)
+static void check_close(array_list *outputs, const char *program)
 {
-    arrays expected = read_arrays(data_path(program, "out", "").text);
+    array_list expected = read_arrays(data_path(program, "out", "").text);
     const double tolerance = 1e-3;
     CHECK(expected.count > 0);
     CHECK(outputs->count == expected.count);
@@ -77,14 +77,14 @@ static void programs_match_jax(weir_device *device)
     for (size_t i = 0; i < 6; i++) {
         const char *program = programs[i / 2];
         const array text = read_file(data_path(program, forms[i % 2], ".hlo").text);
-        arrays inputs = read_arrays(data_path(program, "in", "").text);
+        array_list inputs = read_arrays(data_path(program, "in", "").text);
         weir_plan *plan = lower((char *)text.bytes,
                                 &(weir_lower_options){sizeof(weir_lower_options), binder.bind});
         static const uint64_t ways[] = {WEIR_PREPARE_IN_ORDER, 0, WEIR_PREPARE_NUMBERED_STREAMS};
         for (size_t way = 0; way < 3; way++) {
             tap_context("%s, %s, way %zu", program, forms[i % 2], way);
             const weir_prepare_options options = {sizeof options, ways[way], binder.resolve};
-            arrays outputs = run_plan(plan, device, &options, &inputs);
+            array_list outputs = run_plan(plan, device, &options, &inputs);
             check_close(&outputs, program);
         }
         weir_plan_release(plan);
@@ -130,7 +130,7 @@ static void check_command(const char *device, const char *program, const char *f
     run_command(arguments);
     path stem;
     snprintf(stem.text, sizeof stem.text, "%s/out", folder);
-    arrays outputs = read_arrays(stem.text);
+    array_list outputs = read_arrays(stem.text);
     for (size_t i = 0; i < outputs.count; i++)
         CHECK(remove(numbered(stem.text, i).text) == 0);
     check_close(&outputs, program);
@@ -186,9 +186,9 @@ static void kernels_get_layouts_and_aliases(weir_device *device)
     weir_plan *plan =
         lower(accumulation, &(weir_lower_options){sizeof(weir_lower_options), answer, &binding});
     weir_kernel_release(binding.target.kernel);
-    arrays inputs = {0};
+    array_list inputs = {0};
     memcpy(add_array(&inputs, 4), (unsigned char[]){1, 2, 4, 8}, 4);
-    arrays outputs = run_plan(plan, device, NULL, &inputs);
+    array_list outputs = run_plan(plan, device, NULL, &inputs);
     CHECK_BYTES(outputs.items[0].bytes, ((unsigned char[]){2, 6, 6, 16}), 4);
     weir_plan_release(plan);
     free_arrays(&inputs);

@@ -13,7 +13,7 @@
 static const char *case_name;
 static const char *case_text; /* Of the running case, after its first line. */
 
-static const char *read_arrays(const char *text, const char *keyword, arrays *list)
+static const char *read_arrays(const char *text, const char *keyword, array_list *list)
 {
     while (strncmp(text, keyword, strlen(keyword)) == 0) {
         text += strlen(keyword);
@@ -27,8 +27,8 @@ static const char *read_arrays(const char *text, const char *keyword, arrays *li
     return text;
 }
 
-static void check_module(weir_device *device, const char *text, size_t number, const arrays *inputs,
-                         const arrays *expected)
+static void check_module(weir_device *device, const char *text, size_t number,
+                         const array_list *inputs, const array_list *expected)
 {
     static const char *const ways[] = {"in order", "fused", "saved"};
     tap_context("module %zu", number);
@@ -41,7 +41,7 @@ static void check_module(weir_device *device, const char *text, size_t number, c
         const weir_prepare_options options = {sizeof options, way == 0 ? WEIR_PREPARE_IN_ORDER : 0,
                                               binder.resolve};
         weir_plan *used = way == 2 ? reload(plan) : weir_plan_retain(plan);
-        arrays outputs = run_plan(used, device, &options, inputs);
+        array_list outputs = run_plan(used, device, &options, inputs);
         CHECK_EQUAL(outputs.count, expected->count);
         for (size_t i = 0; i < outputs.count; i++) {
             tap_context("module %zu, %s, output %zu", number, ways[way], i);
@@ -56,8 +56,8 @@ static void check_module(weir_device *device, const char *text, size_t number, c
 
 static void check_case(weir_device *device)
 {
-    arrays inputs = {0};
-    arrays expected = {0};
+    array_list inputs = {0};
+    array_list expected = {0};
     const char *text = read_arrays(read_arrays(case_text, "in", &inputs), "out", &expected);
     for (size_t number = 0; text; number++) {
         const char *next = strstr(text, "\nHloModule ");

@@ -187,7 +187,7 @@ static void long_chains_are_cut_and_stay_right(weir_device *device)
 {
     const unsigned links = tap_cases(600);
     uint32_t expected[3] = {1, 2, 3};
-    arrays inputs = {0};
+    array_list inputs = {0};
     memcpy(add_array(&inputs, sizeof expected), expected, sizeof expected);
     wr_text text = {0};
     wr_text_format(&text,
@@ -209,7 +209,7 @@ static void long_chains_are_cut_and_stay_right(weir_device *device)
     char *module;
     CHECK_OK(wr_text_finish(&text, &module, NULL));
     weir_plan *plan = lower(module, NULL);
-    arrays outputs = run_plan(plan, device, NULL, &inputs);
+    array_list outputs = run_plan(plan, device, NULL, &inputs);
     CHECK_BYTES(outputs.items[0].bytes, expected, sizeof expected);
     weir_plan_release(plan);
     free_arrays(&inputs);

@@ -11,7 +11,7 @@ enum {
     GUARD_BYTE = 0xa5
 };
 
-unsigned char *add_array(arrays *list, size_t size)
+unsigned char *add_array(array_list *list, size_t size)
 {
     CHECK(list->count < MAX_ARRAYS);
     unsigned char *bytes = calloc(size + 1, 1);
@@ -20,7 +20,7 @@ unsigned char *add_array(arrays *list, size_t size)
     return bytes;
 }
 
-void free_arrays(arrays *list)
+void free_arrays(array_list *list)
 {
     while (list->count > 0)
         free(list->items[--list->count].bytes);
@@ -28,7 +28,7 @@ void free_arrays(arrays *list)
 
 array read_file(const char *path)
 {
-    arrays list = {0};
+    array_list list = {0};
     FILE *file = fopen(path, "rb");
     if (!file || fseek(file, 0, SEEK_END) != 0)
         FAIL("cannot read %s", path);
@@ -131,8 +131,8 @@ static void run_once(weir_plan *plan, weir_device *device, const weir_prepare_op
     weir_stream_release(stream);
 }
 
-arrays run_plan(weir_plan *plan, weir_device *device, const weir_prepare_options *options,
-                const arrays *inputs)
+array_list run_plan(weir_plan *plan, weir_device *device, const weir_prepare_options *options,
+                    const array_list *inputs)
 {
     binding bindings[2 * MAX_ARRAYS];
     weir_buffer *buffers[2 * MAX_ARRAYS];
@@ -153,7 +153,7 @@ arrays run_plan(weir_plan *plan, weir_device *device, const weir_prepare_options
         read_back(&info, &bindings[i]);
     }
 
-    arrays outputs = {0};
+    array_list outputs = {0};
     size_t result_count;
     const size_t *results = weir_plan_results(plan, &result_count);
     for (size_t i = 0; i < result_count; i++) {

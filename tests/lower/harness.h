@@ -16,14 +16,14 @@ enum {
     MAX_ARRAYS = 64
 };
 
-typedef struct arrays {
+typedef struct array_list {
     array items[MAX_ARRAYS];
     size_t count;
-} arrays;
+} array_list;
 
 /* Appends `size` zero bytes, and returns them. */
-unsigned char *add_array(arrays *list, size_t size);
-void free_arrays(arrays *list);
+unsigned char *add_array(array_list *list, size_t size);
+void free_arrays(array_list *list);
 
 /* A whole file, with a NUL after it. */
 array read_file(const char *path);
@@ -36,7 +36,7 @@ weir_plan *lower(const char *text, const weir_lower_options *options);
 weir_plan *reload(const weir_plan *plan);
 
 /* Also checks that the run leaves its inputs, and the bytes around its buffers, as they were. */
-arrays run_plan(weir_plan *plan, weir_device *device, const weir_prepare_options *options,
-                const arrays *inputs);
+array_list run_plan(weir_plan *plan, weir_device *device, const weir_prepare_options *options,
+                    const array_list *inputs);
 
 #endif

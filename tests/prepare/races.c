@@ -49,7 +49,7 @@ static void random_schedules_have_no_race(void)
         tap_context("seed %" PRIu64, seed);
         model *source = model_generate(seed, trial_features(device));
         weir_plan *plan = model_build(source);
-        trial *test = trial_begin(stream, source, seed);
+        model_trial *test = trial_begin(stream, source, seed);
         if (test) {
             const uint64_t flags = (seed % 3 ? WEIR_PREPARE_NUMBERED_STREAMS : 0) |
                                    (seed % 3 == 1 ? WEIR_PREPARE_NO_FUSION : 0);

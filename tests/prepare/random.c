@@ -13,7 +13,7 @@ typedef struct totals {
     unsigned spread;
 } totals;
 
-static weir_executable_info check_prepared(trial *test, weir_plan *plan, uint64_t seed,
+static weir_executable_info check_prepared(model_trial *test, weir_plan *plan, uint64_t seed,
                                            uint64_t flags)
 {
     weir_executable_info info = {sizeof info};
@@ -30,7 +30,7 @@ static void check_seed(weir_stream *stream, uint64_t seed, unsigned features, to
     tap_context("seed %" PRIu64, seed);
     model *source = model_generate(seed, features);
     weir_plan *plan = model_build(source);
-    trial *test = trial_begin(stream, source, seed);
+    model_trial *test = trial_begin(stream, source, seed);
     if (test) {
         const weir_executable_info plain = check_prepared(test, plan, seed, WEIR_PREPARE_IN_ORDER);
         const weir_executable_info fused = check_prepared(test, plan, seed, 0);

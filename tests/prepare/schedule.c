@@ -277,7 +277,7 @@ static void calls_keep_their_order_with_no_wait_to_spare(weir_device *device)
     rig_end(&r);
 }
 
-static void more_numbers_than_lanes_share_them(weir_device *device)
+static void more_numbers_than_streams_share_them(weir_device *device)
 {
     rig r;
     rig_begin(&r, device);
@@ -417,7 +417,7 @@ int main(void)
     RUN_ON_DEVICES(small_plans_and_plain_chains_stay_on_one_stream);
     RUN_ON_DEVICES(the_caller_chooses_the_streams);
     RUN_ON_DEVICES(calls_keep_their_order_with_no_wait_to_spare);
-    RUN_ON_DEVICES(more_numbers_than_lanes_share_them);
+    RUN_ON_DEVICES(more_numbers_than_streams_share_them);
     RUN_ON_DEVICES(two_threads_run_one_executable);
     RUN_ON_DEVICES(a_scheduled_run_is_captured_and_replayed);
     RUN_ON_DEVICES(runs_in_one_capture_share_their_streams);

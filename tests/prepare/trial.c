@@ -20,7 +20,7 @@ typedef struct region {
     int16_t *after;
 } region;
 
-struct trial {
+struct model_trial {
     weir_stream *stream;
     weir_kernel *kernel;
     model_shared shared;
@@ -38,7 +38,7 @@ unsigned trial_features(weir_device *device)
     return MODEL_CALLS | MODEL_STREAMS | (has ? MODEL_LAUNCHES : 0);
 }
 
-static void add_region(trial *test, rng *random, weir_memory memory, size_t size)
+static void add_region(model_trial *test, rng *random, weir_memory memory, size_t size)
 {
     region *added = &test->regions[test->region_count++];
     *added = (region){new_buffer(weir_stream_device(test->stream), memory, size), size,
@@ -50,7 +50,7 @@ static void add_region(trial *test, rng *random, weir_memory memory, size_t size
 }
 
 /* Returns the interpreter's memory for the binding. */
-static int16_t *add_binding(trial *test, rng *random, const model *plan, int number)
+static int16_t *add_binding(model_trial *test, rng *random, const model *plan, int number)
 {
     const model_buffer *buffer = &plan->buffers[number];
     const size_t size = model_buffer_size(plan, number);
@@ -69,11 +69,11 @@ static int16_t *add_binding(trial *test, rng *random, const model *plan, int num
     return around->after + offset;
 }
 
-trial *trial_begin(weir_stream *stream, const model *plan, uint64_t seed)
+model_trial *trial_begin(weir_stream *stream, const model *plan, uint64_t seed)
 {
     rng random = {~seed};
     int16_t *memory[MODEL_MAX_BUFFERS];
-    trial *test = calloc(1, sizeof *test);
+    model_trial *test = calloc(1, sizeof *test);
     CHECK(test);
     test->stream = stream;
     test->shared.element =
@@ -89,7 +89,7 @@ trial *trial_begin(weir_stream *stream, const model *plan, uint64_t seed)
     return NULL;
 }
 
-weir_executable *trial_prepare(trial *test, weir_plan *plan, uint64_t flags, uint64_t copies)
+weir_executable *trial_prepare(model_trial *test, weir_plan *plan, uint64_t flags, uint64_t copies)
 {
     const weir_prepare_options options = {sizeof options, flags, model_resolve, &test->kernel,
                                           .scratch_copies = copies};
@@ -98,7 +98,7 @@ weir_executable *trial_prepare(trial *test, weir_plan *plan, uint64_t flags, uin
     return executable;
 }
 
-weir_status trial_run(trial *test, weir_executable *executable)
+weir_status trial_run(model_trial *test, weir_executable *executable)
 {
     const weir_run run = {sizeof run,       test->bindings,   test->binding_count,
                           test->parameters, MODEL_PARAMETERS, &test->shared};
@@ -118,7 +118,7 @@ static void explain(const weir_executable *executable)
     weir_free(text);
 }
 
-void trial_check(trial *test, weir_executable *executable)
+void trial_check(model_trial *test, weir_executable *executable)
 {
     CHECK_OK(trial_run(test, executable));
     for (const region *next = test->regions; next < test->regions + test->region_count; next++) {
@@ -137,7 +137,7 @@ void trial_check(trial *test, weir_executable *executable)
     }
 }
 
-void trial_end(trial *test)
+void trial_end(model_trial *test)
 {
     for (size_t i = 0; i < test->binding_count; i++)
         weir_buffer_release(test->bindings[i]);

@@ -25,7 +25,7 @@ static void random_plans_give_the_same_bytes_when_loaded(weir_device *device)
         tap_context("seed %d", (int)seed);
         model *source = model_generate(seed, trial_features(device));
         weir_plan *plan = save_and_load(model_build(source));
-        trial *test = trial_begin(stream, source, seed);
+        model_trial *test = trial_begin(stream, source, seed);
         if (test) {
             weir_executable *executable = trial_prepare(test, plan, 0, 0);
             trial_check(test, executable);

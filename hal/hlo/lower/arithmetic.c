@@ -9,7 +9,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-static weir_status decode(wr_lowering *l, wr_step *step, uint32_t leaf, wr_lazy **out_lazy)
+static weir_status decode(wr_lowering *l, wr_hlo_step *step, uint32_t leaf, wr_lazy **out_lazy)
 {
     const weir_hlo_shape *shape = step->leaves[leaf];
     *out_lazy = l->nothing;
@@ -26,12 +26,12 @@ static weir_status decode(wr_lowering *l, wr_step *step, uint32_t leaf, wr_lazy 
     return WEIR_OK;
 }
 
-weir_status wr_lower_constant(wr_lowering *l, wr_step *step)
+weir_status wr_lower_constant(wr_lowering *l, wr_hlo_step *step)
 {
     if (!step->literals) {
         wr_lazy **literals = wr_lazies_create(l, step->result_count);
         if (!literals)
-            return wr_step_status(l, step);
+            return wr_hlo_step_status(l, step);
         for (uint32_t i = 0; i < step->result_count; i++)
             WR_TRY(decode(l, step, i, &literals[i]));
         step->literals = literals;
@@ -41,7 +41,7 @@ weir_status wr_lower_constant(wr_lowering *l, wr_step *step)
     return WEIR_OK;
 }
 
-weir_status wr_lower_iota(wr_lowering *l, wr_step *step)
+weir_status wr_lower_iota(wr_lowering *l, wr_hlo_step *step)
 {
     const weir_hlo_shape *shape = step->instruction->shape;
     int64_t axis;
@@ -58,11 +58,11 @@ weir_status wr_lower_iota(wr_lowering *l, wr_step *step)
         return wr_hlo_fail(step->instruction, WEIR_LIMIT_EXCEEDED,
                            "an iota of %" PRId64 " reals is too long to work out ahead",
                            shape->dimensions[axis]);
-    return wr_step_yield(l, step, lazy);
+    return wr_hlo_step_yield(l, step, lazy);
 }
 
 /* The size of a dimension, or the number of the only device. */
-weir_status wr_lower_known_number(wr_lowering *l, wr_step *step)
+weir_status wr_lower_known_number(wr_lowering *l, wr_hlo_step *step)
 {
     const weir_hlo_instruction *instruction = step->instruction;
     const bool is_size = instruction->opcode == WR_HLO_GET_DIMENSION_SIZE;
@@ -72,10 +72,10 @@ weir_status wr_lower_known_number(wr_lowering *l, wr_step *step)
     if (is_size) {
         uint32_t axis;
         WR_TRY(wr_read_axis(instruction, &axis));
-        number = wr_step_operand(step, 0)->dimensions[axis];
+        number = wr_hlo_step_operand(step, 0)->dimensions[axis];
     }
-    return wr_step_yield(l, step,
-                         wr_lazy_scalar(l, wr_index_constant(l->pool, type, number), 0, NULL));
+    return wr_hlo_step_yield(l, step,
+                             wr_lazy_scalar(l, wr_index_constant(l->pool, type, number), 0, NULL));
 }
 
 static weir_status read_direction(const weir_hlo_instruction *compare, weir_operator *out_op)
@@ -94,7 +94,7 @@ static weir_status read_direction(const weir_hlo_instruction *compare, weir_oper
 }
 
 /* Whether an instruction that computes can be worked out ahead. */
-static bool can_fold(const wr_step *step)
+static bool can_fold(const wr_hlo_step *step)
 {
     for (size_t i = 0; i < step->operand_count; i++) {
         const wr_value *operand = step->operands[i];
@@ -106,7 +106,7 @@ static bool can_fold(const wr_step *step)
            !wr_hlo_attribute_is(step->instruction, "type", "TOTALORDER");
 }
 
-weir_status wr_lower_elementwise(wr_lowering *l, wr_step *step)
+weir_status wr_lower_elementwise(wr_lowering *l, wr_hlo_step *step)
 {
     const weir_hlo_instruction *instruction = step->instruction;
     const weir_hlo_shape *shape = instruction->shape;
@@ -114,8 +114,8 @@ weir_status wr_lower_elementwise(wr_lowering *l, wr_step *step)
     weir_operator op = wr_rule_of(instruction)->op;
     for (uint32_t i = 0; i < instruction->operand_count; i++)
         WR_TRY(wr_check_operand(instruction, i, type, shape, false));
-    wr_lazy *x = wr_step_operand(step, 0);
-    wr_lazy *y = step->operand_count > 1 ? wr_step_operand(step, 1) : NULL;
+    wr_lazy *x = wr_hlo_step_operand(step, 0);
+    wr_lazy *y = step->operand_count > 1 ? wr_hlo_step_operand(step, 1) : NULL;
     const bool compares = instruction->opcode == WR_HLO_COMPARE;
     if (compares) {
         WR_TRY(read_direction(instruction, &op));
@@ -123,9 +123,9 @@ weir_status wr_lower_elementwise(wr_lowering *l, wr_step *step)
                               shape->dimensions));
     }
     if (!step->computes)
-        return wr_step_yield(l, step, wr_lazy_operate(l, op, x, y));
+        return wr_hlo_step_yield(l, step, wr_lazy_operate(l, op, x, y));
     wr_lazy *folded = can_fold(step) ? wr_fold_operate(l, instruction->opcode, op, x, y) : NULL;
-    return folded && folded->type == shape->type ? wr_step_yield(l, step, folded)
+    return folded && folded->type == shape->type ? wr_hlo_step_yield(l, step, folded)
                                                  : wr_refuse_computing(l, instruction);
 }
 
@@ -135,20 +135,20 @@ static wr_lazy *fold_clamp(wr_lowering *l, wr_lazy *low, wr_lazy *x, wr_lazy *hi
     return raised ? wr_fold_operate(l, WR_HLO_MINIMUM, 0, raised, high) : NULL;
 }
 
-weir_status wr_lower_clamp(wr_lowering *l, wr_step *step)
+weir_status wr_lower_clamp(wr_lowering *l, wr_hlo_step *step)
 {
     const weir_hlo_shape *shape = step->instruction->shape;
     for (uint32_t i = 0; i < 3; i++)
         WR_TRY(wr_check_operand(step->instruction, i, shape->type, shape, i != 1));
-    wr_lazy *low = wr_step_operand(step, 0);
-    wr_lazy *x = wr_step_operand(step, 1);
-    wr_lazy *high = wr_step_operand(step, 2);
+    wr_lazy *low = wr_hlo_step_operand(step, 0);
+    wr_lazy *x = wr_hlo_step_operand(step, 1);
+    wr_lazy *high = wr_hlo_step_operand(step, 2);
     if (!step->computes) {
         wr_lazy *raised = wr_lazy_operate(l, WEIR_OP_MAXIMUM, x, low);
-        return wr_step_yield(l, step, wr_lazy_operate(l, WEIR_OP_MINIMUM, raised, high));
+        return wr_hlo_step_yield(l, step, wr_lazy_operate(l, WEIR_OP_MINIMUM, raised, high));
     }
     wr_lazy *folded = can_fold(step) ? fold_clamp(l, low, x, high) : NULL;
-    return folded ? wr_step_yield(l, step, folded) : wr_refuse_computing(l, step->instruction);
+    return folded ? wr_hlo_step_yield(l, step, folded) : wr_refuse_computing(l, step->instruction);
 }
 
 /* Whether `wide` has every value of `narrow`, another type of real. */
@@ -165,43 +165,43 @@ static bool widens(weir_type narrow, weir_type wide)
  * XLA moves types that a processor lacks as wider ones. So a convert that widens is only owed, its
  * operand is moved as it is, and the convert that narrows it again cancels the debt.
  */
-weir_status wr_lower_convert(wr_lowering *l, wr_step *step)
+weir_status wr_lower_convert(wr_lowering *l, wr_hlo_step *step)
 {
     const weir_hlo_instruction *instruction = step->instruction;
     const weir_type type = instruction->shape->type;
     WR_TRY(wr_check_operand(instruction, 0, wr_operand_shape(instruction, 0)->type,
                             instruction->shape, false));
-    wr_lazy *operand = wr_step_operand(step, 0);
+    wr_lazy *operand = wr_hlo_step_operand(step, 0);
     if (operand->type == type || (wr_type_is_integer(operand->type) && wr_type_is_integer(type)))
-        return wr_step_yield(l, step, wr_lazy_cast(l, operand, type));
+        return wr_hlo_step_yield(l, step, wr_lazy_cast(l, operand, type));
     wr_lazy *result = wr_fold_convert(l, operand, type, false);
     if (!result && wr_type_is_integer(operand->type))
         result = wr_fold_convert_range(l, operand, type);
     if (result)
-        return wr_step_yield(l, step, result);
+        return wr_hlo_step_yield(l, step, result);
     if (!widens(operand->type, type))
         return wr_refuse_computing(l, instruction);
-    WR_TRY(wr_step_yield(l, step, operand));
+    WR_TRY(wr_hlo_step_yield(l, step, operand));
     step->results[0]->widening = instruction;
     return WEIR_OK;
 }
 
-weir_status wr_values_unify(wr_lowering *l, wr_value **slots, size_t count, size_t stride)
+weir_status wr_values_unify(wr_lowering *l, wr_value **holders, size_t count, size_t stride)
 {
     const wr_value *narrow = NULL;
     for (size_t i = 0; i < count; i++)
-        if (slots[i * stride]->widening)
-            narrow = slots[i * stride];
+        if (holders[i * stride]->widening)
+            narrow = holders[i * stride];
     for (size_t i = 0; narrow && i < count; i++) {
-        wr_value **slot = &slots[i * stride];
-        if ((*slot)->lazy->type == narrow->lazy->type)
+        wr_value **holder = &holders[i * stride];
+        if ((*holder)->lazy->type == narrow->lazy->type)
             continue;
-        wr_lazy *narrowed = wr_fold_convert(l, (*slot)->lazy, narrow->lazy->type, true);
+        wr_lazy *narrowed = wr_fold_convert(l, (*holder)->lazy, narrow->lazy->type, true);
         if (!narrowed)
             return wr_refuse_computing(l, narrow->widening);
-        wr_value_drop(slot);
-        *slot = wr_value_create(l, narrowed);
-        (*slot)->widening = narrow->widening;
+        wr_value_drop(holder);
+        *holder = wr_value_create(l, narrowed);
+        (*holder)->widening = narrow->widening;
     }
     return weir_builder_status(l->builder);
 }
@@ -224,7 +224,7 @@ bool wr_keeps_precision(const weir_hlo_instruction *instruction)
     return false;
 }
 
-weir_status wr_lower_reduce_precision(wr_lowering *l, wr_step *step)
+weir_status wr_lower_reduce_precision(wr_lowering *l, wr_hlo_step *step)
 {
-    return wr_step_yield(l, step, wr_step_operand(step, 0));
+    return wr_hlo_step_yield(l, step, wr_hlo_step_operand(step, 0));
 }

@@ -6,7 +6,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-weir_status wr_lower_concatenate(wr_lowering *l, wr_step *step)
+weir_status wr_lower_concatenate(wr_lowering *l, wr_hlo_step *step)
 {
     const weir_hlo_instruction *instruction = step->instruction;
     weir_hlo_shape expected = *wr_operand_shape(instruction, 0);
@@ -31,10 +31,10 @@ weir_status wr_lower_concatenate(wr_lowering *l, wr_step *step)
     WR_TRY(wr_values_unify(l, step->operands, step->operand_count, 1));
     wr_lazy **parts = wr_lazies_create(l, step->operand_count);
     if (!parts)
-        return wr_step_status(l, step);
+        return wr_hlo_step_status(l, step);
     for (size_t i = 0; i < step->operand_count; i++)
-        parts[i] = wr_step_operand(step, i);
-    return wr_step_yield(l, step, wr_lazy_join(l, parts, instruction->operand_count, axis));
+        parts[i] = wr_hlo_step_operand(step, i);
+    return wr_hlo_step_yield(l, step, wr_lazy_join(l, parts, instruction->operand_count, axis));
 }
 
 bool wr_padded_extent(int64_t extent, int64_t low, int64_t high, int64_t interior, int64_t *out)
@@ -112,7 +112,7 @@ wr_lazy *wr_lazy_pad(wr_lowering *l, wr_lazy *lazy, wr_lazy *filler, uint32_t ax
     return wr_lazy_join(l, parts, count, axis);
 }
 
-weir_status wr_lower_pad(wr_lowering *l, wr_step *step)
+weir_status wr_lower_pad(wr_lowering *l, wr_hlo_step *step)
 {
     const weir_hlo_instruction *instruction = step->instruction;
     const weir_hlo_shape *operand = wr_operand_shape(instruction, 0);
@@ -135,26 +135,27 @@ weir_status wr_lower_pad(wr_lowering *l, wr_step *step)
                           operand->rank, dimensions));
 
     WR_TRY(wr_values_unify(l, step->operands, 2, 1));
-    wr_lazy *lazy = wr_step_operand(step, 0);
+    wr_lazy *lazy = wr_hlo_step_operand(step, 0);
     for (uint32_t axis = operand->rank; axis-- > 0;)
-        lazy = wr_lazy_pad(l, lazy, wr_step_operand(step, 1), axis, padding.axes[axis].low,
+        lazy = wr_lazy_pad(l, lazy, wr_hlo_step_operand(step, 1), axis, padding.axes[axis].low,
                            padding.axes[axis].high, padding.axes[axis].interior);
-    return wr_step_yield(l, step, lazy);
+    return wr_hlo_step_yield(l, step, lazy);
 }
 
-weir_status wr_lower_select(wr_lowering *l, wr_step *step)
+weir_status wr_lower_select(wr_lowering *l, wr_hlo_step *step)
 {
     const weir_hlo_shape *shape = step->instruction->shape;
     WR_TRY(wr_check_operand(step->instruction, 0, WEIR_PRED, shape, true));
     WR_TRY(wr_check_operand(step->instruction, 1, shape->type, shape, false));
     WR_TRY(wr_check_operand(step->instruction, 2, shape->type, shape, false));
     WR_TRY(wr_values_unify(l, step->operands + 1, 2, 1));
-    return wr_step_yield(l, step,
-                         wr_lazy_select(l, wr_step_operand(step, 0), wr_step_operand(step, 1),
-                                        wr_step_operand(step, 2)));
+    return wr_hlo_step_yield(l, step,
+                             wr_lazy_select(l, wr_hlo_step_operand(step, 0),
+                                            wr_hlo_step_operand(step, 1),
+                                            wr_hlo_step_operand(step, 2)));
 }
 
-weir_status wr_lower_update(wr_lowering *l, wr_step *step)
+weir_status wr_lower_update(wr_lowering *l, wr_hlo_step *step)
 {
     const weir_hlo_instruction *instruction = step->instruction;
     const weir_hlo_shape *shape = instruction->shape;
@@ -180,13 +181,13 @@ weir_status wr_lower_update(wr_lowering *l, wr_step *step)
         wr_lazy_write(l, wr_lazy_target(l, result, shape->rank, window->dimensions, map),
                       update->lazy);
     }
-    WR_TRY(wr_step_yield(l, step, result));
+    WR_TRY(wr_hlo_step_yield(l, step, result));
     step->results[0]->pinned = pinned;
     step->results[0]->widening = operand->widening;
     return WEIR_OK;
 }
 
-weir_status wr_lower_complex(wr_lowering *l, wr_step *step)
+weir_status wr_lower_complex(wr_lowering *l, wr_hlo_step *step)
 {
     const weir_hlo_shape *shape = step->instruction->shape;
     const weir_type part = wr_type_part(shape->type);
@@ -199,8 +200,8 @@ weir_status wr_lower_complex(wr_lowering *l, wr_step *step)
     wr_lazy *parts[2];
     for (uint32_t i = 0; i < 2; i++) {
         WR_TRY(wr_check_operand(step->instruction, i, part, shape, false));
-        parts[i] = wr_lazy_spread(l, wr_step_operand(step, i), shape->rank + 1, dimensions);
+        parts[i] = wr_lazy_spread(l, wr_hlo_step_operand(step, i), shape->rank + 1, dimensions);
     }
-    return wr_step_yield(l, step,
-                         wr_lazy_retype(l, wr_lazy_join(l, parts, 2, shape->rank), shape->type));
+    return wr_hlo_step_yield(
+        l, step, wr_lazy_retype(l, wr_lazy_join(l, parts, 2, shape->rank), shape->type));
 }

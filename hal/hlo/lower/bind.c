@@ -1,4 +1,5 @@
-/* Hands an instruction that computes to the caller's binder, and adds the thunk that it asks for.
+/*
+ * Hands an instruction that computes to the caller's binder, and adds the thunk that it asks for.
  */
 #include "hal/hlo/lower/opcodes.h"
 
@@ -24,7 +25,7 @@ static bool can_pass(wr_lowering *l, const wr_lazy *lazy, wr_placement placement
     return offsets % wr_gcd(size, OPERAND_ALIGNMENT) == 0;
 }
 
-static wr_lazy *place_operand(wr_lowering *l, wr_value *value, const weir_hlo_shape *shape)
+static wr_lazy *pass_operand(wr_lowering *l, wr_value *value, const weir_hlo_shape *shape)
 {
     const wr_placement placement = wr_placement_of(shape, false);
     wr_lazy *lazy = value->lazy;
@@ -71,7 +72,7 @@ typedef struct call_arrays {
 } call_arrays;
 
 /* A custom call may count on finding an operand in a result. For a fusion that is only a hint. */
-static weir_status place_aliases(wr_lowering *l, wr_step *step, const call_arrays *arrays)
+static weir_status pass_aliases(wr_lowering *l, wr_hlo_step *step, const call_arrays *arrays)
 {
     const weir_hlo_instruction *instruction = step->instruction;
     const char *text = weir_hlo_attribute_text(instruction, "output_to_operand_aliasing");
@@ -95,20 +96,20 @@ static weir_status place_aliases(wr_lowering *l, wr_step *step, const call_array
 }
 
 /* Gives the step its results, and lists the thunk's operands. */
-static weir_status place_arrays(wr_lowering *l, wr_step *step, weir_call_options *call)
+static weir_status pass_arrays(wr_lowering *l, wr_hlo_step *step, weir_call_options *call)
 {
     const size_t count = step->operand_count + step->result_count;
     const call_arrays arrays = {wr_lowering_allocate(l, count, sizeof(weir_hlo_shape *)),
                                 wr_lazies_create(l, count),
                                 wr_lowering_allocate(l, count, sizeof(weir_operand))};
     if (wr_lowering_failed(l))
-        return wr_step_status(l, step);
+        return wr_hlo_step_status(l, step);
     const weir_hlo_shape **end = arrays.shapes;
     for (uint32_t i = 0; i < step->instruction->operand_count; i++)
         end = wr_shape_list_leaves(wr_operand_shape(step->instruction, i), end);
     wr_shape_list_leaves(step->instruction->shape, end);
-    WR_TRY(wr_values_check_paid(l, step->operands, step->operand_count));
-    WR_TRY(place_aliases(l, step, &arrays));
+    WR_TRY(wr_values_check_converted(l, step->operands, step->operand_count));
+    WR_TRY(pass_aliases(l, step, &arrays));
 
     call->operands = arrays.operands;
     for (size_t i = 0; i < count; i++) {
@@ -125,14 +126,14 @@ static weir_status place_arrays(wr_lowering *l, wr_step *step, weir_call_options
         if (!view && (is_result || shape->kind != WEIR_HLO_ARRAY))
             view = wr_storage_for(l, shape);
         else if (!view)
-            view = place_operand(l, step->operands[i], shape);
+            view = pass_operand(l, step->operands[i], shape);
         if (is_result)
             step->results[i - step->operand_count] = wr_value_create(l, view);
         if (shape->kind == WEIR_HLO_ARRAY)
             arrays.operands[call->operand_count++] = (weir_operand){
                 .slice = wr_lazy_slice(l, view, shape->type, 0, NULL), .access = access};
     }
-    return wr_step_status(l, step);
+    return wr_hlo_step_status(l, step);
 }
 
 static weir_status check_binding(const weir_hlo_instruction *instruction, weir_hlo_binding *binding)
@@ -156,7 +157,7 @@ static bool has_empty_operand(const wr_lowering *l, const weir_call_options *cal
     return false;
 }
 
-weir_status wr_lower_bound(wr_lowering *l, wr_step *step)
+weir_status wr_lower_bound(wr_lowering *l, wr_hlo_step *step)
 {
     const weir_hlo_instruction *instruction = step->instruction;
     if (instruction->opcode == WR_HLO_FUSION)
@@ -176,7 +177,7 @@ weir_status wr_lower_bound(wr_lowering *l, wr_step *step)
                               .shared_bytes = binding.shared_bytes};
     status = check_binding(instruction, &binding);
     if (status == WEIR_OK)
-        status = place_arrays(l, step, &call);
+        status = pass_arrays(l, step, &call);
     if (status != WEIR_OK) {
         if (binding.target.release)
             binding.target.release(binding.target.user);

@@ -9,7 +9,7 @@
 
 typedef struct branching {
     wr_lowering *l;
-    wr_step *step;
+    wr_hlo_step *step;
     uint32_t branch_count;
     wr_index branch;    /* The number of the one that runs, an s64. */
     wr_value *operands; /* The step's, as they were before any was moved out of the way. */
@@ -47,7 +47,7 @@ static weir_status pass_arguments(const branching *b, uint32_t branch, size_t *f
     const uint32_t count = wr_operand_shape(b->step->instruction, branch + 1)->leaf_count;
     for (uint32_t i = 0; i < count; i++)
         b->values[i] = wr_value_clone(b->l, &b->operands[(*first)++]);
-    return wr_step_status(b->l, b->step);
+    return wr_hlo_step_status(b->l, b->step);
 }
 
 static wr_value **results_of(const branching *b, uint32_t branch)
@@ -67,7 +67,7 @@ static weir_status probe_branches(const branching *b)
 
 static weir_status take_branch(const branching *b, uint32_t branch)
 {
-    wr_step *step = b->step;
+    wr_hlo_step *step = b->step;
     size_t first = 1;
     for (uint32_t i = 0; i < branch; i++)
         first += wr_operand_shape(step->instruction, i + 1)->leaf_count;
@@ -84,7 +84,7 @@ static wr_value *foresee(const branching *b, uint32_t leaf)
     bool agree = true;
     for (uint32_t i = 0; i < b->branch_count; i++) {
         const wr_lazy *lazy = results_of(b, i)[leaf]->lazy;
-        if (lazy->imagined && lazy->count != 0 && !l->probing)
+        if (lazy->probe_only && lazy->count != 0 && !l->probing)
             return NULL;
         agree &= lazy == last->lazy;
     }
@@ -137,7 +137,7 @@ static wr_lazy *find_storage(const branching *b, uint32_t leaf, const wr_scope *
 static weir_status add_thunks(const branching *b, wr_index selector, wr_scope *scope)
 {
     wr_lowering *l = b->l;
-    const wr_step *step = b->step;
+    const wr_hlo_step *step = b->step;
     wr_lowering_annotate(l);
     weir_builder_begin_conditional(l->builder, (weir_index){selector});
     size_t first = 1;
@@ -154,18 +154,18 @@ static weir_status add_thunks(const branching *b, wr_index selector, wr_scope *s
         WR_TRY(wr_walk(l, step->instruction->callees[i], b->values, b->results));
         for (uint32_t leaf = 0; leaf < step->result_count; leaf++)
             if (b->storage[leaf])
-                WR_TRY(wr_values_check_paid(l, &b->results[leaf], 1));
+                WR_TRY(wr_values_check_converted(l, &b->results[leaf], 1));
         wr_values_assign(l, b->storage, b->results, step->result_count);
         wr_scope_leave(l, own);
     }
     weir_builder_end(l->builder);
-    return wr_step_status(l, step);
+    return wr_hlo_step_status(l, step);
 }
 
 static weir_status lower_branches(const branching *b, wr_index selector)
 {
     wr_lowering *l = b->l;
-    wr_step *step = b->step;
+    wr_hlo_step *step = b->step;
     bool needed = false;
     for (uint32_t i = 0; i < b->branch_count; i++)
         needed |= l->surveys[step->instruction->callees[i]->id].has_effect;
@@ -178,7 +178,7 @@ static weir_status lower_branches(const branching *b, wr_index selector)
             b->storage[leaf] = find_storage(b, leaf, scope);
         needed |= !step->results[leaf];
     }
-    WR_TRY(wr_step_status(l, step));
+    WR_TRY(wr_hlo_step_status(l, step));
     if (needed && !l->probing)
         WR_TRY(add_thunks(b, selector, scope));
     for (uint32_t leaf = 0; leaf < step->result_count; leaf++) {
@@ -192,7 +192,7 @@ static weir_status lower_branches(const branching *b, wr_index selector)
     return WEIR_OK;
 }
 
-weir_status wr_lower_conditional(wr_lowering *l, wr_step *step)
+weir_status wr_lower_conditional(wr_lowering *l, wr_hlo_step *step)
 {
     WR_TRY(check_conditional(step->instruction));
     const uint32_t branch_count = step->instruction->callee_count;
@@ -206,10 +206,10 @@ weir_status wr_lower_conditional(wr_lowering *l, wr_step *step)
                    .results = wr_values_create(l, result_count),
                    .storage = wr_lazies_create(l, step->result_count)};
     if (wr_lowering_failed(l))
-        return wr_step_status(l, step);
+        return wr_hlo_step_status(l, step);
     for (size_t i = 0; i < step->operand_count; i++)
         b.operands[i] = *step->operands[i];
-    const wr_index selector = wr_lazy_element(l, wr_step_operand(step, 0), NULL);
+    const wr_index selector = wr_lazy_element(l, wr_hlo_step_operand(step, 0), NULL);
     b.branch = wr_lowering_index(l, branch_number(&b, selector));
     int64_t fixed = 0;
     const bool is_fixed = wr_index_is_constant(l->pool, b.branch, &fixed);

@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-weir_status wr_lower_call(wr_lowering *l, wr_step *step)
+weir_status wr_lower_call(wr_lowering *l, wr_hlo_step *step)
 {
     const weir_hlo_instruction *instruction = step->instruction;
     WR_TRY(wr_check_call(instruction, 0, 0, instruction->operand_count, instruction->shape));
@@ -18,7 +18,7 @@ weir_status wr_lower_call(wr_lowering *l, wr_step *step)
 }
 
 /* Gives results [first, end) no content. */
-static void yield_undefined(wr_lowering *l, wr_step *step, uint32_t first, uint32_t end)
+static void yield_undefined(wr_lowering *l, wr_hlo_step *step, uint32_t first, uint32_t end)
 {
     for (uint32_t i = first; i < end; i++) {
         const weir_hlo_shape *leaf = step->leaves[i];
@@ -30,13 +30,13 @@ static void yield_undefined(wr_lowering *l, wr_step *step, uint32_t first, uint3
 }
 
 /* Whether the results from `first` on can be the operands' leaves. */
-static bool can_repeat_operands(const wr_lowering *l, const wr_step *step, uint32_t first)
+static bool can_repeat_operands(const wr_lowering *l, const wr_hlo_step *step, uint32_t first)
 {
     if (step->operand_count > step->result_count - first)
         return false;
     const weir_hlo_shape *const *leaf = step->leaves + first;
     for (uint32_t i = 0; i < step->instruction->operand_count; i++) {
-        const wr_step *operand = wr_step_of(l, step->instruction->operands[i]);
+        const wr_hlo_step *operand = wr_hlo_step_of(l, step->instruction->operands[i]);
         for (uint32_t k = 0; k < operand->result_count; k++)
             if (!wr_hlo_shape_compatible(*leaf++, operand->leaves[k]))
                 return false;
@@ -45,7 +45,7 @@ static bool can_repeat_operands(const wr_lowering *l, const wr_step *step, uint3
 }
 
 /* Makes the results from `first` on the operands' leaves. One that is not needed holds nothing. */
-static void repeat_operands(wr_lowering *l, wr_step *step, uint32_t first)
+static void repeat_operands(wr_lowering *l, wr_hlo_step *step, uint32_t first)
 {
     for (uint32_t i = 0; i < step->operand_count; i++) {
         if (step->uses[first + i] > 0)
@@ -56,7 +56,7 @@ static void repeat_operands(wr_lowering *l, wr_step *step, uint32_t first)
 }
 
 /* A start gives its operands, the result and a context; a copy's has the result first. */
-static weir_status check_start(const wr_lowering *l, const wr_step *step, uint32_t operand_part)
+static weir_status check_start(const wr_lowering *l, const wr_hlo_step *step, uint32_t operand_part)
 {
     const weir_hlo_shape *shape = step->instruction->shape;
     if (shape->part_count < 2 || shape->parts[operand_part]->leaf_count != step->operand_count ||
@@ -67,7 +67,7 @@ static weir_status check_start(const wr_lowering *l, const wr_step *step, uint32
     return WEIR_OK;
 }
 
-weir_status wr_lower_async_start(wr_lowering *l, wr_step *step)
+weir_status wr_lower_async_start(wr_lowering *l, wr_hlo_step *step)
 {
     const weir_hlo_instruction *instruction = step->instruction;
     WR_TRY(check_start(l, step, 0));
@@ -80,9 +80,9 @@ weir_status wr_lower_async_start(wr_lowering *l, wr_step *step)
 }
 
 /* A value has no layout until it is written somewhere, so a copy only says where it belongs. */
-static weir_status yield_copy(wr_lowering *l, wr_step *step, const weir_hlo_shape *shape)
+static weir_status yield_copy(wr_lowering *l, wr_hlo_step *step, const weir_hlo_shape *shape)
 {
-    const wr_step *operand = wr_step_of(l, step->instruction->operands[0]);
+    const wr_hlo_step *operand = wr_hlo_step_of(l, step->instruction->operands[0]);
     WR_TRY(wr_check_same(step->instruction, "the result", shape, operand->instruction->shape));
     for (uint32_t i = 0; i < shape->leaf_count; i++) {
         wr_value *copy = wr_value_clone(l, step->operands[i]);
@@ -94,12 +94,12 @@ static weir_status yield_copy(wr_lowering *l, wr_step *step, const weir_hlo_shap
     return WEIR_OK;
 }
 
-weir_status wr_lower_copy(wr_lowering *l, wr_step *step)
+weir_status wr_lower_copy(wr_lowering *l, wr_hlo_step *step)
 {
     return yield_copy(l, step, step->instruction->shape);
 }
 
-weir_status wr_lower_copy_start(wr_lowering *l, wr_step *step)
+weir_status wr_lower_copy_start(wr_lowering *l, wr_hlo_step *step)
 {
     const weir_hlo_shape *shape = step->instruction->shape;
     WR_TRY(check_start(l, step, 1));
@@ -111,7 +111,7 @@ weir_status wr_lower_copy_start(wr_lowering *l, wr_step *step)
 }
 
 /* A plan runs in order, so a token has nothing to say. */
-weir_status wr_lower_token(wr_lowering *l, wr_step *step)
+weir_status wr_lower_token(wr_lowering *l, wr_hlo_step *step)
 {
     if (step->instruction->shape->kind != WEIR_HLO_TOKEN)
         return wr_malformed(step->instruction, "the result is %s, but should be a token",
@@ -124,7 +124,7 @@ typedef enum built_in {
     NOT_BUILT_IN,
     ANNOTATES,
     ALLOCATES,
-    PLACES,
+    CHOOSES_MEMORY,
     MOVES_TO_HOST,
     MOVES_TO_DEVICE
 } built_in;
@@ -148,7 +148,7 @@ static built_in built_in_of(const weir_hlo_instruction *instruction)
         {"SPMDShardToFullShape", ANNOTATES},
         {"Sharding", ANNOTATES},
         {"Unpin", ANNOTATES},
-        {"annotate_device_placement", PLACES},
+        {"annotate_device_placement", CHOOSES_MEMORY},
         {"xla.sdy.FuncResultSharding", ANNOTATES},
         {"xla.sdy.GlobalToLocalShape", ANNOTATES},
         {"xla.sdy.LocalToGlobalShape", ANNOTATES},
@@ -168,26 +168,27 @@ bool wr_is_built_in_call(const weir_hlo_instruction *instruction)
 
 static weir_status read_placement(const weir_hlo_instruction *instruction, built_in *out_kind)
 {
-    char *place;
-    const weir_status status = weir_hlo_attribute_string(instruction, "frontend_attributes",
-                                                         "_xla_buffer_placement", &place, NULL);
+    char *memory_kind;
+    const weir_status status = weir_hlo_attribute_string(
+        instruction, "frontend_attributes", "_xla_buffer_placement", &memory_kind, NULL);
     if (status == WEIR_NOT_FOUND)
         return wr_malformed(instruction, "it has no _xla_buffer_placement");
     WR_TRY(status);
-    const bool on_host = strcmp(place, "pinned_host") == 0 || strcmp(place, "unpinned_host") == 0;
+    const bool on_host =
+        strcmp(memory_kind, "pinned_host") == 0 || strcmp(memory_kind, "unpinned_host") == 0;
     *out_kind = on_host ? MOVES_TO_HOST : MOVES_TO_DEVICE;
-    weir_free(place);
+    weir_free(memory_kind);
     return WEIR_OK;
 }
 
-weir_status wr_lower_custom_call(wr_lowering *l, wr_step *step)
+weir_status wr_lower_custom_call(wr_lowering *l, wr_hlo_step *step)
 {
     built_in kind = built_in_of(step->instruction);
     if (kind == ALLOCATES || step->result_count == 0) {
         yield_undefined(l, step, 0, step->result_count);
         return WEIR_OK;
     }
-    if (kind == PLACES)
+    if (kind == CHOOSES_MEMORY)
         WR_TRY(read_placement(step->instruction, &kind));
     if (step->operand_count != step->result_count || !can_repeat_operands(l, step, 0))
         return wr_hlo_fail(step->instruction, WEIR_UNSUPPORTED,

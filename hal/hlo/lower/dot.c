@@ -55,7 +55,7 @@ static weir_status read_dot(const weir_hlo_instruction *dot, dot_space *space)
     return pair_axes(dot, lists[1], space);
 }
 
-weir_status wr_lower_dot(wr_lowering *l, wr_step *step)
+weir_status wr_lower_dot(wr_lowering *l, wr_hlo_step *step)
 {
     const weir_hlo_shape *shape = step->instruction->shape;
     dot_space space = {0};
@@ -65,10 +65,10 @@ weir_status wr_lower_dot(wr_lowering *l, wr_step *step)
     wr_lazy *factors[2];
     for (size_t side = 0; side < 2; side++)
         factors[side] =
-            wr_lazy_rearrange(l, wr_lazy_cast(l, wr_step_operand(step, side), shape->type),
+            wr_lazy_rearrange(l, wr_lazy_cast(l, wr_hlo_step_operand(step, side), shape->type),
                               space.rank, space.dimensions, space.maps[side]);
     wr_lazy *lazy = wr_lazy_operate(l, WEIR_OP_MULTIPLY, factors[0], factors[1]);
     while (lazy->rank > shape->rank && !wr_lowering_failed(l))
         lazy = wr_lazy_sum(l, lazy);
-    return wr_step_yield(l, step, lazy);
+    return wr_hlo_step_yield(l, step, lazy);
 }

@@ -1,4 +1,4 @@
-/* Works out single elements of recipes, and the slices that views stand for, as expressions. */
+/* Works out single elements of lazy arrays, and the slices that views stand for, as expressions. */
 #include "hal/hlo/lower/lazy.h"
 
 #include "hal/base/arithmetic.h"
@@ -88,9 +88,9 @@ void wr_lazy_coordinates(wr_lowering *l, const wr_lazy *lazy, wr_axes axes, wr_i
     }
 }
 
-/* The terms that place a view at the given coordinates of `axes`. Returns their count. */
-static uint32_t place(wr_lowering *l, const wr_lazy *view, wr_axes axes, const wr_index *at,
-                      wr_term *out_terms)
+/* The terms that position a view at the given coordinates of `axes`. Returns their count. */
+static uint32_t position_terms(wr_lowering *l, const wr_lazy *view, wr_axes axes,
+                               const wr_index *at, wr_term *out_terms)
 {
     uint32_t count = 0;
     for (uint32_t i = 0; i < view->view.term_count; i++) {
@@ -130,7 +130,7 @@ weir_slice wr_lazy_slice(wr_lowering *l, const wr_lazy *view, weir_type type, wr
         shape[slice.rank] = view->dimensions[axis];
         strides[slice.rank++] = view->view.strides[axis];
     }
-    slice.term_count = place(l, view, axes, at, terms);
+    slice.term_count = position_terms(l, view, axes, at, terms);
     return make_slice(l, view, &slice);
 }
 
@@ -202,14 +202,14 @@ static wr_index view_element(wr_lowering *l, const wr_lazy *view, const wr_index
 {
     wr_term terms[WR_MAX_SLICE_TERMS];
     wr_slice element = {.type = wr_element_type(view->type), .terms = terms};
-    element.term_count = place(l, view, view->varies, at, terms);
+    element.term_count = position_terms(l, view, view->varies, at, terms);
     const wr_index known = look_up(l, view, &element);
     if (known != WR_NO_INDEX)
         return known;
-    bool imagined = view->view.storage->imagined;
+    bool probe_only = view->view.storage->probe_only;
     for (uint32_t i = 0; i < element.term_count; i++)
-        imagined |= wr_index_node(l->pool, terms[i].index)->uses_parameter;
-    if (imagined)
+        probe_only |= wr_index_node(l->pool, terms[i].index)->uses_parameter;
+    if (probe_only)
         return wr_index_convert(l->pool, wr_placeholder(l, wr_range_of_type(element.type)),
                                 element.type);
     return load(l, make_slice(l, view, &element));

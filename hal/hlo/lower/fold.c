@@ -1,4 +1,4 @@
-/* Evaluates constant recipes, and the conversions and exact arithmetic of their elements. */
+/* Evaluates constant lazy arrays, and the conversions and exact arithmetic of their elements. */
 #include "hal/hlo/lower/fold.h"
 
 #include "hal/base/arithmetic.h"

@@ -16,7 +16,7 @@ bool wr_evaluator_create(wr_lowering *l, wr_index index, wr_index item, wr_evalu
 int64_t wr_evaluator_run(const wr_evaluator *evaluator, const int64_t *scalars, int64_t item);
 void wr_evaluator_free(wr_evaluator *evaluator);
 
-/* The elements of a constant recipe, as a row-major view of constant storage. */
+/* The elements of a constant lazy array, as a row-major view of constant storage. */
 wr_lazy *wr_fold(wr_lowering *l, wr_lazy *lazy);
 
 /* XLA's convert of constants, or of a choice among them. If `exact`, only when it loses nothing. */

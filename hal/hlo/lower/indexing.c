@@ -128,7 +128,7 @@ static weir_status read_indexing(const vocabulary *words, indexing *x, int64_t *
     return WEIR_OK;
 }
 
-static void place_windows(wr_lowering *l, indexing *x, wr_lazy *indices)
+static void find_windows(wr_lowering *l, indexing *x, wr_lazy *indices)
 {
     for (uint32_t i = 0; i < x->indexed.count; i++) {
         x->index_map[x->vector_axis] = (wr_axis_map){.start = i};
@@ -137,7 +137,7 @@ static void place_windows(wr_lowering *l, indexing *x, wr_lazy *indices)
     }
 }
 
-weir_status wr_lower_gather(wr_lowering *l, wr_step *step)
+weir_status wr_lower_gather(wr_lowering *l, wr_hlo_step *step)
 {
     const weir_hlo_instruction *instruction = step->instruction;
     indexing x = {instruction, wr_operand_shape(instruction, 0), wr_operand_shape(instruction, 1),
@@ -156,11 +156,11 @@ weir_status wr_lower_gather(wr_lowering *l, wr_step *step)
                                 stated.items[axis], axis, wr_hlo_shape_format(x.windows).text,
                                 sizes[axis]);
     }
-    wr_lazy *operand = wr_step_operand(step, 0);
+    wr_lazy *operand = wr_hlo_step_operand(step, 0);
     if (operand->count == 0)
         operand = wr_storage_zero(l, operand->type);
-    place_windows(l, &x, wr_step_operand(step, 1));
-    return wr_step_yield(
+    find_windows(l, &x, wr_hlo_step_operand(step, 1));
+    return wr_hlo_step_yield(
         l, step,
         wr_lazy_rearrange(l, operand, x.windows->rank, x.windows->dimensions, x.operand_map));
 }
@@ -269,7 +269,7 @@ static weir_status check_scatter(const weir_hlo_instruction *instruction, uint32
 }
 
 /* Gives the step its results, which are its operands, free to be written; and lists the updates. */
-static weir_status take_operands(wr_lowering *l, wr_step *step, const scatter *s)
+static weir_status take_operands(wr_lowering *l, wr_hlo_step *step, const scatter *s)
 {
     wr_value **updates = step->operands + s->count + 1;
     for (uint32_t i = 0; i < s->count; i++) {
@@ -279,8 +279,8 @@ static weir_status take_operands(wr_lowering *l, wr_step *step, const scatter *s
         if (s->count == 1 && s->assigns) /* One write may read what it overwrites. */
             wr_value_drop(&updates[i]);
         const wr_placement placement = wr_placement_of(step->leaves[i], operand->pinned);
-        WR_TRY(
-            wr_step_yield_leaf(l, step, i, wr_value_take(l, &step->operands[i], placement, false)));
+        WR_TRY(wr_hlo_step_yield_leaf(l, step, i,
+                                      wr_value_take(l, &step->operands[i], placement, false)));
         step->results[i]->pinned = operand->pinned;
         step->results[i]->widening = operand->widening;
         s->arrays[s->count + i] = update->lazy;
@@ -290,26 +290,26 @@ static weir_status take_operands(wr_lowering *l, wr_step *step, const scatter *s
     return WEIR_OK;
 }
 
-weir_status wr_lower_scatter(wr_lowering *l, wr_step *step)
+weir_status wr_lower_scatter(wr_lowering *l, wr_hlo_step *step)
 {
     const weir_hlo_instruction *instruction = step->instruction;
     scatter s = {instruction->callees[0], instruction->operand_count / 2,
                  wr_lazies_create(l, instruction->operand_count)};
     if (!s.arrays)
-        return wr_step_status(l, step);
+        return wr_hlo_step_status(l, step);
     indexing x;
     WR_TRY(check_scatter(instruction, s.count, &x));
     WR_TRY(find_assigns(l, &s));
     if (!s.assigns)
-        WR_TRY(wr_values_check_paid(l, step->operands, step->operand_count));
+        WR_TRY(wr_values_check_converted(l, step->operands, step->operand_count));
     WR_TRY(take_operands(l, step, &s));
     if (l->probing || x.operand->element_count == 0 || x.windows->element_count == 0)
         return WEIR_OK;
 
     const bool unique = wr_hlo_attribute_is(instruction, "unique_indices", "true") ||
                         wr_lazy_count_along(s.arrays[s.count], ~x.window_axes) == 1;
-    wr_lazy *indices = wr_step_operand(step, s.count);
-    place_windows(l, &x, s.assigns || unique ? indices : wr_lazy_settle(l, indices));
+    wr_lazy *indices = wr_hlo_step_operand(step, s.count);
+    find_windows(l, &x, s.assigns || unique ? indices : wr_lazy_settle(l, indices));
     s.inside = windows_inside(l, &x);
     for (uint32_t i = 0; i < s.count; i++)
         s.arrays[i] = wr_lazy_target(l, step->results[i]->lazy, x.windows->rank,

@@ -1,4 +1,4 @@
-/* Makes recipes, and keeps them light enough to evaluate. */
+/* Makes lazy arrays, and keeps them light enough to evaluate. */
 #include "hal/hlo/lower/lazy.h"
 
 #include "hal/base/arithmetic.h"
@@ -8,7 +8,8 @@
 
 #include <string.h>
 
-/* A recipe beyond any of these is stored. They keep expressions within the evaluator's limits. */
+/* A lazy array beyond any of these is stored. They keep expressions within the evaluator's
+ * limits. */
 enum {
     MAX_COST = 1024,
     MAX_DEPTH = 256,
@@ -75,12 +76,12 @@ static void weigh(wr_lazy *lazy)
     uint64_t cost = own;
     uint32_t depth = 0;
     lazy->constant = !is_view || lazy->view.storage->role == WEIR_ROLE_CONSTANT;
-    lazy->imagined = is_view && lazy->view.storage->imagined;
+    lazy->probe_only = is_view && lazy->view.storage->probe_only;
     lazy->passes = 1;
     for (uint32_t i = 0; i < lazy->operand_count; i++) {
         const wr_lazy *operand = lazy->operands[i];
         lazy->constant &= operand->constant;
-        lazy->imagined |= operand->imagined;
+        lazy->probe_only |= operand->probe_only;
         lazy->passes = WR_MAX(lazy->passes, operand->passes);
         cost += operand->cost;
         depth = WR_MAX(depth, operand->depth);
@@ -118,7 +119,7 @@ static void become_scalar(const wr_lowering *l, wr_lazy *lazy, wr_index index)
     lazy->scalar = index;
     lazy->operand_count = 0;
     lazy->constant = wr_index_is_constant(l->pool, index, NULL);
-    lazy->imagined = node->uses_parameter;
+    lazy->probe_only = node->uses_parameter;
     lazy->cost = WR_MIN(node->cost, MAX_SCALAR_COST);
     lazy->depth = node->depth;
     lazy->passes = 1;
@@ -286,7 +287,7 @@ wr_lazy *wr_lazy_join(wr_lowering *l, wr_lazy *const *parts, uint32_t count, uin
     return wr_lazy_finish(l, lazy, varies);
 }
 
-/* Begins a recipe whose elements each depend on the same element of its operands. */
+/* Begins a lazy array whose elements each depend on the same element of its operands. */
 static wr_lazy *begin_elementwise(wr_lowering *l, wr_lazy_kind kind, weir_type type,
                                   wr_lazy *const *operands, uint32_t count, wr_axes *out_varies)
 {

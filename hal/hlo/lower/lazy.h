@@ -1,6 +1,6 @@
 /*
- * Lazy arrays: recipes that say where each element comes from. Making one adds no thunk, unless it
- * grows too heavy and is stored. A recipe never changes, and holds while what it reads is
+ * Lazy arrays: lazy arrays that say where each element comes from. Making one adds no thunk, unless
+ * it grows too heavy and is stored. A lazy array never changes, and holds while what it reads is
  * unwritten.
  */
 #ifndef WEIR_HLO_LOWER_LAZY_H
@@ -77,7 +77,7 @@ struct wr_lazy {
     /* The rest follows from the above. */
     wr_axes varies; /* The axes along which elements may differ. */
     bool constant;
-    bool imagined;
+    bool probe_only;
     uint32_t cost;   /* Its size as a tree. */
     uint32_t depth;  /* About that of an element's expression. */
     uint32_t passes; /* Over the destination, when it is written. */
@@ -89,9 +89,9 @@ struct wr_lazy {
     const wr_scope *stored_in;
 };
 
-/* lazy.c: making recipes. Operands of one recipe have equal extents. */
+/* lazy.c: making lazy arrays. Operands of one lazy array have equal extents. */
 
-/* Begins a recipe, which the caller fills in and finishes. NULL after any failure. */
+/* Begins a lazy array, which the caller fills in and finishes. NULL after any failure. */
 wr_lazy *wr_lazy_begin(wr_lowering *l, wr_lazy_kind kind, weir_type type, uint32_t rank,
                        const int64_t *dimensions, uint32_t operand_count);
 wr_lazy *wr_lazy_finish(wr_lowering *l, wr_lazy *lazy, wr_axes varies);
@@ -116,7 +116,7 @@ wr_lazy *wr_lazy_cast(wr_lowering *l, wr_lazy *x, weir_type type);
 /* Adds up the last axis of an array of integers, and drops it. */
 wr_lazy *wr_lazy_sum(wr_lowering *l, wr_lazy *lazy);
 
-/* The same recipe over stored copies of its operands. */
+/* The same lazy array over stored copies of its operands. */
 wr_lazy *wr_lazy_loosen(wr_lowering *l, wr_lazy *lazy);
 
 /* properties.c */
@@ -183,11 +183,11 @@ wr_lazy *wr_lazy_reshape(wr_lowering *l, wr_lazy *lazy, uint32_t rank, const int
 /* Whether a reshape would keep the axes along which it varies apart from the others. */
 bool wr_lazy_reshapes_cleanly(const wr_lazy *lazy, uint32_t rank, const int64_t *dimensions);
 
-/* The same bits as another type. A last axis is added for a narrower one, and removed for a wider.
- */
+/* The same bits as another type. A last axis is added for a narrower one, and removed for a
+ * wider. */
 wr_lazy *wr_lazy_retype(wr_lowering *l, wr_lazy *lazy, weir_type type);
 
-/* element.c: recipes as index expressions. */
+/* element.c: lazy arrays as index expressions. */
 
 /* The type that holds an element in an index: its own, or its bits. Invalid if it is too wide. */
 weir_type wr_element_type(weir_type type);
@@ -213,7 +213,7 @@ bool wr_indices_fit(wr_lowering *l, const wr_index *roots, uint32_t count,
 /* An s64 that stands for an unknown value within a range. It never reaches a thunk. */
 wr_index wr_placeholder(wr_lowering *l, wr_range range);
 
-/* write.c: recipes as thunks. */
+/* write.c: lazy arrays as thunks. */
 
 /*
  * Writes `source` to a view where `when`, which may be NULL, is true. Only `source` may read the
@@ -232,7 +232,7 @@ wr_lazy *wr_lazy_stored(wr_lowering *l, wr_lazy *lazy);
 /* A view with the same elements that reads nothing that `lazy` does. Repeats are stored once. */
 wr_lazy *wr_lazy_detach(wr_lowering *l, wr_lazy *lazy);
 
-/* For what a loop reads: the recipe if its elements are cheap, or else a copy. */
+/* For what a loop reads: the lazy array if its elements are cheap, or else a copy. */
 wr_lazy *wr_lazy_settle(wr_lowering *l, wr_lazy *lazy);
 
 #endif

@@ -16,7 +16,7 @@ typedef struct wr_carry {
 
 typedef struct loop {
     wr_lowering *l;
-    wr_step *step;
+    wr_hlo_step *step;
     const weir_hlo_computation *body;
     const weir_hlo_computation *condition;
     uint32_t count;
@@ -29,7 +29,7 @@ typedef struct loop {
 } loop;
 
 /* Makes a value for a probe, of which nothing is known. */
-static wr_value *imagine(wr_lowering *l, const weir_hlo_shape *leaf)
+static wr_value *probe_value(wr_lowering *l, const weir_hlo_shape *leaf)
 {
     const bool was_probing = l->probing;
     l->probing = true;
@@ -42,9 +42,9 @@ static weir_status find_carries(const loop *p, wr_carry *carries)
 {
     wr_lazy **before = wr_lazies_create(p->l, p->count);
     if (!before)
-        return wr_step_status(p->l, p->step);
+        return wr_hlo_step_status(p->l, p->step);
     for (uint32_t i = 0; i < p->count; i++) {
-        p->values[i] = imagine(p->l, p->step->leaves[i]);
+        p->values[i] = probe_value(p->l, p->step->leaves[i]);
         before[i] = p->values[i]->lazy;
     }
     WR_TRY(wr_probe(p->l, p->body, p->values, p->results));
@@ -67,8 +67,8 @@ static bool is_pinned(const loop *p, uint32_t leaf)
 static void take_storage(const loop *p, uint32_t leaf)
 {
     const wr_placement placement = wr_placement_of(p->step->leaves[leaf], is_pinned(p, leaf));
-    wr_value *slot = p->step->operands[leaf];
-    p->storage[leaf] = wr_value_take(p->l, &slot, placement, true);
+    wr_value *holder = p->step->operands[leaf];
+    p->storage[leaf] = wr_value_take(p->l, &holder, placement, true);
     p->recurrences[leaf] = NULL;
 }
 
@@ -79,7 +79,7 @@ static weir_status settle_arrays(const loop *p)
     for (uint32_t i = 0; i < p->count; i++) {
         if (!p->carries[i].changes || is_scalar(p->step->leaves[i]))
             continue;
-        WR_TRY(wr_values_check_paid(l, &p->step->operands[i], 1));
+        WR_TRY(wr_values_check_converted(l, &p->step->operands[i], 1));
         take_storage(p, i);
     }
     for (uint32_t i = 0; i < p->count && !l->probing; i++) {
@@ -107,12 +107,12 @@ static weir_status probe_iteration(const loop *p, const weir_hlo_computation *co
         if (p->recurrences[i])
             p->values[i] = scalar_value(p, i, p->recurrences[i]->current);
         else if (p->storage[i])
-            p->values[i] = imagine(l, p->step->leaves[i]);
+            p->values[i] = probe_value(l, p->step->leaves[i]);
         else
             p->values[i] = wr_value_clone(l, p->step->operands[i]);
     }
     l->probing = was_probing;
-    WR_TRY(wr_step_status(l, p->step));
+    WR_TRY(wr_hlo_step_status(l, p->step));
     return wr_probe(l, computation, p->values, p->results);
 }
 
@@ -121,17 +121,17 @@ static weir_status solve_scalars(loop *p)
     wr_lowering *l = p->l;
     wr_recurrences all = {wr_lowering_allocate(l, p->count, sizeof *all.items)};
     if (!all.items)
-        return wr_step_status(l, p->step);
+        return wr_hlo_step_status(l, p->step);
     for (uint32_t i = 0; i < p->count; i++) {
         if (!p->carries[i].changes || p->storage[i])
             continue;
         p->recurrences[i] = &all.items[all.count++];
-        p->recurrences[i]->initial = wr_lazy_element(l, wr_step_operand(p->step, i), NULL);
+        p->recurrences[i]->initial = wr_lazy_element(l, wr_hlo_step_operand(p->step, i), NULL);
     }
     /* An imagined invariant is read for the first time now, not among the placeholders. */
     for (uint32_t i = 0; i < p->count; i++)
         if (!p->carries[i].changes && is_scalar(p->step->leaves[i]))
-            wr_lazy_element(l, wr_step_operand(p->step, i), NULL);
+            wr_lazy_element(l, wr_hlo_step_operand(p->step, i), NULL);
     all.first_placeholder = (wr_index)l->pool->nodes.count;
     for (uint32_t i = 0; i < p->count; i++) {
         wr_recurrence *recurrence = p->recurrences[i];
@@ -150,7 +150,7 @@ static weir_status solve_scalars(loop *p)
     const wr_index test = wr_lazy_element(l, p->results[0]->lazy, NULL);
     if (!l->surveys[p->condition->id].has_effect && !wr_lowering_failed(l))
         p->trip_count = wr_recurrences_solve(l, &all, test);
-    return wr_step_status(l, p->step);
+    return wr_hlo_step_status(l, p->step);
 }
 
 /* The values of all leaves after some iterations. */
@@ -183,7 +183,7 @@ static weir_status lower_condition(const loop *p)
     wr_scope *scope = wr_scope_create(l);
     wr_scope_enter(l, scope);
     values_after(p, WR_NO_INDEX, p->values);
-    WR_TRY(wr_step_status(l, p->step));
+    WR_TRY(wr_hlo_step_status(l, p->step));
     WR_TRY(wr_walk(l, p->condition, p->values, p->results));
     weir_builder_begin_body(l->builder,
                             (weir_index){wr_lazy_element(l, p->results[0]->lazy, NULL)});
@@ -201,17 +201,17 @@ static weir_status add_thunks(const loop *p)
         counter = weir_builder_begin_loop(l->builder, (weir_index){p->trip_count});
     else
         WR_TRY(lower_condition(p));
-    WR_TRY(wr_step_status(l, p->step));
+    WR_TRY(wr_hlo_step_status(l, p->step));
 
     wr_scope *scope = wr_scope_create(l);
     wr_scope_enter(l, scope);
     hand_storage_to(p, scope);
     values_after(p, counter.id, p->values);
-    WR_TRY(wr_step_status(l, p->step));
+    WR_TRY(wr_hlo_step_status(l, p->step));
     WR_TRY(wr_walk(l, p->body, p->values, p->results));
     for (uint32_t i = 0; i < p->count; i++)
         if (p->storage[i])
-            WR_TRY(wr_values_check_paid(l, &p->results[i], 1));
+            WR_TRY(wr_values_check_converted(l, &p->results[i], 1));
     wr_values_assign(l, p->storage, p->results, p->count);
     wr_scope_leave(l, scope);
     hand_storage_to(p, l->scope);
@@ -225,7 +225,7 @@ static weir_status lower_loop(loop *p)
     if (!p->step->carries) {
         wr_carry *carries = wr_lowering_allocate(l, p->count, sizeof *carries);
         if (!carries)
-            return wr_step_status(l, p->step);
+            return wr_hlo_step_status(l, p->step);
         WR_TRY(find_carries(p, carries));
         p->step->carries = carries;
     }
@@ -238,7 +238,7 @@ static weir_status lower_loop(loop *p)
         if (!p->recurrences[i] ||
             (p->trip_count != WR_NO_INDEX && wr_recurrence_is_solved(p->recurrences[i])))
             continue;
-        p->storage[i] = wr_lazy_copy(l, wr_step_operand(p->step, i), (wr_placement){0});
+        p->storage[i] = wr_lazy_copy(l, wr_hlo_step_operand(p->step, i), (wr_placement){0});
         p->recurrences[i] = NULL;
         p->step->operands[i]->holds--;
     }
@@ -250,7 +250,7 @@ static weir_status lower_loop(loop *p)
     return WEIR_OK;
 }
 
-weir_status wr_lower_while(wr_lowering *l, wr_step *step)
+weir_status wr_lower_while(wr_lowering *l, wr_hlo_step *step)
 {
     static const weir_hlo_shape predicate = {
         .leaf_count = 1, .type = WEIR_PRED, .element_count = 1};
@@ -269,7 +269,7 @@ weir_status wr_lower_while(wr_lowering *l, wr_step *step)
               .values = wr_values_create(l, step->result_count),
               .results = wr_values_create(l, (size_t)step->result_count + 1)};
     if (wr_lowering_failed(l))
-        return wr_step_status(l, step);
+        return wr_hlo_step_status(l, step);
     const weir_status status = lower_loop(&p);
     for (uint32_t i = 0; i < p.count; i++)
         if (p.storage[i]) /* Its hold ended when it became data. */

@@ -13,7 +13,7 @@ enum {
 
 typedef struct entry {
     wr_lowering *l;
-    const wr_step *root;
+    const wr_hlo_step *root;
     size_t *first_leaves; /* Of each parameter, among those of all. */
     wr_value **arguments;
     wr_value **results;
@@ -42,7 +42,7 @@ static weir_status declare_parameters(entry *e)
     e->arguments = wr_values_create(l, count);
     bool *aliased = wr_lowering_allocate(l, count, sizeof *aliased);
     if (!e->first_leaves || !e->arguments || !aliased)
-        return wr_step_status(l, e->root);
+        return wr_hlo_step_status(l, e->root);
     for (uint32_t i = 0; i < module->alias_count; i++)
         aliased[e->first_leaves[module->aliases[i].parameter] + module->aliases[i].parameter_leaf] =
             true;
@@ -59,7 +59,7 @@ static weir_status declare_parameters(entry *e)
             e->arguments[at] = wr_value_create(l, view);
             e->arguments[at]->pinned = wr_placement_of(shape, false).memory == WEIR_MEMORY_PINNED;
         }
-        WR_TRY(wr_step_status(l, wr_step_of(l, l->site.instruction)));
+        WR_TRY(wr_hlo_step_status(l, wr_hlo_step_of(l, l->site.instruction)));
     }
     return WEIR_OK;
 }
@@ -86,7 +86,7 @@ static weir_status declare_outputs(entry *e)
     e->results = wr_values_create(l, e->root->result_count);
     e->outputs = wr_lazies_create(l, e->root->result_count);
     if (!e->results || !e->outputs)
-        return wr_step_status(l, e->root);
+        return wr_hlo_step_status(l, e->root);
     for (uint32_t i = 0; i < module->alias_count; i++)
         e->outputs[module->aliases[i].output_leaf] = aliased_output(e, &module->aliases[i]);
     for (uint32_t i = 0; i < e->root->result_count; i++) {
@@ -95,7 +95,7 @@ static weir_status declare_outputs(entry *e)
         if (shape->kind == WEIR_HLO_ARRAY && !e->outputs[i])
             e->outputs[i] = declare(l, "result", WEIR_ROLE_OUTPUT, shape);
     }
-    return wr_step_status(l, e->root);
+    return wr_hlo_step_status(l, e->root);
 }
 
 /* Whether a result is in scratch of the output's layout, which the output can then replace. */
@@ -112,10 +112,10 @@ static weir_status write_results(const entry *e)
 {
     wr_lowering *l = e->l;
     const uint32_t count = e->root->result_count;
-    WR_TRY(wr_values_check_paid(l, e->results, count));
+    WR_TRY(wr_values_check_converted(l, e->results, count));
     size_t *buffers = wr_lowering_allocate(l, count, sizeof *buffers);
     if (!buffers)
-        return wr_step_status(l, e->root);
+        return wr_hlo_step_status(l, e->root);
     size_t result_count = 0;
     for (uint32_t i = 0; i < count; i++) {
         if (!e->outputs[i])
@@ -135,7 +135,7 @@ static weir_status write_results(const entry *e)
     }
     wr_values_assign(l, e->outputs, e->results, count);
     wr_lowering_note(l, wr_builder_set_results(l->builder, buffers, result_count));
-    return wr_step_status(l, e->root);
+    return wr_hlo_step_status(l, e->root);
 }
 
 static weir_status begin(wr_lowering *l)
@@ -166,7 +166,7 @@ static weir_status lower_entry(wr_lowering *l)
     const weir_hlo_computation *computation = l->module->entry;
     WR_TRY(begin(l));
     WR_TRY(wr_survey_computation(l, computation));
-    entry e = {.l = l, .root = wr_step_of(l, computation->root)};
+    entry e = {.l = l, .root = wr_hlo_step_of(l, computation->root)};
     WR_TRY(declare_parameters(&e));
     WR_TRY(declare_outputs(&e));
     WR_TRY(wr_walk(l, computation, e.arguments, e.results));

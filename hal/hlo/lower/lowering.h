@@ -1,9 +1,9 @@
 /*
  * The state of one lowering, which interprets a module and adds thunks only where it must.
  *
- *   lazy.h     what an array holds, as a recipe over storage
+ *   lazy.h     what an array holds, as a lazy array over storage
  *   storage.h  the plan's buffers
- *   value.h    which recipes are still needed, and so what may be overwritten
+ *   value.h    which lazy arrays are still needed, and so what may be overwritten
  *   walk.h     computations, instruction by instruction; opcodes.h has what each one does
  *
  * A probe lowers a computation without adding thunks, to learn what it does. What would have needed
@@ -30,8 +30,8 @@ typedef struct wr_site {
     uint32_t stream;
 } wr_site;
 
-/* The entry, a loop's condition or body, or a branch. Calls and fusions are part of their caller's.
- */
+/* The entry, a loop's condition or body, or a branch. Calls and fusions are part of their
+ * caller's. */
 typedef struct wr_scope {
     struct wr_scope *outer;
     bool open;
@@ -46,7 +46,7 @@ typedef struct wr_lowering {
     wr_index zero; /* An s64. */
     wr_arena arena;
 
-    struct wr_step *steps;           /* By instruction. */
+    struct wr_hlo_step *steps;       /* By instruction. */
     struct wr_survey *surveys;       /* By computation. */
     WR_ARRAY(wr_storage *) storages; /* By buffer. */
     wr_map names;     /* From a name's address to the number of buffers that have it. */
@@ -59,7 +59,7 @@ typedef struct wr_lowering {
     const weir_hlo_instruction *whole; /* The fusion or reduction that the walk is inside. */
     bool probing;
     bool mapping; /* Instructions on scalars stand for each element of arrays. */
-    bool writing; /* Recipes are being taken apart, so none is stored for its weight. */
+    bool writing; /* Lazy arrays are being taken apart, so none is stored for its weight. */
     bool located; /* The builder's failure has been given its place in the module. */
 
     uint64_t stamp;       /* For marking storages. */

@@ -7,9 +7,9 @@
 #include <inttypes.h>
 #include <string.h>
 
-weir_status wr_lower_slice(wr_lowering *l, wr_step *step)
+weir_status wr_lower_slice(wr_lowering *l, wr_hlo_step *step)
 {
-    wr_lazy *operand = wr_step_operand(step, 0);
+    wr_lazy *operand = wr_hlo_step_operand(step, 0);
     wr_hlo_slice slice;
     WR_TRY(wr_hlo_attribute_slice(step->instruction, &slice));
     WR_TRY(wr_check_length(step->instruction, "slice", slice.rank, operand->rank));
@@ -27,10 +27,11 @@ weir_status wr_lower_slice(wr_lowering *l, wr_step *step)
         dimensions[axis] = (int64_t)wr_divide_up((uint64_t)(limit - start), (uint64_t)stride);
         map[axis] = (wr_axis_map){.from = axis, .start = start, .step = stride};
     }
-    return wr_step_yield(l, step, wr_lazy_rearrange(l, operand, operand->rank, dimensions, map));
+    return wr_hlo_step_yield(l, step,
+                             wr_lazy_rearrange(l, operand, operand->rank, dimensions, map));
 }
 
-weir_status wr_window_map(const wr_step *step, uint32_t first, const int64_t *sizes,
+weir_status wr_window_map(const wr_hlo_step *step, uint32_t first, const int64_t *sizes,
                           wr_axis_map *out_map)
 {
     const weir_hlo_instruction *instruction = step->instruction;
@@ -47,36 +48,37 @@ weir_status wr_window_map(const wr_step *step, uint32_t first, const int64_t *si
                                 sizes[axis], axis, whole->dimensions[axis]);
         out_map[axis] = (wr_axis_map){.from = axis,
                                       .step = 1,
-                                      .index = wr_step_operand(step, first + axis),
+                                      .index = wr_hlo_step_operand(step, first + axis),
                                       .limit = whole->dimensions[axis] - sizes[axis]};
     }
     return WEIR_OK;
 }
 
-weir_status wr_lower_dynamic_slice(wr_lowering *l, wr_step *step)
+weir_status wr_lower_dynamic_slice(wr_lowering *l, wr_hlo_step *step)
 {
-    wr_lazy *operand = wr_step_operand(step, 0);
+    wr_lazy *operand = wr_hlo_step_operand(step, 0);
     wr_hlo_list sizes;
     wr_axis_map map[WEIR_MAX_RANK];
     WR_TRY(wr_hlo_attribute_list(step->instruction, "dynamic_slice_sizes", &sizes));
     WR_TRY(wr_check_length(step->instruction, "dynamic_slice_sizes", sizes.count, operand->rank));
     WR_TRY(wr_window_map(step, 1, sizes.items, map));
-    return wr_step_yield(l, step, wr_lazy_rearrange(l, operand, operand->rank, sizes.items, map));
+    return wr_hlo_step_yield(l, step,
+                             wr_lazy_rearrange(l, operand, operand->rank, sizes.items, map));
 }
 
-weir_status wr_lower_transpose(wr_lowering *l, wr_step *step)
+weir_status wr_lower_transpose(wr_lowering *l, wr_hlo_step *step)
 {
-    wr_lazy *operand = wr_step_operand(step, 0);
+    wr_lazy *operand = wr_hlo_step_operand(step, 0);
     wr_hlo_list order;
     wr_axes axes;
     WR_TRY(wr_read_axes(step->instruction, "dimensions", operand->rank, &order, &axes));
     WR_TRY(wr_check_length(step->instruction, "dimensions", order.count, operand->rank));
-    return wr_step_yield(l, step, wr_lazy_permute(l, operand, order.items));
+    return wr_hlo_step_yield(l, step, wr_lazy_permute(l, operand, order.items));
 }
 
-weir_status wr_lower_reverse(wr_lowering *l, wr_step *step)
+weir_status wr_lower_reverse(wr_lowering *l, wr_hlo_step *step)
 {
-    wr_lazy *operand = wr_step_operand(step, 0);
+    wr_lazy *operand = wr_hlo_step_operand(step, 0);
     wr_hlo_list list;
     wr_axes axes;
     WR_TRY(wr_read_axes(step->instruction, "dimensions", operand->rank, &list, &axes));
@@ -85,30 +87,32 @@ weir_status wr_lower_reverse(wr_lowering *l, wr_step *step)
     for (uint32_t axis = 0; axis < operand->rank; axis++)
         if (wr_axes_have(axes, axis))
             map[axis] = (wr_axis_map){axis, .start = operand->dimensions[axis] - 1, .step = -1};
-    return wr_step_yield(l, step,
-                         wr_lazy_rearrange(l, operand, operand->rank, operand->dimensions, map));
+    return wr_hlo_step_yield(
+        l, step, wr_lazy_rearrange(l, operand, operand->rank, operand->dimensions, map));
 }
 
-weir_status wr_lower_broadcast(wr_lowering *l, wr_step *step)
+weir_status wr_lower_broadcast(wr_lowering *l, wr_hlo_step *step)
 {
     const weir_hlo_shape *shape = step->instruction->shape;
-    wr_lazy *operand = wr_step_operand(step, 0);
-    wr_hlo_list places;
+    wr_lazy *operand = wr_hlo_step_operand(step, 0);
+    wr_hlo_list positions;
     wr_axes axes;
-    WR_TRY(wr_read_axes(step->instruction, "dimensions", shape->rank, &places, &axes));
-    WR_TRY(wr_check_length(step->instruction, "dimensions", places.count, operand->rank));
+    WR_TRY(wr_read_axes(step->instruction, "dimensions", shape->rank, &positions, &axes));
+    WR_TRY(wr_check_length(step->instruction, "dimensions", positions.count, operand->rank));
     wr_axis_map map[WEIR_MAX_RANK];
     for (uint32_t axis = 0; axis < operand->rank; axis++) {
-        const uint32_t place = (uint32_t)places.items[axis];
-        if (operand->dimensions[axis] != shape->dimensions[place] && operand->dimensions[axis] != 1)
+        const uint32_t position = (uint32_t)positions.items[axis];
+        if (operand->dimensions[axis] != shape->dimensions[position] &&
+            operand->dimensions[axis] != 1)
             return wr_malformed(step->instruction,
                                 "dimension %u of its operand has size %" PRId64
                                 ", but dimension %u of the result has %" PRId64,
-                                axis, operand->dimensions[axis], place, shape->dimensions[place]);
-        map[axis] = (wr_axis_map){.from = place, .step = 1};
+                                axis, operand->dimensions[axis], position,
+                                shape->dimensions[position]);
+        map[axis] = (wr_axis_map){.from = position, .step = 1};
     }
-    return wr_step_yield(l, step,
-                         wr_lazy_rearrange(l, operand, shape->rank, shape->dimensions, map));
+    return wr_hlo_step_yield(l, step,
+                             wr_lazy_rearrange(l, operand, shape->rank, shape->dimensions, map));
 }
 
 static weir_status fail_sizes(const weir_hlo_instruction *instruction)
@@ -118,13 +122,13 @@ static weir_status fail_sizes(const weir_hlo_instruction *instruction)
                         wr_hlo_shape_format(instruction->shape).text);
 }
 
-weir_status wr_lower_reshape(wr_lowering *l, wr_step *step)
+weir_status wr_lower_reshape(wr_lowering *l, wr_hlo_step *step)
 {
     const weir_hlo_shape *shape = step->instruction->shape;
-    if (wr_step_operand(step, 0)->count != shape->element_count)
+    if (wr_hlo_step_operand(step, 0)->count != shape->element_count)
         return fail_sizes(step->instruction);
-    return wr_step_yield(
-        l, step, wr_lazy_reshape(l, wr_step_operand(step, 0), shape->rank, shape->dimensions));
+    return wr_hlo_step_yield(
+        l, step, wr_lazy_reshape(l, wr_hlo_step_operand(step, 0), shape->rank, shape->dimensions));
 }
 
 /* The operand and the result of an instruction that changes the type of bits. */
@@ -162,11 +166,11 @@ static weir_status check_pieces(const weir_hlo_instruction *instruction)
                           s.narrow->type, s.wide->rank + (s.ratio > 1), dimensions);
 }
 
-weir_status wr_lower_bitcast_convert(wr_lowering *l, wr_step *step)
+weir_status wr_lower_bitcast_convert(wr_lowering *l, wr_hlo_step *step)
 {
     WR_TRY(check_pieces(step->instruction));
-    return wr_step_yield(
-        l, step, wr_lazy_retype(l, wr_step_operand(step, 0), step->instruction->shape->type));
+    return wr_hlo_step_yield(
+        l, step, wr_lazy_retype(l, wr_hlo_step_operand(step, 0), step->instruction->shape->type));
 }
 
 /* The same bits, in row-major order, as elements of another type. */
@@ -203,7 +207,7 @@ static weir_status check_bitcast(const weir_hlo_instruction *instruction)
 }
 
 /* Lists the operand's elements as its layout does, and reads the list by the result's layout. */
-weir_status wr_lower_bitcast(wr_lowering *l, wr_step *step)
+weir_status wr_lower_bitcast(wr_lowering *l, wr_hlo_step *step)
 {
     const weir_hlo_shape *from = wr_operand_shape(step->instruction, 0);
     const weir_hlo_shape *to = step->instruction->shape;
@@ -211,9 +215,9 @@ weir_status wr_lower_bitcast(wr_lowering *l, wr_step *step)
     int64_t order[WEIR_MAX_RANK];
     for (uint32_t i = 0; i < from->rank; i++)
         order[i] = from->minor_to_major[from->rank - 1 - i];
-    wr_lazy *lazy = wr_lazy_permute(l, wr_step_operand(step, 0), order);
+    wr_lazy *lazy = wr_lazy_permute(l, wr_hlo_step_operand(step, 0), order);
     if (from->type != to->type) {
-        WR_TRY(wr_values_check_paid(l, step->operands, 1));
+        WR_TRY(wr_values_check_converted(l, step->operands, 1));
         lazy = retype_flat(l, lazy, to->type);
     }
     int64_t dimensions[WEIR_MAX_RANK];
@@ -223,23 +227,24 @@ weir_status wr_lower_bitcast(wr_lowering *l, wr_step *step)
         order[axis] = i;
     }
     lazy = wr_lazy_reshape(l, lazy, to->rank, dimensions);
-    return wr_step_yield(l, step, wr_lazy_permute(l, lazy, order));
+    return wr_hlo_step_yield(l, step, wr_lazy_permute(l, lazy, order));
 }
 
-weir_status wr_lower_complex_part(wr_lowering *l, wr_step *step)
+weir_status wr_lower_complex_part(wr_lowering *l, wr_hlo_step *step)
 {
     const weir_hlo_shape *shape = step->instruction->shape;
-    const bool is_imaginary = step->instruction->opcode == WR_HLO_IMAG;
-    wr_lazy *lazy = wr_step_operand(step, 0);
+    const bool is_probe_only = step->instruction->opcode == WR_HLO_IMAG;
+    wr_lazy *lazy = wr_hlo_step_operand(step, 0);
     const weir_type part = wr_type_part(lazy->type);
     WR_TRY(
         wr_check_array(step->instruction, "the result", shape, part, lazy->rank, lazy->dimensions));
     wr_axis_map map[WEIR_MAX_RANK + 1];
     wr_map_identity(shape->rank, map);
-    map[shape->rank] = (wr_axis_map){.start = is_imaginary};
+    map[shape->rank] = (wr_axis_map){.start = is_probe_only};
     if (part != lazy->type)
         lazy = wr_lazy_retype(l, lazy, part);
-    else if (is_imaginary)
+    else if (is_probe_only)
         lazy = wr_storage_zero(l, part);
-    return wr_step_yield(l, step, wr_lazy_rearrange(l, lazy, shape->rank, shape->dimensions, map));
+    return wr_hlo_step_yield(l, step,
+                             wr_lazy_rearrange(l, lazy, shape->rank, shape->dimensions, map));
 }

@@ -1,4 +1,5 @@
-/* What each opcode does. Each function checks a step's instruction, and gives the step its results.
+/*
+ * What each opcode does. Each function checks a step's instruction, and gives the step its results.
  */
 #ifndef WEIR_HLO_LOWER_OPCODES_H
 #define WEIR_HLO_LOWER_OPCODES_H
@@ -6,19 +7,19 @@
 #include "hal/hlo/lower/check.h"
 #include "hal/hlo/lower/walk.h"
 
-typedef weir_status wr_lower_fn(wr_lowering *l, wr_step *step);
+typedef weir_status wr_lower_fn(wr_lowering *l, wr_hlo_step *step);
 
 /* opcodes.c */
 
 enum {
     WR_TAKES_ARRAYS = 1 << 0, /* Its operands are arrays. */
     WR_GIVES_ARRAY = 1 << 1,
-    WR_KEEPS_TYPE = 1 << 2,  /* Its result has the type of its first operand. */
-    WR_KEEPS_PLACE = 1 << 3, /* It moves nothing, so its result is known as its operand is. */
-    WR_NEEDS_BITS = 1 << 4,  /* No operand may owe a convert. */
-    WR_ON_SCALARS = 1 << 5,  /* On scalars, it works as well on each element of arrays. */
-    WR_FOLDS = 1 << 6,       /* On reals it computes, but has one right answer for constants. */
-    WR_UPDATES = 1 << 7,     /* Its result may take over the storage of an operand. */
+    WR_KEEPS_TYPE = 1 << 2, /* Its result has the type of its first operand. */
+    WR_KEEPS_SITE = 1 << 3, /* It moves nothing, so its result is known as its operand is. */
+    WR_NEEDS_BITS = 1 << 4, /* No operand may owe a convert. */
+    WR_ON_SCALARS = 1 << 5, /* On scalars, it works as well on each element of arrays. */
+    WR_FOLDS = 1 << 6,      /* On reals it computes, but has one right answer for constants. */
+    WR_UPDATES = 1 << 7,    /* Its result may take over the storage of an operand. */
 };
 
 typedef struct wr_rule {
@@ -34,7 +35,7 @@ const wr_rule *wr_rule_of(const weir_hlo_instruction *instruction);
 /* Whether it is for a binder. Its callees have been surveyed, but it has not been checked. */
 bool wr_instruction_computes(const wr_lowering *l, const weir_hlo_instruction *instruction);
 
-static inline wr_lazy *wr_step_operand(const wr_step *step, size_t leaf)
+static inline wr_lazy *wr_hlo_step_operand(const wr_hlo_step *step, size_t leaf)
 {
     return step->operands[leaf]->lazy;
 }
@@ -45,7 +46,7 @@ wr_lower_fn wr_lower_slice, wr_lower_dynamic_slice, wr_lower_transpose, wr_lower
     wr_lower_complex_part;
 
 /* The map of a window whose starts are the operands from `first` on. */
-weir_status wr_window_map(const wr_step *step, uint32_t first, const int64_t *sizes,
+weir_status wr_window_map(const wr_hlo_step *step, uint32_t first, const int64_t *sizes,
                           wr_axis_map *out_map);
 
 /* assembly.c */
@@ -68,8 +69,9 @@ wr_lower_fn wr_lower_constant, wr_lower_iota, wr_lower_known_number, wr_lower_el
 /* Whether a reduce-precision leaves every value as it is. */
 bool wr_keeps_precision(const weir_hlo_instruction *instruction);
 
-/* Gives values of one type recipes of one type, by narrowing constants if others owe a convert. */
-weir_status wr_values_unify(wr_lowering *l, wr_value **slots, size_t count, size_t stride);
+/* Gives values of one type lazy arrays of one type, by narrowing constants if others owe a
+ * convert. */
+weir_status wr_values_unify(wr_lowering *l, wr_value **holders, size_t count, size_t stride);
 
 /* reduction.c */
 wr_lower_fn wr_lower_reduce, wr_lower_reduce_window, wr_lower_map;

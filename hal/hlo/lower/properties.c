@@ -1,4 +1,4 @@
-/* Questions about recipes. */
+/* Questions about lazy arrays. */
 #include "hal/hlo/lower/lazy.h"
 
 #include "hal/tensor/type.h"

@@ -91,10 +91,10 @@ static wr_index signed_step(const wr_lowering *l, wr_index step)
 static wr_index on_ring(wr_lowering *l, const wr_recurrence *recurrence, wr_index iterations)
 {
     wr_indices *pool = l->pool;
-    const wr_ring ring = recurrence->ring;
+    const wr_modular_ring ring = recurrence->ring;
     const wr_index first = with_value(l, recurrence->next, recurrence, recurrence->initial);
     const wr_index second = with_value(l, recurrence->next, recurrence, first);
-    /* Counted from two places before the second value, so that nothing is negative. */
+    /* Counted from two positions before the second value, so that nothing is negative. */
     const wr_index origin =
         wr_index_with(pool, WEIR_OP_ADD, wr_index_clamp(pool, second, ring.size - 1),
                       2 * (ring.size - ring.stride));

@@ -5,10 +5,10 @@
 #include "hal/hlo/lower/lowering.h"
 
 /* The numbers below `size`, gone round in steps of `stride`. A size of 0 is no ring. */
-typedef struct wr_ring {
+typedef struct wr_modular_ring {
     int64_t size;
     int64_t stride;
-} wr_ring;
+} wr_modular_ring;
 
 /* An integer scalar that a loop carries. */
 typedef struct wr_recurrence {
@@ -21,8 +21,8 @@ typedef struct wr_recurrence {
     wr_index step;
     const int64_t *table;
     int64_t table_count;
-    bool repeats; /* After its table, it starts again. If not, it stays at the end. */
-    wr_ring ring; /* It is on it after two iterations, wherever it starts. */
+    bool repeats;         /* After its table, it starts again. If not, it stays at the end. */
+    wr_modular_ring ring; /* It is on it after two iterations, wherever it starts. */
 } wr_recurrence;
 
 /* Placeholders from the first recurrence's on may differ in each iteration. No other index does. */
@@ -52,6 +52,6 @@ void wr_simulate_table(wr_lowering *l, const wr_recurrences *all, wr_recurrence 
                        int64_t most_iterations);
 
 /* For one that need not start as a constant: its ring, if it has one. */
-wr_ring wr_simulate_ring(wr_lowering *l, const wr_recurrence *recurrence);
+wr_modular_ring wr_simulate_ring(wr_lowering *l, const wr_recurrence *recurrence);
 
 #endif

@@ -11,7 +11,7 @@
 /* A reduction works on lists of arrays, one for each input. After a failure a list is NULL. */
 typedef struct reduction {
     wr_lowering *l;
-    wr_step *step;
+    wr_hlo_step *step;
     uint32_t count;
     weir_status status;
 } reduction;
@@ -42,7 +42,7 @@ static wr_lazy **combine(reduction *r, wr_lazy **left, wr_lazy **right)
 }
 
 /* Checks the operands, and lists the inputs. */
-static weir_status begin(wr_lowering *l, wr_step *step, reduction *r, wr_lazy ***out_inputs)
+static weir_status begin(wr_lowering *l, wr_hlo_step *step, reduction *r, wr_lazy ***out_inputs)
 {
     const weir_hlo_instruction *instruction = step->instruction;
     *r = (reduction){l, step, instruction->operand_count / 2};
@@ -56,7 +56,7 @@ static weir_status begin(wr_lowering *l, wr_step *step, reduction *r, wr_lazy **
     }
     *out_inputs = new_list(r, 1);
     for (uint32_t i = 0; *out_inputs && i < r->count; i++)
-        (*out_inputs)[i] = wr_step_operand(step, i);
+        (*out_inputs)[i] = wr_hlo_step_operand(step, i);
     return WEIR_OK;
 }
 
@@ -66,14 +66,15 @@ static weir_status finish(reduction *r, wr_lazy **list, bool is_empty, uint32_t 
 {
     wr_lazy **results = list ? new_list(r, 1) : NULL;
     for (uint32_t i = 0; results && i < r->count; i++) {
-        results[i] = wr_lazy_spread(r->l, wr_step_operand(r->step, r->count + i), rank, dimensions);
+        results[i] =
+            wr_lazy_spread(r->l, wr_hlo_step_operand(r->step, r->count + i), rank, dimensions);
         if (!is_empty)
             list[i] = wr_lazy_reshape(r->l, list[i], rank, dimensions);
     }
     if (!is_empty)
         results = combine(r, results, list);
     for (uint32_t i = 0; results && i < r->count; i++)
-        WR_TRY(wr_step_yield_leaf(r->l, r->step, i, results[i]));
+        WR_TRY(wr_hlo_step_yield_leaf(r->l, r->step, i, results[i]));
     return r->status;
 }
 
@@ -92,7 +93,7 @@ static wr_lazy **reduce_axis(reduction *r, wr_lazy **list, uint32_t axis, int64_
     return rest ? combine(r, list, rest) : list;
 }
 
-weir_status wr_lower_reduce(wr_lowering *l, wr_step *step)
+weir_status wr_lower_reduce(wr_lowering *l, wr_hlo_step *step)
 {
     const weir_hlo_shape *input = wr_operand_shape(step->instruction, 0);
     reduction r;
@@ -152,7 +153,7 @@ static wr_lazy **slide(reduction *r, wr_lazy **list, uint32_t axis, const wr_hlo
     }
 }
 
-weir_status wr_lower_reduce_window(wr_lowering *l, wr_step *step)
+weir_status wr_lower_reduce_window(wr_lowering *l, wr_hlo_step *step)
 {
     const weir_hlo_shape *input = wr_operand_shape(step->instruction, 0);
     const uint32_t rank = input->rank;
@@ -174,14 +175,14 @@ weir_status wr_lower_reduce_window(wr_lowering *l, wr_step *step)
     for (uint32_t axis = rank; axis-- > 0 && !is_empty;) {
         const wr_hlo_window_axis *w = &axes[axis];
         for (uint32_t i = 0; list && i < r.count; i++)
-            list[i] = wr_lazy_pad(l, list[i], wr_step_operand(step, r.count + i), axis, w->low,
+            list[i] = wr_lazy_pad(l, list[i], wr_hlo_step_operand(step, r.count + i), axis, w->low,
                                   w->high, w->base_dilation - 1);
         list = slide(&r, list, axis, w, spans[axis]);
     }
     return finish(&r, list, is_empty, rank, dimensions);
 }
 
-weir_status wr_lower_map(wr_lowering *l, wr_step *step)
+weir_status wr_lower_map(wr_lowering *l, wr_hlo_step *step)
 {
     const weir_hlo_instruction *instruction = step->instruction;
     const weir_hlo_computation *mapped = instruction->callees[0];
@@ -190,13 +191,13 @@ weir_status wr_lower_map(wr_lowering *l, wr_step *step)
                           instruction->shape->type, 0, NULL));
     wr_lazy **inputs = wr_lazies_create(l, step->operand_count);
     if (!inputs)
-        return wr_step_status(l, step);
+        return wr_hlo_step_status(l, step);
     for (uint32_t i = 0; i < instruction->operand_count; i++) {
         WR_TRY(wr_check_operand(instruction, i, mapped->parameters[i]->shape->type,
                                 instruction->shape, false));
-        inputs[i] = wr_step_operand(step, i);
+        inputs[i] = wr_hlo_step_operand(step, i);
     }
     wr_lazy *result = NULL;
     WR_TRY(wr_walk_elements(l, mapped, inputs, &result));
-    return wr_step_yield(l, step, result);
+    return wr_hlo_step_yield(l, step, result);
 }

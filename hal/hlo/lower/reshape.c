@@ -140,12 +140,13 @@ static wr_lazy *low_bits(wr_lowering *l, wr_lazy *lazy, uint32_t bits)
                                 (INT64_C(1) << bits) - 1);
 }
 
-/* Shifts each piece of `bits` along the last axis by its place in the whole. */
+/* Shifts each piece of `bits` along the last axis by its position in the whole. */
 static wr_lazy *shift_pieces(wr_lowering *l, weir_operator shift, wr_lazy *pieces, uint32_t bits)
 {
-    wr_lazy *places = wr_lazy_iota(l, WEIR_U64, pieces->rank, pieces->dimensions, pieces->rank - 1);
+    wr_lazy *positions =
+        wr_lazy_iota(l, WEIR_U64, pieces->rank, pieces->dimensions, pieces->rank - 1);
     return wr_lazy_operate(l, shift, wr_lazy_cast(l, pieces, WEIR_U64),
-                           wr_lazy_operate_with(l, WEIR_OP_MULTIPLY, places, bits));
+                           wr_lazy_operate_with(l, WEIR_OP_MULTIPLY, positions, bits));
 }
 
 /* Elements narrower than a byte are kept one to a byte, so no view can pack or unpack them. */

@@ -1,5 +1,7 @@
-/* Lowers a scan: a running total of integers in about log n rounds, and any other by writing its
- * iterations out. */
+/*
+ * Lowers a scan: a running total of integers in about log n rounds, and any other by writing its
+ * iterations out.
+ */
 #include "hal/hlo/lower/opcodes.h"
 
 #include "hal/base/arithmetic.h"
@@ -23,12 +25,12 @@ static weir_status check_stacked(const weir_hlo_instruction *scan, const weir_hl
 }
 
 /* The operands are inputs and then carries, and the results outputs and then carries. */
-static weir_status check_scan(const wr_lowering *l, const wr_step *step, uint32_t axis,
+static weir_status check_scan(const wr_lowering *l, const wr_hlo_step *step, uint32_t axis,
                               uint32_t *out_carries)
 {
     const weir_hlo_instruction *scan = step->instruction;
     const weir_hlo_computation *body = scan->callees[0];
-    const wr_step *root = wr_step_of(l, body->root);
+    const wr_hlo_step *root = wr_hlo_step_of(l, body->root);
     const int64_t length = wr_operand_shape(scan, 0)->dimensions[axis];
     int64_t carries;
     WR_TRY(wr_hlo_attribute_integer(scan, "num_carries", &carries));
@@ -46,31 +48,31 @@ static weir_status check_scan(const wr_lowering *l, const wr_step *step, uint32_
     for (uint32_t i = 0; i < outputs; i++)
         WR_TRY(check_stacked(scan, step->leaves[i], root->leaves[i], axis, length));
     for (uint32_t i = 0; i < carries; i++) {
-        const weir_hlo_shape *const places[] = {body->parameters[inputs + i]->shape,
+        const weir_hlo_shape *const shapes[] = {body->parameters[inputs + i]->shape,
                                                 root->leaves[outputs + i],
                                                 step->leaves[outputs + i]};
         for (size_t k = 0; k < 3; k++)
-            WR_TRY(wr_check_same(scan, "a carry", places[k], wr_operand_shape(scan, inputs + i)));
+            WR_TRY(wr_check_same(scan, "a carry", shapes[k], wr_operand_shape(scan, inputs + i)));
     }
     return WEIR_OK;
 }
 
 /* Joins `length` slices, which it drops, into result number `leaf`. */
-static weir_status yield_stacked(wr_lowering *l, wr_step *step, uint32_t leaf, uint32_t axis,
+static weir_status yield_stacked(wr_lowering *l, wr_hlo_step *step, uint32_t leaf, uint32_t axis,
                                  wr_value **slices, size_t length)
 {
     const weir_hlo_shape *shape = step->leaves[leaf];
     int64_t dimensions[WEIR_MAX_RANK];
     memcpy(dimensions, shape->dimensions, shape->rank * sizeof *dimensions);
     dimensions[axis] = 1;
-    WR_TRY(wr_values_check_paid(l, slices, length));
+    WR_TRY(wr_values_check_converted(l, slices, length));
     wr_lazy **parts = wr_lazies_create(l, length);
     if (!parts)
-        return wr_step_status(l, step);
+        return wr_hlo_step_status(l, step);
     for (size_t i = 0; i < length; i++)
         parts[i] = wr_lazy_reshape(l, slices[i]->lazy, shape->rank, dimensions);
     wr_values_drop(slices, length);
-    return wr_step_yield_leaf(l, step, leaf, wr_lazy_join(l, parts, (uint32_t)length, axis));
+    return wr_hlo_step_yield_leaf(l, step, leaf, wr_lazy_join(l, parts, (uint32_t)length, axis));
 }
 
 weir_operator wr_total_operator(const weir_hlo_instruction *scan)
@@ -112,11 +114,11 @@ static wr_lazy *running_totals(wr_lowering *l, weir_operator op, wr_lazy *lazy, 
     return lazy;
 }
 
-static weir_status yield_totals(wr_lowering *l, wr_step *step, weir_operator op, uint32_t axis,
+static weir_status yield_totals(wr_lowering *l, wr_hlo_step *step, weir_operator op, uint32_t axis,
                                 bool is_reverse)
 {
-    wr_lazy *input = wr_step_operand(step, 0);
-    wr_lazy *initial = wr_step_operand(step, 1);
+    wr_lazy *input = wr_hlo_step_operand(step, 0);
+    wr_lazy *initial = wr_hlo_step_operand(step, 1);
     const int64_t length = input->dimensions[axis];
     const int64_t first = is_reverse ? length - 1 : 0;
     const int64_t direction = is_reverse ? -1 : 1;
@@ -127,32 +129,33 @@ static weir_status yield_totals(wr_lowering *l, wr_step *step, weir_operator op,
     wr_lazy *totals =
         running_totals(l, op, wr_lazy_range(l, input, axis, first, length, direction), axis);
     totals = wr_lazy_operate(l, op, totals, before);
-    WR_TRY(
-        wr_step_yield_leaf(l, step, 0, wr_lazy_range(l, totals, axis, first, length, direction)));
+    WR_TRY(wr_hlo_step_yield_leaf(l, step, 0,
+                                  wr_lazy_range(l, totals, axis, first, length, direction)));
     wr_lazy *last = length > 0 ? wr_lazy_range(l, totals, axis, length - 1, 1, 1) : initial;
-    return wr_step_yield_leaf(l, step, 1,
-                              wr_lazy_reshape(l, last, initial->rank, initial->dimensions));
+    return wr_hlo_step_yield_leaf(l, step, 1,
+                                  wr_lazy_reshape(l, last, initial->rank, initial->dimensions));
 }
 
-static weir_status write_out(wr_lowering *l, wr_step *step, uint32_t axis, uint32_t carries,
+static weir_status write_out(wr_lowering *l, wr_hlo_step *step, uint32_t axis, uint32_t carries,
                              bool is_reverse)
 {
     const weir_hlo_computation *body = step->instruction->callees[0];
     const size_t inputs = step->operand_count - carries;
     const uint32_t outputs = step->result_count - carries;
-    const size_t length = (size_t)wr_step_operand(step, 0)->dimensions[axis];
+    const size_t length = (size_t)wr_hlo_step_operand(step, 0)->dimensions[axis];
     wr_value **arguments = wr_values_create(l, step->operand_count);
     wr_value **slices =
         wr_lowering_spend(l, outputs * length) ? wr_values_create(l, outputs * length) : NULL;
     if (!arguments || !slices)
-        return wr_step_status(l, step);
+        return wr_hlo_step_status(l, step);
     for (uint32_t i = 0; i < carries; i++)
         step->results[outputs + i] = wr_value_clone(l, step->operands[inputs + i]);
     for (size_t turn = 0; turn < length; turn++) {
         const size_t at = is_reverse ? length - 1 - turn : turn;
         for (size_t i = 0; i < inputs; i++) {
             const weir_hlo_shape *shape = body->parameters[i]->shape;
-            wr_lazy *slice = wr_lazy_range(l, wr_step_operand(step, i), axis, (int64_t)at, 1, 1);
+            wr_lazy *slice =
+                wr_lazy_range(l, wr_hlo_step_operand(step, i), axis, (int64_t)at, 1, 1);
             arguments[i] =
                 wr_value_create(l, wr_lazy_reshape(l, slice, shape->rank, shape->dimensions));
         }
@@ -166,7 +169,7 @@ static weir_status write_out(wr_lowering *l, wr_step *step, uint32_t axis, uint3
     return WEIR_OK;
 }
 
-weir_status wr_lower_scan(wr_lowering *l, wr_step *step)
+weir_status wr_lower_scan(wr_lowering *l, wr_hlo_step *step)
 {
     uint32_t axis;
     uint32_t carries;

@@ -29,78 +29,78 @@ typedef struct simulation {
     uint64_t cost; /* Of an iteration. */
 } simulation;
 
-static bool enrol(simulation *run, wr_index variable, uint8_t *out_member)
+static bool enrol(simulation *sim, wr_index variable, uint8_t *out_member)
 {
-    for (*out_member = 0; *out_member < run->count; ++*out_member)
-        if (run->members[*out_member]->variable == variable)
+    for (*out_member = 0; *out_member < sim->count; ++*out_member)
+        if (sim->members[*out_member]->variable == variable)
             return true;
-    const wr_recurrence *recurrence = wr_recurrence_find(run->all, variable);
-    if (!recurrence || run->count == MAX_MEMBERS)
+    const wr_recurrence *recurrence = wr_recurrence_find(sim->all, variable);
+    if (!recurrence || sim->count == MAX_MEMBERS)
         return false;
-    run->members[run->count] = recurrence;
-    return wr_index_is_constant(run->l->pool, recurrence->initial, &run->values[run->count++]);
+    sim->members[sim->count] = recurrence;
+    return wr_index_is_constant(sim->l->pool, recurrence->initial, &sim->values[sim->count++]);
 }
 
-static bool compile(simulation *run, wr_index index, formula *out)
+static bool compile(simulation *sim, wr_index index, formula *out)
 {
-    if (!wr_evaluator_create(run->l, index, WR_NO_INDEX, &out->evaluator))
+    if (!wr_evaluator_create(sim->l, index, WR_NO_INDEX, &out->evaluator))
         return false;
     const wr_program *program = &out->evaluator.program;
-    run->cost += program->code.count;
+    sim->cost += program->code.count;
     for (size_t i = 0; i < program->scalars.count; i++)
-        if (i == MAX_MEMBERS || !enrol(run, program->scalars.items[i], &out->members[i]))
+        if (i == MAX_MEMBERS || !enrol(sim, program->scalars.items[i], &out->members[i]))
             return false;
     return true;
 }
 
 /* It must be ended, whatever it answers. */
 static bool simulation_begin(wr_lowering *l, const wr_recurrences *all, wr_index watched,
-                             simulation *run)
+                             simulation *sim)
 {
-    *run = (simulation){l, all, .cost = 1};
-    bool possible = compile(run, watched, &run->watched);
-    for (size_t i = 0; possible && i < run->count; i++)
-        possible = compile(run, run->members[i]->next, &run->next[i]);
+    *sim = (simulation){l, all, .cost = 1};
+    bool possible = compile(sim, watched, &sim->watched);
+    for (size_t i = 0; possible && i < sim->count; i++)
+        possible = compile(sim, sim->members[i]->next, &sim->next[i]);
     return possible;
 }
 
-static void simulation_end(simulation *run)
+static void simulation_end(simulation *sim)
 {
-    wr_evaluator_free(&run->watched.evaluator);
-    for (size_t i = 0; i < run->count; i++)
-        wr_evaluator_free(&run->next[i].evaluator);
+    wr_evaluator_free(&sim->watched.evaluator);
+    for (size_t i = 0; i < sim->count; i++)
+        wr_evaluator_free(&sim->next[i].evaluator);
 }
 
-static int64_t evaluate(const simulation *run, const formula *f)
+static int64_t evaluate(const simulation *sim, const formula *f)
 {
     int64_t scalars[MAX_MEMBERS];
     for (size_t i = 0; i < f->evaluator.program.scalars.count; i++)
-        scalars[i] = run->values[f->members[i]];
+        scalars[i] = sim->values[f->members[i]];
     return wr_evaluator_run(&f->evaluator, scalars, 0);
 }
 
 /* Runs an iteration, and says whether any value changed. */
-static bool advance(simulation *run)
+static bool advance(simulation *sim)
 {
     int64_t next[MAX_MEMBERS];
-    for (size_t i = 0; i < run->count; i++)
-        next[i] = evaluate(run, &run->next[i]);
-    const bool changed = memcmp(run->values, next, run->count * sizeof *next) != 0;
-    memcpy(run->values, next, run->count * sizeof *next);
+    for (size_t i = 0; i < sim->count; i++)
+        next[i] = evaluate(sim, &sim->next[i]);
+    const bool changed = memcmp(sim->values, next, sim->count * sizeof *next) != 0;
+    memcpy(sim->values, next, sim->count * sizeof *next);
     return changed;
 }
 
 wr_index wr_simulate_count(wr_lowering *l, const wr_recurrences *all, wr_index test)
 {
-    simulation run;
-    bool running = simulation_begin(l, all, test, &run);
+    simulation sim;
+    bool running = simulation_begin(l, all, test, &sim);
     wr_index count = WR_NO_INDEX;
-    for (int64_t i = 0; running && i <= MAX_ITERATIONS && wr_lowering_afford(l, run.cost); i++) {
-        if (!evaluate(&run, &run.watched))
+    for (int64_t i = 0; running && i <= MAX_ITERATIONS && wr_lowering_afford(l, sim.cost); i++) {
+        if (!evaluate(&sim, &sim.watched))
             count = wr_index_constant(l->pool, WEIR_S64, i);
-        running = count == WR_NO_INDEX && advance(&run);
+        running = count == WR_NO_INDEX && advance(&sim);
     }
-    simulation_end(&run);
+    simulation_end(&sim);
     return count;
 }
 
@@ -109,17 +109,17 @@ void wr_simulate_table(wr_lowering *l, const wr_recurrences *all, wr_recurrence 
                        int64_t most_iterations)
 {
     const int64_t limit = most_iterations <= MAX_ITERATIONS ? most_iterations : MAX_PERIOD;
-    simulation run;
+    simulation sim;
     WR_ARRAY(int64_t) table = {0};
-    bool running = simulation_begin(l, all, recurrence->current, &run);
+    bool running = simulation_begin(l, all, recurrence->current, &sim);
     bool complete = false;
     int64_t start[MAX_MEMBERS];
-    memcpy(start, run.values, sizeof start);
+    memcpy(start, sim.values, sizeof start);
     while (running && !complete && (int64_t)table.count <= limit) {
-        running = wr_lowering_afford(l, run.cost) &&
-                  wr_lowering_note(l, WR_APPEND(&table, evaluate(&run, &run.watched)));
-        complete = !advance(&run) || (int64_t)table.count > most_iterations;
-        recurrence->repeats = !complete && memcmp(start, run.values, sizeof start) == 0;
+        running = wr_lowering_afford(l, sim.cost) &&
+                  wr_lowering_note(l, WR_APPEND(&table, evaluate(&sim, &sim.watched)));
+        complete = !advance(&sim) || (int64_t)table.count > most_iterations;
+        recurrence->repeats = !complete && memcmp(start, sim.values, sizeof start) == 0;
         complete |= recurrence->repeats;
     }
     if (running && complete) {
@@ -129,31 +129,31 @@ void wr_simulate_table(wr_lowering *l, const wr_recurrences *all, wr_recurrence 
         wr_lowering_note(l, recurrence->table ? WEIR_OK : WEIR_OUT_OF_MEMORY);
     }
     free(table.items);
-    simulation_end(&run);
+    simulation_end(&sim);
 }
 
 /* Tries `next` on each value in `range`, which holds all that it can give. */
-static wr_ring find_ring(const wr_evaluator *next, wr_range range)
+static wr_modular_ring find_ring(const wr_evaluator *next, wr_range range)
 {
-    wr_ring ring = {0};
+    wr_modular_ring ring = {0};
     for (int64_t value = range.low; value <= range.high; value++) {
         const int64_t after = wr_evaluator_run(next, &value, 0);
         if (after < 0)
-            return (wr_ring){0};
+            return (wr_modular_ring){0};
         ring.size = WR_MAX(ring.size, after + 1);
     }
     ring.stride = wr_evaluator_run(next, &(int64_t){0}, 0);
     for (int64_t value = 0; value < ring.size; value++)
         if (wr_evaluator_run(next, &value, 0) != (value + ring.stride) % ring.size)
-            return (wr_ring){0};
+            return (wr_modular_ring){0};
     return ring;
 }
 
-wr_ring wr_simulate_ring(wr_lowering *l, const wr_recurrence *recurrence)
+wr_modular_ring wr_simulate_ring(wr_lowering *l, const wr_recurrence *recurrence)
 {
     const wr_range range = wr_index_node(l->pool, recurrence->next)->range;
     wr_evaluator next = {0};
-    wr_ring ring = {0};
+    wr_modular_ring ring = {0};
     if (range.low >= -MAX_PERIOD && range.low <= 0 && range.high <= 2 * (int64_t)MAX_PERIOD &&
         wr_evaluator_create(l, recurrence->next, WR_NO_INDEX, &next) &&
         next.program.scalars.count == 1 && next.program.scalars.items[0] == recurrence->variable &&

@@ -4,7 +4,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-static weir_status check_sort(const wr_step *step)
+static weir_status check_sort(const wr_hlo_step *step)
 {
     const weir_hlo_instruction *instruction = step->instruction;
     const weir_hlo_computation *less = instruction->callees[0];
@@ -42,9 +42,9 @@ static wr_lazy *in_pairs(wr_lowering *l, wr_lazy *lazy, uint32_t axis, bool as_o
 static wr_lazy *find_ranks(wr_lowering *l, const wr_lazy *like, uint32_t axis,
                            wr_lazy *const *precedes)
 {
-    wr_lazy *places = wr_lazy_iota(l, WEIR_S32, like->rank, like->dimensions, axis);
-    wr_lazy *own = in_pairs(l, places, axis, false);
-    wr_lazy *earlier = wr_lazy_operate(l, WEIR_OP_LT, in_pairs(l, places, axis, true), own);
+    wr_lazy *positions = wr_lazy_iota(l, WEIR_S32, like->rank, like->dimensions, axis);
+    wr_lazy *own = in_pairs(l, positions, axis, false);
+    wr_lazy *earlier = wr_lazy_operate(l, WEIR_OP_LT, in_pairs(l, positions, axis, true), own);
     wr_lazy *ties = wr_lazy_operate(l, WEIR_OP_EQ, precedes[0], precedes[1]);
     wr_lazy *before = wr_lazy_cast(l, wr_lazy_select(l, ties, earlier, precedes[1]), WEIR_S32);
     return wr_lazy_sum(l, wr_lazy_spread(l, before, own->rank, own->dimensions));
@@ -70,22 +70,22 @@ static wr_lazy *in_order(wr_lowering *l, wr_lazy *lazy, uint32_t axis, wr_lazy *
     return sorted;
 }
 
-static weir_status compare_pairs(wr_lowering *l, const wr_step *step, uint32_t axis,
+static weir_status compare_pairs(wr_lowering *l, const wr_hlo_step *step, uint32_t axis,
                                  wr_lazy **out_precedes)
 {
     wr_lazy **pairs = wr_lazies_create(l, 2 * step->operand_count);
     for (size_t way = 0; way < 2; way++) {
         for (size_t i = 0; pairs && i < 2 * step->operand_count; i++)
-            pairs[i] = in_pairs(l, wr_step_operand(step, i / 2), axis, (i + way) % 2);
-        WR_TRY(wr_step_status(l, step));
+            pairs[i] = in_pairs(l, wr_hlo_step_operand(step, i / 2), axis, (i + way) % 2);
+        WR_TRY(wr_hlo_step_status(l, step));
         WR_TRY(wr_walk_elements(l, step->instruction->callees[0], pairs, &out_precedes[way]));
     }
     return WEIR_OK;
 }
 
-weir_status wr_lower_sort(wr_lowering *l, wr_step *step)
+weir_status wr_lower_sort(wr_lowering *l, wr_hlo_step *step)
 {
-    const wr_lazy *like = wr_step_operand(step, 0);
+    const wr_lazy *like = wr_hlo_step_operand(step, 0);
     uint32_t axis;
     wr_lazy *ranks = NULL;
     WR_TRY(check_sort(step));
@@ -97,13 +97,13 @@ weir_status wr_lower_sort(wr_lowering *l, wr_step *step)
     }
     for (uint32_t i = 0; i < step->result_count; i++) {
         const wr_placement placement = wr_placement_of(step->leaves[i], false);
-        WR_TRY(wr_step_yield_leaf(l, step, i,
-                                  in_order(l, wr_step_operand(step, i), axis, ranks, placement)));
+        WR_TRY(wr_hlo_step_yield_leaf(
+            l, step, i, in_order(l, wr_hlo_step_operand(step, i), axis, ranks, placement)));
     }
     return WEIR_OK;
 }
 
-static weir_status check_top(const wr_step *step, int64_t *out_count)
+static weir_status check_top(const wr_hlo_step *step, int64_t *out_count)
 {
     const weir_hlo_instruction *instruction = step->instruction;
     const weir_hlo_shape *operand = wr_operand_shape(instruction, 0);
@@ -120,9 +120,9 @@ static weir_status check_top(const wr_step *step, int64_t *out_count)
     return WEIR_OK;
 }
 
-weir_status wr_lower_top(wr_lowering *l, wr_step *step)
+weir_status wr_lower_top(wr_lowering *l, wr_hlo_step *step)
 {
-    wr_lazy *keys = wr_step_operand(step, 0);
+    wr_lazy *keys = wr_hlo_step_operand(step, 0);
     const uint32_t axis = keys->rank - 1;
     int64_t count;
     wr_lazy *ranks = NULL;
@@ -139,7 +139,7 @@ weir_status wr_lower_top(wr_lowering *l, wr_step *step)
     wr_lazy *const arrays[] = {keys, wr_lazy_iota(l, WEIR_S32, keys->rank, keys->dimensions, axis)};
     for (uint32_t i = 0; i < 2; i++) {
         wr_lazy *sorted = in_order(l, arrays[i], axis, ranks, (wr_placement){0});
-        WR_TRY(wr_step_yield_leaf(l, step, i, wr_lazy_range(l, sorted, axis, 0, count, 1)));
+        WR_TRY(wr_hlo_step_yield_leaf(l, step, i, wr_lazy_range(l, sorted, axis, 0, count, 1)));
     }
     return WEIR_OK;
 }

@@ -89,7 +89,7 @@ wr_lazy *wr_storage_create(wr_lowering *l, const char *name, weir_role role, wei
 {
     const wr_storage description = {.role = role,
                                     .owner = role == WEIR_ROLE_INPUT ? NULL : l->scope,
-                                    .imagined = l->probing,
+                                    .probe_only = l->probing,
                                     .name = name,
                                     .type = type};
     wr_lazy *view = create(l, &description, rank, dimensions, placement);
@@ -145,5 +145,5 @@ wr_storage *wr_storage_behind(const wr_lazy *lazy)
 {
     if (!wr_lazy_is_whole(lazy))
         return NULL;
-    return lazy->view.storage->imagined ? lazy->view.storage->origin : lazy->view.storage;
+    return lazy->view.storage->probe_only ? lazy->view.storage->origin : lazy->view.storage;
 }

@@ -17,7 +17,7 @@ struct wr_storage {
     bool is_merged; /* This scratch holds a result, and an output will replace it. */
     uint64_t stamp;
 
-    bool imagined;
+    bool probe_only;
     wr_storage *origin; /* If imagined: the real storage that it would be an update of, if any. */
 
     /* Of a constant. */

@@ -12,7 +12,7 @@ const weir_hlo_shape **wr_shape_list_leaves(const weir_hlo_shape *shape, const w
     return out;
 }
 
-static weir_status forward_part(wr_step *step, int64_t part)
+static weir_status forward_part(wr_hlo_step *step, int64_t part)
 {
     const weir_hlo_instruction *instruction = step->instruction;
     WR_TRY(wr_check_operand_count(instruction, 1, 1));
@@ -43,7 +43,7 @@ static weir_status forward_all(const weir_hlo_instruction *tuple)
 }
 
 /* An asynchronous pair does its work at its start, so its end only picks out the result. */
-static weir_status find_forwarding(wr_step *step)
+static weir_status find_forwarding(wr_hlo_step *step)
 {
     const weir_hlo_instruction *instruction = step->instruction;
     int64_t index;
@@ -91,7 +91,7 @@ static bool has_effect(const weir_hlo_instruction *instruction)
     }
 }
 
-static weir_status make_room(wr_lowering *l, wr_step *step)
+static weir_status make_room(wr_lowering *l, wr_hlo_step *step)
 {
     const weir_hlo_instruction *instruction = step->instruction;
     step->result_count = instruction->shape->leaf_count;
@@ -104,10 +104,10 @@ static weir_status make_room(wr_lowering *l, wr_step *step)
     step->leaves = wr_lowering_allocate(l, step->result_count, sizeof(weir_hlo_shape *));
     if (step->leaves)
         wr_shape_list_leaves(instruction->shape, step->leaves);
-    return wr_step_status(l, step);
+    return wr_hlo_step_status(l, step);
 }
 
-static weir_status survey_step(wr_lowering *l, wr_step *step, wr_survey *survey)
+static weir_status survey_step(wr_lowering *l, wr_hlo_step *step, wr_survey *survey)
 {
     const weir_hlo_instruction *instruction = step->instruction;
     const wr_rule *rule = wr_rule_of(instruction);
@@ -131,7 +131,7 @@ static weir_status survey_step(wr_lowering *l, wr_step *step, wr_survey *survey)
     step->constant = (rule->flags & WR_GIVES_ARRAY || instruction->opcode == WR_HLO_CONSTANT) &&
                      (!step->computes || rule->flags & WR_FOLDS);
     for (uint32_t i = 0; i < instruction->operand_count; i++)
-        step->constant &= wr_step_of(l, instruction->operands[i])->constant;
+        step->constant &= wr_hlo_step_of(l, instruction->operands[i])->constant;
     const bool needs_binder = calls_computing || (step->computes && !step->constant);
     step->is_anchored = needs_binder || step->updates || step->live;
     survey->computes |= needs_binder;
@@ -143,14 +143,14 @@ static weir_status survey_step(wr_lowering *l, wr_step *step, wr_survey *survey)
 }
 
 /* Its users have been counted. */
-static void count_uses(const wr_lowering *l, wr_step *step)
+static void count_uses(const wr_lowering *l, wr_hlo_step *step)
 {
     const weir_hlo_instruction *instruction = step->instruction;
     for (uint32_t i = 0; i < step->result_count; i++)
         step->live |= step->uses[i] > 0;
     uint32_t result = 0;
     for (uint32_t i = 0; i < instruction->operand_count && step->live; i++) {
-        const wr_step *operand = wr_step_of(l, instruction->operands[i]);
+        const wr_hlo_step *operand = wr_hlo_step_of(l, instruction->operands[i]);
         for (uint32_t leaf = step->first; leaf < operand->result_count; leaf++) {
             if (step->forwards && result == step->result_count)
                 return;
@@ -166,15 +166,15 @@ weir_status wr_survey_computation(wr_lowering *l, const weir_hlo_computation *co
         return WEIR_OK;
     survey->done = true;
     for (uint32_t i = 0; i < computation->instruction_count; i++) {
-        wr_step *step = wr_step_of(l, computation->instructions[i]);
+        wr_hlo_step *step = wr_hlo_step_of(l, computation->instructions[i]);
         step->instruction = computation->instructions[i];
         WR_TRY(survey_step(l, step, survey));
     }
-    const wr_step *root = wr_step_of(l, computation->root);
+    const wr_hlo_step *root = wr_hlo_step_of(l, computation->root);
     for (uint32_t i = 0; i < root->result_count; i++)
         root->uses[i] = 1;
     for (uint32_t i = computation->instruction_count; i-- > 0;)
-        count_uses(l, wr_step_of(l, computation->instructions[i]));
+        count_uses(l, wr_hlo_step_of(l, computation->instructions[i]));
     survey->order = wr_order_steps(l, computation);
-    return wr_step_status(l, root);
+    return wr_hlo_step_status(l, root);
 }

@@ -34,17 +34,17 @@ wr_value *wr_value_create(wr_lowering *l, wr_lazy *lazy)
     return wr_value_clone(l, &(wr_value){.lazy = lazy, .site = l->site});
 }
 
-void wr_value_drop(wr_value **slot)
+void wr_value_drop(wr_value **holder)
 {
-    if (*slot)
-        (*slot)->holds--;
-    *slot = NULL;
+    if (*holder)
+        (*holder)->holds--;
+    *holder = NULL;
 }
 
-void wr_values_drop(wr_value **slots, size_t count)
+void wr_values_drop(wr_value **holders, size_t count)
 {
     for (size_t i = 0; i < count; i++)
-        wr_value_drop(&slots[i]);
+        wr_value_drop(&holders[i]);
 }
 
 static bool still_reads(const wr_value *value, const wr_storage *storage)
@@ -97,14 +97,14 @@ bool wr_storage_claim(wr_lowering *l, wr_storage *storage)
     return true;
 }
 
-wr_lazy *wr_value_take(wr_lowering *l, wr_value **slot, wr_placement placement, bool exact)
+wr_lazy *wr_value_take(wr_lowering *l, wr_value **holder, wr_placement placement, bool exact)
 {
-    wr_lazy *lazy = (*slot)->lazy;
-    const wr_site source = (*slot)->site;
-    wr_value_drop(slot);
+    wr_lazy *lazy = (*holder)->lazy;
+    const wr_site source = (*holder)->site;
+    wr_value_drop(holder);
     if (!l->probing && wr_lazy_is_whole(lazy) && lazy->view.storage->memory == placement.memory &&
         (!exact || wr_lazy_is_dense(lazy, placement)) && wr_storage_claim(l, lazy->view.storage))
-        /* A new recipe, because the old one may remember a copy of the old elements. */
+        /* A new lazy array, because the old one may remember a copy of the old elements. */
         return wr_lazy_view(l, lazy->type, lazy->rank, lazy->dimensions, &lazy->view);
 
     wr_lazy *copy = wr_storage_scratch(l, lazy, placement);
@@ -118,12 +118,12 @@ wr_lazy *wr_value_take(wr_lowering *l, wr_value **slot, wr_placement placement, 
     return copy;
 }
 
-static void assign(wr_lowering *l, wr_lazy *view, wr_value **slot)
+static void assign(wr_lowering *l, wr_lazy *view, wr_value **holder)
 {
-    wr_lazy *lazy = (*slot)->lazy;
+    wr_lazy *lazy = (*holder)->lazy;
     const wr_site site = l->site;
-    l->site = (*slot)->site;
-    wr_value_drop(slot);
+    l->site = (*holder)->site;
+    wr_value_drop(holder);
     evict_readers(l, view->view.storage);
     wr_lazy_write(l, view, lazy);
     l->site = site;
@@ -135,18 +135,18 @@ static bool is_in_place(const wr_lazy *view, const wr_lazy *lazy)
            wr_lazy_same_strides(view, lazy);
 }
 
-void wr_values_assign(wr_lowering *l, wr_lazy *const *views, wr_value **slots, size_t count)
+void wr_values_assign(wr_lowering *l, wr_lazy *const *views, wr_value **holders, size_t count)
 {
     for (size_t i = 0; i < count; i++)
-        if (!views[i] || views[i]->kind != WR_LAZY_VIEW || is_in_place(views[i], slots[i]->lazy))
-            wr_value_drop(&slots[i]);
+        if (!views[i] || views[i]->kind != WR_LAZY_VIEW || is_in_place(views[i], holders[i]->lazy))
+            wr_value_drop(&holders[i]);
 
     /* Those that are in nobody's way go first, in both directions, so that a chain of values that
      * each move up one place needs no copies. A cycle is broken by eviction. */
     for (size_t turn = 0; turn < 3 * count; turn++) {
         const size_t pass = turn / count;
         const size_t i = pass == 1 ? count - 1 - turn % count : turn % count;
-        if (slots[i] && (pass == 2 || readers_fit(l, views[i]->view.storage, slots[i], 0)))
-            assign(l, views[i], &slots[i]);
+        if (holders[i] && (pass == 2 || readers_fit(l, views[i]->view.storage, holders[i], 0)))
+            assign(l, views[i], &holders[i]);
     }
 }

@@ -1,7 +1,7 @@
 /*
- * Values: the arrays of a running computation. Each is a recipe with a count of the uses still to
- * come. Storage may be overwritten once no held value reads it, and a value that is in the way can
- * be given a copy to read instead. The walk sees only values of the current scope.
+ * Values: the arrays of a running computation. Each is a lazy array with a count of the uses still
+ * to come. Storage may be overwritten once no held value reads it, and a value that is in the way
+ * can be given a copy to read instead. The walk sees only values of the current scope.
  */
 #ifndef WEIR_HLO_LOWER_VALUE_H
 #define WEIR_HLO_LOWER_VALUE_H
@@ -13,7 +13,7 @@ struct wr_value {
     int64_t holds;
     wr_site site; /* Thunks that write it out are known by this. */
     bool pinned;  /* The module has placed it on the host. */
-    /* The convert that it owes, if its recipe has a narrower type than the module says. */
+    /* The convert that it owes, if its lazy array has a narrower type than the module says. */
     const weir_hlo_instruction *widening;
 };
 
@@ -23,12 +23,12 @@ wr_value *wr_value_create(wr_lowering *l, wr_lazy *lazy);
 /* Another value like `value`, with one hold. */
 wr_value *wr_value_clone(wr_lowering *l, const wr_value *value);
 
-/* Gives a value another recipe for the same elements. */
+/* Gives a value another lazy array for the same elements. */
 void wr_value_replace(wr_lowering *l, wr_value *value, wr_lazy *lazy);
 
-/* Gives up the hold in a slot, and empties the slot. An empty one is left alone. */
-void wr_value_drop(wr_value **slot);
-void wr_values_drop(wr_value **slots, size_t count);
+/* Gives up the hold in a holder, and empties the holder. An empty one is left alone. */
+void wr_value_drop(wr_value **holder);
+void wr_values_drop(wr_value **holders, size_t count);
 
 /* Makes storage free to overwrite, unless it is another scope's or that costs more than a copy. */
 bool wr_storage_claim(wr_lowering *l, wr_storage *storage);
@@ -37,10 +37,10 @@ bool wr_storage_claim(wr_lowering *l, wr_storage *storage);
  * Drops a value, and returns a view of all of a storage that has its elements and may be written:
  * its own if possible. The layout counts only if `exact`, or if a copy is needed.
  */
-wr_lazy *wr_value_take(wr_lowering *l, wr_value **slot, wr_placement placement, bool exact);
+wr_lazy *wr_value_take(wr_lowering *l, wr_value **holder, wr_placement placement, bool exact);
 
-/* Writes values to views of whole storages as if all at once, and drops them. A view may be NULL.
- */
-void wr_values_assign(wr_lowering *l, wr_lazy *const *views, wr_value **slots, size_t count);
+/* Writes values to views of whole storages as if all at once, and drops them. A view may be
+ * NULL. */
+void wr_values_assign(wr_lowering *l, wr_lazy *const *views, wr_value **holders, size_t count);
 
 #endif

@@ -15,7 +15,7 @@ wr_lazy **wr_lazies_create(wr_lowering *l, size_t count)
     return wr_lowering_allocate(l, count, sizeof(wr_lazy *));
 }
 
-weir_status wr_step_status(wr_lowering *l, const wr_step *step)
+weir_status wr_hlo_step_status(wr_lowering *l, const wr_hlo_step *step)
 {
     if (!wr_lowering_failed(l))
         return WEIR_OK;
@@ -41,7 +41,7 @@ weir_status wr_refuse_computing(const wr_lowering *l, const weir_hlo_instruction
                        wr_hlo_shape_format(instruction->shape).text, remedy);
 }
 
-weir_status wr_values_check_paid(const wr_lowering *l, wr_value *const *values, size_t count)
+weir_status wr_values_check_converted(const wr_lowering *l, wr_value *const *values, size_t count)
 {
     for (size_t i = 0; i < count; i++)
         if (values[i] && values[i]->widening)
@@ -49,15 +49,15 @@ weir_status wr_values_check_paid(const wr_lowering *l, wr_value *const *values, 
     return WEIR_OK;
 }
 
-weir_status wr_step_yield_leaf(wr_lowering *l, wr_step *step, uint32_t leaf, wr_lazy *lazy)
+weir_status wr_hlo_step_yield_leaf(wr_lowering *l, wr_hlo_step *step, uint32_t leaf, wr_lazy *lazy)
 {
     const weir_hlo_shape *shape = step->leaves[leaf];
-    WR_TRY(wr_step_status(l, step));
+    WR_TRY(wr_hlo_step_status(l, step));
     if (!l->mapping)
         WR_TRY(wr_check_array(step->instruction, "the result", shape, shape->type, lazy->rank,
                               lazy->dimensions));
     wr_value *value = wr_value_create(l, lazy);
-    if (wr_rule_of(step->instruction)->flags & WR_KEEPS_PLACE) {
+    if (wr_rule_of(step->instruction)->flags & WR_KEEPS_SITE) {
         value->site = step->operands[0]->site;
         value->pinned = step->operands[0]->pinned;
     }
@@ -68,12 +68,12 @@ weir_status wr_step_yield_leaf(wr_lowering *l, wr_step *step, uint32_t leaf, wr_
     return WEIR_OK;
 }
 
-weir_status wr_step_yield(wr_lowering *l, wr_step *step, wr_lazy *lazy)
+weir_status wr_hlo_step_yield(wr_lowering *l, wr_hlo_step *step, wr_lazy *lazy)
 {
-    return wr_step_yield_leaf(l, step, 0, lazy);
+    return wr_hlo_step_yield_leaf(l, step, 0, lazy);
 }
 
-static weir_status check_rule(const wr_lowering *l, const wr_step *step, const wr_rule *rule)
+static weir_status check_rule(const wr_lowering *l, const wr_hlo_step *step, const wr_rule *rule)
 {
     const weir_hlo_instruction *instruction = step->instruction;
     const weir_hlo_shape *shape = instruction->shape;
@@ -90,11 +90,11 @@ static weir_status check_rule(const wr_lowering *l, const wr_step *step, const w
                               wr_operand_shape(instruction, 0)->type, shape->rank,
                               shape->dimensions));
     return rule->flags & WR_NEEDS_BITS
-               ? wr_values_check_paid(l, step->operands, step->operand_count)
+               ? wr_values_check_converted(l, step->operands, step->operand_count)
                : WEIR_OK;
 }
 
-static bool has_constant_operands(const wr_step *step)
+static bool has_constant_operands(const wr_hlo_step *step)
 {
     for (size_t i = 0; i < step->operand_count; i++)
         if (!step->operands[i]->lazy->constant)
@@ -103,7 +103,7 @@ static bool has_constant_operands(const wr_step *step)
 }
 
 /* Some of what computes can be done without: constants fold, and converts cancel. */
-static weir_status lower_by_rule(wr_lowering *l, wr_step *step)
+static weir_status lower_by_rule(wr_lowering *l, wr_hlo_step *step)
 {
     const wr_rule *rule = wr_rule_of(step->instruction);
     const bool may_try = rule->flags & WR_ON_SCALARS;
@@ -113,7 +113,7 @@ static weir_status lower_by_rule(wr_lowering *l, wr_step *step)
     return rule->lower(l, step);
 }
 
-static weir_status lower_or_bind(wr_lowering *l, wr_step *step)
+static weir_status lower_or_bind(wr_lowering *l, wr_hlo_step *step)
 {
     if (!step->computes || !l->options.bind || l->whole)
         return lower_by_rule(l, step);
@@ -140,10 +140,10 @@ static wr_site site_of(const wr_lowering *l, const weir_hlo_instruction *instruc
                      status == WEIR_OK ? (uint32_t)WR_MIN(stream, UINT32_MAX) : l->site.stream};
 }
 
-static void collect(const wr_lowering *l, const wr_step *step, wr_value **to, size_t count)
+static void collect(const wr_lowering *l, const wr_hlo_step *step, wr_value **to, size_t count)
 {
     for (uint32_t i = 0; count > 0; i++) {
-        const wr_step *operand = wr_step_of(l, step->instruction->operands[i]);
+        const wr_hlo_step *operand = wr_hlo_step_of(l, step->instruction->operands[i]);
         const size_t taken = WR_MIN(count, operand->result_count - step->first);
         memcpy(to, operand->results + step->first, taken * sizeof(wr_value *));
         to += taken;
@@ -152,14 +152,14 @@ static void collect(const wr_lowering *l, const wr_step *step, wr_value **to, si
 }
 
 /* Turns the one hold that each result came with into one for each use. */
-static void hold_results(const wr_step *step)
+static void hold_results(const wr_hlo_step *step)
 {
     for (uint32_t i = 0; i < step->result_count; i++)
         step->results[i]->holds += step->uses[i] - 1;
 }
 
 /* One whose results are not needed is probed, so that it is checked all the same. */
-static weir_status lower_step(wr_lowering *l, wr_step *step)
+static weir_status lower_step(wr_lowering *l, wr_hlo_step *step)
 {
     for (uint32_t i = 0; i < step->result_count; i++)
         WR_TRY(wr_check_leaf(step->instruction, step->leaves[i]));
@@ -180,7 +180,7 @@ static weir_status lower_step(wr_lowering *l, wr_step *step)
     }
     l->probing = was_probing;
     l->site = site;
-    WR_TRY(wr_step_status(l, step));
+    WR_TRY(wr_hlo_step_status(l, step));
     WR_TRY(status);
     wr_values_drop(step->operands, step->operand_count);
     hold_results(step);
@@ -191,7 +191,7 @@ weir_status wr_walk(wr_lowering *l, const weir_hlo_computation *computation, wr_
                     wr_value **out_results)
 {
     for (uint32_t i = 0; i < computation->parameter_count; i++) {
-        const wr_step *step = wr_step_of(l, computation->parameters[i]);
+        const wr_hlo_step *step = wr_hlo_step_of(l, computation->parameters[i]);
         for (uint32_t leaf = 0; leaf < step->result_count; leaf++) {
             WR_TRY(wr_check_leaf(step->instruction, step->leaves[leaf]));
             step->results[leaf] = *arguments;
@@ -200,15 +200,15 @@ weir_status wr_walk(wr_lowering *l, const weir_hlo_computation *computation, wr_
         hold_results(step);
     }
     for (uint32_t i = 0; i < computation->instruction_count; i++) {
-        wr_step *step = l->surveys[computation->id].order[i];
+        wr_hlo_step *step = l->surveys[computation->id].order[i];
         if (!wr_lowering_spend(l, 1 + step->operand_count + step->result_count))
-            return wr_step_status(l, step);
+            return wr_hlo_step_status(l, step);
         if (step->forwards)
             collect(l, step, step->results, step->result_count);
         else if (step->instruction->opcode != WR_HLO_PARAMETER)
             WR_TRY(lower_step(l, step));
     }
-    const wr_step *root = wr_step_of(l, computation->root);
+    const wr_hlo_step *root = wr_hlo_step_of(l, computation->root);
     memcpy(out_results, root->results, root->result_count * sizeof(wr_value *));
     return WEIR_OK;
 }
@@ -245,7 +245,7 @@ weir_status wr_walk_elements(wr_lowering *l, const weir_hlo_computation *computa
     l->mapping = false;
     l->whole = whole;
     WR_TRY(status);
-    WR_TRY(wr_values_check_paid(l, results, result_count));
+    WR_TRY(wr_values_check_converted(l, results, result_count));
     for (uint32_t i = 0; i < result_count; i++)
         out_results[i] = wr_lazy_spread(l, results[i]->lazy, like->rank, like->dimensions);
     wr_values_drop(results, result_count);

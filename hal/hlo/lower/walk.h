@@ -1,4 +1,5 @@
-/* Lowers computations. Tuples are flattened: an instruction has a value for each leaf of its shape.
+/*
+ * Lowers computations. Tuples are flattened: an instruction has a value for each leaf of its shape.
  */
 #ifndef WEIR_HLO_LOWER_WALK_H
 #define WEIR_HLO_LOWER_WALK_H
@@ -6,7 +7,7 @@
 #include "hal/hlo/lower/value.h"
 
 /* What is kept for an instruction. Calls form no cycle, so it is being lowered once at most. */
-typedef struct wr_step {
+typedef struct wr_hlo_step {
     const weir_hlo_instruction *instruction;
     const weir_hlo_shape **leaves; /* Of its shape. */
     uint32_t result_count;
@@ -25,7 +26,7 @@ typedef struct wr_step {
 
     wr_lazy **literals;       /* Of a constant, once decoded. */
     struct wr_carry *carries; /* Of a while, once probed. */
-} wr_step;
+} wr_hlo_step;
 
 /* What is known of a computation and those that it calls. */
 typedef struct wr_survey {
@@ -34,10 +35,11 @@ typedef struct wr_survey {
     bool has_arrays; /* It does more than combine scalars. */
     bool computes;
     bool updates;
-    wr_step **order; /* In which its steps are lowered. */
+    wr_hlo_step **order; /* In which its steps are lowered. */
 } wr_survey;
 
-static inline wr_step *wr_step_of(const wr_lowering *l, const weir_hlo_instruction *instruction)
+static inline wr_hlo_step *wr_hlo_step_of(const wr_lowering *l,
+                                          const weir_hlo_instruction *instruction)
 {
     return &l->steps[instruction->id];
 }
@@ -50,7 +52,7 @@ const weir_hlo_shape **wr_shape_list_leaves(const weir_hlo_shape *shape,
                                             const weir_hlo_shape **out);
 
 /* order.c: for a computation whose steps have been surveyed. NULL after any failure. */
-wr_step **wr_order_steps(wr_lowering *l, const weir_hlo_computation *computation);
+wr_hlo_step **wr_order_steps(wr_lowering *l, const weir_hlo_computation *computation);
 
 /* walk.c: takes over the holds of `arguments`, the leaves of all parameters, and empties them. */
 weir_status wr_walk(wr_lowering *l, const weir_hlo_computation *computation, wr_value **arguments,
@@ -69,16 +71,16 @@ wr_value **wr_values_create(wr_lowering *l, size_t count);
 wr_lazy **wr_lazies_create(wr_lowering *l, size_t count);
 
 /* Gives a step its result number `leaf`, once its extents are checked. */
-weir_status wr_step_yield_leaf(wr_lowering *l, wr_step *step, uint32_t leaf, wr_lazy *lazy);
-weir_status wr_step_yield(wr_lowering *l, wr_step *step, wr_lazy *lazy);
+weir_status wr_hlo_step_yield_leaf(wr_lowering *l, wr_hlo_step *step, uint32_t leaf, wr_lazy *lazy);
+weir_status wr_hlo_step_yield(wr_lowering *l, wr_hlo_step *step, wr_lazy *lazy);
 
 /* The failure that the builder has kept, if any, with the step's place the first time. */
-weir_status wr_step_status(wr_lowering *l, const wr_step *step);
+weir_status wr_hlo_step_status(wr_lowering *l, const wr_hlo_step *step);
 
 /* Fails, saying that the instruction computes and is not bound. */
 weir_status wr_refuse_computing(const wr_lowering *l, const weir_hlo_instruction *instruction);
 
 /* Fails so if a value owes a convert. */
-weir_status wr_values_check_paid(const wr_lowering *l, wr_value *const *values, size_t count);
+weir_status wr_values_check_converted(const wr_lowering *l, wr_value *const *values, size_t count);
 
 #endif

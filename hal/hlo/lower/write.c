@@ -1,10 +1,11 @@
-/* Takes a recipe apart into copies, fills and stores. */
+/* Takes a lazy array apart into copies, fills and stores. */
 #include "hal/base/arithmetic.h"
 #include "hal/hlo/lower/fold.h"
 #include "hal/hlo/lower/lazy.h"
 #include "hal/plan/index/program.h"
 
-/* One element of a costlier recipe may need all of its operands stored, in each iteration anew. */
+/* One element of a costlier lazy array may need all of its operands stored, in each iteration
+ * anew. */
 enum {
     MAX_REPEATED_COST = 128
 };
@@ -32,7 +33,7 @@ static bool same_term(wr_lowering *l, const wr_lazy_term *a, const wr_lazy_term 
     return clamped_value(l, a) == clamped_value(l, b);
 }
 
-static bool same_place(wr_lowering *l, const wr_lazy *a, const wr_lazy *b)
+static bool same_elements(wr_lowering *l, const wr_lazy *a, const wr_lazy *b)
 {
     if (b->kind != WR_LAZY_VIEW || a->view.storage != b->view.storage ||
         a->view.offset != b->view.offset || a->view.term_count != b->view.term_count ||
@@ -89,11 +90,11 @@ static void split(wr_lowering *l, piece whole, piece_list *pieces)
 {
     const wr_lazy *source = whole.source;
     if (wr_lowering_failed(l) || source->kind == WR_LAZY_UNDEFINED || source->count == 0 ||
-        same_place(l, whole.view, source))
+        same_elements(l, whole.view, source))
         return;
     const bool keeps_some =
-        source->kind == WR_LAZY_SELECTED && (same_place(l, whole.view, source->operands[1]) ||
-                                             same_place(l, whole.view, source->operands[2]));
+        source->kind == WR_LAZY_SELECTED && (same_elements(l, whole.view, source->operands[1]) ||
+                                             same_elements(l, whole.view, source->operands[2]));
     if (source->kind == WR_LAZY_VIEW || (wr_lazy_is_formula(source) && !keeps_some))
         wr_lowering_note(l, WR_APPEND(pieces, whole));
     else if (source->kind == WR_LAZY_JOINED)

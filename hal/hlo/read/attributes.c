@@ -1,5 +1,7 @@
-/* Reads attributes. All are kept as text; those that name instructions or computations are also
- * resolved. */
+/*
+ * Reads attributes. All are kept as text; those that name instructions or computations are also
+ * resolved.
+ */
 #include "hal/base/arithmetic.h"
 #include "hal/hlo/read/reader.h"
 
@@ -150,8 +152,8 @@ static weir_status read_one(wr_reader *r, wr_read_scope *scope, weir_hlo_instruc
     return WR_APPEND(&r->open_attributes, attribute);
 }
 
-/* Gives each of the calls from `base` up its place among the caller's callees. */
-static weir_status place_calls(wr_reader *r, weir_hlo_instruction *caller, size_t base)
+/* Gives each of the calls from `base` up its position among the caller's callees. */
+static weir_status number_callees(wr_reader *r, weir_hlo_instruction *caller, size_t base)
 {
     const size_t end = r->open_calls.count;
     const weir_hlo_computation **callees = wr_arena_allocate(r->arena, end - base, sizeof *callees);
@@ -162,7 +164,7 @@ static weir_status place_calls(wr_reader *r, weir_hlo_instruction *caller, size_
             wr_call *call = &r->open_calls.items[i];
             if (call->is_second != second)
                 continue;
-            call->slot = &callees[caller->callee_count++];
+            call->result = &callees[caller->callee_count++];
             WR_TRY(WR_APPEND(&r->calls, *call));
         }
     }
@@ -181,5 +183,5 @@ weir_status wr_read_attributes(wr_reader *reader, wr_read_scope *scope,
     instruction->attributes = WR_READ_POP(reader, &reader->open_attributes, attribute_base);
     if (!instruction->attributes)
         return WEIR_OUT_OF_MEMORY;
-    return place_calls(reader, instruction, call_base);
+    return number_callees(reader, instruction, call_base);
 }

@@ -76,8 +76,8 @@ weir_status wr_read_link(wr_reader *reader)
 {
     for (size_t i = 0; i < reader->calls.count; i++) {
         const wr_call *call = &reader->calls.items[i];
-        *call->slot = call->callee ? call->callee : wr_read_find_computation(reader, call->name);
-        if (!*call->slot)
+        *call->result = call->callee ? call->callee : wr_read_find_computation(reader, call->name);
+        if (!*call->result)
             return wr_read_fail_at(reader, call->caller->line, WEIR_MALFORMED,
                                    "%.200s calls computation %.*s, which is not defined",
                                    call->caller->name, WR_WORD(call->name));

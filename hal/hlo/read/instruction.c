@@ -66,8 +66,8 @@ weir_status wr_read_reference(wr_reader *reader, wr_read_scope *scope,
 }
 
 /* An instruction in the place of an operand, as in negate(f32[] constant(1)). */
-static weir_status read_in_place(wr_reader *r, wr_read_scope *scope, const weir_hlo_shape *shape,
-                                 const weir_hlo_instruction **out_operand)
+static weir_status read_nested(wr_reader *r, wr_read_scope *scope, const weir_hlo_shape *shape,
+                               const weir_hlo_instruction **out_operand)
 {
     char name[sizeof "#4294967295.4294967295"];
     const int length =
@@ -105,7 +105,7 @@ static weir_status read_operand(wr_reader *r, wr_read_scope *scope,
         next = look_ahead(r->in);
     }
     if (next == AN_OPCODE)
-        return read_in_place(r, scope, shape, out_operand);
+        return read_nested(r, scope, shape, out_operand);
     WR_TRY(wr_read_reference(r, scope, out_operand));
     const weir_hlo_instruction *operand = *out_operand;
     if (shape && !wr_hlo_shape_compatible(shape, operand->shape))

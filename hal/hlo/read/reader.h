@@ -11,12 +11,12 @@
 typedef struct wr_read_scope {
     weir_hlo_computation *computation;
     WR_ARRAY(const weir_hlo_instruction *) instructions;
-    wr_map names; /* To places in `instructions`. */
+    wr_map names; /* To positions in `instructions`. */
 } wr_read_scope;
 
 /* A call, whose callee may be written further down. */
 typedef struct wr_call {
-    const weir_hlo_computation **slot; /* Among the caller's callees. */
+    const weir_hlo_computation **result; /* Among the caller's callees. */
     const weir_hlo_instruction *caller;
     wr_word name;
     const weir_hlo_computation *callee; /* Known at once if it is written in place. */
@@ -44,8 +44,8 @@ typedef struct wr_reader {
 
     wr_computation_list written;
     wr_computation_list hidden;
-    wr_map computation_names; /* To places in `written`. */
-    wr_map shape_hashes;      /* To places in `shapes`. */
+    wr_map computation_names; /* To positions in `written`. */
+    wr_map shape_hashes;      /* To positions in `shapes`. */
     WR_ARRAY(const weir_hlo_shape *) shapes;
     WR_ARRAY(wr_call) calls;
     wr_known_shape known_shapes[256]; /* Recent ones, by the hash of their text. */

@@ -1,4 +1,4 @@
-/* Sorts the ends of runs by radix, and numbers the cells between them. */
+/* Sorts the ends of pieces by radix, and numbers the cells between them. */
 #include "hal/plan/fuse/cells.h"
 
 #include "hal/base/error.h"
@@ -10,10 +10,10 @@ enum {
 
 typedef struct wr_cut {
     uint64_t offset;
-    size_t number; /* Twice that of its run, plus 1 for the run's end. */
+    size_t number; /* Twice that of its piece, plus 1 for the piece's end. */
 } cut;
 
-double wr_run_count(const wr_region *region)
+double wr_piece_count(const wr_region *region)
 {
     double count = 1;
     for (uint32_t at = 0; at < region->rank; at++)
@@ -21,7 +21,8 @@ double wr_run_count(const wr_region *region)
     return count;
 }
 
-static weir_status add_runs(wr_cells *cells, const wr_region *region, uint32_t rank, int64_t offset)
+static weir_status add_pieces(wr_cells *cells, const wr_region *region, uint32_t rank,
+                              int64_t offset)
 {
     if (rank == 0) {
         const size_t number = cells->cuts.count;
@@ -29,13 +30,13 @@ static weir_status add_runs(wr_cells *cells, const wr_region *region, uint32_t r
         return WR_APPEND(&cells->cuts, (cut){(uint64_t)(offset + region->run), number + 1});
     }
     for (int64_t i = 0; i < region->axes[rank - 1].count; i++)
-        WR_TRY(add_runs(cells, region, rank - 1, offset + i * region->axes[rank - 1].stride));
+        WR_TRY(add_pieces(cells, region, rank - 1, offset + i * region->axes[rank - 1].stride));
     return WEIR_OK;
 }
 
 weir_status wr_cells_add(wr_cells *cells, const wr_region *region, int64_t offset)
 {
-    return add_runs(cells, region, region->rank, region->offset + offset);
+    return add_pieces(cells, region, region->rank, region->offset + offset);
 }
 
 static void sort_by_digit(const cut *from, cut *to, size_t count, unsigned shift)
@@ -70,16 +71,16 @@ weir_status wr_cells_cut(wr_cells *cells)
 {
     const size_t count = cells->cuts.count;
     cut *spare = wr_allocate(count, sizeof *spare);
-    cells->runs = wr_allocate(count / 2, sizeof *cells->runs);
-    if (!spare || !cells->runs) {
+    cells->pieces = wr_allocate(count / 2, sizeof *cells->pieces);
+    if (!spare || !cells->pieces) {
         free(spare);
         return WEIR_OUT_OF_MEMORY;
     }
     const cut *sorted = sort_cuts(cells->cuts.items, spare, count);
     for (size_t i = 0; i < count; i++) {
-        wr_cell_range *run = &cells->runs[sorted[i].number / 2];
+        wr_cell_range *piece = &cells->pieces[sorted[i].number / 2];
         cells->cell_count += i > 0 && sorted[i].offset != sorted[i - 1].offset;
-        *(sorted[i].number % 2 ? &run->end : &run->first) = (uint32_t)cells->cell_count;
+        *(sorted[i].number % 2 ? &piece->end : &piece->first) = (uint32_t)cells->cell_count;
     }
     free(spare);
     return WEIR_OK;
@@ -88,5 +89,5 @@ weir_status wr_cells_cut(wr_cells *cells)
 void wr_cells_free(wr_cells *cells)
 {
     free(cells->cuts.items);
-    free(cells->runs);
+    free(cells->pieces);
 }

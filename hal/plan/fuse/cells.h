@@ -1,4 +1,6 @@
-/* Cuts memory at the ends of many runs of bytes, so that each run is a range of whole cells. */
+/*
+ * Cuts memory at the ends of many contiguous pieces, so that each piece is a range of whole cells.
+ */
 #ifndef WEIR_PLAN_FUSE_CELLS_H
 #define WEIR_PLAN_FUSE_CELLS_H
 
@@ -11,20 +13,20 @@ typedef struct wr_cell_range {
     uint32_t end;
 } wr_cell_range;
 
-/* Zero has no runs. */
+/* Zero has no pieces. */
 typedef struct wr_cells {
     WR_ARRAY(struct wr_cut) cuts;
-    wr_cell_range *runs; /* Once it is cut: in the order in which they were added. */
+    wr_cell_range *pieces; /* Once it is cut: in the order in which they were added. */
     size_t cell_count;
 } wr_cells;
 
-/* How many runs a region has. */
-double wr_run_count(const wr_region *region);
+/* How many pieces a region has. */
+double wr_piece_count(const wr_region *region);
 
-/* Adds the runs of a region, moved by `offset`, which makes all its bytes' offsets positive. */
+/* Adds the pieces of a region, moved by `offset`, which makes all its bytes' offsets positive. */
 weir_status wr_cells_add(wr_cells *cells, const wr_region *region, int64_t offset);
 
-/* Numbers the cells, in time linear in the runs. */
+/* Numbers the cells, in time linear in the pieces. */
 weir_status wr_cells_cut(wr_cells *cells);
 
 void wr_cells_free(wr_cells *cells);

@@ -22,18 +22,19 @@ enum {
 typedef struct diagnosis {
     wr_ties from[WR_MAX_NEST_DEPTH + 1];
     bool tiled;
-    int64_t clear_run; /* Iterations of dimension 0 in a row within which nothing flows, or 0. */
+    int64_t independent_trips; /* Iterations of dimension 0 in a row within which nothing flows, or
+                                  0. */
 } diagnosis;
 
 static void tie_dimension(const weir_executable *executable, const wr_statement *statement,
-                          uint32_t k, const wr_accesses *accesses, wr_ties *found)
+                          uint32_t k, const wr_block_accesses *accesses, wr_ties *found)
 {
-    const wr_access *write = &accesses->items[accesses->count - 1];
+    const wr_block_access *write = &accesses->items[accesses->count - 1];
     const wr_gap gap = wr_gap_carried(statement->depth + k);
     const bool last = k + 1 == statement->rank;
     if (wr_may_meet(executable, write, write, gap))
         *(last && statement->unique ? &found->trusted : &found->collides) = true;
-    for (const wr_access *read = accesses->items; read < write; read++) {
+    for (const wr_block_access *read = accesses->items; read < write; read++) {
         const unsigned flag = read->is_load ? WR_MOVE_TABLES_OVERLAP : WR_MOVE_SOURCE_OVERLAPS;
         if (wr_may_meet(executable, read, write, gap))
             found->ahead |= flag;
@@ -49,18 +50,19 @@ static void tie_dimension(const weir_executable *executable, const wr_statement 
 }
 
 static bool flows_within(const weir_executable *executable, const wr_statement *statement,
-                         const wr_accesses *accesses, int64_t iterations)
+                         const wr_block_accesses *accesses, int64_t iterations)
 {
-    const wr_access *write = &accesses->items[accesses->count - 1];
-    for (const wr_access *read = accesses->items; read < write; read++)
+    const wr_block_access *write = &accesses->items[accesses->count - 1];
+    for (const wr_block_access *read = accesses->items; read < write; read++)
         if (wr_may_meet(executable, write, read, (wr_gap){statement->depth, 1, iterations - 1}))
             return true;
     return false;
 }
 
 /* For a statement in which only dimension 0 carries a flow. */
-static int64_t find_clear_run(const weir_executable *executable, const wr_statement *statement,
-                              const wr_accesses *accesses)
+static int64_t find_independent_trips(const weir_executable *executable,
+                                      const wr_statement *statement,
+                                      const wr_block_accesses *accesses)
 {
     int64_t clear = 1;
     int64_t flowing = wr_extent(executable, statement->dimensions[0]);
@@ -75,10 +77,10 @@ static weir_status diagnose(const weir_executable *executable, const wr_statemen
                             diagnosis *out)
 {
     wr_symbolic_move alone = statement->move;
-    wr_accesses accesses = {0};
+    wr_block_accesses accesses = {0};
     WR_TRY(wr_move_find_overlaps(executable, &alone, statement->depth + statement->rank));
     const weir_status status = wr_list_move(executable, &alone, &accesses);
-    const wr_access write = wr_move_write(executable, &alone);
+    const wr_block_access write = wr_move_write(executable, &alone);
     out->tiled = wr_same_or_disjoint(executable, &write, &write);
     out->from[statement->rank] = (wr_ties){.ahead = alone.flags, .needs_ahead = alone.flags != 0};
     for (uint32_t k = statement->rank; k-- > 0 && status == WEIR_OK;) {
@@ -86,9 +88,9 @@ static weir_status diagnose(const weir_executable *executable, const wr_statemen
         if (wr_extent(executable, statement->dimensions[k]) > 1)
             tie_dimension(executable, statement, k, &accesses, &out->from[k]);
     }
-    out->clear_run = status == WEIR_OK && out->from[0].flows && !out->from[1].flows
-                         ? find_clear_run(executable, statement, &accesses)
-                         : 0;
+    out->independent_trips = status == WEIR_OK && out->from[0].flows && !out->from[1].flows
+                                 ? find_independent_trips(executable, statement, &accesses)
+                                 : 0;
     free(accesses.items);
     return status;
 }
@@ -107,7 +109,7 @@ static bool can_pad(const weir_executable *executable, const wr_statement *state
 
 /* The cost of making the dimensions from `k` on items; infinite if that would be wrong. */
 static wr_choice price_items(const weir_executable *executable, const wr_statement *statement,
-                             uint32_t k, const diagnosis *found, wr_method way)
+                             uint32_t k, const diagnosis *found, wr_fusion_method way)
 {
     const wr_ties tied = found->from[k];
     const double items = wr_instance_count(executable, statement, k);
@@ -120,9 +122,9 @@ static wr_choice price_items(const weir_executable *executable, const wr_stateme
     if (way == WR_ONE_BY_ONE || tied.collides)
         priced.most_items = WR_MAX_GUARDED;
     if (way == WR_AT_ONCE && tied.flows) {
-        const double run = k == 0 ? (double)found->clear_run : 0;
+        const double trips = k == 0 ? (double)found->independent_trips : 0;
         priced.most_items =
-            fmin(priced.most_items, run * wr_instance_count(executable, statement, 1));
+            fmin(priced.most_items, trips * wr_instance_count(executable, statement, 1));
     }
     if (priced.flags & WR_MOVE_SOURCE_OVERLAPS)
         priced.most_items = fmin(priced.most_items, WR_MAX_EXTRA_SCRATCH / size);

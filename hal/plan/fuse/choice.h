@@ -13,14 +13,14 @@ typedef struct wr_ties {
     bool needs_ahead; /* Going one by one does not make those flags needless. */
 } wr_ties;
 
-typedef enum wr_method {
+typedef enum wr_fusion_method {
     WR_AT_ONCE,
     WR_ONE_BY_ONE, /* Within a launch. */
     WR_AS_LOOP     /* Dimension 0 stays a loop, and the others get their turn. */
-} wr_method;
+} wr_fusion_method;
 
 typedef struct wr_choice {
-    wr_method method;
+    wr_fusion_method method;
     double cost;
     double most_items; /* In one launch. */
     unsigned flags;    /* Of the move. */

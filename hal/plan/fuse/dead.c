@@ -14,7 +14,7 @@ typedef struct sweeper {
     wr_covering covering;
     WR_ARRAY(future) futures;
     wr_map known; /* By storage. */
-    wr_accesses accesses;
+    wr_block_accesses accesses;
 } sweeper;
 
 /* The result is valid until the next call. */
@@ -45,8 +45,8 @@ static bool is_its_own_source(const wr_symbolic_move *move)
 static const char *judge(const sweeper *work, const wr_symbolic_move *move, const future *later)
 {
     const weir_executable *executable = work->covering.executable;
-    const wr_storage *storage = wr_storage_of(executable, move->dst.storage);
-    const wr_access write = wr_move_write(executable, move);
+    const wr_plan_storage *storage = wr_storage_of(executable, move->dst.storage);
+    const wr_block_access write = wr_move_write(executable, move);
     const bool ends_here = storage->home == work->sequence && !storage->carried;
     if (storage->role == WEIR_ROLE_SCRATCH &&
         (work->readers[move->dst.storage] == 0 || (ends_here && !later->read)))
@@ -61,7 +61,7 @@ static weir_status drop(sweeper *work, const wr_symbolic_move *move, const char 
     work->accesses.count = 0;
     WR_TRY(wr_list_move(work->covering.executable, move, &work->accesses));
     for (size_t i = 0; i < work->accesses.count; i++)
-        work->readers[work->accesses.items[i].place.storage] -= work->accesses.items[i].reads;
+        work->readers[work->accesses.items[i].location.storage] -= work->accesses.items[i].reads;
     return wr_omit(work->covering.executable, move->thunk, reason);
 }
 
@@ -88,11 +88,11 @@ static weir_status note_reads(sweeper *work, const wr_step *step)
     work->accesses.count = 0;
     WR_TRY(wr_list_tree(work->covering.executable, step, &work->accesses));
     for (size_t i = 0; i < work->accesses.count; i++) {
-        const wr_access *access = &work->accesses.items[i];
+        const wr_block_access *access = &work->accesses.items[i];
         future *later;
         if (!access->reads)
             continue;
-        WR_TRY(find_future(work, access->place.storage, &later));
+        WR_TRY(find_future(work, access->location.storage, &later));
         later->read = true;
         wr_cover_remove(&work->covering, &later->overwritten, access);
     }

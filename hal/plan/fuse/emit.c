@@ -53,7 +53,7 @@ static weir_status add_strips(weir_executable *executable, wr_sequence **sequenc
     return add_loop(executable, sequence, strips, note);
 }
 
-static const char *describe(const wr_statement *statement, wr_ties tied, wr_method way)
+static const char *describe(const wr_statement *statement, wr_ties tied, wr_fusion_method way)
 {
     if (way == WR_ONE_BY_ONE)
         return "its iterations depend on each other, and run in order within one launch";
@@ -81,7 +81,7 @@ static weir_status emit_items(weir_executable *executable, wr_statement *stateme
                                                 : WEIR_ORDER_ANY;
     move.note = looped ? describe(statement, tied, chosen.method) : move.note;
     if (statement->rank == 0)
-        return wr_sequence_add_move(executable, out, &move, statement->wish);
+        return wr_sequence_add_move(executable, out, &move, statement->request);
 
     const int64_t inner = (int64_t)wr_instance_count(executable, statement, 1);
     wr_index start = WR_NO_INDEX;
@@ -99,7 +99,7 @@ static weir_status emit_items(weir_executable *executable, wr_statement *stateme
     move.when = wr_statement_guard(executable, statement, 1);
     wr_statement_pick(executable, statement, move.item, start, &move);
     WR_TRY(pool->status);
-    return wr_sequence_add_move(executable, out, &move, statement->wish);
+    return wr_sequence_add_move(executable, out, &move, statement->request);
 }
 
 weir_status wr_statement_emit(wr_fuser *fuser, const wr_statement *statement, wr_sequence *out)

@@ -1,5 +1,7 @@
-/* Exact data flow among listed instances: where each one's bytes began, which are dead, and how
- * early the rest can run. */
+/*
+ * Exact data flow among listed instances: where each one's bytes began, which are dead, and how
+ * early the rest can run.
+ */
 #include "hal/plan/fuse/listing.h"
 
 typedef struct cell {
@@ -13,23 +15,23 @@ typedef struct flow {
     const weir_executable *executable;
     const wr_statement *statements;
     wr_instance *instances;
-    const wr_cell_range *runs;
+    const wr_cell_range *pieces;
     cell *cells;
 } flow;
 
-/* Goes through the cells of some runs, none of which is empty. */
+/* Goes through the cells of some pieces, none of which is empty. */
 typedef struct cursor {
     cell *at; /* NULL at the end. */
     const cell *end;
-    wr_run_range left;
+    wr_piece_range left;
 } cursor;
 
-static cursor first_cell(const flow *work, wr_run_range runs)
+static cursor first_cell(const flow *work, wr_piece_range pieces)
 {
-    if (runs.first == runs.end)
+    if (pieces.first == pieces.end)
         return (cursor){NULL};
-    const wr_cell_range cells = work->runs[runs.first++];
-    return (cursor){work->cells + cells.first, work->cells + cells.end, runs};
+    const wr_cell_range cells = work->pieces[pieces.first++];
+    return (cursor){work->cells + cells.first, work->cells + cells.end, pieces};
 }
 
 static void next_cell(const flow *work, cursor *each)
@@ -56,13 +58,13 @@ static const wr_instance *find_writer(const flow *work, const wr_instance *reade
 {
     if (reader->reads.first == reader->reads.end)
         return NULL;
-    const uint32_t start = work->runs[reader->reads.first].first;
+    const uint32_t start = work->pieces[reader->reads.first].first;
     const uint32_t number = work->cells[start].writer;
     for (cursor c = first_cell(work, reader->reads); c.at; next_cell(work, &c))
         if (c.at->writer != number || number == 0)
             return NULL;
     const wr_instance *writer = &work->instances[number - 1];
-    const bool exact = writer->certain && work->runs[writer->writes.first].first == start &&
+    const bool exact = writer->certain && work->pieces[writer->writes.first].first == start &&
                        reads_as_written(&work->statements[reader->statement].move,
                                         &work->statements[writer->statement].move);
     return exact ? writer : NULL;
@@ -83,7 +85,8 @@ static void trace_origin(const flow *work, uint32_t number)
         if (c.at->writer > writer->origin)
             return;
     if (origin->lent &&
-        wr_move_route(work->executable, &work->statements[origin->statement].move) == WR_ROUTE_UP)
+        wr_move_direction(work->executable, &work->statements[origin->statement].move) ==
+            WR_DIRECTION_UP)
         return; /* It would cross the link again and again. */
     origin->lent = true;
     reader->origin = writer->origin;
@@ -102,7 +105,7 @@ static void judge(const flow *work, wr_instance *instance)
             c.at->doomed = false;
 }
 
-static void place(const flow *work, wr_instance *instance)
+static void choose_wave(const flow *work, wr_instance *instance)
 {
     uint32_t latest = 0;
     for (cursor c = first_cell(work, instance->writes); c.at; next_cell(work, &c))
@@ -120,7 +123,7 @@ weir_status wr_find_waves(const weir_executable *executable, const wr_statement 
                           wr_listing *listing, uint32_t *out_waves)
 {
     const uint32_t count = (uint32_t)listing->instances.count;
-    const flow work = {executable, statements, listing->instances.items, listing->cells.runs,
+    const flow work = {executable, statements, listing->instances.items, listing->cells.pieces,
                        wr_allocate(listing->cells.cell_count, sizeof(cell))};
     if (!work.cells)
         return WEIR_OUT_OF_MEMORY;
@@ -131,7 +134,7 @@ weir_status wr_find_waves(const weir_executable *executable, const wr_statement 
     *out_waves = 0;
     for (uint32_t i = 0; i < count; i++) {
         if (work.instances[i].wave)
-            place(&work, &work.instances[i]);
+            choose_wave(&work, &work.instances[i]);
         *out_waves = WR_MAX(*out_waves, work.instances[i].wave);
     }
     free(work.cells);

@@ -103,8 +103,8 @@ static bool map_steps(mapping *map, int64_t steps, int64_t stride, int64_t *out_
     return true;
 }
 
-/* The same for the reader's position. Gives its origin's offset, or none if there is no such index.
- */
+/* The same for the reader's position. Gives its origin's offset, or none if there is no such
+ * index. */
 static wr_index map_position(wr_indices *pool, mapping *map, wr_index position)
 {
     wr_affine form = wr_index_affine_form(pool, position);
@@ -173,14 +173,14 @@ typedef struct forwarder {
     const size_t *readers;
     wr_history writes;
     WR_ARRAY(const wr_step *) steps; /* By stamp, less 1. */
-    wr_accesses accesses;
+    wr_block_accesses accesses;
     uint32_t depth;
     uint64_t latest_birth; /* The stamp of the latest step at which any scratch was born. */
     int64_t held;
 } forwarder;
 
 /* Whether a copy with these source strides reads each byte once, in the runs that it writes. */
-static bool reads_in_runs(const wr_symbolic_move *reader, const int64_t *strides)
+static bool reads_long_pieces(const wr_symbolic_move *reader, const int64_t *strides)
 {
     const uint32_t fastest = wr_move_axis(reader, false);
     for (uint32_t axis = 0; axis < reader->rank; axis++)
@@ -196,9 +196,10 @@ static bool is_cheaper(const forwarder *work, const wr_symbolic_move *writer,
 {
     const weir_executable *executable = work->executable;
     const bool scratch = wr_storage_of(executable, reader->src.storage)->role == WEIR_ROLE_SCRATCH;
-    if (wr_move_route(executable, writer) != WR_ROUTE_UP)
-        return scratch || wr_move_size(reader) <= SMALL_COPY || reads_in_runs(reader, strides);
-    return scratch && work->readers[reader->src.storage] == 1 && reads_in_runs(reader, strides) &&
+    if (wr_move_direction(executable, writer) != WR_DIRECTION_UP)
+        return scratch || wr_move_size(reader) <= SMALL_COPY || reads_long_pieces(reader, strides);
+    return scratch && work->readers[reader->src.storage] == 1 &&
+           reads_long_pieces(reader, strides) &&
            wr_storage_of(executable, reader->dst.storage)->memory == WEIR_MEMORY_DEVICE;
 }
 
@@ -219,12 +220,12 @@ static weir_status is_fresh(forwarder *work, const wr_symbolic_move *writer, uin
 /* The bytes of scratch that a reader needs no more once it is forwarded. */
 static int64_t spared_by(const forwarder *work, const wr_symbolic_move *reader)
 {
-    const wr_storage *storage = wr_storage_of(work->executable, reader->src.storage);
+    const wr_plan_storage *storage = wr_storage_of(work->executable, reader->src.storage);
     return storage->role == WEIR_ROLE_SCRATCH ? storage->size : 0;
 }
 
 /* Keeps a source alive until `step`, unless too much would then be alive at once. */
-static bool hold(forwarder *work, wr_storage *source, int64_t spared, const wr_step *step,
+static bool hold(forwarder *work, wr_plan_storage *source, int64_t spared, const wr_step *step,
                  uint64_t since)
 {
     if (source->role != WEIR_ROLE_SCRATCH || source->dies >= step->number)
@@ -237,7 +238,8 @@ static bool hold(forwarder *work, wr_storage *source, int64_t spared, const wr_s
     return true;
 }
 
-static weir_status redirect(forwarder *work, const wr_step *step, uint64_t stamp, wr_place source)
+static weir_status redirect(forwarder *work, const wr_step *step, uint64_t stamp,
+                            wr_block_location source)
 {
     weir_executable *executable = work->executable;
     wr_symbolic_move *reader = step->moves;
@@ -269,13 +271,14 @@ static weir_status forward(forwarder *work, const wr_symbolic_move *writer, uint
     if (offset && writer->kind == WEIR_DESCRIPTOR_COPY &&
         is_cheaper(work, writer, reader, strides)) {
         const wr_index position = wr_index_binary(pool, WEIR_OP_ADD, writer->src.position, offset);
-        return redirect(work, step, stamp, (wr_place){writer->src.storage, position, strides});
+        return redirect(work, step, stamp,
+                        (wr_block_location){writer->src.storage, position, strides});
     }
     if (offset && writer->kind == WEIR_DESCRIPTOR_FILL &&
         keeps_pattern(pool, writer, reader, offset)) {
         reader->kind = WEIR_DESCRIPTOR_FILL;
         reader->pattern = writer->pattern;
-        reader->src = (wr_place){0};
+        reader->src = (wr_block_location){0};
         reader->flags &= ~(unsigned)WR_MOVE_SOURCE_OVERLAPS;
     }
     return pool->status;
@@ -292,7 +295,7 @@ static weir_status forward_step(forwarder *work, const wr_step *step)
     if (!reader || reader->kind != WEIR_DESCRIPTOR_COPY || reader->order == WEIR_ORDER_SERIAL ||
         wr_storage_of(work->executable, reader->src.storage)->may_overlap)
         return WEIR_OK;
-    const wr_access read = wr_move_read(work->executable, reader);
+    const wr_block_access read = wr_move_read(work->executable, reader);
     const uint64_t stamp = wr_history_latest(&work->writes, 0, &read, (wr_gap){work->depth}, 0);
     const wr_symbolic_move *writer = stamp > 0 ? only_move(work->steps.items[stamp - 1]) : NULL;
     bool fresh;
@@ -308,8 +311,8 @@ static weir_status note_writes(forwarder *work, const wr_step *step)
     work->accesses.count = 0;
     WR_TRY(wr_list_tree(work->executable, step, &work->accesses));
     for (size_t i = 0; i < work->accesses.count; i++) {
-        const wr_access *access = &work->accesses.items[i];
-        const wr_storage *storage = wr_storage_of(work->executable, access->place.storage);
+        const wr_block_access *access = &work->accesses.items[i];
+        const wr_plan_storage *storage = wr_storage_of(work->executable, access->location.storage);
         if (storage->role == WEIR_ROLE_SCRATCH && storage->born >= step->number)
             work->latest_birth = work->steps.count;
         if (access->writes)

@@ -8,13 +8,13 @@ weir_status wr_count_readers(const weir_executable *executable, size_t **out_rea
 {
     size_t *readers = wr_allocate(executable->storage.count, sizeof *readers);
     weir_status status = readers ? WEIR_OK : WEIR_OUT_OF_MEMORY;
-    wr_accesses list = {0};
+    wr_block_accesses list = {0};
     for (const wr_step *step = executable->root.first; step && status == WEIR_OK;
          step = wr_step_following(step)) {
         list.count = 0;
         status = wr_list_step(executable, step, &list);
         for (size_t i = 0; i < list.count; i++)
-            readers[list.items[i].place.storage] += list.items[i].reads;
+            readers[list.items[i].location.storage] += list.items[i].reads;
     }
     free(list.items);
     if (status == WEIR_OK)

@@ -4,7 +4,7 @@
 #include "hal/plan/steps/formula.h"
 
 enum {
-    MAX_RUNS = 2 * WR_MAX_LISTED,
+    MAX_PIECES = 2 * WR_MAX_LISTED,
     MAX_CELL_VISITS = 32 * WR_MAX_LISTED,
     TRACK_BITS = 50 /* Of an offset within a track. The track's number is above them. */
 };
@@ -16,7 +16,7 @@ typedef struct track {
     wr_index fixed;
 } track;
 
-/* One side of a statement, as runs in a track. It has none if it is not tracked. */
+/* One side of a statement, as pieces in a track. It has none if it is not tracked. */
 typedef struct side {
     wr_region block;
     wr_formula offset;
@@ -37,9 +37,9 @@ typedef struct lister {
     wr_listing *listing;
     recipe *recipes;
     WR_ARRAY(track) tracks;
-    wr_accesses accesses;
+    wr_block_accesses accesses;
     wr_arena arena;
-    double runs; /* At most. */
+    double pieces; /* At most. */
     bool refused;
     int64_t counters[WR_MAX_LOOP_DEPTH];
 } lister;
@@ -54,50 +54,51 @@ static const track *find_track(const lister *work, uint32_t space)
 
 static weir_status open_track(lister *work, const wr_statement *statement)
 {
-    const wr_access write = wr_move_write(work->executable, &statement->move);
+    const wr_block_access write = wr_move_write(work->executable, &statement->move);
     const wr_parts parts =
-        wr_index_split(&work->executable->indices, write.place.position, statement->depth);
+        wr_index_split(&work->executable->indices, write.location.position, statement->depth);
     if (find_track(work, write.space))
         return WEIR_OK;
-    return WR_APPEND(&work->tracks, (track){write.place.storage, write.space, parts.fixed});
+    return WR_APPEND(&work->tracks, (track){write.location.storage, write.space, parts.fixed});
 }
 
 /* Where blocks are the same or disjoint, the first byte of each can stand for it. */
 static bool is_tiled(const lister *work)
 {
     const wr_symbolic_move *move = &work->statements->move;
-    const wr_access write = wr_move_write(work->executable, move);
+    const wr_block_access write = wr_move_write(work->executable, move);
     if (work->count > 1 || !wr_same_or_disjoint(work->executable, &write, &write))
         return false;
     if (move->kind != WEIR_DESCRIPTOR_COPY)
         return true;
-    const wr_access read = wr_move_read(work->executable, move);
+    const wr_block_access read = wr_move_read(work->executable, move);
     return wr_same_or_disjoint(work->executable, &write, &read);
 }
 
-static weir_status make_side(lister *work, const wr_statement *statement, const wr_access *access,
-                             side *out)
+static weir_status make_side(lister *work, const wr_statement *statement,
+                             const wr_block_access *access, side *out)
 {
     wr_indices *pool = &work->executable->indices;
     const track *found = find_track(work, access->space);
     if (!found)
         return WEIR_OK;
-    const wr_parts parts = wr_index_split(pool, access->place.position, statement->depth);
+    const wr_parts parts = wr_index_split(pool, access->location.position, statement->depth);
     WR_TRY(pool->status);
     const wr_range range = wr_index_node(pool, parts.varying)->range;
     const int64_t most = INT64_C(1) << (TRACK_BITS - 3);
-    if (access->is_load || found->storage != access->place.storage || found->fixed != parts.fixed ||
-        !wr_index_is_static(pool, parts.varying, statement->depth) || range.low < -most ||
-        range.high > most || wr_storage_of(work->executable, found->storage)->size > most) {
+    if (access->is_load || found->storage != access->location.storage ||
+        found->fixed != parts.fixed || !wr_index_is_static(pool, parts.varying, statement->depth) ||
+        range.low < -most || range.high > most ||
+        wr_storage_of(work->executable, found->storage)->size > most) {
         work->refused = true;
         return WEIR_OK;
     }
     out->block = is_tiled(work) ? (wr_region){.run = 1}
                                 : wr_region_strided(0, access->element_size, access->rank,
-                                                    access->shape, access->place.strides);
+                                                    access->shape, access->location.strides);
     out->block.offset += ((found - work->tracks.items) << TRACK_BITS) + 4 * most;
     work->refused |= out->block.widened;
-    work->runs += wr_run_count(&out->block) * wr_instance_count(work->executable, statement, 0);
+    work->pieces += wr_piece_count(&out->block) * wr_instance_count(work->executable, statement, 0);
     return wr_formula_compile(pool, parts.varying, &work->arena, &out->offset);
 }
 
@@ -109,7 +110,7 @@ static weir_status make_recipe(lister *work, const wr_statement *statement, reci
     work->accesses.count = 0;
     WR_TRY(wr_list_move(work->executable, &statement->move, &work->accesses));
     for (size_t i = 0; i < work->accesses.count; i++) {
-        const wr_access *access = &work->accesses.items[i];
+        const wr_block_access *access = &work->accesses.items[i];
         WR_TRY(make_side(work, statement, access, access->writes ? &out->dst : &out->src));
     }
     out->certain = wr_index_is_static(pool, guard, statement->depth);
@@ -117,13 +118,13 @@ static weir_status make_recipe(lister *work, const wr_statement *statement, reci
     return wr_formula_compile(pool, out->guarded ? guard : WR_NO_INDEX, &work->arena, &out->guard);
 }
 
-static weir_status add_side(lister *work, const side *own, wr_run_range *out_runs)
+static weir_status add_side(lister *work, const side *own, wr_piece_range *out_pieces)
 {
     wr_cells *cells = &work->listing->cells;
-    out_runs->first = (uint32_t)(cells->cuts.count / 2);
+    out_pieces->first = (uint32_t)(cells->cuts.count / 2);
     if (own->block.run > 0)
         WR_TRY(wr_cells_add(cells, &own->block, wr_formula_value(&own->offset, work->counters, 0)));
-    out_runs->end = (uint32_t)(cells->cuts.count / 2);
+    out_pieces->end = (uint32_t)(cells->cuts.count / 2);
     return WEIR_OK;
 }
 
@@ -161,8 +162,8 @@ static weir_status walk(lister *work, size_t first, size_t end, uint32_t k, int6
 static bool visits_too_many(const wr_cells *cells)
 {
     uint64_t visits = 0;
-    for (size_t run = 0; run < cells->cuts.count / 2; run++)
-        visits += cells->runs[run].end - cells->runs[run].first;
+    for (size_t piece = 0; piece < cells->cuts.count / 2; piece++)
+        visits += cells->pieces[piece].end - cells->pieces[piece].first;
     return visits > MAX_CELL_VISITS;
 }
 
@@ -183,11 +184,12 @@ static weir_status list(lister *work, wr_fuser *fuser)
         WR_TRY(open_track(work, &work->statements[i]));
     for (size_t i = 0; i < work->count && !work->refused; i++)
         WR_TRY(make_recipe(work, &work->statements[i], &work->recipes[i]));
-    work->refused = work->refused || work->runs > MAX_RUNS || work->runs > (double)fuser->budget ||
+    work->refused = work->refused || work->pieces > MAX_PIECES ||
+                    work->pieces > (double)fuser->budget ||
                     !wr_budget_evaluate(work->executable, instructions_to_list(work));
     if (work->refused)
         return WEIR_OK;
-    fuser->budget -= (int64_t)work->runs;
+    fuser->budget -= (int64_t)work->pieces;
     WR_TRY(walk(work, 0, work->count, 0, 0));
     WR_TRY(wr_cells_cut(&work->listing->cells));
     work->refused = visits_too_many(&work->listing->cells);

@@ -5,17 +5,17 @@
 #include "hal/plan/fuse/cells.h"
 #include "hal/plan/fuse/statement.h"
 
-/* The runs from `first` to before `end`. */
-typedef struct wr_run_range {
+/* The pieces from `first` to before `end`. */
+typedef struct wr_piece_range {
     uint32_t first;
     uint32_t end;
-} wr_run_range;
+} wr_piece_range;
 
 typedef struct wr_instance {
     uint32_t statement;
     uint32_t ordinal; /* Its row-major number within the statement's extents. */
-    wr_run_range writes;
-    wr_run_range reads;
+    wr_piece_range writes;
+    wr_piece_range reads;
     bool certain; /* Else its guard is decided when it runs. */
 
     /* What wr_find_waves() adds. */

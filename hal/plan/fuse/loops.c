@@ -29,13 +29,14 @@ static uint32_t shared_rank(const wr_statement *a, const wr_statement *b)
 
 static bool is_pipelined(const weir_executable *executable, const wr_statement *statement)
 {
-    return wr_move_route(executable, &statement->move) != WR_ROUTE_LOCAL &&
+    return wr_move_direction(executable, &statement->move) != WR_DIRECTION_LOCAL &&
            wr_move_size(&statement->move) >= PIPELINED_SIZE;
 }
 
 /* `first` belongs to `a`, and `second` to `b`, which comes after it. */
-static void relate(const weir_executable *executable, const wr_statement *a, const wr_access *first,
-                   const wr_statement *b, const wr_access *second, relations *found)
+static void relate(const weir_executable *executable, const wr_statement *a,
+                   const wr_block_access *first, const wr_statement *b,
+                   const wr_block_access *second, relations *found)
 {
     if (!wr_may_conflict(executable, first, second, (wr_gap){a->depth}))
         return;
@@ -46,13 +47,13 @@ static void relate(const weir_executable *executable, const wr_statement *a, con
                           wr_may_meet(executable, second, first, wr_gap_carried(a->depth + k));
     found->pipelines |=
         shared > 0 && !(executable->flags & WEIR_PREPARE_ONE_STREAM) &&
-        wr_move_route(executable, &a->move) != wr_move_route(executable, &b->move) &&
+        wr_move_direction(executable, &a->move) != wr_move_direction(executable, &b->move) &&
         (is_pipelined(executable, a) || is_pipelined(executable, b));
 }
 
 static relations find_relations(const wr_nest *nest)
 {
-    const wr_access *accesses = nest->accesses.items;
+    const wr_block_access *accesses = nest->accesses.items;
     const wr_statement *b = nest->statements.items;
     relations found = {0};
     for (size_t j = 0; j < nest->accesses.count; b += accesses[j++].writes) {

@@ -1,6 +1,7 @@
 /*
- * In a run of moves, each step goes into the earliest wave after all that it conflicts with, and
- * the steps of a wave become one. Moves of one form at fixed offsets become items of one move.
+ * Among consecutive steps of moves, each step goes into the earliest wave after all that it
+ * conflicts with, and the steps of a wave become one. Moves of one form at fixed offsets become
+ * items of one move.
  */
 #include "hal/plan/fuse/fuse.h"
 #include "hal/plan/steps/history.h"
@@ -8,7 +9,7 @@
 #include <string.h>
 
 enum {
-    MAX_RUN_SCRATCH = 64 << 20, /* Bytes that a run may write to scratch, all alive at once. */
+    MAX_MERGED_SCRATCH = 64 << 20, /* Bytes of scratch that merged steps may keep alive at once. */
     FEWEST_ITEMS = 4
 };
 
@@ -27,7 +28,7 @@ typedef struct listed_move {
 typedef struct merger {
     weir_executable *executable;
     wr_history history;
-    wr_accesses accesses;
+    wr_block_accesses accesses;
     WR_ARRAY(member) members;
     WR_ARRAY(listed_move) moves;
 } merger;
@@ -137,10 +138,11 @@ static weir_status gather_items(merger *work, wr_step *step)
 
 uint64_t wr_launch_kind(const weir_executable *executable, const wr_step *step)
 {
-    const bool placed = !(executable->flags & WEIR_PREPARE_ONE_STREAM) &&
-                        (step->wish.pinned || (executable->flags & WEIR_PREPARE_NUMBERED_STREAMS));
-    return (placed ? (uint64_t)step->wish.stream + 1 : 0) << 2 |
-           wr_move_route(executable, step->moves);
+    const bool numbered =
+        !(executable->flags & WEIR_PREPARE_ONE_STREAM) &&
+        (step->request.pinned || (executable->flags & WEIR_PREPARE_NUMBERED_STREAMS));
+    return (numbered ? (uint64_t)step->request.number + 1 : 0) << 2 |
+           wr_move_direction(executable, step->moves);
 }
 
 static uint64_t kind_of(const weir_executable *executable, const wr_step *step, size_t order)
@@ -162,12 +164,12 @@ static weir_status add_member(merger *work, wr_step *step, uint64_t *scratch)
         latest = wr_history_latest(&work->history, 0, &work->accesses.items[i],
                                    (wr_gap){step->sequence->depth}, latest);
     for (size_t i = 0; i < work->accesses.count; i++) {
-        const wr_access *access = &work->accesses.items[i];
+        const wr_block_access *access = &work->accesses.items[i];
         const wr_span span = wr_access_span(executable, access);
         WR_TRY(wr_history_add(&work->history, 0, access, latest + 1));
         if (access->writes &&
-            wr_storage_of(executable, access->place.storage)->role == WEIR_ROLE_SCRATCH)
-            *scratch += WR_MIN((uint64_t)(span.end - span.first), (uint64_t)MAX_RUN_SCRATCH);
+            wr_storage_of(executable, access->location.storage)->role == WEIR_ROLE_SCRATCH)
+            *scratch += WR_MIN((uint64_t)(span.end - span.first), (uint64_t)MAX_MERGED_SCRATCH);
     }
     return WR_APPEND(&work->members,
                      (member){latest + 1, kind_of(executable, step, order), order, step});
@@ -207,7 +209,8 @@ static weir_status merge_sequence(merger *work, wr_sequence *sequence)
         }
         wr_history_free(&work->history);
         work->members.count = 0;
-        for (; step && step->kind == WR_STEP_MOVES && scratch < MAX_RUN_SCRATCH; step = step->next)
+        for (; step && step->kind == WR_STEP_MOVES && scratch < MAX_MERGED_SCRATCH;
+             step = step->next)
             WR_TRY(add_member(work, step, &scratch));
         WR_TRY(regroup(work, sequence, step));
     }

@@ -30,8 +30,8 @@ static bool add_dimension(wr_statement *statement, wr_dimension dimension)
     return true;
 }
 
-/* Drops axes of one entry and joins those that continue each other, so that equal blocks look so.
- */
+/* Drops axes of one entry and joins those that continue each other, so that equal blocks look
+ * so. */
 static weir_status simplify_block(wr_arena *arena, wr_symbolic_move *move)
 {
     const int64_t *src_strides =
@@ -70,7 +70,7 @@ static weir_status add_statement(wr_nest *nest, const wr_step *step, const wr_st
     statement.move = *move;
     statement.move.when = wr_both(pool, around->move.when, move->when);
     statement.move.note = around->move.when ? "its branch is a condition on the move" : NULL;
-    statement.wish = step->wish;
+    statement.request = step->request;
     if (nest->statements.count == MAX_STATEMENTS)
         nest->obstacle = "it has too many thunks to compare";
     if (move->item && step->sequence->depth == WR_MAX_LOOP_DEPTH)
@@ -161,7 +161,7 @@ weir_status wr_nest_read(wr_nest *nest)
 /* The dimensions within which a storage is filled anew, or 0 if it cannot be expanded. */
 static uint32_t private_rank(const wr_nest *nest, uint32_t number)
 {
-    const wr_storage *storage = wr_storage_of(nest->executable, number);
+    const wr_plan_storage *storage = wr_storage_of(nest->executable, number);
     const wr_step *owner = storage->home ? storage->home->parent : NULL;
     if (storage->role != WEIR_ROLE_SCRATCH || storage->carried || !owner ||
         owner->number < nest->root->number || owner->number > nest->root->last_number)
@@ -170,10 +170,10 @@ static uint32_t private_rank(const wr_nest *nest, uint32_t number)
         if (nest->expansions.items[i].storage == number)
             return 0;
     for (size_t i = 0; i < nest->accesses.count; i++)
-        if (nest->accesses.items[i].is_load && nest->accesses.items[i].place.storage == number)
+        if (nest->accesses.items[i].is_load && nest->accesses.items[i].location.storage == number)
             return 0;
     for (size_t i = 0; i < nest->controls.count; i++)
-        if (nest->controls.items[i].place.storage == number)
+        if (nest->controls.items[i].location.storage == number)
             return 0;
     return storage->home->depth - nest->root->sequence->depth;
 }
@@ -182,11 +182,11 @@ static void move_storage(wr_nest *nest, uint32_t storage, wr_index offset)
 {
     for (size_t i = 0; i < nest->statements.count; i++) {
         wr_symbolic_move *move = &nest->statements.items[i].move;
-        wr_place *const places[] = {&move->dst, &move->src};
-        for (size_t side = 0; side < WR_COUNT(places); side++)
-            if (places[side]->position && places[side]->storage == storage)
-                places[side]->position = wr_index_binary(&nest->executable->indices, WEIR_OP_ADD,
-                                                         places[side]->position, offset);
+        wr_block_location *const locations[] = {&move->dst, &move->src};
+        for (size_t side = 0; side < WR_COUNT(locations); side++)
+            if (locations[side]->position && locations[side]->storage == storage)
+                locations[side]->position = wr_index_binary(&nest->executable->indices, WEIR_OP_ADD,
+                                                            locations[side]->position, offset);
     }
 }
 
@@ -197,7 +197,7 @@ static weir_status expand(wr_nest *nest, const wr_statement *writer, double *roo
     wr_indices *pool = &executable->indices;
     const uint32_t number = writer->move.dst.storage;
     const uint32_t rank = private_rank(nest, number);
-    wr_storage *storage = wr_storage_of(executable, number);
+    wr_plan_storage *storage = wr_storage_of(executable, number);
     const double copies =
         wr_instance_count(executable, writer, 0) / wr_instance_count(executable, writer, rank);
     if (rank == 0 || !(copies * ((double)storage->size + COPY_ALIGNMENT) <= *room))

@@ -17,8 +17,9 @@ typedef struct wr_nest {
     const char *obstacle; /* Why it cannot be fused, or NULL. */
     WR_ARRAY(wr_statement) statements;
     WR_ARRAY(wr_expansion) expansions;
-    wr_accesses accesses; /* Of all statements, in their order. Each one's write is its last. */
-    wr_accesses controls; /* The loads in trip counts and selectors. */
+    wr_block_accesses
+        accesses; /* Of all statements, in their order. Each one's write is its last. */
+    wr_block_accesses controls; /* The loads in trip counts and selectors. */
 } wr_nest;
 
 /* Finds the statements and their accesses, or else the obstacle. */

@@ -119,8 +119,8 @@ static bool may_be_its_source(const weir_executable *executable, const wr_statem
     const wr_symbolic_move *move = &statement->move;
     if (move->kind != WEIR_DESCRIPTOR_COPY || (move->flags & WR_MOVE_SOURCE_OVERLAPS))
         return false;
-    const wr_access read = wr_move_read(executable, move);
-    const wr_access write = wr_move_write(executable, move);
+    const wr_block_access read = wr_move_read(executable, move);
+    const wr_block_access write = wr_move_write(executable, move);
     return wr_may_meet(executable, &read, &write,
                        (wr_gap){statement->depth + statement->rank, .same_item = true});
 }
@@ -161,11 +161,11 @@ weir_status wr_statement_fold(weir_executable *executable, wr_statement *stateme
     return pool->status;
 }
 
-static void advance(wr_indices *pool, wr_place *place, uint32_t axis, wr_index entries)
+static void advance(wr_indices *pool, wr_block_location *location, uint32_t axis, wr_index entries)
 {
-    place->position =
-        wr_index_binary(pool, WEIR_OP_ADD, place->position,
-                        wr_index_with(pool, WEIR_OP_MULTIPLY, entries, place->strides[axis]));
+    location->position =
+        wr_index_binary(pool, WEIR_OP_ADD, location->position,
+                        wr_index_with(pool, WEIR_OP_MULTIPLY, entries, location->strides[axis]));
 }
 
 weir_status wr_statement_cut(weir_executable *executable, wr_statement *statement, bool *out_cut)

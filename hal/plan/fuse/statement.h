@@ -18,7 +18,7 @@ typedef struct wr_dimension {
 typedef struct wr_statement {
     wr_symbolic_move
         move; /* Without items, which are the last dimension. Branches are in `when`. */
-    wr_wish wish;
+    wr_stream_request request;
     uint32_t depth; /* The loops around the nest. Dimension k has the counter of depth + k. */
     uint32_t rank;
     bool simultaneous; /* The last dimension's instances all read before any writes. */
@@ -44,8 +44,8 @@ double wr_instance_count(const weir_executable *executable, const wr_statement *
 wr_index wr_statement_guard(weir_executable *executable, const wr_statement *statement,
                             uint32_t first);
 
-/* Makes `move`, the statement's, do the instance whose row-major number is `ordinal`, counted
- * from iteration `start` of the first dimension, or from 0 if that is none. */
+/* Makes `move`, the statement's, do the instance whose row-major number is `ordinal`, counted from
+ * iteration `start` of the first dimension, or from 0 if that is none. */
 void wr_statement_pick(weir_executable *executable, const wr_statement *statement, wr_index ordinal,
                        wr_index start, wr_symbolic_move *move);
 
@@ -57,8 +57,8 @@ bool wr_statement_is_affine(const weir_executable *executable, const wr_statemen
 weir_status wr_statement_fold(weir_executable *executable, wr_statement *statement, uint32_t first);
 
 /* Cuts the block into pieces on the grid of its positions, as one more dimension, so that windows
- * that overlap have whole pieces in common. Sets `*out_cut` to false if there are no such pieces.
- */
+ * that overlap have whole pieces in common. Sets `*out_cut` to false if there are no such
+ * pieces. */
 weir_status wr_statement_cut(weir_executable *executable, wr_statement *statement, bool *out_cut);
 
 /* Drops iterations whose destination a later one has too, if no instance reads what one wrote. */
@@ -69,8 +69,8 @@ weir_status wr_statement_emit(wr_fuser *fuser, const wr_statement *statement, wr
 
 /*
  * Lists the instances of some statements, drops the dead ones, and appends the rest as waves of
- * independent moves. It appends nothing, and sets `*out_done` to false, if offsets that matter
- * are not known ahead, if there are too many, or if it would take more than `max_waves`.
+ * independent moves. It appends nothing, and sets `*out_done` to false, if offsets that matter are
+ * not known ahead, if there are too many, or if it would take more than `max_waves`.
  */
 weir_status wr_emit_waves(wr_fuser *fuser, const wr_statement *statements, size_t count,
                           double max_waves, wr_sequence *out, bool *out_done);

@@ -147,7 +147,7 @@ static weir_status emit_groups(grouper *work, wr_sequence *out)
         wr_symbolic_move move;
         WR_TRY(make_move(work, &groups[i], &move));
         WR_TRY(wr_sequence_add_move(work->executable, &wave, &move,
-                                    work->statements[groups[i].statement].wish));
+                                    work->statements[groups[i].statement].request));
         join_last(work->executable, &wave);
         if (i + 1 == work->groups.count || groups[i + 1].wave != groups[i].wave)
             wr_sequence_splice(out, NULL, &wave);

@@ -22,7 +22,7 @@ typedef struct batcher {
     WR_ARRAY(wr_formula) scalars;
     wr_map known_bindings; /* By storage and offset. */
     wr_map known_scalars;  /* By index. */
-    wr_accesses loads;
+    wr_block_accesses loads;
     wr_arena arena; /* For what the move list copies. */
 } batcher;
 
@@ -93,24 +93,24 @@ static wr_parts split_position(weir_executable *executable, wr_index position)
                       wr_index_with(pool, WEIR_OP_ADD, parts.varying, fixed.low)};
 }
 
-static weir_status make_side(batcher *work, wr_access access, bool dst, wr_unbound_task *out,
+static weir_status make_side(batcher *work, wr_block_access access, bool dst, wr_unbound_task *out,
                              wr_index *out_rest)
 {
     wr_indices *pool = &work->executable->indices;
     wr_task_side *side = dst ? &out->task.dst : &out->task.src;
     const wr_span reach = wr_access_span(work->executable, &access);
-    const wr_parts parts = split_position(work->executable, access.place.position);
+    const wr_parts parts = split_position(work->executable, access.location.position);
     int64_t offset;
     WR_TRY(pool->status);
     if (wr_index_is_constant(pool, parts.varying, &offset))
         (dst ? &out->task.move.dst : &out->task.move.src)->address = (uint64_t)offset;
     else
         *out_rest = parts.varying;
-    access.place.position = parts.varying;
+    access.location.position = parts.varying;
     side->reach = wr_access_span(work->executable, &access);
     if (parts.fixed && *out_rest)
         side->reach.end = reach.end - wr_index_node(pool, parts.fixed)->range.high;
-    return find_binding(work, access.place.storage, parts.fixed,
+    return find_binding(work, access.location.storage, parts.fixed,
                         dst ? &out->dst_binding : &out->src_binding);
 }
 
@@ -214,7 +214,7 @@ static weir_status bind_table(batcher *work, const wr_symbolic_move *move,
     const uint32_t written_space = wr_move_write(executable, move).space;
     out_table->reach = (wr_span){INT64_MAX, 0};
     for (size_t i = 0; i < work->loads.count; i++) {
-        if (work->loads.items[i].place.storage != storage)
+        if (work->loads.items[i].location.storage != storage)
             continue;
         const wr_span span = wr_access_span(executable, &work->loads.items[i]);
         out_table->may_be_written |= work->loads.items[i].space == written_space;

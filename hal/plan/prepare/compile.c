@@ -6,7 +6,7 @@
 #include "hal/plan/prepare/passes.h"
 #include "hal/plan/steps/heap.h"
 
-static weir_status add_storage(weir_executable *executable, wr_storage storage,
+static weir_status add_storage(weir_executable *executable, wr_plan_storage storage,
                                uint32_t *out_number)
 {
     storage.home = &executable->root;
@@ -22,11 +22,11 @@ weir_status wr_compile_table(wr_compiler *compiler, size_t table, uint32_t *out_
     *out_storage = (uint32_t)known;
     if (known != WR_MAP_NONE)
         return WEIR_OK;
-    const wr_storage storage = {.name = "a table",
-                                .role = WEIR_ROLE_CONSTANT,
-                                .size = (int64_t)(entries->count * sizeof(int64_t)),
-                                .data = entries->entries,
-                                .heap = WR_HEAP_CONSTANTS};
+    const wr_plan_storage storage = {.name = "a table",
+                                     .role = WEIR_ROLE_CONSTANT,
+                                     .size = (int64_t)(entries->count * sizeof(int64_t)),
+                                     .data = entries->entries,
+                                     .heap = WR_HEAP_CONSTANTS};
     compiler->executable->table_entries += entries->count;
     WR_TRY(add_storage(compiler->executable, storage, out_storage));
     return wr_map_add(&compiler->table_storage, table, *out_storage);
@@ -34,17 +34,17 @@ weir_status wr_compile_table(wr_compiler *compiler, size_t table, uint32_t *out_
 
 static weir_status open_mailbox(wr_compiler *compiler)
 {
-    const wr_storage storage = {.name = "the mailbox",
-                                .role = WEIR_ROLE_SCRATCH,
-                                .memory = WEIR_MEMORY_PINNED,
-                                .size = sizeof(int64_t),
-                                .heap = WR_HEAP_PINNED_SCRATCH};
+    const wr_plan_storage storage = {.name = "the mailbox",
+                                     .role = WEIR_ROLE_SCRATCH,
+                                     .memory = WEIR_MEMORY_PINNED,
+                                     .size = sizeof(int64_t),
+                                     .heap = WR_HEAP_PINNED_SCRATCH};
     if (compiler->mailbox)
         return WEIR_OK;
     compiler->executable->blocks = true;
     WR_TRY(add_storage(compiler->executable, storage, &compiler->mailbox));
-    return wr_heap_append(compiler->executable,
-                          wr_storage_of(compiler->executable, compiler->mailbox));
+    return wr_append_to_heap(compiler->executable,
+                             wr_storage_of(compiler->executable, compiler->mailbox));
 }
 
 /* The device evaluates an index with loads, so that it takes one trip however many they are. */
@@ -129,7 +129,7 @@ static weir_status compile_operand(wr_compiler *compiler, const weir_thunk *thun
     if (!operand->slice.id)
         return wr_compile_value(compiler, thunk, operand->index.id, out_formula);
     const wr_slice *slice = wr_plan_slice(compiler->executable->plan, operand->slice.id);
-    wr_storage *storage = wr_storage_of(compiler->executable, slice->buffer);
+    wr_plan_storage *storage = wr_storage_of(compiler->executable, slice->buffer);
     if (wr_slice_size(slice) == 0)
         return WEIR_OK;
     storage->needs_host_address |= thunk->kind == WEIR_THUNK_HOST_CALLBACK;

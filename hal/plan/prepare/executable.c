@@ -37,8 +37,8 @@ static weir_status run_passes(weir_executable *executable, const weir_prepare_op
         WR_TRY(wr_fuse(executable));
     WR_TRY(wr_schedule(executable));
     WR_TRY(wr_compile(executable, options));
-    const wr_census census = wr_take_census(executable);
-    executable->total_work = census.varies || census.work == UINT64_MAX ? 0 : census.work;
+    const wr_work_counts counts = wr_count_work(executable);
+    executable->total_work = counts.varies || counts.work == UINT64_MAX ? 0 : counts.work;
     return wr_upload_constants(executable);
 }
 

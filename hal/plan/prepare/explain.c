@@ -40,14 +40,14 @@ static void print_index(wr_text *text, const weir_executable *executable, const 
     wr_index_print(&executable->indices, index, text);
 }
 
-static void print_place(wr_text *text, const weir_executable *executable, const char *before,
-                        wr_place place)
+static void print_location(wr_text *text, const weir_executable *executable, const char *before,
+                           wr_block_location location)
 {
     int64_t offset;
     wr_text_format(text, "%s", before);
-    print_name(text, wr_storage_of(executable, place.storage)->name);
-    if (!wr_index_is_constant(&executable->indices, place.position, &offset) || offset != 0)
-        print_index(text, executable, " at ", place.position);
+    print_name(text, wr_storage_of(executable, location.storage)->name);
+    if (!wr_index_is_constant(&executable->indices, location.position, &offset) || offset != 0)
+        print_index(text, executable, " at ", location.position);
 }
 
 static void print_move(wr_text *text, const weir_executable *executable,
@@ -65,10 +65,11 @@ static void print_move(wr_text *text, const weir_executable *executable,
     }
     print_count(text, (uint64_t)wr_move_size(move), "byte", "bytes");
     if (move->kind == WEIR_DESCRIPTOR_COPY)
-        print_place(text, executable, " from ", move->src);
+        print_location(text, executable, " from ", move->src);
     if (move->kind == WEIR_DESCRIPTOR_STORE)
         print_index(text, executable, " of ", move->value);
-    print_place(text, executable, move->kind == WEIR_DESCRIPTOR_COPY ? " to " : " in ", move->dst);
+    print_location(text, executable, move->kind == WEIR_DESCRIPTOR_COPY ? " to " : " in ",
+                   move->dst);
     if (move->when)
         print_index(text, executable, " where ", move->when);
     if (move->order != WEIR_ORDER_ANY)
@@ -120,7 +121,7 @@ static void print_wait(wr_text *text, const wr_wait *wait)
         return;
     }
     wr_text_format(text, "\nwaits for step %" PRIu64 " on stream %" PRIu32, wait->step->number,
-                   wait->lane);
+                   wait->stream);
     if (wait->distance > 0) {
         wr_text_format(text, ", ");
         print_count(text, wait->distance, "iteration back", "iterations back");
@@ -131,8 +132,8 @@ static void print_wait(wr_text *text, const wr_wait *wait)
 static void print_step(wr_text *text, const weir_executable *executable, const wr_step *step)
 {
     wr_text_format(text, "step %" PRIu64, step->number);
-    if (executable->lane_count > 1)
-        wr_text_format(text, " on stream %" PRIu32, step->lane);
+    if (executable->stream_count > 1)
+        wr_text_format(text, " on stream %" PRIu32, step->stream);
     wr_text_format(text, ": ");
     print_heading(text, executable, step);
     for (uint32_t i = 0; i < step->wait_count; i++)
@@ -144,27 +145,28 @@ static void print_step(wr_text *text, const weir_executable *executable, const w
 
 static void print_summary(wr_text *text, const weir_executable *executable)
 {
-    const wr_census census = wr_take_census(executable);
+    const wr_work_counts counts = wr_count_work(executable);
     wr_text_format(text, "a run on %s: %s", weir_device_name(executable->device),
-                   census.varies ? "at most " : "");
-    print_count(text, census.launches, "launch, ", "launches, ");
-    print_count(text, census.calls, "call, ", "calls, ");
-    print_count(text, census.waits, "wait, ", "waits, ");
-    print_count(text, census.read_backs, "read-back", "read-backs");
+                   counts.varies ? "at most " : "");
+    print_count(text, counts.launches, "launch, ", "launches, ");
+    print_count(text, counts.calls, "call, ", "calls, ");
+    print_count(text, counts.waits, "wait, ", "waits, ");
+    print_count(text, counts.read_backs, "read-back", "read-backs");
     wr_text_format(text, "\nscratch: %" PRId64 " bytes on the device, %" PRId64 " pinned",
                    executable->heap_sizes[WR_HEAP_SCRATCH],
                    executable->heap_sizes[WR_HEAP_PINNED_SCRATCH]);
     for (size_t i = 0; i < executable->storage.count; i++) {
-        const wr_storage *storage = &executable->storage.items[i];
+        const wr_plan_storage *storage = &executable->storage.items[i];
         if (storage->copies > 1) {
             wr_text_format(text, "\nscratch ");
             print_name(text, storage->name);
             wr_text_format(text, " rotates through %" PRIu32 " copies", storage->copies);
         }
     }
-    for (uint32_t lane = 0; lane < executable->lane_count && executable->lane_count > 1; lane++)
-        wr_text_format(text, "\nstream %" PRIu32 ": %s", lane,
-                       wr_lane_name(executable->lanes[lane]).text);
+    for (uint32_t stream = 0; stream < executable->stream_count && executable->stream_count > 1;
+         stream++)
+        wr_text_format(text, "\nstream %" PRIu32 ": %s", stream,
+                       wr_planned_stream_name(executable->streams[stream]).text);
     for (size_t i = 0; i < executable->omissions.count; i++) {
         wr_text_format(text, "\ndropped ");
         print_thunk(text, executable->omissions.items[i].thunk);
@@ -213,10 +215,10 @@ static void write_text(explainer *work, const wr_sequence *sequence, int indent)
             write_text(work, &step->bodies[i], indent + 4);
         }
     }
-    for (uint32_t lane = 1; lane < WR_MAX_LANES; lane++)
-        if (sequence->joins >> lane & 1)
+    for (uint32_t stream = 1; stream < WR_MAX_RUN_STREAMS; stream++)
+        if (sequence->joins >> stream & 1)
             wr_text_format(&work->out, "%*sat the end, stream 0 waits for stream %" PRIu32 "\n",
-                           indent, "", lane);
+                           indent, "", stream);
 }
 
 /* Moves the waiting lines out as a label, in which nothing is an escape or an entity. */
@@ -240,12 +242,13 @@ static void flush_label(explainer *work)
 static void write_edges(explainer *work, const wr_sequence *sequence)
 {
     const uint64_t entry = sequence->parent ? sequence->parent->number : 0;
-    const wr_step *latest[WR_MAX_LANES] = {NULL};
+    const wr_step *latest[WR_MAX_RUN_STREAMS] = {NULL};
     for (const wr_step *step = sequence->first; step; step = step->next) {
-        if (latest[step->lane] || step->lane == 0 || !sequence->spread)
+        if (latest[step->stream] || step->stream == 0 || !sequence->spread)
             wr_text_format(&work->out, "n%" PRIu64 " -> n%" PRIu64 ";\n",
-                           latest[step->lane] ? latest[step->lane]->number : entry, step->number);
-        latest[step->lane] = step;
+                           latest[step->stream] ? latest[step->stream]->number : entry,
+                           step->number);
+        latest[step->stream] = step;
         for (uint32_t i = 0; i < step->wait_count; i++) {
             const wr_wait *wait = &step->waits[i];
             wr_text_format(&work->out, "n%" PRIu64 " -> n%" PRIu64 " [style=dashed",
@@ -262,7 +265,7 @@ static void write_graph(explainer *work, const wr_sequence *sequence)
 {
     for (const wr_step *step = sequence->first; step; step = step->next) {
         wr_text_format(&work->out, "n%" PRIu64 " [fillcolor=%" PRIu32 ", ", step->number,
-                       step->lane % 12 + 1);
+                       step->stream % 12 + 1);
         print_step(&work->lines, work->executable, step);
         flush_label(work);
         wr_text_format(&work->out, "];\n");

@@ -11,15 +11,15 @@ weir_status wr_translate(weir_executable *executable);
 weir_status wr_compile(weir_executable *executable, const weir_prepare_options *options);
 
 /* The work of one run. Sums stop at UINT64_MAX. */
-typedef struct wr_census {
+typedef struct wr_work_counts {
     uint64_t launches;
     uint64_t calls;
     uint64_t waits;
     uint64_t read_backs;
     uint64_t work; /* Steps and iterations. */
     bool varies;   /* Then the counts are bounds. */
-} wr_census;
+} wr_work_counts;
 
-wr_census wr_take_census(const weir_executable *executable);
+wr_work_counts wr_count_work(const weir_executable *executable);
 
 #endif

@@ -1,4 +1,6 @@
-/* Turns thunks into steps, one for one. Sequences and asynchronous pairs leave only their wishes.
+/*
+ * Turns thunks into steps, one for one. Sequences and asynchronous pairs leave only the streams
+ * that they ask for.
  */
 #include "hal/plan/prepare/passes.h"
 #include "hal/plan/steps/dependence.h"
@@ -6,11 +8,11 @@
 static weir_status add_storage(weir_executable *executable, const wr_plan_buffer *buffer)
 {
     const bool pinned = buffer->memory != WEIR_MEMORY_DEVICE;
-    const wr_heap heap = buffer->role == WEIR_ROLE_CONSTANT
-                             ? (pinned ? WR_HEAP_PINNED_CONSTANTS : WR_HEAP_CONSTANTS)
-                             : (pinned ? WR_HEAP_PINNED_SCRATCH : WR_HEAP_SCRATCH);
+    const wr_heap_kind heap = buffer->role == WEIR_ROLE_CONSTANT
+                                  ? (pinned ? WR_HEAP_PINNED_CONSTANTS : WR_HEAP_CONSTANTS)
+                                  : (pinned ? WR_HEAP_PINNED_SCRATCH : WR_HEAP_SCRATCH);
     const bool bound = wr_role_is_bound(buffer->role);
-    const wr_storage storage = {
+    const wr_plan_storage storage = {
         .name = buffer->name,
         .role = buffer->role,
         .memory = buffer->memory,
@@ -36,7 +38,7 @@ static bool loads_change(const weir_executable *executable)
         const wr_node *node = &executable->indices.nodes.items[i];
         if (node->opcode != WEIR_OPCODE_LOAD)
             continue;
-        const wr_storage *storage = wr_storage_of(
+        const wr_plan_storage *storage = wr_storage_of(
             executable, wr_plan_slice(executable->plan, (uint32_t)node->value)->buffer);
         if (storage->written || storage->may_overlap)
             return true;
@@ -44,13 +46,13 @@ static bool loads_change(const weir_executable *executable)
     return false;
 }
 
-static wr_place place_of(const wr_slice *slice)
+static wr_block_location location_of(const wr_slice *slice)
 {
-    return (wr_place){slice->buffer, slice->position, slice->strides};
+    return (wr_block_location){slice->buffer, slice->position, slice->strides};
 }
 
 static weir_status add_move(weir_executable *executable, wr_sequence *sequence,
-                            const weir_thunk *thunk, wr_wish wish)
+                            const weir_thunk *thunk, wr_stream_request request)
 {
     const wr_move_thunk *written = &thunk->move;
     const wr_slice *dst = wr_plan_slice(executable->plan, written->dst);
@@ -62,7 +64,7 @@ static weir_status add_move(weir_executable *executable, wr_sequence *sequence,
         .element_size = weir_type_size(dst->type),
         .rank = dst->rank,
         .shape = dst->shape,
-        .dst = place_of(dst),
+        .dst = location_of(dst),
         .pattern = written->pattern,
         .value = written->value,
         .when = written->when,
@@ -72,60 +74,60 @@ static weir_status add_move(weir_executable *executable, wr_sequence *sequence,
     };
     if (wr_thunk_is_copy(thunk)) {
         move.kind = WEIR_DESCRIPTOR_COPY;
-        move.src = place_of(wr_plan_slice(executable->plan, written->src));
+        move.src = location_of(wr_plan_slice(executable->plan, written->src));
     }
     if (move.item && !written->unique) {
-        const wr_access write = wr_move_write(executable, &move);
+        const wr_block_access write = wr_move_write(executable, &move);
         move.order = wr_same_or_disjoint(executable, &write, &write) ? WEIR_ORDER_LAST_WINS
                                                                      : WEIR_ORDER_SERIAL;
     }
     WR_TRY(wr_move_find_overlaps(executable, &move, sequence->depth));
-    return wr_sequence_add_move(executable, sequence, &move, wish);
+    return wr_sequence_add_move(executable, sequence, &move, request);
 }
 
 static weir_status add_thunk(weir_executable *executable, wr_sequence *sequence,
-                             const weir_thunk *thunk, wr_wish wish);
+                             const weir_thunk *thunk, wr_stream_request request);
 
 /* Appends a step whose bodies are the last `body_count` of the thunk's children. */
 static weir_status add_step(weir_executable *executable, wr_sequence *sequence,
-                            const weir_thunk *thunk, wr_wish wish, wr_step_kind kind,
+                            const weir_thunk *thunk, wr_stream_request request, wr_step_kind kind,
                             wr_index control, size_t body_count)
 {
     wr_step *step = wr_step_create(executable, kind, thunk, sequence->depth, body_count);
     if (!step)
         return WEIR_OUT_OF_MEMORY;
-    step->wish = wish;
+    step->request = request;
     step->control = control;
     step->counter = thunk->kind == WEIR_THUNK_WHILE ? thunk->repeat.counter : WR_NO_INDEX;
     wr_sequence_insert(sequence, NULL, step);
     for (size_t i = 0; i < body_count; i++)
         WR_TRY(add_thunk(executable, &step->bodies[i],
-                         thunk->children[thunk->child_count - body_count + i], wish));
+                         thunk->children[thunk->child_count - body_count + i], request));
     return WEIR_OK;
 }
 
 static weir_status add_thunk(weir_executable *executable, wr_sequence *sequence,
-                             const weir_thunk *thunk, wr_wish wish)
+                             const weir_thunk *thunk, wr_stream_request request)
 {
-    if (thunk->pinned || !wish.pinned) {
-        wish.stream = thunk->stream;
-        wish.pinned = thunk->pinned;
+    if (thunk->pinned || !request.pinned) {
+        request.number = thunk->stream;
+        request.pinned = thunk->pinned;
     }
-    wish.asynchronous |= thunk->kind == WEIR_THUNK_ASYNC_START;
+    request.asynchronous |= thunk->kind == WEIR_THUNK_ASYNC_START;
     if (wr_thunk_is_move(thunk))
-        return add_move(executable, sequence, thunk, wish);
+        return add_move(executable, sequence, thunk, request);
     if (wr_thunk_is_call(thunk))
-        return add_step(executable, sequence, thunk, wish, WR_STEP_CALL, WR_NO_INDEX, 0);
+        return add_step(executable, sequence, thunk, request, WR_STEP_CALL, WR_NO_INDEX, 0);
     if (thunk->kind == WEIR_THUNK_CONDITIONAL)
-        return add_step(executable, sequence, thunk, wish, WR_STEP_BRANCH,
+        return add_step(executable, sequence, thunk, request, WR_STEP_BRANCH,
                         thunk->conditional.branch, thunk->child_count);
     if (thunk->kind == WEIR_THUNK_WHILE && thunk->repeat.trip_count)
-        return add_step(executable, sequence, thunk, wish, WR_STEP_LOOP, thunk->repeat.trip_count,
-                        1);
+        return add_step(executable, sequence, thunk, request, WR_STEP_LOOP,
+                        thunk->repeat.trip_count, 1);
     if (thunk->kind == WEIR_THUNK_WHILE)
-        return add_step(executable, sequence, thunk, wish, WR_STEP_WHILE, thunk->repeat.test, 2);
+        return add_step(executable, sequence, thunk, request, WR_STEP_WHILE, thunk->repeat.test, 2);
     for (size_t i = 0; i < thunk->child_count; i++)
-        WR_TRY(add_thunk(executable, sequence, thunk->children[i], wish));
+        WR_TRY(add_thunk(executable, sequence, thunk->children[i], request));
     return WEIR_OK;
 }
 
@@ -145,11 +147,11 @@ static weir_status copy_constant(weir_executable *executable, const weir_thunk *
         .dst = {number, start, &byte_stride},
         .src = {(uint32_t)executable->storage.count, start, &byte_stride}};
     WR_TRY(add_storage(executable, buffer));
-    wr_storage *storage = wr_storage_of(executable, number);
+    wr_plan_storage *storage = wr_storage_of(executable, number);
     storage->role = WEIR_ROLE_SCRATCH;
     storage->heap = buffer->memory == WEIR_MEMORY_DEVICE ? WR_HEAP_SCRATCH : WR_HEAP_PINNED_SCRATCH;
     storage->written = true;
-    return wr_sequence_add_move(executable, &executable->root, &copy, (wr_wish){0});
+    return wr_sequence_add_move(executable, &executable->root, &copy, (wr_stream_request){0});
 }
 
 /* Nothing can stop a function from writing through an operand's address, and some frameworks ignore
@@ -178,5 +180,5 @@ weir_status wr_translate(weir_executable *executable)
         WR_TRY(add_storage(executable, &plan->buffers.items[i]));
     executable->loads_change = loads_change(executable);
     WR_TRY(protect_constants(executable, plan->root));
-    return add_thunk(executable, &executable->root, plan->root, (wr_wish){0});
+    return add_thunk(executable, &executable->root, plan->root, (wr_stream_request){0});
 }

@@ -11,15 +11,15 @@ enum {
 typedef struct extent {
     uintptr_t first;
     uintptr_t end;
-    const wr_storage *storage;
+    const wr_plan_storage *storage;
 } extent;
 
-static const wr_storage *bound_storage(const weir_executable *executable, size_t binding)
+static const wr_plan_storage *bound_storage(const weir_executable *executable, size_t binding)
 {
     return wr_storage_of(executable, executable->bound.items[binding]);
 }
 
-static weir_status check_binding(const weir_executable *executable, const wr_storage *storage,
+static weir_status check_binding(const weir_executable *executable, const wr_plan_storage *storage,
                                  const weir_buffer *buffer)
 {
     const weir_device *device = executable->device;
@@ -83,7 +83,7 @@ static weir_status check_extents(const weir_executable *executable, const weir_r
                                  extent *extents)
 {
     for (size_t i = 0; i < run->buffer_count; i++) {
-        const wr_storage *storage = bound_storage(executable, i);
+        const wr_plan_storage *storage = bound_storage(executable, i);
         const weir_buffer *buffer = run->buffers[i];
         const weir_status status = check_binding(executable, storage, buffer);
         if (status != WEIR_OK)
@@ -137,11 +137,11 @@ static weir_status check_parameters(const weir_plan *plan, const weir_run *run)
 }
 
 /* The first binding that the device cannot reach, whose copies are staged; or NULL. */
-static const wr_storage *find_staged(const weir_executable *executable, const weir_run *run)
+static const wr_plan_storage *find_staged(const weir_executable *executable, const weir_run *run)
 {
     for (size_t i = 0; i < run->buffer_count; i++) {
         const weir_buffer *buffer = run->buffers[i];
-        const wr_storage *storage = bound_storage(executable, i);
+        const wr_plan_storage *storage = bound_storage(executable, i);
         if (storage->home && (buffer->device != executable->device || !buffer->device_address) &&
             !wr_buffer_address_for(buffer, executable->device))
             return storage;
@@ -152,7 +152,7 @@ static const wr_storage *find_staged(const weir_executable *executable, const we
 static weir_status check_capture(const weir_executable *executable, weir_stream *stream,
                                  const weir_run *run)
 {
-    const wr_storage *staged = find_staged(executable, run);
+    const wr_plan_storage *staged = find_staged(executable, run);
     uint64_t capture = 0;
     if (executable->blocks || staged)
         WR_TRY(wr_stream_capture(stream, &capture));

@@ -30,10 +30,10 @@ static weir_status run_steps(wr_runner *runner, weir_stream *stream, const wr_se
 {
     for (const wr_step *step = sequence->first; step; step = step->next) {
         if (sequence->spread)
-            WR_TRY(wr_lanes_wait(runner, step, iteration, &stream));
+            WR_TRY(wr_runner_wait(runner, step, iteration, &stream));
         WR_TRY(run_step(runner, stream, step));
         if (step->records)
-            WR_TRY(wr_lanes_record(runner, step->lane));
+            WR_TRY(wr_runner_record(runner, step->stream));
         WR_TRY(advance(runner));
     }
     return WEIR_OK;
@@ -41,12 +41,12 @@ static weir_status run_steps(wr_runner *runner, weir_stream *stream, const wr_se
 
 static weir_status enter(wr_runner *runner, const wr_sequence *sequence)
 {
-    return sequence->forks ? wr_lanes_record(runner, 0) : WEIR_OK;
+    return sequence->forks ? wr_runner_record(runner, 0) : WEIR_OK;
 }
 
 static weir_status leave(wr_runner *runner, const wr_sequence *sequence)
 {
-    return sequence->spread ? wr_lanes_join(runner, sequence->joins) : WEIR_OK;
+    return sequence->spread ? wr_runner_join_streams(runner, sequence->joins) : WEIR_OK;
 }
 
 static weir_status run_once(wr_runner *runner, weir_stream *stream, const wr_sequence *sequence)
@@ -67,7 +67,7 @@ static weir_status find_control(wr_runner *runner, weir_stream *stream, const wr
     return named(wr_runner_value(runner, stream, step->formula, out_value), step);
 }
 
-/* Lanes fork before the first iteration and join after the last, so that iterations overlap. */
+/* Streams fork before the first iteration and join after the last, so that iterations overlap. */
 static weir_status run_loop(wr_runner *runner, weir_stream *stream, const wr_step *step)
 {
     int64_t *counter = &runner->variables[step->sequence->depth];
@@ -121,7 +121,7 @@ static weir_status run_step(wr_runner *runner, weir_stream *stream, const wr_ste
     }
 }
 
-static weir_status borrow_heap(wr_runner *runner, weir_stream *stream, wr_heap heap,
+static weir_status borrow_heap(wr_runner *runner, weir_stream *stream, wr_heap_kind heap,
                                weir_memory memory)
 {
     const int64_t size = runner->executable->heap_sizes[heap];
@@ -139,8 +139,8 @@ static weir_status borrow_and_run(wr_runner *runner, weir_stream *stream)
         runner->variables[WR_FIRST_PARAMETER + i] = run->parameters[i];
     WR_TRY(borrow_heap(runner, stream, WR_HEAP_SCRATCH, WEIR_MEMORY_DEVICE));
     WR_TRY(borrow_heap(runner, stream, WR_HEAP_PINNED_SCRATCH, WEIR_MEMORY_PINNED));
-    if (runner->executable->lane_count > 1)
-        WR_TRY(wr_lanes_open(runner, stream));
+    if (runner->executable->stream_count > 1)
+        WR_TRY(wr_runner_open_streams(runner, stream));
     WR_TRY(run_once(runner, stream, &runner->executable->root));
     const bool unreported =
         runner->done > PROGRESS_INTERVAL && runner->done % PROGRESS_INTERVAL != 0;
@@ -153,8 +153,8 @@ static weir_status finish(wr_runner *runner, weir_status status)
     wr_error failure;
     if (status != WEIR_OK)
         wr_error_save(&failure, status);
-    if (runner->lanes)
-        wr_lanes_close(runner);
+    if (runner->streams)
+        wr_runner_close_streams(runner);
     weir_buffer_release(runner->heaps[WR_HEAP_SCRATCH]);
     weir_buffer_release(runner->heaps[WR_HEAP_PINNED_SCRATCH]);
     return status == WEIR_OK ? WEIR_OK : wr_error_raise(&failure);

@@ -6,21 +6,21 @@
 
 #include <weir/event.h>
 
-/* The streams and events of a run that has more than one lane. */
-typedef struct wr_lanes {
-    weir_stream *streams[WR_MAX_LANES];
-    uint64_t records[WR_MAX_LANES]; /* So far. */
-    uint32_t forked;                /* A bit for each lane whose work lane 0 has yet to wait for. */
-    uint32_t used;                  /* And one for each that has had any. */
+/* The streams and events of a run that has more than one stream. */
+typedef struct wr_run_streams {
+    weir_stream *handles[WR_MAX_RUN_STREAMS];
+    uint64_t records[WR_MAX_RUN_STREAMS]; /* So far. */
+    uint32_t forked; /* A bit for each stream whose work stream 0 has yet to wait for. */
+    uint32_t used;   /* And one for each that has had any. */
     weir_event *events[];
-} wr_lanes;
+} wr_run_streams;
 
 typedef struct wr_runner {
     weir_executable *executable;
     const weir_run *run;
     weir_buffer *heaps[WR_HEAP_COUNT];
     int64_t *variables; /* See formula.h. */
-    wr_lanes *lanes;
+    wr_run_streams *streams;
     uint64_t done; /* Steps and iterations. */
 } wr_runner;
 
@@ -31,7 +31,7 @@ weir_status wr_check_run(const weir_executable *executable, weir_stream *stream,
 /* Where a storage begins, in the current iteration. */
 static inline wr_binding wr_runner_find(const wr_runner *runner, uint32_t number)
 {
-    const wr_storage *storage = wr_storage_of(runner->executable, number);
+    const wr_plan_storage *storage = wr_storage_of(runner->executable, number);
     if (wr_role_is_bound(storage->role))
         return (wr_binding){runner->run->buffers[storage->binding], 0};
     const int64_t copy =
@@ -47,16 +47,16 @@ weir_status wr_run_batch(wr_runner *runner, weir_stream *stream, const wr_batch 
 weir_status wr_run_call(wr_runner *runner, weir_stream *stream, const wr_step *step);
 
 /* Borrows the streams beside the caller's. Closing joins whatever a failure left forked. */
-weir_status wr_lanes_open(wr_runner *runner, weir_stream *stream);
-void wr_lanes_close(wr_runner *runner);
+weir_status wr_runner_open_streams(wr_runner *runner, weir_stream *stream);
+void wr_runner_close_streams(wr_runner *runner);
 
 /* Issues a step's waits, in an iteration of its sequence, and gives its stream. */
-weir_status wr_lanes_wait(wr_runner *runner, const wr_step *step, int64_t iteration,
-                          weir_stream **out_stream);
+weir_status wr_runner_wait(wr_runner *runner, const wr_step *step, int64_t iteration,
+                           weir_stream **out_stream);
 
-weir_status wr_lanes_record(wr_runner *runner, uint32_t lane);
+weir_status wr_runner_record(wr_runner *runner, uint32_t number);
 
-/* Makes lane 0 wait for the lanes with a bit in `lanes`, which implies all others. */
-weir_status wr_lanes_join(wr_runner *runner, uint32_t lanes);
+/* Makes stream 0 wait for the streams with a bit in `joined`, which have waited for all others. */
+weir_status wr_runner_join_streams(wr_runner *runner, uint32_t joined);
 
 #endif

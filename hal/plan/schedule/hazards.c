@@ -1,4 +1,6 @@
-/* Finds what each step must follow on the other lanes, in its own iteration and in earlier ones. */
+/*
+ * Finds what each step must follow on the other streams, in its own iteration and in earlier ones.
+ */
 #include "hal/plan/schedule/schedule.h"
 #include "hal/plan/steps/history.h"
 
@@ -10,8 +12,8 @@ typedef struct finder {
     const weir_executable *executable;
     wr_hazards *hazards;
     uint32_t depth;
-    wr_history history; /* Grouped by lane; step i has stamp i + 1. */
-    wr_accesses accesses;
+    wr_history history; /* Grouped by stream; step i has stamp i + 1. */
+    wr_block_accesses accesses;
 } finder;
 
 static bool keeps_call_order(const wr_step *step)
@@ -34,8 +36,8 @@ static weir_status list_accesses(finder *work, const wr_step *step)
         return WEIR_OK;
     WR_TRY(wr_list_tree(work->executable, step, &work->accesses));
     for (size_t i = 0; i < work->accesses.count; i++) {
-        wr_access *access = &work->accesses.items[i];
-        const wr_storage *storage = wr_storage_of(work->executable, access->place.storage);
+        wr_block_access *access = &work->accesses.items[i];
+        const wr_plan_storage *storage = wr_storage_of(work->executable, access->location.storage);
         if (storage->role == WEIR_ROLE_SCRATCH) {
             access->space = storage->heap;
             access->shift = storage->offset;
@@ -43,29 +45,29 @@ static weir_status list_accesses(finder *work, const wr_step *step)
     }
     if (!keeps_call_order(step))
         return WEIR_OK;
-    return WR_APPEND(&work->accesses, (wr_access){.writes = true, .space = WR_SPACE_CALLS});
+    return WR_APPEND(&work->accesses, (wr_block_access){.writes = true, .space = WR_SPACE_CALLS});
 }
 
-static void note_hazard(const wr_hazards *hazards, size_t at, uint32_t lane, size_t behind)
+static void note_hazard(const wr_hazards *hazards, size_t at, uint32_t stream, size_t behind)
 {
-    size_t *known = &hazards->behind[at * hazards->lanes + lane];
-    if (lane != hazards->steps[at]->lane && (*known == 0 || behind < *known))
+    size_t *known = &hazards->behind[at * hazards->streams + stream];
+    if (stream != hazards->steps[at]->stream && (*known == 0 || behind < *known))
         *known = behind;
 }
 
 /* Looks for conflicts with the history, as it was `gap.nearest` iterations before step `at`. */
-static void search(const finder *work, size_t at, const wr_access *access, wr_gap gap)
+static void search(const finder *work, size_t at, const wr_block_access *access, wr_gap gap)
 {
     const wr_hazards *hazards = work->hazards;
     const size_t here = (size_t)gap.nearest * hazards->count + at + 1;
-    for (uint32_t lane = 0; lane < hazards->lanes; lane++) {
-        const size_t known = hazards->behind[at * hazards->lanes + lane];
+    for (uint32_t stream = 0; stream < hazards->streams; stream++) {
+        const size_t known = hazards->behind[at * hazards->streams + stream];
         const uint64_t floor = known != 0 && known < here ? here - known : 0;
-        if (lane == hazards->steps[at]->lane)
+        if (stream == hazards->steps[at]->stream)
             continue;
-        const uint64_t stamp = wr_history_latest(&work->history, lane, access, gap, floor);
+        const uint64_t stamp = wr_history_latest(&work->history, stream, access, gap, floor);
         if (stamp > floor)
-            note_hazard(hazards, at, lane, here - stamp);
+            note_hazard(hazards, at, stream, here - stamp);
     }
 }
 
@@ -77,17 +79,17 @@ static weir_status find_within(finder *work)
         for (size_t i = 0; i < work->accesses.count; i++)
             search(work, at, &work->accesses.items[i], (wr_gap){work->depth});
         for (size_t i = 0; i < work->accesses.count; i++)
-            WR_TRY(wr_history_add(&work->history, step->lane, &work->accesses.items[i], at + 1));
+            WR_TRY(wr_history_add(&work->history, step->stream, &work->accesses.items[i], at + 1));
     }
     return WEIR_OK;
 }
 
 /* Rotating scratch has its memory to itself, and meets only the same copy. */
-static void search_earlier(const finder *work, size_t at, const wr_access *access)
+static void search_earlier(const finder *work, size_t at, const wr_block_access *access)
 {
     const uint32_t copies = access->space == WR_SPACE_CALLS
                                 ? 1
-                                : wr_storage_of(work->executable, access->place.storage)->copies;
+                                : wr_storage_of(work->executable, access->location.storage)->copies;
     const uint32_t farthest = copies > 1 ? copies : USUAL_REACH;
     for (uint32_t distance = copies; distance <= WR_MIN(farthest, work->hazards->reach); distance++)
         search(work, at, access,
@@ -107,17 +109,17 @@ static weir_status find_across(finder *work)
 /* A step that fences follows all before it, and all after it follow it. */
 static void find_fences(const wr_hazards *hazards)
 {
-    size_t latest[WR_MAX_LANES] = {0};
+    size_t latest[WR_MAX_RUN_STREAMS] = {0};
     size_t fence = 0;
     for (size_t here = 1; here <= hazards->count * (hazards->reach > 0 ? 2 : 1); here++) {
         const size_t at = (here - 1) % hazards->count;
         const wr_step *step = hazards->steps[at];
-        for (uint32_t lane = 0; lane < hazards->lanes && step->fences; lane++)
-            if (latest[lane])
-                note_hazard(hazards, at, lane, here - latest[lane]);
+        for (uint32_t stream = 0; stream < hazards->streams && step->fences; stream++)
+            if (latest[stream])
+                note_hazard(hazards, at, stream, here - latest[stream]);
         if (fence)
             note_hazard(hazards, at, 0, here - fence);
-        latest[step->lane] = here;
+        latest[step->stream] = here;
         fence = step->fences ? here : fence;
     }
 }
@@ -134,12 +136,12 @@ static uint32_t find_reach(const weir_executable *executable, const wr_sequence 
 weir_status wr_find_hazards(const weir_executable *executable, const wr_sequence *sequence,
                             wr_hazards *hazards)
 {
-    *hazards =
-        (wr_hazards){.lanes = executable->lane_count, .reach = find_reach(executable, sequence)};
+    *hazards = (wr_hazards){.streams = executable->stream_count,
+                            .reach = find_reach(executable, sequence)};
     for (const wr_step *step = sequence->first; step; step = step->next)
         hazards->count++;
     hazards->steps = wr_allocate(hazards->count, sizeof(wr_step *));
-    hazards->behind = wr_allocate(hazards->count, hazards->lanes * sizeof *hazards->behind);
+    hazards->behind = wr_allocate(hazards->count, hazards->streams * sizeof *hazards->behind);
     if (!hazards->steps || !hazards->behind)
         return WEIR_OUT_OF_MEMORY;
     size_t at = 0;

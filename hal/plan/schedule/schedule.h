@@ -1,4 +1,4 @@
-/* Scheduling: spreads steps over lanes, and orders those that conflict. */
+/* Scheduling: spreads steps over streams, and orders those that conflict. */
 #ifndef WEIR_PLAN_SCHEDULE_SCHEDULE_H
 #define WEIR_PLAN_SCHEDULE_SCHEDULE_H
 
@@ -7,25 +7,25 @@
 /* Runs the passes below, and packs scratch between them, since shared memory orders steps too. */
 weir_status wr_schedule(weir_executable *executable);
 
-/* Gives each step its lane, and says which sequences are spread. Unless `automatic`, only thunks
- * that are pinned or numbered leave the caller's stream. Returns whether it chose any lane itself.
- */
-bool wr_assign_lanes(weir_executable *executable, bool automatic);
+/* Gives each step its stream, and says which sequences are spread. Unless `automatic`, only thunks
+ * that are pinned or numbered leave the caller's stream. Returns whether it chose any stream
+ * itself. */
+bool wr_assign_streams(weir_executable *executable, bool automatic);
 
 /* Whether a step takes long enough for an overlap to pay for its events. */
 bool wr_step_is_long(const weir_executable *executable, const wr_step *step);
 
-/* Keeps lanes from waiting for each other just to reuse scratch. It needs lifetimes. */
+/* Keeps streams from waiting for each other just to reuse scratch. It needs lifetimes. */
 weir_status wr_loosen_scratch(weir_executable *executable);
 
-/* For each step of a sequence and each lane, how many steps back, counting through earlier
- * iterations, lies the latest step on that lane that it must follow; or 0. */
+/* For each step of a sequence and each stream, how many steps back, counting through earlier
+ * iterations, lies the latest step on that stream that it must follow; or 0. */
 typedef struct wr_hazards {
     wr_step **steps;
     size_t count;
-    uint32_t lanes;
+    uint32_t streams;
     uint32_t reach; /* The most iterations that a hazard goes back. */
-    size_t *behind; /* Step i has the entries from `i * lanes`. */
+    size_t *behind; /* Step i has the entries from `i * streams`. */
 } wr_hazards;
 
 /* The caller frees `steps` and `behind`, also after a failure. */
@@ -34,6 +34,6 @@ weir_status wr_find_hazards(const weir_executable *executable, const wr_sequence
 
 /* Adds the fewest waits that order a spread sequence. Sets `*overlaps` if two long steps can then
  * run at once. */
-weir_status wr_place_waits(weir_executable *executable, wr_sequence *sequence, bool *overlaps);
+weir_status wr_add_waits(weir_executable *executable, wr_sequence *sequence, bool *overlaps);
 
 #endif

@@ -1,6 +1,6 @@
 /*
  * Reusing scratch orders its new writer after its old readers. So scratch that a loop fills anew
- * rotates through several copies, and elsewhere what a side lane touches lives a little longer.
+ * rotates through several copies, and elsewhere what a side stream touches lives a little longer.
  */
 #include "hal/core/device.h"
 #include "hal/plan/schedule/schedule.h"
@@ -10,9 +10,9 @@ enum {
     ROTATION_SHARE = 4 /* Further copies take at most this part of the device's memory. */
 };
 
-typedef WR_ARRAY(wr_storage *) storage_list;
+typedef WR_ARRAY(wr_plan_storage *) storage_list;
 
-/* Bits for lanes. */
+/* Bits for streams. */
 typedef struct users {
     uint32_t readers;
     uint32_t writers;
@@ -21,16 +21,17 @@ typedef struct users {
 typedef struct loosener {
     weir_executable *executable;
     users *users;
-    wr_accesses accesses;
-    storage_list filled;  /* Written on a side lane, in the order of the steps. */
+    wr_block_accesses accesses;
+    storage_list filled;  /* Written on a side stream, in the order of the steps. */
     storage_list drained; /* Read on one. */
 } loosener;
 
-/* Adds a lane to some users, and lists the storage when the first side lane comes. */
-static weir_status add_user(uint32_t *lanes, uint32_t lane, storage_list *list, wr_storage *storage)
+/* Adds a stream to some users, and lists the storage when the first side stream comes. */
+static weir_status add_user(uint32_t *streams, uint32_t stream, storage_list *list,
+                            wr_plan_storage *storage)
 {
-    const bool first = lane != 0 && *lanes <= 1;
-    *lanes |= 1U << lane;
+    const bool first = stream != 0 && *streams <= 1;
+    *streams |= 1U << stream;
     return first ? WR_APPEND(list, storage) : WEIR_OK;
 }
 
@@ -39,35 +40,36 @@ static weir_status note_users(loosener *work, const wr_step *step)
     work->accesses.count = 0;
     WR_TRY(wr_list_step(work->executable, step, &work->accesses));
     for (size_t i = 0; i < work->accesses.count; i++) {
-        const wr_access *access = &work->accesses.items[i];
-        wr_storage *storage = wr_storage_of(work->executable, access->place.storage);
-        users *own = &work->users[access->place.storage];
+        const wr_block_access *access = &work->accesses.items[i];
+        wr_plan_storage *storage = wr_storage_of(work->executable, access->location.storage);
+        users *own = &work->users[access->location.storage];
         if (storage->role == WEIR_ROLE_SCRATCH && access->writes)
-            WR_TRY(add_user(&own->writers, step->lane, &work->filled, storage));
+            WR_TRY(add_user(&own->writers, step->stream, &work->filled, storage));
         if (storage->role == WEIR_ROLE_SCRATCH && access->reads)
-            WR_TRY(add_user(&own->readers, step->lane, &work->drained, storage));
+            WR_TRY(add_user(&own->readers, step->stream, &work->drained, storage));
     }
     return WEIR_OK;
 }
 
-/* A copy for each lane keeps them all busy. More help only where iterations take uneven times. */
-static uint32_t wanted_copies(const weir_executable *executable, uint32_t lanes)
+/* A copy for each stream keeps them all busy. More help only where iterations take uneven times. */
+static uint32_t wanted_copies(const weir_executable *executable, uint32_t streams)
 {
-    const uint32_t count = (uint32_t)__builtin_popcount(lanes);
+    const uint32_t count = (uint32_t)__builtin_popcount(streams);
     return executable->copies_asked ? executable->copies : WR_MIN(count, executable->copies);
 }
 
-static void rotate(const weir_executable *executable, wr_storage *storage, users own, int64_t *room)
+static void rotate(const weir_executable *executable, wr_plan_storage *storage, users own,
+                   int64_t *room)
 {
-    const uint32_t lanes = own.readers | own.writers;
-    if ((lanes & (lanes - 1)) == 0 || storage->carried || !storage->home->spread)
+    const uint32_t streams = own.readers | own.writers;
+    if ((streams & (streams - 1)) == 0 || storage->carried || !storage->home->spread)
         return;
     const wr_step *loop = storage->home->parent;
     if (!loop || loop->kind != WR_STEP_LOOP)
         return;
     const int64_t trips = wr_node_of(executable, loop->control)->range.high;
     const int64_t affordable = 1 + *room / WR_MAX(storage->size, 1);
-    const uint32_t wanted = wanted_copies(executable, lanes);
+    const uint32_t wanted = wanted_copies(executable, streams);
     storage->copies = (uint32_t)WR_MAX(WR_MIN(WR_MIN(trips, affordable), wanted), 1);
     if (storage->copies == 1)
         return;
@@ -85,15 +87,15 @@ static void drop_rotating(storage_list *list)
     list->count = kept;
 }
 
-/* Makes each share no memory with the few before it that are filled, or after it that are drained.
- */
+/* Makes each share no memory with the few before it that are filled, or after it that are
+ * drained. */
 static void lengthen_lives(loosener *work)
 {
     const size_t others = work->executable->copies - 1;
     drop_rotating(&work->filled);
     drop_rotating(&work->drained);
-    wr_storage **filled = work->filled.items;
-    wr_storage **drained = work->drained.items;
+    wr_plan_storage **filled = work->filled.items;
+    wr_plan_storage **drained = work->drained.items;
     for (size_t i = work->filled.count; i-- > 0;)
         filled[i]->born = WR_MIN(filled[i]->born, filled[i - WR_MIN(i, others)]->born);
     for (size_t i = 0; i < work->drained.count; i++)

@@ -3,52 +3,53 @@
 
 #include "hal/plan/index/analysis.h"
 
-static wr_access make_access(const weir_executable *executable, wr_place place,
-                             uint32_t element_size, uint32_t rank, const int64_t *shape,
-                             weir_access access)
+static wr_block_access make_access(const weir_executable *executable, wr_block_location location,
+                                   uint32_t element_size, uint32_t rank, const int64_t *shape,
+                                   weir_access access)
 {
-    const bool overlapping = wr_storage_of(executable, place.storage)->may_overlap;
-    return (wr_access){
-        .place = place,
+    const bool overlapping = wr_storage_of(executable, location.storage)->may_overlap;
+    return (wr_block_access){
+        .location = location,
         .element_size = element_size,
         .rank = rank,
         .shape = shape,
         .reads = access & WEIR_READ,
         .writes = access & WEIR_WRITE,
-        .space = overlapping ? WR_SPACE_OVERLAPPING : WR_SPACE_STORAGE + place.storage,
+        .space = overlapping ? WR_SPACE_OVERLAPPING : WR_SPACE_STORAGE + location.storage,
     };
 }
 
-static wr_access move_access(const weir_executable *executable, const wr_symbolic_move *move,
-                             wr_place place, weir_access access)
+static wr_block_access move_access(const weir_executable *executable, const wr_symbolic_move *move,
+                                   wr_block_location location, weir_access access)
 {
-    wr_access made =
-        make_access(executable, place, move->element_size, move->rank, move->shape, access);
+    wr_block_access made =
+        make_access(executable, location, move->element_size, move->rank, move->shape, access);
     made.when = move->when;
     return made;
 }
 
-wr_access wr_move_write(const weir_executable *executable, const wr_symbolic_move *move)
+wr_block_access wr_move_write(const weir_executable *executable, const wr_symbolic_move *move)
 {
     return move_access(executable, move, move->dst, WEIR_WRITE);
 }
 
-wr_access wr_move_read(const weir_executable *executable, const wr_symbolic_move *move)
+wr_block_access wr_move_read(const weir_executable *executable, const wr_symbolic_move *move)
 {
     return move_access(executable, move, move->src, WEIR_READ);
 }
 
-static wr_access operand_access(const weir_executable *executable, const weir_operand *operand)
+static wr_block_access operand_access(const weir_executable *executable,
+                                      const weir_operand *operand)
 {
     const wr_slice *slice = wr_plan_slice(executable->plan, operand->slice.id);
-    const wr_place place = {slice->buffer, slice->position, slice->strides};
-    return make_access(executable, place, weir_type_size(slice->type), slice->rank, slice->shape,
+    const wr_block_location location = {slice->buffer, slice->position, slice->strides};
+    return make_access(executable, location, weir_type_size(slice->type), slice->rank, slice->shape,
                        operand->access);
 }
 
 typedef struct load_search {
     const weir_executable *executable;
-    wr_accesses *list;
+    wr_block_accesses *list;
 } load_search;
 
 static weir_status note_load(void *context, wr_index index)
@@ -58,15 +59,15 @@ static weir_status note_load(void *context, wr_index index)
     if (node->opcode != WEIR_OPCODE_LOAD)
         return WEIR_OK;
     const wr_slice *slice = wr_plan_slice(search->executable->plan, (uint32_t)node->value);
-    const wr_place place = {slice->buffer, node->operands[0], NULL};
-    wr_access access =
-        make_access(search->executable, place, weir_type_size(node->type), 0, NULL, WEIR_READ);
+    const wr_block_location location = {slice->buffer, node->operands[0], NULL};
+    wr_block_access access =
+        make_access(search->executable, location, weir_type_size(node->type), 0, NULL, WEIR_READ);
     access.is_load = true;
     return WR_APPEND(search->list, access);
 }
 
 weir_status wr_list_loads(const weir_executable *executable, const wr_index *roots, size_t count,
-                          wr_accesses *list)
+                          wr_block_accesses *list)
 {
     load_search search = {executable, list};
     for (size_t i = 0; i < count; i++)
@@ -76,7 +77,7 @@ weir_status wr_list_loads(const weir_executable *executable, const wr_index *roo
 }
 
 weir_status wr_list_move(const weir_executable *executable, const wr_symbolic_move *move,
-                         wr_accesses *list)
+                         wr_block_accesses *list)
 {
     const wr_index roots[] = {move->dst.position, move->src.position, move->value, move->when,
                               move->count};
@@ -87,7 +88,7 @@ weir_status wr_list_move(const weir_executable *executable, const wr_symbolic_mo
 }
 
 static weir_status list_operands(const weir_executable *executable, const weir_call_options *call,
-                                 bool only_written, wr_accesses *list)
+                                 bool only_written, wr_block_accesses *list)
 {
     for (size_t i = 0; i < call->operand_count; i++) {
         const weir_operand *operand = &call->operands[i];
@@ -99,7 +100,7 @@ static weir_status list_operands(const weir_executable *executable, const weir_c
 }
 
 static weir_status list_call(const weir_executable *executable, const weir_call_options *call,
-                             wr_accesses *list)
+                             wr_block_accesses *list)
 {
     const wr_index grid[] = {call->grid[0].id, call->grid[1].id, call->grid[2].id};
     WR_TRY(wr_list_loads(executable, grid, WR_COUNT(grid), list));
@@ -114,7 +115,8 @@ static weir_status list_call(const weir_executable *executable, const weir_call_
     return list_operands(executable, call, true, list);
 }
 
-weir_status wr_list_step(const weir_executable *executable, const wr_step *step, wr_accesses *list)
+weir_status wr_list_step(const weir_executable *executable, const wr_step *step,
+                         wr_block_accesses *list)
 {
     if (step->kind == WR_STEP_CALL)
         return list_call(executable, step->thunk->call, list);
@@ -123,7 +125,8 @@ weir_status wr_list_step(const weir_executable *executable, const wr_step *step,
     return wr_list_loads(executable, &step->control, 1, list);
 }
 
-weir_status wr_list_tree(const weir_executable *executable, const wr_step *step, wr_accesses *list)
+weir_status wr_list_tree(const weir_executable *executable, const wr_step *step,
+                         wr_block_accesses *list)
 {
     WR_TRY(wr_list_step(executable, step, list));
     for (size_t i = 0; i < step->body_count; i++)
@@ -132,18 +135,18 @@ weir_status wr_list_tree(const weir_executable *executable, const wr_step *step,
     return WEIR_OK;
 }
 
-wr_span wr_block_span(const wr_access *access)
+wr_span wr_block_span(const wr_block_access *access)
 {
     wr_span span = {0, 0};
     (void)wr_strided_span(0, access->element_size, access->rank, access->shape,
-                          access->place.strides, &span); /* It lies within its storage. */
+                          access->location.strides, &span); /* It lies within its storage. */
     return span;
 }
 
-wr_span wr_access_span(const weir_executable *executable, const wr_access *access)
+wr_span wr_access_span(const weir_executable *executable, const wr_block_access *access)
 {
-    const int64_t size = wr_storage_of(executable, access->place.storage)->size;
-    const wr_range range = wr_node_of(executable, access->place.position)->range;
+    const int64_t size = wr_storage_of(executable, access->location.storage)->size;
+    const wr_range range = wr_node_of(executable, access->location.position)->range;
     const wr_span block = wr_block_span(access);
     return (wr_span){WR_MAX(range.low, -block.first) + block.first,
                      WR_MIN(range.high, size - block.end) + block.end};

@@ -12,8 +12,8 @@ enum {
 };
 
 /* A strided block of storage, at a position that indices move. */
-typedef struct wr_access {
-    wr_place place;
+typedef struct wr_block_access {
+    wr_block_location location;
     uint32_t element_size;
     uint32_t rank;
     const int64_t *shape;
@@ -23,28 +23,29 @@ typedef struct wr_access {
     bool is_load;
     uint32_t space;
     int64_t shift; /* Where the storage begins in its space. */
-} wr_access;
+} wr_block_access;
 
-typedef WR_ARRAY(wr_access) wr_accesses;
+typedef WR_ARRAY(wr_block_access) wr_block_accesses;
 
-wr_access wr_move_write(const weir_executable *executable, const wr_symbolic_move *move);
+wr_block_access wr_move_write(const weir_executable *executable, const wr_symbolic_move *move);
 
 /* Of a copy. */
-wr_access wr_move_read(const weir_executable *executable, const wr_symbolic_move *move);
+wr_block_access wr_move_read(const weir_executable *executable, const wr_symbolic_move *move);
 
 /* Each appends to a list. A move's or a call's writes come after its reads. */
 weir_status wr_list_loads(const weir_executable *executable, const wr_index *roots, size_t count,
-                          wr_accesses *list);
+                          wr_block_accesses *list);
 weir_status wr_list_move(const weir_executable *executable, const wr_symbolic_move *move,
-                         wr_accesses *list);
+                         wr_block_accesses *list);
 weir_status wr_list_step(const weir_executable *executable, const wr_step *step,
-                         wr_accesses *list); /* Without the steps within it. */
-weir_status wr_list_tree(const weir_executable *executable, const wr_step *step, wr_accesses *list);
+                         wr_block_accesses *list); /* Without the steps within it. */
+weir_status wr_list_tree(const weir_executable *executable, const wr_step *step,
+                         wr_block_accesses *list);
 
 /* The bytes of the block, from its first element. */
-wr_span wr_block_span(const wr_access *access);
+wr_span wr_block_span(const wr_block_access *access);
 
 /* The bytes of its storage that it can reach. */
-wr_span wr_access_span(const weir_executable *executable, const wr_access *access);
+wr_span wr_access_span(const weir_executable *executable, const wr_block_access *access);
 
 #endif

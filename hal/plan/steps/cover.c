@@ -19,30 +19,32 @@ static bool is_absolute(const wr_covering *covering, const wr_patch *patch)
     return wr_index_is_constant(&covering->executable->indices, patch->offset, NULL);
 }
 
-static bool make_patch(const wr_covering *covering, const wr_access *access, wr_patch *out_patch)
+static bool make_patch(const wr_covering *covering, const wr_block_access *access,
+                       wr_patch *out_patch)
 {
     weir_executable *executable = covering->executable;
     const wr_parts parts =
-        wr_index_split(&executable->indices, access->place.position, covering->depth);
+        wr_index_split(&executable->indices, access->location.position, covering->depth);
     out_patch->offset = parts.fixed;
     return executable->indices.status == WEIR_OK &&
            wr_block_region(executable, access, parts.varying, &out_patch->region);
 }
 
 /* All that an access may touch, counted from the offset of `patch`. */
-static bool reach_from(const wr_covering *covering, const wr_patch *patch, const wr_access *access,
-                       wr_region *out_region)
+static bool reach_from(const wr_covering *covering, const wr_patch *patch,
+                       const wr_block_access *access, wr_region *out_region)
 {
     wr_patch own;
     if (is_absolute(covering, patch))
-        return wr_block_region(covering->executable, access, access->place.position, out_region);
+        return wr_block_region(covering->executable, access, access->location.position, out_region);
     if (!make_patch(covering, access, &own) || own.offset != patch->offset)
         return false;
     *out_region = own.region;
     return true;
 }
 
-/* Makes `region` the union of the two, if they differ only in their runs and those touch. */
+/* Makes `region` the union of the two, if they differ only in their contiguous bytes and those
+ * touch. */
 static bool join(wr_region *region, const wr_region *other)
 {
     const int64_t first = WR_MIN(region->offset, other->offset);
@@ -66,7 +68,7 @@ static bool fills(const wr_region *region, int64_t size)
     return most == size;
 }
 
-weir_status wr_cover_add(const wr_covering *covering, wr_cover *cover, const wr_access *write,
+weir_status wr_cover_add(const wr_covering *covering, wr_cover *cover, const wr_block_access *write,
                          int64_t count)
 {
     wr_patch added;
@@ -104,11 +106,11 @@ weir_status wr_cover_add_move(const wr_covering *covering, wr_cover *cover,
     if (move->when || move->order != WEIR_ORDER_ANY ||
         (move->item && !wr_index_is_constant(&covering->executable->indices, move->count, &count)))
         return WEIR_OK;
-    const wr_access write = wr_move_write(covering->executable, move);
+    const wr_block_access write = wr_move_write(covering->executable, move);
     return wr_cover_add(covering, cover, &write, count);
 }
 
-void wr_cover_remove(const wr_covering *covering, wr_cover *cover, const wr_access *access)
+void wr_cover_remove(const wr_covering *covering, wr_cover *cover, const wr_block_access *access)
 {
     for (wr_patch **link = &cover->patches; *link;) {
         wr_region reach;
@@ -120,7 +122,8 @@ void wr_cover_remove(const wr_covering *covering, wr_cover *cover, const wr_acce
     }
 }
 
-bool wr_cover_holds(const wr_covering *covering, const wr_cover *cover, const wr_access *access)
+bool wr_cover_holds(const wr_covering *covering, const wr_cover *cover,
+                    const wr_block_access *access)
 {
     for (const wr_patch *patch = cover->patches; patch; patch = patch->next) {
         wr_region reach;

@@ -18,7 +18,7 @@ typedef struct wr_covering {
 } wr_covering;
 
 /* Adds what `count` disjoint blocks write, if they leave no gap in all that they can reach. */
-weir_status wr_cover_add(const wr_covering *covering, wr_cover *cover, const wr_access *write,
+weir_status wr_cover_add(const wr_covering *covering, wr_cover *cover, const wr_block_access *write,
                          int64_t count);
 
 /* The same for a move, if it always runs. */
@@ -26,9 +26,10 @@ weir_status wr_cover_add_move(const wr_covering *covering, wr_cover *cover,
                               const wr_symbolic_move *move);
 
 /* Forgets whatever an access may touch. */
-void wr_cover_remove(const wr_covering *covering, wr_cover *cover, const wr_access *access);
+void wr_cover_remove(const wr_covering *covering, wr_cover *cover, const wr_block_access *access);
 
 /* Whether it holds all that an access may touch. */
-bool wr_cover_holds(const wr_covering *covering, const wr_cover *cover, const wr_access *access);
+bool wr_cover_holds(const wr_covering *covering, const wr_cover *cover,
+                    const wr_block_access *access);
 
 #endif

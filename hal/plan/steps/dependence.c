@@ -32,10 +32,10 @@ static bool sweep(wr_region *region, int64_t factor, wr_range range)
     return true;
 }
 
-static bool place_block(const wr_access *access, int64_t offset, wr_region *out_region)
+static bool block_at(const wr_block_access *access, int64_t offset, wr_region *out_region)
 {
     *out_region = wr_region_strided(0, access->element_size, access->rank, access->shape,
-                                    access->place.strides);
+                                    access->location.strides);
     return sweep(out_region, 1, (wr_range){offset, offset});
 }
 
@@ -47,11 +47,11 @@ static bool sweep_terms(const wr_indices *pool, const wr_affine *form, wr_region
     return true;
 }
 
-bool wr_block_region(const weir_executable *executable, const wr_access *access, wr_index position,
-                     wr_region *out_region)
+bool wr_block_region(const weir_executable *executable, const wr_block_access *access,
+                     wr_index position, wr_region *out_region)
 {
     const wr_affine form = wr_index_affine_form(&executable->indices, position);
-    return place_block(access, form.constant, out_region) &&
+    return block_at(access, form.constant, out_region) &&
            sweep_terms(&executable->indices, &form, out_region);
 }
 
@@ -176,16 +176,16 @@ static bool exclude(const weir_executable *executable, wr_index a, wr_index b, w
            wr_index_is_constant(&executable->indices, theirs->operands[1], &other) && one != other;
 }
 
-bool wr_may_meet(const weir_executable *executable, const wr_access *first, const wr_access *second,
-                 wr_gap gap)
+bool wr_may_meet(const weir_executable *executable, const wr_block_access *first,
+                 const wr_block_access *second, wr_gap gap)
 {
     const wr_indices *pool = &executable->indices;
     if (first->space != second->space ||
         (first->when && second->when &&
          exclude(executable, first->when, second->when, gap, &(int){EXCLUSION_BUDGET})))
         return false;
-    if (first->space == WR_SPACE_CALLS ||
-        (first->space == WR_SPACE_OVERLAPPING && first->place.storage != second->place.storage))
+    if (first->space == WR_SPACE_CALLS || (first->space == WR_SPACE_OVERLAPPING &&
+                                           first->location.storage != second->location.storage))
         return true;
     const wr_span a = wr_access_span(executable, first);
     const wr_span b = wr_access_span(executable, second);
@@ -193,11 +193,10 @@ bool wr_may_meet(const weir_executable *executable, const wr_access *first, cons
         b.end + second->shift <= a.first + first->shift)
         return false;
 
-    const wr_affine ours = wr_index_affine_form(pool, first->place.position);
-    wr_affine theirs = wr_index_affine_form(pool, second->place.position);
+    const wr_affine ours = wr_index_affine_form(pool, first->location.position);
+    wr_affine theirs = wr_index_affine_form(pool, second->location.position);
     wr_region still, moving;
-    if (!place_block(first, ours.constant, &still) ||
-        !place_block(second, theirs.constant, &moving) ||
+    if (!block_at(first, ours.constant, &still) || !block_at(second, theirs.constant, &moving) ||
         !sweep(&moving, second->shift - first->shift, (wr_range){1, 1}))
         return true;
     for (uint32_t i = 0; i < ours.count; i++)
@@ -208,20 +207,20 @@ bool wr_may_meet(const weir_executable *executable, const wr_access *first, cons
            wr_regions_overlap(&still, &moving, NULL) != WR_DISJOINT;
 }
 
-bool wr_may_conflict(const weir_executable *executable, const wr_access *first,
-                     const wr_access *second, wr_gap gap)
+bool wr_may_conflict(const weir_executable *executable, const wr_block_access *first,
+                     const wr_block_access *second, wr_gap gap)
 {
     return (first->writes || second->writes) && wr_may_meet(executable, first, second, gap);
 }
 
 /* Whether the block, repeated along more axes, overlaps itself nowhere. */
-static bool tiles(const wr_access *access, const wr_axis *axes, uint32_t count)
+static bool tiles(const wr_block_access *access, const wr_axis *axes, uint32_t count)
 {
     int64_t shape[2 * WEIR_MAX_RANK];
     int64_t strides[2 * WEIR_MAX_RANK];
     for (uint32_t axis = 0; axis < access->rank; axis++) {
         shape[axis] = access->shape[axis];
-        strides[axis] = access->place.strides[axis];
+        strides[axis] = access->location.strides[axis];
     }
     for (uint32_t i = 0; i < count; i++) {
         shape[access->rank + i] = axes[i].count;
@@ -232,12 +231,12 @@ static bool tiles(const wr_access *access, const wr_axis *axes, uint32_t count)
 }
 
 /* Whether different values of its atoms always give disjoint blocks, as in a grid of tiles. */
-static bool tiles_by_atoms(const wr_indices *pool, const wr_access *access, const wr_affine *form)
+static bool tiles_by_atoms(const wr_indices *pool, const wr_block_access *access,
+                           const wr_affine *form)
 {
     wr_axis axes[WEIR_MAX_RANK];
     wr_region all;
-    if (form->count > WEIR_MAX_RANK || !place_block(access, 0, &all) ||
-        !sweep_terms(pool, form, &all))
+    if (form->count > WEIR_MAX_RANK || !block_at(access, 0, &all) || !sweep_terms(pool, form, &all))
         return false;
     for (uint32_t i = 0; i < form->count; i++) {
         const wr_range range = wr_index_node(pool, form->terms[i].atom)->range;
@@ -255,17 +254,18 @@ uint64_t wr_index_divisor(const wr_indices *pool, wr_index index)
     return divisor;
 }
 
-bool wr_same_or_disjoint(const weir_executable *executable, const wr_access *a, const wr_access *b)
+bool wr_same_or_disjoint(const weir_executable *executable, const wr_block_access *a,
+                         const wr_block_access *b)
 {
     const wr_indices *pool = &executable->indices;
-    if (a->place.storage != b->place.storage)
+    if (a->location.storage != b->location.storage)
         return a->space != b->space;
     for (uint32_t axis = 0; axis < a->rank; axis++)
-        if (a->shape[axis] > 1 && a->place.strides[axis] != b->place.strides[axis])
+        if (a->shape[axis] > 1 && a->location.strides[axis] != b->location.strides[axis])
             return false;
-    const wr_affine ours = wr_index_affine_form(pool, a->place.position);
-    const wr_affine theirs = wr_index_affine_form(pool, b->place.position);
-    if (a->place.position == b->place.position && tiles_by_atoms(pool, a, &ours))
+    const wr_affine ours = wr_index_affine_form(pool, a->location.position);
+    const wr_affine theirs = wr_index_affine_form(pool, b->location.position);
+    if (a->location.position == b->location.position && tiles_by_atoms(pool, a, &ours))
         return true;
 
     /* Else all positions must lie on one grid that is wide enough. */
@@ -273,8 +273,8 @@ bool wr_same_or_disjoint(const weir_executable *executable, const wr_access *a, 
     if (!wr_subtract(ours.constant, theirs.constant, &apart))
         return false;
     const uint64_t pitch =
-        wr_gcd(wr_magnitude(apart), wr_gcd(wr_index_divisor(pool, a->place.position),
-                                           wr_index_divisor(pool, b->place.position)));
+        wr_gcd(wr_magnitude(apart), wr_gcd(wr_index_divisor(pool, a->location.position),
+                                           wr_index_divisor(pool, b->location.position)));
     const wr_span block = wr_block_span(a);
     const wr_span of_a = wr_access_span(executable, a);
     const wr_span of_b = wr_access_span(executable, b);
@@ -330,13 +330,13 @@ int64_t wr_node_modulus(const wr_indices *pool, const wr_node *node)
 weir_status wr_move_find_overlaps(const weir_executable *executable, wr_symbolic_move *move,
                                   uint32_t depth)
 {
-    const wr_access write = wr_move_write(executable, move);
+    const wr_block_access write = wr_move_write(executable, move);
     const wr_gap gap = {.depth = depth, .same_item = !move->item};
-    wr_accesses list = {0};
+    wr_block_accesses list = {0};
     const weir_status status = wr_list_move(executable, move, &list);
     move->flags = 0;
     for (size_t i = 0; i < list.count; i++) {
-        const wr_access *read = &list.items[i];
+        const wr_block_access *read = &list.items[i];
         if (read->writes || !wr_may_meet(executable, read, &write, gap))
             continue;
         if (read->is_load)

@@ -21,20 +21,21 @@ static inline wr_gap wr_gap_carried(uint32_t depth)
 }
 
 /* False only if the two have no byte in common. */
-bool wr_may_meet(const weir_executable *executable, const wr_access *first, const wr_access *second,
-                 wr_gap gap);
+bool wr_may_meet(const weir_executable *executable, const wr_block_access *first,
+                 const wr_block_access *second, wr_gap gap);
 
 /* The same, where one of them writes. */
-bool wr_may_conflict(const weir_executable *executable, const wr_access *first,
-                     const wr_access *second, wr_gap gap);
+bool wr_may_conflict(const weir_executable *executable, const wr_block_access *first,
+                     const wr_block_access *second, wr_gap gap);
 
 /* True only if two blocks of one shape are, at any positions, the same bytes in the same order or
  * disjoint. The two may be one access. */
-bool wr_same_or_disjoint(const weir_executable *executable, const wr_access *a, const wr_access *b);
+bool wr_same_or_disjoint(const weir_executable *executable, const wr_block_access *a,
+                         const wr_block_access *b);
 
 /* The bytes of the block at any value of `position`. False if they are too far apart to say. */
-bool wr_block_region(const weir_executable *executable, const wr_access *access, wr_index position,
-                     wr_region *out_region);
+bool wr_block_region(const weir_executable *executable, const wr_block_access *access,
+                     wr_index position, wr_region *out_region);
 
 /* An index as a sum. `varying` has its constant, and all terms with an item, a load, or the counter
  * of a loop within `depth` others. */

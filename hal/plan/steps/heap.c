@@ -15,7 +15,7 @@ typedef struct gaps {
 } gaps;
 
 /* Puts storage at `offset`, where the heap may have to grow. */
-static weir_status place_at(weir_executable *executable, wr_storage *storage, int64_t offset)
+static weir_status put_at(weir_executable *executable, wr_plan_storage *storage, int64_t offset)
 {
     int64_t *size = &executable->heap_sizes[storage->heap];
     storage->offset = offset;
@@ -26,15 +26,15 @@ static weir_status place_at(weir_executable *executable, wr_storage *storage, in
                    storage->name, (long long)WR_MAX_STORAGE_SIZE);
 }
 
-static void set_pitch(wr_storage *storage)
+static void set_pitch(wr_plan_storage *storage)
 {
     storage->pitch = (int64_t)wr_divide_up((uint64_t)storage->size, ALIGNMENT) * ALIGNMENT;
 }
 
-weir_status wr_heap_append(weir_executable *executable, wr_storage *storage)
+weir_status wr_append_to_heap(weir_executable *executable, wr_plan_storage *storage)
 {
     set_pitch(storage);
-    return place_at(executable, storage, executable->heap_sizes[storage->heap]);
+    return put_at(executable, storage, executable->heap_sizes[storage->heap]);
 }
 
 static void remove_gap(gaps *free_parts, size_t at)
@@ -58,7 +58,7 @@ static size_t smallest_gap(const gaps *free_parts, int64_t size)
     return best;
 }
 
-static void give_back(gaps *free_parts, const wr_storage *storage)
+static void give_back(gaps *free_parts, const wr_plan_storage *storage)
 {
     wr_span span = {storage->offset, storage->offset + storage->pitch * storage->copies};
     size_t at = 0;
@@ -77,7 +77,7 @@ static void give_back(gaps *free_parts, const wr_storage *storage)
 }
 
 /* Takes the best fit, or else grows the heap from its last gap or its end. */
-static weir_status take(weir_executable *executable, gaps *free_parts, wr_storage *storage)
+static weir_status take(weir_executable *executable, gaps *free_parts, wr_plan_storage *storage)
 {
     set_pitch(storage);
     const int64_t size = storage->pitch * storage->copies;
@@ -86,19 +86,19 @@ static weir_status take(weir_executable *executable, gaps *free_parts, wr_storag
     if (at == free_parts->count && at > 0 && free_parts->spans[at - 1].end == heap_end)
         at--;
     if (at == free_parts->count)
-        return place_at(executable, storage, heap_end);
+        return put_at(executable, storage, heap_end);
     wr_span *gap = &free_parts->spans[at];
     const int64_t offset = gap->first;
     gap->first += size;
     if (gap->first >= gap->end)
         remove_gap(free_parts, at);
-    return place_at(executable, storage, offset);
+    return put_at(executable, storage, offset);
 }
 
 /* A birth or a death. */
 typedef struct moment {
     uint64_t time; /* Even for a birth. */
-    wr_storage *storage;
+    wr_plan_storage *storage;
 } moment;
 
 static int compare_moments(const void *left, const void *right)
@@ -117,7 +117,7 @@ weir_status wr_pack_scratch(weir_executable *executable)
         return WEIR_OUT_OF_MEMORY;
     size_t count = 0;
     for (size_t i = 0; i < executable->storage.count; i++) {
-        wr_storage *storage = &executable->storage.items[i];
+        wr_plan_storage *storage = &executable->storage.items[i];
         if (storage->role == WEIR_ROLE_SCRATCH && storage->home) {
             moments[count++] = (moment){2 * storage->born, storage};
             moments[count++] = (moment){2 * storage->dies + 1, storage};
@@ -128,7 +128,7 @@ weir_status wr_pack_scratch(weir_executable *executable)
     gaps free_parts[WR_HEAP_PINNED_SCRATCH + 1] = {0};
     weir_status status = WEIR_OK;
     for (size_t i = 0; i < count && status == WEIR_OK; i++) {
-        wr_storage *storage = moments[i].storage;
+        wr_plan_storage *storage = moments[i].storage;
         if (moments[i].time % 2 == 0)
             status = take(executable, &free_parts[storage->heap], storage);
         else
@@ -138,22 +138,22 @@ weir_status wr_pack_scratch(weir_executable *executable)
     return status;
 }
 
-static bool is_used_constant(const wr_storage *storage)
+static bool is_used_constant(const wr_plan_storage *storage)
 {
     return storage->role == WEIR_ROLE_CONSTANT && storage->home;
 }
 
-static void write_constants(const weir_executable *executable, wr_heap heap, char *image)
+static void write_constants(const weir_executable *executable, wr_heap_kind heap, char *image)
 {
     for (size_t i = 0; i < executable->storage.count; i++) {
-        const wr_storage *storage = &executable->storage.items[i];
+        const wr_plan_storage *storage = &executable->storage.items[i];
         if (is_used_constant(storage) && storage->heap == heap)
             memcpy(image + storage->offset, storage->data, (size_t)storage->size);
     }
 }
 
 /* Fills a heap that the host cannot reach, and waits until it is there. */
-static weir_status upload_heap(const weir_executable *executable, wr_heap heap)
+static weir_status upload_heap(const weir_executable *executable, wr_heap_kind heap)
 {
     const size_t size = (size_t)executable->heap_sizes[heap];
     weir_stream *stream = NULL;
@@ -171,7 +171,7 @@ static weir_status upload_heap(const weir_executable *executable, wr_heap heap)
     return status;
 }
 
-static weir_status create_heap(weir_executable *executable, wr_heap heap, weir_memory memory)
+static weir_status create_heap(weir_executable *executable, wr_heap_kind heap, weir_memory memory)
 {
     if (executable->heap_sizes[heap] == 0)
         return WEIR_OK;
@@ -189,7 +189,7 @@ weir_status wr_upload_constants(weir_executable *executable)
 {
     for (size_t i = 0; i < executable->storage.count; i++)
         if (is_used_constant(&executable->storage.items[i]))
-            WR_TRY(wr_heap_append(executable, &executable->storage.items[i]));
+            WR_TRY(wr_append_to_heap(executable, &executable->storage.items[i]));
     WR_TRY(create_heap(executable, WR_HEAP_CONSTANTS, WEIR_MEMORY_DEVICE));
     return create_heap(executable, WR_HEAP_PINNED_CONSTANTS, WEIR_MEMORY_PINNED);
 }

@@ -11,7 +11,7 @@ weir_status wr_find_lifetimes(weir_executable *executable);
 weir_status wr_pack_scratch(weir_executable *executable);
 
 /* Puts storage at the end of its heap. */
-weir_status wr_heap_append(weir_executable *executable, wr_storage *storage);
+weir_status wr_append_to_heap(weir_executable *executable, wr_plan_storage *storage);
 
 /* Puts the constants and tables that are used on the device. */
 weir_status wr_upload_constants(weir_executable *executable);

@@ -24,7 +24,7 @@ typedef struct wr_history_entry {
     box own;
     uint64_t stamp;
     bool solid; /* It always touches all of its span. */
-    wr_access access;
+    wr_block_access access;
 } entry;
 
 static entry *entry_at(const wr_history *history, uint32_t number)
@@ -41,17 +41,17 @@ static void find_band(wr_region region, int64_t shift, box *found)
         *found = (box){found->span, pitch, {first, first + (row.end - row.first)}};
 }
 
-static entry make_entry(const wr_history *history, const wr_access *access, uint64_t stamp)
+static entry make_entry(const wr_history *history, const wr_block_access *access, uint64_t stamp)
 {
     const weir_executable *executable = history->executable;
     entry made = {.highest = stamp, .own = {{0, INT64_MAX}}, .stamp = stamp, .access = *access};
     wr_region region;
     if (access->space != WR_SPACE_OVERLAPPING && access->space != WR_SPACE_CALLS) {
         const wr_span span = wr_access_span(executable, access);
-        const bool known = wr_block_region(executable, access, access->place.position, &region);
+        const bool known = wr_block_region(executable, access, access->location.position, &region);
         made.own.span = (wr_span){span.first + access->shift, span.end + access->shift};
         made.solid = known && region.rank == 0 && !region.widened && !access->when &&
-                     wr_index_is_constant(&executable->indices, access->place.position, NULL);
+                     wr_index_is_constant(&executable->indices, access->location.position, NULL);
         if (known && region.rank > 0)
             find_band(region, access->shift, &made.own);
     }
@@ -127,7 +127,7 @@ static uint32_t find_root(const wr_history *history, uint64_t key)
     return root == WR_MAP_NONE ? 0 : (uint32_t)root;
 }
 
-weir_status wr_history_add(wr_history *history, uint32_t group, const wr_access *access,
+weir_status wr_history_add(wr_history *history, uint32_t group, const wr_block_access *access,
                            uint64_t stamp)
 {
     const uint64_t key = tree_key(group, access->space, access->writes);
@@ -184,7 +184,7 @@ static void search_tree(search *work, uint32_t root)
     search_tree(work, top->children[!newer]);
 }
 
-uint64_t wr_history_latest(const wr_history *history, uint32_t group, const wr_access *access,
+uint64_t wr_history_latest(const wr_history *history, uint32_t group, const wr_block_access *access,
                            wr_gap gap, uint64_t floor)
 {
     const uint32_t writes = find_root(history, tree_key(group, access->space, true));

@@ -1,4 +1,5 @@
-/* Accesses so far, in which to find the latest that conflicts with a new one in logarithmic time.
+/*
+ * Accesses so far, in which to find the latest that conflicts with a new one in logarithmic time.
  */
 #ifndef WEIR_PLAN_STEPS_HISTORY_H
 #define WEIR_PLAN_STEPS_HISTORY_H
@@ -12,8 +13,8 @@ typedef struct wr_history {
     wr_map roots;
 } wr_history;
 
-/* A group, such as a lane, is searched apart from the others. Stamps are positive. */
-weir_status wr_history_add(wr_history *history, uint32_t group, const wr_access *access,
+/* A group, such as a stream, is searched apart from the others. Stamps are positive. */
+weir_status wr_history_add(wr_history *history, uint32_t group, const wr_block_access *access,
                            uint64_t stamp);
 
 /*
@@ -21,7 +22,7 @@ weir_status wr_history_add(wr_history *history, uint32_t group, const wr_access 
  * that is higher. Where too many would have to be compared, it may be the stamp of another entry,
  * but never too low.
  */
-uint64_t wr_history_latest(const wr_history *history, uint32_t group, const wr_access *access,
+uint64_t wr_history_latest(const wr_history *history, uint32_t group, const wr_block_access *access,
                            wr_gap gap, uint64_t floor);
 
 /* Frees the entries, and leaves the history empty. */

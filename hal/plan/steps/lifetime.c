@@ -16,7 +16,7 @@ typedef struct usage {
 typedef struct survey {
     weir_executable *executable;
     usage *usages;
-    wr_accesses accesses;
+    wr_block_accesses accesses;
     wr_arena arena;
 } survey;
 
@@ -33,8 +33,8 @@ static weir_status find_homes(survey *work, const wr_step *step)
     work->accesses.count = 0;
     WR_TRY(wr_list_step(work->executable, step, &work->accesses));
     for (size_t i = 0; i < work->accesses.count; i++) {
-        const uint32_t number = work->accesses.items[i].place.storage;
-        wr_storage *storage = wr_storage_of(work->executable, number);
+        const uint32_t number = work->accesses.items[i].location.storage;
+        wr_plan_storage *storage = wr_storage_of(work->executable, number);
         usage *use = &work->usages[number];
         storage->home = storage->home ? common_home(storage->home, step) : step->sequence;
         use->first = use->first ? use->first : step;
@@ -43,7 +43,7 @@ static weir_status find_homes(survey *work, const wr_step *step)
     return WEIR_OK;
 }
 
-static bool may_be_private(const wr_storage *storage)
+static bool may_be_private(const wr_plan_storage *storage)
 {
     return storage->role == WEIR_ROLE_SCRATCH && storage->home->depth > 0 && !storage->carried;
 }
@@ -58,10 +58,10 @@ static bool always_runs(const weir_executable *executable, const weir_call_optio
 }
 
 /* Unlike a move's destination, a call's operand may name some bytes twice. */
-static bool is_distinct(const wr_access *access)
+static bool is_distinct(const wr_block_access *access)
 {
     return wr_strided_self_overlap(access->element_size, access->rank, access->shape,
-                                   access->place.strides) == WR_DISJOINT;
+                                   access->location.strides) == WR_DISJOINT;
 }
 
 /* Notes a write in a body of a branch. What each body writes whole is written after the branch. */
@@ -77,11 +77,11 @@ static weir_status note_branch_write(const wr_covering *covering, usage *use,
     WR_TRY(wr_cover_add_move(covering, &use->written_in_body, move));
 
     const wr_index start = wr_index_constant(&covering->executable->indices, WEIR_S64, 0);
-    const wr_access whole = {.place = {move->dst.storage, start, (const int64_t[]){1}},
-                             .element_size = 1,
-                             .rank = 1,
-                             .shape =
-                                 &wr_storage_of(covering->executable, move->dst.storage)->size};
+    const wr_block_access whole = {
+        .location = {move->dst.storage, start, (const int64_t[]){1}},
+        .element_size = 1,
+        .rank = 1,
+        .shape = &wr_storage_of(covering->executable, move->dst.storage)->size};
     WR_TRY(covering->executable->indices.status);
     if (!wr_cover_holds(covering, &use->written_in_body, &whole))
         return WEIR_OK;
@@ -94,7 +94,7 @@ static weir_status note_write(survey *work, const wr_sequence *sequence,
                               const wr_symbolic_move *move)
 {
     const wr_covering covering = {work->executable, &work->arena, 0};
-    const wr_storage *storage = wr_storage_of(work->executable, move->dst.storage);
+    const wr_plan_storage *storage = wr_storage_of(work->executable, move->dst.storage);
     usage *use = &work->usages[move->dst.storage];
     if (!may_be_private(storage))
         return WEIR_OK;
@@ -113,9 +113,9 @@ static weir_status find_carried(survey *work, const wr_step *step)
     work->accesses.count = 0;
     WR_TRY(wr_list_step(executable, step, &work->accesses));
     for (size_t i = 0; i < work->accesses.count; i++) {
-        const wr_access *access = &work->accesses.items[i];
-        wr_storage *storage = wr_storage_of(executable, access->place.storage);
-        wr_cover *written = &work->usages[access->place.storage].written;
+        const wr_block_access *access = &work->accesses.items[i];
+        wr_plan_storage *storage = wr_storage_of(executable, access->location.storage);
+        wr_cover *written = &work->usages[access->location.storage].written;
         if (!may_be_private(storage))
             continue;
         if (access->reads)
@@ -146,7 +146,7 @@ static weir_status take_survey(survey *work)
         if (step->sequence->depth > 0)
             WR_TRY(find_carried(work, step));
     for (size_t i = 0; i < executable->storage.count; i++) {
-        wr_storage *storage = &executable->storage.items[i];
+        wr_plan_storage *storage = &executable->storage.items[i];
         if (!storage->home)
             continue;
         const wr_sequence *scope = storage->carried ? &executable->root : storage->home;

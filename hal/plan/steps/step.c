@@ -96,7 +96,7 @@ static weir_status add_gate(weir_executable *executable, wr_sequence **sequence,
 }
 
 weir_status wr_sequence_add_move(weir_executable *executable, wr_sequence *sequence,
-                                 const wr_symbolic_move *move, wr_wish wish)
+                                 const wr_symbolic_move *move, wr_stream_request request)
 {
     wr_symbolic_move own = *move;
     int64_t holds;
@@ -118,7 +118,7 @@ weir_status wr_sequence_add_move(weir_executable *executable, wr_sequence *seque
     wr_step *step = wr_step_create(executable, WR_STEP_MOVES, own.thunk, sequence->depth, 0);
     if (!step || !(step->moves = wr_arena_duplicate(&executable->arena, &own, 1, sizeof own)))
         return WEIR_OUT_OF_MEMORY;
-    step->wish = wish;
+    step->request = request;
     wr_sequence_insert(sequence, NULL, step);
     return executable->indices.status;
 }
@@ -179,16 +179,16 @@ void wr_steps_number(weir_executable *executable)
     number_sequence(&executable->root, &latest);
 }
 
-wr_lane_text wr_lane_name(wr_lane_plan lane)
+wr_stream_label wr_planned_stream_name(wr_planned_stream stream)
 {
-    static const wr_lane_text names[] = {[WR_LANE_NUMBERED] = {"the caller's"},
-                                         [WR_LANE_UPLOADS] = {"uploads"},
-                                         [WR_LANE_DOWNLOADS] = {"downloads"},
-                                         [WR_LANE_CALLBACKS] = {"host callbacks"},
-                                         [WR_LANE_ASYNCHRONOUS] = {"asynchronous work"}};
-    wr_lane_text name = names[lane.purpose];
-    if (lane.purpose == WR_LANE_NUMBERED && lane.number != 0)
-        (void)snprintf(name.text, sizeof name.text, "the plan's stream %u", lane.number);
+    static const wr_stream_label names[] = {[WR_STREAM_NUMBERED] = {"the caller's"},
+                                            [WR_STREAM_UPLOADS] = {"uploads"},
+                                            [WR_STREAM_DOWNLOADS] = {"downloads"},
+                                            [WR_STREAM_CALLBACKS] = {"host callbacks"},
+                                            [WR_STREAM_ASYNCHRONOUS] = {"asynchronous work"}};
+    wr_stream_label name = names[stream.purpose];
+    if (stream.purpose == WR_STREAM_NUMBERED && stream.number != 0)
+        (void)snprintf(name.text, sizeof name.text, "the plan's stream %u", stream.number);
     return name;
 }
 
@@ -235,13 +235,13 @@ void wr_move_set_count(wr_indices *pool, wr_symbolic_move *move, wr_index count)
         wr_index_variable(pool, WEIR_OPCODE_ITEM, count, (wr_range){0, WR_MAX(most, 1) - 1});
 }
 
-wr_route wr_move_route(const weir_executable *executable, const wr_symbolic_move *move)
+wr_direction wr_move_direction(const weir_executable *executable, const wr_symbolic_move *move)
 {
     if (move->kind == WEIR_DESCRIPTOR_COPY &&
         wr_storage_of(executable, move->src.storage)->memory != WEIR_MEMORY_DEVICE)
-        return WR_ROUTE_UP;
+        return WR_DIRECTION_UP;
     const bool local = wr_storage_of(executable, move->dst.storage)->memory == WEIR_MEMORY_DEVICE;
-    return local ? WR_ROUTE_LOCAL : WR_ROUTE_DOWN;
+    return local ? WR_DIRECTION_LOCAL : WR_DIRECTION_DOWN;
 }
 
 wr_index wr_both(wr_indices *pool, wr_index a, wr_index b)

@@ -12,7 +12,7 @@
 #include <weir/executable.h>
 
 enum {
-    WR_MAX_LANES = 16,
+    WR_MAX_RUN_STREAMS = 16,
     WR_MAX_COPIES = 8,
     WR_MAX_LISTED = 1 << 20, /* Items whose offsets are worked out one by one. */
     WR_FEW_LISTED = 1 << 14, /* So few that this is done even where little can be gained. */
@@ -28,13 +28,13 @@ enum {
 typedef struct wr_step wr_step;
 
 /* Memory that is not bound is part of one of these allocations. */
-typedef enum wr_heap {
+typedef enum wr_heap_kind {
     WR_HEAP_SCRATCH,
     WR_HEAP_PINNED_SCRATCH,
     WR_HEAP_CONSTANTS,
     WR_HEAP_PINNED_CONSTANTS,
     WR_HEAP_COUNT
-} wr_heap;
+} wr_heap_kind;
 
 /* Steps that run in order. */
 typedef struct wr_sequence {
@@ -42,13 +42,13 @@ typedef struct wr_sequence {
     wr_step *last;
     wr_step *parent; /* NULL for the root. */
     uint32_t depth;  /* The loops around it. */
-    bool spread;     /* Its steps run on their own lanes, and not on that of the parent. */
+    bool spread;     /* Its steps run on their own streams, and not on that of the parent. */
     bool forks;      /* Some step waits for its entry. */
-    uint32_t joins;  /* A bit for each lane that lane 0 waits for at its exit. */
+    uint32_t joins;  /* A bit for each stream that stream 0 waits for at its exit. */
 } wr_sequence;
 
 /* One of the plan's buffers, under the same number, or one that preparing added. */
-typedef struct wr_storage {
+typedef struct wr_plan_storage {
     const char *name;
     weir_role role;
     weir_memory memory;
@@ -67,18 +67,18 @@ typedef struct wr_storage {
 
     /* Where it is. Iteration i of the loop around `home` uses copy `i % copies`. */
     uint32_t binding; /* Among the run's; or else `heap` holds it. */
-    wr_heap heap;
+    wr_heap_kind heap;
     int64_t offset;
     uint32_t copies;
     int64_t pitch;
-} wr_storage;
+} wr_plan_storage;
 
 /* One side of a move. The position is in bytes from the start of the storage. */
-typedef struct wr_place {
+typedef struct wr_block_location {
     uint32_t storage;
     wr_index position;
     const int64_t *strides;
-} wr_place;
+} wr_block_location;
 
 /* A strided block to copy, fill or store, whose offsets are still expressions. Compiling turns it
  * into a task of the copy engine. */
@@ -92,8 +92,8 @@ typedef struct wr_symbolic_move {
     uint32_t element_size;
     uint32_t rank;
     const int64_t *shape;
-    wr_place dst;
-    wr_place src; /* Of a copy. */
+    wr_block_location dst;
+    wr_block_location src; /* Of a copy. */
     const unsigned char *pattern;
     wr_index value;
     wr_index when;         /* A pred, or none. */
@@ -103,17 +103,17 @@ typedef struct wr_symbolic_move {
 } wr_symbolic_move;
 
 /* Where a thunk asks to run. */
-typedef struct wr_wish {
-    uint32_t stream;
+typedef struct wr_stream_request {
+    uint32_t number; /* In the plan's numbering, which is not the run's. */
     bool pinned;
     bool asynchronous;
-} wr_wish;
+} wr_stream_request;
 
-/* A wait for an event of another lane. */
+/* A wait for an event of another stream. */
 typedef struct wr_wait {
     const wr_step *step; /* That records it, or NULL for the entry, in the first iteration only. */
-    uint32_t lane;
-    uint32_t back;     /* 1 for the lane's latest record, 2 for the one before, and so on. */
+    uint32_t stream;
+    uint32_t back;     /* 1 for the stream's latest record, 2 for the one before, and so on. */
     uint32_t distance; /* In iterations. It is skipped while there was no such iteration. */
 } wr_wait;
 
@@ -132,7 +132,7 @@ struct wr_step {
     wr_step_kind kind;
     const weir_thunk *thunk;
     const char *note; /* Why it was not fused, or NULL. */
-    wr_wish wish;
+    wr_stream_request request;
     wr_symbolic_move *moves;
     wr_index control;
     wr_index counter;
@@ -143,9 +143,9 @@ struct wr_step {
     uint64_t number;
     uint64_t last_number;
 
-    /* A lane is a stream of the run. Lane 0 is the caller's. */
-    uint32_t lane;
-    bool fences; /* It uses several lanes, which join before it and fork after it. */
+    /* Where and when it runs. Stream 0 of a run is the caller's. */
+    uint32_t stream;
+    bool fences; /* It uses several streams, which join before it and fork after it. */
     bool records;
     uint32_t wait_count;
     wr_wait *waits;
@@ -163,21 +163,21 @@ typedef struct wr_omission {
     const char *reason;
 } wr_omission;
 
-typedef enum wr_lane_purpose {
-    WR_LANE_NUMBERED, /* By the plan. Number 0 is the caller's stream. */
-    WR_LANE_UPLOADS,
-    WR_LANE_DOWNLOADS,
-    WR_LANE_CALLBACKS,
-    WR_LANE_ASYNCHRONOUS
-} wr_lane_purpose;
+typedef enum wr_stream_purpose {
+    WR_STREAM_NUMBERED, /* By the plan. Number 0 is the caller's stream. */
+    WR_STREAM_UPLOADS,
+    WR_STREAM_DOWNLOADS,
+    WR_STREAM_CALLBACKS,
+    WR_STREAM_ASYNCHRONOUS
+} wr_stream_purpose;
 
-/* What a lane is for, and which of a run's events it cycles through. */
-typedef struct wr_lane_plan {
-    wr_lane_purpose purpose;
+/* What a stream is for, and which of a run's events it cycles through. */
+typedef struct wr_planned_stream {
+    wr_stream_purpose purpose;
     uint32_t number;
     uint32_t first_event;
     uint32_t event_count;
-} wr_lane_plan;
+} wr_planned_stream;
 
 struct weir_executable {
     wr_references references;
@@ -191,13 +191,13 @@ struct weir_executable {
     wr_arena arena;
     wr_indices indices; /* The plan's, and more. A pass fails if it leaves a failure here. */
     bool loads_change;  /* Some index loads from storage that the plan writes. */
-    WR_ARRAY(wr_storage) storage;
+    WR_ARRAY(wr_plan_storage) storage;
     WR_ARRAY(uint32_t) bound; /* The storage of each binding. */
     wr_sequence root;
     WR_ARRAY(wr_omission) omissions;
 
-    wr_lane_plan lanes[WR_MAX_LANES];
-    uint32_t lane_count;
+    wr_planned_stream streams[WR_MAX_RUN_STREAMS];
+    uint32_t stream_count;
     uint32_t event_count;
 
     int64_t heap_sizes[WR_HEAP_COUNT];
@@ -220,7 +220,7 @@ static inline bool wr_uses_load(const weir_executable *executable, wr_index inde
     return index != WR_NO_INDEX && wr_node_of(executable, index)->uses_load;
 }
 
-static inline wr_storage *wr_storage_of(const weir_executable *executable, uint32_t storage)
+static inline wr_plan_storage *wr_storage_of(const weir_executable *executable, uint32_t storage)
 {
     return &executable->storage.items[storage];
 }
@@ -241,7 +241,7 @@ void wr_sequence_splice(wr_sequence *sequence, wr_step *next, wr_sequence *from)
 /* Appends a step of one move, which is copied. A condition that the host can decide becomes a
  * branch, and a count in device memory a condition if it has a low enough bound. */
 weir_status wr_sequence_add_move(weir_executable *executable, wr_sequence *sequence,
-                                 const wr_symbolic_move *move, wr_wish wish);
+                                 const wr_symbolic_move *move, wr_stream_request request);
 
 /* The step after `step` in a walk that takes each step before those within it, or NULL. */
 wr_step *wr_step_following(const wr_step *step);
@@ -252,12 +252,12 @@ wr_sequence *wr_sequence_following(const wr_sequence *sequence);
 /* Sets `number` and `last_number`, from 1. */
 void wr_steps_number(weir_executable *executable);
 
-typedef struct wr_lane_text {
+typedef struct wr_stream_label {
     char text[40];
-} wr_lane_text;
+} wr_stream_label;
 
-/* For people: `wr_lane_name(lane).text`. */
-wr_lane_text wr_lane_name(wr_lane_plan lane);
+/* For people: `wr_planned_stream_name(stream).text`. */
+wr_stream_label wr_planned_stream_name(wr_planned_stream stream);
 
 /* Notes, for the explanation, that a thunk was left out. */
 weir_status wr_omit(weir_executable *executable, const weir_thunk *thunk, const char *reason);
@@ -280,13 +280,13 @@ int64_t wr_move_max_count(const weir_executable *executable, const wr_symbolic_m
 void wr_move_set_count(wr_indices *pool, wr_symbolic_move *move, wr_index count);
 
 /* Which way bytes go, by the memory that the plan declares. */
-typedef enum wr_route {
-    WR_ROUTE_LOCAL,
-    WR_ROUTE_UP,  /* From the host's memory. */
-    WR_ROUTE_DOWN /* To it, from elsewhere. */
-} wr_route;
+typedef enum wr_direction {
+    WR_DIRECTION_LOCAL,
+    WR_DIRECTION_UP,  /* From the host's memory. */
+    WR_DIRECTION_DOWN /* To it, from elsewhere. */
+} wr_direction;
 
-wr_route wr_move_route(const weir_executable *executable, const wr_symbolic_move *move);
+wr_direction wr_move_direction(const weir_executable *executable, const wr_symbolic_move *move);
 
 /* `a && b`, where either may be none. */
 wr_index wr_both(wr_indices *pool, wr_index a, wr_index b);

@@ -9,7 +9,7 @@ static void add_times(uint64_t *sum, uint64_t count, uint64_t times)
         *sum = UINT64_MAX;
 }
 
-static void add_census(wr_census *sum, const wr_census *part, uint64_t times)
+static void add_counts(wr_work_counts *sum, const wr_work_counts *part, uint64_t times)
 {
     add_times(&sum->launches, part->launches, times);
     add_times(&sum->calls, part->calls, times);
@@ -19,11 +19,11 @@ static void add_census(wr_census *sum, const wr_census *part, uint64_t times)
     sum->varies |= part->varies;
 }
 
-static wr_census larger_census(wr_census a, wr_census b)
+static wr_work_counts larger_counts(wr_work_counts a, wr_work_counts b)
 {
-    return (wr_census){WR_MAX(a.launches, b.launches), WR_MAX(a.calls, b.calls),
-                       WR_MAX(a.waits, b.waits),       WR_MAX(a.read_backs, b.read_backs),
-                       WR_MAX(a.work, b.work),         true};
+    return (wr_work_counts){WR_MAX(a.launches, b.launches), WR_MAX(a.calls, b.calls),
+                            WR_MAX(a.waits, b.waits),       WR_MAX(a.read_backs, b.read_backs),
+                            WR_MAX(a.work, b.work),         true};
 }
 
 static uint64_t count_fetches(const wr_formula *formulas, size_t count)
@@ -34,23 +34,23 @@ static uint64_t count_fetches(const wr_formula *formulas, size_t count)
     return fetches;
 }
 
-static wr_census count_sequence(const weir_executable *executable, const wr_sequence *sequence,
-                                uint64_t iterations);
+static wr_work_counts count_sequence(const weir_executable *executable, const wr_sequence *sequence,
+                                     uint64_t iterations);
 
-static wr_census count_control(const weir_executable *executable, const wr_step *step)
+static wr_work_counts count_control(const weir_executable *executable, const wr_step *step)
 {
     const wr_range range = wr_node_of(executable, step->control)->range;
-    wr_census sum = {0};
+    wr_work_counts sum = {0};
     if (step->kind == WR_STEP_LOOP) {
         sum = count_sequence(executable, step->bodies, (uint64_t)range.high);
         add_times(&sum.work, 1, (uint64_t)range.high);
     } else {
         for (size_t i = 0; i < step->body_count; i++) {
-            const wr_census body = count_sequence(executable, &step->bodies[i], 1);
+            const wr_work_counts body = count_sequence(executable, &step->bodies[i], 1);
             if (step->kind == WR_STEP_BRANCH)
-                sum = larger_census(sum, body);
+                sum = larger_counts(sum, body);
             else
-                add_census(&sum, &body, UINT64_MAX);
+                add_counts(&sum, &body, UINT64_MAX);
         }
     }
     add_times(&sum.read_backs, count_fetches(step->formula, 1),
@@ -59,30 +59,30 @@ static wr_census count_control(const weir_executable *executable, const wr_step 
     return sum;
 }
 
-static wr_census count_step(const weir_executable *executable, const wr_step *step)
+static wr_work_counts count_step(const weir_executable *executable, const wr_step *step)
 {
     if (step->kind == WR_STEP_MOVES)
-        return (wr_census){.launches = step->batch->launches,
-                           .read_backs =
-                               count_fetches(step->batch->scalars, step->batch->scalar_count)};
+        return (wr_work_counts){.launches = step->batch->launches,
+                                .read_backs =
+                                    count_fetches(step->batch->scalars, step->batch->scalar_count)};
     if (step->kind == WR_STEP_CALL)
-        return (wr_census){.calls = 1,
-                           .read_backs =
-                               count_fetches(step->site->values, step->thunk->call->operand_count) +
-                               count_fetches(step->site->grid, WR_COUNT(step->site->grid))};
+        return (wr_work_counts){
+            .calls = 1,
+            .read_backs = count_fetches(step->site->values, step->thunk->call->operand_count) +
+                          count_fetches(step->site->grid, WR_COUNT(step->site->grid))};
     return count_control(executable, step);
 }
 
-static wr_census count_sequence(const weir_executable *executable, const wr_sequence *sequence,
-                                uint64_t iterations)
+static wr_work_counts count_sequence(const weir_executable *executable, const wr_sequence *sequence,
+                                     uint64_t iterations)
 {
-    wr_census sum = {0};
+    wr_work_counts sum = {0};
     if (iterations == 0)
         return sum;
     sum.waits = (uint64_t)__builtin_popcount(sequence->joins);
     for (const wr_step *step = sequence->first; step; step = step->next) {
-        const wr_census part = count_step(executable, step);
-        add_census(&sum, &part, iterations);
+        const wr_work_counts part = count_step(executable, step);
+        add_counts(&sum, &part, iterations);
         add_times(&sum.work, 1, iterations);
         for (const wr_wait *wait = step->waits; wait && wait < step->waits + step->wait_count;
              wait++)
@@ -92,7 +92,7 @@ static wr_census count_sequence(const weir_executable *executable, const wr_sequ
     return sum;
 }
 
-wr_census wr_take_census(const weir_executable *executable)
+wr_work_counts wr_count_work(const weir_executable *executable)
 {
     return count_sequence(executable, &executable->root, 1);
 }
@@ -102,17 +102,17 @@ weir_status weir_executable_describe(const weir_executable *executable,
 {
     WR_REQUIRE(executable);
     WR_REQUIRE(out_info);
-    const wr_census census = wr_take_census(executable);
+    const wr_work_counts counts = wr_count_work(executable);
     const weir_executable_info info = {
-        .launches = census.launches,
-        .calls = census.calls,
-        .waits = census.waits,
-        .read_backs = census.read_backs,
+        .launches = counts.launches,
+        .calls = counts.calls,
+        .waits = counts.waits,
+        .read_backs = counts.read_backs,
         .scratch_size = (uint64_t)executable->heap_sizes[WR_HEAP_SCRATCH],
         .pinned_size = (uint64_t)executable->heap_sizes[WR_HEAP_PINNED_SCRATCH],
         .table_entries = executable->table_entries,
-        .stream_count = executable->lane_count,
-        .counts_are_max = census.varies,
+        .stream_count = executable->stream_count,
+        .counts_are_max = counts.varies,
     };
     return WR_WRITE_STRUCT(out_info, &info);
 }

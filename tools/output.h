@@ -1,5 +1,5 @@
 /*
- * Writes a set of files, all or none. Each is written beside its place, and moved there only when
+ * Writes a set of files, all or none. Each is written under a temporary name, and renamed only when
  * all are whole, so a failure or Ctrl-C leaves no new file and damages no old one.
  */
 #ifndef WEIR_TOOLS_OUTPUT_H
@@ -24,7 +24,7 @@ weir_status output_directory(output_set *set, const char *path);
 weir_status output_file(output_set *set, const char *path, const output_piece *pieces,
                         size_t count);
 
-/* Moves the files into place if `status` is WEIR_OK, and otherwise removes all that was created. */
+/* Renames the files if `status` is WEIR_OK, and otherwise removes all that was created. */
 weir_status output_finish(output_set *set, weir_status status);
 
 #endif

@@ -1,4 +1,4 @@
-/* The opcodes that XLA has. */
+/* XLA's opcodes, as an enum and as text. */
 #ifndef WEIR_HLO_OPCODE_H
 #define WEIR_HLO_OPCODE_H
 

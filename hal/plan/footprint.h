@@ -1,4 +1,4 @@
-/* What thunks read and write. */
+/* Finds the bytes that a thunk may read and write, and the indices that it evaluates. */
 #ifndef WEIR_PLAN_FOOTPRINT_H
 #define WEIR_PLAN_FOOTPRINT_H
 

@@ -6,7 +6,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-/* What weir_thunk_offsets() hands out: one block, so that weir_free() ends it. */
+/* What weir_thunk_offsets() returns. It is one allocation, so that weir_free() frees it all. */
 typedef struct offsets_block {
     weir_offsets table;
     int64_t entries[]; /* The source's, then the destination's. */

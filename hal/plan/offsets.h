@@ -1,4 +1,4 @@
-/* A dynamic memcpy's offsets as XLA keeps them: one pair for each iteration of its loop. */
+/* A dynamic memcpy's offsets as XLA keeps them: a table with an entry for each iteration. */
 #ifndef WEIR_PLAN_OFFSETS_H
 #define WEIR_PLAN_OFFSETS_H
 
@@ -8,7 +8,7 @@
  * no table can hold them. */
 weir_status wr_offsets_iterations(const weir_thunk *thunk, int64_t *out_iterations);
 
-/* Copies a table into one block, which weir_free() ends. */
+/* Copies a table into one allocation, for weir_free(). */
 weir_status wr_offsets_duplicate(const weir_offsets *table, weir_offsets **out_offsets);
 
 #endif

@@ -1,4 +1,4 @@
-/* A plan's life, and what it says of its buffers and parameters. */
+/* Retains and releases a plan, and describes its buffers, parameters and slices. */
 #include "hal/plan/plan.h"
 
 #include "hal/base/error.h"

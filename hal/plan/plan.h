@@ -74,7 +74,7 @@ typedef struct wr_move_thunk {
     const weir_offsets *table;                  /* If it was built from one. */
 } wr_move_thunk;
 
-/* Has a trip count, and then an empty condition; or else a test. */
+/* A loop has either a trip count, and then its condition is empty, or a test. */
 typedef struct wr_loop_thunk {
     wr_index counter;
     wr_index trip_count; /* An s64 that is not negative. */

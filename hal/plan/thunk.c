@@ -1,4 +1,4 @@
-/* What a thunk says of itself. */
+/* Describes a thunk: its kind, its children, its arrays and the bytes that it uses. */
 #include "hal/base/error.h"
 #include "hal/base/options.h"
 #include "hal/plan/footprint.h"

@@ -161,10 +161,9 @@ static bool widens(weir_type narrow, weir_type wide)
            (wide == WEIR_F16 && narrow != WEIR_F8E8M0FNU);
 }
 
-/*
- * XLA moves types that a processor lacks as wider ones. So a convert that widens is only owed, its
- * operand is moved as it is, and the convert that narrows it again cancels the debt.
- */
+/* XLA widens types that a processor lacks, moves the elements, and narrows them again. So a
+ * widening convert is put off, its operand is moved as it is, and the narrowing convert cancels
+ * it. */
 weir_status wr_lower_convert(wr_lowering *l, wr_hlo_step *step)
 {
     const weir_hlo_instruction *instruction = step->instruction;

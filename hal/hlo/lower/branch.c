@@ -76,7 +76,7 @@ static weir_status take_branch(const branching *b, uint32_t branch)
     return wr_walk(b->l, step->instruction->callees[branch], b->values, step->results);
 }
 
-/* A result's value without running a branch, or NULL. */
+/* A result's value, if it can be expressed without running a branch; else NULL. */
 static wr_value *foresee(const branching *b, uint32_t leaf)
 {
     wr_lowering *l = b->l;

@@ -110,7 +110,7 @@ weir_status wr_lower_copy_start(wr_lowering *l, wr_hlo_step *step)
     return WEIR_OK;
 }
 
-/* A plan runs in order, so a token has nothing to say. */
+/* A plan runs in order, so tokens need no thunks. */
 weir_status wr_lower_token(wr_lowering *l, wr_hlo_step *step)
 {
     if (step->instruction->shape->kind != WEIR_HLO_TOKEN)

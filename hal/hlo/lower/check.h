@@ -1,4 +1,7 @@
-/* Checks of an instruction's shapes and attributes. A failure is WEIR_MALFORMED, with its place. */
+/*
+ * Checks of an instruction's shapes and attributes. A failure is WEIR_MALFORMED, and names the
+ * line.
+ */
 #ifndef WEIR_HLO_LOWER_CHECK_H
 #define WEIR_HLO_LOWER_CHECK_H
 

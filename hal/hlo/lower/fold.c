@@ -257,7 +257,7 @@ static double extreme(bool is_maximum, double x, double y)
     return is_below == is_maximum ? y : x;
 }
 
-/* A double has room for the result of a narrower type to be rounded a second time unharmed. */
+/* A double is so precise that rounding its result again gives the narrower type's own result. */
 static double apply(wr_hlo_opcode opcode, weir_operator direction, double x, double y)
 {
     switch (opcode) {

@@ -1,4 +1,4 @@
-/* Working out constants ahead. Each function answers NULL, and nothing fails, if it cannot. */
+/* Constant folding. A function that cannot fold returns NULL, which is not a failure. */
 #ifndef WEIR_HLO_LOWER_FOLD_H
 #define WEIR_HLO_LOWER_FOLD_H
 

@@ -1,7 +1,7 @@
 /*
- * Lazy arrays: lazy arrays that say where each element comes from. Making one adds no thunk, unless
- * it grows too heavy and is stored. A lazy array never changes, and holds while what it reads is
- * unwritten.
+ * A lazy array says where each of its elements comes from, without storing them. Making one adds no
+ * thunk, unless its expression grows so large that it is stored. It never changes, and is valid
+ * until something writes the storage that it reads.
  */
 #ifndef WEIR_HLO_LOWER_LAZY_H
 #define WEIR_HLO_LOWER_LAZY_H
@@ -232,7 +232,7 @@ wr_lazy *wr_lazy_stored(wr_lowering *l, wr_lazy *lazy);
 /* A view with the same elements that reads nothing that `lazy` does. Repeats are stored once. */
 wr_lazy *wr_lazy_detach(wr_lowering *l, wr_lazy *lazy);
 
-/* For what a loop reads: the lazy array if its elements are cheap, or else a copy. */
+/* For an array that a loop reads: itself if its elements are cheap to work out, or else a copy. */
 wr_lazy *wr_lazy_settle(wr_lowering *l, wr_lazy *lazy);
 
 #endif

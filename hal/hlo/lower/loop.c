@@ -128,7 +128,7 @@ static weir_status solve_scalars(loop *p)
         p->recurrences[i] = &all.items[all.count++];
         p->recurrences[i]->initial = wr_lazy_element(l, wr_hlo_step_operand(p->step, i), NULL);
     }
-    /* An imagined invariant is read for the first time now, not among the placeholders. */
+    /* A `probe_only` invariant is read first, so that its index is older than the placeholders. */
     for (uint32_t i = 0; i < p->count; i++)
         if (!p->carries[i].changes && is_scalar(p->step->leaves[i]))
             wr_lazy_element(l, wr_hlo_step_operand(p->step, i), NULL);
@@ -272,7 +272,7 @@ weir_status wr_lower_while(wr_lowering *l, wr_hlo_step *step)
         return wr_hlo_step_status(l, step);
     const weir_status status = lower_loop(&p);
     for (uint32_t i = 0; i < p.count; i++)
-        if (p.storage[i]) /* Its hold ended when it became data. */
+        if (p.storage[i]) /* Its hold was dropped when it got storage. */
             step->operands[i] = NULL;
     return status;
 }

@@ -1,16 +1,16 @@
 /*
  * The state of one lowering, which interprets a module and adds thunks only where it must.
  *
- *   lazy.h     what an array holds, as a lazy array over storage
+ *   lazy.h     arrays that are described, and not yet stored
  *   storage.h  the plan's buffers
- *   value.h    which lazy arrays are still needed, and so what may be overwritten
+ *   value.h    which arrays are still needed, and so what may be overwritten
  *   walk.h     computations, instruction by instruction; opcodes.h has what each one does
  *
- * A probe lowers a computation without adding thunks, to learn what it does. What would have needed
- * a thunk is imagined instead, and a result that is not imagined is as good as a real one.
+ * A probe is a dry run: it lowers a computation without adding thunks, to learn what it does. A
+ * result that would have needed a thunk is marked `probe_only`. Any other can be used as it is.
  *
- * Running out of memory or over a limit is kept in the builder. What fails so returns a harmless
- * stand-in, never NULL, and the walk reports the failure after the instruction.
+ * The builder keeps the first failure. A function that fails returns a harmless empty result,
+ * never NULL unless it says so, and the walk reports the failure after the instruction.
  */
 #ifndef WEIR_HLO_LOWER_LOWERING_H
 #define WEIR_HLO_LOWER_LOWERING_H
@@ -24,7 +24,7 @@ typedef struct wr_lazy wr_lazy;
 typedef struct wr_storage wr_storage;
 typedef struct wr_value wr_value;
 
-/* What a thunk is known by. */
+/* The instruction and the stream that a new thunk is annotated with. */
 typedef struct wr_site {
     const weir_hlo_instruction *instruction;
     uint32_t stream;
@@ -59,8 +59,8 @@ typedef struct wr_lowering {
     const weir_hlo_instruction *whole; /* The fusion or reduction that the walk is inside. */
     bool probing;
     bool mapping; /* Instructions on scalars stand for each element of arrays. */
-    bool writing; /* Lazy arrays are being taken apart, so none is stored for its weight. */
-    bool located; /* The builder's failure has been given its place in the module. */
+    bool writing; /* Lazy arrays are being written out, so none is stored early. */
+    bool located; /* The builder's failure already names a file and line. */
 
     uint64_t stamp;       /* For marking storages. */
     uint64_t steps_taken; /* Bounds time and memory. */

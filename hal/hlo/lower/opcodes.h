@@ -1,5 +1,5 @@
 /*
- * What each opcode does. Each function checks a step's instruction, and gives the step its results.
+ * The lowering of each opcode: a function that checks a step's instruction, and sets its results.
  */
 #ifndef WEIR_HLO_LOWER_OPCODES_H
 #define WEIR_HLO_LOWER_OPCODES_H
@@ -15,8 +15,8 @@ enum {
     WR_TAKES_ARRAYS = 1 << 0, /* Its operands are arrays. */
     WR_GIVES_ARRAY = 1 << 1,
     WR_KEEPS_TYPE = 1 << 2, /* Its result has the type of its first operand. */
-    WR_KEEPS_SITE = 1 << 3, /* It moves nothing, so its result is known as its operand is. */
-    WR_NEEDS_BITS = 1 << 4, /* No operand may owe a convert. */
+    WR_KEEPS_SITE = 1 << 3, /* Its result keeps the annotation of its operand. */
+    WR_NEEDS_BITS = 1 << 4, /* No operand's widening convert may be put off. */
     WR_ON_SCALARS = 1 << 5, /* On scalars, it works as well on each element of arrays. */
     WR_FOLDS = 1 << 6,      /* On reals it computes, but has one right answer for constants. */
     WR_UPDATES = 1 << 7,    /* Its result may take over the storage of an operand. */
@@ -69,8 +69,8 @@ wr_lower_fn wr_lower_constant, wr_lower_iota, wr_lower_known_number, wr_lower_el
 /* Whether a reduce-precision leaves every value as it is. */
 bool wr_keeps_precision(const weir_hlo_instruction *instruction);
 
-/* Gives values of one type lazy arrays of one type, by narrowing constants if others owe a
- * convert. */
+/* Gives values of one HLO type lazy arrays of one type. If a widening convert of one is put off, it
+ * narrows the constants among them. */
 weir_status wr_values_unify(wr_lowering *l, wr_value **holders, size_t count, size_t stride);
 
 /* reduction.c */

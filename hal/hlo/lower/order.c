@@ -1,7 +1,7 @@
 /*
- * Chooses the order in which a computation is lowered. It is as written, but for one thing: a part
- * of an array that is read after the array's update is read before it. The update can then be in
- * place, with only that part set aside.
+ * Chooses the order in which a computation is lowered. That is the written order, with one
+ * exception: a slice of an array that is taken after the array's update is moved before it. The
+ * update can then be in place, and only the slice is copied.
  */
 #include "hal/hlo/lower/walk.h"
 

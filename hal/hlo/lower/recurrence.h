@@ -22,7 +22,7 @@ typedef struct wr_recurrence {
     const int64_t *table;
     int64_t table_count;
     bool repeats;         /* After its table, it starts again. If not, it stays at the end. */
-    wr_modular_ring ring; /* It is on it after two iterations, wherever it starts. */
+    wr_modular_ring ring; /* It enters this ring within two iterations, from any start. */
 } wr_recurrence;
 
 /* Placeholders from the first recurrence's on may differ in each iteration. No other index does. */

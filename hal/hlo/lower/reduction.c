@@ -131,7 +131,8 @@ static bool measure_windows(const wr_hlo_window_axis *w, int64_t extent, window_
     return true;
 }
 
-/* Doubles the windows that start at every entry, and keeps those whose sizes add up to the size. */
+/* Reduces windows of 1, 2, 4 and so on entries, and combines those whose sizes add up to the
+ * size. */
 static wr_lazy **slide(reduction *r, wr_lazy **list, uint32_t axis, const wr_hlo_window_axis *w,
                        window_span span)
 {

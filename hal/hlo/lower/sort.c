@@ -24,8 +24,8 @@ static weir_status check_sort(const wr_hlo_step *step)
                           NULL);
 }
 
-/* Sees an array with one more, last axis, along which each element meets the others of its `axis`:
- * as the element, or as the other. */
+/* Adds a last axis that pairs each element with every other along `axis`. The result holds either
+ * the element of each pair, or the other. */
 static wr_lazy *in_pairs(wr_lowering *l, wr_lazy *lazy, uint32_t axis, bool as_other)
 {
     int64_t dimensions[WEIR_MAX_RANK];

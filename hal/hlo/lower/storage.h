@@ -1,4 +1,4 @@
-/* The memory behind arrays: a buffer of the plan, or in a probe the thought of one. */
+/* The memory behind lazy arrays. Each storage is a buffer of the plan, unless a probe made it. */
 #ifndef WEIR_HLO_LOWER_STORAGE_H
 #define WEIR_HLO_LOWER_STORAGE_H
 
@@ -10,7 +10,7 @@ struct wr_storage {
     weir_role role;
     weir_memory memory;
     int64_t size;
-    bool declared; /* To the builder. A constant is only when a thunk needs it. */
+    bool declared; /* The builder has it. A constant waits until a thunk needs it. */
     uint32_t buffer;
     const wr_scope *owner;          /* The one scope that may write it now, if any. */
     struct wr_reader_link *readers; /* The values that have read it; see value.h. */
@@ -18,7 +18,7 @@ struct wr_storage {
     uint64_t stamp;
 
     bool probe_only;
-    wr_storage *origin; /* If imagined: the real storage that it would be an update of, if any. */
+    wr_storage *origin; /* If `probe_only`: the real storage that it would update, if any. */
 
     /* Of a constant. */
     const unsigned char *bytes;
@@ -55,7 +55,7 @@ wr_lazy *wr_storage_zero(wr_lowering *l, weir_type type);
 /* The number of its buffer. */
 uint32_t wr_storage_buffer(wr_lowering *l, wr_storage *storage);
 
-/* The real storage that a view covers or, if imagined, would cover after updates in place. */
+/* The real storage that a view covers or, in a probe, would cover after updates in place. */
 wr_storage *wr_storage_behind(const wr_lazy *lazy);
 
 #endif

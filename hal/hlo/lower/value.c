@@ -141,8 +141,8 @@ void wr_values_assign(wr_lowering *l, wr_lazy *const *views, wr_value **holders,
         if (!views[i] || views[i]->kind != WR_LAZY_VIEW || is_in_place(views[i], holders[i]->lazy))
             wr_value_drop(&holders[i]);
 
-    /* Those that are in nobody's way go first, in both directions, so that a chain of values that
-     * each move up one place needs no copies. A cycle is broken by eviction. */
+    /* Views whose storage no other value reads go first. Passes in both directions let a chain of
+     * values that each shift by one do without copies. In a cycle, one value is copied aside. */
     for (size_t turn = 0; turn < 3 * count; turn++) {
         const size_t pass = turn / count;
         const size_t i = pass == 1 ? count - 1 - turn % count : turn % count;

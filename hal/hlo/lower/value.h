@@ -1,7 +1,8 @@
 /*
- * Values: the arrays of a running computation. Each is a lazy array with a count of the uses still
- * to come. Storage may be overwritten once no held value reads it, and a value that is in the way
- * can be given a copy to read instead. The walk sees only values of the current scope.
+ * A value is an array of the computation that is being lowered: a lazy array, with a count of the
+ * uses still to come, its holds. Storage may be overwritten once no held value reads it. A value
+ * that would prevent that can be given a copy to read instead. The walk sees only values of the
+ * current scope.
  */
 #ifndef WEIR_HLO_LOWER_VALUE_H
 #define WEIR_HLO_LOWER_VALUE_H
@@ -11,9 +12,9 @@
 struct wr_value {
     wr_lazy *lazy;
     int64_t holds;
-    wr_site site; /* Thunks that write it out are known by this. */
+    wr_site site; /* Annotates the thunks that store it. */
     bool pinned;  /* The module has placed it on the host. */
-    /* The convert that it owes, if its lazy array has a narrower type than the module says. */
+    /* A widening convert that was put off: the lazy array still has the narrower type. */
     const weir_hlo_instruction *widening;
 };
 
@@ -26,7 +27,7 @@ wr_value *wr_value_clone(wr_lowering *l, const wr_value *value);
 /* Gives a value another lazy array for the same elements. */
 void wr_value_replace(wr_lowering *l, wr_value *value, wr_lazy *lazy);
 
-/* Gives up the hold in a holder, and empties the holder. An empty one is left alone. */
+/* Drops the hold of `*holder`, unless that is NULL, and sets it to NULL. */
 void wr_value_drop(wr_value **holder);
 void wr_values_drop(wr_value **holders, size_t count);
 

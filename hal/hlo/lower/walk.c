@@ -102,7 +102,8 @@ static bool has_constant_operands(const wr_hlo_step *step)
     return true;
 }
 
-/* Some of what computes can be done without: constants fold, and converts cancel. */
+/* An instruction that computes needs no binder if it folds, or is a convert that another
+ * cancels. */
 static weir_status lower_by_rule(wr_lowering *l, wr_hlo_step *step)
 {
     const wr_rule *rule = wr_rule_of(step->instruction);
@@ -220,7 +221,8 @@ weir_status wr_probe(wr_lowering *l, const weir_hlo_computation *computation, wr
     l->probing = true;
     const weir_status status = wr_walk(l, computation, arguments, out_results);
     l->probing = was_probing;
-    if (status == WEIR_OK) /* What a probe gives is only looked at, and is in no write's way. */
+    if (status == WEIR_OK) /* A probe's results are only inspected, so they must not keep storage
+                              from being overwritten. */
         for (uint32_t i = 0; i < computation->root->shape->leaf_count; i++)
             out_results[i]->holds = 0;
     return status;

@@ -1,12 +1,13 @@
 /*
- * Lowers computations. Tuples are flattened: an instruction has a value for each leaf of its shape.
+ * Lowers computations, one step for each instruction. Tuples are flattened: a step has a value for
+ * each leaf of its shape.
  */
 #ifndef WEIR_HLO_LOWER_WALK_H
 #define WEIR_HLO_LOWER_WALK_H
 
 #include "hal/hlo/lower/value.h"
 
-/* What is kept for an instruction. Calls form no cycle, so it is being lowered once at most. */
+/* The state of one instruction. One is enough, since calls form no cycle. */
 typedef struct wr_hlo_step {
     const weir_hlo_instruction *instruction;
     const weir_hlo_shape **leaves; /* Of its shape. */
@@ -21,7 +22,7 @@ typedef struct wr_hlo_step {
     bool live;
     bool computes;
     bool updates;     /* It may write the storage of an operand. */
-    bool is_anchored; /* It updates, computes or has an effect, and so keeps its place. */
+    bool is_anchored; /* It updates, computes or has an effect, so it is not reordered. */
     bool constant;    /* Whatever its computation's parameters are. */
 
     wr_lazy **literals;       /* Of a constant, once decoded. */
@@ -66,7 +67,7 @@ weir_status wr_probe(wr_lowering *l, const weir_hlo_computation *computation, wr
 weir_status wr_walk_elements(wr_lowering *l, const weir_hlo_computation *computation,
                              wr_lazy *const *arguments, wr_lazy **out_results);
 
-/* A list of empty slots; NULL after any failure. */
+/* Each returns a list of NULLs; or NULL after any failure. */
 wr_value **wr_values_create(wr_lowering *l, size_t count);
 wr_lazy **wr_lazies_create(wr_lowering *l, size_t count);
 
@@ -74,13 +75,13 @@ wr_lazy **wr_lazies_create(wr_lowering *l, size_t count);
 weir_status wr_hlo_step_yield_leaf(wr_lowering *l, wr_hlo_step *step, uint32_t leaf, wr_lazy *lazy);
 weir_status wr_hlo_step_yield(wr_lowering *l, wr_hlo_step *step, wr_lazy *lazy);
 
-/* The failure that the builder has kept, if any, with the step's place the first time. */
+/* The builder's failure, if any. The first time, the step's file, line and name are added to it. */
 weir_status wr_hlo_step_status(wr_lowering *l, const wr_hlo_step *step);
 
 /* Fails, saying that the instruction computes and is not bound. */
 weir_status wr_refuse_computing(const wr_lowering *l, const weir_hlo_instruction *instruction);
 
-/* Fails so if a value owes a convert. */
+/* Fails in that way if a value's widening convert is still put off. */
 weir_status wr_values_check_converted(const wr_lowering *l, wr_value *const *values, size_t count);
 
 #endif

@@ -136,9 +136,9 @@ static bool loads_from(const weir_plan *plan, wr_index index, weir_slice element
 }
 
 /*
- * One integer is always an expression, though it may be data. XLA writes an update that can be
- * dropped as a choice between the new element and the old. As a condition on a copy, it reads
- * neither as an index, and so lets a loop be fused.
+ * A single integer is always lowered to an index, even if it is data. XLA writes an update that may
+ * be dropped as a select between the new element and the old. This turns that back into a
+ * conditional copy, which loads neither, so that its loop can be fused.
  */
 static void recover_copy(wr_lowering *l, move *m)
 {

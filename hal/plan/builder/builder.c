@@ -92,7 +92,7 @@ weir_index wr_builder_index(weir_builder *builder, wr_index index)
     return (weir_index){status == WEIR_OK ? index : WR_NO_INDEX};
 }
 
-/* If the deepest counter is of an open loop, all the others are of the loops around that. */
+/* Only the deepest counter needs a check: if its loop is open, so are the loops around it. */
 static weir_status check_counter(const weir_builder *builder, wr_index counter, const char *name)
 {
     const int64_t depth = wr_index_node(&builder->plan->indices, counter)->value;

@@ -1,12 +1,14 @@
-/* The builder's state, and what lowering and loading need beyond <weir/builder.h>. */
+/*
+ * The state of a weir_builder, and the calls beyond <weir/builder.h> that lowering and loading use.
+ */
 #ifndef WEIR_PLAN_BUILDER_BUILDER_H
 #define WEIR_PLAN_BUILDER_BUILDER_H
 
 #include "hal/base/error.h"
 #include "hal/plan/plan.h"
 
-/* A thunk that was begun and has not ended. Its children so far are `pending` from `first_child`.
- */
+/* A thunk that has begun and not ended. Its children so far are in `pending`, from
+ * `first_child`. */
 typedef struct wr_open_thunk {
     weir_thunk *thunk;
     size_t first_child;
@@ -32,8 +34,8 @@ struct weir_builder {
 /* Keeps `status`, with the thread's cause, if it is the first failure. Returns the first. */
 weir_status wr_builder_note(weir_builder *builder, weir_status status);
 
-/* The body of a public call: yields the builder's failure, or else makes `call` and notes its own.
- */
+/* The body of a public call. If the builder has failed, it yields that failure. Otherwise it
+ * evaluates `call`, and keeps the failure of that, if any. */
 #define WR_BUILD(builder, call)                                                                    \
     ((builder) && (builder)->failure.status == WEIR_OK ? wr_builder_note((builder), (call))        \
                                                        : weir_builder_status(builder))
@@ -51,7 +53,8 @@ static inline weir_status wr_builder_made(const weir_builder *builder, wr_index 
 weir_status wr_builder_check_index(const weir_builder *builder, weir_index index, const char *name);
 weir_status wr_builder_check_slice(const weir_builder *builder, weir_slice slice, const char *name);
 
-/* Also refuse any item but `item`, which may be WR_NO_INDEX: for what a thunk uses. */
+/* The same for what a thunk uses. These also refuse a handle that depends on an item other than the
+ * thunk's own, `item`, which may be WR_NO_INDEX. */
 weir_status wr_builder_check_operand(const weir_builder *builder, weir_index index, wr_index item,
                                      const char *name);
 weir_status wr_builder_check_slice_operand(const weir_builder *builder, weir_slice slice,

@@ -9,7 +9,7 @@
 
 #define POOL (&builder->plan->indices)
 
-/* Yields the handle of `make`, an expression of the pool, if the builder and `check` are well. */
+/* Evaluates `make`, and yields its handle, unless the builder has failed or `check` fails. */
 #define CHECKED(check, make)                                                                       \
     (WR_BUILD(builder, check) == WEIR_OK ? wr_builder_index(builder, make) : (weir_index){0})
 

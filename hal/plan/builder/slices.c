@@ -117,7 +117,8 @@ static weir_status add_slice(weir_builder *builder, const wr_slice *given, weir_
         return wr_fail(WEIR_INVALID_ARGUMENT, "%d is not an element type", (int)slice.type);
     WR_TRY(wr_extents_check(weir_type_size(slice.type), slice.rank, slice.shape));
 
-    /* What can never be used is dropped, so that no later arithmetic on it can overflow. */
+    /* The stride of an axis with one entry, and all offsets of an empty slice, are never used. They
+     * are reset, so that no later arithmetic on them can overflow. */
     const bool empty = wr_element_count(slice.rank, slice.shape) == 0;
     wr_dense_strides(weir_type_size(slice.type), slice.rank, slice.shape, NULL, strides);
     for (uint32_t axis = 0; axis < slice.rank && !empty; axis++)

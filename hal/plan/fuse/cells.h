@@ -1,5 +1,6 @@
 /*
- * Cuts memory at the ends of many contiguous pieces, so that each piece is a range of whole cells.
+ * Cuts memory at both ends of every contiguous piece that some accesses touch. A cell is the bytes
+ * between two neighbouring cuts, so each piece is a range of whole cells.
  */
 #ifndef WEIR_PLAN_FUSE_CELLS_H
 #define WEIR_PLAN_FUSE_CELLS_H

@@ -1,4 +1,4 @@
-/* Finds what ties a statement's instances together, and prices each way to run them. */
+/* Finds the dependences between a statement's instances, and estimates each way to run them. */
 #include "hal/plan/fuse/choice.h"
 
 #include <math.h>
@@ -20,14 +20,13 @@ enum {
 
 /* Entry k is for the dimensions from k on, so the last is for one instance alone. */
 typedef struct diagnosis {
-    wr_ties from[WR_MAX_NEST_DEPTH + 1];
+    wr_dependences from[WR_MAX_NEST_DEPTH + 1];
     bool tiled;
-    int64_t independent_trips; /* Iterations of dimension 0 in a row within which nothing flows, or
-                                  0. */
+    int64_t independent_trips; /* Consecutive iterations of dimension 0 without a flow, or 0. */
 } diagnosis;
 
 static void tie_dimension(const weir_executable *executable, const wr_statement *statement,
-                          uint32_t k, const wr_block_accesses *accesses, wr_ties *found)
+                          uint32_t k, const wr_block_accesses *accesses, wr_dependences *found)
 {
     const wr_block_access *write = &accesses->items[accesses->count - 1];
     const wr_gap gap = wr_gap_carried(statement->depth + k);
@@ -82,7 +81,8 @@ static weir_status diagnose(const weir_executable *executable, const wr_statemen
     const weir_status status = wr_list_move(executable, &alone, &accesses);
     const wr_block_access write = wr_move_write(executable, &alone);
     out->tiled = wr_same_or_disjoint(executable, &write, &write);
-    out->from[statement->rank] = (wr_ties){.ahead = alone.flags, .needs_ahead = alone.flags != 0};
+    out->from[statement->rank] =
+        (wr_dependences){.ahead = alone.flags, .needs_ahead = alone.flags != 0};
     for (uint32_t k = statement->rank; k-- > 0 && status == WEIR_OK;) {
         out->from[k] = out->from[k + 1];
         if (wr_extent(executable, statement->dimensions[k]) > 1)
@@ -111,7 +111,7 @@ static bool can_pad(const weir_executable *executable, const wr_statement *state
 static wr_choice price_items(const weir_executable *executable, const wr_statement *statement,
                              uint32_t k, const diagnosis *found, wr_fusion_method way)
 {
-    const wr_ties tied = found->from[k];
+    const wr_dependences tied = found->from[k];
     const double items = wr_instance_count(executable, statement, k);
     const double size = (double)wr_move_size(&statement->move);
     const bool indivisible = statement->simultaneous && k + 1 == statement->rank;
@@ -150,7 +150,7 @@ static wr_choice cheaper(wr_choice a, wr_choice b)
 static wr_choice choose(const weir_executable *executable, const wr_statement *statement,
                         uint32_t k, const diagnosis *found)
 {
-    const wr_ties tied = found->from[k];
+    const wr_dependences tied = found->from[k];
     wr_choice best = price_items(executable, statement, k, found, WR_AT_ONCE);
     if (k == statement->rank || (isfinite(best.cost) && !tied.ahead && !tied.flows))
         return best;
@@ -198,11 +198,12 @@ static weir_status examine(weir_executable *executable, wr_statement *statement,
     return overlaps ? try_cutting(executable, statement, found) : WEIR_OK;
 }
 
-/* Listing shows which conflicts are real, which affine forms mostly do as well. */
+/* The most waves that would beat the chosen method. Listing the instances finds the real conflicts,
+ * but affine forms have usually found them already, so it is often not worth trying. */
 static double find_max_waves(const weir_executable *executable, const wr_statement *statement,
                              wr_choice chosen)
 {
-    const wr_ties tied = chosen.tied;
+    const wr_dependences tied = chosen.tied;
     const double instances = wr_instance_count(executable, statement, 0);
     if (statement->rank == 0 || !(tied.flows || tied.collides || tied.ahead) ||
         (instances > WR_FEW_LISTED && wr_statement_is_affine(executable, statement)))

@@ -4,7 +4,7 @@
 
 /* What the rest of a sequence does to one storage. */
 typedef struct future {
-    wr_cover overwritten; /* Before it is read. */
+    wr_cover overwritten; /* The bytes that are overwritten before they are read. */
     bool read;
 } future;
 

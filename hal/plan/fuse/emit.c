@@ -18,7 +18,7 @@ static weir_status add_loop(weir_executable *executable, wr_sequence **sequence,
     return executable->indices.status;
 }
 
-static weir_status emit_loop(wr_fuser *fuser, wr_statement *statement, wr_ties tied,
+static weir_status emit_loop(wr_fuser *fuser, wr_statement *statement, wr_dependences tied,
                              wr_sequence *out)
 {
     const char *note = tied.flows      ? "an iteration may read what an earlier one wrote"
@@ -53,7 +53,8 @@ static weir_status add_strips(weir_executable *executable, wr_sequence **sequenc
     return add_loop(executable, sequence, strips, note);
 }
 
-static const char *describe(const wr_statement *statement, wr_ties tied, wr_fusion_method way)
+static const char *describe(const wr_statement *statement, wr_dependences tied,
+                            wr_fusion_method way)
 {
     if (way == WR_ONE_BY_ONE)
         return "its iterations depend on each other, and run in order within one launch";
@@ -67,7 +68,7 @@ static weir_status emit_items(weir_executable *executable, wr_statement *stateme
                               wr_choice chosen, wr_sequence *out)
 {
     wr_indices *pool = &executable->indices;
-    const wr_ties tied = chosen.tied;
+    const wr_dependences tied = chosen.tied;
     const bool strips = wr_instance_count(executable, statement, 0) > chosen.most_items;
     const int64_t length =
         strips ? (int64_t)(chosen.most_items / wr_instance_count(executable, statement, 1)) : 0;

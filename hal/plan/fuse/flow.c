@@ -8,7 +8,7 @@ typedef struct cell {
     uint32_t writer;     /* The latest instance to write it, plus 1. */
     uint32_t write_wave; /* The latest waves to touch it, or 0. */
     uint32_t read_wave;
-    bool doomed; /* Going backwards: it is overwritten before it is read. */
+    bool overwritten; /* Going backwards: it is overwritten before it is read. */
 } cell;
 
 typedef struct flow {
@@ -87,22 +87,22 @@ static void trace_origin(const flow *work, uint32_t number)
     if (origin->lent &&
         wr_move_direction(work->executable, &work->statements[origin->statement].move) ==
             WR_DIRECTION_UP)
-        return; /* It would cross the link again and again. */
+        return; /* Each reader would fetch it over the link again. */
     origin->lent = true;
     reader->origin = writer->origin;
     reader->reads = origin->reads;
 }
 
-/* Gives a live instance wave 1. */
+/* Marks an instance as live, with wave 1, if something needs what it writes. */
 static void judge(const flow *work, wr_instance *instance)
 {
     for (cursor c = first_cell(work, instance->writes); c.at; next_cell(work, &c)) {
-        instance->wave |= !c.at->doomed;
-        c.at->doomed |= instance->certain;
+        instance->wave |= !c.at->overwritten;
+        c.at->overwritten |= instance->certain;
     }
     if (instance->wave)
         for (cursor c = first_cell(work, instance->reads); c.at; next_cell(work, &c))
-            c.at->doomed = false;
+            c.at->overwritten = false;
 }
 
 static void choose_wave(const flow *work, wr_instance *instance)

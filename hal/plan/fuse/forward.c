@@ -9,7 +9,7 @@
 #include <string.h>
 
 enum {
-    SMALL_COPY = 1 << 20, /* Bytes whose launch costs more than reading them in any order. */
+    SMALL_COPY = 1 << 20, /* Below this the launch costs more than any order of reading. */
     MAX_HELD = 64 << 20   /* Bytes of scratch that one pass may keep alive for longer. */
 };
 
@@ -67,7 +67,7 @@ static mapping map_move(const wr_symbolic_move *move, int64_t position)
     return map;
 }
 
-/* Places the reader's first byte, and gives the offset of its origin. */
+/* Finds the reader's first byte in the mapping, and gives the offset that it was copied from. */
 static bool map_start(mapping *map, int64_t start, int64_t *out_offset)
 {
     int64_t rest = start - map->first;
@@ -179,7 +179,7 @@ typedef struct forwarder {
     int64_t held;
 } forwarder;
 
-/* Whether a copy with these source strides reads each byte once, in the runs that it writes. */
+/* Whether a copy with these source strides reads each byte once, in pieces as long as it writes. */
 static bool reads_long_pieces(const wr_symbolic_move *reader, const int64_t *strides)
 {
     const uint32_t fastest = wr_move_axis(reader, false);
@@ -190,7 +190,8 @@ static bool reads_long_pieces(const wr_symbolic_move *reader, const int64_t *str
            (fastest == reader->rank || strides[fastest] == reader->dst.strides[fastest]);
 }
 
-/* What came over the link must not cross it again, nor in smaller pieces. */
+/* Whether forwarding pays. Bytes that came over the link must not cross it again, nor in smaller
+ * pieces. */
 static bool is_cheaper(const forwarder *work, const wr_symbolic_move *writer,
                        const wr_symbolic_move *reader, const int64_t *strides)
 {

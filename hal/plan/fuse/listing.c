@@ -9,7 +9,8 @@ enum {
     TRACK_BITS = 50 /* Of an offset within a track. The track's number is above them. */
 };
 
-/* A storage that the nest writes. All positions in it share the part that the nest leaves alone. */
+/* A storage that the nest writes. All its positions have the same part that is constant within the
+ * nest, so they can be compared without it. */
 typedef struct track {
     uint32_t storage;
     uint32_t space;

@@ -1,4 +1,7 @@
-/* Every instance of some statements, in order, with the cells that it reads and writes. */
+/*
+ * A listing enumerates every instance of some statements, in order, with the cells that each reads
+ * and writes. It gives exact dependences where affine forms leave doubt.
+ */
 #ifndef WEIR_PLAN_FUSE_LISTING_H
 #define WEIR_PLAN_FUSE_LISTING_H
 

@@ -1,14 +1,14 @@
 /*
  * Fuses nests, the outermost first. If no statement depends on an earlier iteration of a later one,
- * each runs all its instances before the next begins. Else they can still run in waves. Else the
- * outer loop stays, and the nests within it get their turn.
+ * each runs all its instances before the next begins. Otherwise they may still run in waves.
+ * Failing that, the outer loop stays, and the nests within it are tried.
  */
 #include "hal/plan/fuse/fuse.h"
 #include "hal/plan/fuse/nest.h"
 
 enum {
     LISTING_BUDGET = 16 * WR_MAX_LISTED, /* For a whole plan. */
-    PIPELINED_SIZE = 1 << 20             /* Bytes over the link that dwarf a launch. */
+    PIPELINED_SIZE = 1 << 20 /* Bytes over the link that take far longer than a launch. */
 };
 
 /* How the statements of a nest depend on each other. */

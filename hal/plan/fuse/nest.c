@@ -10,8 +10,8 @@ enum {
 
 static const char TOO_DEEP[] = "its loops are nested too deeply";
 
-/* In a branch that is not taken, a count may be anything. One that could keep a run busy with idle
- * instances is 0 there, unless the host would have to read back for that alone. */
+/* In a branch that is not taken, a count may have any value. If that could launch very many idle
+ * instances, the count is made 0 there, unless the host would need a read-back just for that. */
 static wr_index count_within(weir_executable *executable, wr_index branches, wr_index count)
 {
     wr_indices *pool = &executable->indices;
@@ -149,7 +149,8 @@ weir_status wr_nest_read(wr_nest *nest)
         return WEIR_OK;
     WR_TRY(list_accesses(nest));
 
-    /* A control is evaluated once, but as a guard it would be for each instance. */
+    /* A trip count or a selector is evaluated once, but fused it is evaluated for each instance, so
+     * the nest must not write what it loads. */
     for (size_t i = 0; i < nest->controls.count; i++)
         for (size_t j = 0; j < nest->accesses.count; j++)
             if (wr_may_conflict(nest->executable, &nest->controls.items[i],

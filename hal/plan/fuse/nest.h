@@ -1,4 +1,4 @@
-/* A nest is a step that holds only loops, branches and moves, seen as a list of statements. */
+/* A nest is a step that holds only loops, branches and moves. It is flattened into statements. */
 #ifndef WEIR_PLAN_FUSE_NEST_H
 #define WEIR_PLAN_FUSE_NEST_H
 

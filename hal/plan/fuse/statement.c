@@ -113,7 +113,8 @@ static weir_status add_axis(wr_arena *arena, wr_symbolic_move *move, int64_t cou
     return made ? WEIR_OK : WEIR_OUT_OF_MEMORY;
 }
 
-/* A block may be its own source, but not be part of one that overlaps its source otherwise. */
+/* Whether the block can be its own source. That is safe as it is, but not as a part of a larger
+ * block, which could overlap its source in another way. */
 static bool may_be_its_source(const weir_executable *executable, const wr_statement *statement)
 {
     const wr_symbolic_move *move = &statement->move;

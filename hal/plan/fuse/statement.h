@@ -1,4 +1,7 @@
-/* A statement is one move of a nest, with the loops around it. Each pass of it is an instance. */
+/*
+ * A statement is one move of a nest, with the loops around it as its dimensions. An instance is
+ * that move in one iteration of all those loops.
+ */
 #ifndef WEIR_PLAN_FUSE_STATEMENT_H
 #define WEIR_PLAN_FUSE_STATEMENT_H
 

@@ -1,7 +1,7 @@
 /*
- * Where the destination repeats every P iterations from iteration K on, as in a ring buffer or past
- * a clamp, only the first K and the last P iterations leave anything behind. That holds whatever
- * the trip count, so it also bounds one that comes from device data.
+ * Drops iterations that later ones overwrite. If the destination repeats every P iterations from
+ * iteration K on, as in a ring buffer or past a clamp, only the first K and the last P iterations
+ * matter. That holds for any trip count, so it also bounds one that comes from device data.
  */
 #include "hal/plan/fuse/statement.h"
 #include "hal/plan/index/analysis.h"
@@ -13,75 +13,75 @@ enum {
 #define MAX_PERIOD (INT64_C(1) << 40)
 
 /* An index that grows by `drift` every `period` iterations. A period of 0 is none. */
-typedef struct rhythm {
+typedef struct cycle {
     int64_t period;
     int64_t drift;
-} rhythm;
+} cycle;
 
-static rhythm repeat(rhythm beat, int64_t times)
+static cycle repeat(cycle beat, int64_t times)
 {
     const bool fits = wr_multiply(beat.period, times, &beat.period) && beat.period <= MAX_PERIOD &&
                       wr_multiply(beat.drift, times, &beat.drift);
-    return fits ? beat : (rhythm){0};
+    return fits ? beat : (cycle){0};
 }
 
-/* The rhythm of `a + factor * b`. */
-static rhythm combine(rhythm a, rhythm b, int64_t factor)
+/* The cycle of `a + factor * b`. */
+static cycle combine(cycle a, cycle b, int64_t factor)
 {
     if (a.period == 0 || b.period == 0)
-        return (rhythm){0};
+        return (cycle){0};
     const int64_t shared = (int64_t)wr_gcd((uint64_t)a.period, (uint64_t)b.period);
-    rhythm sum = repeat(a, b.period / shared);
+    cycle sum = repeat(a, b.period / shared);
     b = repeat(b, a.period / shared);
     const bool fits = b.period != 0 && wr_multiply(b.drift, factor, &b.drift) &&
                       wr_add(sum.drift, b.drift, &sum.drift);
-    return fits ? sum : (rhythm){0};
+    return fits ? sum : (cycle){0};
 }
 
-/* Repeats a rhythm until its drift is a multiple of `divisor`. */
-static rhythm align(rhythm beat, int64_t divisor)
+/* Repeats a cycle until its drift is a multiple of `divisor`. */
+static cycle align(cycle beat, int64_t divisor)
 {
     return repeat(beat, divisor / (int64_t)wr_gcd(wr_magnitude(beat.drift), (uint64_t)divisor));
 }
 
-static rhythm find_rhythm(const wr_indices *pool, wr_index index, wr_index counter);
+static cycle find_rhythm(const wr_indices *pool, wr_index index, wr_index counter);
 
-/* The period with which all of some indices repeat, as a rhythm. */
-static rhythm find_repetition(const wr_indices *pool, const wr_index *indices, size_t count,
-                              wr_index counter)
+/* The period with which all of some indices repeat, as a cycle. */
+static cycle find_repetition(const wr_indices *pool, const wr_index *indices, size_t count,
+                             wr_index counter)
 {
-    rhythm all = {1, 0};
+    cycle all = {1, 0};
     for (size_t i = 0; i < count && all.period != 0; i++) {
-        const rhythm one = find_rhythm(pool, indices[i], counter);
-        all = one.drift == 0 ? combine(all, one, 1) : (rhythm){0};
+        const cycle one = find_rhythm(pool, indices[i], counter);
+        all = one.drift == 0 ? combine(all, one, 1) : (cycle){0};
     }
     return all;
 }
 
-static rhythm find_rhythm(const wr_indices *pool, wr_index index, wr_index counter)
+static cycle find_rhythm(const wr_indices *pool, wr_index index, wr_index counter)
 {
     if (index == WR_NO_INDEX)
-        return (rhythm){1, 0};
+        return (cycle){1, 0};
     const wr_node *node = wr_index_node(pool, index);
     if (index == counter || (node->loops & wr_index_node(pool, counter)->loops) == 0)
-        return (rhythm){1, index == counter};
+        return (cycle){1, index == counter};
     if (node->cost > MAX_COST)
-        return (rhythm){0};
+        return (cycle){0};
 
     const wr_index x = node->operands[0];
     const int64_t modulus = wr_node_modulus(pool, node);
     int64_t divisor;
     if (modulus != 0)
-        return (rhythm){align(find_rhythm(pool, x, counter), modulus).period, 0};
+        return (cycle){align(find_rhythm(pool, x, counter), modulus).period, 0};
     if (node->opcode == WEIR_OP_DIVIDE && wr_index_node(pool, x)->range.low >= 0 &&
         wr_index_is_constant(pool, node->operands[1], &divisor) && divisor > 0) {
-        const rhythm whole = align(find_rhythm(pool, x, counter), divisor);
-        return (rhythm){whole.period, whole.drift / divisor};
+        const cycle whole = align(find_rhythm(pool, x, counter), divisor);
+        return (cycle){whole.period, whole.drift / divisor};
     }
     const wr_affine form = wr_index_affine_form(pool, index);
     if (form.count == 1 && form.terms[0].atom == index)
         return find_repetition(pool, node->operands, WR_COUNT(node->operands), counter);
-    rhythm sum = {1, 0};
+    cycle sum = {1, 0};
     for (uint32_t i = 0; i < form.count; i++)
         sum = combine(sum, find_rhythm(pool, form.terms[i].atom, counter), form.terms[i].factor);
     return sum;

@@ -1,4 +1,4 @@
-/* Questions about whole expressions, and rewriting them. */
+/* Operations on whole index expressions: affine forms, substitution, visiting and printing. */
 #ifndef WEIR_PLAN_INDEX_ANALYSIS_H
 #define WEIR_PLAN_INDEX_ANALYSIS_H
 

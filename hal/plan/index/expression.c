@@ -148,7 +148,7 @@ static wr_index differing(const wr_indices *pool, wr_index index, weir_operator 
     return found ? left->operands[0] : WR_NO_INDEX;
 }
 
-/* JAX rounds `n // d` down where `sign(n) != 1 && n % d != 0`, which no natural n can meet. */
+/* JAX rounds `n // d` down where `sign(n) != 1 && n % d != 0`, which is false for any n >= 0. */
 static bool is_needless_rounding(const wr_indices *pool, wr_index x, wr_index y)
 {
     const wr_index n = differing(pool, x, WEIR_OP_SIGN, 1);

@@ -1,4 +1,4 @@
-/* Storing nodes. What is stored here has been checked and simplified. */
+/* Adds nodes to the pool, for the constructors, which have checked and simplified them. */
 #ifndef WEIR_PLAN_INDEX_NODE_H
 #define WEIR_PLAN_INDEX_NODE_H
 

@@ -1,4 +1,4 @@
-/* What values an operation can have, given the ranges of its operands. */
+/* Range analysis: bounds on the result of an operation, from the bounds on its operands. */
 #ifndef WEIR_PLAN_INDEX_RANGE_H
 #define WEIR_PLAN_INDEX_RANGE_H
 

@@ -26,7 +26,8 @@ typedef struct batcher {
     wr_arena arena; /* For what the move list copies. */
 } batcher;
 
-/* What is left of a move's indices for its items to work out. Each may be none. */
+/* The parts of a move's indices that the host cannot work out for the whole launch. Each may be
+ * none. */
 typedef struct residue {
     wr_index dst;
     wr_index src; /* Or the value of a store. */

@@ -1,4 +1,4 @@
-/* What a run needs of each step, and the state of the pass that makes it. */
+/* The compiled form of each kind of step, which a run executes, and the pass that makes it. */
 #ifndef WEIR_PLAN_PREPARE_COMPILE_H
 #define WEIR_PLAN_PREPARE_COMPILE_H
 
@@ -10,7 +10,7 @@ typedef struct wr_symbolic_binding {
     wr_formula offset;
 } wr_symbolic_binding;
 
-/* Moves, compiled. */
+/* The moves of one step, as a list for the copy engine, with the formulas for its arguments. */
 typedef struct wr_batch {
     const wr_move_list *list; /* NULL if nothing turned out to move. */
     const char *name;
@@ -19,10 +19,10 @@ typedef struct wr_batch {
     uint32_t binding_count;
     uint32_t scalar_count;
     uint32_t launches;
-    uint32_t mailbox; /* The storage that a fetch leaves its value in. */
+    uint32_t mailbox; /* The pinned scratch in which a read-back leaves its value. */
 } wr_batch;
 
-/* A call, compiled. */
+/* A launch or a call, with its target and the formulas for its operands. */
 typedef struct wr_call_site {
     weir_target target;
     const char *name;
@@ -34,7 +34,7 @@ typedef struct wr_compiler {
     weir_executable *executable;
     const weir_prepare_options *options;
     wr_map table_storage; /* By the number of a table of the pool. */
-    uint32_t mailbox;     /* Or 0, while there is none: it is never the first storage. */
+    uint32_t mailbox;     /* That scratch, or 0 until one is needed: it is never storage 0. */
 } wr_compiler;
 
 /* Compiles a list of moves that do not depend on each other. */

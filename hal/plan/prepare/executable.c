@@ -1,4 +1,4 @@
-/* Preparing a plan, pass by pass, and the life of the result. */
+/* Runs the passes that prepare a plan, and retains and releases the executable. */
 #include "hal/base/options.h"
 #include "hal/core/device.h"
 #include "hal/plan/fuse/fuse.h"

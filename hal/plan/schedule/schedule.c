@@ -1,4 +1,4 @@
-/* The order of scheduling's passes, and the way back to fewer streams where more gain nothing. */
+/* Runs scheduling's passes, and again without the chosen streams if no long steps overlap. */
 #include "hal/plan/schedule/schedule.h"
 
 #include "hal/plan/steps/heap.h"

@@ -1,4 +1,4 @@
-/* Scheduling: spreads steps over streams, and orders those that conflict. */
+/* Scheduling: gives each step a stream, and adds waits between the steps that conflict. */
 #ifndef WEIR_PLAN_SCHEDULE_SCHEDULE_H
 #define WEIR_PLAN_SCHEDULE_SCHEDULE_H
 

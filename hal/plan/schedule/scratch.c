@@ -87,8 +87,8 @@ static void drop_rotating(storage_list *list)
     list->count = kept;
 }
 
-/* Makes each share no memory with the few before it that are filled, or after it that are
- * drained. */
+/* Lengthens lifetimes, so that scratch that a side stream writes shares no memory with the few
+ * written before it, and scratch that one reads shares none with the few read after it. */
 static void lengthen_lives(loosener *work)
 {
     const size_t others = work->executable->copies - 1;

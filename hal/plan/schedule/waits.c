@@ -1,7 +1,7 @@
 /*
- * Plays a sequence through with vector clocks, for as many iterations as a hazard reaches back, and
- * keeps the hazards that nothing else orders. Each iteration has the same hazards, so a wait that
- * the last can do without is implied in every iteration in which it would be issued.
+ * Simulates a sequence with vector clocks, for as many iterations as a hazard reaches back, and
+ * adds a wait for each hazard that nothing else orders. Every iteration has the same hazards, so a
+ * wait that is implied in the last one is implied in all.
  */
 #include "hal/plan/schedule/schedule.h"
 

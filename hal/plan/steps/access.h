@@ -1,10 +1,11 @@
-/* What steps read and write. */
+/* Lists the strided blocks of memory that steps read and write, for dependence analysis. */
 #ifndef WEIR_PLAN_STEPS_ACCESS_H
 #define WEIR_PLAN_STEPS_ACCESS_H
 
 #include "hal/plan/steps/step.h"
 
-/* Accesses in different spaces never meet. Each storage is a space too, after these. */
+/* Each access is in an address space, and those in different spaces never overlap. The first spaces
+ * are the heaps, then come these, and then one for each storage. */
 enum {
     WR_SPACE_OVERLAPPING = WR_HEAP_COUNT, /* All bindings that may overlap each other. */
     WR_SPACE_CALLS,                       /* What calls share beyond their operands. */

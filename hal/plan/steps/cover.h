@@ -1,11 +1,15 @@
-/* Bytes of one storage that are sure to be written. */
+/*
+ * A cover is a set of bytes of one storage that are certain to be written. It shows that an earlier
+ * write is dead, or that a read needs nothing from an earlier iteration.
+ */
 #ifndef WEIR_PLAN_STEPS_COVER_H
 #define WEIR_PLAN_STEPS_COVER_H
 
 #include "hal/plan/steps/dependence.h"
 
-/* A few regions, each at an offset that stays the same while the outer `depth` loops do. It may
- * forget, but never holds a byte that was not added. Zero is empty. */
+/* A few regions, each at an offset that stays the same within an iteration of the outer `depth`
+ * loops. Old regions may be dropped, but it never holds a byte that was not added. Zero is
+ * empty. */
 typedef struct wr_cover {
     struct wr_patch *patches;
 } wr_cover;

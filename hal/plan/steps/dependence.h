@@ -1,11 +1,15 @@
-/* Whether two accesses can touch the same bytes, decided from their positions' affine forms. */
+/*
+ * Dependence analysis: whether two accesses can touch the same bytes, decided from the affine forms
+ * of their positions.
+ */
 #ifndef WEIR_PLAN_STEPS_DEPENDENCE_H
 #define WEIR_PLAN_STEPS_DEPENDENCE_H
 
 #include "hal/plan/steps/access.h"
 #include "hal/tensor/region.h"
 
-/* How the moments of two accesses are related. Whatever it does not mention is unrelated. */
+/* How far apart in time two accesses are. Counters and items that it does not mention may differ
+ * freely between the two. */
 typedef struct wr_gap {
     uint32_t depth; /* Both are in the same iteration of this many outer loops. */
     /* Unless 0, the second is from `nearest` to `farthest` iterations of the next loop later. */

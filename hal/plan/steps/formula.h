@@ -1,4 +1,4 @@
-/* Indices that the host evaluates. */
+/* A formula is an index compiled for the host, which evaluates it while it enqueues a run. */
 #ifndef WEIR_PLAN_STEPS_FORMULA_H
 #define WEIR_PLAN_STEPS_FORMULA_H
 
@@ -16,7 +16,8 @@ typedef struct wr_formula {
     const unsigned char *const *tables;
     uint32_t length;
     uint8_t result;
-    /* For an index with loads, in place of all that: what stores it in the run's mailbox. */
+    /* An index with loads has only this: the moves that store its value where the host can read
+     * it. */
     const struct wr_batch *fetch;
 } wr_formula;
 

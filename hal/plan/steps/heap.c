@@ -95,16 +95,16 @@ static weir_status take(weir_executable *executable, gaps *free_parts, wr_plan_s
     return put_at(executable, storage, offset);
 }
 
-/* A birth or a death. */
-typedef struct moment {
-    uint64_t time; /* Even for a birth. */
+/* The start or the end of a scratch's lifetime. */
+typedef struct boundary {
+    uint64_t time; /* Even for a start, odd for an end. */
     wr_plan_storage *storage;
-} moment;
+} boundary;
 
-static int compare_moments(const void *left, const void *right)
+static int compare_boundaries(const void *left, const void *right)
 {
-    const moment *a = left;
-    const moment *b = right;
+    const boundary *a = left;
+    const boundary *b = right;
     if (a->time != b->time)
         return a->time < b->time ? -1 : 1;
     return (a->storage > b->storage) - (a->storage < b->storage);
@@ -112,29 +112,29 @@ static int compare_moments(const void *left, const void *right)
 
 weir_status wr_pack_scratch(weir_executable *executable)
 {
-    moment *moments = wr_allocate(executable->storage.count, 2 * sizeof *moments);
-    if (!moments)
+    boundary *boundaries = wr_allocate(executable->storage.count, 2 * sizeof *boundaries);
+    if (!boundaries)
         return WEIR_OUT_OF_MEMORY;
     size_t count = 0;
     for (size_t i = 0; i < executable->storage.count; i++) {
         wr_plan_storage *storage = &executable->storage.items[i];
         if (storage->role == WEIR_ROLE_SCRATCH && storage->home) {
-            moments[count++] = (moment){2 * storage->born, storage};
-            moments[count++] = (moment){2 * storage->dies + 1, storage};
+            boundaries[count++] = (boundary){2 * storage->born, storage};
+            boundaries[count++] = (boundary){2 * storage->dies + 1, storage};
         }
     }
-    qsort(moments, count, sizeof *moments, compare_moments);
+    qsort(boundaries, count, sizeof *boundaries, compare_boundaries);
 
     gaps free_parts[WR_HEAP_PINNED_SCRATCH + 1] = {0};
     weir_status status = WEIR_OK;
     for (size_t i = 0; i < count && status == WEIR_OK; i++) {
-        wr_plan_storage *storage = moments[i].storage;
-        if (moments[i].time % 2 == 0)
+        wr_plan_storage *storage = boundaries[i].storage;
+        if (boundaries[i].time % 2 == 0)
             status = take(executable, &free_parts[storage->heap], storage);
         else
             give_back(&free_parts[storage->heap], storage);
     }
-    free(moments);
+    free(boundaries);
     return status;
 }
 

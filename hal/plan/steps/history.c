@@ -1,6 +1,6 @@
 /*
- * A treap for the reads, and one for the writes, of each space and group. A subtree knows a box
- * around its accesses and its highest stamp, so a search passes over most of them.
+ * Each space and group has one treap for its reads and one for its writes. A subtree keeps a
+ * bounding box of its accesses and their highest stamp, so a search skips most subtrees.
  */
 #include "hal/plan/steps/history.h"
 

@@ -1,5 +1,6 @@
 /*
- * Accesses so far, in which to find the latest that conflicts with a new one in logarithmic time.
+ * A history records the accesses of the steps so far. It finds the latest one that conflicts with a
+ * new access, in logarithmic time.
  */
 #ifndef WEIR_PLAN_STEPS_HISTORY_H
 #define WEIR_PLAN_STEPS_HISTORY_H

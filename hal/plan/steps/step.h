@@ -1,6 +1,7 @@
 /*
- * The prepared form of a plan: a tree of steps over numbered storage. Translation makes it, fusion
- * and scheduling rewrite it, compiling adds what a run needs, and then it never changes.
+ * The prepared form of a plan. A step is one launch of moves, one call, a loop or a branch; steps
+ * form a tree over numbered storage. Translation makes the tree, fusion and scheduling rewrite it,
+ * and compiling adds what a run needs. After that it never changes.
  */
 #ifndef WEIR_PLAN_STEPS_STEP_H
 #define WEIR_PLAN_STEPS_STEP_H
@@ -15,8 +16,9 @@ enum {
     WR_MAX_RUN_STREAMS = 16,
     WR_MAX_COPIES = 8,
     WR_MAX_LISTED = 1 << 20, /* Items whose offsets are worked out one by one. */
-    WR_FEW_LISTED = 1 << 14, /* So few that this is done even where little can be gained. */
-    WR_MAX_GUARDED = 1 << 20 /* Items that a kernel tries, where device data gives their count. */
+    WR_FEW_LISTED = 1 << 14, /* So few items that they are listed even if little is gained. */
+    WR_MAX_GUARDED =
+        1 << 20 /* Items launched under a condition, if their count is on the device. */
 };
 
 /* A flag beside WEIR_PREPARE_*: rewrite no index, since that could take it past a limit. */
@@ -43,7 +45,7 @@ typedef struct wr_sequence {
     wr_step *parent; /* NULL for the root. */
     uint32_t depth;  /* The loops around it. */
     bool spread;     /* Its steps run on their own streams, and not on that of the parent. */
-    bool forks;      /* Some step waits for its entry. */
+    bool forks;      /* A step on another stream waits for the start of the sequence. */
     uint32_t joins;  /* A bit for each stream that stream 0 waits for at its exit. */
 } wr_sequence;
 
@@ -60,13 +62,13 @@ typedef struct wr_plan_storage {
     bool needs_host_address;
 
     /* Of scratch; see wr_find_lifetimes(). */
-    const wr_sequence *home; /* The innermost around all its uses, or NULL if it has none. */
+    const wr_sequence *home; /* The innermost sequence around all its uses, or NULL. */
     bool carried;            /* It may hold something from one pass through `home` to the next. */
-    uint64_t born;
+    uint64_t born; /* The numbers of the first and the last step during which it is alive. */
     uint64_t dies;
 
-    /* Where it is. Iteration i of the loop around `home` uses copy `i % copies`. */
-    uint32_t binding; /* Among the run's; or else `heap` holds it. */
+    /* Where its bytes are. Iteration i of the loop around `home` uses copy `i % copies`. */
+    uint32_t binding; /* If a run binds it. Otherwise it is in `heap`. */
     wr_heap_kind heap;
     int64_t offset;
     uint32_t copies;
@@ -99,10 +101,10 @@ typedef struct wr_symbolic_move {
     wr_index when;         /* A pred, or none. */
     wr_index item;         /* A variable that takes each value below `count`, or none. */
     wr_index count;        /* With an item. */
-    bool reads_count_back; /* If it has loads, even where a guard could do. */
+    bool reads_count_back; /* A count with loads is read back, never made a condition. */
 } wr_symbolic_move;
 
-/* Where a thunk asks to run. */
+/* The stream that a thunk asks for. */
 typedef struct wr_stream_request {
     uint32_t number; /* In the plan's numbering, which is not the run's. */
     bool pinned;
@@ -111,7 +113,7 @@ typedef struct wr_stream_request {
 
 /* A wait for an event of another stream. */
 typedef struct wr_wait {
-    const wr_step *step; /* That records it, or NULL for the entry, in the first iteration only. */
+    const wr_step *step; /* Records the event. NULL is the start of the sequence, in iteration 0. */
     uint32_t stream;
     uint32_t back;     /* 1 for the stream's latest record, 2 for the one before, and so on. */
     uint32_t distance; /* In iterations. It is skipped while there was no such iteration. */
@@ -185,7 +187,7 @@ struct weir_executable {
     weir_device *device;
     uint64_t flags;
     uint32_t copies;
-    bool copies_asked; /* Else `copies` is only the most. */
+    bool copies_asked; /* The caller chose `copies`. Otherwise it is an upper bound. */
     weir_copy_options copy_options;
 
     wr_arena arena;

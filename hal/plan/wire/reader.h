@@ -1,6 +1,6 @@
 /*
- * From messages to a plan. Everything goes through the builder, which checks what running relies
- * on; what is checked here is only that the messages say something. Any of them may be absent.
+ * Makes a plan of decoded messages, any of which may be absent. Everything goes through the
+ * builder, which checks what running relies on. The reader checks only that what it needs is there.
  */
 #ifndef WEIR_PLAN_WIRE_READER_H
 #define WEIR_PLAN_WIRE_READER_H

@@ -1,4 +1,7 @@
-/* From a plan to its messages. Those may point into the plan, and live in the writer's arena. */
+/*
+ * Makes messages of a plan, for encoding. They live in the writer's arena, and may point into the
+ * plan.
+ */
 #ifndef WEIR_PLAN_WIRE_WRITER_H
 #define WEIR_PLAN_WIRE_WRITER_H
 

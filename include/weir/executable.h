@@ -1,7 +1,10 @@
 /** weir_executable - preparing a plan for a device, and running it
  *
- * Preparing fuses and schedules a plan, which changes only the time that it takes. An executable
+ * An executable is to a plan what a cudaGraphExec_t is to a graph. Preparing fuses loops of copies
+ * into few launches, and spreads the work over streams. Neither changes the result. An executable
  * never changes, so any number of threads may run it at once.
+ *
+ * Guide: plans.md. Examples: weight_streaming.c, ring_buffer.c.
  */
 #ifndef WEIR_EXECUTABLE_H
 #define WEIR_EXECUTABLE_H
@@ -18,20 +21,21 @@ extern "C" {
 typedef struct weir_executable weir_executable;
 
 /** Flags of weir_prepare_options. Without them, loops are fused and streams are chosen so that
- * uploads, downloads and kernels overlap. Whatever the streams, weir places the waits. */
+ * uploads, downloads and kernels overlap. In every case weir adds the waits between streams. */
 enum {
     /** Enqueue each thunk as it is written. */
     WEIR_PREPARE_NO_FUSION = 1 << 0,
-    /** Use only the caller's stream, also for pinned thunks. */
+    /** Use only the caller's stream, even for thunks with WEIR_THUNK_PINNED. */
     WEIR_PREPARE_ONE_STREAM = 1 << 1,
-    /** Both: what the plan means, with nothing clever. */
+    /** Both of those: each thunk is enqueued in turn, on the caller's stream. */
     WEIR_PREPARE_IN_ORDER = WEIR_PREPARE_NO_FUSION | WEIR_PREPARE_ONE_STREAM,
     /** Put each thunk on the stream of its number, as XLA does. 0 is the caller's. */
     WEIR_PREPARE_NUMBERED_STREAMS = 1 << 2
 };
 
-/** Finds the target of a thunk that has none, on the thread that prepares. On success the
- * executable takes over the target's `user`, and retains its kernel. */
+/** Finds the kernel or function for a call that has only a name, as those of a saved plan do. It is
+ * called on the thread that prepares. If it succeeds, the executable retains the target's kernel,
+ * and calls its `release` when `user` is no longer needed. Its failure ends the preparing. */
 typedef weir_status (*weir_resolve_fn)(void *user, weir_device *device, weir_thunk_kind kind,
                                        const char *name, const void *payload, size_t payload_size,
                                        weir_target *out_target);
@@ -42,18 +46,19 @@ typedef struct weir_prepare_options {
     uint64_t flags;                /**< WEIR_PREPARE_* flags. */
     weir_resolve_fn resolve;       /**< Called only while preparing. */
     void *user;                    /**< Its first argument. */
-    const weir_copy_options *copy; /**< Limits on the plan's copies. It must have no report. */
-    /** The most copies that are kept of scratch that each iteration of a loop fills anew, so that
-     * iterations can overlap: from 1 to 8. By default it is one for each stream that uses the
-     * scratch, up to 3. With 1, fusion adds no copies either. */
+    const weir_copy_options *copy; /**< For the plan's copies. Its `report` must be NULL. */
+    /** How many buffers, from 1 to 8, may take turns as scratch that each iteration of a loop fills
+     * anew, so that iterations can overlap. 2 is double buffering. By default there is one for each
+     * stream that uses the scratch, up to 3. With 1, fusion does not enlarge scratch either. */
     uint64_t scratch_copies;
 } weir_prepare_options;
 
-/** Told, on the thread that runs a plan, how much of it is enqueued. `total` is 0 if unknown. A
- * failure stops the enqueueing, and is returned by the run. */
+/** Reports how much of a run has been enqueued, on the thread that runs it. `total` is 0 if it is
+ * unknown. If it returns a failure, nothing more is enqueued, and weir_stream_run() returns
+ * that. */
 typedef weir_status (*weir_progress_fn)(void *user, uint64_t done, uint64_t total);
 
-/** What one run works on. */
+/** The buffers and parameters of one run. */
 typedef struct weir_run {
     size_t struct_size;
     weir_buffer *const *buffers; /**< For the plan's inputs, outputs and in-outs, in order. */
@@ -84,7 +89,10 @@ typedef enum weir_explain_format {
     WEIR_EXPLAIN_DOT = 1 /**< A graph for Graphviz. */
 } weir_explain_format;
 
-/** Checks, fuses and schedules a plan for a device. May block. */
+/** Prepares a plan for a device, and gives the executable, which the caller releases. `options` may
+ * be NULL. It returns WEIR_NOT_FOUND if a call has no target, and WEIR_INVALID_ARGUMENT if the
+ * operands of a launch differ from its kernel's parameters. It may block while it uploads
+ * constants. */
 WEIR_API weir_status weir_plan_prepare(weir_plan *plan, weir_device *device,
                                        const weir_prepare_options *options,
                                        weir_executable **out_executable);
@@ -99,17 +107,26 @@ WEIR_API void weir_executable_release(weir_executable *executable);
 WEIR_API weir_status weir_executable_describe(const weir_executable *executable,
                                               weir_executable_info *out_info);
 
-/** Says what will be enqueued, what was fused, and why the rest was not. The caller frees the text
- * with weir_free(). Does not block. */
+/** Gives a text that says what a run enqueues, what was fused, and why the rest was not. The caller
+ * frees it with weir_free(). Does not block. */
 WEIR_API weir_status weir_executable_explain(const weir_executable *executable,
                                              weir_explain_format format, char **out_text);
 
-/** Enqueues a run, which starts after the work now on `stream` and ends on it. Each binding has at
- * least the size of its buffer. It may be host memory of any kind, unless a kernel or a foreign
- * call must reach it. The call blocks only for the read-backs that weir_executable_info counts or,
- * without weir's own kernels, for any index in device memory; such a run cannot be captured. Bad
- * arguments enqueue nothing. After another failure, what was enqueued still ends on `stream`, and
- * the outputs are undefined. */
+/** Enqueues a run. It starts after the work now on `stream`, and work that is enqueued there later
+ * waits for all of it. The host may touch the buffers' memory again once the stream has reached
+ * that point. The buffers and the executable may be released as soon as this returns.
+ *
+ * Each buffer needs at least the size that the plan declares. It may be host memory of any kind,
+ * unless a kernel or a foreign call uses it: then the device must be able to address it.
+ *
+ * The call blocks only if the host needs a value that is in device memory, such as the test of a
+ * while loop; weir_executable_info counts those as `read_backs`. On a device without weir's kernels
+ * the host needs every index that is in device memory. A run that blocks cannot be captured in a
+ * graph, and is refused there with WEIR_FAILED_PRECONDITION.
+ *
+ * If a buffer or a parameter does not suit the plan, it returns WEIR_INVALID_ARGUMENT or
+ * WEIR_OUT_OF_RANGE, and enqueues nothing. After any other failure the outputs may be partly
+ * written, and `stream` still waits for all that was enqueued. */
 WEIR_API weir_status weir_stream_run(weir_stream *stream, weir_executable *executable,
                                      const weir_run *run);
 

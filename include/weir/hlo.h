@@ -7,6 +7,8 @@
  * A module never changes, so any number of threads may walk it. Computations, instructions and
  * shapes, and the strings and arrays that describe them, belong to the module and last as long as
  * it does. Names have no `%`. No call here blocks or touches a device.
+ *
+ * Guide: hlo.md. Examples: demo.c.
  */
 #ifndef WEIR_HLO_H
 #define WEIR_HLO_H
@@ -43,7 +45,7 @@ typedef enum weir_hlo_shape_kind {
     WEIR_HLO_OPAQUE = 3
 } weir_hlo_shape_kind;
 
-/** What a module holds. */
+/** A module's description. */
 typedef struct weir_hlo_module_info {
     size_t struct_size;
     const char *name;
@@ -55,7 +57,7 @@ typedef struct weir_hlo_module_info {
     const weir_hlo_shape *result_shape; /**< Laid out as the module's caller gets it. */
 } weir_hlo_module_info;
 
-/** What a computation holds. */
+/** A computation's description. */
 typedef struct weir_hlo_computation_info {
     size_t struct_size;
     const char *name;
@@ -72,15 +74,15 @@ typedef struct weir_hlo_attribute {
     const char *value;
 } weir_hlo_attribute;
 
-/** What an instruction is. A short form such as `fusion-start` has the opcode "async-start", and
- * calls a computation that the module does not list, whose root is the fusion. */
+/** An instruction's description. A short form such as `fusion-start` is given as the opcode
+ * "async-start" with one callee, whose root is the fusion. The module does not list that callee. */
 typedef struct weir_hlo_instruction_info {
     size_t struct_size;
     const char *name;
     const char *opcode; /**< Such as "dynamic-slice". */
     const weir_hlo_shape *shape;
     const weir_hlo_computation *computation; /**< The one that holds it. */
-    size_t index;                            /**< Its place among that one's instructions. */
+    size_t index;                            /**< Its position in that computation. */
     size_t line;
     const weir_hlo_instruction *const *operands;
     size_t operand_count;
@@ -94,7 +96,7 @@ typedef struct weir_hlo_instruction_info {
     int64_t parameter_number; /**< -1 unless it is a parameter. */
 } weir_hlo_instruction_info;
 
-/** What a shape is. Fields that do not apply to its kind are zero. */
+/** A shape's description. Fields that do not apply to its kind are zero. */
 typedef struct weir_hlo_shape_info {
     size_t struct_size;
     weir_hlo_shape_kind kind;
@@ -108,12 +110,14 @@ typedef struct weir_hlo_shape_info {
     const char *tiling;            /**< The rest of the layout, such as "T(8,128)", or NULL. */
     const weir_hlo_shape *const *parts; /**< A tuple's. */
     size_t part_count;
-    size_t leaf_count; /**< The shapes in it, at any depth, that are not tuples; else 1. */
+    size_t leaf_count; /**< The arrays and tokens in a tuple, at any depth; else 1. */
 } weir_hlo_shape_info;
 
-/** Reads `size` bytes of HLO text, which need not end in a NUL. A failure's message begins with
- * `file_name` (which may be NULL) and the line: it is WEIR_MALFORMED, or WEIR_LIMIT_EXCEEDED beyond
- * 4 GiB of text, rank 64, 64 levels of tuples, or 256 of brackets or calls. */
+/** Parses `size` bytes of HLO text, in UTF-8 or UTF-16, and gives the module, which the caller
+ * releases. The text need not end in a NUL, and is not needed afterwards. It returns WEIR_MALFORMED
+ * for a mistake in the text, with a message that begins with `file_name` (which may be NULL) and
+ * the line. It returns WEIR_LIMIT_EXCEEDED beyond 4 GiB of text, rank 64, 64 levels of tuples, or
+ * 256 levels of brackets or calls. */
 WEIR_API weir_status weir_hlo_read(const void *text, size_t size, const char *file_name,
                                    weir_hlo_module **out_module);
 
@@ -145,23 +149,24 @@ WEIR_API const char *weir_hlo_attribute_text(const weir_hlo_instruction *instruc
                                              const char *name);
 
 /** Decodes an attribute that is an integer or a list of them in braces. "slice" gives start, limit
- * and stride for each dimension, and "padding" low, high and interior. Answers WEIR_NOT_FOUND if it
- * is absent, and WEIR_OUT_OF_RANGE if it has more than `capacity` integers. */
+ * and stride for each dimension, and "padding" low, high and interior. It returns WEIR_NOT_FOUND if
+ * it is absent, and WEIR_OUT_OF_RANGE if it has more than `capacity` integers. */
 WEIR_API weir_status weir_hlo_attribute_integers(const weir_hlo_instruction *instruction,
                                                  const char *name, size_t capacity,
                                                  int64_t *out_values, size_t *out_count);
 
-/** Gives an attribute without its quotes and escapes, for weir_free(). With a `key`, gives that
- * entry of an attribute such as "frontend_attributes" or "metadata". Answers WEIR_NOT_FOUND if
- * either is absent. `out_size` may be NULL; a NUL follows the bytes. */
+/** Gives an attribute without its quotes and escapes, as a string that the caller frees with
+ * weir_free(). With a `key`, it gives that entry of an attribute such as "frontend_attributes" or
+ * "metadata". It returns WEIR_NOT_FOUND if either is absent. `out_size` may be NULL; a NUL follows
+ * the bytes. */
 WEIR_API weir_status weir_hlo_attribute_string(const weir_hlo_instruction *instruction,
                                                const char *name, const char *key, char **out_string,
                                                size_t *out_size);
 
-/** Gives the exact bits of a constant's elements, for weir_free(). `leaf` is 0, or counts the
- * arrays of a tuple depth first. Elements are in row-major order whatever the layout, and take
- * weir_type_size() bytes each, so one narrower than a byte has zeros above it. A value that the
- * text leaves out, as `{...}`, is an error. */
+/** Gives the exact bits of a constant's elements, which the caller frees with weir_free(). `leaf`
+ * is 0, or counts the arrays of a tuple depth first. Elements are in row-major order whatever the
+ * layout, and take weir_type_size() bytes each, so one narrower than a byte has zeros above it. A
+ * value that the text leaves out, as `{...}`, is an error. */
 WEIR_API weir_status weir_hlo_literal(const weir_hlo_instruction *constant, size_t leaf,
                                       void **out_bytes, size_t *out_size);
 
@@ -190,7 +195,7 @@ WEIR_API void weir_hlo_streams_release(weir_hlo_streams *streams);
  * in any of their forms. XLA counts copy-done and the collectives' own pairs as synchronous. */
 WEIR_API bool weir_hlo_is_async(const weir_hlo_instruction *instruction);
 
-/** Gives the stream of a synchronous instruction. Answers WEIR_NOT_FOUND for one that the entry
+/** Gives the stream of a synchronous instruction. It returns WEIR_NOT_FOUND for one that the entry
  * does not reach, or reaches only inside a fusion, a reducer or the like, and for a copy-start. Any
  * other asynchronous instruction is an invalid argument. */
 WEIR_API weir_status weir_hlo_streams_get_sync(const weir_hlo_streams *streams,
@@ -198,7 +203,7 @@ WEIR_API weir_status weir_hlo_streams_get_sync(const weir_hlo_streams *streams,
                                                uint64_t *out_stream);
 
 /** Gives the stream that starts an asynchronous instruction's work, and the one that does it.
- * Answers WEIR_NOT_FOUND as above. A synchronous instruction is an invalid argument. */
+ * It returns WEIR_NOT_FOUND as above. A synchronous instruction is an invalid argument. */
 WEIR_API weir_status weir_hlo_streams_get_async(const weir_hlo_streams *streams,
                                                 const weir_hlo_instruction *instruction,
                                                 uint64_t *out_source, uint64_t *out_destination);

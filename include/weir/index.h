@@ -1,4 +1,4 @@
-/** weir_index - integer expressions that place a plan's slices and steer its loops
+/** weir_index - integer expressions for a plan's offsets, trip counts and conditions
  *
  * An index is a typed expression over constants, a run's parameters, the counters of enclosing
  * loops, tables, and loads from buffers. It is evaluated each time a thunk that uses it runs, by
@@ -6,8 +6,10 @@
  * number divided by -1 is itself, and a shift by the width or more shifts everything out.
  *
  * An index belongs to its builder and needs no release. No call here blocks; one thread at a time
- * may use a builder. A call that fails returns the zero handle and leaves its cause in the builder,
- * where weir_builder_finish() finds it, so expressions nest without a check at each step.
+ * may use a builder. A call that fails returns an index whose `id` is 0, and the builder keeps the
+ * failure for weir_builder_finish(). So calls can be nested, without a check of each.
+ *
+ * Guide: plans.md. Examples: ring_buffer.c.
  */
 #ifndef WEIR_INDEX_H
 #define WEIR_INDEX_H
@@ -26,7 +28,7 @@ typedef struct weir_index {
     uint32_t id;
 } weir_index;
 
-/** A strided part of one of a plan's buffers, at an offset that indices may move. Zero is none. */
+/** A strided part of one of a plan's buffers, whose offset may depend on indices. Zero is none. */
 typedef struct weir_slice {
     uint32_t id;
 } weir_slice;
@@ -68,10 +70,10 @@ WEIR_API weir_index weir_index_constant(weir_builder *builder, int64_t value);
 /** Returns `x` in another integer type, wrapped. To WEIR_PRED it is whether `x` is not 0. */
 WEIR_API weir_index weir_index_convert(weir_builder *builder, weir_index x, weir_type type);
 
-/** Returns one of the operators from WEIR_OP_NEGATE to WEIR_OP_COUNT_LEADING_ZEROS, applied. */
+/** Returns `op(x)`, for an operator from WEIR_OP_NEGATE to WEIR_OP_COUNT_LEADING_ZEROS. */
 WEIR_API weir_index weir_index_unary(weir_builder *builder, weir_operator op, weir_index x);
 
-/** Returns one of the other operators, applied to two indices of one type. */
+/** Returns `x op y`, for an operator from WEIR_OP_ADD on. `x` and `y` have the same type. */
 WEIR_API weir_index weir_index_binary(weir_builder *builder, weir_operator op, weir_index x,
                                       weir_index y);
 
@@ -86,11 +88,13 @@ WEIR_API weir_index weir_index_affine(weir_builder *builder, weir_index x, int64
 /** Returns `x` modulo a positive `modulus`, never negative, in the type of `x`. */
 WEIR_API weir_index weir_index_modulo(weir_builder *builder, weir_index x, int64_t modulus);
 
-/** Returns entry `position`, clamped, of a table of WEIR_S64. The entries are copied. */
+/** Returns `entries[position]`, of type WEIR_S64. `position` is clamped to the table. The entries
+ * are copied. */
 WEIR_API weir_index weir_index_table(weir_builder *builder, const int64_t *entries, size_t count,
                                      weir_index position);
 
-/** Returns what a slice of one integer element holds when the thunk that uses the index runs. */
+/** Returns the value of `element`, a slice of one integer. It is read from the buffer each time a
+ * thunk that uses the index runs. */
 WEIR_API weir_index weir_index_load(weir_builder *builder, weir_slice element);
 
 #ifdef __cplusplus

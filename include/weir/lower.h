@@ -1,12 +1,17 @@
 /** weir_lower - turning an HLO module into a plan, and binding the instructions that compute
  *
- * Lowering covers data movement, control flow and integer arithmetic. Any other instruction, or a
- * fusion that holds one, is shown to the caller's binder, which answers with a launch or a call.
+ * Lowering turns a module's data movement, control flow and integer arithmetic into thunks. weir
+ * cannot run any other instruction itself, such as a dot, or a fusion that holds one. For each of
+ * those it asks the caller's binder, a function that answers with a kernel to launch or a function
+ * to call.
  *
  * The plan's first buffers are the arrays of the module's parameters, in order and with tuples
- * flattened. An output follows for each array of the result that input_output_alias does not put in
- * a parameter; weir_plan_results() lists them all. Each has its layout from the module and one byte
- * or more for an element, and is pinned if the module places it on the host. Tokens have no buffer.
+ * flattened. Then comes an output for each array of the result, unless input_output_alias puts that
+ * array in a parameter. weir_plan_results() says which buffer holds each result. A buffer has the
+ * layout that the module gives it, with at least one byte for each element. It is pinned memory if
+ * the module puts it on the host. Tokens have no buffer.
+ *
+ * Guide: hlo.md. Examples: demo.c.
  */
 #ifndef WEIR_LOWER_H
 #define WEIR_LOWER_H
@@ -18,15 +23,17 @@
 extern "C" {
 #endif
 
-/** What runs in place of an instruction. Its operands are the arrays of the instruction's operands,
- * which it only reads, and then those of its result, which it writes whole, with tuples flattened.
- * Each is dense, in the layout and memory space of its shape. A result shares no memory with an
- * operand, unless the output_to_operand_aliasing of a custom call says so. */
+/** The launch or foreign call that carries out an instruction. It is given the arrays of the
+ * instruction's operands, which it only reads, and then the arrays of the result, all of which it
+ * writes. Tuples are flattened. Each array is dense, in the layout and memory space of its shape. A
+ * result shares no memory with an operand, unless the output_to_operand_aliasing of a custom call
+ * says so. */
 typedef struct weir_hlo_binding {
     size_t struct_size;
     const char *name; /**< What a saved plan knows it by. By default, the instruction's name. */
-    /** Left zero, it is found by name when the plan is prepared. Lowering takes over `user` if the
-     * binder succeeds, and retains the kernel. */
+    /** The kernel or function. If it is left zero, weir_prepare_options.resolve finds it by `name`.
+     * If the binder succeeds, the plan retains the kernel, and calls the target's `release` when
+     * `user` is no longer needed. */
     weir_target target;
     const void *payload; /**< Saved with the plan, and shown to the resolver and the function. */
     size_t payload_size;
@@ -42,9 +49,10 @@ typedef struct weir_hlo_binding {
     uint32_t reserved;     /**< Zero. */
 } weir_hlo_binding;
 
-/** Fills in `binding`, which comes zeroed but for its size, or declines with WEIR_NOT_FOUND. Any
- * other failure ends the lowering. It is called on the lowering thread, once for each place where
- * the instruction runs. The name and the payload are copied before it is called again. */
+/** A binder. It fills in `binding`, which is zero except for `struct_size`, or returns
+ * WEIR_NOT_FOUND to decline. Any other failure ends the lowering. It is called on the thread that
+ * lowers, and once for each caller of the instruction's computation. The name and the payload are
+ * copied before it is called again. */
 typedef weir_status (*weir_hlo_bind_fn)(void *user, const weir_hlo_instruction *instruction,
                                         weir_hlo_binding *binding);
 
@@ -56,9 +64,10 @@ typedef struct weir_lower_options {
     uint64_t stream_count; /**< For XLA's numbering of the thunks' streams. By default, 4. */
 } weir_lower_options;
 
-/** Lowers a module. A failure names the file, line and instruction: WEIR_MALFORMED if shapes or
- * attributes are wrong, WEIR_UNSUPPORTED if an instruction computes and is not bound. The plan does
- * not need the module. Does not block, and threads may lower one module at once. */
+/** Gives the plan of a module, which the caller releases. The plan does not need the module. It
+ * returns WEIR_MALFORMED if shapes or attributes are wrong, and WEIR_UNSUPPORTED if an instruction
+ * computes and no binder takes it; the message names the file, line and instruction. `options` may
+ * be NULL. It does not block, and several threads may lower one module at once. */
 WEIR_API weir_status weir_hlo_lower(const weir_hlo_module *module,
                                     const weir_lower_options *options, weir_plan **out_plan);
 
@@ -66,7 +75,7 @@ WEIR_API weir_status weir_hlo_lower(const weir_hlo_module *module,
 typedef struct weir_binder {
     size_t struct_size;
     weir_hlo_bind_fn bind;   /**< For weir_lower_options. */
-    weir_resolve_fn resolve; /**< For weir_prepare_options: targets left zero, and saved plans. */
+    weir_resolve_fn resolve; /**< For calls with no target, and saved plans. */
     void *user;              /**< The first argument of all three. */
     weir_release_fn release; /**< Called last, when every run has finished. */
 } weir_binder;
@@ -75,8 +84,8 @@ typedef struct weir_binder {
  * break existing libraries gets a new number. */
 #define WEIR_BINDER_SYMBOL "weir_binder_open_v1"
 
-/** Fills in `binder`, which comes zeroed but for its size. `device` is where the plan will run, and
- * outlives the binder; it is NULL if the plan will only be saved. */
+/** Fills in `binder`, which is zero except for `struct_size`. `device` is where the plan will run,
+ * and stays open for as long as the binder is used. It is NULL if the plan will only be saved. */
 typedef weir_status (*weir_binder_open_fn)(weir_device *device, weir_binder *binder);
 
 /** The entry point. A binder library defines it; libweir does not. */

@@ -1,8 +1,16 @@
-/** weir_plan - a tree of thunks over numbered buffers
+/** weir_plan - work that is described once and run many times
  *
- * A plan means what it would do if its thunks ran in order on one stream. It belongs to no device
- * and never changes. No call here blocks, and any number of threads may read a plan at once.
- * Thunks, and the strings and arrays in descriptions, belong to the plan and are valid while it is.
+ * A plan is like a CUDA graph that may hold loops and branches, and that names its memory by
+ * number, so that each run can use other buffers. It is a tree of thunks. A thunk, as in XLA, is
+ * one operation: a copy, a fill, a launch, a call, a loop or a branch. A plan's result is what its
+ * thunks would give if they ran in order on one stream.
+ *
+ * A plan comes from <weir/builder.h>, <weir/lower.h> or <weir/wire.h>, and runs through
+ * <weir/executable.h>. The calls here inspect one. It belongs to no device and never changes, so
+ * any number of threads may read it at once, and no call here blocks. Thunks, and the strings and
+ * arrays in descriptions, are valid for as long as the plan is.
+ *
+ * Guide: plans.md. Examples: ring_buffer.c.
  */
 #ifndef WEIR_PLAN_H
 #define WEIR_PLAN_H
@@ -19,19 +27,20 @@ typedef struct weir_plan weir_plan;
 /** One node of a plan. */
 typedef struct weir_thunk weir_thunk;
 
-/** What a buffer is to a plan. A run binds the first three kinds, in the order of their numbers. */
+/** What a plan uses a buffer for. Each run supplies, or binds, the memory of the inputs, outputs
+ * and in-outs, in the order of their numbers. weir supplies the rest. */
 typedef enum weir_role {
     WEIR_ROLE_INPUT = 0,   /**< Only read. */
     WEIR_ROLE_OUTPUT = 1,  /**< Its content before the run does not matter. */
     WEIR_ROLE_IN_OUT = 2,  /**< Updated in place. */
-    WEIR_ROLE_SCRATCH = 3, /**< Belongs to the run, and is undefined at its start and end. */
+    WEIR_ROLE_SCRATCH = 3, /**< Temporary memory. It keeps nothing from one run to the next. */
     WEIR_ROLE_CONSTANT = 4 /**< Its bytes are part of the plan. */
 } weir_role;
 
 /** Flags of a plan's buffer. */
 enum {
-    /** Its binding may overlap those of other buffers with this flag. Without it, only bindings
-     * that the plan never writes may overlap. */
+    /** The memory that a run binds to it may overlap that of other buffers with this flag.
+     * Otherwise a run is refused if two bindings overlap and the plan writes either. */
     WEIR_PLAN_BUFFER_MAY_OVERLAP = 1 << 0
 };
 
@@ -63,12 +72,12 @@ typedef enum weir_thunk_kind {
     WEIR_THUNK_COPY = 3,           /**< Contiguous bytes at fixed offsets. */
     WEIR_THUNK_DYNAMIC_MEMCPY = 4, /**< Contiguous bytes at offsets that follow indices. */
     WEIR_THUNK_STRIDED_COPY = 5,   /**< Any slice to any other. */
-    WEIR_THUNK_INDEXED_COPY = 6,   /**< A slice for each item, or under a condition. */
-    WEIR_THUNK_FILL = 7,           /**< A constant into each element. */
-    WEIR_THUNK_STORE = 8,          /**< An index into each element. */
+    WEIR_THUNK_INDEXED_COPY = 6,   /**< A gather, a scatter, or a conditional copy. */
+    WEIR_THUNK_FILL = 7,           /**< Sets each element to a constant. */
+    WEIR_THUNK_STORE = 8,          /**< Sets each element to the value of an index. */
     WEIR_THUNK_LAUNCH = 9,         /**< A kernel. */
-    WEIR_THUNK_FOREIGN_CALL = 10,  /**< The caller's code, which enqueues on the stream. */
-    WEIR_THUNK_HOST_CALLBACK = 11, /**< The caller's code, run in the stream. */
+    WEIR_THUNK_FOREIGN_CALL = 10,  /**< A function that enqueues work itself. */
+    WEIR_THUNK_HOST_CALLBACK = 11, /**< A function run as by cudaLaunchHostFunc. */
     WEIR_THUNK_ASYNC_START = 12,   /**< One sequence, which may overlap what follows. */
     WEIR_THUNK_ASYNC_DONE = 13     /**< Where the results of a start are first needed. */
 } weir_thunk_kind;
@@ -79,9 +88,10 @@ typedef struct weir_thunk_info {
     const char *annotation; /**< Its name in traces and errors; never NULL. */
     int64_t id;
     weir_thunk_kind kind;
-    uint32_t stream; /**< Its stream in XLA's numbering, or the one that it is pinned to. */
+    uint32_t stream; /**< Its stream number: see weir_thunk_options. */
     size_t child_count;
-    size_t size; /**< The bytes that a copy, fill or store writes for one item; else 0. */
+    size_t
+        size; /**< Bytes that a copy, fill or store writes (per item, if it has items); else 0. */
 } weir_thunk_info;
 
 /** A dense array within one of a plan's buffers. */
@@ -92,7 +102,7 @@ typedef struct weir_shaped_slice {
     weir_shape shape;
 } weir_shaped_slice;
 
-/** Bytes that a thunk may touch, for any values of its indices. */
+/** The bytes that a thunk may read or write, over all values of its indices. */
 typedef struct weir_thunk_use {
     size_t buffer; /**< The buffer's number. */
     weir_access access;
@@ -101,7 +111,8 @@ typedef struct weir_thunk_use {
 
 /** The byte offsets of a dynamic memcpy within its source and its destination. */
 typedef struct weir_offsets {
-    /** Whether entry i is for iteration i of the innermost loop. If not, entry 0 always holds. */
+    /** If true, iteration i of the innermost loop uses entry i. If false, entry 0 is always
+     * used. */
     bool depends_on_loop;
     const int64_t *src;
     size_t src_count;
@@ -112,24 +123,27 @@ typedef struct weir_offsets {
 /** Adds a reference and returns `plan`. */
 WEIR_API weir_plan *weir_plan_retain(weir_plan *plan);
 
-/** Drops a reference. What was prepared from the plan stays usable. */
+/** Drops a reference. Executables that were prepared from the plan stay usable. */
 WEIR_API void weir_plan_release(weir_plan *plan);
 
 /** Returns the number of buffers, of all roles. */
 WEIR_API size_t weir_plan_buffer_count(const weir_plan *plan);
 
-/** Describes a buffer. The caller sets `out_info->struct_size`. */
+/** Describes the buffer of that number. The caller sets `out_info->struct_size`. It returns
+ * WEIR_OUT_OF_RANGE if there is no such buffer. */
 WEIR_API weir_status weir_plan_describe_buffer(const weir_plan *plan, size_t buffer,
                                                weir_plan_buffer_info *out_info);
 
-/** Returns the numbers of the buffers that hold the plan's results, and gives their count. They are
- * its outputs and in-outs, in the order of a module's result, or else of their numbers. */
+/** Returns an array of the numbers of the buffers that hold the plan's results, and sets
+ * `*out_count` to its length. For a plan from an HLO module they are in the order of the module's
+ * result. For any other they are all the outputs and in-outs, in the order of their numbers. */
 WEIR_API const size_t *weir_plan_results(const weir_plan *plan, size_t *out_count);
 
 /** Returns the number of parameters. */
 WEIR_API size_t weir_plan_parameter_count(const weir_plan *plan);
 
-/** Describes a parameter. The caller sets `out_info->struct_size`. */
+/** Describes the parameter of that number. The caller sets `out_info->struct_size`. It returns
+ * WEIR_OUT_OF_RANGE if there is no such parameter. */
 WEIR_API weir_status weir_plan_describe_parameter(const weir_plan *plan, size_t parameter,
                                                   weir_plan_parameter_info *out_info);
 
@@ -142,20 +156,23 @@ WEIR_API weir_status weir_thunk_describe(const weir_thunk *thunk, weir_thunk_inf
 /** Returns a child, or NULL past the last. */
 WEIR_API const weir_thunk *weir_thunk_child(const weir_thunk *thunk, size_t index);
 
-/** Gives the array that a copy reads from: the one that its offsets count within. */
+/** Gives the array that a copy reads from. The copy's source offsets count from its start. It
+ * returns WEIR_INVALID_ARGUMENT for a thunk that is not a copy. */
 WEIR_API weir_status weir_thunk_source(const weir_thunk *thunk, weir_shaped_slice *out_slice);
 
-/** Gives the array that a copy, fill or store writes to. */
+/** Gives the array that a copy, fill or store writes to. It returns WEIR_INVALID_ARGUMENT for any
+ * other thunk. */
 WEIR_API weir_status weir_thunk_destination(const weir_thunk *thunk, weir_shaped_slice *out_slice);
 
-/** Lists what a thunk and its children read and write, loads of indices included. The caller frees
- * the list with weir_free(). */
+/** Lists the bytes that a thunk and its children may read and write, including those that their
+ * indices load. The caller frees the list with weir_free(). */
 WEIR_API weir_status weir_thunk_uses(const weir_thunk *thunk, weir_thunk_use **out_uses,
                                      size_t *out_count);
 
-/** Resolves the offsets of a copy or a dynamic memcpy to a table, which the caller frees with
- * weir_free(). It is WEIR_FAILED_PRECONDITION if they follow anything but an innermost loop with a
- * constant trip count, and WEIR_LIMIT_EXCEEDED if the table would be too long. */
+/** Gives the offsets of a copy or a dynamic memcpy as a table, which the caller frees with
+ * weir_free(). Unless the thunk was built from a table, its offsets may depend only on the counter
+ * of the innermost loop, and that loop's trip count must be a constant; otherwise it returns
+ * WEIR_FAILED_PRECONDITION. It returns WEIR_LIMIT_EXCEEDED if the table would be too long. */
 WEIR_API weir_status weir_thunk_offsets(const weir_thunk *thunk, weir_offsets **out_offsets);
 
 /** Returns whether two tables are the same in every field and entry. */

@@ -4,7 +4,8 @@
 #include "hal/core/observer.h"
 #include "hal/core/pool.h"
 #include "hal/core/quarantine.h"
-#include "hal/core/synchronize.h"
+#include "hal/core/stream.h"
+#include "hal/core/submit.h"
 
 enum {
     /* Memory beyond the cap stays this long, so that a loop can use it again. */
@@ -15,7 +16,7 @@ enum {
     /* Likewise: no more is released but still busy, before an allocation waits. */
     BACKLOG_FRACTION = 32,
     BACKLOG_BUFFERS = 2, /* Or this many of its size, which keep the device at work meanwhile. */
-    PATIENCE_NS = 2000000000
+    PATIENCE_NS = 1000000000
 };
 
 /* Under the core lock. Each pool in the list is retained. */
@@ -99,8 +100,8 @@ static bool trim_to_cap(weir_pool *pool)
     trim(pool, most_lingering, 0);
     trim(pool, WR_CACHE_CAP, LINGER_NS);
     wr_quarantine_flush(pool, spare_bytes(pool) > most_lingering ? 0 : LINGER_NS);
-    const wr_heap_totals totals = wr_pool_totals(pool);
-    return totals.busy > 0 || totals.whole_segments > 0;
+    const wr_heap_totals totals = wr_pool_totals(pool, NULL);
+    return totals.busy > 0 || totals.releasable > 0;
 }
 
 bool wr_caches_pending(void)
@@ -158,27 +159,33 @@ weir_status wr_stream_scratch(weir_stream *stream, weir_memory memory, size_t si
     return wr_cache_allocate_idle(stream->device, memory, size, out_buffer);
 }
 
+static bool has_backlog(weir_pool *pool, const wr_block_request *request)
+{
+    const size_t busy = wr_pool_totals(pool, request).busy;
+    const size_t usual =
+        pool->memory == WEIR_MEMORY_DEVICE ? part_of_device(pool, BACKLOG_FRACTION) : WR_CACHE_CAP;
+    if (busy < pool->stuck_bytes)
+        pool->stuck_bytes = busy;
+    return busy / 2 >= pool->stuck_bytes && busy > WR_MAX(usual, BACKLOG_BUFFERS * request->extent);
+}
+
 /* A host that runs ahead of the device would otherwise take new memory at every turn of a loop.
- * The wait is bounded, since the work may be waiting for this very thread. */
+ * But the work may be waiting for this very thread. So the wait is bounded, and after one in vain
+ * the backlog has to double before the next. */
 static weir_status await_backlog(weir_pool *pool, const wr_block_request *request, size_t size,
                                  weir_buffer **out_buffer)
 {
-    const size_t usual =
-        pool->memory == WEIR_MEMORY_DEVICE ? part_of_device(pool, BACKLOG_FRACTION) : WR_CACHE_CAP;
-    const uint64_t start = wr_now();
-    do {
+    const uint64_t deadline = wr_deadline(PATIENCE_NS);
+    for (;;) {
         WR_TRY(wr_pool_reuse(pool, request, size, out_buffer));
         if (*out_buffer)
             return WEIR_OK;
-        const size_t busy = wr_pool_totals(pool).busy;
-        if (busy <= usual || busy / BACKLOG_BUFFERS <= size)
-            break;
+        if (!has_backlog(pool, request))
+            return wr_pool_allocate(pool, request, size, out_buffer);
         wr_quarantine_flush(pool, 0);
-        wr_lock();
-        wr_threads_wake_watcher(true);
-        wr_unlock();
-    } while (wr_pause(start, start + PATIENCE_NS));
-    return wr_pool_allocate(pool, request, size, out_buffer);
+        if (!wr_await_briefly(deadline))
+            pool->stuck_bytes = wr_pool_totals(pool, request).busy;
+    }
 }
 
 weir_status weir_buffer_allocate_cached(weir_device *device, weir_memory memory,

@@ -61,6 +61,18 @@ static void call(void *argument)
         wr_blame_latch(&callback->blame, status, "the callback", callback->name);
 }
 
+static void call_in_replay(void *argument)
+{
+    const wr_callback *callback = argument;
+    wr_lock();
+    wr_hold_found(callback->device);
+    wr_unlock();
+    call(argument);
+    wr_lock();
+    wr_hold_end(callback->device);
+    wr_unlock();
+}
+
 /* Needs the core lock. */
 static void dequeue(wr_callback *callback)
 {
@@ -162,7 +174,7 @@ static weir_status enqueue(wr_submission *submission, wr_callback *callback)
 {
     if (submission->capture != 0)
         return submission->backend->callback(submission->native_device, submission->native_stream,
-                                             call, callback);
+                                             callback->holds ? call_in_replay : call, callback);
     wr_lock();
     callback->queued = true;
     if (callback->holds)

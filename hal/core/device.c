@@ -286,6 +286,7 @@ weir_status weir_device_drain(weir_device *device)
                        "a callback or a deleter cannot drain %s: it would wait for itself",
                        device->name);
     WR_TRY(wr_device_settle(device));
+    WR_TRY(wr_device_await_unpins(device));
     wr_cache_trim(device, SCRATCH_KEPT_BY_DRAIN);
     WR_TRY(wr_device_check(device));
     WR_TRY(wr_device_take_stray_failure(device));

@@ -230,13 +230,16 @@ size_t wr_heap_release_segments(wr_heap *heap, const wr_block_request *request)
     return released;
 }
 
-wr_heap_totals wr_heap_count(wr_heap *heap)
+wr_heap_totals wr_heap_count(wr_heap *heap, size_t largest_segment)
 {
     wr_heap_totals totals = {0};
     for (size_t i = 0; i < WR_COUNT(heap->bins); i++) {
         for (wr_block *block = heap->bins[i]; block; block = block->next) {
+            if (block->segment->size > largest_segment)
+                continue;
+            const bool may_join = block->above && block->above->link;
             totals.busy += suits(block, &(wr_block_request){0}) ? 0 : block->extent;
-            totals.whole_segments += is_whole_segment(block) ? block->extent : 0;
+            totals.releasable += is_whole_segment(block) || may_join ? block->extent : 0;
         }
     }
     return totals;

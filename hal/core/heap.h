@@ -35,8 +35,8 @@ typedef struct wr_block_request {
 
 /* Bytes of the free blocks. */
 typedef struct wr_heap_totals {
-    size_t busy;           /* Queued work may still use them. */
-    size_t whole_segments; /* They could be given back. */
+    size_t busy;       /* Queued work may still use them. */
+    size_t releasable; /* They are a whole segment, or may be once they are joined. */
 } wr_heap_totals;
 
 /* Makes one block of a new segment, in no bin, and takes the caller's reference even on failure. */
@@ -61,7 +61,8 @@ void wr_heap_sweep(wr_heap *heap, const wr_block_request *request);
  * Each is freed once its work is over. */
 size_t wr_heap_release_segments(wr_heap *heap, const wr_block_request *request);
 
-wr_heap_totals wr_heap_count(wr_heap *heap);
+/* Counts in the segments of at most `largest_segment` bytes. */
+wr_heap_totals wr_heap_count(wr_heap *heap, size_t largest_segment);
 
 /* Gives back all that is free. */
 void wr_heap_free(wr_heap *heap);

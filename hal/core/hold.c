@@ -1,11 +1,15 @@
 #include "hal/core/hold.h"
 
+#include "hal/base/arithmetic.h"
+
 enum {
-    /* So many holds may overtake a free before the next one stands back for it. */
+    /* Once so many holds have come and gone while a free waits, the next one stands back for it. */
     OVERTAKES = 64,
-    /* It stands back for as long as holds go on ending, at most this far apart. */
-    PATIENCE_NS = 20000000,
-    MOST_DOUBLINGS = 8
+    MOST_DOUBLINGS = 10,
+    SHORTEST_PATIENCE_NS = 20000000,
+    /* A free that takes longer has long since chosen the work that it waits for. That may be work
+     * which weir cannot see, and which this very thread has to let go. */
+    FREE_PATIENCE_NS = 2000000000
 };
 
 typedef struct holds_and_frees {
@@ -14,8 +18,10 @@ typedef struct holds_and_frees {
     wr_job *deferred; /* Frees that found a stream held. */
     size_t frees_running;
     uint64_t frees_posted, frees_ended;
-    uint64_t overtakes;
-    unsigned doublings; /* Of both constants, after each wait that was in vain. */
+
+    /* The time and `holds_ended` when no free was waiting, or a hold last stood back. */
+    uint64_t last_time, last_ended;
+    unsigned doublings; /* Of OVERTAKES, after each wait that was in vain. */
 } holds_and_frees;
 
 static holds_and_frees all;
@@ -25,12 +31,12 @@ static uint64_t steps_made(void)
     return all.holds_ended + all.frees_ended;
 }
 
-/* False if nothing moves: a stream may be held until this very thread goes on. */
-static bool await_frees(uint64_t count)
+/* False if nothing moves for `patience_ns`: a stream may be held until this very thread goes on. */
+static bool await_frees(uint64_t patience_ns)
 {
-    while (all.frees_ended < count) {
+    for (const uint64_t posted = all.frees_posted; all.frees_ended < posted;) {
         const uint64_t steps = steps_made();
-        const uint64_t deadline = wr_deadline((uint64_t)PATIENCE_NS << all.doublings);
+        const uint64_t deadline = wr_deadline(patience_ns);
         while (steps == steps_made())
             if (!wr_await(deadline))
                 return false;
@@ -42,16 +48,18 @@ static bool await_frees(uint64_t count)
 static void stand_back_for_frees(void)
 {
     if (all.frees_ended < all.frees_posted) {
-        if (++all.overtakes < (uint64_t)OVERTAKES << all.doublings)
+        const uint64_t overtakes = all.holds_ended - all.last_ended;
+        if (overtakes < (uint64_t)OVERTAKES << all.doublings)
             return;
-        if (!await_frees(all.frees_posted)) {
-            all.doublings += all.doublings < MOST_DOUBLINGS;
-            all.overtakes = 0;
-            return;
-        }
+        const uint64_t usual_gap = (wr_now() - all.last_time) / overtakes;
+        const uint64_t patience = WR_MIN(4 * usual_gap, (uint64_t)FREE_PATIENCE_NS);
+        const bool caught_up = await_frees(SHORTEST_PATIENCE_NS + patience);
+        all.doublings = caught_up ? 0 : WR_MIN(all.doublings + 1, (unsigned)MOST_DOUBLINGS);
+    } else {
+        all.doublings = 0;
     }
-    all.overtakes = 0;
-    all.doublings = 0;
+    all.last_time = wr_now();
+    all.last_ended = all.holds_ended;
 }
 
 void wr_hold_begin(const weir_device *device)
@@ -60,8 +68,19 @@ void wr_hold_begin(const weir_device *device)
         return;
     stand_back_for_frees();
     all.holds++;
-    while (all.frees_running > 0)
-        wr_await(WR_FOREVER);
+    const uint64_t deadline = wr_deadline(FREE_PATIENCE_NS);
+    while (all.frees_running > 0 && wr_await(deadline)) {
+    }
+}
+
+void wr_hold_found(const weir_device *device)
+{
+    all.holds += wr_device_has_driver(device);
+}
+
+bool wr_frees_are_deferred(void)
+{
+    return all.deferred != NULL;
 }
 
 void wr_hold_end(const weir_device *device)
@@ -95,6 +114,7 @@ bool wr_free_begin(wr_job *job)
         job->next = all.deferred;
         all.deferred = job;
         job->device->deferred_frees++;
+        wr_announce();
     }
     wr_unlock();
     return may_begin;

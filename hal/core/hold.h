@@ -12,10 +12,18 @@
 
 #include "hal/core/device.h"
 
-/* Counts a hold on a stream of `device`, before it is enqueued. It waits for frees. Both need the
- * core lock. */
+/* These four need the core lock. */
+
+/* Counts a hold on a stream of `device`, before it is enqueued. It waits for frees. */
 void wr_hold_begin(const weir_device *device);
+
+/* Counts one that has begun already, in the replay of a graph. */
+void wr_hold_found(const weir_device *device);
+
 void wr_hold_end(const weir_device *device);
+
+/* Whether any free is waiting for a hold to end. */
+bool wr_frees_are_deferred(void);
 
 /* Queues a job that frees through the driver of `device`. The caller has counted it in
  * `awaited_frees`, and has the core lock. */

@@ -74,6 +74,15 @@ bool wr_await(uint64_t deadline)
     return in_time;
 }
 
+bool wr_await_briefly(uint64_t deadline)
+{
+    wr_lock();
+    wr_threads_wake_watcher(true);
+    (void)wr_await(wr_deadline(URGENT_PAUSE_NS));
+    wr_unlock();
+    return wr_now() < deadline;
+}
+
 void wr_announce(void)
 {
     pthread_cond_broadcast(&all.news);

@@ -37,6 +37,10 @@ void wr_unlock(void);
 /* Sleeps until wr_announce(). False once the deadline has passed. Needs the core lock. */
 bool wr_await(uint64_t deadline);
 
+/* For a caller that polls state under another lock: sleeps until wr_announce(), or briefly, since
+ * that may have come just before. False once the deadline has passed. */
+bool wr_await_briefly(uint64_t deadline);
+
 /* Wakes those in wr_await(). Needs the core lock. */
 void wr_announce(void);
 

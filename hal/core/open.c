@@ -3,6 +3,7 @@
 #include "hal/base/options.h"
 #include "hal/core/cache.h"
 #include "hal/core/callback.h"
+#include "hal/core/hold.h"
 #include "hal/core/observer.h"
 #include "hal/core/progress.h"
 #include "hal/core/registry.h"
@@ -18,23 +19,27 @@ static weir_device *open_devices; /* Under the core lock. */
 
 static bool has_jobs(const weir_device *device)
 {
-    return device->jobs > 0 || device->awaited_unpins > 0 || device->deleters.busy ||
-           device->frees.busy || device->cleanups.busy;
+    return device->jobs > 0 || device->deleters.busy || device->frees.busy || device->cleanups.busy;
 }
 
-static void await_objects(weir_device *device)
+static bool has_objects(const weir_device *device)
 {
-    wr_lock();
-    wr_threads_wake_watcher(true);
-    while (device->objects > 0 || has_jobs(device))
-        wr_await(WR_FOREVER);
-    wr_unlock();
+    return device->objects > 0 || device->awaited_unpins > 0 || has_jobs(device);
+}
+
+static bool waits_for_a_hold(const weir_device *device)
+{
+    return !has_jobs(device) &&
+           (device->deferred_frees > 0 || (device->awaited_unpins > 0 && wr_frees_are_deferred()));
 }
 
 static void free_device(wr_job *closing)
 {
     weir_device *device = WR_CONTAINER(closing, weir_device, closing);
-    await_objects(device);
+    wr_lock();
+    while (has_objects(device))
+        wr_await(WR_FOREVER);
+    wr_unlock();
     wr_observers_destroy(device);
     wr_device_scope scope;
     if (device->spare_markers && wr_device_enter_to_free(device, &scope)) {
@@ -54,9 +59,9 @@ static bool leave_to_job(weir_device *device)
 {
     wr_lock();
     wr_threads_wake_watcher(true);
-    while (has_jobs(device) || (device->objects > 0 && device->deferred_frees == 0))
+    while (has_objects(device) && !waits_for_a_hold(device))
         wr_await(WR_FOREVER);
-    const bool left = device->objects > 0;
+    const bool left = has_objects(device);
     if (left) {
         device->closing.run = free_device;
         wr_job_post(&device->closing);

@@ -12,6 +12,7 @@
 enum {
     SEGMENT_UNIT = 2 << 20, /* The size of a GPU's pages. */
     LARGEST_SHARED_SEGMENT = 64 << 20,
+    MOST_QUARANTINED_BLOCKS = 4096,
     QUICK_TRIES = 16, /* Each queued call can leave a busy block, so the search must be short. */
     PATIENCE_NS = 2000000000 /* With work that may be waiting for this very thread. */
 };
@@ -83,10 +84,11 @@ static void recycle(wr_resource *resource)
     else
         wr_heap_put(&pool->heap, block);
     const bool over_cap = pool->is_cache && wr_pool_spare(pool) > WR_CACHE_CAP;
+    const bool crowded = pool->quarantine.count >= (pool->is_cache ? MOST_QUARANTINED_BLOCKS : 1);
     pthread_mutex_unlock(&pool->lock);
     if (over_cap)
         wr_cache_watch(pool);
-    else if (exported && !pool->is_cache)
+    if (crowded)
         wr_quarantine_flush(pool, 0);
     weir_pool_release(pool);
 }
@@ -106,11 +108,12 @@ static weir_status hand_out(weir_pool *pool, wr_block *block, size_t extent, wr_
 }
 
 /* A buffer keeps its whole segment from being given back. So a cache cuts none from a segment that
- * is much larger, unless that is one of the small ones, which are meant to be shared. */
+ * is much larger, unless that is one of the small ones, which are meant to be shared, or the device
+ * is full. */
 static size_t largest_segment(const weir_pool *pool, const wr_block_request *request)
 {
     const size_t extent = request->extent;
-    if (!pool->is_cache)
+    if (!pool->is_cache || request->any)
         return SIZE_MAX;
     return WR_MAX(request->short_lived ? 4 * extent : extent + extent / 8,
                   (size_t)LARGEST_SHARED_SEGMENT);
@@ -182,10 +185,11 @@ static weir_status grow(weir_pool *pool, const wr_block_request *request, bool e
     return status;
 }
 
-wr_heap_totals wr_pool_totals(weir_pool *pool)
+wr_heap_totals wr_pool_totals(weir_pool *pool, const wr_block_request *request)
 {
     pthread_mutex_lock(&pool->lock);
-    wr_heap_totals totals = wr_heap_count(&pool->heap);
+    wr_heap_totals totals =
+        wr_heap_count(&pool->heap, request ? largest_segment(pool, request) : SIZE_MAX);
     totals.busy += pool->quarantine.bytes;
     pthread_mutex_unlock(&pool->lock);
     return totals;
@@ -267,8 +271,7 @@ static weir_status find_block(weir_pool *pool, const wr_block_request *request,
     const weir_status status = grow(pool, request, false, out_block);
     if (status != WEIR_OUT_OF_MEMORY)
         return status;
-    WR_TRY(reuse_busy(pool, request, out_block));
-    if (*out_block)
+    if (reuse_busy(pool, request, out_block) == WEIR_OK && *out_block)
         return WEIR_OK;
     if (request->extent <= pool->max_bytes)
         make_room(pool);

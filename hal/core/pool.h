@@ -12,6 +12,8 @@ struct weir_pool {
     bool is_cache;       /* The device's own, which does not keep it open; see hal/core/cache.h. */
     atomic_bool closing; /* Of a cache: its device has let go of it. */
 
+    atomic_size_t stuck_bytes; /* Of a cache: busy memory that was waited for in vain. */
+
     pthread_mutex_t lock;
     wr_heap heap;
     wr_quarantine quarantine;
@@ -42,8 +44,9 @@ static inline size_t wr_pool_spare(const weir_pool *pool)
     return pool->statistics.reserved - pool->statistics.used;
 }
 
-/* What is in quarantine counts as busy. */
-wr_heap_totals wr_pool_totals(weir_pool *pool);
+/* Leaves out the segments that are too large for `request`, which may be NULL. What is in
+ * quarantine counts as busy. */
+wr_heap_totals wr_pool_totals(weir_pool *pool, const wr_block_request *request);
 
 /* As wr_heap_release_segments(). Returns whether any went. */
 bool wr_pool_release_segments(weir_pool *pool, const wr_block_request *request);

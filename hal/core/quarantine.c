@@ -2,7 +2,6 @@
 
 #include "hal/core/hold.h"
 #include "hal/core/pool.h"
-#include "hal/core/synchronize.h"
 
 void wr_quarantine_add(wr_quarantine *quarantine, wr_block *block)
 {
@@ -11,6 +10,7 @@ void wr_quarantine_add(wr_quarantine *quarantine, wr_block *block)
     block->next = quarantine->blocks;
     quarantine->blocks = block;
     quarantine->bytes += block->extent;
+    quarantine->count++;
 }
 
 static wr_block *take_blocks(weir_pool *pool)
@@ -18,6 +18,7 @@ static wr_block *take_blocks(weir_pool *pool)
     pthread_mutex_lock(&pool->lock);
     wr_block *blocks = pool->quarantine.blocks;
     pool->quarantine.blocks = NULL;
+    pool->quarantine.count = 0;
     pthread_mutex_unlock(&pool->lock);
     return blocks;
 }
@@ -35,7 +36,7 @@ static weir_status await_device(weir_device *device)
     return wr_device_leave(&scope, status);
 }
 
-static void clear_blocks(weir_pool *pool)
+static bool clear_blocks(weir_pool *pool)
 {
     wr_block *blocks = take_blocks(pool);
     const bool cleared = await_device(pool->device) == WEIR_OK || pool->device->lost;
@@ -50,6 +51,7 @@ static void clear_blocks(weir_pool *pool)
     }
     pool->quarantine.flushing = false;
     pthread_mutex_unlock(&pool->lock);
+    return cleared;
 }
 
 static void flush_in_job(wr_job *job)
@@ -58,7 +60,8 @@ static void flush_in_job(wr_job *job)
     weir_device *device = pool->device;
     if (!wr_free_begin(job))
         return;
-    clear_blocks(pool);
+    if (clear_blocks(pool) && !pool->is_cache)
+        wr_quarantine_flush(pool, 0); /* Nobody else looks after what came meanwhile. */
     weir_pool_release(pool);
     wr_free_end(device);
 }
@@ -89,10 +92,9 @@ static bool is_empty(weir_pool *pool)
 
 void wr_quarantine_await(weir_pool *pool, uint64_t deadline)
 {
-    const uint64_t start = wr_now();
     do
         wr_quarantine_flush(pool, 0);
-    while (!is_empty(pool) && wr_pause(start, deadline));
+    while (!is_empty(pool) && wr_await_briefly(deadline));
 }
 
 void wr_quarantine_end(wr_quarantine *quarantine, wr_heap *heap)

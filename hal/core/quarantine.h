@@ -16,9 +16,10 @@
 /* Under its pool's lock. Zero is empty. */
 typedef struct wr_quarantine {
     wr_block *blocks; /* Linked by `next`. */
-    size_t bytes;     /* Of those, and of the ones that the job has taken. */
-    uint64_t since;   /* When the oldest of `blocks` came. */
-    bool flushing;    /* The job is posted, and has a reference to the pool. */
+    size_t count;
+    size_t bytes;   /* Of those, and of the ones that the job has taken. */
+    uint64_t since; /* When the oldest of `blocks` came. */
+    bool flushing;  /* The job is posted, and has a reference to the pool. */
     wr_job job;
 } wr_quarantine;
 

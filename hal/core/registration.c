@@ -179,7 +179,8 @@ static weir_status share_or_create(weir_buffer *buffer, wr_pin *pin)
             return wr_fail(WEIR_FAILED_PRECONDITION, "cannot pin %zu bytes at %p: %s", buffer->size,
                            (void *)buffer->host_address,
                            reason ? reason
-                                  : "their last pinning cannot end while a stream is held");
+                                  : "their last pinning had no deleter, and so must end first, "
+                                    "which it cannot while a callback holds a stream");
         }
         wr_threads_wake_watcher(true);
         if (!wr_await(found->in_driver ? WR_FOREVER : deadline))

@@ -51,7 +51,6 @@ struct weir_stream {
     wr_name name;
     atomic_bool exposed;      /* Others can reach the native stream, so it may be in a capture. */
     atomic_bool works_abroad; /* For a stream of another device, which reports its failures. */
-    atomic_size_t upload_backlog; /* For hal/copy: bytes staged since an upload last waited. */
 
     /* Written by wr_stream_note_join(), `joined` last. */
     weir_stream *joiner;        /* Held. It is set once. */

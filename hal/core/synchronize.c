@@ -5,6 +5,7 @@
 #include "hal/base/memory.h"
 #include "hal/core/callback.h"
 #include "hal/core/failure.h"
+#include "hal/core/hold.h"
 #include "hal/core/observer.h"
 #include "hal/core/progress.h"
 
@@ -14,6 +15,9 @@ enum {
     LONGEST_PAUSE_NS = 200000,
     PAUSES_PER_WAIT = 8 /* A pause is this fraction of the time waited so far. */
 };
+
+/* The stream that is held may be waiting for this very thread. */
+#define UNPIN_PATIENCE_NS UINT64_C(5000000000)
 
 typedef struct completion {
     wr_waiter waiter;
@@ -309,6 +313,14 @@ static weir_status settle_stream(weir_stream *stream)
     return position == WR_NEVER || stream->works_abroad ? WEIR_OK : wr_stream_outcome(stream);
 }
 
+static void await_jobs(const weir_device *device)
+{
+    wr_lock();
+    while (device->jobs > 0)
+        wr_await(WR_FOREVER);
+    wr_unlock();
+}
+
 weir_status wr_device_settle(weir_device *device)
 {
     WR_TRY(wr_refuse_in_callback("draining"));
@@ -319,9 +331,25 @@ weir_status wr_device_settle(weir_device *device)
             wr_error_save(&oldest, status);
     }
     WR_NOTIFY(device, WR_NOTICE_DRAINED);
-    wr_lock();
-    while (device->jobs > 0 || device->awaited_unpins > 0)
-        wr_await(WR_FOREVER);
-    wr_unlock();
+    await_jobs(device);
     return wr_error_raise(&oldest);
+}
+
+weir_status wr_device_await_unpins(weir_device *device)
+{
+    const uint64_t deadline = wr_deadline(UNPIN_PATIENCE_NS);
+    wr_lock();
+    while (device->awaited_unpins > 0 &&
+           wr_await(wr_frees_are_deferred() ? deadline : WR_FOREVER)) {
+    }
+    const bool stuck = device->awaited_unpins > 0;
+    wr_unlock();
+    if (stuck)
+        return wr_fail(
+            WEIR_TIMED_OUT,
+            "the work of %s is done, but its registered memory cannot be unpinned while a "
+            "callback holds a stream of another device",
+            device->name);
+    await_jobs(device);
+    return WEIR_OK;
 }

@@ -3,6 +3,7 @@
 #include "hal/base/options.h"
 #include "hal/core/event.h"
 #include "hal/core/hold.h"
+#include "hal/core/progress.h"
 #include "hal/core/word.h"
 
 enum {
@@ -23,11 +24,10 @@ static void let_stream_go(const weir_timer *timer)
         wr_word_write(timer->flag, 1);
 }
 
-static void end_delay(void *device)
+static void end_delay(wr_waiter *waiter, weir_device *device)
 {
-    wr_lock();
     wr_hold_end(device);
-    wr_unlock();
+    free(waiter);
 }
 
 static weir_status enqueue_delay(wr_submission *submission, weir_timer *timer)
@@ -35,9 +35,13 @@ static weir_status enqueue_delay(wr_submission *submission, weir_timer *timer)
     weir_device *device = timer->stream->device;
     WR_TRY(wr_word_create(device, &timer->flag));
     WR_TRY(wr_submit_keep(submission, timer->flag));
-    WR_TRY(wr_submit_defer(submission, end_delay, device));
+    wr_waiter *end = wr_allocate(1, sizeof *end);
+    if (!end)
+        return WEIR_OUT_OF_MEMORY;
+    *end = (wr_waiter){.position = submission->position, .reached = end_delay};
     wr_lock();
     wr_hold_begin(device);
+    wr_stream_add_waiter(timer->stream, end);
     wr_unlock();
     const weir_status status =
         submission->backend->stream_delay(submission->native_device, submission->native_stream,

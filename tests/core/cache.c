@@ -121,6 +121,40 @@ static void a_host_that_runs_ahead_is_held_back(weir_device *device)
     weir_stream_release(stream);
 }
 
+static void a_backlog_that_is_stuck_is_waited_for_once(weir_device *device)
+{
+    weir_stream *stream = new_stream(device);
+    weir_buffer *buffers[3];
+    start_empty(device);
+    for (size_t i = 0; i < 3; i++)
+        CHECK_OK(
+            weir_buffer_allocate_cached(device, WEIR_MEMORY_PINNED, NULL, 88 * MIB, &buffers[i]));
+    gate *closed = close_gate(stream);
+    for (size_t i = 0; i < 3; i++) {
+        CHECK_OK(weir_stream_record_use(stream, NULL, &(weir_use){{buffers[i], 0, 1}}, 1));
+        weir_buffer_release(buffers[i]);
+    }
+    CHECK_OK(weir_buffer_allocate_cached(device, WEIR_MEMORY_PINNED, NULL, 88 * MIB, &buffers[0]));
+    const size_t stuck = device->cache[WEIR_MEMORY_PINNED]->stuck_bytes;
+    open_gate(closed);
+    CHECK_EQUAL(stuck, 3 * (88 * MIB));
+    weir_buffer_release(buffers[0]);
+    weir_stream_release(stream);
+}
+
+static void small_exports_do_not_pile_up(weir_device *device)
+{
+    start_empty(device);
+    for (int i = 1; i <= 30000; i++) {
+        weir_buffer *buffer = cached(device, NULL, 16);
+        wr_buffer_note_export(buffer);
+        weir_buffer_release(buffer);
+        if (i % 4096 == 0)
+            CHECK_OK(weir_device_drain(device));
+    }
+    CHECK_EQUAL(reserved_on(device), 2 * MIB);
+}
+
 static void dawdle(void *unused)
 {
     (void)unused;
@@ -245,6 +279,8 @@ int main(void)
     RUN_ON_DEVICES(growing_scratch_leaves_little_behind);
     RUN_ON_DEVICES(a_small_buffer_keeps_no_large_segment);
     RUN_ON_DEVICES(a_host_that_runs_ahead_is_held_back);
+    RUN_ON_DEVICES(a_backlog_that_is_stuck_is_waited_for_once);
+    RUN_ON_DEVICES(small_exports_do_not_pile_up);
     RUN_ON_DEVICES(exported_memory_waits_for_every_stream);
     RUN_ON_DEVICES(exported_memory_comes_back_by_itself);
     RUN_ON_DEVICES(bad_requests_are_refused);

@@ -2,6 +2,7 @@
 #include "hal/base/arithmetic.h"
 #include "hal/core/buffer.h"
 #include "tests/core/common.h"
+#include "tests/support/graphs.h"
 #include "tests/support/minimal.h"
 #include "tests/support/random.h"
 
@@ -50,6 +51,75 @@ static void a_held_stream_keeps_no_other_device_from_closing(weir_device *device
     open_gate(closed);
     CHECK_OK(weir_stream_synchronize(held));
     weir_stream_release(held);
+}
+
+static void a_pending_unpinning_keeps_no_device_from_closing(weir_device *device)
+{
+    static _Alignas(4096) char bytes[SIZE];
+    NEED(device, WEIR_DEVICE_HAS_REGISTRATION);
+    weir_device *second = sibling_of(device, 1);
+    if (!second)
+        tap_skip("there is only one device");
+    atomic_int deletions = 0;
+    const weir_wrap_options options = {sizeof options, 0, count_release, &deletions};
+    weir_stream *held = new_stream(device);
+    weir_buffer *buffer;
+    CHECK_OK(weir_buffer_register(second, bytes, SIZE, &options, &buffer));
+    gate *closed = close_gate(held);
+    weir_buffer_release(buffer);
+    weir_device_release(second);
+    open_gate(closed);
+    CHECK_OK(weir_stream_synchronize(held));
+    await_count(&deletions, 1);
+    weir_stream_release(held);
+}
+
+static weir_status wait_for_word(void *word)
+{
+    *(atomic_int *)word = 1;
+    for (int waited = 0; *(atomic_int *)word != 2 && waited < 20000; waited++)
+        sleep_for(1);
+    return *(atomic_int *)word == 2 ? WEIR_OK : WEIR_TIMED_OUT;
+}
+
+typedef struct replay {
+    atomic_int word;
+    weir_buffer *buffer;
+    size_t deferred_frees;
+} replay;
+
+static void *release_during_replay(void *argument)
+{
+    replay *running = argument;
+    const weir_device *device = weir_buffer_device(running->buffer);
+    await_count(&running->word, 1);
+    weir_buffer_release(running->buffer);
+    for (int waited = 0; running->deferred_frees == 0 && waited < 5000; waited++) {
+        sleep_for(1);
+        wr_lock();
+        running->deferred_frees = device->deferred_frees;
+        wr_unlock();
+    }
+    running->word = 2;
+    return NULL;
+}
+
+static void a_callback_in_a_replay_holds_frees_off(weir_device *device)
+{
+    NEED(device, WEIR_DEVICE_HAS_CAPTURE);
+    replay running = {.buffer = new_buffer(device, WEIR_MEMORY_DEVICE, SIZE)};
+    weir_stream *stream = new_stream(device);
+    void *native = weir_stream_native(stream);
+    begin_capture(device, native);
+    CHECK_OK(weir_stream_add_callback(stream, wait_for_word, &running.word, NULL));
+    void *graph = end_capture(device, native);
+    pthread_t thread;
+    CHECK(pthread_create(&thread, NULL, release_during_replay, &running) == 0);
+    replay_graph(device, graph, native);
+    pthread_join(thread, NULL);
+    destroy_graph(device, graph);
+    weir_stream_release(stream);
+    CHECK(running.deferred_frees > 0);
 }
 
 /* Callbacks that come and go elsewhere must not be taken for a sign that the gate will open. */
@@ -354,11 +424,12 @@ static void frees_keep_up_with_a_flow_of_callbacks(void)
     CHECK_OK(weir_backend_register(&table));
     weir_device *device = open_device("flowing");
     weir_stream *stream = new_stream(device);
-    int released = 0;
-    while (frees < 200 && released < 4000) {
-        CHECK_OK(weir_stream_add_callback(stream, take_a_moment, NULL, NULL));
+    atomic_int ended = 0;
+    for (int i = 0; i < 400; i++) {
+        CHECK_OK(weir_stream_add_callback(stream, take_a_moment, &ended, count_release));
         weir_buffer_release(new_buffer(device, WEIR_MEMORY_DEVICE, 1));
-        released++;
+        while (ended < i - 20)
+            sleep_for(1);
     }
     const int freed = frees;
     weir_stream_release(stream);
@@ -373,6 +444,8 @@ int main(void)
     RUN(released_streams_that_are_held_stop_no_creation);
     RUN_ON_DEVICES(a_free_does_not_wait_behind_another_device);
     RUN_ON_DEVICES(a_held_stream_keeps_no_other_device_from_closing);
+    RUN_ON_DEVICES(a_pending_unpinning_keeps_no_device_from_closing);
+    RUN_ON_DEVICES(a_callback_in_a_replay_holds_frees_off);
     RUN_ON_DEVICES(a_flow_of_callbacks_lets_no_free_past_a_gate);
     RUN_ON_DEVICES(waiting_inside_a_callback_is_refused);
     RUN_ON_DEVICES(random_calls_return_while_a_stream_is_held);

@@ -10,7 +10,8 @@
  *
  * Once it has found a race, the next call that waits for work of that device, such as a
  * synchronise, a download or a drain, returns WEIR_RACE, with the report as its message. The work
- * itself has been done, and its streams stay usable. Calls here work from any thread.
+ * itself has been done, and its streams stay usable. A query does not wait, and leaves the race for
+ * the next wait. Calls here work from any thread.
  *
  * Guide: debugging.md. Examples: find_race.c, trace_overlap.c.
  */
@@ -55,7 +56,7 @@ WEIR_API weir_status weir_device_take_races(weir_device *device, char **out_text
 WEIR_API weir_status weir_trace_start(weir_device *device, weir_trace **out_trace);
 
 /** Stops tracing, blocks until the traced work is done, and writes it as JSON that Perfetto opens.
- * If that fails, an old file stays whole. */
+ * If that fails, an old file stays whole. The file is written even if the result is WEIR_RACE. */
 WEIR_API weir_status weir_trace_save(weir_trace *trace, const char *path);
 
 /** Stops tracing, and frees the trace. Does not block. */

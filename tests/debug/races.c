@@ -317,6 +317,68 @@ static void reports_tell_unnamed_buffers_and_slices_apart(weir_device *device)
     finish(&f);
 }
 
+static void race_on(const fixture *f)
+{
+    declare(f->streams[0], "write", bytes(f->buffer, 0, 8), WEIR_WRITE);
+    declare(f->streams[1], "read", bytes(f->buffer, 0, 8), WEIR_READ);
+}
+
+/* The call must return a new race, and leave nothing for the next wait. */
+#define CHECK_RETURNS_RACE(f, call)                                                                \
+    (race_on(f), CHECK_FAILS(call, WEIR_RACE, "race on \"kv\""),                                   \
+     CHECK_OK(weir_device_drain((f)->device)))
+
+static void every_wait_returns_a_race(weir_device *device)
+{
+    const uint64_t patience = UINT64_C(60000) * MILLISECOND;
+    const fixture f = start(device);
+    weir_stream *stream = f.streams[2];
+    char byte = 0;
+    CHECK_OK(weir_stream_fill8(stream, f.buffer, 100, 1, 7));
+    weir_event *event = recorded_event(stream);
+    CHECK_RETURNS_RACE(&f, weir_stream_synchronize(stream));
+    CHECK_RETURNS_RACE(&f, weir_stream_synchronize_for(stream, patience));
+    CHECK_RETURNS_RACE(&f, weir_event_synchronize(event));
+    CHECK_RETURNS_RACE(&f, weir_event_synchronize_for(event, patience));
+    CHECK_RETURNS_RACE(&f, weir_device_drain(device));
+    CHECK_RETURNS_RACE(&f, weir_stream_download(stream, &byte, f.buffer, 100, 1));
+    CHECK_EQUAL(byte, 7);
+    int64_t has_timing;
+    CHECK_OK(weir_device_query(device, WEIR_DEVICE_HAS_TIMING, &has_timing));
+    if (has_timing) {
+        weir_timer *timer;
+        weir_trace *trace;
+        CHECK_OK(weir_timer_start(stream, 0, &timer));
+        CHECK_RETURNS_RACE(&f, weir_timer_stop(timer, &(int64_t){0}));
+        weir_timer_release(timer);
+        CHECK_OK(weir_trace_start(device, &trace));
+        CHECK_RETURNS_RACE(&f, weir_trace_save(trace, "/dev/null"));
+        weir_trace_release(trace);
+    }
+    weir_event_release(event);
+    (void)take_races(&f);
+    finish(&f);
+}
+
+/* A loop that polls would drop the race, and an enqueue would stop halfway. */
+static void calls_that_are_not_waits_leave_a_race_for_the_next_wait(weir_device *device)
+{
+    const fixture f = start(device);
+    weir_stream *stream = f.streams[2];
+    weir_event *event = recorded_event(stream);
+    CHECK_OK(weir_stream_synchronize(stream));
+    race_on(&f);
+    CHECK_OK(weir_stream_query(stream));
+    CHECK_OK(weir_event_query(event));
+    CHECK_OK(weir_stream_clear_failure(stream));
+    CHECK_OK(weir_stream_upload(stream, f.buffer, 100, "x", 1));
+    CHECK_OK(weir_device_empty_cache(device));
+    CHECK_FAILS(weir_stream_synchronize(stream), WEIR_RACE, "\"kv\"");
+    weir_event_release(event);
+    CHECK_EQUAL(take_races(&f), 1);
+    finish(&f);
+}
+
 /* The model: each stream, event and the host has the set of accesses that come before it. */
 typedef struct model {
     uint64_t streams[STREAMS];
@@ -400,6 +462,8 @@ int main(void)
     RUN_ON_DEVICES(refilling_before_the_upload_is_done_is_a_race);
     RUN_ON_DEVICES(a_report_names_all_that_is_needed);
     RUN_ON_DEVICES(reports_tell_unnamed_buffers_and_slices_apart);
+    RUN_ON_DEVICES(every_wait_returns_a_race);
+    RUN_ON_DEVICES(calls_that_are_not_waits_leave_a_race_for_the_next_wait);
     RUN_ON_DEVICES(interleaved_regions_do_not_race);
     RUN_ON_DEVICES(a_recurring_race_is_reported_once);
     RUN_ON_DEVICES(two_buffers_over_one_memory_race);

@@ -99,10 +99,11 @@ function put_linking(h) {
 }
 
 # Each status that `text` names is listed with its meaning.
-function put_statuses(subject, text,    i) {
+function put_statuses(subject, text, has_outputs,    i) {
     put(subject " WEIR_OK on success. Otherwise it returns another weir_status, and")
-    put(mark_up("weir_error_message() gives the cause. Its `out_` arguments are then left untouched,"))
-    put("unless its description says otherwise.")
+    put(mark_up("weir_error_message() gives the cause."))
+    if (has_outputs)
+        put(mark_up("Its `out_` arguments are then left untouched, unless its description says otherwise."))
     for (i = 1; i <= statuses; i++)
         if (mentions(text, status[i]))
             put(".TP\n.B " status[i] "\n" mark_up(meaning[i]))
@@ -112,7 +113,7 @@ function put_statuses(subject, text,    i) {
 function put_return_value(d,    sentences, count, i) {
     put(".SH RETURN VALUE")
     if (code[d] ~ /^WEIR_API weir_status/)
-        put_statuses("The call returns", comment[d])
+        put_statuses("The call returns", comment[d], code[d] ~ /out_/)
     else if (code[d] ~ /^WEIR_API void [^*]/)
         put("None.")
     else
@@ -155,7 +156,7 @@ function write_header_page(h,    d, has_functions) {
     }
     if (has_functions) {
         put(".SH RETURN VALUE")
-        put_statuses("A call whose result is a weir_status returns", opening[h])
+        put_statuses("A call whose result is a weir_status returns", opening[h], 1)
     }
     end_page(page[h] == "weir" ? "" : "weir ", h)
 }

@@ -105,7 +105,7 @@ static weir_status count_devices(entry *found, int *out_count)
 /* The likeliest cause is that its library did not load. */
 static weir_status refuse_unknown(const char *name)
 {
-    wr_error_format(0, "there is no backend \"%s\"; there are", name);
+    wr_error_format(0, "there is no backend \"%s\"; try one of", name);
     const char *failure = NULL;
     for (const entry *at = &first_entry; at; at = at->next) {
         failure = failure ? failure : at->failure;
@@ -137,16 +137,16 @@ weir_status weir_backend_count_devices(const char *backend, int *out_count)
     return wr_backend_start(backend, &unused, out_count);
 }
 
-static weir_status check_slots(const weir_backend *table)
+static weir_status check_functions(const weir_backend *table)
 {
 /* clang-format off */
-#define REQUIRED(slot) {#slot, table->slot != NULL}
-#define NEEDED_BY(other, slot) {#slot ", which " #other " needs", table->slot || !table->other}
+#define REQUIRED(member) {#member, table->member != NULL}
+#define NEEDED_BY(other, member) {#member ", which " #other " needs", table->member || !table->other}
     /* clang-format on */
     const struct {
         const char *name;
         bool present;
-    } slots[] = {
+    } functions[] = {
         REQUIRED(count_devices),
         REQUIRED(device_open),
         REQUIRED(device_close),
@@ -175,10 +175,10 @@ static weir_status check_slots(const weir_backend *table)
     };
 #undef REQUIRED
 #undef NEEDED_BY
-    for (size_t i = 0; i < WR_COUNT(slots); i++)
-        if (!slots[i].present)
-            return wr_fail(WEIR_INVALID_ARGUMENT, "the backend %s lacks the slot %s", table->name,
-                           slots[i].name);
+    for (size_t i = 0; i < WR_COUNT(functions); i++)
+        if (!functions[i].present)
+            return wr_fail(WEIR_INVALID_ARGUMENT, "the backend %s lacks the function %s",
+                           table->name, functions[i].name);
     return WEIR_OK;
 }
 
@@ -195,7 +195,7 @@ static weir_status check_table(const weir_backend *table)
                           WEIR_BACKEND_FRESH_EVENTS | WEIR_BACKEND_DRIVERLESS |
                               WEIR_BACKEND_NO_PINNED_FILLS,
                           "backend->flags"));
-    return check_slots(table);
+    return check_functions(table);
 }
 
 /* Gives the entry that has its name: `added`, unless there was one. */

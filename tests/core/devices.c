@@ -42,6 +42,20 @@ static void a_device_has_one_handle(void)
     weir_device_release(any);
 }
 
+static void a_backend_is_loaded_from_a_library(void)
+{
+    weir_buffer *buffer;
+    CHECK_FAILS(weir_backend_load(""), WEIR_INVALID_ARGUMENT, "empty");
+    CHECK_FAILS(weir_backend_load("./absent.so"), WEIR_UNAVAILABLE, "absent.so");
+    CHECK_OK(weir_backend_load(tap_build_path("examples/own_backend.so")));
+    CHECK_OK(weir_backend_load(tap_build_path("examples/own_backend.so")));
+    weir_device *device = open_device("own:0");
+    /* This program exports nothing of weir's for the library to link to. */
+    CHECK_FAILS(weir_buffer_allocate(device, WEIR_MEMORY_DEVICE, PTRDIFF_MAX / 2, &buffer),
+                WEIR_OUT_OF_MEMORY, "the own backend cannot allocate");
+    weir_device_release(device);
+}
+
 static void bad_backends_are_refused(void)
 {
     minimal_register();
@@ -190,6 +204,7 @@ int main(void)
     RUN(backends_are_listed_built_or_not);
     RUN(bad_names_and_options_are_refused);
     RUN(a_device_has_one_handle);
+    RUN(a_backend_is_loaded_from_a_library);
     RUN(bad_backends_are_refused);
     RUN(closing_waits_for_released_objects);
     RUN(a_callback_can_close_its_device);

@@ -1,4 +1,4 @@
-/* It checks the rules, translates addresses, and leaves the queueing to the host backend's slots.
+/* It checks the rules, translates addresses, and leaves the queueing to the host backend.
  */
 #include "tests/support/minimal.h"
 

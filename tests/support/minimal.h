@@ -1,5 +1,5 @@
 /*
- * "minimal:0" and "minimal:1": a backend from outside with only the required slots. It is really
+ * "minimal:0" and "minimal:1": a backend from outside with only the required functions. It is really
  * asynchronous. Its device memory has no host address, pinned memory has two different addresses,
  * and events must be fresh. It ends the program when a rule of <weir/backend.h> is broken.
  */

@@ -27,7 +27,8 @@ CPU. It opens a GPU's driver on first use, and works without one.}
 %{about}
 
 This package has the weir command, which lists devices, measures copies, and
-runs and explains HLO modules and saved plans.
+runs and explains HLO modules and saved plans. It also has weir-conformance,
+which tests a device or a backend.
 
 %package libs
 Summary:        Shared libraries of weir
@@ -69,14 +70,15 @@ to PJRT clients such as JAX.
 %install
 %make_install
 find %{buildroot} -name '*.la' -delete
-install -Dpm 644 -t %{buildroot}%{_docdir}/%{name}/examples examples/*.[ch] examples/*.hlo
 
 %check
 %make_build check
 
 %files
 %{_bindir}/weir
-%{_mandir}/man1/weir.1*
+%{_bindir}/weir-conformance
+%{_libexecdir}/weir/
+%{_mandir}/man1/weir*.1*
 
 %files libs
 %license COPYING

@@ -212,11 +212,14 @@ static void bad_launches_are_refused(weir_device *device)
         {{size, .argument_count = 1}, WEIR_INVALID_ARGUMENT, "NULL"},
         {{size, .arguments = &(weir_argument){0}, 1}, WEIR_INVALID_ARGUMENT, "argument 0"},
         {{size, .arguments = &(weir_argument){far, 9}, 1}, WEIR_OUT_OF_RANGE, "offset 9"},
-        {{size, .arguments = &(weir_argument){far}, 1}, WEIR_INVALID_ARGUMENT, "cannot reach"},
     };
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++)
         CHECK_FAILS(weir_stream_launch(stream, kernel, &cases[i].launch), cases[i].status,
                     cases[i].words);
+    const weir_launch unreachable = {size, .arguments = &(weir_argument){far}, 1};
+    if (!weir_buffer_host_address(far))
+        CHECK_FAILS(weir_stream_launch(stream, kernel, &unreachable), WEIR_INVALID_ARGUMENT,
+                    "cannot reach");
     CHECK_OK(weir_stream_synchronize(stream));
     weir_buffer_release(far);
     weir_device_release(other);

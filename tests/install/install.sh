@@ -88,6 +88,61 @@ command_runs() {
     LD_LIBRARY_PATH=$lib "$root$WEIR_BINDIR/weir" info | grep host
 }
 
+# build_backend OUTPUT [SED SCRIPT]: from the installed example, and linked to nothing of weir's.
+build_backend() {
+    use_language c
+    need_command pkg-config
+    sed "${2-}" "$root$WEIR_DOCDIR/examples/own_backend.c" >backend.c &&
+        $compiler -shared -fPIC -pthread -fvisibility=hidden $(flags --cflags) backend.c -o "$1"
+}
+
+installed() {
+    program=$1
+    shift
+    LD_LIBRARY_PATH=$lib WEIR_CONFORMANCE_DIR=$root$WEIR_CONFORMANCEDIR WEIR_TEST_EFFORT=5 \
+        "$root$WEIR_BINDIR/$program" "$@"
+}
+
+an_outside_backend_conforms() {
+    build_backend own.so || return
+    export WEIR_BACKENDS="$PWD/own.so" WEIR_TEST_FILTER=
+    installed weir-conformance own:0 >results || fail "$(grep -v '^ok' results)"
+    for name in a_wait_uses_the_current_record random_views random_pages every_wait_returns_a_race; do
+        grep -q "^ok [0-9]* - $name on own:0\$" results || fail "$name did not pass"
+    done
+}
+
+a_broken_backend_does_not_conform() {
+    build_backend deaf.so 's/{.awaits = latest}/{.sets = NULL, .dst = latest}/' || return
+    export WEIR_BACKENDS="$PWD/deaf.so" WEIR_TEST_FILTER=a_wait_uses_the_current_record
+    ! installed weir-conformance own:0 streams >results || fail "$(cat results)"
+    holds results 'not ok 1 - a_wait_uses_the_current_record on own:0'
+    ! installed weir-conformance absent:0 streams >results || fail "$(cat results)"
+}
+
+info_names_the_backends_that_did_not_load() {
+    build_backend own.so && build_backend twin.so &&
+        build_backend old.so 's/= sizeof own/= sizeof own - 8/' &&
+        build_backend empty.so 's/return &own/return own.name[0] ? NULL : \&own/' &&
+        build_backend lame.so '/\.fill = /s/fill,/sizeof(char) ? NULL : fill,/' || return
+    export WEIR_BACKENDS=./absent.so:./old.so::./empty.so:./lame.so:./own.so:./own.so:./twin.so:cuda:libm.so.6
+    installed weir info >output || return
+    grep -qx own:0 output && grep -qx host output || fail "$(cat output)"
+    for cause in 'absent.so: cannot open' 'old.so: its table has' 'empty.so: its weir_backend_entry' \
+        'lame.so: the backend own lacks the function fill' 'twin.so: there is already a backend own' \
+        'cannot load the backend cuda' 'libm.so.6: it does not define weir_backend_entry'; do
+        holds output "$cause"
+    done
+    ! grep 'backend ./own.so' output
+}
+
+the_guides_links_lead_to_what_is_installed() {
+    cd "$root$WEIR_DOCDIR/docs" || return
+    grep -ho '](\.\./examples/[^)#]*' ./*.md | cut -c3- | while read -r link; do
+        [ -e "$link" ] || fail "$link is not installed"
+    done
+}
+
 # Older C libraries keep threads and dlopen in files of their own.
 needs_only_the_c_library() {
     need_library libweir.so
@@ -126,6 +181,10 @@ for language in c c++; do
     check program_runs $language libweir.a
 done
 check command_runs
+check an_outside_backend_conforms
+check a_broken_backend_does_not_conform
+check info_names_the_backends_that_did_not_load
+check the_guides_links_lead_to_what_is_installed
 check needs_only_the_c_library
 check no_rpath_leads_elsewhere
 for script in "$WEIR_SOURCE_DIR"/packaging/abi/*.map; do

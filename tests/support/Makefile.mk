@@ -15,6 +15,7 @@ EXTRA_DIST += tests/support/run-python
 check_LTLIBRARIES += tests/support/libsupport.la
 tests_support_libsupport_la_SOURCES = \
 	tests/support/devices.c tests/support/devices.h \
+	tests/support/direct.c \
 	tests/support/faults.c tests/support/faults.h \
 	tests/support/graphs.c tests/support/graphs.h \
 	tests/support/minimal.c tests/support/minimal.h \

@@ -1,77 +1,98 @@
 #include "tests/support/devices.h"
 
-#include "hal/base/arithmetic.h"
-#include "hal/core/buffer.h"
-#include "tests/support/minimal.h"
-
 #include <errno.h>
+#include <pthread.h>
 #include <semaphore.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
 
 enum {
-    GATE_PATIENCE_SECONDS = 60
+    GATE_PATIENCE_SECONDS = 60,
+    MOST_DEVICES = 16
 };
 
 typedef struct candidate {
-    const char *backend;
     char name[64];
     weir_device *device;
+    bool synchronous; /* It does its work within the call that enqueues it. */
     void (*test)(weir_device *device);
 } candidate;
 
 struct gate {
     sem_t opened;
     bool gives_way;
-    wr_references references; /* The test's and the stream's. */
+    atomic_int references; /* The test's and the stream's. */
 };
 
-static candidate candidates[] = {
-    {.backend = "host"}, {.backend = "minimal"}, {.backend = "cuda"}, {.backend = "hip"}};
+static const char usual_devices[] = "host,minimal,cuda,hip";
+static const candidate *running;
 
-/* The entry of a list such as "host,cuda:1" that names `backend`, or NULL. */
-static const char *find_listed(const char *list, const char *backend)
+static const char *next_entry(const char *list)
 {
-    for (const char *at = list; at && *at; at += strcspn(at, ","), at += *at == ',')
-        if (strcspn(at, ":,") == strlen(backend) && strncmp(at, backend, strlen(backend)) == 0)
-            return at;
-    return NULL;
+    list += strcspn(list, ",");
+    return list + (*list == ',');
+}
+
+/* Whether a list such as "host,cuda:1" has a device of the same backend as `name`. */
+static bool lists_backend(const char *list, const char *name)
+{
+    const size_t length = strcspn(name, ":,");
+    for (const char *at = list; at && *at; at = next_entry(at))
+        if (strcspn(at, ":,") == length && strncmp(at, name, length) == 0)
+            return true;
+    return false;
+}
+
+static weir_status note_thread(void *thread)
+{
+    *(pthread_t *)thread = pthread_self();
+    return WEIR_OK;
+}
+
+static bool is_synchronous(weir_device *device)
+{
+    pthread_t thread;
+    weir_stream *stream = new_stream(device);
+    CHECK_OK(weir_stream_add_callback(stream, note_thread, &thread, NULL));
+    CHECK_OK(weir_stream_synchronize(stream));
+    weir_stream_release(stream);
+    return pthread_equal(thread, pthread_self());
 }
 
 static void run_candidate(void *argument)
 {
     candidate *chosen = argument;
     if (!chosen->device) {
-        const weir_status status = weir_device_open(chosen->name, NULL, &chosen->device);
-        if (status == WEIR_UNAVAILABLE &&
-            !find_listed(getenv("WEIR_TEST_REQUIRE"), chosen->backend))
+        const weir_status status = try_to_open_device(chosen->name, &chosen->device);
+        if (status == WEIR_UNAVAILABLE && !lists_backend(getenv("WEIR_TEST_REQUIRE"), chosen->name))
             tap_skip("%s", weir_error_message());
         if (status != WEIR_OK)
             FAIL("cannot open %s: %s", chosen->name, weir_error_message());
+        chosen->synchronous =
+            !lists_backend(usual_devices, chosen->name) && is_synchronous(chosen->device);
     }
     chosen->test(chosen->device);
-    /* Under the HIP shim two devices are one card, whose driver would hold a late free of the one
-     * behind a gate of the other. */
-    wr_resources_reclaim(chosen->device);
 }
 
 void run_on_devices(const char *name, void (*test)(weir_device *device))
 {
-    const char *only = getenv("WEIR_TEST_DEVICES");
-    minimal_register();
-    for (size_t i = 0; i < WR_COUNT(candidates); i++) {
-        candidate *chosen = &candidates[i];
-        const char *listed = only && *only ? find_listed(only, chosen->backend) : chosen->backend;
-        if (!listed)
+    static candidate candidates[MOST_DEVICES];
+    const char *list = getenv("WEIR_TEST_DEVICES");
+    list = list && *list ? list : usual_devices;
+    for (size_t i = 0; i < MOST_DEVICES && *list; i++, list = next_entry(list)) {
+        if (lists_backend("linked", list)) /* Only tests/copy has it. */
             continue;
+        candidate *chosen = &candidates[i];
         char title[256];
-        (void)snprintf(chosen->name, sizeof chosen->name, "%.*s", (int)strcspn(listed, ","),
-                       listed);
-        (void)snprintf(title, sizeof title, "%s on %s", name, chosen->name);
+        (void)snprintf(chosen->name, sizeof chosen->name, "%.*s", (int)strcspn(list, ","), list);
+        (void)snprintf(title, sizeof title, "%.180s on %.63s", name, chosen->name);
         chosen->test = test;
+        running = chosen;
         tap_run_with(title, run_candidate, chosen);
+        running = NULL;
     }
 }
 
@@ -86,8 +107,7 @@ void need_capability(weir_device *device, weir_device_key key, const char *key_n
 weir_device *open_device(const char *name)
 {
     weir_device *device;
-    minimal_register();
-    CHECK_OK(weir_device_open(name, NULL, &device));
+    CHECK_OK(try_to_open_device(name, &device));
     return device;
 }
 
@@ -103,40 +123,6 @@ weir_buffer *new_buffer(weir_device *device, weir_memory memory, size_t size)
     weir_buffer *buffer;
     CHECK_OK(weir_buffer_allocate(device, memory, size, &buffer));
     return buffer;
-}
-
-static void copy_directly(weir_device *device, weir_direction direction, void *dst, const void *src,
-                          size_t size)
-{
-    const weir_backend *backend = device->backend;
-    wr_device_scope scope;
-    void *stream;
-    CHECK_OK(wr_device_enter(device, &scope));
-    CHECK_OK(backend->stream_create(device->native, 0, &stream));
-    CHECK_OK(backend->copy(device->native, stream, direction, dst, src, size));
-    CHECK_OK(backend->stream_synchronize(device->native, stream));
-    backend->stream_destroy(device->native, stream);
-    CHECK_OK(wr_device_leave(&scope, WEIR_OK));
-}
-
-void write_buffer(weir_buffer *buffer, size_t offset, const void *bytes, size_t size)
-{
-    CHECK(wr_range_fits(offset, size, buffer->size));
-    if (size > 0 && buffer->host_address)
-        memcpy(buffer->host_address + offset, bytes, size);
-    else if (size > 0)
-        copy_directly(buffer->device, WEIR_HOST_TO_DEVICE, buffer->device_address + offset, bytes,
-                      size);
-}
-
-void read_buffer(weir_buffer *buffer, size_t offset, void *bytes, size_t size)
-{
-    CHECK(wr_range_fits(offset, size, buffer->size));
-    if (size > 0 && buffer->host_address)
-        memcpy(bytes, buffer->host_address + offset, size);
-    else if (size > 0)
-        copy_directly(buffer->device, WEIR_DEVICE_TO_HOST, bytes, buffer->device_address + offset,
-                      size);
 }
 
 weir_status fail_call(void *unused)
@@ -163,12 +149,14 @@ static weir_status wait_at_gate(void *argument)
 static void release_gate(void *argument)
 {
     gate *closed = argument;
-    if (wr_reference_drop(&closed->references))
+    if (--closed->references == 0)
         free(closed);
 }
 
 static gate *add_gate(weir_stream *stream, bool gives_way)
 {
+    if (running && running->synchronous)
+        tap_skip("%s does its work at once, so none can be held", running->name);
     gate *closed = malloc(sizeof *closed);
     CHECK(closed && sem_init(&closed->opened, 0, 0) == 0);
     closed->gives_way = gives_way;

@@ -2,7 +2,7 @@
  * Runs a test on every device: "host", "minimal" (see minimal.h), "cuda:0" and "hip:0". One that is
  * missing is a skip, with its reason. Two variables take lists such as "cuda,hip":
  *
- *     WEIR_TEST_DEVICES   only these; "cuda:1" picks another ordinal
+ *     WEIR_TEST_DEVICES   these in their place; any name that opens a device will do
  *     WEIR_TEST_REQUIRE   these must be there: a missing one fails
  */
 #ifndef WEIR_TESTS_DEVICES_H
@@ -22,14 +22,17 @@ void run_on_devices(const char *name, void (*test)(weir_device *device));
 #define NEED(device, key) need_capability(device, key, #key)
 void need_capability(weir_device *device, weir_device_key key, const char *key_name);
 
+/* As weir_device_open(), which also knows "minimal". */
+weir_status try_to_open_device(const char *name, weir_device **out_device);
+
 /* Each of these fails the running test rather than return an error. */
-weir_device *open_device(const char *name); /* Knows "minimal" too. */
+weir_device *open_device(const char *name);
 weir_stream *new_stream(weir_device *device);
 weir_buffer *new_buffer(weir_device *device, weir_memory memory, size_t size);
 
 /*
  * Blocking access to any buffer, straight through its backend and so independent of the copy
- * engine. Work that uses the buffer must be over.
+ * engine, except in the conformance suite. Work that uses the buffer must be over.
  */
 void write_buffer(weir_buffer *buffer, size_t offset, const void *bytes, size_t size);
 void read_buffer(weir_buffer *buffer, size_t offset, void *bytes, size_t size);

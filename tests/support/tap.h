@@ -4,6 +4,11 @@
 
 #include <weir/status.h>
 
+/* For the tests in the conformance suite, which include no header of the library's own. */
+#define COUNT_OF(array) (sizeof(array) / sizeof *(array))
+#define LESSER(a, b) ((a) < (b) ? (a) : (b))
+#define GREATER(a, b) ((a) > (b) ? (a) : (b))
+
 /* Runs `void test(void)` and reports it under its own name. */
 #define RUN(test) tap_run(#test, test)
 

@@ -1,7 +1,8 @@
 /*
- * "minimal:0" and "minimal:1": a backend from outside with only the required functions. It is really
- * asynchronous. Its device memory has no host address, pinned memory has two different addresses,
- * and events must be fresh. It ends the program when a rule of <weir/backend.h> is broken.
+ * "minimal:0" and "minimal:1": a backend from outside with only the required functions. It is
+ * really asynchronous. Its device memory has no host address, pinned memory has two different
+ * addresses, and events must be fresh. It ends the program when a rule of <weir/backend.h> is
+ * broken.
  */
 #ifndef WEIR_TESTS_MINIMAL_H
 #define WEIR_TESTS_MINIMAL_H

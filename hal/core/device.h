@@ -35,7 +35,6 @@ struct weir_device {
     struct wr_attachment *_Atomic attachments;
     struct wr_peer *_Atomic peers;
     pthread_mutex_t attaching;
-    bool checked; /* The race checker is attached. Guarded by the lock that opening takes. */
 
     /* Under the core lock. */
     weir_device *next;
@@ -153,6 +152,9 @@ weir_status wr_device_learn(weir_device *device);
 
 /* Destroys the attachments, and forgets the peers. */
 void wr_device_detach_all(weir_device *device);
+
+/* As weir_device_open() with no options. That call is in hal/debug, which may add its checker. */
+weir_status wr_device_open(const char *name, weir_device **out_device);
 
 /* Gives a reference to a device if it is open, else NULL. A negative `ordinal` means any. */
 weir_device *wr_device_find_open(const weir_backend *backend, int ordinal);

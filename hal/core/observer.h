@@ -10,7 +10,7 @@ typedef enum wr_notice_kind {
     WR_NOTICE_STREAM_CREATED, /* stream. One that is older than the observer is not announced. */
     WR_NOTICE_STREAM_ENDED,   /* stream: its last reference is gone; its work may go on. */
 
-    /* These five come within `submission`: the stream is locked and its slots may be called, to
+    /* These five come within `submission`: the stream is locked and the backend may be called, to
      * record timing events, say. In a capture submission->capture is set, and positions are 0. */
     WR_NOTICE_BEGIN,    /* stream, position */
     WR_NOTICE_TOUCH,    /* stream, position, use, exact */
@@ -19,8 +19,9 @@ typedef enum wr_notice_kind {
     WR_NOTICE_WAITED,   /* stream, position; source and source_position, unless the event was
                            recorded outside weir. Waiting for a stream is a record and a wait. */
 
-    /* stream, position: the caller is given the native stream, or begins to wait for one that
-     * others can reach, and so for what other wrappers have put on it. */
+    /* stream, position: the caller is given the native stream, or begins to wait for a native
+     * stream that is shared, which also waits for the work that its other wrappers have enqueued.
+     */
     WR_NOTICE_EXPOSED,
     /* The caller learnt that the work of the streams that have ended is over. */
     WR_NOTICE_DRAINED,
@@ -56,19 +57,16 @@ typedef struct wr_observer {
     /* Comes from any thread, from several at once, and never under the core lock. It may take a
      * lock of its own, but of weir's calls only those that read a handle. */
     void (*notify)(struct wr_observer *observer, const wr_notice *notice);
-    /* Optional. A failure, such as WEIR_RACE, is the result of a synchronise or a drain that would
-     * have succeeded. `stream` is NULL for a drain. */
+    /* Optional. A failure, such as WEIR_RACE, becomes the result of a wait that would have
+     * succeeded. `stream` is NULL unless it was a wait for one stream. */
     weir_status (*report)(struct wr_observer *observer, weir_stream *stream);
-    /* When the device closes, after the last notice. The backend's slots still work. */
+    /* When the device closes, after the last notice. The backend can still be called. */
     void (*destroy)(struct wr_observer *observer);
     struct wr_observer *next;
 } wr_observer;
 
 /* Adds an observer until the device closes. A submission that has begun goes unseen. */
 void wr_device_observe(weir_device *device, wr_observer *observer);
-
-/* Attaches the race checker to a device, once. The checker defines this. */
-weir_status wr_race_checker_attach(weir_device *device);
 
 static inline bool wr_device_is_observed(const weir_device *device)
 {

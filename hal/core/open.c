@@ -1,6 +1,5 @@
 /* Opening and closing devices. */
 #include "hal/base/memory.h"
-#include "hal/base/options.h"
 #include "hal/core/cache.h"
 #include "hal/core/callback.h"
 #include "hal/core/hold.h"
@@ -208,8 +207,7 @@ static weir_status find_or_open(const weir_backend *backend, int ordinal, weir_d
     return WEIR_OK;
 }
 
-static weir_status open_device(const char *backend_name, int ordinal, bool check_races,
-                               weir_device **out_device)
+static weir_status open_device(const char *backend_name, int ordinal, weir_device **out_device)
 {
     const weir_backend *backend;
     int count;
@@ -217,22 +215,13 @@ static weir_status open_device(const char *backend_name, int ordinal, bool check
     if (ordinal >= count)
         return wr_fail(WEIR_NOT_FOUND, "there is no %s:%d; the backend has %d device%s",
                        backend_name, ordinal, count, count == 1 ? "" : "s");
-    weir_device *device = NULL;
     pthread_mutex_lock(&opening);
-    weir_status status = find_or_open(backend, ordinal, &device);
-    if (status == WEIR_OK && check_races && !device->checked) {
-        status = wr_race_checker_attach(device);
-        device->checked = status == WEIR_OK;
-    }
+    const weir_status status = find_or_open(backend, ordinal, out_device);
     pthread_mutex_unlock(&opening);
-    if (status == WEIR_OK)
-        *out_device = device;
-    else
-        weir_device_release(device);
     return status;
 }
 
-static weir_status open_named(const char *name, bool check_races, weir_device **out_device)
+static weir_status open_named(const char *name, weir_device **out_device)
 {
     char backend[WR_BACKEND_NAME_CAPACITY];
     const size_t length = strcspn(name, ":");
@@ -244,7 +233,7 @@ static weir_status open_named(const char *name, bool check_races, weir_device **
                        "\"%s\" does not name a device; the forms are host, cuda:N and hip:N", name);
     memcpy(backend, name, length);
     backend[length] = '\0';
-    return open_device(backend, (int)ordinal, check_races, out_device);
+    return open_device(backend, (int)ordinal, out_device);
 }
 
 /* The host is listed after the GPUs, and always has a device. */
@@ -258,17 +247,9 @@ static const char *default_backend(void)
     return weir_backend_name(index);
 }
 
-weir_status weir_device_open(const char *name, const weir_device_options *options,
-                             weir_device **out_device)
+weir_status wr_device_open(const char *name, weir_device **out_device)
 {
-    WR_REQUIRE(out_device);
-    weir_device_options chosen;
-    WR_TRY(WR_READ_STRUCT(&chosen, options));
-    WR_TRY(wr_check_flags(chosen.flags, WEIR_DEVICE_CHECK_RACES, "options->flags"));
-    const char *check = getenv("WEIR_CHECK");
-    const bool check_races =
-        (chosen.flags & WEIR_DEVICE_CHECK_RACES) || (check && *check && strcmp(check, "0") != 0);
-    return open_named(name ? name : default_backend(), check_races, out_device);
+    return open_named(name ? name : default_backend(), out_device);
 }
 
 void wr_devices_forget_after_fork(void)

@@ -1,4 +1,5 @@
 /* The race checker: each access is tried against other streams' that may still be running. */
+#include "hal/base/options.h"
 #include "hal/core/buffer.h"
 #include "hal/core/observer.h"
 #include "hal/core/stream.h"
@@ -309,22 +310,6 @@ static void watch_for_fork(void)
     pthread_atfork(NULL, NULL, restart_in_child);
 }
 
-weir_status wr_race_checker_attach(weir_device *device)
-{
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    checker *added = wr_allocate(1, sizeof *added);
-    if (!added)
-        return WEIR_OUT_OF_MEMORY;
-    pthread_once(&once, watch_for_fork);
-    pthread_mutex_lock(&process.lock);
-    process.checkers++;
-    pthread_mutex_unlock(&process.lock);
-    added->device = device->id;
-    added->observer = (wr_observer){notify, raise_findings, destroy};
-    wr_device_observe(device, &added->observer);
-    return WEIR_OK;
-}
-
 /* NULL if the device is not checked. */
 static checker *checker_of(const weir_device *device)
 {
@@ -332,6 +317,43 @@ static checker *checker_of(const weir_device *device)
     while (observer && observer->notify != notify)
         observer = observer->next;
     return (checker *)observer;
+}
+
+static weir_status attach(weir_device *device)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, watch_for_fork);
+    pthread_mutex_lock(&process.lock);
+    checker *added = checker_of(device) ? NULL : wr_allocate(1, sizeof *added);
+    if (added) {
+        process.checkers++;
+        added->device = device->id;
+        added->observer = (wr_observer){notify, raise_findings, destroy};
+        wr_device_observe(device, &added->observer);
+    }
+    pthread_mutex_unlock(&process.lock);
+    return checker_of(device) ? WEIR_OK : WEIR_OUT_OF_MEMORY;
+}
+
+/* It is here because its one option is the checker, which core does not know. */
+weir_status weir_device_open(const char *name, const weir_device_options *options,
+                             weir_device **out_device)
+{
+    WR_REQUIRE(out_device);
+    weir_device_options chosen;
+    WR_TRY(WR_READ_STRUCT(&chosen, options));
+    WR_TRY(wr_check_flags(chosen.flags, WEIR_DEVICE_CHECK_RACES, "options->flags"));
+    const char *setting = getenv("WEIR_CHECK");
+    const bool checked = (chosen.flags & WEIR_DEVICE_CHECK_RACES) ||
+                         (setting && *setting && strcmp(setting, "0") != 0);
+    weir_device *device;
+    WR_TRY(wr_device_open(name, &device));
+    const weir_status status = checked ? attach(device) : WEIR_OK;
+    if (status == WEIR_OK)
+        *out_device = device;
+    else
+        weir_device_release(device);
+    return status;
 }
 
 bool weir_device_is_checked(const weir_device *device)

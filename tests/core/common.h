@@ -99,6 +99,16 @@ static inline weir_stream *new_wrapper(weir_stream *owner)
     return wrapper;
 }
 
+/* One that goes on while others are held. HIP's streams share queues, but only within a priority.
+ */
+static inline weir_stream *new_independent_stream(weir_device *device)
+{
+    const weir_stream_options options = {sizeof options, .priority = WEIR_PRIORITY_HIGHEST};
+    weir_stream *stream;
+    CHECK_OK(weir_stream_create(device, &options, &stream));
+    return stream;
+}
+
 /* Wraps memory with a deleter that counts. */
 static inline weir_buffer *counted_buffer(weir_device *device, void *bytes, size_t size,
                                           atomic_int *deletions)

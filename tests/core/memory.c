@@ -168,7 +168,7 @@ static void a_pool_reuses_memory_in_stream_order(weir_device *device)
 {
     weir_pool *pool = new_pool(device, 0);
     weir_stream *held = new_stream(device);
-    weir_stream *other = new_stream(device);
+    weir_stream *other = new_independent_stream(device);
     gate *closed = close_gate(held);
     for (int i = 0; i < 50; i++)
         weir_buffer_release(filled_from(pool, held, 2 * MIB, 1));

@@ -49,7 +49,7 @@ static void held_work_is_pending(weir_device *device)
 static void check_wait(weir_device *source_device, weir_device *waiting_device)
 {
     weir_stream *source = new_stream(source_device);
-    weir_stream *waiting = new_stream(waiting_device);
+    weir_stream *waiting = new_independent_stream(waiting_device);
     gate *before = close_gate(source);
     weir_event *event = recorded_event(source);
     gate *after = close_gate(source);

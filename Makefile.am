@@ -83,6 +83,7 @@ include tests/models/Makefile.mk
 include tests/pjrt/Makefile.mk
 include tests/command/Makefile.mk
 include tests/bench/Makefile.mk
+include tests/conformance/Makefile.mk
 include tests/install/Makefile.mk
 include tests/docs/Makefile.mk
 include tests/fuzz/Makefile.mk

@@ -20,7 +20,7 @@ static weir_piece random_piece(world *place, const weir_piece *previous, size_t 
     const area *src = &place->areas[rng_below(random, place->area_count)];
     const size_t size = rng_below(random, largest + 1);
     if (previous && rng_chance(random, 30) &&
-        WR_MAX(previous->dst_offset, previous->src_offset) + previous->size + size <= dst->size)
+        GREATER(previous->dst_offset, previous->src_offset) + previous->size + size <= dst->size)
         return (weir_piece){previous->dst, previous->dst_offset + previous->size, previous->src,
                             previous->src_offset + previous->size, size};
     return (weir_piece){dst->buffer, rng_below(random, dst->size - size + 1), src->buffer,
@@ -34,11 +34,11 @@ static void random_batches_keep_their_order(weir_device *device)
         weir_piece pieces[150];
         world place;
         world_begin(&place, device, seed);
-        const size_t most = largest[seed % WR_COUNT(largest)];
+        const size_t most = largest[seed % COUNT_OF(largest)];
         const size_t size = most > 10000 ? 4 * most : most << (1 + rng_below(&place.random, 6));
         for (uint32_t areas = 1 + rng_below(&place.random, 4); areas > 0; areas--)
             world_add(&place, random_kind(&place), size);
-        const size_t count = rng_below(&place.random, most > 10000 ? 12 : WR_COUNT(pieces));
+        const size_t count = rng_below(&place.random, most > 10000 ? 12 : COUNT_OF(pieces));
         for (size_t i = 0; i < count; i++)
             pieces[i] = random_piece(&place, i > 0 ? &pieces[i - 1] : NULL, most);
         const weir_copy_options options = random_options(&place);
@@ -64,7 +64,7 @@ static void scattered_rows_between_all_kinds(weir_device *device)
 {
     static const size_t sizes[] = {256, 1, 4096, 70000, 1002, 24};
     for (unsigned seed = 0; seed < MEMORY_KINDS * MEMORY_KINDS; seed++) {
-        const size_t size = sizes[seed % WR_COUNT(sizes)];
+        const size_t size = sizes[seed % COUNT_OF(sizes)];
         const size_t count = size > 5000 ? 9 : 140;
         world place;
         world_begin(&place, device, seed);
@@ -102,10 +102,10 @@ static void adjacent_pieces_merge(weir_device *device)
     world_begin(&place, device, 1);
     weir_buffer *dst = world_add(&place, ON_DEVICE, 30000)->buffer;
     weir_buffer *src = world_add(&place, PINNED, 30000)->buffer;
-    for (size_t i = 0; i < WR_COUNT(pieces); i++)
+    for (size_t i = 0; i < COUNT_OF(pieces); i++)
         pieces[i] = (weir_piece){dst, 5 + 10 * i, src, 10 * i, 10};
     const weir_copy_options options = plain_options(&place);
-    copy_batch(&place, pieces, WR_COUNT(pieces), &options);
+    copy_batch(&place, pieces, COUNT_OF(pieces), &options);
     CHECK_EQUAL(place.report.operations, 1);
     CHECK_EQUAL(place.report.methods, WEIR_COPY_BY_DRIVER);
 

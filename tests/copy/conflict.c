@@ -1,5 +1,6 @@
 /* The search for pieces that get in each other's way, against a comparison of every pair. */
 #include "hal/copy/conflict.h"
+#include "hal/base/arithmetic.h"
 
 #include "tests/copy/world.h"
 

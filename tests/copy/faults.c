@@ -1,5 +1,6 @@
 /* Each allocation, and each call of a driver, fails in turn: a copy then says so, or is right. */
 #include "tests/support/faults.h"
+#include "hal/base/arithmetic.h"
 #include "hal/base/error.h"
 #include "hal/copy/move_list.h"
 #include "hal/core/stream.h"

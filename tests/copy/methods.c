@@ -1,4 +1,5 @@
 /* Which method the engine picks, that limits hold on each, and what waits and what is captured. */
+#include "hal/base/arithmetic.h"
 #include "hal/base/thread.h"
 #include "hal/copy/tuning.h"
 #include "hal/core/stream.h"

@@ -1,4 +1,5 @@
 /* Moves as plans give them, against a naive copy of one item after another. */
+#include "hal/base/arithmetic.h"
 #include "hal/copy/move_list.h"
 #include "tests/copy/world.h"
 

@@ -1,4 +1,5 @@
 /* Observers are told of just the bytes that a copy touches, by whichever method it goes. */
+#include "hal/base/arithmetic.h"
 #include "hal/core/buffer.h"
 #include "hal/core/observer.h"
 #include "tests/copy/world.h"

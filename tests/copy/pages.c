@@ -118,7 +118,7 @@ static void publish(world *place, side *of, weir_type type, memory_kind kind)
 /* No entry repeats until all have been used. */
 static void shuffle_entries(world *place, side *of)
 {
-    const size_t limit = (size_t)WR_MIN(entry_limit(of), MAX_ENTRIES);
+    const size_t limit = (size_t)LESSER(entry_limit(of), MAX_ENTRIES);
     for (size_t i = 0; i < MAX_ENTRIES; i++) {
         const size_t other = rng_below(&place->random, i + 1);
         of->entries[i] = i < limit ? of->entries[other] : of->entries[i - limit];
@@ -171,7 +171,7 @@ static void random_side(world *place, side *of, const weir_view *slot, size_t vi
     const memory_kind kind = random_kind(place);
     const bool mixed = rng_chance(random, 20);
     weir_view layouts[2] = {*slot};
-    layouts[0].shape[1] = slot_counts[rng_below(random, WR_COUNT(slot_counts))];
+    layouts[0].shape[1] = slot_counts[rng_below(random, COUNT_OF(slot_counts))];
     layouts[0].shape[0] = rng_between(random, 1, slot->shape[0]) / layouts[0].shape[1] + 1;
     layouts[1] = layouts[0];
     const size_t sizes[] = {random_layout(random, &layouts[0], false),
@@ -211,8 +211,8 @@ static void random_pages(weir_device *device)
         }
         random_table(&place, &dst);
         random_table(&place, &src);
-        const size_t most = WR_MIN(listed_slots(&dst), listed_slots(&src));
-        weir_page_copy copy = request(rng_below(random, (many ? most : WR_MIN(most, 40)) + 1));
+        const size_t most = LESSER(listed_slots(&dst), listed_slots(&src));
+        weir_page_copy copy = request(rng_below(random, (many ? most : LESSER(most, 40)) + 1));
         if (rng_chance(random, 25)) {
             copy.first_view = rng_below(random, views);
             copy.view_count = rng_below(random, views - copy.first_view + 1);
@@ -303,7 +303,7 @@ static void caches_as_engines_keep_them(weir_device *device)
         /* LMCache, from a slot mapping to chunks, past the tokens of a prefix. */
         {"BKTHD", "BKLTHD", 4 * TOKENS, WEIR_TABLE_OF_SLOTS, 21, 70, 0, 21},
     };
-    for (unsigned seed = 0; seed < 2 * WR_COUNT(caches); seed++) {
+    for (unsigned seed = 0; seed < 2 * COUNT_OF(caches); seed++) {
         world place;
         world_begin(&place, device, seed);
         new_cache(&place, &dst, ON_DEVICE, caches[seed / 2].on_device, TOKENS);
@@ -351,7 +351,7 @@ static void each_layer_can_have_its_event(weir_device *device)
 static void entries_are_never_clamped(weir_device *device)
 {
     static const memory_kind kinds[] = {PINNED, ON_DEVICE, PAGEABLE, ON_SIBLING};
-    for (unsigned seed = 0; seed < 2 * WR_COUNT(kinds); seed++) {
+    for (unsigned seed = 0; seed < 2 * COUNT_OF(kinds); seed++) {
         side *bad = seed % 2 ? &dst : &src;
         world place;
         world_begin(&place, device, seed);

@@ -28,7 +28,7 @@ static void bytes_go_up_and_come_back(weir_device *device)
 {
     static const size_t sizes[] = {0, 1, 4097, SHORT_UPLOAD + 1, LONG_COPY + 777};
     for (memory_kind kind = ON_DEVICE; kind < MEMORY_KINDS; kind++) {
-        const size_t count = WR_COUNT(sizes) - (kind != ON_DEVICE && kind != PAGEABLE);
+        const size_t count = COUNT_OF(sizes) - (kind != ON_DEVICE && kind != PAGEABLE);
         unsigned char *host = must_allocate(sizes[count - 1] + 2);
         world place;
         world_begin(&place, device, kind);
@@ -125,11 +125,15 @@ static void *pointer_to(const area *memory)
     return host ? host : weir_buffer_device_address(memory->buffer);
 }
 
-/* The minimal backend cannot tell what a pointer points to. */
+/* A backend with only the required functions cannot tell what a pointer points to. */
 static void need_known_pointers(weir_device *device)
 {
-    if (strncmp(weir_device_name(device), "minimal", strlen("minimal")) == 0)
-        tap_skip("it has no memory_query");
+    weir_pointer_info info = {sizeof info};
+    weir_buffer *buffer = new_buffer(device, WEIR_MEMORY_DEVICE, 1);
+    CHECK_OK(weir_device_describe_pointer(device, weir_buffer_device_address(buffer), &info));
+    weir_buffer_release(buffer);
+    if (info.memory != WEIR_MEMORY_DEVICE)
+        tap_skip("%s cannot tell what a pointer points to", weir_device_name(device));
 }
 
 static void rows_go_between_any_pointers(weir_device *device)
@@ -191,7 +195,7 @@ static void memcpy_does_not_wait_for_pinned_memory(weir_device *device)
         weir_stream_memset(place.stream, pointer_to(remote), 7, 2),
         weir_stream_memcpy(place.stream, pointer_to(dst), pointer_to(remote), 4)};
     open_gate(closed);
-    for (size_t i = 0; i < WR_COUNT(outcomes); i++)
+    for (size_t i = 0; i < COUNT_OF(outcomes); i++)
         CHECK_OK(outcomes[i]);
     memcpy(remote->model, src->model, size);
     memset(remote->model, 7, 2);

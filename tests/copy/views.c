@@ -1,5 +1,4 @@
 /* Plain and strided copies, against a naive copy. */
-#include "hal/copy/task.h"
 #include "tests/copy/world.h"
 
 #include <stdlib.h>
@@ -54,11 +53,11 @@ static weir_view random_shape(rng *random, int64_t elements)
 {
     static const uint32_t sizes[] = {1, 1, 2, 2, 4, 4, 8, 16};
     weir_view view = {.rank = rng_below(random, rng_chance(random, 90) ? 6 : WEIR_MAX_RANK + 1)};
-    view.element_size = rng_chance(random, 85) ? sizes[rng_below(random, WR_COUNT(sizes))]
+    view.element_size = rng_chance(random, 85) ? sizes[rng_below(random, COUNT_OF(sizes))]
                                                : 1 + rng_below(random, 40);
     for (uint32_t axis = 0; axis < view.rank; axis++) {
         const int64_t most = view.rank > 5 ? 3 : rng_chance(random, 40) ? 5 : 300;
-        int64_t extent = rng_between(random, 1, WR_MIN(elements, most));
+        int64_t extent = rng_between(random, 1, LESSER(elements, most));
         if (extent > 16 && rng_chance(random, 50))
             extent = extent / 16 * 16;
         elements /= extent;
@@ -79,7 +78,7 @@ static void copy_random_view(world *place, bool in_one_buffer)
     const size_t dst_size = random_layout(&place->random, &dst, false);
     const size_t src_size = random_layout(&place->random, &src, true);
     dst.buffer =
-        world_add(place, kinds[0], in_one_buffer ? WR_MAX(dst_size, src_size) : dst_size)->buffer;
+        world_add(place, kinds[0], in_one_buffer ? GREATER(dst_size, src_size) : dst_size)->buffer;
     src.buffer = in_one_buffer ? dst.buffer : world_add(place, kinds[1], src_size)->buffer;
     copy_view(place, &dst, &src, &options);
 }
@@ -132,7 +131,7 @@ static void common_layout_changes(weir_device *device)
         {4, 6, {6, 5, 7, 4, 9, 10}, {5, 3, 1, 4, 0, 2}},
         {1, 8, {3, 4, 5, 2, 3, 4, 5, 6}, {7, 5, 3, 1, 6, 4, 2, 0}},
     };
-    for (size_t i = 0; i < WR_COUNT(changes); i++) {
+    for (size_t i = 0; i < COUNT_OF(changes); i++) {
         world place;
         world_begin(&place, device, i);
         copy_permuted(&place, &changes[i], ON_DEVICE, ON_DEVICE);
@@ -263,7 +262,7 @@ static void wrong_copies_are_refused(weir_device *device)
         {{a, 44, 4, 2, {2, 3}, {12, 4}}, WEIR_OUT_OF_RANGE, "destination"},
         {{fixed, 0, 4, 2, {2, 3}, {12, 4}}, WEIR_INVALID_ARGUMENT, "read-only"},
     };
-    for (size_t i = 0; i < WR_COUNT(wrong); i++)
+    for (size_t i = 0; i < COUNT_OF(wrong); i++)
         CHECK_FAILS(weir_stream_copy_view(stream, &wrong[i].dst, &src, NULL), wrong[i].status,
                     wrong[i].words);
     const weir_copy_options unknown = {sizeof unknown, 1 << 20};
@@ -295,11 +294,11 @@ static weir_view random_small_shape(rng *random, uint32_t largest_element)
 static void a_batch_of_views_is_one_copy_after_another(weir_device *device)
 {
     static weir_view dsts[1500];
-    static weir_view srcs[WR_COUNT(dsts)];
+    static weir_view srcs[COUNT_OF(dsts)];
     for (unsigned seed = 0; seed < tap_cases(40); seed++) {
         world place;
         world_begin(&place, device, seed);
-        const size_t count = seed == 1 ? WR_COUNT(dsts) : rng_below(&place.random, 60);
+        const size_t count = seed == 1 ? COUNT_OF(dsts) : rng_below(&place.random, 60);
         for (size_t i = 0; i < 3; i++)
             world_add(&place, random_kind(&place), seed % 2 ? 400000 : 12000);
         for (size_t i = 0; i < count; i++) {
@@ -317,27 +316,30 @@ static void a_batch_of_views_is_one_copy_after_another(weir_device *device)
 /* The columns of a matrix interleave, and the last pair reads what the first wrote. */
 static void interleaved_views_share_launches(weir_device *device)
 {
-    weir_view dsts[WR_TASKS_AT_ONCE + 1];
-    weir_view srcs[WR_COUNT(dsts)];
+    enum {
+        AT_ONCE = 16 /* Views that one launch can take. */
+    };
+    weir_view dsts[AT_ONCE + 1];
+    weir_view srcs[COUNT_OF(dsts)];
     world place;
     world_begin(&place, device, 1);
     weir_buffer *matrix = world_add(&place, ON_DEVICE, 50 * 256)->buffer;
-    for (size_t i = 0; i < WR_COUNT(dsts); i++) {
+    for (size_t i = 0; i < COUNT_OF(dsts); i++) {
         dsts[i] = (weir_view){matrix, 4 * i, 4, 1, {50}, {256}};
-        srcs[i] = (weir_view){matrix, i < WR_TASKS_AT_ONCE ? 128 + 4 * i : 0, 4, 1, {50}, {256}};
+        srcs[i] = (weir_view){matrix, i < AT_ONCE ? 128 + 4 * i : 0, 4, 1, {50}, {256}};
     }
     const weir_copy_options options = plain_options(&place);
-    for (size_t count = WR_COUNT(dsts); count >= WR_TASKS_AT_ONCE; count--) {
+    for (size_t count = COUNT_OF(dsts); count >= AT_ONCE; count--) {
         CHECK_OK(weir_stream_copy_views(place.stream, dsts, srcs, count, &options));
         for (size_t i = 0; i < count; i++)
             model_view_copy(&place, &dsts[i], &srcs[i]);
         world_check(&place);
     }
     CHECK(place.report.methods != WEIR_COPY_BY_KERNEL || place.report.operations == 1);
-    CHECK_OK(weir_views_check_disjoint(dsts, WR_COUNT(dsts)));
+    CHECK_OK(weir_views_check_disjoint(dsts, COUNT_OF(dsts)));
     dsts[11].offset = dsts[7].offset + 1;
     dsts[11].element_size = 1;
-    CHECK_FAILS(weir_views_check_disjoint(dsts, WR_COUNT(dsts)), WEIR_INVALID_ARGUMENT,
+    CHECK_FAILS(weir_views_check_disjoint(dsts, COUNT_OF(dsts)), WEIR_INVALID_ARGUMENT,
                 "views 7 and 11 overlap");
     srcs[3].shape[0]--;
     CHECK_FAILS(weir_stream_copy_views(place.stream, dsts, srcs, 5, NULL), WEIR_INVALID_ARGUMENT,

@@ -122,7 +122,7 @@ memory_kind random_kind(world *place)
     static const memory_kind kinds[] = {ON_DEVICE, ON_DEVICE,  ON_DEVICE,  ON_DEVICE, ON_DEVICE,
                                         ON_DEVICE, PINNED,     PINNED,     PINNED,    PAGEABLE,
                                         PAGEABLE,  ON_SIBLING, ON_STRANGER};
-    return kinds[rng_below(&place->random, WR_COUNT(kinds))];
+    return kinds[rng_below(&place->random, COUNT_OF(kinds))];
 }
 
 weir_copy_options plain_options(world *place)
@@ -167,7 +167,7 @@ size_t random_layout(rng *random, weir_view *view, bool may_repeat)
             size += rng_between(random, 1, 3) * (rng_chance(random, 80) ? view->element_size : 1);
         view->strides[axis] = may_repeat && rng_chance(random, 8) ? 0 : size;
         if (view->strides[axis] != 0)
-            size *= WR_MAX(view->shape[axis], 1);
+            size *= GREATER(view->shape[axis], 1);
         if (rng_chance(random, tidy ? 3 : 15) && view->shape[axis] > 0) {
             view->offset += (size_t)((view->shape[axis] - 1) * view->strides[axis]);
             view->strides[axis] = -view->strides[axis];

@@ -5,7 +5,6 @@
 #ifndef WEIR_TESTS_COPY_WORLD_H
 #define WEIR_TESTS_COPY_WORLD_H
 
-#include "hal/base/arithmetic.h"
 #include "tests/support/devices.h"
 #include "tests/support/random.h"
 

@@ -30,6 +30,8 @@
  * default, and NULL for a struct of options means all defaults. A field or a flag that the library
  * does not know is WEIR_UNSUPPORTED, and is never ignored. An enum takes 32 bits and can gain
  * values, so expect some that you do not know.
+ *
+ * Guide: streams.md. Examples: demo.c.
  */
 #ifndef WEIR_WEIR_H
 #define WEIR_WEIR_H

@@ -75,7 +75,6 @@ typedef struct wr_hlo_alias {
     uint32_t output_leaf;
     uint32_t parameter;
     uint32_t parameter_leaf;
-    bool must_alias;
 } wr_hlo_alias;
 
 struct weir_hlo_module {

@@ -32,23 +32,10 @@ typedef struct load_search {
     void *context;
 } load_search;
 
-static weir_status visit_load(void *context, wr_index index)
+static weir_status visit_load(void *context, const wr_node *load)
 {
     const load_search *search = context;
-    const wr_node *node = wr_index_node(search->pool, index);
-    if (node->opcode != WEIR_OPCODE_LOAD)
-        return WEIR_OK;
-    return search->visit(search->context, (uint32_t)node->value, WEIR_READ);
-}
-
-weir_status wr_loads_visit(const wr_indices *pool, const wr_index *roots, size_t count,
-                           wr_access_visitor visit, void *context)
-{
-    load_search search = {pool, visit, context};
-    for (size_t i = 0; i < count; i++)
-        if (wr_index_node(pool, roots[i])->uses_load)
-            return wr_index_visit(pool, roots + i, count - i, visit_load, &search);
-    return WEIR_OK;
+    return search->visit(search->context, (uint32_t)load->value, WEIR_READ);
 }
 
 static weir_status visit_call_indices(const weir_thunk *thunk, wr_roots_visitor visit,
@@ -93,7 +80,7 @@ weir_status wr_thunk_visit_indices(const weir_thunk *thunk, wr_roots_visitor vis
 static weir_status visit_loads(void *context, const wr_index *roots, size_t count)
 {
     const load_search *search = context;
-    return wr_loads_visit(search->pool, roots, count, search->visit, search->context);
+    return wr_index_visit(search->pool, roots, count, true, visit_load, context);
 }
 
 static weir_status visit_slices(const weir_thunk *thunk, wr_access_visitor visit, void *context)

@@ -10,10 +10,6 @@ wr_region wr_slice_reach(const weir_plan *plan, const wr_slice *slice);
 
 typedef weir_status (*wr_access_visitor)(void *context, uint32_t slice, weir_access access);
 
-/* Visits the slice of each load under the roots, as a read. `pool` is the plan's or a clone. */
-weir_status wr_loads_visit(const wr_indices *pool, const wr_index *roots, size_t count,
-                           wr_access_visitor visit, void *context);
-
 /* Is given indices that are evaluated together. Any of them may be WR_NO_INDEX. */
 typedef weir_status (*wr_roots_visitor)(void *context, const wr_index *roots, size_t count);
 

@@ -28,9 +28,9 @@ static weir_status check_tree(checker *work, const weir_thunk *thunk, wr_roots_v
     return WEIR_OK;
 }
 
-static weir_status add_to_total(void *context, wr_index index)
+static weir_status add_to_total(void *context, const wr_node *node)
 {
-    (void)index;
+    (void)node;
     checker *work = context;
     if (--work->left >= 0)
         return WEIR_OK;
@@ -47,7 +47,7 @@ static weir_status check_total(void *context, const wr_index *roots, size_t coun
         return WEIR_OK;
     const int64_t before = work->left;
     work->left += FREE_OPERATIONS;
-    WR_TRY(wr_index_visit(work->pool, roots, count, add_to_total, work));
+    WR_TRY(wr_index_visit(work->pool, roots, count, false, add_to_total, work));
     work->left = WR_MIN(work->left, before);
     return WEIR_OK;
 }
@@ -58,10 +58,10 @@ weir_status wr_plan_check_total_operations(const weir_plan *plan)
                       check_total);
 }
 
-static weir_status count_operation(void *context, wr_index index)
+static weir_status count_operation(void *context, const wr_node *node)
 {
     checker *work = context;
-    if (!wr_index_node(work->pool, index)->operands[0] || --work->left >= 0)
+    if (!node->operands[0] || --work->left >= 0)
         return WEIR_OK;
     return wr_fail(WEIR_LIMIT_EXCEEDED, "an index has more than %d operations",
                    WR_MAX_PROGRAM_OPERATIONS);
@@ -70,16 +70,14 @@ static weir_status count_operation(void *context, wr_index index)
 static weir_status check_program(checker *work, const wr_index *roots, uint32_t count)
 {
     wr_program program;
-    wr_index item = WR_NO_INDEX;
+    wr_arena arena = {0};
     if (wr_indices_cost(work->pool, roots, count) <= WR_SMALL_PROGRAM_COST)
         return WEIR_OK;
-    for (uint32_t i = 0; i < count; i++)
-        item = WR_MAX(item, wr_index_node(work->pool, roots[i])->item);
     work->left = WR_MAX_PROGRAM_OPERATIONS;
-    WR_TRY(wr_index_visit(work->pool, roots, count, count_operation, work));
-    WR_TRY(wr_program_compile(work->pool, roots, count, item, &program));
-    wr_program_free(&program);
-    return WEIR_OK;
+    WR_TRY(wr_index_visit(work->pool, roots, count, false, count_operation, work));
+    const weir_status status = wr_program_compile(work->pool, roots, count, &arena, &program);
+    wr_arena_free(&arena);
+    return status;
 }
 
 /* Groups indices as preparing does when it rewrites none of them. A move's kernel evaluates, as one

@@ -67,20 +67,13 @@ static weir_status tabulate(const weir_thunk *thunk, uint32_t slice, uint32_t ar
     const weir_plan *plan = thunk->plan;
     const wr_slice *side = wr_plan_slice(plan, slice);
     const int64_t origin = wr_slice_size(side) > 0 ? wr_plan_slice(plan, array)->offset : 0;
-    wr_program program;
-    WR_TRY(wr_program_compile(&plan->indices, &side->position, 1,
-                              thunk->loop ? thunk->loop->repeat.counter : WR_NO_INDEX, &program));
-    const unsigned char **tables = wr_allocate(program.tables.count, sizeof *tables);
-    if (tables) {
-        wr_program_tables(&plan->indices, &program, tables);
-        for (size_t i = 0; i < count; i++) {
-            wr_program_evaluate(&program, NULL, tables, (int64_t)i, &entries[i]);
-            entries[i] -= origin;
-        }
-    }
-    const weir_status status = tables ? WEIR_OK : WEIR_OUT_OF_MEMORY;
-    free(tables);
-    wr_program_free(&program);
+    wr_arena arena = {0};
+    wr_program program; /* Its only scalar, if any, is the loop's counter. */
+    const weir_status status =
+        wr_program_compile(&plan->indices, &side->position, 1, &arena, &program);
+    for (int64_t i = 0; status == WEIR_OK && i < (int64_t)count; i++)
+        entries[i] = wr_program_evaluate(&program, &i, 0) - origin;
+    wr_arena_free(&arena);
     return status;
 }
 

@@ -24,6 +24,14 @@ bool wr_slice_is_contiguous(const wr_slice *slice)
     return wr_is_row_major(weir_type_size(slice->type), slice->rank, slice->shape, slice->strides);
 }
 
+bool wr_same_strides(uint32_t rank, const int64_t *shape, const int64_t *a, const int64_t *b)
+{
+    for (uint32_t axis = 0; axis < rank; axis++)
+        if (shape[axis] > 1 && a[axis] != b[axis])
+            return false;
+    return true;
+}
+
 uint32_t wr_slice_array(const weir_plan *plan, uint32_t number)
 {
     const wr_slice *slice = wr_plan_slice(plan, number);

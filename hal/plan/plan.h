@@ -165,6 +165,9 @@ weir_shape wr_slice_shape(const wr_slice *slice);
 /* Whether its elements follow each other in row-major order. */
 bool wr_slice_is_contiguous(const wr_slice *slice);
 
+/* Whether two arrays of one shape have the same strides. Axes of one entry do not count. */
+bool wr_same_strides(uint32_t rank, const int64_t *shape, const int64_t *a, const int64_t *b);
+
 /* The slice itself if it is contiguous and at a fixed offset, else the whole of its buffer. */
 uint32_t wr_slice_array(const weir_plan *plan, uint32_t number);
 

@@ -252,7 +252,7 @@ static void the_header_lays_out_the_entry(void)
     CHECK_EQUAL(module->alias_count, 2);
     const wr_hlo_alias *alias = module->aliases;
     CHECK(alias[0].output_leaf == 1 && alias[0].parameter == 1 && alias[0].parameter_leaf == 1);
-    CHECK(alias[0].must_alias && !alias[1].must_alias && alias[1].parameter == 0);
+    CHECK_EQUAL(alias[1].parameter, 0);
     weir_hlo_module_release(module);
 }
 

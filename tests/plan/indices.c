@@ -140,14 +140,12 @@ static int64_t evaluate(const wr_indices *pool, wr_index index, const int64_t *p
 {
     wr_program program;
     int64_t scalars[VARIABLES];
-    const unsigned char *tables[STEPS];
-    int64_t value;
-    CHECK_OK(wr_program_compile(pool, &index, 1, WR_NO_INDEX, &program));
-    for (size_t i = 0; i < program.scalars.count; i++)
-        scalars[i] = parameters[wr_index_node(pool, program.scalars.items[i])->value];
-    wr_program_tables(pool, &program, tables);
-    wr_program_evaluate(&program, scalars, tables, 0, &value);
-    wr_program_free(&program);
+    wr_arena arena = {0};
+    CHECK_OK(wr_program_compile(pool, &index, 1, &arena, &program));
+    for (size_t i = 0; i < program.scalar_count; i++)
+        scalars[i] = parameters[wr_index_node(pool, program.scalars[i])->value];
+    const int64_t value = wr_program_evaluate(&program, scalars, 0);
+    wr_arena_free(&arena);
     return value;
 }
 

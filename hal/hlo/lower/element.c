@@ -45,21 +45,17 @@ wr_index wr_placeholder(wr_lowering *l, wr_range range)
 
 bool wr_indices_fit(wr_lowering *l, const wr_index *roots, uint32_t count, size_t most_instructions)
 {
-    wr_index item = WR_NO_INDEX;
-    for (uint32_t i = 0; i < count; i++)
-        item = WR_MAX(item, wr_index_node(l->pool, roots[i])->item);
     if (wr_indices_cost(l->pool, roots, count) <= WR_SMALL_PROGRAM_COST || wr_lowering_failed(l))
         return true;
+    wr_arena arena = {0};
     wr_program program;
-    const weir_status status = wr_program_compile(l->pool, roots, count, item, &program);
-    if (status != WEIR_OK)
-        return status != WEIR_LIMIT_EXCEEDED && !wr_lowering_note(l, status);
-    bool fits = program.code.count <= most_instructions;
-    for (size_t i = 0; i < program.code.count; i++)
-        fits &= program.code.items[i].result < MAX_REGISTERS;
-    wr_lowering_spend(l, program.code.count / 16);
-    wr_program_free(&program);
-    return fits;
+    const weir_status status = wr_program_compile(l->pool, roots, count, &arena, &program);
+    bool fits = status == WEIR_OK && program.length <= most_instructions;
+    for (size_t i = 0; fits && i < program.length; i++)
+        fits = program.code[i].result < MAX_REGISTERS;
+    wr_lowering_spend(l, program.length / 16);
+    wr_arena_free(&arena);
+    return fits || (status != WEIR_LIMIT_EXCEEDED && !wr_lowering_note(l, status));
 }
 
 /* `sum + x * factor` */

@@ -14,35 +14,13 @@ enum {
     EVALUATIONS_PER_NUMBER = 8
 };
 
-bool wr_evaluator_create(wr_lowering *l, wr_index index, wr_index item, wr_evaluator *out)
+bool wr_fold_compile(wr_lowering *l, wr_index index, wr_program *out_program)
 {
-    *out = (wr_evaluator){0};
     if (wr_lowering_failed(l) || wr_index_node(l->pool, index)->uses_load)
         return false;
-    const weir_status status = wr_program_compile(l->pool, &index, 1, item, &out->program);
-    if (status != WEIR_OK) {
-        if (status == WEIR_OUT_OF_MEMORY)
-            wr_lowering_note(l, status);
-        *out = (wr_evaluator){0};
-        return false;
-    }
-    wr_lowering_spend(l, out->program.code.count);
-    out->tables = wr_lowering_allocate(l, out->program.tables.count, sizeof *out->tables);
-    if (out->tables)
-        wr_program_tables(l->pool, &out->program, out->tables);
-    return out->tables != NULL;
-}
-
-int64_t wr_evaluator_run(const wr_evaluator *evaluator, const int64_t *scalars, int64_t item)
-{
-    int64_t value;
-    wr_program_evaluate(&evaluator->program, scalars, evaluator->tables, item, &value);
-    return value;
-}
-
-void wr_evaluator_free(wr_evaluator *evaluator)
-{
-    wr_program_free(&evaluator->program);
+    const weir_status status = wr_program_compile(l->pool, &index, 1, &l->arena, out_program);
+    return status != WEIR_LIMIT_EXCEEDED && wr_lowering_note(l, status) &&
+           wr_lowering_spend(l, out_program->length);
 }
 
 /* Room for `count` elements, if they can be afforded at `cost` each. */
@@ -75,15 +53,14 @@ wr_lazy *wr_fold(wr_lowering *l, wr_lazy *lazy)
         weir_builder_items(l->builder, weir_index_constant(l->builder, lazy->count)).id;
     wr_index at[WEIR_MAX_RANK];
     wr_lazy_coordinates(l, lazy, UINT32_MAX, item, at);
-    wr_evaluator evaluator;
+    wr_program program;
     unsigned char *bytes = NULL;
-    if (wr_evaluator_create(l, wr_lazy_element(l, lazy, at), item, &evaluator))
-        bytes = afford_elements(l, lazy->count, lazy->type,
-                                EVALUATIONS_PER_NUMBER + evaluator.program.code.count);
+    if (wr_fold_compile(l, wr_lazy_element(l, lazy, at), &program))
+        bytes =
+            afford_elements(l, lazy->count, lazy->type, EVALUATIONS_PER_NUMBER + program.length);
     for (int64_t i = 0; bytes && i < lazy->count; i++)
         put_bits(bytes + i * weir_type_size(lazy->type), lazy->type,
-                 (uint64_t)wr_evaluator_run(&evaluator, NULL, i));
-    wr_evaluator_free(&evaluator);
+                 (uint64_t)wr_program_evaluate(&program, NULL, i));
     return bytes ? wr_storage_constant(l, lazy->type, lazy->rank, lazy->dimensions, bytes) : NULL;
 }
 

@@ -5,16 +5,8 @@
 #include "hal/hlo/lower/lazy.h"
 #include "hal/plan/index/program.h"
 
-/* An expression without loads, ready to evaluate on the host. Zero can be freed. */
-typedef struct wr_evaluator {
-    wr_program program;
-    const unsigned char **tables;
-} wr_evaluator;
-
-/* `item` may be WR_NO_INDEX. */
-bool wr_evaluator_create(wr_lowering *l, wr_index index, wr_index item, wr_evaluator *out);
-int64_t wr_evaluator_run(const wr_evaluator *evaluator, const int64_t *scalars, int64_t item);
-void wr_evaluator_free(wr_evaluator *evaluator);
+/* Compiles an index for the host. False if it has loads, or is too large. */
+bool wr_fold_compile(wr_lowering *l, wr_index index, wr_program *out_program);
 
 /* The elements of a constant lazy array, as a row-major view of constant storage. */
 wr_lazy *wr_fold(wr_lowering *l, wr_lazy *lazy);

@@ -2,7 +2,7 @@
 #include "hal/hlo/lower/lazy.h"
 
 #include "hal/base/arithmetic.h"
-#include "hal/plan/footprint.h"
+#include "hal/plan/index/analysis.h"
 #include "hal/tensor/type.h"
 #include "hal/tensor/view.h"
 
@@ -214,13 +214,13 @@ typedef struct load_search {
     WR_ARRAY(wr_storage *) found;
 } load_search;
 
-static weir_status note_load(void *context, uint32_t slice, weir_access access)
+static weir_status note_load(void *context, const wr_node *load)
 {
-    (void)access;
     load_search *search = context;
     const wr_lowering *l = search->l;
-    return WR_APPEND(&search->found,
-                     l->storages.items[wr_plan_slice(l->builder->plan, slice)->buffer]);
+    return WR_APPEND(
+        &search->found,
+        l->storages.items[wr_plan_slice(l->builder->plan, (uint32_t)load->value)->buffer]);
 }
 
 wr_lazy *wr_lazy_scalar(wr_lowering *l, wr_index index, uint32_t rank, const int64_t *dimensions)
@@ -232,7 +232,7 @@ wr_lazy *wr_lazy_scalar(wr_lowering *l, wr_index index, uint32_t rank, const int
         return l->nothing;
     if (wr_index_node(l->pool, index)->uses_load) {
         load_search search = {.l = l};
-        wr_lowering_note(l, wr_loads_visit(l->pool, &index, 1, note_load, &search));
+        wr_lowering_note(l, wr_index_visit(l->pool, &index, 1, true, note_load, &search));
         lazy->reads = wr_lowering_allocate(l, search.found.count, sizeof(wr_storage *));
         l->stamp++;
         for (size_t i = 0; lazy->reads && i < search.found.count; i++)

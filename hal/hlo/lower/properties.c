@@ -24,26 +24,18 @@ bool wr_lazy_is_whole(const wr_lazy *lazy)
            lazy->count * weir_type_size(lazy->type) == lazy->view.storage->size;
 }
 
-static bool has_strides(const wr_lazy *view, const int64_t *strides)
-{
-    for (uint32_t axis = 0; axis < view->rank; axis++)
-        if (view->dimensions[axis] > 1 && view->view.strides[axis] != strides[axis])
-            return false;
-    return true;
-}
-
 bool wr_lazy_is_dense(const wr_lazy *lazy, wr_placement placement)
 {
     if (lazy->kind != WR_LAZY_VIEW || wr_lazy_term_axes(lazy) != 0)
         return false;
     int64_t strides[WEIR_MAX_RANK];
     wr_placement_strides(placement, lazy->type, lazy->rank, lazy->dimensions, strides);
-    return has_strides(lazy, strides);
+    return wr_same_strides(lazy->rank, lazy->dimensions, lazy->view.strides, strides);
 }
 
 bool wr_lazy_same_strides(const wr_lazy *a, const wr_lazy *b)
 {
-    return has_strides(a, b->view.strides);
+    return wr_same_strides(a->rank, a->dimensions, a->view.strides, b->view.strides);
 }
 
 bool wr_lazy_is_formula(const wr_lazy *lazy)

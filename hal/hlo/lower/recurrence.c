@@ -16,19 +16,19 @@ static wr_node node_of(const solver *s, wr_index index)
     return *wr_index_node(s->pool, wr_lowering_index(s->l, index));
 }
 
-static weir_status refuse_varying(void *context, wr_index index)
+static weir_status refuse_varying(void *context, const wr_node *node)
 {
     const solver *s = context;
     wr_lowering_spend(s->l, 1);
-    const bool varies =
-        index >= s->all->first_placeholder && node_of(s, index).opcode == WR_OPCODE_PARAMETER;
+    const bool varies = node >= wr_index_node(s->pool, s->all->first_placeholder) &&
+                        node->opcode == WR_OPCODE_PARAMETER;
     return varies ? WEIR_NOT_FOUND : WEIR_OK;
 }
 
 static bool is_invariant(solver *s, wr_index index)
 {
     return !node_of(s, index).uses_parameter ||
-           wr_index_visit(s->pool, &index, 1, refuse_varying, s) == WEIR_OK;
+           wr_index_visit(s->pool, &index, 1, false, refuse_varying, s) == WEIR_OK;
 }
 
 const wr_recurrence *wr_recurrence_find(const wr_recurrences *all, wr_index index)

@@ -13,7 +13,7 @@ enum {
 
 /* An expression, and which member each of its scalars is. */
 typedef struct formula {
-    wr_evaluator evaluator;
+    wr_program program;
     uint8_t members[MAX_MEMBERS];
 } formula;
 
@@ -43,17 +43,16 @@ static bool enrol(simulation *sim, wr_index variable, uint8_t *out_member)
 
 static bool compile(simulation *sim, wr_index index, formula *out)
 {
-    if (!wr_evaluator_create(sim->l, index, WR_NO_INDEX, &out->evaluator))
+    if (!wr_fold_compile(sim->l, index, &out->program))
         return false;
-    const wr_program *program = &out->evaluator.program;
-    sim->cost += program->code.count;
-    for (size_t i = 0; i < program->scalars.count; i++)
-        if (i == MAX_MEMBERS || !enrol(sim, program->scalars.items[i], &out->members[i]))
+    const wr_program *program = &out->program;
+    sim->cost += program->length;
+    for (size_t i = 0; i < program->scalar_count; i++)
+        if (i == MAX_MEMBERS || !enrol(sim, program->scalars[i], &out->members[i]))
             return false;
     return true;
 }
 
-/* It must be ended, whatever it answers. */
 static bool simulation_begin(wr_lowering *l, const wr_recurrences *all, wr_index watched,
                              simulation *sim)
 {
@@ -64,19 +63,12 @@ static bool simulation_begin(wr_lowering *l, const wr_recurrences *all, wr_index
     return possible;
 }
 
-static void simulation_end(simulation *sim)
-{
-    wr_evaluator_free(&sim->watched.evaluator);
-    for (size_t i = 0; i < sim->count; i++)
-        wr_evaluator_free(&sim->next[i].evaluator);
-}
-
 static int64_t evaluate(const simulation *sim, const formula *f)
 {
     int64_t scalars[MAX_MEMBERS];
-    for (size_t i = 0; i < f->evaluator.program.scalars.count; i++)
+    for (size_t i = 0; i < f->program.scalar_count; i++)
         scalars[i] = sim->values[f->members[i]];
-    return wr_evaluator_run(&f->evaluator, scalars, 0);
+    return wr_program_evaluate(&f->program, scalars, 0);
 }
 
 /* Runs an iteration, and says whether any value changed. */
@@ -94,14 +86,12 @@ wr_index wr_simulate_count(wr_lowering *l, const wr_recurrences *all, wr_index t
 {
     simulation sim;
     bool running = simulation_begin(l, all, test, &sim);
-    wr_index count = WR_NO_INDEX;
     for (int64_t i = 0; running && i <= MAX_ITERATIONS && wr_lowering_afford(l, sim.cost); i++) {
         if (!evaluate(&sim, &sim.watched))
-            count = wr_index_constant(l->pool, WEIR_S64, i);
-        running = count == WR_NO_INDEX && advance(&sim);
+            return wr_index_constant(l->pool, WEIR_S64, i);
+        running = advance(&sim);
     }
-    simulation_end(&sim);
-    return count;
+    return WR_NO_INDEX;
 }
 
 /* Runs until the loop's last iteration, or until the values stand still or start again. */
@@ -129,22 +119,21 @@ void wr_simulate_table(wr_lowering *l, const wr_recurrences *all, wr_recurrence 
         wr_lowering_note(l, recurrence->table ? WEIR_OK : WEIR_OUT_OF_MEMORY);
     }
     free(table.items);
-    simulation_end(&sim);
 }
 
 /* Tries `next` on each value in `range`, which holds all that it can give. */
-static wr_modular_ring find_ring(const wr_evaluator *next, wr_range range)
+static wr_modular_ring find_ring(const wr_program *next, wr_range range)
 {
     wr_modular_ring ring = {0};
     for (int64_t value = range.low; value <= range.high; value++) {
-        const int64_t after = wr_evaluator_run(next, &value, 0);
+        const int64_t after = wr_program_evaluate(next, &value, 0);
         if (after < 0)
             return (wr_modular_ring){0};
         ring.size = WR_MAX(ring.size, after + 1);
     }
-    ring.stride = wr_evaluator_run(next, &(int64_t){0}, 0);
+    ring.stride = wr_program_evaluate(next, &(int64_t){0}, 0);
     for (int64_t value = 0; value < ring.size; value++)
-        if (wr_evaluator_run(next, &value, 0) != (value + ring.stride) % ring.size)
+        if (wr_program_evaluate(next, &value, 0) != (value + ring.stride) % ring.size)
             return (wr_modular_ring){0};
     return ring;
 }
@@ -152,13 +141,11 @@ static wr_modular_ring find_ring(const wr_evaluator *next, wr_range range)
 wr_modular_ring wr_simulate_ring(wr_lowering *l, const wr_recurrence *recurrence)
 {
     const wr_range range = wr_index_node(l->pool, recurrence->next)->range;
-    wr_evaluator next = {0};
-    wr_modular_ring ring = {0};
+    wr_program next;
     if (range.low >= -MAX_PERIOD && range.low <= 0 && range.high <= 2 * (int64_t)MAX_PERIOD &&
-        wr_evaluator_create(l, recurrence->next, WR_NO_INDEX, &next) &&
-        next.program.scalars.count == 1 && next.program.scalars.items[0] == recurrence->variable &&
-        wr_lowering_afford(l, 2 * (uint64_t)(range.high - range.low + 1) * next.program.code.count))
-        ring = find_ring(&next, range);
-    wr_evaluator_free(&next);
-    return ring;
+        wr_fold_compile(l, recurrence->next, &next) && next.scalar_count == 1 &&
+        next.scalars[0] == recurrence->variable &&
+        wr_lowering_afford(l, 2 * (uint64_t)(range.high - range.low + 1) * next.length))
+        return find_ring(&next, range);
+    return (wr_modular_ring){0};
 }

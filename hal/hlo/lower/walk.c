@@ -221,10 +221,9 @@ weir_status wr_probe(wr_lowering *l, const weir_hlo_computation *computation, wr
     l->probing = true;
     const weir_status status = wr_walk(l, computation, arguments, out_results);
     l->probing = was_probing;
-    if (status == WEIR_OK) /* A probe's results are only inspected, so they must not keep storage
-                              from being overwritten. */
-        for (uint32_t i = 0; i < computation->root->shape->leaf_count; i++)
-            out_results[i]->holds = 0;
+    /* The results are only inspected, so they must not keep storage from being overwritten. */
+    for (uint32_t i = 0; status == WEIR_OK && i < computation->root->shape->leaf_count; i++)
+        out_results[i]->holds = 0;
     return status;
 }
 

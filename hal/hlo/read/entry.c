@@ -87,7 +87,7 @@ static weir_status read_alias(wr_scanner *in, const weir_hlo_module *module, ali
         WR_TRY(wr_scan_expect(in, ','));
         WR_TRY(wr_scan_shape_path(in, &input, &alias.parameter_leaf));
         if (wr_scan_accept(in, ','))
-            alias.must_alias = wr_word_is(wr_scan_word(in), "must-alias");
+            wr_scan_word(in); /* may-alias or must-alias: both are updated in place. */
         WR_TRY(wr_scan_expect(in, ')'));
     }
     return add_alias(list, alias, output, input);

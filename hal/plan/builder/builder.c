@@ -20,7 +20,7 @@ weir_status weir_builder_create(weir_builder **out_builder)
     if (status == WEIR_OK) /* With a first node, WR_NO_INDEX has one too. */
         status = wr_builder_made(builder, wr_index_constant(&builder->plan->indices, WEIR_S64, 0));
     if (status == WEIR_OK)
-        status = wr_builder_open_root(builder);
+        status = wr_builder_open_sequence(builder);
     if (status == WEIR_OK)
         *out_builder = builder;
     else

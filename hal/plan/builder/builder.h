@@ -75,8 +75,10 @@ weir_status wr_builder_append(weir_builder *builder, weir_thunk_kind kind, weir_
 /* Copies a string into the plan. NULL becomes "". */
 weir_status wr_builder_string(weir_builder *builder, const char *string, const char **out_copy);
 
-/* Opens the root; and closes it, unless another thunk is still open. */
-weir_status wr_builder_open_root(weir_builder *builder);
+/* Opens a sequence that has no id: the root, or a part of the thunk that has just begun. */
+weir_status wr_builder_open_sequence(weir_builder *builder);
+
+/* Closes the root, unless another thunk is still open. */
 weir_status wr_builder_close_root(weir_builder *builder);
 
 /* Puts a buffer in pinned memory, which every thunk accepts. */

@@ -92,7 +92,7 @@ static weir_status pop(weir_builder *builder)
     return top.thunk->children ? WEIR_OK : WEIR_OUT_OF_MEMORY;
 }
 
-static weir_status open_part(weir_builder *builder)
+weir_status wr_builder_open_sequence(weir_builder *builder)
 {
     weir_thunk *sequence;
     WR_TRY(add_child(builder, WEIR_THUNK_SEQUENCE, &sequence));
@@ -102,12 +102,7 @@ static weir_status open_part(weir_builder *builder)
 static weir_status next_part(weir_builder *builder)
 {
     WR_TRY(pop(builder));
-    return open_part(builder);
-}
-
-weir_status wr_builder_open_root(weir_builder *builder)
-{
-    return open_part(builder);
+    return wr_builder_open_sequence(builder);
 }
 
 weir_status wr_builder_close_root(weir_builder *builder)
@@ -150,7 +145,7 @@ static weir_status begin_while(weir_builder *builder, wr_index trip_count, weir_
                                              (wr_range){0, WR_MAX(most - 1, 0)});
     WR_TRY(wr_builder_made(builder, loop->repeat.counter));
     builder->loops[builder->loop_depth++] = loop;
-    WR_TRY(open_part(builder));
+    WR_TRY(wr_builder_open_sequence(builder));
     if (trip_count)
         WR_TRY(next_part(builder));
     out_counter->id = loop->repeat.counter;
@@ -207,7 +202,7 @@ static weir_status begin_conditional(weir_builder *builder, weir_index selector)
     WR_TRY(wr_builder_check_operand(builder, selector, WR_NO_INDEX, "the selector"));
     WR_TRY(begin(builder, WEIR_THUNK_CONDITIONAL, &thunk));
     thunk->conditional.selector = selector.id;
-    return open_part(builder);
+    return wr_builder_open_sequence(builder);
 }
 
 weir_status weir_builder_begin_conditional(weir_builder *builder, weir_index selector)
@@ -260,7 +255,7 @@ static weir_status end_branches(weir_builder *builder, weir_thunk *thunk)
 static weir_status begin_async(weir_builder *builder, weir_thunk **out_start)
 {
     WR_TRY(begin(builder, WEIR_THUNK_ASYNC_START, out_start));
-    return open_part(builder);
+    return wr_builder_open_sequence(builder);
 }
 
 const weir_thunk *weir_builder_begin_async(weir_builder *builder)

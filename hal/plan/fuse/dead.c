@@ -32,13 +32,9 @@ static weir_status find_future(sweeper *work, uint32_t storage, future **out_fut
 
 static bool is_its_own_source(const wr_symbolic_move *move)
 {
-    if (move->kind != WEIR_DESCRIPTOR_COPY || move->src.storage != move->dst.storage ||
-        move->src.position != move->dst.position)
-        return false;
-    for (uint32_t axis = 0; axis < move->rank; axis++)
-        if (move->shape[axis] > 1 && move->src.strides[axis] != move->dst.strides[axis])
-            return false;
-    return true;
+    return move->kind == WEIR_DESCRIPTOR_COPY && move->src.storage == move->dst.storage &&
+           move->src.position == move->dst.position &&
+           wr_same_strides(move->rank, move->shape, move->src.strides, move->dst.strides);
 }
 
 /* Why a move is dead, or NULL. */

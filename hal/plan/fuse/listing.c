@@ -174,7 +174,8 @@ static double instructions_to_list(const lister *work)
     for (size_t i = 0; i < work->count; i++) {
         const recipe *how = &work->recipes[i];
         sum += wr_instance_count(work->executable, &work->statements[i], 0) *
-               (how->dst.offset.length + how->src.offset.length + how->guard.length);
+               (how->dst.offset.program.length + how->src.offset.program.length +
+                how->guard.program.length);
     }
     return sum;
 }

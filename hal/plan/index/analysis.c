@@ -119,23 +119,27 @@ typedef struct walk {
     const wr_indices *pool;
     wr_node_visitor visit;
     void *context;
+    bool only_loads;
     wr_map seen;
 } walk;
 
 static weir_status visit_once(walk *state, wr_index index)
 {
-    if (!index || wr_map_get(&state->seen, index) != WR_MAP_NONE)
+    const wr_node *node = wr_index_node(state->pool, index);
+    if (!index || (state->only_loads && !node->uses_load) ||
+        wr_map_get(&state->seen, index) != WR_MAP_NONE)
         return WEIR_OK;
     WR_TRY(wr_map_add(&state->seen, index, 0));
-    for (size_t i = 0; i < WR_COUNT(state->pool->nodes.items->operands); i++)
-        WR_TRY(visit_once(state, wr_index_node(state->pool, index)->operands[i]));
-    return state->visit(state->context, index);
+    for (size_t i = 0; i < WR_COUNT(node->operands); i++)
+        WR_TRY(visit_once(state, node->operands[i]));
+    const bool wanted = !state->only_loads || node->opcode == WEIR_OPCODE_LOAD;
+    return wanted ? state->visit(state->context, node) : WEIR_OK;
 }
 
 weir_status wr_index_visit(const wr_indices *pool, const wr_index *roots, size_t count,
-                           wr_node_visitor visit, void *context)
+                           bool only_loads, wr_node_visitor visit, void *context)
 {
-    walk state = {pool, visit, context};
+    walk state = {pool, visit, context, only_loads};
     weir_status status = WEIR_OK;
     for (size_t i = 0; i < count && status == WEIR_OK; i++)
         status = visit_once(&state, roots[i]);

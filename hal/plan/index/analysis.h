@@ -29,11 +29,12 @@ wr_affine wr_index_affine_form(const wr_indices *pool, wr_index index);
 wr_index wr_index_substitute(wr_indices *pool, wr_index index, const wr_index *from,
                              const wr_index *to, size_t count);
 
-typedef weir_status (*wr_node_visitor)(void *context, wr_index index);
+typedef weir_status (*wr_node_visitor)(void *context, const wr_node *node);
 
-/* Visits each node under the roots once, operands first. A root may be WR_NO_INDEX. */
+/* Visits each node under the roots once, or each load, operands first. A root may be WR_NO_INDEX.
+ * The visitor must make no nodes. */
 weir_status wr_index_visit(const wr_indices *pool, const wr_index *roots, size_t count,
-                           wr_node_visitor visit, void *context);
+                           bool only_loads, wr_node_visitor visit, void *context);
 
 /* Appends a short form for people, such as "(i0 + 3) % 1024". A long one is cut. */
 void wr_index_print(const wr_indices *pool, wr_index index, wr_text *text);

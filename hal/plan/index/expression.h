@@ -83,8 +83,8 @@ static inline const wr_node *wr_index_node(const wr_indices *pool, wr_index inde
 /* Whether the index has one value only, which it then gives. `out_value` may be NULL. */
 bool wr_index_is_constant(const wr_indices *pool, wr_index index, int64_t *out_value);
 
-/* Copies a pool, with the same numbers, so that more can be made without changing the original. */
-weir_status wr_indices_clone(const wr_indices *pool, wr_indices *out_copy);
+/* Copies a pool into an empty one, with the same numbers. Free the copy even after a failure. */
+weir_status wr_indices_clone(const wr_indices *pool, wr_indices *copy);
 void wr_indices_free(wr_indices *pool);
 
 /* The bits of an integer type in a register: 1 for WEIR_PRED. */

@@ -139,7 +139,7 @@ wr_index wr_index_variable(wr_indices *pool, unsigned opcode, int64_t value, wr_
     return add_node(pool, &node);
 }
 
-static weir_status copy_pool(const wr_indices *pool, wr_indices *copy)
+weir_status wr_indices_clone(const wr_indices *pool, wr_indices *copy)
 {
     WR_TRY(WR_RESERVE(&copy->nodes, pool->nodes.count));
     for (size_t index = 1; index < pool->nodes.count; index++)
@@ -149,21 +149,9 @@ static weir_status copy_pool(const wr_indices *pool, wr_indices *copy)
     return WEIR_OK;
 }
 
-weir_status wr_indices_clone(const wr_indices *pool, wr_indices *out_copy)
-{
-    wr_indices copy = {0};
-    const weir_status status = copy_pool(pool, &copy);
-    if (status == WEIR_OK)
-        *out_copy = copy;
-    else
-        wr_indices_free(&copy);
-    return status;
-}
-
 void wr_indices_free(wr_indices *pool)
 {
     free(pool->nodes.items);
     free(pool->tables.items);
     wr_map_free(&pool->known);
-    *pool = (wr_indices){0};
 }

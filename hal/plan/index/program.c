@@ -9,15 +9,20 @@ _Static_assert(WEIR_PROGRAM_MAX_REGISTERS == 64, "the busy registers are one 64-
 _Static_assert(WEIR_PROGRAM_MAX_INSTRUCTIONS > 5 * WR_MAX_PROGRAM_OPERATIONS,
                "an operation takes up to four instructions, and preparing adds a few");
 
+/* Nodes, numbered in the order of their first use. */
+typedef struct numbering {
+    WR_ARRAY(wr_index) nodes;
+    wr_map numbers;
+} numbering;
+
 /* A leaf is loaded again for each use, so that only operations hold a register for long. */
 typedef struct compiler {
     const wr_indices *pool;
-    wr_index item;
-    wr_program program;
+    WR_ARRAY(weir_index_instruction) code;
     wr_map uses;      /* Of each operation, those that are not yet compiled. */
     wr_map registers; /* Of each operation that is. */
-    wr_map scalars;   /* The number of each variable. */
-    wr_map tables;    /* The number of each table, by table_key(). */
+    numbering scalars;
+    numbering tables;
     uint64_t busy;
 } compiler;
 
@@ -27,10 +32,8 @@ static weir_status add_use(compiler *state, wr_index index)
     return wr_map_set(&state->uses, index, uses == WR_MAP_NONE ? 1 : uses + 1);
 }
 
-static weir_status count_uses(void *context, wr_index index)
+static weir_status count_uses(void *state, const wr_node *node)
 {
-    compiler *state = context;
-    const wr_node *node = wr_index_node(state->pool, index);
     for (size_t i = 0; i < WR_COUNT(node->operands) && node->operands[i]; i++)
         WR_TRY(add_use(state, node->operands[i]));
     return WEIR_OK;
@@ -56,38 +59,23 @@ static weir_status emit(compiler *state, weir_index_instruction step, uint8_t *o
     if (state->busy == UINT64_MAX)
         return wr_fail(WEIR_LIMIT_EXCEEDED, "an index needs more than %d values at once",
                        WEIR_PROGRAM_MAX_REGISTERS);
-    if (state->program.code.count == WEIR_PROGRAM_MAX_INSTRUCTIONS)
+    if (state->code.count == WEIR_PROGRAM_MAX_INSTRUCTIONS)
         return wr_fail(WEIR_LIMIT_EXCEEDED, "an index has more than %d operations",
                        WR_MAX_PROGRAM_OPERATIONS);
     step.result = (uint8_t)__builtin_ctzll(~state->busy);
     state->busy |= UINT64_C(1) << step.result;
     *out_register = step.result;
-    return WR_APPEND(&state->program.code, step);
+    return WR_APPEND(&state->code, step);
 }
 
-static weir_status number_scalar(compiler *state, wr_index index, int64_t *out_number)
+/* Nodes with one key, such as the loads of one slice, share a number. */
+static weir_status find_number(numbering *list, uint64_t key, wr_index index, int64_t *out_number)
 {
-    if (wr_map_get(&state->scalars, index) == WR_MAP_NONE) {
-        WR_TRY(wr_map_add(&state->scalars, index, state->program.scalars.count));
-        WR_TRY(WR_APPEND(&state->program.scalars, index));
+    if (wr_map_get(&list->numbers, key) == WR_MAP_NONE) {
+        WR_TRY(wr_map_add(&list->numbers, key, list->nodes.count));
+        WR_TRY(WR_APPEND(&list->nodes, index));
     }
-    *out_number = (int64_t)wr_map_get(&state->scalars, index);
-    return WEIR_OK;
-}
-
-static uint64_t table_key(const wr_node *node)
-{
-    return (uint64_t)node->value << 8 | node->opcode;
-}
-
-static weir_status number_table(compiler *state, wr_index index, int64_t *out_number)
-{
-    const uint64_t key = table_key(wr_index_node(state->pool, index));
-    if (wr_map_get(&state->tables, key) == WR_MAP_NONE) {
-        WR_TRY(wr_map_add(&state->tables, key, state->program.tables.count));
-        WR_TRY(WR_APPEND(&state->program.tables, index));
-    }
-    *out_number = (int64_t)wr_map_get(&state->tables, key);
+    *out_number = (int64_t)wr_map_get(&list->numbers, key);
     return WEIR_OK;
 }
 
@@ -95,14 +83,10 @@ static weir_status compile_leaf(compiler *state, wr_index index, uint8_t *out_re
 {
     const wr_node *node = wr_index_node(state->pool, index);
     weir_index_instruction step = {WEIR_OPCODE_CONSTANT, 64, true};
-    if (index == state->item) {
-        step.opcode = WEIR_OPCODE_ITEM;
-    } else if (!wr_index_is_constant(state->pool, index, &step.value)) {
-        if (node->opcode == WEIR_OPCODE_ITEM)
-            return wr_fail(WEIR_INTERNAL, "an index uses an item that has no value here");
-        step.opcode = WEIR_OPCODE_SCALAR;
-        WR_TRY(number_scalar(state, index, &step.value));
-    }
+    if (!wr_index_is_constant(state->pool, index, &step.value))
+        step.opcode = node->opcode == WEIR_OPCODE_ITEM ? WEIR_OPCODE_ITEM : WEIR_OPCODE_SCALAR;
+    if (step.opcode == WEIR_OPCODE_SCALAR)
+        WR_TRY(find_number(&state->scalars, index, index, &step.value));
     return emit(state, step, out_register);
 }
 
@@ -153,7 +137,8 @@ static weir_status compile_operation(compiler *state, wr_index index, uint8_t *o
         release(state, step.a);
     }
     if (step.opcode == WEIR_OPCODE_LOAD)
-        WR_TRY(number_table(state, index, &step.value));
+        WR_TRY(find_number(&state->tables, (uint64_t)node->value << 8 | node->opcode, index,
+                           &step.value));
     for (size_t i = 0; i < WR_COUNT(node->operands) && node->operands[i]; i++)
         WR_TRY(finish_use(state, node->operands[i], in[i]));
     WR_TRY(emit(state, step, out_register));
@@ -171,32 +156,62 @@ static weir_status compile_node(compiler *state, wr_index index, uint8_t *out_re
     return WEIR_OK;
 }
 
-static weir_status compile_roots(compiler *state, const wr_index *roots, uint32_t count)
+static weir_status compile_roots(compiler *state, const wr_index *roots, uint32_t count,
+                                 uint8_t *outputs)
 {
-    WR_TRY(wr_index_visit(state->pool, roots, count, count_uses, state));
+    WR_TRY(wr_index_visit(state->pool, roots, count, false, count_uses, state));
     for (uint32_t i = 0; i < count; i++) /* This use never ends, so the register is kept. */
         WR_TRY(add_use(state, roots[i]));
     for (uint32_t i = 0; i < count; i++)
         if (roots[i])
-            WR_TRY(compile_node(state, roots[i], &state->program.outputs[i]));
-    state->program.output_count = count;
+            WR_TRY(compile_node(state, roots[i], &outputs[i]));
+    return WEIR_OK;
+}
+
+static weir_status keep_program(const compiler *state, wr_arena *arena, wr_program *out)
+{
+    out->length = (uint32_t)state->code.count;
+    out->scalar_count = (uint32_t)state->scalars.nodes.count;
+    out->table_count = (uint32_t)state->tables.nodes.count;
+    out->code = wr_arena_duplicate(arena, state->code.items, out->length, sizeof *out->code);
+    out->scalars =
+        wr_arena_duplicate(arena, state->scalars.nodes.items, out->scalar_count, sizeof(wr_index));
+    out->tables =
+        wr_arena_duplicate(arena, state->tables.nodes.items, out->table_count, sizeof(wr_index));
+    out->entries = wr_arena_allocate(arena, out->table_count, sizeof *out->entries);
+    if (!out->code || !out->scalars || !out->tables || !out->entries)
+        return WEIR_OUT_OF_MEMORY;
+    for (uint32_t i = 0; i < out->table_count; i++) {
+        const wr_node *node = wr_index_node(state->pool, out->tables[i]);
+        if (node->opcode == WR_OPCODE_TABLE)
+            out->entries[i] = (const unsigned char *)state->pool->tables.items[node->value].entries;
+    }
     return WEIR_OK;
 }
 
 weir_status wr_program_compile(const wr_indices *pool, const wr_index *roots, uint32_t count,
-                               wr_index item, wr_program *out_program)
+                               wr_arena *arena, wr_program *out_program)
 {
-    compiler state = {pool, item};
-    const weir_status status = compile_roots(&state, roots, count);
+    compiler state = {pool};
+    *out_program = (wr_program){0};
+    weir_status status = compile_roots(&state, roots, count, out_program->outputs);
+    if (status == WEIR_OK)
+        status = keep_program(&state, arena, out_program);
+    free(state.code.items);
+    free(state.scalars.nodes.items);
+    free(state.tables.nodes.items);
     wr_map_free(&state.uses);
     wr_map_free(&state.registers);
-    wr_map_free(&state.scalars);
-    wr_map_free(&state.tables);
-    if (status == WEIR_OK)
-        *out_program = state.program;
-    else
-        wr_program_free(&state.program);
+    wr_map_free(&state.scalars.numbers);
+    wr_map_free(&state.tables.numbers);
     return status;
+}
+
+int64_t wr_program_evaluate(const wr_program *program, const int64_t *scalars, int64_t item)
+{
+    int64_t registers[WEIR_PROGRAM_MAX_REGISTERS];
+    wr_evaluate(program->code, program->length, scalars, program->entries, item, registers);
+    return registers[program->outputs[0]];
 }
 
 uint64_t wr_indices_cost(const wr_indices *pool, const wr_index *roots, size_t count)
@@ -205,32 +220,4 @@ uint64_t wr_indices_cost(const wr_indices *pool, const wr_index *roots, size_t c
     for (size_t i = 0; i < count; i++)
         cost += wr_index_node(pool, roots[i])->cost;
     return cost;
-}
-
-void wr_program_free(wr_program *program)
-{
-    free(program->code.items);
-    free(program->scalars.items);
-    free(program->tables.items);
-    *program = (wr_program){0};
-}
-
-void wr_program_tables(const wr_indices *pool, const wr_program *program,
-                       const unsigned char **out_tables)
-{
-    for (size_t i = 0; i < program->tables.count; i++) {
-        const wr_node *node = wr_index_node(pool, program->tables.items[i]);
-        if (node->opcode == WR_OPCODE_TABLE)
-            out_tables[i] = (const unsigned char *)pool->tables.items[node->value].entries;
-    }
-}
-
-void wr_program_evaluate(const wr_program *program, const int64_t *scalars,
-                         const unsigned char *const *tables, int64_t item, int64_t *out_values)
-{
-    int64_t registers[WEIR_PROGRAM_MAX_REGISTERS];
-    wr_evaluate(program->code.items, (uint32_t)program->code.count, scalars, tables, item,
-                registers);
-    for (uint32_t i = 0; i < program->output_count; i++)
-        out_values[i] = registers[program->outputs[i]];
 }

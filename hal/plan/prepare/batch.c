@@ -5,7 +5,6 @@
  */
 #include "hal/core/device.h"
 #include "hal/plan/index/analysis.h"
-#include "hal/plan/index/program.h"
 #include "hal/plan/prepare/compile.h"
 #include "hal/plan/steps/dependence.h"
 
@@ -153,7 +152,8 @@ static weir_status tabulate(batcher *work, const wr_symbolic_move *move, residue
     WR_TRY(wr_formula_compile(pool, rest.src, &work->arena, &src));
     WR_TRY(wr_formula_compile(pool, rest.when, &work->arena, &when));
     if (!wr_budget_evaluate(work->executable,
-                            (double)count * (dst.length + src.length + when.length)))
+                            (double)count *
+                                (dst.program.length + src.program.length + when.program.length)))
         return WEIR_OK;
     int64_t *tables = wr_arena_allocate(&work->arena, 2 * (size_t)count, sizeof *tables);
     if (!tables)
@@ -192,9 +192,9 @@ static weir_status find_window(batcher *work, const wr_symbolic_move *move, wr_i
 static size_t count_loads(const wr_program *program, size_t table)
 {
     size_t count = 0;
-    for (size_t at = 0; at < program->code.count; at++)
-        count += program->code.items[at].opcode == WEIR_OPCODE_LOAD &&
-                 program->code.items[at].value == (int64_t)table;
+    for (size_t at = 0; at < program->length; at++)
+        count += program->code[at].opcode == WEIR_OPCODE_LOAD &&
+                 program->code[at].value == (int64_t)table;
     return count;
 }
 
@@ -202,7 +202,7 @@ static size_t count_loads(const wr_program *program, size_t table)
 static weir_status bind_table(batcher *work, const wr_symbolic_move *move,
                               const wr_program *program, size_t table, wr_program_table *out_table)
 {
-    const wr_index reader = program->tables.items[table];
+    const wr_index reader = program->tables[table];
     const weir_executable *executable = work->executable;
     const wr_node *node = wr_node_of(executable, reader);
     uint32_t storage;
@@ -231,21 +231,19 @@ static weir_status bind_table(batcher *work, const wr_symbolic_move *move,
 static weir_status link_program(batcher *work, const wr_symbolic_move *move,
                                 const wr_program *program, wr_unbound_task *out)
 {
-    weir_index_instruction *code =
-        wr_arena_duplicate(&work->arena, program->code.items, program->code.count, sizeof *code);
+    weir_index_instruction *code = program->code;
     wr_program_table *tables =
-        wr_arena_allocate(&work->arena, program->tables.count, sizeof *tables);
-    if (!code || !tables)
+        wr_arena_allocate(&work->arena, program->table_count, sizeof *tables);
+    if (!tables)
         return WEIR_OUT_OF_MEMORY;
-    for (size_t at = 0; at < program->code.count; at++)
+    for (size_t at = 0; at < program->length; at++)
         if (code[at].opcode == WEIR_OPCODE_SCALAR)
-            WR_TRY(
-                find_scalar(work, move, program->scalars.items[code[at].value], &code[at].value));
-    for (size_t i = 0; i < program->tables.count; i++)
+            WR_TRY(find_scalar(work, move, program->scalars[code[at].value], &code[at].value));
+    for (size_t i = 0; i < program->table_count; i++)
         WR_TRY(bind_table(work, move, program, i, &tables[i]));
     out->tables = tables;
-    out->task.table_count = (uint32_t)program->tables.count;
-    wr_task_set_program(&out->task, code, (uint32_t)program->code.count);
+    out->task.table_count = program->table_count;
+    wr_task_set_program(&out->task, code, program->length);
     return WEIR_OK;
 }
 
@@ -262,13 +260,11 @@ static weir_status make_program(batcher *work, const wr_symbolic_move *move, res
     WR_TRY(pool->status);
     work->loads.count = 0;
     WR_TRY(wr_list_loads(executable, roots, WR_COUNT(roots), &work->loads));
-    WR_TRY(wr_program_compile(pool, roots, WR_COUNT(roots), move->item, &program));
+    WR_TRY(wr_program_compile(pool, roots, WR_COUNT(roots), &work->arena, &program));
     described->program.dst_register = rest.dst ? program.outputs[0] : WEIR_DESCRIPTOR_NO_REGISTER;
     described->program.src_register = rest.src ? program.outputs[1] : WEIR_DESCRIPTOR_NO_REGISTER;
     described->program.when_register = rest.when ? program.outputs[2] : WEIR_DESCRIPTOR_NO_REGISTER;
-    const weir_status status = link_program(work, move, &program, out);
-    wr_program_free(&program);
-    WR_TRY(status);
+    WR_TRY(link_program(work, move, &program, out));
 
     /* Without our kernels, the copy engine has to bring the loaded values to the host. */
     if (work->loads.count > 0 &&

@@ -175,7 +175,6 @@ weir_status wr_translate(weir_executable *executable)
 {
     const weir_plan *plan = executable->plan;
     WR_TRY(wr_indices_clone(&plan->indices, &executable->indices));
-    executable->indices.status = WEIR_OK;
     for (size_t i = 0; i < plan->buffers.count; i++)
         WR_TRY(add_storage(executable, &plan->buffers.items[i]));
     executable->loads_change = loads_change(executable);

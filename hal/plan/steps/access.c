@@ -1,6 +1,7 @@
 /* Lists what steps read and write. */
 #include "hal/plan/steps/access.h"
 
+#include "hal/plan/footprint.h"
 #include "hal/plan/index/analysis.h"
 
 static wr_block_access make_access(const weir_executable *executable, wr_block_location location,
@@ -52,12 +53,9 @@ typedef struct load_search {
     wr_block_accesses *list;
 } load_search;
 
-static weir_status note_load(void *context, wr_index index)
+static weir_status note_load(void *context, const wr_node *node)
 {
     const load_search *search = context;
-    const wr_node *node = wr_node_of(search->executable, index);
-    if (node->opcode != WEIR_OPCODE_LOAD)
-        return WEIR_OK;
     const wr_slice *slice = wr_plan_slice(search->executable->plan, (uint32_t)node->value);
     const wr_block_location location = {slice->buffer, node->operands[0], NULL};
     wr_block_access access =
@@ -69,11 +67,8 @@ static weir_status note_load(void *context, wr_index index)
 weir_status wr_list_loads(const weir_executable *executable, const wr_index *roots, size_t count,
                           wr_block_accesses *list)
 {
-    load_search search = {executable, list};
-    for (size_t i = 0; i < count; i++)
-        if (wr_uses_load(executable, roots[i]))
-            return wr_index_visit(&executable->indices, roots, count, note_load, &search);
-    return WEIR_OK;
+    return wr_index_visit(&executable->indices, roots, count, true, note_load,
+                          &(load_search){executable, list});
 }
 
 weir_status wr_list_move(const weir_executable *executable, const wr_symbolic_move *move,
@@ -99,27 +94,25 @@ static weir_status list_operands(const weir_executable *executable, const weir_c
     return WEIR_OK;
 }
 
-static weir_status list_call(const weir_executable *executable, const weir_call_options *call,
+static weir_status note_loads(void *context, const wr_index *roots, size_t count)
+{
+    const load_search *search = context;
+    return wr_list_loads(search->executable, roots, count, search->list);
+}
+
+static weir_status list_call(const weir_executable *executable, const weir_thunk *thunk,
                              wr_block_accesses *list)
 {
-    const wr_index grid[] = {call->grid[0].id, call->grid[1].id, call->grid[2].id};
-    WR_TRY(wr_list_loads(executable, grid, WR_COUNT(grid), list));
-    for (size_t i = 0; i < call->operand_count; i++) {
-        const weir_operand *operand = &call->operands[i];
-        const wr_index root = operand->slice.id
-                                  ? wr_plan_slice(executable->plan, operand->slice.id)->position
-                                  : operand->index.id;
-        WR_TRY(wr_list_loads(executable, &root, 1, list));
-    }
-    WR_TRY(list_operands(executable, call, false, list));
-    return list_operands(executable, call, true, list);
+    WR_TRY(wr_thunk_visit_indices(thunk, note_loads, &(load_search){executable, list}));
+    WR_TRY(list_operands(executable, thunk->call, false, list));
+    return list_operands(executable, thunk->call, true, list);
 }
 
 weir_status wr_list_step(const weir_executable *executable, const wr_step *step,
                          wr_block_accesses *list)
 {
     if (step->kind == WR_STEP_CALL)
-        return list_call(executable, step->thunk->call, list);
+        return list_call(executable, step->thunk, list);
     for (const wr_symbolic_move *move = step->moves; move; move = move->next)
         WR_TRY(wr_list_move(executable, move, list));
     return wr_list_loads(executable, &step->control, 1, list);

@@ -260,9 +260,8 @@ bool wr_same_or_disjoint(const weir_executable *executable, const wr_block_acces
     const wr_indices *pool = &executable->indices;
     if (a->location.storage != b->location.storage)
         return a->space != b->space;
-    for (uint32_t axis = 0; axis < a->rank; axis++)
-        if (a->shape[axis] > 1 && a->location.strides[axis] != b->location.strides[axis])
-            return false;
+    if (!wr_same_strides(a->rank, a->shape, a->location.strides, b->location.strides))
+        return false;
     const wr_affine ours = wr_index_affine_form(pool, a->location.position);
     const wr_affine theirs = wr_index_affine_form(pool, b->location.position);
     if (a->location.position == b->location.position && tiles_by_atoms(pool, a, &ours))

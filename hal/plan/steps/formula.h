@@ -2,6 +2,7 @@
 #ifndef WEIR_PLAN_STEPS_FORMULA_H
 #define WEIR_PLAN_STEPS_FORMULA_H
 
+#include "hal/plan/index/program.h"
 #include "hal/plan/steps/step.h"
 
 /* A formula's variables are the counters, by depth, and then the parameters. */
@@ -12,10 +13,7 @@ enum {
 /* A constant, or a program. Zero is the constant 0. */
 typedef struct wr_formula {
     int64_t constant;
-    const weir_index_instruction *code;
-    const unsigned char *const *tables;
-    uint32_t length;
-    uint8_t result;
+    wr_program program;
     /* An index with loads has only this: the moves that store its value where the host can read
      * it. */
     const struct wr_batch *fetch;
@@ -25,12 +23,11 @@ typedef struct wr_formula {
 weir_status wr_formula_compile(const wr_indices *pool, wr_index index, wr_arena *arena,
                                wr_formula *out_formula);
 
-int64_t wr_formula_run(const wr_formula *formula, const int64_t *variables, int64_t item);
-
 static inline int64_t wr_formula_value(const wr_formula *formula, const int64_t *variables,
                                        int64_t item)
 {
-    return formula->length == 0 ? formula->constant : wr_formula_run(formula, variables, item);
+    return formula->program.length == 0 ? formula->constant
+                                        : wr_program_evaluate(&formula->program, variables, item);
 }
 
 #endif

@@ -1,6 +1,8 @@
 /* Lays out scratch and constants in their heaps. */
 #include "hal/plan/steps/heap.h"
 
+#include "hal/core/synchronize.h"
+
 #include <string.h>
 
 enum {
@@ -165,7 +167,7 @@ static weir_status upload_heap(const weir_executable *executable, wr_heap_kind h
     if (status == WEIR_OK)
         status = weir_stream_upload(stream, executable->heaps[heap], 0, image, size);
     if (status == WEIR_OK)
-        status = weir_stream_synchronize(stream);
+        status = wr_stream_finish(stream);
     weir_stream_release(stream);
     free(image);
     return status;

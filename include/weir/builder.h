@@ -173,8 +173,7 @@ WEIR_API weir_slice weir_slice_range(weir_builder *builder, weir_slice slice, ui
 WEIR_API weir_slice weir_slice_permute(weir_builder *builder, weir_slice slice,
                                        const uint32_t *order);
 
-/** Returns the slice repeated `count` times along an axis, as weir_view_broadcast() does for a
- * view. */
+/** Returns the slice repeated `count` times along a new axis, inserted before `axis`. */
 WEIR_API weir_slice weir_slice_broadcast(weir_builder *builder, weir_slice slice, uint32_t axis,
                                          int64_t count);
 

@@ -5,6 +5,7 @@ noinst_PROGRAMS += \
 	examples/load_weights \
 	examples/own_backend.so \
 	examples/pipeline \
+	examples/prefetch_layers \
 	examples/ring_buffer \
 	examples/time_copy \
 	examples/trace_overlap \
@@ -22,6 +23,8 @@ examples_load_weights_SOURCES = examples/load_weights.c examples/example.h
 examples_load_weights_LDADD = libweir.la
 examples_pipeline_SOURCES = examples/pipeline.c examples/example.h
 examples_pipeline_LDADD = libweir.la
+examples_prefetch_layers_SOURCES = examples/prefetch_layers.c examples/example.h
+examples_prefetch_layers_LDADD = libweir.la
 examples_ring_buffer_SOURCES = examples/ring_buffer.c examples/example.h
 examples_ring_buffer_LDADD = libweir.la
 examples_time_copy_SOURCES = examples/time_copy.c examples/example.h
@@ -67,6 +70,7 @@ nobase_dist_doc_DATA = \
 	examples/matmul.h \
 	examples/own_backend.c \
 	examples/pipeline.c \
+	examples/prefetch_layers.c \
 	examples/ring_buffer.c \
 	examples/scattered_rows.hlo \
 	examples/time_copy.c \

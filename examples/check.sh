@@ -41,7 +41,7 @@ for device in $(devices); do
     check on_device demo "$device" scattered_rows.hlo
     check on_device load_weights "$device" scattered_rows.hlo
     check pipeline "$device"
-    for name in time_copy ring_buffer find_race all_reduce; do
+    for name in time_copy prefetch_layers ring_buffer find_race all_reduce; do
         check on_device "$name" "$device"
     done
 done

@@ -1,5 +1,5 @@
 /*
- * A plan written by hand. It appends `count` rows to a ring of 8, starting at slot `head`. Both
+ * A plan written by hand. It appends `count` rows to a ring of 8, starting at row `head`. Both
  * numbers are parameters, so it is prepared once and serves every run.
  *
  *     ring_buffer [DEVICE]
@@ -7,7 +7,7 @@
 #include "example.h"
 
 enum {
-    SLOTS = 8,
+    RING = 8,
     ROWS = 40,
     WIDTH = 256
 };
@@ -20,14 +20,14 @@ static weir_plan *build_plan(void)
     const weir_slice rows = weir_builder_buffer(b, "rows", WEIR_ROLE_INPUT,
                                                 &(weir_shape){WEIR_S32, 2, {ROWS, WIDTH}}, NULL);
     const weir_slice ring = weir_builder_buffer(b, "ring", WEIR_ROLE_IN_OUT,
-                                                &(weir_shape){WEIR_S32, 2, {SLOTS, WIDTH}}, NULL);
-    const weir_index head = weir_builder_parameter(b, "head", 0, SLOTS - 1);
+                                                &(weir_shape){WEIR_S32, 2, {RING, WIDTH}}, NULL);
+    const weir_index head = weir_builder_parameter(b, "head", 0, RING - 1);
     const weir_index count = weir_builder_parameter(b, "count", 0, ROWS);
 
-    /* for (i = 0; i < count; i++) ring[(head + i) % SLOTS] = rows[i]; */
+    /* for (i = 0; i < count; i++) ring[(head + i) % RING] = rows[i]; */
     const weir_index i = weir_builder_begin_loop(b, count);
-    const weir_index slot = weir_index_modulo(b, weir_index_binary(b, WEIR_OP_ADD, head, i), SLOTS);
-    weir_builder_copy(b, weir_slice_at(b, ring, 0, slot), weir_slice_at(b, rows, 0, i), NULL);
+    const weir_index row = weir_index_modulo(b, weir_index_binary(b, WEIR_OP_ADD, head, i), RING);
+    weir_builder_copy(b, weir_slice_at(b, ring, 0, row), weir_slice_at(b, rows, 0, i), NULL);
     weir_builder_end(b);
 
     check(weir_builder_finish(b, &plan)); /* It reports the first failure of any call above. */
@@ -36,7 +36,7 @@ static weir_plan *build_plan(void)
 
 int main(int argc, char **argv)
 {
-    static int32_t rows[ROWS][WIDTH], ring[SLOTS][WIDTH];
+    static int32_t rows[ROWS][WIDTH], ring[RING][WIDTH];
     weir_plan *plan = build_plan();
     weir_device *device;
     weir_stream *stream;
@@ -55,8 +55,8 @@ int main(int argc, char **argv)
     const weir_run run = {sizeof run, buffers, 2, (int64_t[]){head, count}, 2};
     check(weir_stream_run(stream, append, &run));
     check(weir_stream_download(stream, ring, buffers[1], 0, sizeof ring));
-    for (int64_t row = count - SLOTS; row < count; row++)
-        if (ring[(head + row) % SLOTS][0] != row)
+    for (int64_t row = count - RING; row < count; row++)
+        if (ring[(head + row) % RING][0] != row)
             fail("the ring does not hold the last rows");
 
     char *explanation;

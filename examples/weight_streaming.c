@@ -28,7 +28,7 @@ typedef struct model {
     weir_executable *executable;
     /* Only for the ways without a plan. */
     weir_stream *upload_stream;
-    weir_buffer *slots; /* [2][width][width]. */
+    weir_buffer *resident; /* [2][width][width]. */
     weir_event *uploaded[2], *used[2];
 } model;
 
@@ -94,12 +94,12 @@ static weir_view half_of(const model *m, weir_buffer *buffer, int64_t rows, size
 static void upload_layer(model *m, weir_stream *stream, size_t i)
 {
     const size_t size = m->layer_size;
-    check(weir_stream_copy(stream, m->slots, i % 2 * size, m->weights, i * size, size));
+    check(weir_stream_copy(stream, m->resident, i % 2 * size, m->weights, i * size, size));
 }
 
 static void multiply_layer(model *m, size_t i)
 {
-    const weir_view layer = half_of(m, m->slots, m->width, i);
+    const weir_view layer = half_of(m, m->resident, m->width, i);
     const weir_view input = half_of(m, m->activations, m->tokens, i);
     const weir_view output = half_of(m, m->activations, m->tokens, i + 1);
     check(matmul_enqueue(m->matmul, m->stream, &layer, &input, &output));
@@ -229,7 +229,7 @@ static void set_up(model *m, weir_device *device)
     check(weir_stream_create(device, NULL, &m->stream));
     check(weir_stream_create(device, NULL, &m->upload_stream));
     check(weir_buffer_allocate(device, WEIR_MEMORY_PINNED, LAYERS * m->layer_size, &m->weights));
-    check(weir_buffer_allocate(device, WEIR_MEMORY_DEVICE, 2 * m->layer_size, &m->slots));
+    check(weir_buffer_allocate(device, WEIR_MEMORY_DEVICE, 2 * m->layer_size, &m->resident));
     check(weir_buffer_allocate(device, WEIR_MEMORY_DEVICE, 2 * row * MAX_TOKENS, &m->activations));
     for (int i = 0; i < 2; i++) {
         check(weir_event_create(device, 0, &m->uploaded[i]));
@@ -255,7 +255,7 @@ static void tear_down(model *m)
     }
     weir_executable_release(m->executable);
     weir_buffer_release(m->activations);
-    weir_buffer_release(m->slots);
+    weir_buffer_release(m->resident);
     weir_buffer_release(m->weights);
     matmul_destroy(m->matmul);
     weir_stream_release(m->upload_stream);

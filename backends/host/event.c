@@ -1,4 +1,4 @@
-/* An event is a point of a stream, so that recording one takes no place in the queue. */
+/* An event is a point of a stream, so that recording one takes no room in the queue. */
 #include "backends/host/event.h"
 
 #include "backends/host/stream.h"

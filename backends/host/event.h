@@ -1,4 +1,4 @@
-/* Events of the host backend: the slots of <weir/backend.h> with these names. */
+/* Events of the host backend: the functions of <weir/backend.h> with these names. */
 #ifndef WEIR_HOST_EVENT_H
 #define WEIR_HOST_EVENT_H
 

@@ -4,7 +4,7 @@
 
 #include <weir/backend.h>
 
-/* The `launch` slot. */
+/* The backend's `launch`. */
 weir_status wr_host_launch(void *device, void *stream, const weir_backend_launch *launch);
 
 #endif

@@ -144,7 +144,7 @@ static void await_locked(wr_host_stream *stream, uint64_t jobs)
 static void enqueue(wr_host_stream *stream, const job *added)
 {
     pthread_mutex_lock(&stream->lock);
-    /* Waiting for more than one place saves a switch of threads for each job. */
+    /* Waiting until there is room for many jobs saves a switch of threads for each job. */
     while (stream->enqueued - stream->done == QUEUE_LENGTH)
         await_locked(stream, stream->done + QUEUE_LENGTH / 4);
     stream->queue[stream->enqueued++ % QUEUE_LENGTH] = *added;

@@ -13,7 +13,7 @@ typedef struct wr_host_stream wr_host_stream;
 /* Runs on the stream's thread. */
 typedef void (*wr_host_job_fn)(void *payload);
 
-/* The place after some of a stream's jobs. It can outlive the stream. Zero is always reached. */
+/* The point after some of a stream's jobs. It can outlive the stream. Zero is always reached. */
 typedef struct wr_host_point {
     wr_host_stream *stream;
     uint64_t jobs;

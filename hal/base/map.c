@@ -9,20 +9,20 @@ enum {
     FIRST_CAPACITY = 16
 };
 
-typedef struct wr_map_slot {
+typedef struct wr_map_bucket {
     uint64_t key;
     uint64_t stored; /* The value plus one, so that zeroed memory is empty. */
-} slot;
+} bucket;
 
-static slot *probe(const wr_map *map, uint64_t key, size_t step)
+static bucket *probe(const wr_map *map, uint64_t key, size_t step)
 {
-    return &map->slots[(wr_hash_word(0, key) + step) & (map->capacity - 1)];
+    return &map->buckets[(wr_hash_word(0, key) + step) & (map->capacity - 1)];
 }
 
-static slot *find(const wr_map *map, uint64_t key, size_t *cursor)
+static bucket *find(const wr_map *map, uint64_t key, size_t *cursor)
 {
     while (map->count > 0) {
-        slot *candidate = probe(map, key, *cursor);
+        bucket *candidate = probe(map, key, *cursor);
         if (candidate->stored == 0)
             break;
         ++*cursor;
@@ -32,7 +32,7 @@ static slot *find(const wr_map *map, uint64_t key, size_t *cursor)
     return NULL;
 }
 
-static void place(wr_map *map, slot entry)
+static void insert(wr_map *map, bucket entry)
 {
     size_t step = 0;
     while (probe(map, entry.key, step)->stored != 0)
@@ -44,13 +44,13 @@ static void place(wr_map *map, slot entry)
 static weir_status grow(wr_map *map)
 {
     wr_map grown = {.capacity = map->capacity ? map->capacity * 2 : FIRST_CAPACITY};
-    grown.slots = wr_allocate(grown.capacity, sizeof *grown.slots);
-    if (!grown.slots)
+    grown.buckets = wr_allocate(grown.capacity, sizeof *grown.buckets);
+    if (!grown.buckets)
         return WEIR_OUT_OF_MEMORY;
     for (size_t i = 0; i < map->capacity; i++)
-        if (map->slots[i].stored != 0)
-            place(&grown, map->slots[i]);
-    free(map->slots);
+        if (map->buckets[i].stored != 0)
+            insert(&grown, map->buckets[i]);
+    free(map->buckets);
     *map = grown;
     return WEIR_OK;
 }
@@ -59,14 +59,14 @@ weir_status wr_map_add(wr_map *map, uint64_t key, uint64_t value)
 {
     if (map->count >= map->capacity / 2)
         WR_TRY(grow(map));
-    place(map, (slot){key, value + 1});
+    insert(map, (bucket){key, value + 1});
     return WEIR_OK;
 }
 
 weir_status wr_map_set(wr_map *map, uint64_t key, uint64_t value)
 {
     size_t cursor = 0;
-    slot *found = find(map, key, &cursor);
+    bucket *found = find(map, key, &cursor);
     if (!found)
         return wr_map_add(map, key, value);
     found->stored = value + 1;
@@ -75,7 +75,7 @@ weir_status wr_map_set(wr_map *map, uint64_t key, uint64_t value)
 
 uint64_t wr_map_next(const wr_map *map, uint64_t key, size_t *cursor)
 {
-    const slot *found = find(map, key, cursor);
+    const bucket *found = find(map, key, cursor);
     return found ? found->stored - 1 : WR_MAP_NONE;
 }
 
@@ -94,23 +94,23 @@ void wr_map_prefetch(const wr_map *map, uint64_t key)
 void wr_map_remove(wr_map *map, uint64_t key)
 {
     size_t cursor = 0;
-    slot *found = find(map, key, &cursor);
+    bucket *found = find(map, key, &cursor);
     if (!found)
         return;
     found->stored = 0;
     map->count--;
-    /* The gap would hide the entries that follow it, so they are placed again. */
-    for (slot *next; (next = probe(map, key, cursor++))->stored != 0;) {
-        const slot moved = *next;
+    /* The gap would hide the entries that follow it, so they are inserted again. */
+    for (bucket *next; (next = probe(map, key, cursor++))->stored != 0;) {
+        const bucket moved = *next;
         next->stored = 0;
         map->count--;
-        place(map, moved);
+        insert(map, moved);
     }
 }
 
 void wr_map_free(wr_map *map)
 {
-    free(map->slots);
+    free(map->buckets);
     *map = (wr_map){0};
 }
 

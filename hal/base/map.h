@@ -12,7 +12,7 @@
 
 /* Zero is an empty map. */
 typedef struct wr_map {
-    struct wr_map_slot *slots;
+    struct wr_map_bucket *buckets;
     size_t capacity; /* A power of two, or 0. */
     size_t count;
 } wr_map;
@@ -29,7 +29,7 @@ uint64_t wr_map_get(const wr_map *map, uint64_t key);
 /* The values of a key, one a call, then WR_MAP_NONE. `*cursor` starts at 0. */
 uint64_t wr_map_next(const wr_map *map, uint64_t key, size_t *cursor);
 
-/* Starts fetching the place of a key, for a call that will come a while later. */
+/* Starts fetching the bucket of a key, for a call that will come a while later. */
 void wr_map_prefetch(const wr_map *map, uint64_t key);
 
 /* Removes the first value of a key, if it has one. */

@@ -19,7 +19,7 @@ typedef struct wr_operation {
 /* Regions are of addresses, so that two buffers that wrap the same memory meet. */
 typedef struct wr_access {
     wr_operation *operation;
-    const weir_buffer *root; /* Only compared. NULL if it is borrowed. */
+    const weir_buffer *root; /* Never dereferenced. NULL if it was wrapped without a deleter. */
     uint64_t space;          /* The id of the device whose addresses they are; 0 for the host's. */
     bool writes;
     bool exact; /* If not, it touches some of the region, chosen by data on the device. */
@@ -39,7 +39,8 @@ typedef struct wr_accesses {
 wr_operation *wr_operation_create(const char *name, const char *stream_name, uint64_t position);
 void wr_operation_release(wr_operation *operation);
 
-/* Positions must not fall. An equal access gives way: what races with it races with this too. */
+/* Positions must not fall. An equal, older access is forgotten, since whatever would race with it
+ * also races with this one. */
 weir_status wr_accesses_add(wr_accesses *set, const wr_access *access);
 
 /* Returns true to end a search. */
@@ -53,7 +54,8 @@ void wr_accesses_search(const wr_accesses *set, const wr_access *later, uint64_t
 /* Forgets the accesses up to `position`. */
 void wr_accesses_forget(wr_accesses *set, uint64_t position);
 
-/* Forgets those that were made through `root`, which covers `span`, or a borrower of its bytes. */
+/* For memory that has ended: forgets the accesses through `root`, and those within its `span`
+ * through buffers that were wrapped without a deleter. */
 void wr_accesses_forget_buffer(wr_accesses *set, const weir_buffer *root, wr_span span);
 
 void wr_accesses_free(wr_accesses *set);

@@ -19,9 +19,9 @@ typedef struct checker {
     uint64_t device; /* Its id. */
     wr_text reports;
     size_t report_count;
-    wr_map reported;   /* Their hashes. */
-    wr_error unraised; /* What the next synchronise returns. */
-    size_t more;       /* Races found since that one. */
+    wr_map reported;     /* Their hashes. */
+    wr_error unreturned; /* What the next wait returns. */
+    size_t more;         /* Races found since that one. */
 } checker;
 
 /* Work on one device can race with work on another, so all share these clocks. */
@@ -31,13 +31,13 @@ static struct {
     size_t checkers;
 } process = {PTHREAD_MUTEX_INITIALIZER};
 
-/* A new access, while it is being tried. */
-typedef struct trial {
+/* An access that is being compared with earlier ones. */
+typedef struct new_access {
     checker *owner;
     const weir_buffer *buffer;
     wr_access access;
     weir_status status;
-} trial;
+} new_access;
 
 static int64_t address_of(const weir_buffer *buffer)
 {
@@ -45,7 +45,8 @@ static int64_t address_of(const weir_buffer *buffer)
                                                      : buffer->device_address);
 }
 
-/* Where data on the device picks the bytes, only a conflict with all that it could pick is sure. */
+/* If a table on the device picks the bytes of one access, a conflict is certain only when the other
+ * covers all the bytes that the table could pick. */
 static bool conflict(const wr_access *a, const wr_access *b, int64_t *out_address)
 {
     if (a->space != b->space)
@@ -60,7 +61,7 @@ static weir_status report(checker *owner, const wr_race *race)
 {
     const uint64_t hash = wr_race_hash(race);
     const bool known = wr_map_get(&owner->reported, hash) != WR_MAP_NONE;
-    const bool first = owner->unraised.status == WEIR_OK;
+    const bool first = owner->unreturned.status == WEIR_OK;
     wr_text text = {0};
     char *line;
     size_t size;
@@ -70,7 +71,7 @@ static weir_status report(checker *owner, const wr_race *race)
     wr_race_describe(race, &text);
     WR_TRY(wr_text_finish(&text, &line, &size));
     if (first)
-        wr_error_save(&owner->unraised, wr_fail(WEIR_RACE, "%.*s", (int)size - 1, line));
+        wr_error_save(&owner->unreturned, wr_fail(WEIR_RACE, "%.*s", (int)size - 1, line));
     const bool keep = !known && owner->report_count < MOST_REPORTS;
     wr_text_append(&owner->reports, line, keep ? size : 0);
     owner->report_count += keep;
@@ -80,7 +81,7 @@ static weir_status report(checker *owner, const wr_race *race)
 
 static bool try_against(void *context, const wr_access *earlier)
 {
-    trial *next = context;
+    new_access *next = context;
     int64_t shared = 0;
     if (!conflict(earlier, &next->access, &shared))
         return false;
@@ -92,21 +93,22 @@ static bool try_against(void *context, const wr_access *earlier)
     return true;
 }
 
-static trial trial_of(checker *owner, wr_operation *operation, const weir_use *use, bool exact)
+static new_access new_access_of(checker *owner, wr_operation *operation, const weir_use *use,
+                                bool exact)
 {
     const weir_buffer *buffer = use->view.buffer;
-    trial next = {owner,
-                  buffer,
-                  {operation, buffer->root->borrowed ? NULL : buffer->root,
-                   buffer->host_address ? 0 : buffer->device->id + 1, use->access != WEIR_READ,
-                   exact, wr_region_of_view(&use->view)}};
+    new_access next = {owner,
+                       buffer,
+                       {operation, buffer->root->borrowed ? NULL : buffer->root,
+                        buffer->host_address ? 0 : buffer->device->id + 1, use->access != WEIR_READ,
+                        exact, wr_region_of_view(&use->view)}};
     next.access.region.offset += address_of(buffer);
     return next;
 }
 
 /* Tries an access against all work that its timeline has not waited for. The host has no timeline,
  * since what the host has waited for is forgotten. */
-static weir_status find_races(trial *next, const wr_timeline *timeline)
+static weir_status find_races(new_access *next, const wr_timeline *timeline)
 {
     for (const wr_timeline *other = process.clocks.timelines; other; other = other->next) {
         if (other != timeline && other->accesses.count > 0)
@@ -119,7 +121,7 @@ static weir_status find_races(trial *next, const wr_timeline *timeline)
 
 static weir_status touch(checker *owner, wr_timeline *timeline, const weir_use *use, bool exact)
 {
-    trial next = trial_of(owner, timeline->operation, use, exact);
+    new_access next = new_access_of(owner, timeline->operation, use, exact);
     if (next.access.region.run == 0 || !timeline->operation)
         return WEIR_OK;
     WR_TRY(find_races(&next, timeline));
@@ -133,7 +135,7 @@ static weir_status touch_from_host(checker *owner, const char *name, const weir_
     wr_operation *operation = wr_operation_create(name, "", WR_ON_HOST);
     weir_status status = operation ? WEIR_OK : WEIR_OUT_OF_MEMORY;
     for (size_t i = 0; i < count && status == WEIR_OK; i++) {
-        trial next = trial_of(owner, operation, &uses[i], true);
+        new_access next = new_access_of(owner, operation, &uses[i], true);
         if (next.access.region.run > 0)
             status = find_races(&next, NULL);
     }
@@ -175,7 +177,8 @@ static weir_status begin(const wr_notice *notice, const char *name, wr_timeline 
     return timeline->operation ? WEIR_OK : WEIR_OUT_OF_MEMORY;
 }
 
-/* An event that was recorded outside weir may follow any stream that others can reach. */
+/* An event that was recorded outside weir may have been recorded on any stream whose native handle
+ * the caller has, so a wait for it counts as a wait for all of those. */
 static weir_status follow_wait(const wr_notice *notice)
 {
     wr_clocks *clocks = &process.clocks;
@@ -265,21 +268,21 @@ static void notify(wr_observer *observer, const wr_notice *notice)
     wr_error_save(&cause, WEIR_INTERNAL);
     pthread_mutex_lock(&process.lock);
     const weir_status status = follow(owner, notice);
-    if (status != WEIR_OK && owner->unraised.status == WEIR_OK)
-        wr_error_save(&owner->unraised, wr_fail_in(status, "the race checker missed some work"));
+    if (status != WEIR_OK && owner->unreturned.status == WEIR_OK)
+        wr_error_save(&owner->unreturned, wr_fail_in(status, "the race checker missed some work"));
     pthread_mutex_unlock(&process.lock);
     (void)wr_error_raise(&cause);
 }
 
-static weir_status raise_findings(wr_observer *observer, weir_stream *stream)
+static weir_status return_race(wr_observer *observer, weir_stream *stream)
 {
     checker *owner = (checker *)observer;
     (void)stream;
     pthread_mutex_lock(&process.lock);
-    const weir_status status = wr_error_raise(&owner->unraised);
+    const weir_status status = wr_error_raise(&owner->unreturned);
     if (status == WEIR_RACE && owner->more > 0)
         wr_error_format(0, "%s Other races since then: %zu.", weir_error_message(), owner->more);
-    owner->unraised.status = WEIR_OK;
+    owner->unreturned.status = WEIR_OK;
     owner->more = 0;
     pthread_mutex_unlock(&process.lock);
     return status;
@@ -328,7 +331,7 @@ static weir_status attach(weir_device *device)
     if (added) {
         process.checkers++;
         added->device = device->id;
-        added->observer = (wr_observer){notify, raise_findings, destroy};
+        added->observer = (wr_observer){notify, return_race, destroy};
         wr_device_observe(device, &added->observer);
     }
     pthread_mutex_unlock(&process.lock);
@@ -374,7 +377,7 @@ weir_status weir_device_record_host_use(weir_device *device, const char *name, c
     const weir_status status = touch_from_host(owner, name ? name : "host code", uses, use_count);
     pthread_mutex_unlock(&process.lock);
     WR_TRY(status);
-    return raise_findings(&owner->observer, NULL);
+    return return_race(&owner->observer, NULL);
 }
 
 weir_status weir_device_take_races(weir_device *device, char **out_text, size_t *out_count)
@@ -390,8 +393,8 @@ weir_status weir_device_take_races(weir_device *device, char **out_text, size_t 
     const weir_status status = wr_text_finish(&owner->reports, out_text, NULL);
     if (status == WEIR_OK)
         *out_count = owner->report_count;
-    if (owner->unraised.status == WEIR_RACE)
-        owner->unraised.status = WEIR_OK;
+    if (owner->unreturned.status == WEIR_RACE)
+        owner->unreturned.status = WEIR_OK;
     owner->report_count = owner->more = 0;
     wr_map_free(&owner->reported);
     pthread_mutex_unlock(&process.lock);

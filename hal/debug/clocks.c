@@ -18,7 +18,7 @@ typedef struct tick {
     uint64_t position;
 } tick;
 
-/* All that was waited for, at first hand or not, by rising id. */
+/* For each stream that was waited for, directly or through others, how far. By rising id. */
 typedef struct wr_clock {
     size_t count;
     tick ticks[];
@@ -45,7 +45,7 @@ static const clock_state *clock_at(const wr_timeline *timeline, uint64_t positio
     return low > timeline->first_epoch ? timeline->epochs.items[low - 1].clock : &no_waits;
 }
 
-static size_t place_of(const clock_state *clock, uint64_t id)
+static size_t index_of(const clock_state *clock, uint64_t id)
 {
     size_t at = 0;
     while (at < clock->count && clock->ticks[at].id < id)
@@ -56,17 +56,17 @@ static size_t place_of(const clock_state *clock, uint64_t id)
 uint64_t wr_clocks_seen(const wr_timeline *timeline, const wr_timeline *other)
 {
     const clock_state *clock = clock_at(timeline, timeline->last);
-    const size_t at = place_of(clock, other->id);
+    const size_t at = index_of(clock, other->id);
     return at < clock->count && clock->ticks[at].id == other->id ? clock->ticks[at].position : 0;
 }
 
-/* Raises a clock, which has the room, to a tick that still matters. */
+/* Adds a tick to a clock that has room for it, unless the host knows that work to be over. */
 static void include(const wr_clocks *clocks, clock_state *clock, tick next)
 {
     const wr_timeline *timeline = wr_clocks_find(clocks, next.id);
     if (!timeline || timeline->over >= next.position)
         return;
-    const size_t at = place_of(clock, next.id);
+    const size_t at = index_of(clock, next.id);
     if (at < clock->count && clock->ticks[at].id == next.id)
         next.position = WR_MAX(next.position, clock->ticks[at].position);
     else

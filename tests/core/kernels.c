@@ -193,6 +193,24 @@ static void a_failed_block_fails_the_stream(weir_device *device)
     weir_stream_release(stream);
 }
 
+static weir_status wait_for_own_stream(const weir_block *block, void *const *arguments)
+{
+    (void)block;
+    return weir_stream_synchronize(*(weir_stream **)arguments[0]);
+}
+
+static void a_block_cannot_wait_for_its_stream(weir_device *device)
+{
+    weir_kernel *kernel = new_kernel(device, wait_for_own_stream);
+    weir_stream *stream = new_stream(device);
+    const weir_argument argument = {.value = (void *)&stream, .size = sizeof(weir_stream *)};
+    const weir_launch launch = {sizeof launch, {8}, .arguments = &argument, 1};
+    CHECK_OK(weir_stream_launch(stream, kernel, &launch));
+    CHECK_FAILS(weir_stream_synchronize(stream), WEIR_FAILED_PRECONDITION, "the kernel \"mine\"");
+    weir_stream_release(stream);
+    weir_kernel_release(kernel);
+}
+
 static void bad_launches_are_refused(weir_device *device)
 {
     weir_kernel *kernel = new_kernel(device, fail_in_block_two);
@@ -251,6 +269,7 @@ int main(void)
     RUN_ON_DEVICES(declared_parameters_are_checked_and_let_an_array_be_copied);
     RUN_ON_DEVICES(blocks_compute_as_the_thread_that_enqueued_them);
     RUN_ON_DEVICES(a_failed_block_fails_the_stream);
+    RUN_ON_DEVICES(a_block_cannot_wait_for_its_stream);
     RUN_ON_DEVICES(bad_launches_are_refused);
     RUN(a_missing_capability_is_an_error);
     return tap_finish();

@@ -1,4 +1,4 @@
-install_tests = tests/install/install.sh tests/install/release.sh
+install_tests = tests/install/backends.sh tests/install/install.sh tests/install/release.sh
 TESTS += $(install_tests)
 EXTRA_DIST += $(install_tests) tests/install/user.c
 

@@ -54,7 +54,8 @@ structs_that_grow_end_without_padding() {
         echo "#include <weir/${header##*/}>"
         awk '/^    size_t struct_size;/ { grows = 1 }
             match($0, /\(\*[a-z_]+\)\(/) { last = substr($0, RSTART + 2, RLENGTH - 4) }
-            /^    [a-z]/ && match($0, /[a-z_]+[[;]/) { last = substr($0, RSTART, RLENGTH - 1) }
+            { sub(/\/\*.*/, "") }
+            /^    +[a-z]/ && match($0, /[a-z_]+[[;]/) { last = substr($0, RSTART, RLENGTH - 1) }
             grows && /^}/ {
                 sub(/;/, "", $2)
                 printf "_Static_assert(offsetof(%s, %s) + sizeof ((%s *)0)->%s == sizeof(%s), \"\");\n",
@@ -127,7 +128,7 @@ info_names_the_backends_that_did_not_load() {
         build_backend lame.so '/\.fill = /s/fill,/sizeof(char) ? NULL : fill,/' || return
     export WEIR_BACKENDS=./absent.so:./old.so::./empty.so:./lame.so:./own.so:./own.so:./twin.so:cuda:libm.so.6
     installed weir info >output || return
-    grep -qx own:0 output && grep -qx host output || fail "$(cat output)"
+    [ "$(grep -cx -e own:0 -e host output)" -eq 2 ] || fail "$(cat output)"
     for cause in 'absent.so: cannot open' 'old.so: its table has' 'empty.so: its weir_backend_entry' \
         'lame.so: the backend own lacks the function fill' 'twin.so: there is already a backend own' \
         'cannot load the backend cuda' 'libm.so.6: it does not define weir_backend_entry'; do

@@ -2,11 +2,13 @@ EXTRA_DIST += tests/drivers/kernels.cu tests/drivers/leaks.supp tests/drivers/st
 
 driver_tests = \
 	tests/drivers/capture.test \
+	tests/drivers/events.test \
 	tests/drivers/faults.test \
 	tests/drivers/images.test \
 	tests/drivers/launch.test \
 	tests/drivers/signatures.test \
 	tests/drivers/loading.test \
+	tests/drivers/mappings.test \
 	tests/drivers/native.test
 if WEIR_WITH_GPU
 check_LTLIBRARIES += tests/drivers/libcaller.la
@@ -19,6 +21,8 @@ tests_drivers_libcaller_la_SOURCES = \
 driver_test_libraries = tests/drivers/libcaller.la $(LDADD)
 tests_drivers_capture_test_SOURCES = tests/drivers/capture.c
 tests_drivers_capture_test_LDADD = $(driver_test_libraries)
+tests_drivers_events_test_SOURCES = tests/drivers/events.c
+tests_drivers_events_test_LDADD = $(driver_test_libraries)
 tests_drivers_faults_test_SOURCES = tests/drivers/faults.c
 tests_drivers_faults_test_LDADD = $(driver_test_libraries)
 tests_drivers_images_test_SOURCES = tests/drivers/images.c
@@ -29,6 +33,8 @@ tests_drivers_signatures_test_SOURCES = tests/drivers/signatures.c
 tests_drivers_signatures_test_LDADD = $(driver_test_libraries)
 tests_drivers_loading_test_SOURCES = tests/drivers/loading.c
 tests_drivers_loading_test_LDADD = $(driver_test_libraries)
+tests_drivers_mappings_test_SOURCES = tests/drivers/mappings.c
+tests_drivers_mappings_test_LDADD = $(driver_test_libraries)
 tests_drivers_native_test_SOURCES = tests/drivers/native.c
 tests_drivers_native_test_LDADD = $(driver_test_libraries)
 

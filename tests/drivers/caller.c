@@ -30,6 +30,18 @@ bool is_stand_in(weir_device *device)
     return strstr(gpu_of(device)->product, "stand-in") != NULL;
 }
 
+weir_device *open_second(weir_device *device)
+{
+    const char *backend = gpu_of(device)->driver->name;
+    int count;
+    CHECK_OK(weir_backend_count_devices(backend, &count));
+    if (count < 2)
+        tap_skip("there is one device");
+    char name[32];
+    snprintf(name, sizeof name, "%s:%d", backend, (device->ordinal + 1) % count);
+    return open_device(name);
+}
+
 wr_gpu_image read_image(const char *suffix)
 {
     char name[64];

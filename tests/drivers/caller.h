@@ -18,11 +18,25 @@
         tap_check_equal(__FILE__, __LINE__, #function, native_result, 0);                          \
     } while (0)
 
+/* The same for any function of the driver, of type `type`; see driver_function(). */
+#define CALL_DRIVER(device, type, stem, ...)                                                       \
+    do {                                                                                           \
+        void *previous_context;                                                                    \
+        type *const native_function = (type *)driver_function(device, stem);                       \
+        CHECK_OK(wr_gpu_enter(gpu_of(device), &previous_context));                                 \
+        const wr_gpu_result native_result = native_function(__VA_ARGS__);                          \
+        wr_gpu_leave(gpu_of(device), previous_context);                                            \
+        tap_check_equal(__FILE__, __LINE__, stem, native_result, 0);                               \
+    } while (0)
+
 /* Skips the test unless the device is a GPU. */
 wr_gpu *gpu_of(weir_device *device);
 
 bool is_cuda(weir_device *device);
 bool is_stand_in(weir_device *device);
+
+/* Another device of the same backend, or a skip. */
+weir_device *open_second(weir_device *device);
 
 /* Reads tests/drivers/kernels.SUFFIX, to be freed. Its bytes are NULL if it was not built. */
 wr_gpu_image read_image(const char *suffix);

@@ -140,11 +140,12 @@ static weir_status do_nothing(void *user)
     return WEIR_OK;
 }
 
-/* CUDA runs all callbacks on one thread, so one that waited for the host would block the other. */
+/* Drivers run all callbacks on one thread, so one that waited for the host would block the other.
+ */
 static void waits_for_a_host_stream_that_waits_for_a_callback(weir_device *device)
 {
-    if (!is_cuda(device))
-        tap_skip("HIP runs callbacks side by side");
+    if (gpu_of(device)->no_capture)
+        tap_skip("this release may not hold a stream on a word");
     weir_device *host = open_device("host");
     weir_stream *first = new_stream(device);
     weir_stream *between = new_stream(host);
@@ -164,6 +165,67 @@ static void waits_for_a_host_stream_that_waits_for_a_callback(weir_device *devic
     weir_stream_release(between);
     weir_stream_release(first);
     weir_device_release(host);
+}
+
+static weir_status add_one(void *word)
+{
+    ++*(uint32_t *)word;
+    return WEIR_OK;
+}
+
+/* More streams than HIP has hardware queues, each waiting for the host, which waits for another. */
+static void a_chain_through_the_host_crosses_shared_queues(weir_device *device)
+{
+    enum {
+        STREAMS = 9,
+        LINKS = 40
+    };
+    if (gpu_of(device)->no_capture)
+        tap_skip("this release may not hold a stream on a word");
+    weir_device *host = open_device("host");
+    weir_stream *between = new_stream(host);
+    weir_stream *streams[STREAMS];
+    for (size_t i = 0; i < STREAMS; i++)
+        streams[i] = new_stream(device);
+    static uint32_t count;
+    count = 0;
+    gate *closed = close_gate(between);
+    for (size_t i = 0; i < LINKS; i++) {
+        weir_stream *stream = streams[i * 4 % STREAMS];
+        CHECK_OK(weir_stream_wait_stream(stream, between));
+        CHECK_OK(weir_stream_add_callback(stream, add_one, &count, NULL));
+        CHECK_OK(weir_stream_wait_stream(between, stream));
+    }
+    open_gate(closed);
+    CHECK_OK(weir_stream_synchronize_for(between, 60000000000));
+    CHECK_EQUAL(count, LINKS);
+    for (size_t i = 0; i < STREAMS; i++)
+        weir_stream_release(streams[i]);
+    weir_stream_release(between);
+    weir_device_release(host);
+}
+
+/* If a call blocks, the gate gives way and the memory is seen filled. */
+static void a_fill_of_pinned_memory_does_not_block(weir_device *device)
+{
+    gpu_of(device);
+    weir_stream *stream = new_stream(device);
+    weir_buffer *pinned = new_buffer(device, WEIR_MEMORY_PINNED, SIZE);
+    weir_buffer *other = new_buffer(device, WEIR_MEMORY_PINNED, SIZE);
+    atomic_uint *first = weir_buffer_host_address(pinned);
+    *first = 1;
+    gate *closed = close_yielding_gate(stream);
+    CHECK_OK(weir_stream_zero(stream, pinned, 0, SIZE));
+    CHECK_OK(weir_stream_fill32(stream, pinned, 0, SIZE, 12));
+    CHECK_OK(weir_stream_copy(stream, other, 0, pinned, 0, SIZE));
+    const unsigned early = *first;
+    open_gate(closed);
+    CHECK_EQUAL(early, 1);
+    CHECK_OK(weir_stream_synchronize(stream));
+    check_words(other, 12, 0);
+    weir_buffer_release(other);
+    weir_buffer_release(pinned);
+    weir_stream_release(stream);
 }
 
 static void add_a_callback(void *stream)
@@ -214,6 +276,48 @@ static void tells_what_the_programs_pointers_are(weir_device *device)
 
     NATIVE(device, host_free, pinned);
     NATIVE(device, device_free, on_device);
+}
+
+static void leaves_the_programs_registration_alone(weir_device *device)
+{
+    static _Alignas(SIZE) uint32_t words[2 * WORDS];
+    weir_buffer *buffer;
+    NATIVE(device, host_register, words, SIZE, WR_GPU_HOST_PORTABLE_MAPPED);
+    if (weir_buffer_register(device, words, SIZE, NULL, &buffer) == WEIR_OK)
+        weir_buffer_release(buffer);
+    CHECK_OK(weir_device_drain(device));
+    const weir_pointer_info info = describe(device, words + 1);
+    CHECK(info.memory == WEIR_MEMORY_PINNED && info.base == words && info.size == SIZE);
+
+    /* A kernel would fault on the second half. */
+    CHECK_OK(weir_buffer_wrap(device, words, sizeof words, NULL, &buffer));
+    CHECK_EQUAL(weir_buffer_memory(buffer), WEIR_MEMORY_PAGEABLE);
+    weir_buffer_release(buffer);
+    NATIVE(device, host_unregister, words);
+}
+
+/* The callback puts off the first buffer's unregistering until the second is registered. */
+static void registers_again_what_is_just_released(weir_device *device)
+{
+    gpu_of(device);
+    static uint32_t words[WORDS];
+    weir_stream *stream = new_stream(device);
+    weir_buffer *src = new_counting_buffer(device, WORDS);
+    weir_buffer *buffer;
+    CHECK_OK(weir_buffer_register(device, words, SIZE, NULL, &buffer));
+    gate *closed = close_yielding_gate(stream);
+    weir_buffer_release(buffer);
+    CHECK_OK(weir_buffer_register(device, words, SIZE, NULL, &buffer));
+    open_gate(closed);
+    CHECK_OK(weir_device_drain(device));
+    CHECK_EQUAL(describe(device, words).memory, WEIR_MEMORY_PINNED);
+    CHECK_OK(weir_stream_copy(stream, buffer, 0, src, 0, SIZE));
+    CHECK_OK(weir_stream_synchronize(stream));
+    check_words(buffer, 0, 1);
+    weir_buffer_release(buffer);
+    weir_buffer_release(src);
+    weir_stream_release(stream);
+    CHECK_OK(weir_device_drain(device));
 }
 
 static void *map_counting_file(void)
@@ -300,18 +404,6 @@ static void leaves_each_thread_as_it_was(weir_device *device)
     run_relay((relay){device});
 }
 
-static weir_device *open_second(weir_device *device)
-{
-    const char *backend = gpu_of(device)->driver->name;
-    int count;
-    CHECK_OK(weir_backend_count_devices(backend, &count));
-    if (count < 2)
-        tap_skip("there is one device");
-    char name[32];
-    snprintf(name, sizeof name, "%s:%d", backend, (device->ordinal + 1) % count);
-    return open_device(name);
-}
-
 static void keeps_two_devices_apart(weir_device *device)
 {
     weir_device *second = open_second(device);
@@ -353,6 +445,10 @@ int main(void)
     RUN_ON_DEVICES(a_per_thread_stream_keeps_buffers_alive);
     RUN_ON_DEVICES(shares_events_both_ways);
     RUN_ON_DEVICES(waits_for_a_host_stream_that_waits_for_a_callback);
+    RUN_ON_DEVICES(a_chain_through_the_host_crosses_shared_queues);
+    RUN_ON_DEVICES(a_fill_of_pinned_memory_does_not_block);
+    RUN_ON_DEVICES(leaves_the_programs_registration_alone);
+    RUN_ON_DEVICES(registers_again_what_is_just_released);
     RUN_ON_DEVICES(the_deleter_of_registered_memory_may_enqueue);
     RUN_ON_DEVICES(tells_what_the_programs_pointers_are);
     RUN_ON_DEVICES(registers_a_read_only_file);

@@ -39,7 +39,10 @@ check_layers() {
     filter=
 }
 
-set -- "$tests/drivers/capture.test" "$tests/drivers/launch.test" "$tests/drivers/native.test"
+set --
+for program in capture events launch mappings native; do
+    set -- "$@" "$tests/drivers/$program.test"
+done
 if [ -f "$tests/drivers/stand_in/libcuda.so.1" ]; then
     check cuda 13000 "$@"
     check_layers cuda 13000
@@ -47,9 +50,11 @@ if [ -f "$tests/drivers/stand_in/libcuda.so.1" ]; then
     check cuda 12000 "$@"
 fi
 if [ -f "$tests/drivers/stand_in/libamdhip64.so.7" ]; then
-    check hip 70000000 "$@"
-    check_layers hip 70000000
-    check hip 60200000 "$@"
+    for version in 70200000 60300000; do
+        check hip "$version" "$@"
+        check_layers hip "$version"
+    done
+    check hip 71500000 "$@"
     check hip 50200000 "$@"
 fi
 echo "1..$count"

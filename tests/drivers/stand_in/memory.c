@@ -266,7 +266,7 @@ unsigned describe_pointer(pointer_facts *out, const void *address)
 /* Of a mapping it gives only that one's range, in both drivers. */
 unsigned address_range(void **out_base, size_t *out_size, void *address)
 {
-    pointer_facts facts;
+    pointer_facts facts = {0};
     const unsigned result = describe_pointer(&facts, address);
     if (result != RESULT_OK || !facts.known)
         return last_error = result != RESULT_OK ? result : RESULT_NOT_FOUND;

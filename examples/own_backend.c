@@ -1,6 +1,6 @@
 /*
- * A backend of one's own, as a shared library, with only the required functions. Its device is
- * ordinary memory, and each of its streams is a thread. weir supplies all the rest: strided and
+ * A backend of one's own, as a shared library, with the required functions and one more. Its device
+ * is ordinary memory, and each of its streams is a thread. weir supplies all the rest: strided and
  * paged copies, pools, plans and the race checker.
  *
  *     cc -shared -fPIC -pthread $(pkg-config --cflags weir) own_backend.c -o own_backend.so
@@ -13,7 +13,9 @@
 #include <weir/backend.h>
 
 enum {
-    ALIGNMENT = 256
+    ALIGNMENT = 256,
+    DL_CPU = 1, /* DLPack's kDLCPU and kDLExtDev. */
+    DL_EXTENSION = 12
 };
 
 /* One record of an event. The event, and the tasks that set it or wait for it, share it. */
@@ -49,7 +51,10 @@ static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
 static weir_status allocate(size_t size, void **out_memory)
 {
     *out_memory = calloc(1, size);
-    return *out_memory ? WEIR_OK : fail(WEIR_OUT_OF_MEMORY, 0, "the own backend has no memory");
+    if (*out_memory)
+        return WEIR_OK;
+    (void)fail(WEIR_OUT_OF_MEMORY, 0, "the own backend has no memory");
+    return WEIR_OUT_OF_MEMORY;
 }
 
 /* These three need the lock. NULL is the record of an event that was never recorded. */
@@ -292,6 +297,12 @@ static weir_status callback(void *device, void *stream, void (*function)(void *)
     return enqueue(stream, (task){.run = run_callback, .function = function, .dst = argument});
 }
 
+/* Optional. Python's tensors need it. */
+static int32_t dlpack_device_type(weir_memory memory)
+{
+    return memory == WEIR_MEMORY_DEVICE ? DL_EXTENSION : DL_CPU;
+}
+
 const weir_backend *weir_backend_entry(weir_error_set_fn error_set)
 {
     static const weir_backend own = {
@@ -315,6 +326,7 @@ const weir_backend *weir_backend_entry(weir_error_set_fn error_set)
         .copy = copy,
         .fill = fill,
         .callback = callback,
+        .dlpack_device_type = dlpack_device_type,
     };
     fail = error_set;
     return &own;

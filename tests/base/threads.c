@@ -142,7 +142,8 @@ static void the_affinity_is_the_processes_and_not_the_first_callers(void)
     pthread_t bound;
     if (sched_getaffinity(0, sizeof all, &all) != 0)
         tap_skip("there are too many processors for a cpu_set_t");
-    const int usual = count_with(getenv("WEIR_NUM_THREADS") ? getenv("WEIR_NUM_THREADS") : "");
+    const char *setting = getenv("WEIR_NUM_THREADS");
+    const int usual = count_with(setting ? setting : "");
     CHECK(pthread_create(&bound, NULL, call_from_one_processor, &found) == 0);
     pthread_join(bound, NULL);
     CHECK_EQUAL(found.workers, usual);

@@ -8,13 +8,23 @@ export WEIR_BACKENDS="$WEIR_BUILD_DIR/examples/own_backend.so"
 python_uses_it_and_gets_its_messages() {
     site=$WEIR_BUILD_DIR/bindings/python/site
     [ -d "$site" ] || skip "the Python package is not built"
+    "${PYTHON:-python3}" -c 'import numpy' || skip "NumPy is not installed"
     case ${WEIR_CC-} in *-fsanitize*) skip "Python is not built with the sanitizer" ;; esac
     PYTHONDONTWRITEBYTECODE=1 PYTHONPATH=$site "${PYTHON:-python3}" - >output 2>&1 <<'END'
+import numpy
 import weir
 print(weir.devices())
+stream = weir.Stream("own:0")
+there = weir.empty(4, "uint8", device="own:0")
+back = numpy.zeros(4, "uint8")
+stream.copy(there, numpy.frombuffer(bytearray(b"weir"), "uint8"))
+stream.copy(back, there[::-1])
+stream.synchronize()
+print(back.tobytes())
 weir.empty(1 << 52, "uint8", device="own:0")
 END
     holds output "'own:0'"
+    holds output riew
     holds output 'the own backend cannot allocate'
 }
 

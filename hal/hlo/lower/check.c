@@ -42,12 +42,8 @@ weir_status wr_check_same(const weir_hlo_instruction *instruction, const char *w
 static bool is_array(const weir_hlo_shape *shape, weir_type type, uint32_t rank,
                      const int64_t *dimensions)
 {
-    if (shape->kind != WEIR_HLO_ARRAY || shape->type != type || shape->rank != rank)
-        return false;
-    for (uint32_t axis = 0; axis < rank; axis++)
-        if (shape->dimensions[axis] != dimensions[axis])
-            return false;
-    return true;
+    return wr_hlo_shape_compatible(
+        shape, &(weir_hlo_shape){.type = type, .rank = rank, .dimensions = dimensions});
 }
 
 weir_status wr_check_array(const weir_hlo_instruction *instruction, const char *what,

@@ -81,8 +81,7 @@ static weir_status sweep_moves(sweeper *work, wr_step *step)
 
 static weir_status note_reads(sweeper *work, const wr_step *step)
 {
-    work->accesses.count = 0;
-    WR_TRY(wr_list_tree(work->covering.executable, step, &work->accesses));
+    WR_TRY(wr_list_step(work->covering.executable, step, true, &work->accesses));
     for (size_t i = 0; i < work->accesses.count; i++) {
         const wr_block_access *access = &work->accesses.items[i];
         future *later;

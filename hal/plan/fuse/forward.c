@@ -309,8 +309,7 @@ static weir_status forward_step(forwarder *work, const wr_step *step)
 static weir_status note_writes(forwarder *work, const wr_step *step)
 {
     WR_TRY(WR_APPEND(&work->steps, step));
-    work->accesses.count = 0;
-    WR_TRY(wr_list_tree(work->executable, step, &work->accesses));
+    WR_TRY(wr_list_step(work->executable, step, true, &work->accesses));
     for (size_t i = 0; i < work->accesses.count; i++) {
         const wr_block_access *access = &work->accesses.items[i];
         const wr_plan_storage *storage = wr_storage_of(work->executable, access->location.storage);

@@ -11,8 +11,7 @@ weir_status wr_count_readers(const weir_executable *executable, size_t **out_rea
     wr_block_accesses list = {0};
     for (const wr_step *step = executable->root.first; step && status == WEIR_OK;
          step = wr_step_following(step)) {
-        list.count = 0;
-        status = wr_list_step(executable, step, &list);
+        status = wr_list_step(executable, step, false, &list);
         for (size_t i = 0; i < list.count; i++)
             readers[list.items[i].location.storage] += list.items[i].reads;
     }

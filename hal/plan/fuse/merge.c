@@ -158,8 +158,7 @@ static weir_status add_member(merger *work, wr_step *step, uint64_t *scratch)
     const weir_executable *executable = work->executable;
     const size_t order = work->members.count;
     uint64_t latest = 0;
-    work->accesses.count = 0;
-    WR_TRY(wr_list_step(executable, step, &work->accesses));
+    WR_TRY(wr_list_step(executable, step, false, &work->accesses));
     for (size_t i = 0; i < work->accesses.count; i++)
         latest = wr_history_latest(&work->history, 0, &work->accesses.items[i],
                                    (wr_gap){step->sequence->depth}, latest);

@@ -6,5 +6,4 @@ libinternal_la_SOURCES += \
 	hal/plan/prepare/counts.c \
 	hal/plan/prepare/executable.c \
 	hal/plan/prepare/explain.c \
-	hal/plan/prepare/passes.h \
 	hal/plan/prepare/translate.c

@@ -3,7 +3,6 @@
 
 #include "hal/core/device.h"
 #include "hal/core/kernel.h"
-#include "hal/plan/prepare/passes.h"
 #include "hal/plan/steps/heap.h"
 
 static weir_status add_storage(weir_executable *executable, wr_plan_storage storage,

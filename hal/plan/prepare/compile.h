@@ -1,4 +1,7 @@
-/* The compiled form of each kind of step, which a run executes, and the pass that makes it. */
+/*
+ * The compiled form of each kind of step, which a run executes, and the passes that begin and end
+ * preparing. Fusion and scheduling, which come between them, have their own headers.
+ */
 #ifndef WEIR_PLAN_PREPARE_COMPILE_H
 #define WEIR_PLAN_PREPARE_COMPILE_H
 
@@ -47,5 +50,23 @@ weir_status wr_compile_value(wr_compiler *compiler, const weir_thunk *thunk, wr_
 
 /* Gives the constant storage that holds a table of the pool. */
 weir_status wr_compile_table(wr_compiler *compiler, size_t table, uint32_t *out_storage);
+
+/* Makes the storage, and a step for each thunk that does something. */
+weir_status wr_translate(weir_executable *executable);
+
+/* Makes move lists and formulas, and finds the targets of calls. */
+weir_status wr_compile(weir_executable *executable, const weir_prepare_options *options);
+
+/* The work of one run. Sums stop at UINT64_MAX. */
+typedef struct wr_work_counts {
+    uint64_t launches;
+    uint64_t calls;
+    uint64_t waits;
+    uint64_t read_backs;
+    uint64_t work; /* Steps and iterations. */
+    bool varies;   /* Then the counts are bounds. */
+} wr_work_counts;
+
+wr_work_counts wr_count_work(const weir_executable *executable);
 
 #endif

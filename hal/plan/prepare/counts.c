@@ -1,7 +1,6 @@
 /* Counts the work of one run, without running it. */
 #include "hal/base/options.h"
 #include "hal/plan/prepare/compile.h"
-#include "hal/plan/prepare/passes.h"
 
 static void add_times(uint64_t *sum, uint64_t count, uint64_t times)
 {

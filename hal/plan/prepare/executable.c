@@ -3,7 +3,7 @@
 #include "hal/core/device.h"
 #include "hal/plan/fuse/fuse.h"
 #include "hal/plan/limits.h"
-#include "hal/plan/prepare/passes.h"
+#include "hal/plan/prepare/compile.h"
 #include "hal/plan/schedule/schedule.h"
 #include "hal/plan/steps/heap.h"
 

@@ -1,7 +1,6 @@
 /* Says what an executable enqueues, as text or as a graph for Graphviz. */
 #include "hal/plan/index/analysis.h"
 #include "hal/plan/prepare/compile.h"
-#include "hal/plan/prepare/passes.h"
 
 #include <inttypes.h>
 

@@ -2,7 +2,7 @@
  * Turns thunks into steps, one for one. Sequences and asynchronous pairs leave only the streams
  * that they ask for.
  */
-#include "hal/plan/prepare/passes.h"
+#include "hal/plan/prepare/compile.h"
 #include "hal/plan/steps/dependence.h"
 
 static weir_status add_storage(weir_executable *executable, const wr_plan_buffer *buffer)

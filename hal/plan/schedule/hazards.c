@@ -34,7 +34,7 @@ static weir_status list_accesses(finder *work, const wr_step *step)
     work->accesses.count = 0;
     if (step->fences)
         return WEIR_OK;
-    WR_TRY(wr_list_tree(work->executable, step, &work->accesses));
+    WR_TRY(wr_list_step(work->executable, step, true, &work->accesses));
     for (size_t i = 0; i < work->accesses.count; i++) {
         wr_block_access *access = &work->accesses.items[i];
         const wr_plan_storage *storage = wr_storage_of(work->executable, access->location.storage);

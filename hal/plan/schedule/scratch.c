@@ -37,8 +37,7 @@ static weir_status add_user(uint32_t *streams, uint32_t stream, storage_list *li
 
 static weir_status note_users(loosener *work, const wr_step *step)
 {
-    work->accesses.count = 0;
-    WR_TRY(wr_list_step(work->executable, step, &work->accesses));
+    WR_TRY(wr_list_step(work->executable, step, false, &work->accesses));
     for (size_t i = 0; i < work->accesses.count; i++) {
         const wr_block_access *access = &work->accesses.items[i];
         wr_plan_storage *storage = wr_storage_of(work->executable, access->location.storage);

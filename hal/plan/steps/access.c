@@ -108,24 +108,25 @@ static weir_status list_call(const weir_executable *executable, const weir_thunk
     return list_operands(executable, thunk->call, true, list);
 }
 
-weir_status wr_list_step(const weir_executable *executable, const wr_step *step,
-                         wr_block_accesses *list)
+static weir_status append_step(const weir_executable *executable, const wr_step *step, bool nested,
+                               wr_block_accesses *list)
 {
     if (step->kind == WR_STEP_CALL)
         return list_call(executable, step->thunk, list);
     for (const wr_symbolic_move *move = step->moves; move; move = move->next)
         WR_TRY(wr_list_move(executable, move, list));
-    return wr_list_loads(executable, &step->control, 1, list);
+    WR_TRY(wr_list_loads(executable, &step->control, 1, list));
+    for (size_t i = 0; nested && i < step->body_count; i++)
+        for (const wr_step *inner = step->bodies[i].first; inner; inner = inner->next)
+            WR_TRY(append_step(executable, inner, true, list));
+    return WEIR_OK;
 }
 
-weir_status wr_list_tree(const weir_executable *executable, const wr_step *step,
+weir_status wr_list_step(const weir_executable *executable, const wr_step *step, bool nested,
                          wr_block_accesses *list)
 {
-    WR_TRY(wr_list_step(executable, step, list));
-    for (size_t i = 0; i < step->body_count; i++)
-        for (const wr_step *inner = step->bodies[i].first; inner; inner = inner->next)
-            WR_TRY(wr_list_tree(executable, inner, list));
-    return WEIR_OK;
+    list->count = 0;
+    return append_step(executable, step, nested, list);
 }
 
 wr_span wr_block_span(const wr_block_access *access)

@@ -38,9 +38,9 @@ weir_status wr_list_loads(const weir_executable *executable, const wr_index *roo
                           wr_block_accesses *list);
 weir_status wr_list_move(const weir_executable *executable, const wr_symbolic_move *move,
                          wr_block_accesses *list);
-weir_status wr_list_step(const weir_executable *executable, const wr_step *step,
-                         wr_block_accesses *list); /* Without the steps within it. */
-weir_status wr_list_tree(const weir_executable *executable, const wr_step *step,
+
+/* Replaces a list by the accesses of a step and, if `nested`, of the steps within it. */
+weir_status wr_list_step(const weir_executable *executable, const wr_step *step, bool nested,
                          wr_block_accesses *list);
 
 /* The bytes of the block, from its first element. */

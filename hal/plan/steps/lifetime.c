@@ -30,8 +30,7 @@ static const wr_sequence *common_home(const wr_sequence *home, const wr_step *st
 
 static weir_status find_homes(survey *work, const wr_step *step)
 {
-    work->accesses.count = 0;
-    WR_TRY(wr_list_step(work->executable, step, &work->accesses));
+    WR_TRY(wr_list_step(work->executable, step, false, &work->accesses));
     for (size_t i = 0; i < work->accesses.count; i++) {
         const uint32_t number = work->accesses.items[i].location.storage;
         wr_plan_storage *storage = wr_storage_of(work->executable, number);
@@ -110,8 +109,7 @@ static weir_status find_carried(survey *work, const wr_step *step)
 {
     weir_executable *executable = work->executable;
     const wr_covering covering = {executable, &work->arena, 0};
-    work->accesses.count = 0;
-    WR_TRY(wr_list_step(executable, step, &work->accesses));
+    WR_TRY(wr_list_step(executable, step, false, &work->accesses));
     for (size_t i = 0; i < work->accesses.count; i++) {
         const wr_block_access *access = &work->accesses.items[i];
         wr_plan_storage *storage = wr_storage_of(executable, access->location.storage);

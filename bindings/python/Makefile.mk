@@ -41,8 +41,9 @@ bindings_python__weir_abi3_so_SOURCES = \
 	bindings/python/objects.h \
 	bindings/python/operation.c bindings/python/operation.h \
 	bindings/python/pages.c \
-	bindings/python/proxy.c bindings/python/proxy.h \
 	bindings/python/prefetcher.c \
+	bindings/python/proxy.c bindings/python/proxy.h \
+	bindings/python/pytorch.c bindings/python/pytorch.h \
 	bindings/python/run.c \
 	bindings/python/stream.c \
 	bindings/python/tensor.c \

@@ -10,24 +10,25 @@ enum {
     FLAGS,
     LOCATE,
     CURRENT_STREAM,
-    FREES_IN_ORDER,
+    NOTE_WORK,
     KEEP,
     CHECK,
-    NOTE_WRITE,
+    OWNER_OF,
     NAMES
 };
 
 /* A tensor of another library, while it is being borrowed. */
-typedef struct request {
+typedef struct foreign_tensor {
     PyObject *object;
     const wp_stream *offered;
     bool for_work;
-    PyObject *owner;
+    wp_torch_tensor torch;
+    wp_storage_range storage;
+    PyObject *owner; /* NULL for a capsule, and for PyTorch if its table has given the tensor. */
     long flags;
-} request;
+} foreign_tensor;
 
 static PyObject *names[NAMES];
-static PyObject *owner_of;
 
 bool wp_borrow_prepare(void)
 {
@@ -36,17 +37,11 @@ bool wp_borrow_prepare(void)
                                              [FLAGS] = "flags",
                                              [LOCATE] = "locate",
                                              [CURRENT_STREAM] = "current_stream",
-                                             [FREES_IN_ORDER] = "frees_in_order",
+                                             [NOTE_WORK] = "note_work",
                                              [KEEP] = "keep",
                                              [CHECK] = "check",
-                                             [NOTE_WRITE] = "note_write"};
-    for (size_t i = 0; i < NAMES; i++)
-        if (!(names[i] = PyUnicode_InternFromString(texts[i])))
-            return false;
-    PyObject *module = PyImport_ImportModule("weir._owners");
-    owner_of = module ? PyObject_GetAttrString(module, "owner_of") : NULL;
-    Py_XDECREF(module);
-    return owner_of != NULL;
+                                             [OWNER_OF] = "owner_of"};
+    return wp_intern(texts, NAMES, names) && wp_torch_prepare();
 }
 
 bool wp_is_tensor_like(PyObject *object)
@@ -71,23 +66,35 @@ static bool tell_owner(PyObject *owner, size_t method, PyObject *first, PyObject
     return result != NULL;
 }
 
+static uintptr_t address_of(const weir_buffer *buffer)
+{
+    void *host = weir_buffer_host_address(buffer);
+    return (uintptr_t)(host ? host : weir_buffer_device_address(buffer));
+}
+
+static bool require_within(const weir_buffer *buffer, wp_storage_range storage)
+{
+    const size_t offset = address_of(buffer) - storage.address;
+    const size_t size = weir_buffer_size(buffer);
+    return size == 0 || (offset < storage.size && size <= storage.size - offset) ||
+           wp_fail(PyExc_BufferError,
+                   "the tensor's storage has been freed, resized or moved by PyTorch");
+}
+
 bool wp_tensor_check(const wp_tensor *tensor)
 {
     const weir_buffer *buffer = tensor->info.view.buffer;
+    wp_storage_range storage;
+    if (tensor->torch.storage)
+        return wp_torch_find_storage(tensor->torch, &storage) && require_within(buffer, storage);
     if (!tensor->owner || weir_buffer_size(buffer) == 0)
         return true;
-    void *host = weir_buffer_host_address(buffer);
-    PyObject *address = PyLong_FromVoidPtr(host ? host : weir_buffer_device_address(buffer));
+    PyObject *address = PyLong_FromSize_t(address_of(buffer));
     PyObject *size = address ? PyLong_FromSize_t(weir_buffer_size(buffer)) : NULL;
     const bool intact = size && tell_owner(tensor->owner, CHECK, address, size);
     Py_XDECREF(address);
     Py_XDECREF(size);
     return intact;
-}
-
-bool wp_tensor_note_write(const wp_tensor *tensor)
-{
-    return tell_owner(tensor->owner, NOTE_WRITE, NULL, NULL);
 }
 
 static bool is_host_label(weir_dlpack_device label)
@@ -111,39 +118,42 @@ static bool open_capsule(PyObject *capsule, weir_dlpack *out_managed)
 }
 
 /* Owns `original`, also if it fails. The host waits for the tensor, until a stream is found. */
-static wp_tensor *import(const request *asked, weir_dlpack original, bool freed_in_order)
+static wp_tensor *import(const foreign_tensor *given, weir_dlpack original, bool freed_in_order)
 {
-    const wp_keeper keeper = freed_in_order                        ? WP_KEPT_BY_STREAM
-                             : asked->flags & WP_OWNER_KEEPS_BYTES ? WP_KEPT_BY_OWNER
-                                                                   : WP_KEPT_BY_STRUCT;
-    wp_tensor *tensor = wp_proxy_import(original, keeper, asked->owner);
+    PyObject *holder = given->flags & WP_OWNER_KEEPS_BYTES ? given->owner : NULL;
+    if (given->torch.storage)
+        holder = given->torch.storage;
+    const wp_keeper otherwise = holder ? WP_KEPT_BY_OBJECT : WP_KEPT_BY_STRUCT;
+    wp_tensor *tensor =
+        wp_proxy_import(original, freed_in_order ? WP_KEPT_BY_STREAM : otherwise, holder);
     if (!tensor)
         return NULL;
-    const bool immutable = asked->flags & WP_OWNER_IMMUTABLE;
-    tensor->owner = Py_XNewRef(asked->owner);
-    tensor->owner_flags = asked->flags;
+    const bool immutable = given->flags & WP_OWNER_IMMUTABLE;
+    tensor->torch = wp_torch_retain(given->torch);
+    tensor->owner = Py_XNewRef(given->owner);
+    tensor->owner_flags = given->flags;
     tensor->read_only |= immutable;
     tensor->is_plain = true;
     tensor->sharing = immutable ? WEIR_SHARING_NONE : WEIR_SHARING_HOST;
+    if (given->torch.tensor && !(wp_torch_require_values(given->torch, tensor->info.shape.type) &&
+                                 require_within(tensor->info.view.buffer, given->storage)))
+        Py_CLEAR(tensor);
     return tensor;
 }
 
-static bool ask_frees_in_order(const request *asked, void *native, bool *out_answer)
+/* Tells the library that its current stream, `native`, will wait for work on the tensor. */
+static bool announce_work(const foreign_tensor *given, int32_t index, void *native,
+                          bool *out_freed_in_order)
 {
-    *out_answer = false;
-    if (!asked->for_work)
+    *out_freed_in_order = false;
+    if (!given->for_work)
         return true;
-    PyObject *handle = PyLong_FromVoidPtr(native);
-    PyObject *answer =
-        handle ? PyObject_CallMethodObjArgs(asked->owner, names[FREES_IN_ORDER], handle, NULL)
-               : NULL;
-    *out_answer = answer == Py_True;
-    Py_XDECREF(handle);
-    Py_XDECREF(answer);
-    return answer != NULL;
+    if (given->torch.tensor)
+        return wp_torch_free_in_order(given->torch, index, native, out_freed_in_order);
+    return tell_owner(given->owner, NOTE_WORK, NULL, NULL);
 }
 
-/* weir knows pinned memory under the CPU's label only if a GPU is open to be asked. */
+/* weir knows pinned memory under the CPU's label only if a GPU is open to be given. */
 static bool open_gpu_if_pinned(PyObject *object)
 {
     if (wp_any_gpu_is_open())
@@ -186,29 +196,42 @@ static bool find_table_stream(const wp_tensor *tensor, weir_stream **out_stream)
            (*out_stream = wp_native_stream(device, native));
 }
 
-static wp_tensor *borrow_by_table(const request *asked, const wp_dl_table *table,
-                                  struct DLManagedTensorVersioned *managed)
+static wp_tensor *take_from_host(const foreign_tensor *given, const wp_dl_table *table,
+                                 weir_dlpack original)
 {
-    const weir_dlpack original = {.versioned = managed};
-    const weir_dlpack_device label = managed->tensor.device;
-    bool freed_in_order = false;
-    void *native;
-    if (is_host_label(label) ? !open_gpu_if_pinned(asked->object)
-                             : !wp_device_of_label(label) ||
-                                   table->current_stream(label.type, label.id, &native) != 0 ||
-                                   !ask_frees_in_order(asked, native, &freed_in_order)) {
+    if (!open_gpu_if_pinned(given->object)) {
         wp_delete_struct(original);
         return NULL;
     }
-    wp_tensor *tensor = import(asked, original, freed_in_order);
+    wp_tensor *tensor = import(given, original, false);
     if (!tensor)
         return NULL;
     tensor->table = table;
     if (!find_table_stream(tensor, &tensor->producer))
         Py_CLEAR(tensor);
-    else if (tensor->producer && !wp_tensor_is_on_host(tensor) &&
-             tensor->sharing == WEIR_SHARING_HOST)
+    return tensor;
+}
+
+static wp_tensor *take_from_gpu(const foreign_tensor *given, const wp_dl_table *table,
+                                weir_dlpack original)
+{
+    const weir_dlpack_device label = original.versioned->tensor.device;
+    wp_device *device = wp_device_of_label(label);
+    bool freed_in_order;
+    void *native;
+    if (!device || table->current_stream(label.type, label.id, &native) != 0 ||
+        !announce_work(given, label.id, native, &freed_in_order)) {
+        wp_delete_struct(original);
+        return NULL;
+    }
+    wp_tensor *tensor = import(given, original, freed_in_order);
+    if (!tensor)
+        return NULL;
+    tensor->table = table;
+    if (tensor->sharing == WEIR_SHARING_HOST)
         tensor->sharing = WEIR_SHARING_STREAM;
+    if (!(tensor->producer = wp_native_stream(device, native)))
+        Py_CLEAR(tensor);
     return tensor;
 }
 
@@ -243,25 +266,28 @@ static weir_stream *choose_stream(PyObject *owner, wp_device *device, const wp_s
     return WP_CALL(weir_device_external_stream(device->handle, &stream)) ? stream : NULL;
 }
 
-static wp_tensor *import_by_protocol(const request *asked, weir_stream *stream, bool freed_in_order)
+static wp_tensor *import_by_protocol(const foreign_tensor *given, weir_stream *stream,
+                                     bool freed_in_order)
 {
     weir_dlpack original;
-    PyObject *capsule = ask_for_capsule(asked->owner, stream);
+    PyObject *capsule = ask_for_capsule(given->owner, stream);
     const bool opened = capsule && open_capsule(capsule, &original);
     Py_XDECREF(capsule);
-    return opened ? import(asked, original, freed_in_order) : NULL;
+    return opened ? import(given, original, freed_in_order) : NULL;
 }
 
-static wp_tensor *borrow_from_gpu(const request *asked, wp_device *device)
+static wp_tensor *borrow_from_gpu(const foreign_tensor *given, weir_dlpack_device label)
 {
+    wp_device *device = wp_device_of_label(label);
     bool is_its_own;
     bool freed_in_order = false;
-    weir_stream *stream = choose_stream(asked->owner, device, asked->offered, &is_its_own);
+    weir_stream *stream =
+        device ? choose_stream(given->owner, device, given->offered, &is_its_own) : NULL;
     if (!stream)
         return NULL;
     wp_tensor *tensor =
-        !is_its_own || ask_frees_in_order(asked, weir_stream_native(stream), &freed_in_order)
-            ? import_by_protocol(asked, stream, freed_in_order)
+        !is_its_own || announce_work(given, label.id, weir_stream_native(stream), &freed_in_order)
+            ? import_by_protocol(given, stream, freed_in_order)
             : NULL;
     if (!tensor) {
         WP_RELEASE(weir_stream_release(stream));
@@ -273,58 +299,66 @@ static wp_tensor *borrow_from_gpu(const request *asked, wp_device *device)
     return tensor;
 }
 
-static wp_tensor *borrow_by_protocol(const request *asked)
+static wp_tensor *borrow_by_protocol(const foreign_tensor *given)
 {
     weir_dlpack_device label;
-    PyObject *found = PyObject_CallMethodObjArgs(asked->owner, names[LOCATE], NULL);
+    PyObject *found = PyObject_CallMethodObjArgs(given->owner, names[LOCATE], NULL);
     const bool located = found && PyArg_ParseTuple(found, "ii", &label.type, &label.id);
     Py_XDECREF(found);
     if (!located)
         return NULL;
     if (is_host_label(label))
-        return label.type == WP_DL_CPU || open_gpu_if_pinned(asked->object)
-                   ? import_by_protocol(asked, NULL, false)
+        return label.type == WP_DL_CPU || open_gpu_if_pinned(given->object)
+                   ? import_by_protocol(given, NULL, false)
                    : NULL;
-    wp_device *device = wp_device_of_label(label);
-    return device ? borrow_from_gpu(asked, device) : NULL;
+    return borrow_from_gpu(given, label);
 }
 
-static wp_tensor *borrow_from_owner(request *asked)
+static bool find_owner(foreign_tensor *given)
 {
-    PyObject *flags = PyObject_GetAttr(asked->owner, names[FLAGS]);
-    if (!flags)
-        return NULL;
-    asked->flags = PyLong_AsLong(flags);
-    Py_DECREF(flags);
-    const wp_dl_table *table = find_table(asked->object);
-    struct DLManagedTensorVersioned *managed = NULL;
-    if (table && table->export_tensor(asked->object, &managed) == 0 && managed)
-        return borrow_by_table(asked, table, managed);
-    PyErr_Clear(); /* The protocol raises what the standard asks for. */
-    return borrow_by_protocol(asked);
+    given->owner = PyObject_CallMethodObjArgs(wp_owners, names[OWNER_OF], given->object, NULL);
+    PyObject *flags = given->owner ? PyObject_GetAttr(given->owner, names[FLAGS]) : NULL;
+    given->flags = flags ? PyLong_AsLong(flags) : 0;
+    Py_XDECREF(flags);
+    return flags != NULL;
 }
 
-static wp_tensor *borrow(request asked)
+static wp_tensor *borrow_object(foreign_tensor *given)
+{
+    if (!wp_torch_open(given->object, &given->torch, &given->storage) ||
+        (!given->torch.tensor && !find_owner(given)))
+        return NULL;
+    const wp_dl_table *table = find_table(given->object);
+    weir_dlpack managed = {0};
+    if (table && table->export_tensor(given->object, &managed.versioned) == 0 && managed.versioned)
+        return is_host_label(managed.versioned->tensor.device)
+                   ? take_from_host(given, table, managed)
+                   : take_from_gpu(given, table, managed);
+    PyErr_Clear(); /* The protocol raises what the standard asks for. */
+    return given->owner || find_owner(given) ? borrow_by_protocol(given) : NULL;
+}
+
+static wp_tensor *borrow(foreign_tensor given)
 {
     weir_dlpack original;
-    if (wp_is(asked.object, &wp_tensor_class))
-        return (wp_tensor *)Py_NewRef(asked.object);
-    if (PyCapsule_CheckExact(asked.object))
-        return open_capsule(asked.object, &original) ? import(&asked, original, false) : NULL;
-    asked.owner = PyObject_CallFunctionObjArgs(owner_of, asked.object, NULL);
-    wp_tensor *tensor = asked.owner ? borrow_from_owner(&asked) : NULL;
-    Py_XDECREF(asked.owner);
+    if (wp_is(given.object, &wp_tensor_class))
+        return (wp_tensor *)Py_NewRef(given.object);
+    if (PyCapsule_CheckExact(given.object))
+        return open_capsule(given.object, &original) ? import(&given, original, false) : NULL;
+    wp_tensor *tensor = borrow_object(&given);
+    wp_torch_release(given.torch);
+    Py_XDECREF(given.owner);
     return tensor;
 }
 
 wp_tensor *wp_borrow(PyObject *object, const wp_stream *offered)
 {
-    return borrow((request){object, offered});
+    return borrow((foreign_tensor){object, offered});
 }
 
 wp_tensor *wp_borrow_for_work(PyObject *object, const wp_stream *offered)
 {
-    return borrow((request){object, offered, .for_work = true});
+    return borrow((foreign_tensor){object, offered, .for_work = true});
 }
 
 static weir_status record_first_values(wp_tensor *tensor)
@@ -343,7 +377,8 @@ bool wp_adopt(wp_tensor *tensor)
         return wp_tensor_check(tensor);
     tensor->is_plain = false;
     tensor->sharing = WEIR_SHARING_NONE;
-    return tell_owner(tensor->owner, KEEP, NULL, NULL) && wp_tensor_check(tensor) &&
+    return (tensor->torch.tensor ? wp_torch_detach(&tensor->torch)
+                                 : tell_owner(tensor->owner, KEEP, NULL, NULL)) &&
            (!tensor->producer || WP_CALL(record_first_values(tensor)));
 }
 
@@ -369,11 +404,11 @@ bool wp_keep_plain(wp_tensor *tensor)
 bool wp_find_producer(const wp_tensor *tensor, const wp_stream *offered, weir_stream **out_stream)
 {
     *out_stream = weir_stream_retain(tensor->producer);
-    if (!tensor->is_kept || !tensor->owner)
+    if (!tensor->is_kept)
         return true;
     if (tensor->table)
         return find_table_stream(tensor, out_stream);
-    if (wp_tensor_is_on_host(tensor))
+    if (!tensor->owner || wp_tensor_is_on_host(tensor))
         return true;
     bool is_its_own;
     wp_device *device = device_of(tensor);

@@ -37,7 +37,4 @@ bool wp_find_producer(const wp_tensor *tensor, const wp_stream *offered, weir_st
 /* Raises BufferError if the tensor's library has freed or moved its bytes. */
 bool wp_tensor_check(const wp_tensor *tensor);
 
-/* Tells the tensor's library that weir writes to it. */
-bool wp_tensor_note_write(const wp_tensor *tensor);
-
 #endif

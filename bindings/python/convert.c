@@ -38,6 +38,7 @@ static const char *const type_names[] = {
 };
 
 PyObject *wp_frameworks;
+PyObject *wp_owners;
 PyObject *wp_dtypes;
 static PyObject *errors;
 
@@ -45,6 +46,7 @@ bool wp_import_helpers(void)
 {
     return (errors = PyImport_ImportModule("weir._errors")) &&
            (wp_frameworks = PyImport_ImportModule("weir._frameworks")) &&
+           (wp_owners = PyImport_ImportModule("weir._owners")) &&
            (wp_dtypes = PyImport_ImportModule("weir._dtypes"));
 }
 
@@ -94,6 +96,14 @@ bool wp_blame(const char *format, ...)
     va_end(arguments);
     PyErr_Restore(type, value, traceback);
     return false;
+}
+
+bool wp_intern(const char *const *texts, size_t count, PyObject **out_names)
+{
+    for (size_t i = 0; i < count; i++)
+        if (!(out_names[i] = PyUnicode_InternFromString(texts[i])))
+            return false;
+    return true;
 }
 
 void *wp_allocate(size_t count, size_t size)

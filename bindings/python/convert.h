@@ -22,7 +22,8 @@
 /* Imports the package's own Python modules. */
 bool wp_import_helpers(void);
 
-/* The modules weir._frameworks and weir._dtypes. */
+/* The modules weir._frameworks, weir._owners and weir._dtypes. */
+extern PyObject *wp_owners;
 extern PyObject *wp_frameworks;
 extern PyObject *wp_dtypes;
 
@@ -40,6 +41,9 @@ bool wp_fail(PyObject *type, const char *format, ...);
 
 /* Begins the message of the exception that is set with an argument's name. Returns false. */
 bool wp_blame(const char *format, ...);
+
+/* Makes the strings for names that are looked up often. */
+bool wp_intern(const char *const *texts, size_t count, PyObject **out_names);
 
 /* Zeroed memory for free(). */
 void *wp_allocate(size_t count, size_t size);

@@ -2,7 +2,7 @@
 #ifndef WEIR_PYTHON_OBJECTS_H
 #define WEIR_PYTHON_OBJECTS_H
 
-#include "bindings/python/convert.h"
+#include "bindings/python/pytorch.h"
 
 #define WP_TYPE_FLAGS (Py_TPFLAGS_DEFAULT | Py_TPFLAGS_IMMUTABLETYPE)
 
@@ -84,10 +84,11 @@ typedef struct wp_tensor {
     PyObject base;
     weir_tensor *handle;
     weir_tensor_info info;
-    PyObject *owner;     /* The weir._owners.Owner of another library's memory, or NULL. */
-    long owner_flags;    /* WP_OWNER_* flags. */
-    bool read_only;      /* Its buffer is, or its owner is immutable. */
-    bool exports_copies; /* A consumer that ignores the read-only flag must not get at it. */
+    wp_torch_tensor torch; /* If the memory is PyTorch's. */
+    PyObject *owner;       /* The weir._owners.Owner of another library's memory, or NULL. */
+    long owner_flags;      /* WP_OWNER_* flags. */
+    bool read_only;        /* Its buffer is, or its owner is immutable. */
+    bool exports_copies;   /* A consumer that ignores the read-only flag must not get at it. */
 
     /* The rest is zero for a weir.Tensor. */
     bool is_plain;

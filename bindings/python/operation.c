@@ -27,7 +27,8 @@ bool wp_operation_add(wp_operation *operation, wp_tensor *tensor, bool written)
         return wp_fail(PyExc_ValueError, "%R is read-only%s", tensor,
                        tensor->owner_flags & WP_OWNER_IMMUTABLE ? ": JAX arrays are immutable"
                                                                 : "");
-    if (!wp_tensor_check(tensor) || !make_room(operation))
+    const bool was_just_checked = tensor->is_plain && !tensor->is_kept;
+    if ((!was_just_checked && !wp_tensor_check(tensor)) || !make_room(operation))
         return false;
     Py_INCREF((PyObject *)tensor);
     operation->operands[operation->count] = (wp_operand){tensor, written};
@@ -64,7 +65,8 @@ bool wp_operation_perform(wp_operation *operation, weir_enqueue_fn enqueue, void
     bool has_immutables = false;
     for (size_t i = 0; i < operation->count; i++) {
         const wp_operand *operand = &operation->operands[i];
-        if (operand->written && !wp_tensor_note_write(operand->tensor))
+        if (operand->written && operand->tensor->torch.tensor &&
+            !wp_torch_note_write(operand->tensor->torch))
             return false;
         host_waits |= operation->shared[i].sharing == WEIR_SHARING_HOST;
         has_immutables |= is_plain_and_immutable(operand->tensor);
@@ -84,17 +86,12 @@ bool wp_operation_perform(wp_operation *operation, weir_enqueue_fn enqueue, void
     return done;
 }
 
-static void release_streams(const wp_operation *operation)
-{
-    for (size_t i = 0; i < operation->count; i++)
-        weir_stream_release(operation->shared[i].stream);
-}
-
 void wp_operation_free(wp_operation *operation)
 {
-    WP_RELEASE(release_streams(operation));
-    for (size_t i = 0; i < operation->count; i++)
+    for (size_t i = 0; i < operation->count; i++) {
+        weir_stream_release(operation->shared[i].stream);
         Py_DECREF((PyObject *)operation->operands[i].tensor);
+    }
     free(operation->operands);
     free(operation->shared);
 }

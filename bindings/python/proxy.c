@@ -6,7 +6,7 @@ typedef struct wp_proxy {
     wp_chore chore;
     struct DLManagedTensorVersioned managed;
     weir_dlpack original;
-    PyObject *owner;
+    PyObject *object;
     weir_event *end; /* While it has one, it is in the list of `ending`. */
     struct wp_proxy *older, *newer;
 } wp_proxy;
@@ -32,7 +32,7 @@ static void destroy(wp_chore *chore)
 {
     wp_proxy *proxy = (wp_proxy *)chore;
     delete_original(proxy);
-    Py_XDECREF(proxy->owner);
+    Py_XDECREF(proxy->object);
     free(proxy);
 }
 
@@ -53,39 +53,49 @@ static struct DLManagedTensorVersioned copy_struct(weir_dlpack original)
                                              .tensor = versioned->tensor};
 }
 
-static wp_tensor *import(struct DLManagedTensorVersioned *managed)
-{
-    const weir_import_options options = {sizeof options, .flags = WEIR_IMPORT_QUICK_DELETER};
-    weir_tensor *handle;
-    return WP_EXCHANGE(weir_tensor_import((weir_dlpack){.versioned = managed}, &options, &handle))
-               ? wp_tensor_from_handle(handle)
-               : NULL;
-}
+static const weir_import_options options = {sizeof options, .flags = WEIR_IMPORT_QUICK_DELETER};
 
 static wp_tensor *import_proxy(wp_proxy *proxy, weir_dlpack original)
 {
+    weir_tensor *handle;
     proxy->chore.run = destroy;
     proxy->managed = copy_struct(original);
     proxy->managed.context = proxy;
     proxy->managed.deleter = delete_later;
-    wp_tensor *tensor = import(&proxy->managed);
+    if (!WP_EXCHANGE(
+            weir_tensor_import((weir_dlpack){.versioned = &proxy->managed}, &options, &handle)))
+        return NULL;
+    wp_tensor *tensor = wp_tensor_from_handle(handle);
     if (tensor)
         tensor->proxy = proxy;
     return tensor;
 }
 
-wp_tensor *wp_proxy_import(weir_dlpack original, wp_keeper keeper, PyObject *owner)
+/* Its device is open already, so the import cannot block, and we keep the GIL. */
+static wp_tensor *import_without_deleter(weir_dlpack original)
+{
+    struct DLManagedTensorVersioned managed = copy_struct(original);
+    weir_tensor *handle;
+    const weir_status status =
+        weir_tensor_import((weir_dlpack){.versioned = &managed}, &options, &handle);
+    if (status == WEIR_OK)
+        return wp_tensor_from_handle(handle);
+    wp_raise(status, "from_exchange");
+    return NULL;
+}
+
+wp_tensor *wp_proxy_import(weir_dlpack original, wp_keeper keeper, PyObject *object)
 {
     wp_tensor *tensor = NULL;
-    wp_proxy *proxy = keeper == WP_KEPT_BY_STREAM ? NULL : wp_allocate(1, sizeof *proxy);
+    wp_proxy *proxy;
     if (keeper == WP_KEPT_BY_STREAM) {
-        struct DLManagedTensorVersioned managed = copy_struct(original);
-        tensor = import(&managed);
-    } else if (proxy && keeper == WP_KEPT_BY_STRUCT) {
-        proxy->original = original;
-        return import_proxy(proxy, original);
-    } else if (proxy) {
-        proxy->owner = Py_NewRef(owner);
+        tensor = import_without_deleter(original);
+    } else if ((proxy = wp_allocate(1, sizeof *proxy))) {
+        if (keeper == WP_KEPT_BY_STRUCT) {
+            proxy->original = original;
+            return import_proxy(proxy, original);
+        }
+        proxy->object = Py_NewRef(object);
         tensor = import_proxy(proxy, original);
     }
     wp_delete_struct(original);

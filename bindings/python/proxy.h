@@ -10,12 +10,12 @@
 /* What keeps the memory while weir uses it. */
 typedef enum wp_keeper {
     WP_KEPT_BY_STRUCT,
-    WP_KEPT_BY_OWNER,
+    WP_KEPT_BY_OBJECT,
     WP_KEPT_BY_STREAM /* Its library frees it in the order of a stream that waits for the work. */
 } wp_keeper;
 
-/* Owns `original`, also if it fails. `owner` may be NULL if the struct is the keeper. */
-wp_tensor *wp_proxy_import(weir_dlpack original, wp_keeper keeper, PyObject *owner);
+/* Owns `original`, also if it fails. `object` is for WP_KEPT_BY_OBJECT. */
+wp_tensor *wp_proxy_import(weir_dlpack original, wp_keeper keeper, PyObject *object);
 
 /* Runs a producer's deleter, which may call Python, while an exception may be set. */
 void wp_delete_struct(weir_dlpack managed);

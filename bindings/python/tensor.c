@@ -25,6 +25,7 @@ wp_tensor *wp_tensor_from_alias(const wp_tensor *whole, weir_tensor *handle)
     wp_tensor *part = wp_tensor_from_handle(handle);
     if (part) {
         part->info.device = whole->info.device;
+        part->torch = wp_torch_retain(whole->torch);
         part->owner = Py_XNewRef(whole->owner);
         part->owner_flags = whole->owner_flags;
         part->read_only = whole->read_only;
@@ -65,7 +66,11 @@ static void release(const wp_tensor *tensor)
 
 static void destroy(wp_tensor *tensor)
 {
-    WP_RELEASE(release(tensor));
+    if (tensor->is_plain && !tensor->proxy)
+        release(tensor); /* It has no events and no deleter, so it needs nothing of the driver. */
+    else
+        WP_RELEASE(release(tensor));
+    wp_torch_release(tensor->torch);
     Py_XDECREF(tensor->owner);
     wp_free(tensor);
 }

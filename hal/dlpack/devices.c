@@ -142,10 +142,10 @@ weir_status weir_stream_to_dlpack(weir_stream *stream, int64_t *out_number)
     return WEIR_OK;
 }
 
-/* Each stream is created when all those before it are busy. */
+/* They take turns, and each is created at its first. */
 typedef struct external_streams {
     pthread_mutex_t lock;
-    size_t turn; /* Which one comes next when all are busy. */
+    size_t turn;
     weir_stream *streams[EXTERNAL_STREAMS];
 } external_streams;
 
@@ -186,12 +186,13 @@ static bool takes_work(weir_stream *stream)
 static weir_status choose_stream(weir_device *device, external_streams *external,
                                  weir_stream **out_stream)
 {
-    size_t index = 0;
-    while (index < EXTERNAL_STREAMS && external->streams[index] &&
-           !is_idle(external->streams[index]))
-        index++;
-    weir_stream **chosen =
-        &external->streams[index < EXTERNAL_STREAMS ? index : external->turn++ % EXTERNAL_STREAMS];
+    weir_stream **chosen = NULL;
+    /* A busy stream is passed over. If all are, the last try is of the one whose turn it was. */
+    for (size_t tries = 0; tries <= EXTERNAL_STREAMS; tries++) {
+        chosen = &external->streams[external->turn++ % EXTERNAL_STREAMS];
+        if (!*chosen || is_idle(*chosen))
+            break;
+    }
     if (!*chosen || !takes_work(*chosen)) {
         const weir_stream_options options = {sizeof options, "external"};
         weir_stream *created;

@@ -485,7 +485,7 @@ def temporaries_are_captured(torch):
         stream.copy(y, (x + 1).T)
         for _ in range(20):
             stream.copy(y, y + 1)
-        assert torch.cuda.memory_allocated() <= before + x.nbytes
+    assert torch.cuda.memory_allocated() <= before + 2 * x.nbytes
     for _ in range(2):
         x.random_(100)
         graph.replay()

@@ -213,6 +213,23 @@ def autograd_sees_a(write):
 
 
 @test
+def a_tensor_without_the_exchange_table_is_as_safe():
+    torch, stream = need("torch"), weir.Stream("host")
+
+    class Older(torch.Tensor):
+        __dlpack_c_exchange_api__ = None
+        __torch_function__ = torch._C._disabled_torch_function_impl
+
+    x = torch.zeros(SIZE, requires_grad=True).as_subclass(Older)
+    imported, version = weir.from_dlpack(x), x._version
+    copy(stream, x)
+    assert x._version > version and (np.asarray(imported) == 7).all()
+    free_storage(x)
+    with raises(BufferError, "storage"):
+        copy(stream, imported)
+
+
+@test
 def inference_tensors_are_written():
     torch = need("torch")
     with torch.inference_mode():

@@ -1,4 +1,7 @@
-"""What each library can do to a tensor behind DLPack's back. None of them is imported here."""
+"""What DLPack does not cover of each library's tensors. None of the libraries is imported here.
+
+Most of this for PyTorch is in pytorch.c.
+"""
 
 import functools
 import sys
@@ -40,21 +43,14 @@ class Owner:
         """Gives the handle of the library's current stream on the tensor's GPU, if it is known."""
         return None
 
-    def frees_in_order(self, stream: int) -> bool:
-        """Is told that the current stream will wait for some work on the tensor.
-
-        Returns whether the library then keeps the memory from reuse until that work is done.
-        """
-        return False
+    def note_work(self) -> None:
+        """Is told that weir will hold the tensor for work that the current stream waits for."""
 
     def keep(self) -> None:
         """Is told that weir will use the tensor in later calls too."""
 
     def check(self, address: int, size: int) -> None:
         """Raises BufferError if these bytes are not the tensor's any more."""
-
-    def note_write(self) -> None:
-        """Is told that weir is about to enqueue a write."""
 
 
 class JaxOwner(Owner):
@@ -86,58 +82,30 @@ class NumPyOwner(Owner):
 
 
 class TorchOwner(Owner):
-    """Holds the storage. PyTorch's capsule holds only the tensor, which can be given another."""
+    """Is needed only where PyTorch has no exchange table, or that refuses the tensor."""
 
-    __slots__ = ("storage",)
-    flags = KEEPS_BYTES
+    __slots__ = ()
 
     def __init__(self, tensor: Any) -> None:
-        if tensor.is_conj() or tensor.is_neg():  # DLPack would give the values from before.
-            raise BufferError(
-                "the tensor's is_conj() or is_neg() is true; take resolve_conj().resolve_neg()"
-            )
-        try:
-            self.storage = tensor.untyped_storage()
-            has_storage = self.storage.data_ptr() or not tensor.numel()
-        except RuntimeError:
-            has_storage = False
-        if not has_storage:
-            raise BufferError(
-                f"the {type(tensor).__name__} has no storage: it is sparse, on the meta device, "
-                "a wrapper of other tensors, or its storage has been freed"
-            )
-        self.tensor = tensor
-
-    def export(self, stream: int | None, max_version: tuple[int, int]) -> object:
-        self.keep()  # __dlpack__ refuses a tensor that requires a gradient.
-        return super().export(stream, max_version)
+        self.tensor = tensor.detach()  # __dlpack__ refuses a tensor that requires a gradient.
 
     def current_stream(self) -> int | None:
         if not self.tensor.is_cuda:
             return None
         return int(sys.modules["torch"].cuda.current_stream(self.tensor.device).cuda_stream)
 
-    def frees_in_order(self, stream: int) -> bool:
-        current = _allocator_stream(self.tensor.get_device(), stream)
-        if current is None or not self.storage.resizable():  # Else the allocator did not make it.
-            return False
-        self.tensor.record_stream(current)  # It may have been allocated on another stream.
-        return True
 
-    def keep(self) -> None:
-        self.tensor = self.tensor.detach()  # It shares the version counter, but not the graph.
-
-    def check(self, address: int, size: int) -> None:
-        start = self.storage.data_ptr()
-        if not start <= address <= start + self.storage.nbytes() - size:
-            raise BufferError("the tensor's storage has been freed, resized or moved by PyTorch")
-
-    def note_write(self) -> None:
-        sys.modules["torch"].autograd.graph.increment_version(self.tensor)
+def find_torch() -> tuple[type, object] | None:
+    """Gives torch.Tensor and increment_version(), unless PyTorch is still being imported."""
+    torch = sys.modules["torch"]
+    try:
+        return torch.Tensor, torch.autograd.graph.increment_version
+    except AttributeError:
+        return None
 
 
-@functools.lru_cache(maxsize=1024)
-def _allocator_stream(index: int, _handle: int) -> Any:
+@functools.cache
+def allocator_stream(index: int, _handle: int) -> Any:
     """Gives PyTorch's current stream, which has this handle, if record_stream() is safe with it."""
     torch = sys.modules["torch"]
     stream = torch.cuda.current_stream(index)
@@ -156,6 +124,7 @@ class _Allocation:
     """The one reference to a CuPy allocation that all queued work on it shares."""
 
     __slots__ = ("__weakref__", "memory")
+    OWN_REFERENCES = 2  # The attribute, and the argument of getrefcount().
 
     def __init__(self, memory: Any) -> None:
         self.memory = memory
@@ -163,8 +132,6 @@ class _Allocation:
     def dropped_bytes(self) -> int:
         has_arrays = sys.getrefcount(self.memory) > _Allocation.OWN_REFERENCES
         return 0 if has_arrays else int(self.memory.size)
-
-    OWN_REFERENCES = 2  # The attribute, and the argument of getrefcount().
 
 
 class CuPyOwner(Owner):
@@ -197,7 +164,7 @@ class CuPyOwner(Owner):
     def current_stream(self) -> int | None:
         return int(self._stream().ptr)
 
-    def frees_in_order(self, stream: int) -> bool:
+    def note_work(self) -> None:
         CuPyOwner.uncounted_bytes += self.memory.size
         self.memory = self.held.setdefault(id(self.memory), _Allocation(self.memory))
         if CuPyOwner.uncounted_bytes >= self.BACKLOG:
@@ -205,7 +172,6 @@ class CuPyOwner(Owner):
             held = filter(None, (reference() for reference in self.held.valuerefs()))
             if sum(map(_Allocation.dropped_bytes, held)) >= self.BACKLOG:
                 self._catch_up()
-        return False
 
     def _catch_up(self) -> None:
         stream = self._stream()

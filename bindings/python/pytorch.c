@@ -1,0 +1,175 @@
+#include "bindings/python/pytorch.h"
+
+enum {
+    TORCH,
+    UNTYPED_STORAGE,
+    DATA_PTR,
+    NBYTES,
+    NUMEL,
+    IS_CONJ,
+    IS_NEG,
+    DETACH,
+    RESIZABLE,
+    RECORD_STREAM,
+    NAMES
+};
+
+static PyObject *names[NAMES];
+
+/* Found once the program has imported PyTorch. */
+static PyTypeObject *tensor_type;
+static PyObject *increment_version;
+
+/* The latest answer of weir._owners.allocator_stream(). */
+static struct {
+    int32_t index;
+    void *native;
+    PyObject *stream;
+} latest;
+
+bool wp_torch_prepare(void)
+{
+    static const char *const texts[NAMES] = {
+        [TORCH] = "torch",         [UNTYPED_STORAGE] = "untyped_storage",
+        [DATA_PTR] = "data_ptr",   [NBYTES] = "nbytes",
+        [NUMEL] = "numel",         [IS_CONJ] = "is_conj",
+        [IS_NEG] = "is_neg",       [DETACH] = "detach",
+        [RESIZABLE] = "resizable", [RECORD_STREAM] = "record_stream"};
+    return wp_intern(texts, NAMES, names);
+}
+
+static bool find_torch(void)
+{
+    if (tensor_type || !PyDict_GetItem(PyImport_GetModuleDict(), names[TORCH]))
+        return true;
+    PyObject *found = PyObject_CallMethod(wp_owners, "find_torch", NULL);
+    if (found && found != Py_None) {
+        increment_version = Py_NewRef(PyTuple_GetItem(found, 1));
+        tensor_type = (PyTypeObject *)Py_NewRef(PyTuple_GetItem(found, 0));
+    }
+    Py_XDECREF(found);
+    return found != NULL;
+}
+
+static bool ask_size(PyObject *object, size_t method, size_t *out_size)
+{
+    PyObject *answer = PyObject_CallMethodObjArgs(object, names[method], NULL);
+    const bool read = answer && wp_to_size(answer, out_size);
+    Py_XDECREF(answer);
+    return read;
+}
+
+static bool ask_whether(PyObject *object, size_t method, bool *out_answer)
+{
+    PyObject *answer = PyObject_CallMethodObjArgs(object, names[method], NULL);
+    *out_answer = answer == Py_True;
+    Py_XDECREF(answer);
+    return answer != NULL;
+}
+
+bool wp_torch_find_storage(wp_torch_tensor tensor, wp_storage_range *out_range)
+{
+    return ask_size(tensor.storage, DATA_PTR, &out_range->address) &&
+           ask_size(tensor.storage, NBYTES, &out_range->size);
+}
+
+bool wp_torch_open(PyObject *object, wp_torch_tensor *out_tensor, wp_storage_range *out_range)
+{
+    size_t elements = 0;
+    if (!find_torch())
+        return false;
+    if (!tensor_type || !PyObject_TypeCheck(object, tensor_type))
+        return true;
+    out_tensor->tensor = Py_NewRef(object);
+    out_tensor->storage = PyObject_CallMethodObjArgs(object, names[UNTYPED_STORAGE], NULL);
+    if (out_tensor->storage && wp_torch_find_storage(*out_tensor, out_range) &&
+        (out_range->address != 0 || (ask_size(object, NUMEL, &elements) && elements == 0)))
+        return true;
+    if (PyErr_Occurred() && !PyErr_ExceptionMatches(PyExc_RuntimeError))
+        return false;
+    PyErr_Clear();
+    PyObject *name = PyType_GetName(Py_TYPE(object));
+    if (name)
+        PyErr_Format(
+            PyExc_BufferError,
+            "the %U has no storage: it is sparse, on the meta device or a wrapper of other "
+            "tensors, or its storage has been freed",
+            name);
+    Py_XDECREF(name);
+    return false;
+}
+
+wp_torch_tensor wp_torch_retain(wp_torch_tensor tensor)
+{
+    return (wp_torch_tensor){Py_XNewRef(tensor.tensor), Py_XNewRef(tensor.storage)};
+}
+
+void wp_torch_release(wp_torch_tensor tensor)
+{
+    Py_XDECREF(tensor.tensor);
+    Py_XDECREF(tensor.storage);
+}
+
+bool wp_torch_require_values(wp_torch_tensor tensor, weir_type type)
+{
+    bool is_negated;
+    bool is_conjugated = false;
+    if (!ask_whether(tensor.tensor, IS_NEG, &is_negated) ||
+        ((type == WEIR_C64 || type == WEIR_C128) &&
+         !ask_whether(tensor.tensor, IS_CONJ, &is_conjugated)))
+        return false;
+    return !(is_negated || is_conjugated) ||
+           wp_fail(PyExc_BufferError,
+                   "the tensor's %U() is true; take resolve_conj().resolve_neg()",
+                   names[is_negated ? IS_NEG : IS_CONJ]);
+}
+
+bool wp_torch_detach(wp_torch_tensor *tensor)
+{
+    PyObject *original = tensor->tensor;
+    PyObject *detached = PyObject_CallMethodObjArgs(original, names[DETACH], NULL);
+    if (!detached)
+        return false;
+    tensor->tensor = detached;
+    Py_DECREF(original);
+    return true;
+}
+
+bool wp_torch_note_write(wp_torch_tensor tensor)
+{
+    PyObject *result = PyObject_CallFunctionObjArgs(increment_version, tensor.tensor, NULL);
+    Py_XDECREF(result);
+    return result != NULL;
+}
+
+/* Gives a borrowed reference to a torch.cuda.Stream, which weir._owners keeps, or to None. */
+static PyObject *allocator_stream(int32_t index, void *native)
+{
+    if (latest.stream && latest.index == index && latest.native == native)
+        return latest.stream;
+    PyObject *stream = PyObject_CallMethod(wp_owners, "allocator_stream", "iN", (int)index,
+                                           PyLong_FromVoidPtr(native));
+    if (!stream)
+        return NULL;
+    latest.index = index;
+    latest.native = native;
+    latest.stream = stream;
+    Py_DECREF(stream);
+    return stream;
+}
+
+bool wp_torch_free_in_order(wp_torch_tensor tensor, int32_t index, void *native, bool *out_can)
+{
+    PyObject *stream = allocator_stream(index, native);
+    *out_can = false;
+    /* Only a storage that PyTorch's allocator made is resizable. */
+    if (!stream || (stream != Py_None && !ask_whether(tensor.storage, RESIZABLE, out_can)))
+        return false;
+    if (!*out_can)
+        return true;
+    /* The tensor may have been allocated on another stream, which does not wait for the work. */
+    PyObject *result =
+        PyObject_CallMethodObjArgs(tensor.tensor, names[RECORD_STREAM], stream, NULL);
+    Py_XDECREF(result);
+    return result != NULL;
+}

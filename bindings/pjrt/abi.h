@@ -12,7 +12,7 @@
 enum {
     WR_PJRT_MAJOR = 0,
     WR_PJRT_MINOR = 104,
-    WR_PJRT_SLOTS = 135,
+    WR_PJRT_ENTRIES = 135,
     WR_PJRT_STREAM_EXTENSION = 3
 };
 
@@ -39,7 +39,7 @@ typedef struct wr_pjrt_api {
     wr_pjrt_head version_head;
     int major;
     int minor;
-    wr_pjrt_entry slots[WR_PJRT_SLOTS];
+    wr_pjrt_entry entries[WR_PJRT_ENTRIES];
 } wr_pjrt_api;
 
 typedef struct wr_pjrt_stream_extension {
@@ -265,8 +265,8 @@ typedef struct wr_pjrt_copy_args {
 } wr_pjrt_copy_args;
 
 /*
- * The calls that weir answers: X(slot, PJRT's name, the struct, the last field that is used). Those
- * of the second list have an object, which must not be NULL.
+ * The calls that weir answers: X(position, PJRT's name, the struct, the last field that is used).
+ * Those of the second list have an object, which must not be NULL.
  */
 #define WR_PJRT_FREE_CALLS(X)                                                                      \
     X(0, Error_Destroy, object, object)                                                            \
@@ -337,10 +337,10 @@ typedef struct wr_pjrt_copy_args {
 
 #define WR_PJRT_CALLS(X) WR_PJRT_FREE_CALLS(X) WR_PJRT_OBJECT_CALLS(X)
 
-#define WR_PJRT_NUMBER(slot, name, shape, last) WR_PJRT_##name = (slot),
-typedef enum wr_pjrt_slot {
+#define WR_PJRT_NUMBER(position, name, shape, last) WR_PJRT_##name = (position),
+typedef enum wr_pjrt_entry_number {
     WR_PJRT_CALLS(WR_PJRT_NUMBER)
-} wr_pjrt_slot;
+} wr_pjrt_entry_number;
 #undef WR_PJRT_NUMBER
 
 #endif

@@ -31,9 +31,10 @@ static weir_status check_object(const void *object, const char *call)
             status = check_object(object, #name);                                                  \
         return wr_pjrt_error_of(status == WEIR_OK ? wr_pjrt_##name(args) : status);                \
     }
-#define DEFINE_FREE_ENTRY(slot, name, shape, last) DEFINE_ENTRY(name, shape, last, args)
-#define DEFINE_OBJECT_ENTRY(slot, name, shape, last) DEFINE_ENTRY(name, shape, last, args->object)
-#define FILL_SLOT(slot, name, shape, last) [slot] = enter_##name,
+#define DEFINE_FREE_ENTRY(position, name, shape, last) DEFINE_ENTRY(name, shape, last, args)
+#define DEFINE_OBJECT_ENTRY(position, name, shape, last)                                           \
+    DEFINE_ENTRY(name, shape, last, args->object)
+#define FILL_ENTRY(position, name, shape, last) [position] = enter_##name,
 
 WR_PJRT_FREE_CALLS(DEFINE_FREE_ENTRY)
 WR_PJRT_OBJECT_CALLS(DEFINE_OBJECT_ENTRY)
@@ -44,10 +45,10 @@ static const wr_pjrt_stream_extension stream_extension = {
     {sizeof stream_extension, WR_PJRT_STREAM_EXTENSION}, enter_get_stream, enter_wait_stream};
 
 static wr_pjrt_api api = {.head = {sizeof api, &stream_extension.base},
-                          .version_head = {offsetof(wr_pjrt_api, slots) - sizeof api.head},
+                          .version_head = {offsetof(wr_pjrt_api, entries) - sizeof api.head},
                           .major = WR_PJRT_MAJOR,
                           .minor = WR_PJRT_MINOR,
-                          .slots = {WR_PJRT_CALLS(FILL_SLOT)}};
+                          .entries = {WR_PJRT_CALLS(FILL_ENTRY)}};
 
 static void *refuse(void *args)
 {
@@ -56,12 +57,12 @@ static void *refuse(void *args)
         wr_pjrt_fail(WEIR_UNSUPPORTED, "weir's plugin only moves and shares buffers"));
 }
 
-/* Clients call a slot without looking at it. */
+/* Clients call an entry without looking at it. */
 static void fill_empty_slots(void)
 {
-    for (size_t i = 0; i < WR_PJRT_SLOTS; i++)
-        if (!api.slots[i])
-            api.slots[i] = refuse;
+    for (size_t i = 0; i < WR_PJRT_ENTRIES; i++)
+        if (!api.entries[i])
+            api.entries[i] = refuse;
 }
 
 const wr_pjrt_api *GetPjrtApi(void)

@@ -1,4 +1,4 @@
-/* What the plugin and the consumer's side must agree on: codes of errors, handles of streams. */
+/* Translating PJRT's error codes and stream handles, for both the plugin and consumer.c. */
 #ifndef WEIR_PJRT_COMMON_H
 #define WEIR_PJRT_COMMON_H
 

@@ -9,17 +9,18 @@ enum {
 };
 
 /* Gives NULL for a call that the plugin is too old for. */
-static wr_pjrt_entry entry_of(const wr_pjrt_api *api, wr_pjrt_slot slot)
+static wr_pjrt_entry entry_of(const wr_pjrt_api *api, wr_pjrt_entry_number position)
 {
-    const size_t end = offsetof(wr_pjrt_api, slots) + ((size_t)slot + 1) * sizeof *api->slots;
-    return api->head.struct_size >= end ? api->slots[slot] : NULL;
+    const size_t end =
+        offsetof(wr_pjrt_api, entries) + ((size_t)position + 1) * sizeof *api->entries;
+    return api->head.struct_size >= end ? api->entries[position] : NULL;
 }
 
 static void destroy_error(const wr_pjrt_api *api, void *error)
 {
     wr_pjrt_object_args args = {{sizeof args}, error};
     if (error)
-        (void)api->slots[WR_PJRT_Error_Destroy](&args);
+        (void)api->entries[WR_PJRT_Error_Destroy](&args);
 }
 
 static weir_status call(const wr_pjrt_api *api, wr_pjrt_entry entry, void *args, const char *name)
@@ -29,8 +30,8 @@ static weir_status call(const wr_pjrt_api *api, wr_pjrt_entry entry, void *args,
         return WEIR_OK;
     wr_pjrt_list_args message = {{sizeof message}, error, ""};
     wr_pjrt_int_args code = {{sizeof code}, error, WR_PJRT_INTERNAL};
-    (void)api->slots[WR_PJRT_Error_Message](&message);
-    destroy_error(api, api->slots[WR_PJRT_Error_GetCode](&code));
+    (void)api->entries[WR_PJRT_Error_Message](&message);
+    destroy_error(api, api->entries[WR_PJRT_Error_GetCode](&code));
     const weir_status status = wr_pjrt_status_of(code.result);
     wr_pjrt_set_cause(status, code.result, "the PJRT plugin's %s failed: %.*s", name,
                       message.count < LONGEST_MESSAGE ? (int)message.count : LONGEST_MESSAGE,
@@ -101,7 +102,7 @@ static weir_status check_device(const wr_pjrt_api *api, void *theirs, weir_devic
     wr_pjrt_int_args id = {{sizeof id}, theirs};
     int64_t ordinal;
     WR_PJRT_TRY(weir_device_query(ours, WEIR_DEVICE_ORDINAL, &ordinal));
-    WR_PJRT_TRY(call(api, api->slots[WR_PJRT_Device_LocalHardwareId], &id, "LocalHardwareId"));
+    WR_PJRT_TRY(call(api, api->entries[WR_PJRT_Device_LocalHardwareId], &id, "LocalHardwareId"));
     if (id.result != ordinal)
         return wr_pjrt_fail(WEIR_INVALID_ARGUMENT,
                             "the stream is on %s, but the PJRT device has the hardware id %d",

@@ -35,8 +35,8 @@ weir_status wr_pjrt_device_open(const char *backend, int ordinal, const char *pl
     device->id = ordinal;
     (void)snprintf(name, sizeof name, "%s:%d", backend, ordinal);
     weir_status status = weir_device_open(name, NULL, &device->device);
-    for (size_t i = 0; i < WR_PJRT_LANES && status == WEIR_OK; i++)
-        status = weir_stream_create(device->device, &options, &device->lanes[i]);
+    for (size_t i = 0; i < WR_PJRT_TRANSFER_KINDS && status == WEIR_OK; i++)
+        status = weir_stream_create(device->device, &options, &device->streams[i]);
     if (status != WEIR_OK) {
         wr_pjrt_device_close(device);
         return status;
@@ -48,8 +48,8 @@ weir_status wr_pjrt_device_open(const char *backend, int ordinal, const char *pl
 
 void wr_pjrt_device_close(wr_pjrt_device *device)
 {
-    for (size_t i = 0; i < WR_PJRT_LANES; i++)
-        weir_stream_release(device->lanes[i]);
+    for (size_t i = 0; i < WR_PJRT_TRANSFER_KINDS; i++)
+        weir_stream_release(device->streams[i]);
     weir_device_release(device->device);
     free(device);
 }

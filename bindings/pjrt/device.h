@@ -9,13 +9,14 @@ enum {
     WR_PJRT_NAME_CAPACITY = 96
 };
 
-/* Transfers queue by kind, so that none waits for another's data or direction. */
-typedef enum wr_pjrt_lane {
+/* Each kind has its own stream, so that no upload waits for a download, and no copy of a buffer
+ * that is ready waits for a buffer that is not. */
+typedef enum wr_pjrt_transfer_kind {
     WR_PJRT_UPLOADS,
     WR_PJRT_FROM_READY,
     WR_PJRT_FROM_PENDING,
-    WR_PJRT_LANES
-} wr_pjrt_lane;
+    WR_PJRT_TRANSFER_KINDS
+} wr_pjrt_transfer_kind;
 
 typedef struct wr_pjrt_memory {
     const void *functions; /* NULL. Clients from 0.105 on look for a table here. */
@@ -30,7 +31,8 @@ typedef struct wr_pjrt_device {
     bool is_cpu; /* Its memory is the host's, and the platform's name says so. */
     const char *product;
     char name[WR_PJRT_NAME_CAPACITY];
-    weir_stream *lanes[WR_PJRT_LANES]; /* Only their substreams work, so a failure does not stay. */
+    weir_stream *streams[WR_PJRT_TRANSFER_KINDS]; /* Transfers run on their substreams, so one's
+                                                     failure does not stop the next. */
     wr_pjrt_memory memories[WR_PJRT_MEMORIES];
     wr_pjrt_memory *memory_list[WR_PJRT_MEMORIES];
 } wr_pjrt_device;

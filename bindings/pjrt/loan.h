@@ -1,7 +1,7 @@
 /*
- * The memory of a view, which goes back to its owner once it has no reference and no transfer. That
- * happens only within a client's call. On a thread of weir's, a framework's deleter could meet an
- * interpreter that is exiting, and the plugin cannot tell when that is.
+ * The memory that PJRT_Client_CreateViewOfDeviceBuffer() borrows. Its owner's deleter runs once no
+ * buffer or transfer uses it, and only inside a client's call: on a thread of weir's, the deleter
+ * could call into an interpreter that is exiting.
  */
 #ifndef WEIR_PJRT_LOAN_H
 #define WEIR_PJRT_LOAN_H

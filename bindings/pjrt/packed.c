@@ -4,21 +4,21 @@
 #include <weir/copy.h>
 
 /* Visits the elements of the caller's array in row-major order. */
-typedef struct cursor {
+typedef struct packed_cursor {
     weir_shape shape;
     wr_pjrt_host_array array;
     unsigned width; /* Of an element, in bits. */
     int64_t index[WEIR_MAX_RANK];
     int64_t offset;
-} cursor;
+} packed_cursor;
 
 typedef struct unpacking {
-    cursor dst;
+    packed_cursor dst;
     weir_buffer *staging;
     const uint8_t *bytes; /* Its address, since a callback in a stream may not ask. */
 } unpacking;
 
-static uint8_t *next_element(cursor *at)
+static uint8_t *next_element(packed_cursor *at)
 {
     uint8_t *element = (uint8_t *)at->array.first + at->offset;
     for (uint32_t axis = at->shape.rank; axis-- > 0;) {
@@ -32,7 +32,7 @@ static uint8_t *next_element(cursor *at)
     return element;
 }
 
-static void pack(uint8_t *bytes, cursor *src)
+static void pack(uint8_t *bytes, packed_cursor *src)
 {
     const unsigned width = src->width;
     unsigned bits = 0;
@@ -82,7 +82,7 @@ weir_status wr_pjrt_upload_packed(weir_stream *stream, const weir_shape *shape, 
     uint8_t *bytes = wr_pjrt_allocate(size, 1);
     if (!bytes)
         return WEIR_OUT_OF_MEMORY;
-    pack(bytes, &(cursor){*shape, *src, weir_type_bits(shape->type)});
+    pack(bytes, &(packed_cursor){*shape, *src, weir_type_bits(shape->type)});
     const weir_status status = weir_stream_upload(stream, dst, 0, bytes, size);
     free(bytes);
     return status;
@@ -95,7 +95,7 @@ weir_status wr_pjrt_download_packed(weir_stream *stream, const weir_shape *shape
     unpacking *job = wr_pjrt_allocate(1, sizeof *job);
     if (!job)
         return WEIR_OUT_OF_MEMORY;
-    job->dst = (cursor){*shape, *dst, weir_type_bits(shape->type)};
+    job->dst = (packed_cursor){*shape, *dst, weir_type_bits(shape->type)};
     weir_status status =
         weir_buffer_allocate(weir_stream_device(stream), WEIR_MEMORY_PINNED, size, &job->staging);
     if (status == WEIR_OK) {

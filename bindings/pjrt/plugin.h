@@ -9,7 +9,7 @@
 
 WEIR_API const wr_pjrt_api *GetPjrtApi(void);
 
-#define WR_PJRT_DECLARE(slot, name, shape, last)                                                   \
+#define WR_PJRT_DECLARE(position, name, shape, last)                                               \
     weir_status wr_pjrt_##name(wr_pjrt_##shape##_args *args);
 WR_PJRT_CALLS(WR_PJRT_DECLARE)
 #undef WR_PJRT_DECLARE

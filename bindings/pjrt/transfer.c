@@ -14,50 +14,50 @@ typedef struct transfer {
 } transfer;
 
 /* Whether or not this succeeds, finish() follows. */
-static weir_status start_from(transfer *move, wr_pjrt_buffer *buffer)
+static weir_status start_from(transfer *work, wr_pjrt_buffer *buffer)
 {
     const bool pending = wr_pjrt_event_query(buffer->ready) == WEIR_NOT_READY;
-    weir_stream *lane =
-        buffer->memory->device->lanes[pending ? WR_PJRT_FROM_PENDING : WR_PJRT_FROM_READY];
-    WR_PJRT_TRY(wr_pjrt_buffer_hold(buffer, &move->source, &move->loan));
-    WR_PJRT_TRY(weir_stream_substream(lane, &move->stream));
-    return wr_pjrt_event_order(buffer->ready, move->stream);
+    weir_stream *parent =
+        buffer->memory->device->streams[pending ? WR_PJRT_FROM_PENDING : WR_PJRT_FROM_READY];
+    WR_PJRT_TRY(wr_pjrt_buffer_hold(buffer, &work->source, &work->loan));
+    WR_PJRT_TRY(weir_stream_substream(parent, &work->stream));
+    return wr_pjrt_event_order(buffer->ready, work->stream);
 }
 
 /* After a failure the caller gets no event, so nothing may be left that uses its memory. */
-static weir_status finish(transfer *move, weir_status status, wr_pjrt_event **out_event)
+static weir_status finish(transfer *work, weir_status status, wr_pjrt_event **out_event)
 {
     if (status == WEIR_OK)
-        status = wr_pjrt_event_record(move->stream, out_event);
+        status = wr_pjrt_event_record(work->stream, out_event);
     if (status == WEIR_OK)
-        wr_pjrt_loan_extend(move->loan, *out_event);
-    else if (move->stream && (move->borrows_host || move->loan))
-        (void)weir_stream_synchronize(move->stream);
-    weir_stream_release(move->stream);
-    weir_buffer_release(move->source);
-    wr_pjrt_loan_release(move->loan);
+        wr_pjrt_loan_extend(work->loan, *out_event);
+    else if (work->stream && (work->borrows_host || work->loan))
+        (void)weir_stream_synchronize(work->stream);
+    weir_stream_release(work->stream);
+    weir_buffer_release(work->source);
+    wr_pjrt_loan_release(work->loan);
     return status;
 }
 
 /* Enqueues a copy between the caller's array and dense storage, from `offset` of that. */
-static weir_status copy_with_host(transfer *move, const weir_shape *shape,
+static weir_status copy_with_host(transfer *work, const weir_shape *shape,
                                   const wr_pjrt_host_array *array, weir_buffer *storage,
                                   size_t offset)
 {
-    const bool downloads = storage == move->source;
+    const bool downloads = storage == work->source;
     weir_view ours;
     WR_PJRT_TRY(weir_view_dense(storage, offset, weir_type_size(shape->type), shape->rank,
                                 shape->dimensions, &ours));
     weir_view theirs = ours;
     theirs.offset = array->before;
     memcpy(theirs.strides, array->strides, sizeof theirs.strides);
-    WR_PJRT_TRY(weir_buffer_wrap(weir_stream_device(move->stream),
+    WR_PJRT_TRY(weir_buffer_wrap(weir_stream_device(work->stream),
                                  (void *)((uintptr_t)array->first - array->before), array->size,
                                  NULL, &theirs.buffer));
-    move->borrows_host = true;
+    work->borrows_host = true;
     const weir_status status = downloads
-                                   ? weir_stream_copy_view(move->stream, &theirs, &ours, NULL)
-                                   : weir_stream_copy_view(move->stream, &ours, &theirs, NULL);
+                                   ? weir_stream_copy_view(work->stream, &theirs, &ours, NULL)
+                                   : weir_stream_copy_view(work->stream, &ours, &theirs, NULL);
     weir_buffer_release(theirs.buffer);
     return status;
 }
@@ -68,20 +68,20 @@ static weir_status allocate(wr_pjrt_buffer *buffer)
                                 wr_pjrt_stored_size(&buffer->shape), &buffer->storage);
 }
 
-static weir_status upload(transfer *move, wr_pjrt_buffer *buffer, const wr_pjrt_host_array *array,
+static weir_status upload(transfer *work, wr_pjrt_buffer *buffer, const wr_pjrt_host_array *array,
                           bool only_during_call)
 {
     const weir_shape *shape = &buffer->shape;
     WR_PJRT_TRY(allocate(buffer));
     WR_PJRT_TRY(
-        weir_stream_substream(buffer->memory->device->lanes[WR_PJRT_UPLOADS], &move->stream));
+        weir_stream_substream(buffer->memory->device->streams[WR_PJRT_UPLOADS], &work->stream));
     if (array->size == 0)
         return WEIR_OK;
     if (wr_pjrt_is_packed(shape))
-        return wr_pjrt_upload_packed(move->stream, shape, buffer->storage, array);
+        return wr_pjrt_upload_packed(work->stream, shape, buffer->storage, array);
     if (only_during_call && wr_pjrt_is_row_major(shape, array->strides))
-        return weir_stream_upload(move->stream, buffer->storage, 0, array->first, array->size);
-    return copy_with_host(move, shape, array, buffer->storage, 0);
+        return weir_stream_upload(work->stream, buffer->storage, 0, array->first, array->size);
+    return copy_with_host(work, shape, array, buffer->storage, 0);
 }
 
 static weir_status read_source(const wr_pjrt_upload_args *args, weir_shape *shape,
@@ -103,7 +103,7 @@ static weir_status read_source(const wr_pjrt_upload_args *args, weir_shape *shap
 weir_status wr_pjrt_Client_BufferFromHostBuffer(wr_pjrt_upload_args *args)
 {
     const bool only_during_call = args->semantics == WR_PJRT_ONLY_DURING_CALL;
-    transfer move = {0};
+    transfer work = {0};
     wr_pjrt_host_array array;
     wr_pjrt_memory *memory;
     wr_pjrt_buffer *buffer;
@@ -111,37 +111,37 @@ weir_status wr_pjrt_Client_BufferFromHostBuffer(wr_pjrt_upload_args *args)
     WR_PJRT_TRY(wr_pjrt_choose_memory(args->device, args->memory, &memory));
     WR_PJRT_TRY(read_source(args, &shape, &array));
     WR_PJRT_TRY(wr_pjrt_buffer_create(memory, &shape, &buffer));
-    weir_status status = upload(&move, buffer, &array, only_during_call);
-    status = finish(&move, status, &buffer->ready);
-    if (status == WEIR_OK && only_during_call && move.borrows_host)
+    weir_status status = upload(&work, buffer, &array, only_during_call);
+    status = finish(&work, status, &buffer->ready);
+    if (status == WEIR_OK && only_during_call && work.borrows_host)
         status = wr_pjrt_event_await(buffer->ready);
     if (status == WEIR_OK)
         args->done_with_data =
-            wr_pjrt_event_retain(move.borrows_host ? buffer->ready : wr_pjrt_event_passed());
+            wr_pjrt_event_retain(work.borrows_host ? buffer->ready : wr_pjrt_event_passed());
     return wr_pjrt_buffer_finish(buffer, status, &args->result);
 }
 
-static weir_status enqueue_download(transfer *move, const weir_shape *shape,
+static weir_status enqueue_download(transfer *work, const weir_shape *shape,
                                     const wr_pjrt_host_array *array, size_t offset)
 {
     if (array->size == 0)
         return WEIR_OK;
     if (!wr_pjrt_is_packed(shape))
-        return copy_with_host(move, shape, array, move->source, offset);
-    move->borrows_host = true;
-    return wr_pjrt_download_packed(move->stream, shape, array, move->source);
+        return copy_with_host(work, shape, array, work->source, offset);
+    work->borrows_host = true;
+    return wr_pjrt_download_packed(work->stream, shape, array, work->source);
 }
 
 /* Downloads what is at `offset` of the buffer as an array of `shape`. */
 static weir_status download(wr_pjrt_buffer *buffer, size_t offset, const weir_shape *shape,
                             const wr_pjrt_host_array *array, void **out_done)
 {
-    transfer move = {0};
+    transfer work = {0};
     wr_pjrt_event *done;
-    weir_status status = start_from(&move, buffer);
+    weir_status status = start_from(&work, buffer);
     if (status == WEIR_OK)
-        status = enqueue_download(&move, shape, array, offset);
-    WR_PJRT_TRY(finish(&move, status, &done));
+        status = enqueue_download(&work, shape, array, offset);
+    WR_PJRT_TRY(finish(&work, status, &done));
     *out_done = done;
     return WEIR_OK;
 }
@@ -182,17 +182,17 @@ weir_status wr_pjrt_Buffer_CopyRawToHost(wr_pjrt_raw_download_args *args)
 static weir_status copy(wr_pjrt_copy_args *args, wr_pjrt_device *device, wr_pjrt_memory *memory)
 {
     wr_pjrt_buffer *original = args->object;
-    transfer move = {0};
+    transfer work = {0};
     wr_pjrt_buffer *made;
     WR_PJRT_TRY(wr_pjrt_choose_memory(device, memory, &memory));
     WR_PJRT_TRY(wr_pjrt_buffer_create(memory, &original->shape, &made));
     weir_status status = allocate(made);
     if (status == WEIR_OK)
-        status = start_from(&move, original);
+        status = start_from(&work, original);
     if (status == WEIR_OK)
-        status = weir_stream_copy(move.stream, made->storage, 0, move.source, 0,
+        status = weir_stream_copy(work.stream, made->storage, 0, work.source, 0,
                                   wr_pjrt_stored_size(&made->shape));
-    return wr_pjrt_buffer_finish(made, finish(&move, status, &made->ready), &args->result);
+    return wr_pjrt_buffer_finish(made, finish(&work, status, &made->ready), &args->result);
 }
 
 weir_status wr_pjrt_Buffer_CopyToDevice(wr_pjrt_copy_args *args)

@@ -2,20 +2,20 @@
 #include "bindings/python/integers.h"
 #include "bindings/python/operation.h"
 
-typedef struct view_copy {
+typedef struct tensor_pair {
     const wp_tensor *dst;
     const wp_tensor *src;
     weir_copy_options options;
-} view_copy;
+} tensor_pair;
 
 /* A list of pieces, or else of pairs of views. */
-typedef struct batch {
+typedef struct batch_request {
     weir_piece *pieces;
     weir_view *dsts;
     weir_view *srcs;
     size_t count;
     weir_copy_options options;
-} batch;
+} batch_request;
 
 /* The three arguments that describe pieces, in this order. */
 enum {
@@ -47,13 +47,13 @@ static bool require_dense(const wp_tensor *tensor, const char *name)
                    tensor);
 }
 
-static bool borrow_pair(wp_operation *operation, PyObject *dst, PyObject *src, view_copy *pair)
+static bool borrow_pair(wp_operation *operation, PyObject *dst, PyObject *src, tensor_pair *pair)
 {
     return ((pair->dst = wp_operation_borrow(operation, dst, true)) || wp_blame("dst")) &&
            ((pair->src = wp_operation_borrow(operation, src, false)) || wp_blame("src"));
 }
 
-static bool require_alike(const view_copy *pair)
+static bool require_alike(const tensor_pair *pair)
 {
     return wp_require_same_type(pair->dst, pair->src) && require_same_shape(pair->dst, pair->src) &&
            wp_require_whole_bytes(pair->dst) && wp_require_whole_bytes(pair->src);
@@ -61,7 +61,7 @@ static bool require_alike(const view_copy *pair)
 
 static weir_status enqueue_copy(weir_stream *stream, void *argument)
 {
-    const view_copy *copy = argument;
+    const tensor_pair *copy = argument;
     return weir_stream_copy_view(stream, &copy->dst->info.view, &copy->src->info.view,
                                  &copy->options);
 }
@@ -75,7 +75,7 @@ PyObject *wp_stream_copy(PyObject *self, PyObject *args, PyObject *kwargs)
                   WP_KEYWORDS("", "", WP_LIMIT_KEYWORDS), &dst, &src, WP_LIMIT_OUTPUTS(limits)))
         return NULL;
     wp_operation operation = {(wp_stream *)self};
-    view_copy copy = {.options = wp_copy_options(&limits)};
+    tensor_pair copy = {.options = wp_copy_options(&limits)};
     const bool enqueued = borrow_pair(&operation, dst, src, &copy) && require_alike(&copy) &&
                           wp_operation_perform(&operation, enqueue_copy, &copy);
     wp_operation_free(&operation);
@@ -91,7 +91,8 @@ static bool require_within(const wp_tensor *tensor, size_t piece, int64_t offset
                    piece, (long long)size, (long long)offset, (long long)limit, tensor);
 }
 
-static bool set_piece(batch *list, size_t index, const view_copy *pair, const int64_t *numbers)
+static bool set_piece(batch_request *list, size_t index, const tensor_pair *pair,
+                      const int64_t *numbers)
 {
     const weir_view *dst = &pair->dst->info.view;
     const weir_view *src = &pair->src->info.view;
@@ -102,7 +103,7 @@ static bool set_piece(batch *list, size_t index, const view_copy *pair, const in
            require_within(pair->src, index, numbers[SRC_OFFSETS], numbers[SIZES]);
 }
 
-static bool list_pairs(wp_operation *operation, PyObject *dsts, PyObject *srcs, batch *list)
+static bool list_pairs(wp_operation *operation, PyObject *dsts, PyObject *srcs, batch_request *list)
 {
     const Py_ssize_t count = PyTuple_Size(dsts);
     if (PyTuple_Size(srcs) != count)
@@ -114,7 +115,7 @@ static bool list_pairs(wp_operation *operation, PyObject *dsts, PyObject *srcs, 
         !(list->srcs = wp_allocate(list->count, sizeof *list->srcs)))
         return false;
     for (Py_ssize_t i = 0; i < count; i++) {
-        view_copy pair;
+        tensor_pair pair;
         if (!borrow_pair(operation, PyTuple_GetItem(dsts, i), PyTuple_GetItem(srcs, i), &pair) ||
             !require_alike(&pair))
             return wp_blame("pair %zd", i);
@@ -124,7 +125,7 @@ static bool list_pairs(wp_operation *operation, PyObject *dsts, PyObject *srcs, 
     return true;
 }
 
-static bool read_pairs(wp_operation *operation, PyObject *dst, PyObject *src, batch *list)
+static bool read_pairs(wp_operation *operation, PyObject *dst, PyObject *src, batch_request *list)
 {
     if (!(PyList_Check(dst) || PyTuple_Check(dst)) || !(PyList_Check(src) || PyTuple_Check(src)))
         return wp_fail(PyExc_TypeError,
@@ -168,10 +169,10 @@ static bool read_columns(PyObject *const *objects, column *columns, size_t *out_
 }
 
 static bool read_pieces(wp_operation *operation, PyObject *dst, PyObject *src,
-                        PyObject *const *objects, batch *list)
+                        PyObject *const *objects, batch_request *list)
 {
     column columns[COLUMNS] = {0};
-    view_copy pair;
+    tensor_pair pair;
     bool listed = borrow_pair(operation, dst, src, &pair) && require_dense(pair.dst, "dst") &&
                   require_dense(pair.src, "src") && read_columns(objects, columns, &list->count) &&
                   (list->pieces = wp_allocate(list->count, sizeof *list->pieces));
@@ -188,7 +189,7 @@ static bool read_pieces(wp_operation *operation, PyObject *dst, PyObject *src,
 
 static weir_status enqueue_batch(weir_stream *stream, void *argument)
 {
-    const batch *list = argument;
+    const batch_request *list = argument;
     if (list->pieces)
         return weir_stream_copy_batch(stream, list->pieces, list->count, &list->options);
     return weir_stream_copy_views(stream, list->dsts, list->srcs, list->count, &list->options);
@@ -207,7 +208,7 @@ PyObject *wp_stream_copy_batch(PyObject *self, PyObject *args, PyObject *kwargs)
             &limits.unique, WP_LIMIT_OUTPUTS(limits)))
         return NULL;
     wp_operation operation = {(wp_stream *)self};
-    batch list = {.options = wp_copy_options(&limits)};
+    batch_request list = {.options = wp_copy_options(&limits)};
     const bool pairs = objects[DST_OFFSETS] == Py_None && objects[SRC_OFFSETS] == Py_None &&
                        objects[SIZES] == Py_None;
     const bool enqueued = (pairs ? read_pairs(&operation, dst, src, &list)

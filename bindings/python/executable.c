@@ -19,15 +19,15 @@ static PyObject *find_function(PyObject *calls, const char *name)
 }
 
 /* A custom call is known by its target, and any instruction by its name. */
-typedef struct binder {
+typedef struct call_lookup {
     PyObject *calls;
     char *target; /* Of the latest instruction. */
-} binder;
+} call_lookup;
 
 static weir_status bind(void *user, const weir_hlo_instruction *instruction,
                         weir_hlo_binding *binding)
 {
-    binder *names = user;
+    call_lookup *names = user;
     weir_hlo_instruction_info info = {sizeof info};
     WP_TRY(weir_hlo_instruction_describe(instruction, &info));
     binding->kind = WEIR_THUNK_FOREIGN_CALL;
@@ -58,7 +58,7 @@ static weir_status make_plan(const char *text, size_t size, wp_executable *execu
 {
     if (weir_plan_recognize(text, size))
         return weir_plan_decode(text, size, &executable->plan);
-    binder names = {executable->calls};
+    call_lookup names = {executable->calls};
     const weir_lower_options options = {sizeof options, bind, &names};
     weir_hlo_module *module;
     WP_TRY(weir_hlo_read(text, size, NULL, &module));

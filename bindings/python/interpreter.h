@@ -1,8 +1,9 @@
 /*
- * Passing between Python and weir.
+ * Handling the GIL between Python and weir.
  *
  * No thread waits inside weir with the GIL, so weir's threads can always get it. They need it only
- * for completion callbacks: a deleter merely leaves a chore, which a thread that has the GIL runs.
+ * for completion callbacks. A deleter instead queues a chore, a function that the next thread with
+ * the GIL runs, or else a collector thread.
  *
  * Throughout the extension, false or NULL means that a Python exception is set.
  */

@@ -12,7 +12,7 @@ typedef struct wp_pages {
 } wp_pages;
 
 /* One side of a copy, as it was passed and as it was understood. */
-typedef struct side {
+typedef struct paged_side {
     const char *name;
     PyObject *memory;
     PyObject *page_table;
@@ -26,12 +26,12 @@ typedef struct side {
     size_t slot_count; /* That the table lists, or else that there are. */
     size_t first_layer;
     size_t layer_count;
-} side;
+} paged_side;
 
-typedef struct page_copy {
+typedef struct page_request {
     weir_page_copy copy;
     weir_copy_options options;
-} page_copy;
+} page_request;
 
 static void destroy(wp_pages *pages)
 {
@@ -122,7 +122,7 @@ static PyObject *create(PyTypeObject *Py_UNUSED(type), PyObject *args, PyObject 
                : NULL;
 }
 
-static bool use_in_order(wp_operation *operation, wp_tensor *table, side *end)
+static bool use_in_order(wp_operation *operation, wp_tensor *table, paged_side *end)
 {
     const weir_tensor_info *info = &table->info;
     if (info->shape.rank != 1 || info->lanes != 1 ||
@@ -138,7 +138,7 @@ static bool use_in_order(wp_operation *operation, wp_tensor *table, side *end)
     return wp_operation_add(operation, table, false);
 }
 
-static bool use_at_once(PyObject *table, side *end)
+static bool use_at_once(PyObject *table, paged_side *end)
 {
     const bool read = wp_read_integers(table, &end->entries);
     end->table = (weir_page_table){.entries = end->entries.items, .type = WEIR_S64};
@@ -146,7 +146,7 @@ static bool use_at_once(PyObject *table, side *end)
     return read;
 }
 
-static bool read_table(wp_operation *operation, PyObject *object, side *end)
+static bool read_table(wp_operation *operation, PyObject *object, paged_side *end)
 {
     if (!wp_is_tensor_like(object))
         return use_at_once(object, end);
@@ -158,7 +158,7 @@ static bool read_table(wp_operation *operation, PyObject *object, side *end)
     return read;
 }
 
-static bool read_side(wp_operation *operation, side *end)
+static bool read_side(wp_operation *operation, paged_side *end)
 {
     const bool of_slots = end->slot_table != Py_None;
     if (of_slots && end->page_table != Py_None)
@@ -179,7 +179,8 @@ static bool read_side(wp_operation *operation, side *end)
 }
 
 /* weir is not told a table's length, so this is what keeps it within one. */
-static bool choose_count(PyObject *given, const side *dst, const side *src, size_t *out_count)
+static bool choose_count(PyObject *given, const paged_side *dst, const paged_side *src,
+                         size_t *out_count)
 {
     *out_count = dst->has_table ? dst->slot_count : src->slot_count;
     if (given != Py_None && !wp_to_size(given, out_count))
@@ -192,7 +193,7 @@ static bool choose_count(PyObject *given, const side *dst, const side *src, size
                    src->slot_count, dst->slot_count);
 }
 
-static bool select_layers(PyObject *key, side *end)
+static bool select_layers(PyObject *key, paged_side *end)
 {
     const Py_ssize_t count = (Py_ssize_t)count_layers(end->pages);
     Py_ssize_t start = 0;
@@ -220,7 +221,7 @@ static bool select_layers(PyObject *key, side *end)
 }
 
 /* `both` is the key that applies to both sides. */
-static bool choose_layers(PyObject *both, side *dst, side *src)
+static bool choose_layers(PyObject *both, paged_side *dst, paged_side *src)
 {
     if (both != Py_None && (dst->layer_key != Py_None || src->layer_key != Py_None))
         return wp_fail(PyExc_TypeError, "give layers, or dst_layers and src_layers, but not both");
@@ -238,7 +239,7 @@ static bool choose_layers(PyObject *both, side *dst, side *src)
                     wp_plural((Py_ssize_t)src->layer_count), dst->layer_count));
 }
 
-static bool add_layers(wp_operation *operation, const side *dst, const side *src)
+static bool add_layers(wp_operation *operation, const paged_side *dst, const paged_side *src)
 {
     for (size_t i = 0; i < dst->layer_count; i++) {
         wp_tensor *to = layer_of(dst->pages, dst->first_layer + i);
@@ -254,29 +255,29 @@ static bool add_layers(wp_operation *operation, const side *dst, const side *src
 /* To weir, no views would mean all of them. */
 static weir_status enqueue(weir_stream *stream, void *argument)
 {
-    const page_copy *asked = argument;
+    const page_request *asked = argument;
     return asked->copy.view_count > 0
                ? weir_stream_copy_pages(stream, &asked->copy, &asked->options)
                : WEIR_OK;
 }
 
-static bool copy_pages(wp_operation *operation, side *dst, side *src, PyObject *count,
+static bool copy_pages(wp_operation *operation, paged_side *dst, paged_side *src, PyObject *count,
                        PyObject *layers, const wp_limits *limits)
 {
     if (!read_side(operation, dst) || !read_side(operation, src) ||
         !choose_layers(layers, dst, src))
         return false;
-    page_copy asked = {{sizeof asked.copy, dst->pages->handle, src->pages->handle, dst->table,
-                        src->table, .first_view = dst->first_layer, .view_count = dst->layer_count,
-                        .src_view_shift = (int64_t)src->first_layer - (int64_t)dst->first_layer,
-                        .dst_table_stride = dst->table_stride,
-                        .src_table_stride = src->table_stride},
-                       wp_copy_options(limits)};
+    page_request asked = {
+        {sizeof asked.copy, dst->pages->handle, src->pages->handle, dst->table, src->table,
+         .first_view = dst->first_layer, .view_count = dst->layer_count,
+         .src_view_shift = (int64_t)src->first_layer - (int64_t)dst->first_layer,
+         .dst_table_stride = dst->table_stride, .src_table_stride = src->table_stride},
+        wp_copy_options(limits)};
     return choose_count(count, dst, src, &asked.copy.count) && add_layers(operation, dst, src) &&
            wp_operation_perform(operation, enqueue, &asked);
 }
 
-static void free_side(side *end)
+static void free_side(paged_side *end)
 {
     Py_XDECREF((PyObject *)end->pages);
     free(end->entries.items);
@@ -284,8 +285,8 @@ static void free_side(side *end)
 
 PyObject *wp_stream_copy_pages(PyObject *self, PyObject *args, PyObject *kwargs)
 {
-    side dst = {"dst", NULL, Py_None, Py_None, Py_None};
-    side src = {"src", NULL, Py_None, Py_None, Py_None};
+    paged_side dst = {"dst", NULL, Py_None, Py_None, Py_None};
+    paged_side src = {"src", NULL, Py_None, Py_None, Py_None};
     PyObject *count = Py_None;
     PyObject *layers = Py_None;
     wp_limits limits = WP_NO_LIMITS;

@@ -6,19 +6,19 @@
 #include "bindings/python/wait.h"
 
 /* What a run binds to one buffer. The operation has the references. */
-typedef struct argument {
+typedef struct run_argument {
     PyObject *given;   /* NULL for an output that is ours to allocate. */
     wp_tensor *tensor; /* What was given or allocated. */
     wp_tensor *bound;  /* The same, or a temporary with the plan's layout. */
     bool is_spared;    /* An in-out that must stay as it is, so that `bound` is the result. */
-} argument;
+} run_argument;
 
-typedef struct run {
+typedef struct run_state {
     const wp_executable *executable;
-    argument *arguments;
+    run_argument *arguments;
     weir_buffer **buffers;
     wp_integers parameters;
-} run;
+} run_state;
 
 static bool has_shape(const wp_tensor *tensor, const weir_shape *shape)
 {
@@ -61,7 +61,7 @@ static wp_tensor *allocate(wp_operation *operation, const weir_plan_buffer_info 
     return added ? tensor : NULL;
 }
 
-static wp_tensor *borrow_given(wp_operation *operation, weir_role role, argument *given)
+static wp_tensor *borrow_given(wp_operation *operation, weir_role role, run_argument *given)
 {
     wp_tensor *tensor = wp_require_tensor_like(given->given)
                             ? wp_borrow_for_work(given->given, operation->stream)
@@ -77,7 +77,7 @@ static wp_tensor *borrow_given(wp_operation *operation, weir_role role, argument
     return added ? tensor : NULL;
 }
 
-static bool bind(wp_operation *operation, const weir_plan_buffer_info *wanted, argument *next,
+static bool bind(wp_operation *operation, const weir_plan_buffer_info *wanted, run_argument *next,
                  weir_buffer **out_buffer)
 {
     next->tensor =
@@ -116,7 +116,7 @@ static bool check_counts(const wp_executable *executable, Py_ssize_t inputs, PyO
 }
 
 /* `args` is the executable and the inputs. `outputs` is a tuple or NULL. */
-static bool bind_all(wp_operation *operation, run *state, PyObject *args, PyObject *outputs)
+static bool bind_all(wp_operation *operation, run_state *state, PyObject *args, PyObject *outputs)
 {
     const wp_executable *executable = state->executable;
     const size_t count = executable->binding_count;
@@ -140,15 +140,15 @@ static bool bind_all(wp_operation *operation, run *state, PyObject *args, PyObje
     return true;
 }
 
-static bool is_copied_back(const run *state, size_t index)
+static bool is_copied_back(const run_state *state, size_t index)
 {
-    const argument *given = &state->arguments[index];
+    const run_argument *given = &state->arguments[index];
     return given->bound != given->tensor && !given->is_spared &&
            state->executable->bindings[index].info.role != WEIR_ROLE_INPUT;
 }
 
 /* The run checks what is bound to it, but cannot see the tensors behind our temporaries. */
-static bool require_disjoint_results(const run *state)
+static bool require_disjoint_results(const run_state *state)
 {
     const size_t count = state->executable->binding_count;
     bool has_temporaries = false;
@@ -177,10 +177,10 @@ static weir_status check_signals(void *Py_UNUSED(user), uint64_t Py_UNUSED(done)
     return interrupted ? WEIR_CANCELLED : WEIR_OK;
 }
 
-static weir_status copy_to_temporaries(weir_stream *stream, const run *state)
+static weir_status copy_to_temporaries(weir_stream *stream, const run_state *state)
 {
     for (size_t i = 0; i < state->executable->binding_count; i++) {
-        const argument *given = &state->arguments[i];
+        const run_argument *given = &state->arguments[i];
         if (given->bound != given->tensor &&
             state->executable->bindings[i].info.role != WEIR_ROLE_OUTPUT)
             WP_TRY(weir_stream_copy_view(stream, &given->bound->info.view,
@@ -189,7 +189,7 @@ static weir_status copy_to_temporaries(weir_stream *stream, const run *state)
     return WEIR_OK;
 }
 
-static weir_status copy_from_temporaries(weir_stream *stream, const run *state)
+static weir_status copy_from_temporaries(weir_stream *stream, const run_state *state)
 {
     for (size_t i = 0; i < state->executable->binding_count; i++)
         if (is_copied_back(state, i))
@@ -200,7 +200,7 @@ static weir_status copy_from_temporaries(weir_stream *stream, const run *state)
 
 static weir_status enqueue(weir_stream *stream, void *user)
 {
-    const run *state = user;
+    const run_state *state = user;
     const weir_run asked = {sizeof asked,
                             state->buffers,
                             state->executable->binding_count,
@@ -213,13 +213,13 @@ static weir_status enqueue(weir_stream *stream, void *user)
 }
 
 /* Every result is an output or an in-out, and so has a binding. */
-static PyObject *list_results(const run *state)
+static PyObject *list_results(const run_state *state)
 {
     size_t count;
     const size_t *numbers = weir_plan_results(state->executable->plan, &count);
     PyObject *results = PyTuple_New((Py_ssize_t)count);
     for (size_t i = 0; results && i < count; i++) {
-        const argument *result =
+        const run_argument *result =
             &state->arguments[wp_executable_find_binding(state->executable, numbers[i])];
         PyTuple_SetItem(results, (Py_ssize_t)i,
                         Py_NewRef(result->given && !result->is_spared ? result->given
@@ -228,7 +228,7 @@ static PyObject *list_results(const run *state)
     return results;
 }
 
-static void free_run(run *state)
+static void free_run(run_state *state)
 {
     for (size_t i = 0; state->buffers && i < state->executable->binding_count; i++)
         weir_buffer_release(state->buffers[i]);
@@ -252,7 +252,7 @@ static bool let_stream_catch_up(const wp_stream *stream, const wp_executable *ex
 static PyObject *run_executable(wp_stream *stream, PyObject *args, PyObject *outputs,
                                 PyObject *parameters)
 {
-    run state = {(wp_executable *)PyTuple_GetItem(args, 0)};
+    run_state state = {(wp_executable *)PyTuple_GetItem(args, 0)};
     wp_operation operation = {stream};
     const bool enqueued = (!parameters || wp_read_integers(parameters, &state.parameters) ||
                            wp_blame("parameters")) &&

@@ -138,10 +138,11 @@ typedef weir_status (*weir_enqueue_fn)(weir_stream *stream, void *user);
 /** Returns the version of DLPack that weir writes. It reads any with that major number. */
 WEIR_API weir_dlpack_version weir_dlpack_current_version(void);
 
-/** Gives the type of one lane, or WEIR_UNSUPPORTED. Does not block. */
+/** Gives the type of one number in an element of DLPack's `type`, or returns WEIR_UNSUPPORTED. Does
+ * not block. */
 WEIR_API weir_status weir_type_from_dlpack(weir_dlpack_type type, weir_type *out_type);
 
-/** Gives DLPack's type, with one lane. Does not block. */
+/** Gives DLPack's type for elements that are one number of `type`. Does not block. */
 WEIR_API weir_status weir_type_to_dlpack(weir_type type, weir_dlpack_type *out_type);
 
 /** Opens the device that a DLDevice means. May block, as weir_device_open() does. */
@@ -210,9 +211,10 @@ WEIR_API weir_status weir_tensor_import(weir_dlpack managed, const weir_import_o
 WEIR_API weir_status weir_tensor_export(weir_tensor *tensor, const weir_export_options *options,
                                         weir_dlpack *out_managed);
 
-/** Enqueues a copy of a tensor, dense where its elements are whole bytes, into new memory of
- * `device`. `stream` is of that device or, if that is the host, of the tensor's; it first waits for
- * the tensor. Blocks to allocate. */
+/** Enqueues a copy of a tensor into new memory of `device`, after making `stream` wait for the
+ * tensor. The copy is dense, unless it has packed elements in rows that are not whole bytes.
+ * `stream` must be on `device` or, if that is the host, on the tensor's device. Blocks only to
+ * allocate. */
 WEIR_API weir_status weir_stream_clone_tensor(weir_stream *stream, weir_tensor *tensor,
                                               weir_device *device, weir_tensor **out_tensor);
 
@@ -243,13 +245,13 @@ WEIR_API weir_status weir_stream_enqueue_shared(weir_stream *stream,
                                                 weir_enqueue_fn function, void *user,
                                                 weir_event **out_end);
 
-/** Makes the tensor ready only after the work now on `stream` too. Call it after enqueueing work
- * that a consumer must wait for. Captured work counts only until its capture ends. Does not block.
- */
+/** Records an event on `stream`, and adds it to those that the tensor waits for. Call it after
+ * enqueueing work that a consumer must wait for. An event in a capture is dropped when the capture
+ * ends. Does not block. */
 WEIR_API weir_status weir_stream_record_tensor(weir_stream *stream, weir_tensor *tensor);
 
-/** Likewise for the work before an event that weir has recorded, so that one record can serve many
- * tensors. The tensor keeps the event, which must not be recorded again. Does not block. */
+/** Adds an event that weir has recorded to those that the tensor waits for, so that one event can
+ * serve many tensors. The tensor retains the event; do not record it again. Does not block. */
 WEIR_API weir_status weir_tensor_add_event(weir_tensor *tensor, weir_event *event);
 
 /** Makes later work on `stream` wait until the tensor is ready. The host does not wait. */

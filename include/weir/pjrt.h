@@ -6,6 +6,8 @@
  *
  * The stream must be of the backend that the plugin runs on. A plugin's error comes back with its
  * message, and with its PJRT_Error_Code as weir_error_native_code(). Calls work from any thread.
+ *
+ * Guide: pjrt.md.
  */
 #ifndef WEIR_PJRT_H
 #define WEIR_PJRT_H
@@ -20,8 +22,8 @@ struct PJRT_Api;
 struct PJRT_Buffer;
 struct PJRT_Device;
 
-/** Returns WEIR_OK if the plugin has the stream extension, and WEIR_UNSUPPORTED, as the other calls
- * then do, if it has not. Does not block. */
+/** Returns WEIR_OK if the plugin has the stream extension. If it has not, this and the other calls
+ * return WEIR_UNSUPPORTED. Does not block. */
 WEIR_API weir_status weir_pjrt_find_stream_extension(const struct PJRT_Api *api);
 
 /** Makes later work on `stream` wait until `buffer` is ready. The caller keeps the buffer's memory

@@ -21,22 +21,22 @@
     SAME(wr_pjrt_##shape##_args, our_field, PJRT_##name##_Args, their_field)
 
 /* We use all of a struct, but for three of which we read nothing or only the start. */
-#define CHECK_CALL(slot, name, shape, last)                                                        \
-    SAME(wr_pjrt_api, slots[slot], PJRT_Api, PJRT_##name);                                         \
+#define CHECK_CALL(position, name, shape, last)                                                    \
+    SAME(wr_pjrt_api, entries[position], PJRT_Api, PJRT_##name);                                   \
     check_size(WR_PJRT_##name, WR_PJRT_END(wr_pjrt_##shape##_args, last),                          \
                PJRT_##name##_Args_STRUCT_SIZE);
 
-static void check_size(wr_pjrt_slot slot, size_t ours, size_t theirs)
+static void check_size(wr_pjrt_entry_number position, size_t ours, size_t theirs)
 {
-    tap_context("slot %d", (int)slot);
-    if (slot == WR_PJRT_Client_Create || slot == WR_PJRT_Client_Compile ||
-        slot == WR_PJRT_Error_ForEachPayload)
+    tap_context("position %d", (int)position);
+    if (position == WR_PJRT_Client_Create || position == WR_PJRT_Client_Compile ||
+        position == WR_PJRT_Error_ForEachPayload)
         CHECK(ours <= theirs);
     else
         CHECK_EQUAL(ours, theirs);
 }
 
-static void slots_and_sizes_match(void)
+static void entries_and_sizes_match(void)
 {
     WR_PJRT_CALLS(CHECK_CALL)
     CHECK(sizeof(wr_pjrt_api) <= PJRT_Api_STRUCT_SIZE);
@@ -144,7 +144,7 @@ static void numbers_match(void)
 
 int main(void)
 {
-    RUN(slots_and_sizes_match);
+    RUN(entries_and_sizes_match);
     RUN(the_stream_extension_matches);
     RUN(the_arguments_of_transfers_match);
     RUN(other_structs_match);

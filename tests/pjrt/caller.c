@@ -11,9 +11,9 @@ enum {
 const wr_pjrt_api *plugin;
 _Thread_local bool has_deleted;
 
-wr_pjrt_entry slot_of(size_t slot)
+wr_pjrt_entry entry_at(size_t position)
 {
-    return (plugin ? plugin : GetPjrtApi())->slots[slot];
+    return (plugin ? plugin : GetPjrtApi())->entries[position];
 }
 
 weir_status take_error(void *error)
@@ -24,9 +24,9 @@ weir_status take_error(void *error)
     wr_pjrt_object_args destroy = {{sizeof destroy}, error};
     const int code = ask_int(WR_PJRT_Error_GetCode, error);
     const weir_status status = wr_pjrt_status_of(code);
-    (void)slot_of(WR_PJRT_Error_Message)(&message);
+    (void)entry_at(WR_PJRT_Error_Message)(&message);
     wr_pjrt_set_cause(status, code, "%.*s", (int)message.count, (const char *)message.items);
-    (void)slot_of(WR_PJRT_Error_Destroy)(&destroy);
+    (void)entry_at(WR_PJRT_Error_Destroy)(&destroy);
     return status;
 }
 
@@ -40,37 +40,37 @@ weir_status call_entry(wr_pjrt_entry entry, void *args, size_t size)
     return take_error(error);
 }
 
-weir_status act(wr_pjrt_slot slot, void *object)
+weir_status act(wr_pjrt_entry_number position, void *object)
 {
     wr_pjrt_object_args args = {.object = object};
-    return call_entry(slot_of(slot), &args, sizeof args);
+    return call_entry(entry_at(position), &args, sizeof args);
 }
 
-bool ask_flag(wr_pjrt_slot slot, void *object)
+bool ask_flag(wr_pjrt_entry_number position, void *object)
 {
     wr_pjrt_flag_args args = {.object = object};
-    CHECK_OK(call_entry(slot_of(slot), &args, sizeof args));
+    CHECK_OK(call_entry(entry_at(position), &args, sizeof args));
     return args.result;
 }
 
-int ask_int(wr_pjrt_slot slot, void *object)
+int ask_int(wr_pjrt_entry_number position, void *object)
 {
     wr_pjrt_int_args args = {{sizeof args}, object, -1};
-    CHECK(!slot_of(slot)(&args));
+    CHECK(!entry_at(position)(&args));
     return args.result;
 }
 
-void *ask_pointer(wr_pjrt_slot slot, void *object)
+void *ask_pointer(wr_pjrt_entry_number position, void *object)
 {
     wr_pjrt_pointer_args args = {.object = object};
-    CHECK_OK(call_entry(slot_of(slot), &args, sizeof args));
+    CHECK_OK(call_entry(entry_at(position), &args, sizeof args));
     return args.result;
 }
 
-wr_pjrt_list_args ask_list(wr_pjrt_slot slot, void *object)
+wr_pjrt_list_args ask_list(wr_pjrt_entry_number position, void *object)
 {
     wr_pjrt_list_args args = {.object = object, .count = SIZE_MAX};
-    CHECK_OK(call_entry(slot_of(slot), &args, sizeof args));
+    CHECK_OK(call_entry(entry_at(position), &args, sizeof args));
     return args;
 }
 
@@ -190,7 +190,8 @@ void *view_of(session in, weir_buffer *storage, intptr_t stream, atomic_int *del
 weir_stream *borrow_upload_stream(session in)
 {
     weir_stream *stream;
-    CHECK_OK(weir_stream_substream(((wr_pjrt_device *)in.device)->lanes[WR_PJRT_UPLOADS], &stream));
+    CHECK_OK(
+        weir_stream_substream(((wr_pjrt_device *)in.device)->streams[WR_PJRT_UPLOADS], &stream));
     return stream;
 }
 

@@ -19,17 +19,17 @@ enum {
 extern const wr_pjrt_api *plugin;
 
 /* Sets the size of `args`, and calls. An error becomes a status and a cause, for the CHECKs. */
-#define CALL(name, args) call_entry(slot_of(WR_PJRT_##name), &(args), sizeof(args))
-wr_pjrt_entry slot_of(size_t slot);
+#define CALL(name, args) call_entry(entry_at(WR_PJRT_##name), &(args), sizeof(args))
+wr_pjrt_entry entry_at(size_t position);
 weir_status call_entry(wr_pjrt_entry entry, void *args, size_t size);
 weir_status take_error(void *error);
 
 /* Calls by the shape of their arguments. */
-weir_status act(wr_pjrt_slot slot, void *object);
-bool ask_flag(wr_pjrt_slot slot, void *object);
-int ask_int(wr_pjrt_slot slot, void *object);
-void *ask_pointer(wr_pjrt_slot slot, void *object);
-wr_pjrt_list_args ask_list(wr_pjrt_slot slot, void *object);
+weir_status act(wr_pjrt_entry_number position, void *object);
+bool ask_flag(wr_pjrt_entry_number position, void *object);
+int ask_int(wr_pjrt_entry_number position, void *object);
+void *ask_pointer(wr_pjrt_entry_number position, void *object);
+wr_pjrt_list_args ask_list(wr_pjrt_entry_number position, void *object);
 
 weir_status get_stream(void *device, intptr_t *out_handle);
 weir_status wait_stream(intptr_t handle, void *buffer);

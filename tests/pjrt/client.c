@@ -5,9 +5,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const char *ask_text(wr_pjrt_slot slot, void *object)
+static const char *ask_text(wr_pjrt_entry_number position, void *object)
 {
-    const wr_pjrt_list_args text = ask_list(slot, object);
+    const wr_pjrt_list_args text = ask_list(position, object);
     CHECK_EQUAL(text.count, strlen(text.items));
     return text.items;
 }
@@ -20,21 +20,21 @@ static weir_status create(const wr_pjrt_option *options, size_t count, void **ou
     return status;
 }
 
-#define NEEDED(slot, name, shape, last) [slot] = WR_PJRT_END(wr_pjrt_##shape##_args, last),
-static const size_t needed[WR_PJRT_SLOTS] = {WR_PJRT_CALLS(NEEDED)};
+#define NEEDED(position, name, shape, last) [position] = WR_PJRT_END(wr_pjrt_##shape##_args, last),
+static const size_t needed[WR_PJRT_ENTRIES] = {WR_PJRT_CALLS(NEEDED)};
 
 static void every_slot_refuses_short_arguments_or_is_unimplemented(void)
 {
     CHECK_EQUAL(GetPjrtApi()->head.struct_size, 1120);
-    for (size_t slot = 0; slot < WR_PJRT_SLOTS; slot++) {
+    for (size_t position = 0; position < WR_PJRT_ENTRIES; position++) {
         size_t only_the_size;
-        tap_context("slot %zu", slot);
-        CHECK(slot_of(slot));
-        if (needed[slot])
-            CHECK_FAILS(call_entry(slot_of(slot), &only_the_size, needed[slot] - 1),
+        tap_context("position %zu", position);
+        CHECK(entry_at(position));
+        if (needed[position])
+            CHECK_FAILS(call_entry(entry_at(position), &only_the_size, needed[position] - 1),
                         WEIR_INVALID_ARGUMENT, "struct_size");
         else
-            CHECK_FAILS(call_entry(slot_of(slot), &only_the_size, sizeof only_the_size),
+            CHECK_FAILS(call_entry(entry_at(position), &only_the_size, sizeof only_the_size),
                         WEIR_UNSUPPORTED, "only moves and shares");
     }
 }

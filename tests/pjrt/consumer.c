@@ -151,7 +151,7 @@ static void the_table_is_checked(void)
     table.major = 1;
     check_refused(&table, WEIR_UNSUPPORTED, "version 1.104");
     table.major = 0;
-    table.head.struct_size = offsetof(wr_pjrt_api, slots[WR_PJRT_Device_LocalHardwareId]);
+    table.head.struct_size = offsetof(wr_pjrt_api, entries[WR_PJRT_Device_LocalHardwareId]);
     check_refused(&table, WEIR_MALFORMED, "lacks calls");
     table.head.struct_size = sizeof(size_t);
     check_refused(&table, WEIR_MALFORMED, "of 8 bytes");

@@ -215,9 +215,9 @@ static void a_failure_reaches_its_events_and_no_later_ones(weir_device *device)
     uint8_t bytes[sizeof sample];
     static notice told;
     gate *closed = hold_uploads(in);
-    weir_stream *lane = borrow_upload_stream(in);
-    CHECK_OK(weir_stream_add_callback(lane, fail_in_stream, NULL, NULL));
-    weir_stream_release(lane);
+    weir_stream *parent = borrow_upload_stream(in);
+    CHECK_OK(weir_stream_add_callback(parent, fail_in_stream, NULL, NULL));
+    weir_stream_release(parent);
     wr_pjrt_copy_args copy = {.object = upload_bytes(in, sample, sizeof sample), in.device};
     CHECK_OK(CALL(Buffer_CopyToDevice, copy));
     void *event = ask_pointer(WR_PJRT_Buffer_ReadyEvent, copy.result);

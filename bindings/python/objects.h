@@ -84,11 +84,12 @@ typedef struct wp_tensor {
     PyObject base;
     weir_tensor *handle;
     weir_tensor_info info;
-    wp_torch_tensor torch; /* If the memory is PyTorch's. */
-    PyObject *owner;       /* The weir._owners.Owner of another library's memory, or NULL. */
-    long owner_flags;      /* WP_OWNER_* flags. */
-    bool read_only;        /* Its buffer is, or its owner is immutable. */
-    bool exports_copies;   /* A consumer that ignores the read-only flag must not get at it. */
+    wp_torch_tensor torch;  /* If the memory is PyTorch's. */
+    PyObject *owner;        /* The weir._owners.Owner of another library's memory, or NULL. */
+    struct wp_proxy *proxy; /* What keeps another library's memory, unless that library does. */
+    long owner_flags;       /* WP_OWNER_* flags. */
+    bool read_only;         /* Its buffer is, or its owner is immutable. */
+    bool exports_copies;    /* A consumer that ignores the read-only flag must not get at it. */
 
     /* The rest is zero for a weir.Tensor. */
     bool is_plain;
@@ -96,7 +97,6 @@ typedef struct wp_tensor {
     weir_sharing sharing;
     weir_stream *producer;           /* The stream that its library works on, or NULL. */
     const struct wp_dl_table *table; /* Its library's exchange table, or NULL. */
-    struct wp_proxy *proxy;          /* What keeps its memory, or NULL if its library does. */
 } wp_tensor;
 
 /* As in weir._owners. */

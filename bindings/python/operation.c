@@ -54,9 +54,9 @@ wp_tensor *wp_operation_borrow(wp_operation *operation, PyObject *object, bool w
     return added ? tensor : NULL;
 }
 
-static bool is_plain_and_immutable(const wp_tensor *tensor)
+static bool is_immutable(const wp_tensor *tensor)
 {
-    return tensor->is_plain && tensor->owner_flags & WP_OWNER_IMMUTABLE;
+    return tensor->owner_flags & WP_OWNER_IMMUTABLE;
 }
 
 bool wp_operation_perform(wp_operation *operation, weir_enqueue_fn enqueue, void *user)
@@ -69,7 +69,7 @@ bool wp_operation_perform(wp_operation *operation, weir_enqueue_fn enqueue, void
             !wp_torch_note_write(operand->tensor->torch))
             return false;
         host_waits |= operation->shared[i].sharing == WEIR_SHARING_HOST;
-        has_immutables |= is_plain_and_immutable(operand->tensor);
+        has_immutables |= is_immutable(operand->tensor);
     }
     weir_event *end = NULL; /* We wait for it ourselves, so as to hear Ctrl-C. */
     operation->stream->has_worked = true;
@@ -77,10 +77,13 @@ bool wp_operation_perform(wp_operation *operation, weir_enqueue_fn enqueue, void
                                             operation->count, enqueue, user,
                                             host_waits || has_immutables ? &end : NULL)))
         return false;
-    for (size_t i = 0; has_immutables && end && i < operation->count; i++)
-        if (is_plain_and_immutable(operation->operands[i].tensor))
-            wp_proxy_ends_with(operation->operands[i].tensor->proxy, end);
+    for (size_t i = 0; has_immutables && end && i < operation->count; i++) {
+        const wp_tensor *tensor = operation->operands[i].tensor;
+        if (is_immutable(tensor))
+            wp_proxy_note_use(tensor->proxy, end, tensor->is_plain);
+    }
     const bool done = !host_waits || wp_wait((wp_awaited){.event = end}, WP_FOREVER);
+    operation->is_over = host_waits && end && done;
     if (end)
         WP_RELEASE(weir_event_release(end));
     return done;
@@ -92,6 +95,8 @@ void wp_operation_free(wp_operation *operation)
         weir_stream_release(operation->shared[i].stream);
         Py_DECREF((PyObject *)operation->operands[i].tensor);
     }
+    if (operation->is_over)
+        wp_proxies_delete_ended();
     free(operation->operands);
     free(operation->shared);
 }

@@ -18,6 +18,7 @@ typedef struct wp_operation {
     weir_shared_tensor *shared; /* One for each operand. */
     size_t count;
     size_t capacity;
+    bool is_over; /* The host has waited for the work. */
 } wp_operation;
 
 /* Fails if the tensor's bytes are gone, or if it is `written` and read-only. */

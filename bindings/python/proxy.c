@@ -2,29 +2,48 @@
 
 #include "bindings/python/dlpack.h"
 
+#include <time.h>
+
+enum {
+    PAUSE_NS = 20000,
+    MOST_PAUSES = 200
+};
+
+/* The GIL guards all of this. */
 typedef struct wp_proxy {
     wp_chore chore;
     struct DLManagedTensorVersioned managed;
     weir_dlpack original;
     PyObject *object;
-    weir_event *end; /* While it has one, it is in the list of `ending`. */
-    struct wp_proxy *older, *newer;
+    size_t tensors;
+    weir_event *end;                /* Follows the latest use that was noted, or NULL. */
+    bool has_other_use;             /* Something that we do not see may still hold the memory. */
+    struct wp_proxy *older, *newer; /* NULL unless it is in one of the two lists. */
 } wp_proxy;
 
-/* The head of a circular list, which the GIL guards. */
+/* The heads of circular lists: with work that is not known to be over, and with work that is. */
 static wp_proxy ending = {.older = &ending, .newer = &ending};
+static wp_proxy ended = {.older = &ended, .newer = &ended};
+
+/* Takes a proxy out of its list, and appends it to `list` unless that is NULL. */
+static void move_to(wp_proxy *list, wp_proxy *proxy)
+{
+    if (proxy->older) {
+        proxy->older->newer = proxy->newer;
+        proxy->newer->older = proxy->older;
+    }
+    proxy->older = list ? list->older : NULL;
+    proxy->newer = list;
+    if (list)
+        list->older = proxy->older->newer = proxy;
+}
 
 /* The deleter may let other threads run, so the proxy is not touched after it. */
 static void delete_original(wp_proxy *proxy)
 {
     const weir_dlpack original = proxy->original;
     proxy->original = (weir_dlpack){0};
-    if (proxy->end) {
-        proxy->older->newer = proxy->newer;
-        proxy->newer->older = proxy->older;
-        weir_event_release(proxy->end);
-        proxy->end = NULL;
-    }
+    move_to(NULL, proxy);
     wp_dl_delete(original);
 }
 
@@ -32,6 +51,7 @@ static void destroy(wp_chore *chore)
 {
     wp_proxy *proxy = (wp_proxy *)chore;
     delete_original(proxy);
+    weir_event_release(proxy->end);
     Py_XDECREF(proxy->object);
     free(proxy);
 }
@@ -67,7 +87,7 @@ static wp_tensor *import_proxy(wp_proxy *proxy, weir_dlpack original)
         return NULL;
     wp_tensor *tensor = wp_tensor_from_handle(handle);
     if (tensor)
-        tensor->proxy = proxy;
+        tensor->proxy = wp_proxy_add_tensor(proxy);
     return tensor;
 }
 
@@ -102,30 +122,48 @@ wp_tensor *wp_proxy_import(weir_dlpack original, wp_keeper keeper, PyObject *obj
     return tensor;
 }
 
-void wp_proxy_ends_with(wp_proxy *proxy, weir_event *end)
+wp_proxy *wp_proxy_add_tensor(wp_proxy *proxy)
 {
-    if (proxy->end)
-        return;
+    if (proxy)
+        proxy->tensors++;
+    return proxy;
+}
+
+void wp_proxy_drop_tensor(wp_proxy *proxy)
+{
+    if (proxy && --proxy->tensors == 0 && proxy->end)
+        move_to(&ending, proxy);
+}
+
+void wp_proxy_note_use(wp_proxy *proxy, weir_event *end, bool is_only_use)
+{
+    weir_event_release(proxy->end);
     proxy->end = weir_event_retain(end);
-    proxy->older = ending.older;
-    proxy->newer = &ending;
-    proxy->older->newer = proxy;
-    ending.older = proxy;
+    proxy->has_other_use = !is_only_use;
 }
 
 void wp_proxies_delete_ended(void)
 {
     for (wp_proxy *proxy = ending.newer; proxy != &ending; proxy = proxy->newer) {
-        if (weir_event_query(proxy->end) == WEIR_OK) {
+        if (weir_event_query(proxy->end) != WEIR_OK)
+            continue;
+        if (proxy->has_other_use)
+            move_to(&ended, proxy);
+        else
             delete_original(proxy);
-            proxy = &ending; /* The list may have changed. */
-        }
+        proxy = &ending; /* The list has changed. */
     }
+    /* Only weir knows whether these are free. If they are, their chores are about to come. */
+    for (unsigned i = 0; i < MOST_PAUSES && ended.newer != &ended; i++)
+        WP_RELEASE(nanosleep(&(struct timespec){0, PAUSE_NS}, NULL));
+    while (ended.newer != &ended)
+        move_to(NULL, ended.newer);
 }
 
 void wp_proxies_forget_after_fork(void)
 {
-    ending.older = ending.newer = &ending;
+    while (ending.newer != &ending)
+        move_to(NULL, ending.newer);
 }
 
 void wp_delete_struct(weir_dlpack managed)

@@ -20,11 +20,16 @@ wp_tensor *wp_proxy_import(weir_dlpack original, wp_keeper keeper, PyObject *obj
 /* Runs a producer's deleter, which may call Python, while an exception may be set. */
 void wp_delete_struct(weir_dlpack managed);
 
-/* Says that `end` follows the last use of a plain tensor that its struct keeps. */
-void wp_proxy_ends_with(struct wp_proxy *proxy, weir_event *end);
+/* Counts the wp_tensors of a proxy, which starts with one. Both ignore NULL. */
+struct wp_proxy *wp_proxy_add_tensor(struct wp_proxy *proxy);
+void wp_proxy_drop_tensor(struct wp_proxy *proxy);
 
-/* Deletes those structs whose events are complete, which weir would do a little later. JAX cannot
- * donate an array until then, so this follows each wait. */
+/*
+ * JAX cannot donate an array while weir has its struct, which weir's threads give back a little
+ * after the work is done. So each use of one is noted, with the event that follows it, and each
+ * wait ends by seeing to the structs whose tensors are gone and whose events are complete.
+ */
+void wp_proxy_note_use(struct wp_proxy *proxy, weir_event *end, bool is_only_use);
 void wp_proxies_delete_ended(void);
 
 void wp_proxies_forget_after_fork(void);

@@ -1,6 +1,7 @@
 /* weir.Tensor: creating and destroying one, and its attributes. */
 #include "bindings/python/borrow.h"
 #include "bindings/python/dlpack.h"
+#include "bindings/python/proxy.h"
 #include "bindings/python/wait.h"
 
 wp_tensor *wp_tensor_from_handle(weir_tensor *handle)
@@ -25,6 +26,7 @@ wp_tensor *wp_tensor_from_alias(const wp_tensor *whole, weir_tensor *handle)
     wp_tensor *part = wp_tensor_from_handle(handle);
     if (part) {
         part->info.device = whole->info.device;
+        part->proxy = wp_proxy_add_tensor(whole->proxy);
         part->torch = wp_torch_retain(whole->torch);
         part->owner = Py_XNewRef(whole->owner);
         part->owner_flags = whole->owner_flags;
@@ -66,6 +68,7 @@ static void release(const wp_tensor *tensor)
 
 static void destroy(wp_tensor *tensor)
 {
+    wp_proxy_drop_tensor(tensor->proxy);
     if (tensor->is_plain && !tensor->proxy)
         release(tensor); /* It has no events and no deleter, so it needs nothing of the driver. */
     else

@@ -258,18 +258,19 @@ def a_run_leaves_donated_arrays_alone():
         assert (np.asarray(result) == 7).all() and not x.any()
 
 
-@test
-def jax_donates_an_array_once_it_has_been_read():
+@test(over=[(plain,), (view_of_import,), (weir.Pages,)])
+def jax_donates_an_array_once_it_has_been_read_as(take):
     jax, stream = need("jax"), weir.Stream("host")
     increment = jax.jit(lambda x: x + 1, donate_argnums=0)
-    result = weir.empty(SIZE, "float32", device="host")
+    result, skipped = weir.empty(SIZE, "float32", device="host"), 0
     for wait in [stream.synchronize, result.synchronize] * 20:
         x = increment(jax.numpy.zeros(SIZE, np.float32)).block_until_ready()
         keep_busy(stream, 0.001)
-        stream.copy(result, x)
+        stream.copy_pages(result, take(x))
         wait()
         increment(x)
-        assert x.is_deleted()
+        skipped += not x.is_deleted()
+    assert skipped <= (0 if take is plain else 2)  # A loaded machine can starve weir's threads.
 
 
 @test

@@ -149,7 +149,8 @@ typedef struct weir_descriptor_move {
     weir_descriptor_axis axes[WEIR_MAX_RANK];
 } weir_descriptor_move;
 
-/** Flags of weir_descriptor: a side of some move is across a link, on the host or a peer. */
+/** Flags of weir_descriptor: a side of some move is across a link, on the host or a peer. The
+ * backend should then use no more multiprocessors than fill the link. */
 enum {
     WEIR_DESCRIPTOR_REMOTE_DST = 1 << 0,
     WEIR_DESCRIPTOR_REMOTE_SRC = 1 << 1
@@ -159,7 +160,7 @@ enum {
 struct weir_descriptor {
     uint32_t version;
     uint32_t flags;                /**< WEIR_DESCRIPTOR_REMOTE_* flags. */
-    uint32_t max_multiprocessors;  /**< Blocks at once, or threads on the host; 0 for no limit. */
+    uint32_t max_multiprocessors;  /**< The caller's cap on blocks, or on the host threads; or 0. */
     uint32_t move_count;           /**< At least 1. */
     uint64_t max_bytes_per_second; /**< Of bytes written, by all moves together; 0 for no limit. */
     uint64_t fault_word;           /**< The address of a uint32_t, if any entry can be too large. */

@@ -105,6 +105,43 @@ static void a_rate_sets_the_time(void)
     }
 }
 
+static weir_status note_blocks(void *blocks, void *stream, const weir_backend_launch *launch)
+{
+    (void)stream;
+    *(uint32_t *)blocks = launch->grid[0];
+    return WEIR_OK;
+}
+
+/* The blocks of a launch that copies pages of `size` bytes, `total` in all. */
+static uint32_t blocks_for(uint32_t flags, int64_t size, int64_t total, uint32_t cap)
+{
+    uint32_t blocks = 0;
+    const wr_kernels kernels = {.device = &blocks, .launch = note_blocks, .multiprocessors = 100};
+    const weir_descriptor_side side = {
+        .pages = {{&blocks}, .span = 1, .limit = total, .group = 1, .outer_stride = size}};
+    const weir_descriptor_move move = {.placement = WEIR_PLACE_PAGES,
+                                       .alignment = 16,
+                                       .count = total / size,
+                                       .view_count = 1,
+                                       .run = size,
+                                       .dst = side,
+                                       .src = side};
+    CHECK_OK(wr_kernels_copy(
+        &kernels, NULL,
+        &(weir_descriptor){WEIR_DESCRIPTOR_VERSION, flags, cap, 1, .moves = &move}));
+    return blocks;
+}
+
+static void launches_over_a_link_leave_room(void)
+{
+    CHECK(blocks_for(0, 4096, 16 << 20, 0) >= 100);
+    CHECK_EQUAL(blocks_for(WEIR_DESCRIPTOR_REMOTE_SRC, 4096, 16 << 20, 0), 4);
+    CHECK_EQUAL(blocks_for(WEIR_DESCRIPTOR_REMOTE_DST, 4096, 8 << 20, 0), 4);
+    CHECK_EQUAL(blocks_for(WEIR_DESCRIPTOR_REMOTE_DST, 1024, 16 << 20, 0), 3);
+    CHECK_EQUAL(blocks_for(WEIR_DESCRIPTOR_REMOTE_DST, 4096, 16 << 20, 0), 2);
+    CHECK_EQUAL(blocks_for(WEIR_DESCRIPTOR_REMOTE_DST, 4096, 16 << 20, 7), 7);
+}
+
 /* Only the blocks at the ends of each launch run, so few pages are ever touched. */
 static void check_huge(block shape, unsigned tiled)
 {
@@ -198,6 +235,7 @@ int main(void)
     RUN(fills_repeat_their_pattern);
     RUN(many_moves_share_few_launches);
     RUN(a_rate_sets_the_time);
+    RUN(launches_over_a_link_leave_room);
     RUN(more_than_32_bits_of_elements);
     RUN(huge_serial_items_are_refused);
     RUN(divisors_are_exact);

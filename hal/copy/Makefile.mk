@@ -4,14 +4,18 @@ libinternal_la_SOURCES += \
 	hal/copy/batch.c \
 	hal/copy/conflict.c hal/copy/conflict.h \
 	hal/copy/copier.c hal/copy/copier.h \
+	hal/copy/cut.c hal/copy/cut.h \
 	hal/copy/describe.c hal/copy/describe.h \
+	hal/copy/dispatch.c hal/copy/dispatch.h \
 	hal/copy/driver.c hal/copy/driver.h \
 	hal/copy/fill.c \
+	hal/copy/in_place.c hal/copy/in_place.h \
 	hal/copy/move_list.c hal/copy/move_list.h \
 	hal/copy/overlap.c hal/copy/overlap.h \
 	hal/copy/page_copy.c \
 	hal/copy/page_table.c hal/copy/page_table.h \
 	hal/copy/pages.c hal/copy/pages.h \
+	hal/copy/piece.h \
 	hal/copy/place.h \
 	hal/copy/raw.c \
 	hal/copy/route.c hal/copy/route.h \
@@ -19,5 +23,4 @@ libinternal_la_SOURCES += \
 	hal/copy/task.c hal/copy/task.h \
 	hal/copy/touch.c hal/copy/touch.h \
 	hal/copy/tuning.h \
-	hal/copy/view.c \
-	hal/copy/wave.c hal/copy/wave.h
+	hal/copy/view.c

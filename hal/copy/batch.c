@@ -1,15 +1,15 @@
 /*
- * A batch goes in waves, one after another, so only pieces within a wave can be in each other's
- * way. A wave in which some are is halved until none is.
+ * Batches of pieces. A batch goes in rounds, one after another, so only pieces of one round can
+ * conflict. A round in which some do is halved until none does.
  */
-#include "hal/base/memory.h"
 #include "hal/copy/conflict.h"
-#include "hal/copy/route.h"
+#include "hal/copy/dispatch.h"
+#include "hal/copy/in_place.h"
+#include "hal/copy/piece.h"
 #include "hal/copy/touch.h"
 #include "hal/copy/tuning.h"
-#include "hal/copy/wave.h"
 
-/* The device waits for the checks, so pieces that have the buffers of a valid one get few. */
+/* The device is idle until all are checked, so pieces like a valid one get a quicker check. */
 static const weir_piece *skip_alike(const weir_piece *valid, const weir_piece *end)
 {
     const weir_buffer *const dst = valid->dst;
@@ -37,11 +37,11 @@ static weir_status check_pieces(const weir_piece *pieces, size_t count)
 }
 
 typedef struct batch {
-    wr_copier copier;
+    const weir_piece *pieces;
+    size_t count;
     const weir_piece *next;
     const weir_piece *end;
-    weir_piece *wave;
-    void *room;
+    weir_piece *round;
 } batch;
 
 /* Joins two pieces, unless the second reads what the first wrote. */
@@ -57,65 +57,61 @@ static bool join(weir_piece *piece, const weir_piece *next)
     return true;
 }
 
-static size_t fill_wave(batch *work, size_t most)
+static size_t fill_round(batch *work, size_t most)
 {
     const weir_piece *next = work->next;
-    weir_piece *wave = work->wave;
+    weir_piece *round = work->round;
     size_t count = 0;
     for (; next != work->end; next++) {
-        if (next->size == 0 || (count > 0 && join(&wave[count - 1], next)))
+        if (next->size == 0 || (count > 0 && join(&round[count - 1], next)))
             continue;
         if (count == most)
             break;
-        wave[count++] = *next;
+        round[count++] = *next;
     }
     work->next = next;
     return count;
 }
 
-static weir_status copy_in_order(batch *work, weir_piece *pieces, size_t count)
+static weir_status copy_in_order(wr_copier *copier, weir_piece *pieces, size_t count, void *room)
 {
     if (count <= 1)
-        return count == 1 ? wr_copy_piece(&work->copier, pieces) : WEIR_OK;
-    if ((work->copier.options.flags & WEIR_COPY_UNIQUE) ||
-        !wr_pieces_conflict(pieces, count, work->room))
-        return wr_copy_wave(&work->copier, pieces, count);
-    WR_TRY(copy_in_order(work, pieces, count / 2));
-    return copy_in_order(work, pieces + count / 2, count - count / 2);
+        return count == 1 ? wr_copy_piece(copier, pieces) : WEIR_OK;
+    if ((copier->options.flags & WEIR_COPY_UNIQUE) || !wr_pieces_conflict(pieces, count, room))
+        return wr_copy_pieces(copier, pieces, count, false);
+    WR_TRY(copy_in_order(copier, pieces, count / 2, room));
+    return copy_in_order(copier, pieces + count / 2, count - count / 2, room);
 }
 
-static weir_status copy_batch(batch *work, const weir_piece *pieces, size_t count)
+static weir_status copy_batch(wr_copier *copier, void *context)
 {
-    const size_t largest = WR_MIN(count, WR_LARGEST_WAVE);
-    const size_t each = sizeof *work->wave + WR_CONFLICT_ROOM;
-    /* Clearing this would take as long as using it. */
-    weir_piece *wave = malloc(largest * each);
-    if (!wave)
-        return wr_fail(WEIR_OUT_OF_MEMORY, "cannot allocate %zu bytes", largest * each);
-    work->wave = wave;
-    work->room = wave + largest;
-    work->next = pieces;
-    work->end = pieces + count;
+    batch *work = context;
+    if (work->count == 0)
+        return WEIR_OK;
+    const size_t largest = WR_MIN(work->count, WR_LARGEST_ROUND);
+    const size_t size = largest * (sizeof *work->round + WR_CONFLICT_ROOM);
+    weir_piece *round = malloc(size); /* Clearing it would take as long as using it. */
+    if (!round)
+        return wr_fail(WEIR_OUT_OF_MEMORY, "cannot allocate %zu bytes", size);
+    work->round = round;
+    work->next = work->pieces;
+    work->end = work->pieces + work->count;
     weir_status status = WEIR_OK;
-    for (size_t most = WR_FIRST_WAVE; status == WEIR_OK && work->next != work->end;) {
-        status = copy_in_order(work, work->wave, fill_wave(work, most));
-        most = WR_MIN(WR_WAVE_GROWTH * most, WR_LARGEST_WAVE);
+    for (size_t most = WR_FIRST_ROUND; status == WEIR_OK && work->next != work->end;) {
+        status = copy_in_order(copier, round, fill_round(work, most), round + largest);
+        most = WR_MIN(WR_ROUND_GROWTH * most, WR_LARGEST_ROUND);
     }
-    free(wave);
-    return status == WEIR_OK ? wr_touch_pieces(&work->copier, pieces, count) : status;
+    free(round);
+    return status == WEIR_OK ? wr_touch_pieces(copier, work->pieces, work->count) : status;
 }
 
 weir_status weir_stream_copy_batch(weir_stream *stream, const weir_piece *pieces, size_t count,
                                    const weir_copy_options *options)
 {
-    weir_copy_options ours;
-    batch work;
     WR_REQUIRE(stream);
-    WR_TRY(wr_copy_options_read(&ours, options));
     if (count > 0) {
         WR_REQUIRE(pieces);
         WR_TRY(check_pieces(pieces, count));
     }
-    wr_copier_begin(&work.copier, stream, "copy batch", &ours);
-    return wr_copier_end(&work.copier, count > 0 ? copy_batch(&work, pieces, count) : WEIR_OK);
+    return wr_copier_run(stream, "copy batch", options, copy_batch, &(batch){pieces, count});
 }

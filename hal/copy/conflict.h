@@ -1,9 +1,8 @@
-/* Whether the pieces of a batch get in each other's way, through whichever buffers they are seen.
- */
+/* Whether the order of a batch's pieces matters, even if they meet through different buffers. */
 #ifndef WEIR_COPY_CONFLICT_H
 #define WEIR_COPY_CONFLICT_H
 
-#include "hal/copy/place.h"
+#include "hal/copy/piece.h"
 
 enum {
     WR_CONFLICT_ROOM = 64 /* Bytes for each piece. */

@@ -1,35 +1,46 @@
 #include "hal/copy/copier.h"
 
-#include "hal/base/cpu/execute.h"
-#include "hal/base/cpu/item.h"
-#include "hal/base/memory.h"
+#include "hal/base/arithmetic.h"
 #include "hal/base/options.h"
-#include "hal/copy/task.h"
 #include "hal/copy/tuning.h"
 #include "hal/core/event.h"
 #include "hal/core/synchronize.h"
+#include "hal/core/word.h"
 
-weir_status wr_copy_options_read(weir_copy_options *ours, const weir_copy_options *options)
+/* For a backend that has measured none: kernels wherever it has them, and no device staging. */
+static const weir_backend_thresholds unmeasured = {.batch_extent = INT64_MAX,
+                                                   .call_extent = INT64_MAX,
+                                                   .local_extent = INT64_MAX,
+                                                   .short_extent = 16 << 10,
+                                                   .packed_copy = INT64_MAX};
+
+static void ask_backend(wr_copier *copier)
 {
-    WR_TRY(WR_READ_STRUCT(ours, options));
-    WR_TRY(wr_check_flags(ours->flags, WEIR_COPY_UNIQUE | WEIR_COPY_NO_KERNELS, "options"));
-    /* Writing the report now finds a wrong struct_size before anything is enqueued. */
-    weir_copy_report *report = ours->report;
-    const weir_copy_report empty = {sizeof empty};
-    return report ? WR_WRITE_STRUCT(report, &empty) : WEIR_OK;
+    const wr_submission *on = &copier->submission;
+    const weir_backend *backend = on->backend;
+    copier->capturing = on->capture != 0;
+    copier->kernels = wr_device_has(copier->device, WEIR_DEVICE_HAS_COPY_KERNELS) &&
+                      !(copier->options.flags & WEIR_COPY_NO_KERNELS);
+    copier->batches =
+        wr_device_has(copier->device, WEIR_DEVICE_HAS_BATCHED_COPIES) && !copier->capturing &&
+        (!backend->stream_batches || backend->stream_batches(on->native_device, on->native_stream));
+    copier->thresholds =
+        backend->copy_thresholds ? backend->copy_thresholds(on->native_device) : &unmeasured;
 }
 
-void wr_copier_begin(wr_copier *copier, weir_stream *stream, const char *name,
-                     const weir_copy_options *options)
+weir_status wr_copier_begin(wr_copier *copier, weir_stream *stream, const char *name,
+                            const weir_copy_options *options)
 {
-    *copier = (wr_copier){.stream = stream, .device = weir_stream_device(stream), .name = name};
+    *copier = (wr_copier){.stream = stream, .device = stream->device, .name = name};
     if (options)
         copier->options = *options;
     const size_t staging_bytes = copier->options.staging_bytes;
     copier->options.staging_bytes =
-        staging_bytes != 0 ? WR_MAX(staging_bytes, WR_MIN_STAGING_BYTES) : WR_STAGING_BYTES;
-    copier->kernels = wr_device_has(copier->device, WEIR_DEVICE_HAS_COPY_KERNELS) &&
-                      !(copier->options.flags & WEIR_COPY_NO_KERNELS);
+        staging_bytes != 0 ? WR_MIN(WR_MAX(staging_bytes, WR_MIN_STAGING_BYTES), PTRDIFF_MAX)
+                           : WR_STAGING_BYTES;
+    WR_TRY(wr_copier_submit(copier));
+    ask_backend(copier);
+    return WEIR_OK;
 }
 
 weir_status wr_copier_suspend(wr_copier *copier, weir_status status)
@@ -40,62 +51,100 @@ weir_status wr_copier_suspend(wr_copier *copier, weir_status status)
     return wr_submit_end(&copier->submission, status);
 }
 
-static weir_status drop_helper(wr_copier *copier, weir_status status)
+static weir_status end_helper(wr_copier *copier, weir_status status)
 {
     if (!copier->helper)
         return status;
-    status = wr_copier_end_child(copier->helper, copier, wr_copier_suspend(copier, status));
+    status = wr_copier_end_child(copier, copier->helper, wr_copier_suspend(copier, status));
     free(copier->helper);
     copier->helper = NULL;
     return status;
 }
 
-static weir_status report_fault(wr_copier *copier)
+static void release_buffers(wr_copier *copier)
 {
-    weir_backend_memory word;
-    WR_TRY(wr_copier_submit(copier));
-    WR_TRY(wr_submit_fault_word(&copier->submission, &word));
-    atomic_store_explicit((_Atomic uint32_t *)word.host_address, 1, memory_order_relaxed);
+    for (size_t i = 0; i < WR_COUNT(copier->spares); i++)
+        weir_buffer_release(copier->spares[i]);
+    for (size_t i = 0; i < copier->faults.count; i++)
+        weir_buffer_release(copier->faults.items[i]);
+    free(copier->faults.items);
+}
+
+static weir_status watch_faults(wr_copier *copier)
+{
+    for (size_t i = 0; i < copier->faults.count; i++) {
+        WR_TRY(wr_copier_submit(copier));
+        WR_TRY(wr_submit_watch_fault(&copier->submission, copier->faults.items[i]));
+    }
     return WEIR_OK;
 }
 
 weir_status wr_copier_end(wr_copier *copier, weir_status status)
 {
-    /* A stream that has failed refuses even a copy of nothing. */
-    if (status == WEIR_OK && copier->report.operations == 0 && !copier->helper)
-        status = wr_copier_submit(copier);
-    status = drop_helper(copier, status);
-    if (status == WEIR_OK && copier->faulted)
-        status = report_fault(copier);
-    status = wr_copier_suspend(copier, status);
-    for (size_t i = 0; i < WR_COUNT(copier->spares); i++)
-        weir_buffer_release(copier->spares[i]);
+    status = end_helper(copier, status);
+    status = wr_copier_suspend(copier, status == WEIR_OK ? watch_faults(copier) : status);
+    release_buffers(copier);
     weir_copy_report *report = copier->options.report;
     return status == WEIR_OK && report ? WR_WRITE_STRUCT(report, &copier->report) : status;
 }
 
-weir_status wr_refuse_if_captured(weir_stream *stream, const char *what)
+weir_status wr_copier_run(weir_stream *stream, const char *name, const weir_copy_options *options,
+                          weir_status (*enqueue)(wr_copier *copier, void *context), void *context)
 {
-    uint64_t capture;
-    WR_TRY(wr_stream_capture(stream, &capture));
-    if (capture == 0)
-        return WEIR_OK;
-    return wr_fail(WEIR_FAILED_PRECONDITION, "%s cannot be captured", what);
+    weir_copy_options ours;
+    wr_copier copier;
+    WR_TRY(WR_READ_STRUCT(&ours, options));
+    WR_TRY(wr_check_flags(ours.flags, WEIR_COPY_UNIQUE | WEIR_COPY_NO_KERNELS, "options"));
+    /* Writing the report now finds a wrong struct_size before anything is enqueued. */
+    weir_copy_report *report = ours.report;
+    const weir_copy_report empty = {sizeof empty};
+    if (report)
+        WR_TRY(WR_WRITE_STRUCT(report, &empty));
+    WR_TRY(wr_copier_begin(&copier, stream, name, &ours));
+    copier.dry_run = copier.capturing;
+    const weir_status status = copier.dry_run ? enqueue(&copier, context) : WEIR_OK;
+    copier.dry_run = false;
+    return wr_copier_end(&copier, status == WEIR_OK ? enqueue(&copier, context) : status);
+}
+
+weir_status wr_copier_fault_word(wr_copier *copier, weir_buffer **out_word)
+{
+    if (!copier->fault_word) {
+        WR_TRY(WR_RESERVE(&copier->faults, 1));
+        WR_TRY(wr_word_create(copier->device, &copier->fault_word));
+        copier->faults.items[copier->faults.count++] = copier->fault_word;
+    }
+    *out_word = copier->fault_word;
+    return WEIR_OK;
+}
+
+weir_status wr_copier_scratch(wr_copier *copier, weir_memory memory, size_t size,
+                              weir_buffer **out_buffer)
+{
+    if (memory != WEIR_MEMORY_DEVICE)
+        return wr_stream_scratch_in_order(copier->stream, memory, size, out_buffer);
+    if (copier->device_full)
+        return wr_fail(WEIR_OUT_OF_MEMORY, "%s is full", copier->device->name);
+    const weir_status status = wr_stream_scratch(copier->stream, memory, size, out_buffer);
+    copier->device_full = status == WEIR_OUT_OF_MEMORY;
+    return status;
 }
 
 weir_status wr_copier_take_staging(wr_copier *copier, weir_memory memory, size_t size,
                                    weir_buffer **out_buffer)
 {
-    copier->report.methods |= WEIR_COPY_BY_STAGING;
-    for (size_t i = 0; i < WR_COUNT(copier->spares); i++) {
-        weir_buffer *spare = copier->spares[i];
-        if (spare && spare->memory == memory && spare->size >= size) {
-            copier->spares[i] = NULL;
-            *out_buffer = spare;
-            return WEIR_OK;
-        }
+    weir_buffer **spare = copier->spares;
+    while (spare < copier->spares + WR_COUNT(copier->spares) &&
+           !(*spare && (*spare)->memory == memory && (*spare)->size >= size))
+        spare++;
+    if (spare < copier->spares + WR_COUNT(copier->spares)) {
+        *out_buffer = *spare;
+        *spare = NULL;
+    } else {
+        WR_TRY(wr_copier_scratch(copier, memory, size, out_buffer));
     }
-    return wr_stream_scratch_in_order(copier->stream, memory, size, out_buffer);
+    copier->report.methods |= WEIR_COPY_BY_STAGING;
+    return WEIR_OK;
 }
 
 void wr_copier_return_staging(wr_copier *copier, weir_buffer *buffer)
@@ -107,112 +156,52 @@ void wr_copier_return_staging(wr_copier *copier, weir_buffer *buffer)
     copier->spares[0] = buffer;
 }
 
-/* Fills in what a descriptor has in common for kernels and for the host. */
-static weir_status start_descriptor(wr_copier *copier, bool may_fault, bool on_host,
-                                    weir_descriptor *descriptor)
+/* Gives `child` a stream that follows the parent's, and the parent's limits. */
+static weir_status start_child(wr_copier *parent, weir_device *device, wr_copier *child)
 {
-    weir_backend_memory word = {0};
-    WR_TRY(wr_copier_submit(copier));
-    if (may_fault)
-        WR_TRY(wr_submit_fault_word(&copier->submission, &word));
-    descriptor->version = WEIR_DESCRIPTOR_VERSION;
-    descriptor->max_bytes_per_second = copier->options.max_bytes_per_second;
-    descriptor->fault_word = (uintptr_t)(on_host ? word.host_address : word.device_address);
-    return WEIR_OK;
-}
-
-/* Writes that queue for a link hold up other work's memory, so they get no more than they need. */
-static uint32_t link_blocks(const wr_copier *copier, const weir_descriptor_move *move,
-                            uint32_t flags)
-{
-    const bool long_write =
-        flags == WEIR_DESCRIPTOR_REMOTE_DST &&
-        move->count * move->view_count >= WR_LONG_LINK_WRITE / wr_block_size(move);
-    if (!long_write)
-        return WR_LINK_BLOCKS;
-    const bool listed = move->placement == WEIR_PLACE_PAGES || move->placement == WEIR_PLACE_PIECES;
-    const bool unbroken = listed && move->rank == 0 && move->run >= WR_UNBROKEN_LINK_RUN &&
-                          move->alignment == WR_MAX_ALIGNMENT && move->order == WEIR_ORDER_ANY &&
-                          copier->options.max_bytes_per_second == 0;
-    return unbroken ? WR_LINK_BLOCKS / 2 : WR_LINK_BLOCKS - 1;
-}
-
-weir_status wr_copier_launch(wr_copier *copier, const weir_descriptor_move *moves, size_t count,
-                             uint32_t flags, bool may_fault)
-{
-    const wr_submission *submission = &copier->submission;
-    weir_descriptor descriptor = {.flags = flags,
-                                  .max_multiprocessors = copier->options.max_multiprocessors,
-                                  .move_count = (uint32_t)count,
-                                  .moves = moves};
-    if (flags != 0 && descriptor.max_multiprocessors == 0)
-        descriptor.max_multiprocessors = link_blocks(copier, moves, flags);
-    WR_TRY(start_descriptor(copier, may_fault, false, &descriptor));
-    wr_copier_count(copier, WEIR_COPY_BY_KERNEL);
-    return submission->backend->copy_descriptor(submission->native_device,
-                                                submission->native_stream, &descriptor);
-}
-
-static weir_status execute(void *descriptor)
-{
-    wr_cpu_execute(descriptor);
-    return WEIR_OK;
-}
-
-weir_status wr_copier_run_on_host(wr_copier *copier, const weir_descriptor_move *move,
-                                  bool may_fault)
-{
-    weir_descriptor descriptor = {
-        .max_multiprocessors = copier->options.staging_threads, .move_count = 1, .moves = move};
-    weir_descriptor *clone;
-    if (descriptor.max_multiprocessors == 0)
-        descriptor.max_multiprocessors = WR_STAGING_THREADS;
-    WR_TRY(start_descriptor(copier, may_fault, true, &descriptor));
-    WR_TRY(wr_descriptor_clone(&descriptor, &clone));
-    wr_copier_count(copier, WEIR_COPY_BY_HOST);
-    const weir_status status = wr_submit_callback(&copier->submission, execute, clone, free);
-    if (status != WEIR_OK)
-        free(clone);
-    return status;
-}
-
-void wr_copier_begin_child(wr_copier *child, const wr_copier *parent, weir_stream *stream)
-{
-    wr_copier_begin(child, stream, parent->name, &parent->options);
+    *child = (wr_copier){.device = device,
+                         .name = parent->name,
+                         .options = parent->options,
+                         .thresholds = parent->thresholds,
+                         .kernels = parent->kernels,
+                         .batches = parent->batches,
+                         .capturing = parent->capturing};
     child->options.report = NULL;
-}
-
-weir_status wr_copier_end_child(wr_copier *child, wr_copier *parent, weir_status status)
-{
-    parent->faulted |= child->faulted;
-    child->faulted = false;
-    status = wr_copier_end(child, status);
-    parent->report.methods |= child->report.methods;
-    parent->report.operations += child->report.operations;
-    if (status == WEIR_OK)
-        wr_stream_note_join(parent->stream, child->stream);
-    weir_stream_release(child->stream);
+    WR_TRY(wr_copier_suspend(parent, WEIR_OK));
+    WR_TRY(wr_stream_borrow(parent->stream, device, &child->stream));
+    const weir_status status = wr_copier_follow(child, parent);
+    if (status != WEIR_OK)
+        weir_stream_release(child->stream);
     return status;
 }
 
-weir_status wr_copier_hand_over(wr_copier *copier, weir_device *device, wr_copier **out_helper)
+weir_status wr_copier_fork(wr_copier *parent, wr_copier *child)
 {
-    WR_TRY(wr_copier_suspend(copier, WEIR_OK));
-    WR_TRY(wr_refuse_if_captured(copier->stream, "a copy that needs a stream of another device"));
-    if (!copier->helper || copier->helper->device != device) {
-        weir_stream *stream;
-        WR_TRY(drop_helper(copier, WEIR_OK));
-        WR_TRY(wr_stream_borrow(copier->stream, device, &stream));
-        copier->helper = wr_allocate(1, sizeof *copier->helper);
-        if (!copier->helper) {
-            weir_stream_release(stream);
-            return WEIR_OUT_OF_MEMORY;
-        }
-        wr_copier_begin_child(copier->helper, copier, stream);
-    }
-    copier->helper->options.max_bytes_per_second = copier->options.max_bytes_per_second;
-    *out_helper = copier->helper;
-    return wr_copier_follow(copier->helper, copier);
+    WR_TRY(start_child(parent, parent->device, child));
+    child->device_full = parent->device_full;
+    return WEIR_OK;
+}
+
+static weir_status start_helper(wr_copier *parent, weir_device *device)
+{
+    WR_TRY(end_helper(parent, WEIR_OK));
+    wr_copier *helper = wr_allocate(1, sizeof *helper);
+    const weir_status status = helper ? start_child(parent, device, helper) : WEIR_OUT_OF_MEMORY;
+    if (status != WEIR_OK)
+        free(helper);
+    else
+        parent->helper = helper;
+    return status;
+}
+
+weir_status wr_copier_hand_over(wr_copier *parent, weir_device *device, wr_copier **out_child)
+{
+    const bool known = parent->helper && parent->helper->device == device;
+    WR_TRY(known ? wr_copier_follow(parent->helper, parent) : start_helper(parent, device));
+    WR_TRY(wr_copier_submit(parent->helper));
+    ask_backend(parent->helper);
+    *out_child = parent->helper;
+    return WEIR_OK;
 }
 
 weir_status wr_copier_follow(wr_copier *waiter, wr_copier *other)
@@ -230,6 +219,23 @@ weir_status wr_copier_join(wr_copier *parent, wr_copier *child, weir_status stat
     wr_error_save(&first, status);
     (void)wr_stream_join(parent->stream, child->stream);
     return wr_error_raise(&first);
+}
+
+weir_status wr_copier_end_child(wr_copier *parent, wr_copier *child, weir_status status)
+{
+    status = wr_copier_suspend(child, end_helper(child, status));
+    if (status == WEIR_OK)
+        status = WR_RESERVE(&parent->faults, child->faults.count);
+    while (status == WEIR_OK && child->faults.count > 0)
+        parent->faults.items[parent->faults.count++] = child->faults.items[--child->faults.count];
+    release_buffers(child);
+    parent->device_full |= child->device_full && child->device == parent->device;
+    parent->report.methods |= child->report.methods;
+    parent->report.operations += child->report.operations;
+    if (status == WEIR_OK)
+        wr_stream_note_join(parent->stream, child->stream);
+    weir_stream_release(child->stream);
+    return status;
 }
 
 weir_status wr_await_stream(weir_stream *stream)

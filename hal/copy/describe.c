@@ -1,14 +1,16 @@
 #include "hal/copy/describe.h"
 
-#include "hal/copy/route.h"
+#include "hal/base/arena.h"
+#include "hal/base/cpu/execute.h"
 #include "hal/copy/tuning.h"
+#include "hal/core/word.h"
 
 #include <string.h>
 
 typedef enum reader {
     KERNEL,
-    CALLBACK, /* The host, in the order of the stream. */
-    CALLER    /* The calling thread, which wants offsets rather than addresses. */
+    HOST,  /* In the order of the stream. */
+    CALLER /* The calling thread, which wants offsets rather than addresses. */
 } reader;
 
 /* What descriptors need until they are enqueued. */
@@ -21,105 +23,87 @@ typedef struct description {
     WR_ARRAY(weir_buffer *) scratch;
 } description;
 
-static void end_description(description *work)
+static weir_status end_description(description *work, weir_status status)
 {
     for (size_t i = 0; i < work->scratch.count; i++)
         weir_buffer_release(work->scratch.items[i]);
     free(work->scratch.items);
     wr_arena_free(&work->arena);
+    return status;
 }
 
-uint32_t wr_remote_flags(const weir_device *device, const weir_buffer *dst, const weir_buffer *src)
+uint32_t wr_remote_flags(const weir_device *device, const wr_task *task)
 {
-    return (wr_place_of(dst, device) != WR_LOCAL ? WEIR_DESCRIPTOR_REMOTE_DST : 0U) |
-           (src && wr_place_of(src, device) != WR_LOCAL ? WEIR_DESCRIPTOR_REMOTE_SRC : 0U);
+    const weir_buffer *src = task->src.buffer;
+    return (wr_is_in(WR_LOCAL, task->dst.buffer, device) ? 0U : WEIR_DESCRIPTOR_REMOTE_DST) |
+           (!src || wr_is_in(WR_LOCAL, src, device) ? 0U : WEIR_DESCRIPTOR_REMOTE_SRC);
 }
 
 static char *address_of(const description *work, const weir_buffer *buffer)
 {
-    const weir_device *device = work->copier->device;
-    if (work->reader != KERNEL)
-        return buffer->host_address;
-    return wr_kernels_reach(wr_place_of(buffer, device)) ? wr_kernel_address(buffer, device) : NULL;
+    return work->reader == KERNEL ? wr_kernel_address(buffer, work->copier->device)
+                                  : buffer->host_address;
 }
 
-weir_status wr_list_snapshot(wr_copier *copier, const wr_list *list, weir_memory memory,
-                             weir_buffer **out_buffer)
+static weir_status keep(description *work, weir_buffer *buffer)
 {
-    weir_piece piece = {.src = list->buffer, .src_offset = list->offset, .size = list->size};
-    WR_TRY(wr_stream_scratch(copier->stream, memory, list->size, &piece.dst));
-    /* A list is no part of what the caller's rate and report are about. */
-    const uint64_t rate = wr_copier_exchange_rate(copier, 0);
-    const uint64_t methods = copier->report.methods;
-    const weir_status status = wr_copy_piece(copier, &piece);
-    wr_copier_exchange_rate(copier, rate);
-    copier->report.methods = methods;
-    if (status != WEIR_OK)
-        weir_buffer_release(piece.dst);
-    else
-        *out_buffer = piece.dst;
-    return status;
+    return work->reader == CALLER ? WEIR_OK : wr_submit_keep(&work->copier->submission, buffer);
 }
 
+/* The host may fill pinned scratch at once. */
 static weir_status add_scratch(description *work, weir_memory memory, size_t size,
                                weir_buffer **out_buffer)
 {
     WR_TRY(WR_RESERVE(&work->scratch, 1));
-    WR_TRY(wr_stream_scratch(work->copier->stream, memory, size, out_buffer));
+    WR_TRY(memory == WEIR_MEMORY_DEVICE
+               ? wr_copier_scratch(work->copier, memory, size, out_buffer)
+               : wr_stream_scratch(work->copier->stream, memory, size, out_buffer));
     work->scratch.items[work->scratch.count++] = *out_buffer;
-    return WEIR_OK;
+    return keep(work, *out_buffer);
 }
 
-/* Gives the address of a list that is in a buffer, or of a copy that is in the reader's reach. */
-static weir_status place_buffer(description *work, const wr_list *list, const void **out_address)
+/* Kernels read a list again and again, so it should not stay across the link, if there is room. */
+static weir_status upload(description *work, weir_buffer *pinned, weir_descriptor_list *out)
 {
-    const char *base = address_of(work, list->buffer);
-    if (base) {
-        *out_address = base + list->offset;
+    const wr_submission *on = &work->copier->submission;
+    weir_buffer *copy;
+    *out = (weir_descriptor_list){address_of(work, pinned)};
+    if (wr_is_in(WR_LOCAL, pinned, work->copier->device))
         return WEIR_OK;
-    }
-    weir_buffer *copy;
-    const weir_memory memory = work->reader == KERNEL ? WEIR_MEMORY_DEVICE : WEIR_MEMORY_PINNED;
-    WR_TRY(WR_RESERVE(&work->scratch, 1));
-    WR_TRY(wr_list_snapshot(work->copier, list, memory, &copy));
-    work->scratch.items[work->scratch.count++] = copy;
-    *out_address = address_of(work, copy);
-    return WEIR_OK;
+    const weir_status status = add_scratch(work, WEIR_MEMORY_DEVICE, pinned->size, &copy);
+    if (status != WEIR_OK)
+        return status == WEIR_OUT_OF_MEMORY && work->copier->device_full ? WEIR_OK : status;
+    out->address = copy->device_address;
+    work->copier->report.operations++;
+    return on->backend->copy(on->native_device, on->native_stream, WEIR_HOST_TO_DEVICE,
+                             copy->device_address, pinned->host_address, pinned->size);
 }
 
-/* Kernels read a list again and again, so it should not stay across the link. */
-static weir_status upload(description *work, const wr_list *list, const void **out_address)
-{
-    wr_list pinned = {.size = list->size};
-    weir_buffer *copy;
-    WR_TRY(add_scratch(work, WEIR_MEMORY_PINNED, list->size, &pinned.buffer));
-    memcpy(pinned.buffer->host_address, list->host, list->size);
-    WR_TRY(WR_RESERVE(&work->scratch, 1));
-    WR_TRY(wr_list_snapshot(work->copier, &pinned, WEIR_MEMORY_DEVICE, &copy));
-    work->scratch.items[work->scratch.count++] = copy;
-    *out_address = address_of(work, copy);
-    return WEIR_OK;
-}
-
-static weir_status place_list(description *work, const wr_list *list, weir_descriptor_list *out)
+static weir_status describe_list(description *work, const wr_list *list, weir_descriptor_list *out)
 {
     if (list->size == 0)
         return WEIR_OK;
     const bool resident = work->reader == KERNEL && list->buffer &&
                           list->buffer->device == work->copier->device &&
                           list->size > WR_SHORT_LIST;
-    if (!list->host || resident)
-        return place_buffer(work, list, &out->address);
+    if (!list->host || resident) {
+        out->address = address_of(work, list->buffer) + list->offset;
+        return keep(work, list->buffer);
+    }
     const size_t room = (list->size + 7) / 8 * 8;
-    if (room > work->inline_room)
-        return upload(work, list, &out->address);
-    work->inline_room -= room;
-    *out = (weir_descriptor_list){list->host, list->size};
-    return WEIR_OK;
+    if (room <= work->inline_room) {
+        work->inline_room -= room;
+        *out = (weir_descriptor_list){list->host, list->size};
+        return WEIR_OK;
+    }
+    weir_buffer *pinned;
+    WR_TRY(add_scratch(work, WEIR_MEMORY_PINNED, list->size, &pinned));
+    memcpy(pinned->host_address, list->host, list->size);
+    return upload(work, pinned, out);
 }
 
-static weir_status place_base(description *work, const wr_task_side *side, int64_t view_count,
-                              weir_descriptor_side *out)
+static weir_status describe_base(description *work, const wr_task_side *side, int64_t view_count,
+                                 weir_descriptor_side *out)
 {
     if (!side->buffer || work->reader == CALLER)
         return WEIR_OK;
@@ -127,7 +111,7 @@ static weir_status place_base(description *work, const wr_task_side *side, int64
         const uintptr_t base = (uintptr_t)address_of(work, side->buffer);
         out->address += base;
         work->address_bits |= base;
-        return WEIR_OK;
+        return keep(work, side->buffer);
     }
     uint64_t *bases = wr_arena_allocate(&work->arena, (size_t)view_count, sizeof *bases);
     if (!bases)
@@ -136,16 +120,18 @@ static weir_status place_base(description *work, const wr_task_side *side, int64
         bases[view] = (uintptr_t)address_of(work, side->views[view].buffer) +
                       (uint64_t)side->views[view].offset;
         work->address_bits |= bases[view];
+        if (view == 0 || side->views[view].buffer != side->views[view - 1].buffer)
+            WR_TRY(keep(work, side->views[view].buffer));
     }
-    return place_list(work, &(wr_list){bases, .size = (size_t)view_count * sizeof *bases},
-                      &out->pages.views);
+    return describe_list(work, &(wr_list){bases, .size = (size_t)view_count * sizeof *bases},
+                         &out->pages.views);
 }
 
-static weir_status place_program(description *work, const wr_task *task,
-                                 weir_descriptor_program *out)
+static weir_status describe_program(description *work, const wr_task *task,
+                                    weir_descriptor_program *out)
 {
-    WR_TRY(place_list(work, &task->scalars, &out->scalars));
-    WR_TRY(place_list(work, &task->code, &out->code));
+    WR_TRY(describe_list(work, &task->scalars, &out->scalars));
+    WR_TRY(describe_list(work, &task->code, &out->code));
     if (task->table_count == 0)
         return WEIR_OK;
     uint64_t *origins = wr_arena_allocate(&work->arena, task->table_count, sizeof *origins);
@@ -153,106 +139,171 @@ static weir_status place_program(description *work, const wr_task *task,
         return WEIR_OUT_OF_MEMORY;
     for (uint32_t i = 0; i < task->table_count; i++) {
         weir_descriptor_list table = {0};
-        WR_TRY(place_list(work, &task->tables[i], &table));
+        WR_TRY(describe_list(work, &task->tables[i], &table));
         origins[i] = (uintptr_t)table.address - (uint64_t)task->tables[i].origin;
     }
-    return place_list(work, &(wr_list){origins, .size = task->table_count * sizeof *origins},
-                      &out->tables);
+    return describe_list(work, &(wr_list){origins, .size = task->table_count * sizeof *origins},
+                         &out->tables);
 }
 
-static weir_status place_scratch(description *work, weir_descriptor_move *move)
+static weir_status describe_scratch(description *work, weir_descriptor_move *move)
 {
     weir_buffer *scratch;
-    size_t size;
     if (work->reader != KERNEL || move->order != WEIR_ORDER_LAST_WINS ||
         move->count <= WEIR_DESCRIPTOR_FEW_ITEMS)
         return WEIR_OK;
-    if (!wr_multiply(move->count, WEIR_DESCRIPTOR_ITEM_SCRATCH, &size))
-        size = SIZE_MAX;
-    WR_TRY(add_scratch(work, WEIR_MEMORY_DEVICE, size, &scratch));
+    WR_TRY(add_scratch(work, WEIR_MEMORY_DEVICE, (size_t)move->count * WEIR_DESCRIPTOR_ITEM_SCRATCH,
+                       &scratch));
     move->scratch = (uintptr_t)address_of(work, scratch);
     return WEIR_OK;
 }
 
+/* Fills in the table of a move of pieces, each cut to the most that a descriptor allows. */
+static weir_status list_pieces(description *work, const wr_task *task, weir_descriptor_piece *entry,
+                               weir_descriptor_move *move)
+{
+    const weir_piece *end = task->pieces + task->move.count;
+    uint64_t bits = WR_MAX_ALIGNMENT;
+    uint64_t total = 0;
+    uint64_t largest = 0;
+    for (const weir_piece *piece = task->pieces; piece < end;) {
+        weir_buffer *const dst = piece->dst;
+        weir_buffer *const src = piece->src;
+        const uint64_t dst_base = (uintptr_t)address_of(work, dst);
+        const uint64_t src_base = (uintptr_t)address_of(work, src);
+        WR_TRY(keep(work, dst));
+        WR_TRY(keep(work, src));
+        for (; piece < end && piece->dst == dst && piece->src == src; piece++) {
+            weir_descriptor_piece rest = {dst_base + piece->dst_offset,
+                                          src_base + piece->src_offset, piece->size};
+            bits |= rest.dst | rest.src | rest.size;
+            total += rest.size;
+            largest = WR_MAX(largest, rest.size);
+            for (; rest.size > WEIR_DESCRIPTOR_MAX_PIECE; rest.size -= WEIR_DESCRIPTOR_MAX_PIECE) {
+                *entry++ = (weir_descriptor_piece){rest.dst, rest.src, WEIR_DESCRIPTOR_MAX_PIECE};
+                rest.dst += WEIR_DESCRIPTOR_MAX_PIECE;
+                rest.src += WEIR_DESCRIPTOR_MAX_PIECE;
+            }
+            *entry++ = rest;
+        }
+    }
+    move->alignment = (uint32_t)(bits & (0 - bits));
+    move->run = (int64_t)wr_divide_up(total, (uint64_t)move->count);
+    move->max_piece = (int64_t)WR_MIN(largest, WEIR_DESCRIPTOR_MAX_PIECE);
+    return WEIR_OK;
+}
+
+static weir_status describe_pieces(description *work, const wr_task *task,
+                                   weir_descriptor_move *move)
+{
+    for (int64_t i = 0; i < task->move.count; i++)
+        move->count += (int64_t)((task->pieces[i].size - 1) / WEIR_DESCRIPTOR_MAX_PIECE);
+    const size_t size = (size_t)move->count * sizeof(weir_descriptor_piece);
+    if (size <= work->inline_room) {
+        void *entries = wr_arena_allocate(&work->arena, size / sizeof(uint64_t), sizeof(uint64_t));
+        move->dst.table = (weir_descriptor_list){entries, size};
+        return entries ? list_pieces(work, task, entries, move) : WEIR_OUT_OF_MEMORY;
+    }
+    weir_buffer *pinned;
+    WR_TRY(add_scratch(work, WEIR_MEMORY_PINNED, size, &pinned));
+    WR_TRY(list_pieces(work, task, (void *)pinned->host_address, move));
+    /* The few blocks that work a link can read the list where it is. Many would stall on it. */
+    move->dst.table.address = address_of(work, pinned);
+    return wr_remote_flags(work->copier->device, task) ? WEIR_OK
+                                                       : upload(work, pinned, &move->dst.table);
+}
+
 static weir_status describe(description *work, const wr_task *task, weir_descriptor_move *move)
 {
-    const bool limited = work->reader == KERNEL;
     *move = task->move;
-    work->inline_room = limited ? WEIR_DESCRIPTOR_MAX_INLINE : SIZE_MAX;
+    work->inline_room = work->reader == KERNEL ? WEIR_DESCRIPTOR_MAX_INLINE : SIZE_MAX;
     work->address_bits = 0;
-    WR_TRY(place_base(work, &task->dst, move->view_count, &move->dst));
-    WR_TRY(place_base(work, &task->src, move->view_count, &move->src));
+    if (task->pieces)
+        return describe_pieces(work, task, move);
+    WR_TRY(describe_base(work, &task->dst, move->view_count, &move->dst));
+    WR_TRY(describe_base(work, &task->src, move->view_count, &move->src));
     move->alignment = wr_task_alignment(task, work->address_bits);
-    WR_TRY(place_list(work, &task->dst.table, &move->dst.table));
-    WR_TRY(place_list(work, &task->src.table, &move->src.table));
+    WR_TRY(describe_list(work, &task->dst.table, &move->dst.table));
+    WR_TRY(describe_list(work, &task->src.table, &move->src.table));
     if (move->placement == WEIR_PLACE_PROGRAM)
-        WR_TRY(place_program(work, task, &move->program));
-    return place_scratch(work, move);
+        WR_TRY(describe_program(work, task, &move->program));
+    return describe_scratch(work, move);
 }
 
-static weir_status keep(wr_copier *copier, weir_buffer *buffer)
-{
-    return buffer ? wr_submit_keep(&copier->submission, buffer) : WEIR_OK;
-}
-
-static weir_status keep_side(wr_copier *copier, const wr_task_side *side, int64_t view_count)
-{
-    const weir_buffer *kept = NULL;
-    for (int64_t view = 0; view < view_count; view++) {
-        weir_buffer *buffer = wr_side_base(side, view).buffer;
-        if (buffer != kept)
-            WR_TRY(keep(copier, buffer));
-        kept = buffer;
-    }
-    return keep(copier, side->table.buffer);
-}
-
-/* Fetching a list can suspend the submission, so nothing is kept until all is described. */
-static weir_status describe_and_keep(description *work, const wr_task *tasks, size_t count,
-                                     weir_descriptor_move *moves)
+/* Fills in all of a descriptor but its limit on blocks or threads. */
+static weir_status describe_all(description *work, const wr_task *tasks, size_t count,
+                                weir_descriptor_move *moves, weir_descriptor *out)
 {
     wr_copier *copier = work->copier;
-    for (size_t i = 0; i < count; i++)
-        WR_TRY(describe(work, &tasks[i], &moves[i]));
+    *out = (weir_descriptor){.version = WEIR_DESCRIPTOR_VERSION,
+                             .move_count = (uint32_t)count,
+                             .max_bytes_per_second = wr_task_rate(tasks, &copier->options),
+                             .moves = moves};
     WR_TRY(wr_copier_submit(copier));
-    for (const wr_task *task = tasks; task < tasks + count; task++) {
-        WR_TRY(keep_side(copier, &task->dst, task->move.view_count));
-        WR_TRY(keep_side(copier, &task->src, task->move.view_count));
-        WR_TRY(keep(copier, task->code.buffer));
-        for (uint32_t i = 0; i < task->table_count; i++)
-            WR_TRY(keep(copier, task->tables[i].buffer));
+    for (size_t i = 0; i < count; i++) {
+        weir_buffer *word;
+        WR_TRY(describe(work, &tasks[i], &moves[i]));
+        out->flags |= wr_remote_flags(copier->device, &tasks[i]);
+        if (!wr_task_may_fault(&tasks[i]))
+            continue;
+        WR_TRY(wr_copier_fault_word(copier, &word));
+        WR_TRY(keep(work, word));
+        out->fault_word = (uintptr_t)address_of(work, word);
     }
-    for (size_t i = 0; i < work->scratch.count; i++)
-        WR_TRY(keep(copier, work->scratch.items[i]));
     return WEIR_OK;
+}
+
+static weir_status launch(description *work, const wr_task *tasks, size_t count)
+{
+    const wr_submission *on = &work->copier->submission;
+    weir_descriptor_move moves[WR_TASKS_AT_ONCE];
+    weir_descriptor descriptor;
+    WR_TRY(describe_all(work, tasks, count, moves, &descriptor));
+    descriptor.max_multiprocessors = work->copier->options.max_multiprocessors;
+    wr_copier_count(work->copier, WEIR_COPY_BY_KERNEL);
+    return on->backend->copy_descriptor(on->native_device, on->native_stream, &descriptor);
 }
 
 weir_status wr_copy_by_kernel(wr_copier *copier, const wr_task *tasks, size_t count)
 {
     description work = {copier, KERNEL};
-    weir_descriptor_move moves[WR_TASKS_AT_ONCE];
-    uint32_t flags = 0;
-    bool may_fault = false;
-    for (size_t i = 0; i < count; i++) {
-        flags |= wr_remote_flags(copier->device, tasks[i].dst.buffer, tasks[i].src.buffer);
-        may_fault |= wr_task_may_fault(&tasks[i]);
-    }
-    weir_status status = describe_and_keep(&work, tasks, count, moves);
-    if (status == WEIR_OK)
-        status = wr_copier_launch(copier, moves, count, flags, may_fault);
-    end_description(&work);
+    return end_description(&work, launch(&work, tasks, count));
+}
+
+static weir_status execute(void *descriptor)
+{
+    wr_cpu_execute(descriptor);
+    return WEIR_OK;
+}
+
+static weir_status run_on_host(description *work, const wr_task *task)
+{
+    const uint32_t threads = work->copier->options.staging_threads;
+    weir_descriptor_move move;
+    weir_descriptor descriptor;
+    weir_descriptor *clone;
+    WR_TRY(describe_all(work, task, 1, &move, &descriptor));
+    descriptor.max_multiprocessors = threads != 0 ? threads : WR_STAGING_THREADS;
+    WR_TRY(wr_descriptor_clone(&descriptor, &clone));
+    wr_copier_count(work->copier, WEIR_COPY_BY_HOST);
+    const weir_status status = wr_submit_callback(&work->copier->submission, execute, clone, free);
+    if (status != WEIR_OK)
+        free(clone);
     return status;
 }
 
 weir_status wr_copy_by_host(wr_copier *copier, const wr_task *task)
 {
-    description work = {copier, CALLBACK};
-    weir_descriptor_move move;
-    weir_status status = describe_and_keep(&work, task, 1, &move);
-    if (status == WEIR_OK)
-        status = wr_copier_run_on_host(copier, &move, wr_task_may_fault(task) && !task->quiet);
-    end_description(&work);
-    return status;
+    description work = {copier, HOST};
+    return end_description(&work, run_on_host(&work, task));
+}
+
+static weir_status report_fault(wr_copier *copier)
+{
+    weir_buffer *word;
+    WR_TRY(wr_copier_fault_word(copier, &word));
+    wr_word_write(word, 1);
+    return WEIR_OK;
 }
 
 static wr_binding block_at(const wr_task_side *side, int64_t view, uint64_t offset)
@@ -272,7 +323,8 @@ static weir_status walk(wr_copier *copier, const wr_task *task, const weir_descr
         for (int64_t index = 0; index < move->count; index++) {
             wr_item item;
             const wr_item_state state = wr_item_locate(move, index, &item);
-            copier->faulted |= state == WR_ITEM_TOO_LARGE;
+            if (state == WR_ITEM_TOO_LARGE)
+                WR_TRY(report_fault(copier));
             for (int64_t view = first; state == WR_ITEM_MOVES && view < first + step; view++)
                 WR_TRY(function(context, block_at(&task->dst, view, item.dst),
                                 block_at(&task->src, view, item.src)));
@@ -281,23 +333,15 @@ static weir_status walk(wr_copier *copier, const wr_task *task, const weir_descr
     return WEIR_OK;
 }
 
-static weir_status read_back(description *work, const wr_task *task, weir_descriptor_move *move)
-{
-    wr_copier *copier = work->copier;
-    WR_TRY(wr_copier_suspend(copier, WEIR_OK));
-    WR_TRY(wr_refuse_if_captured(copier->stream, "without kernels, a copy by indices in a buffer"));
-    WR_TRY(wr_copier_suspend(copier, describe(work, task, move)));
-    return wr_await_stream(copier->stream);
-}
-
 weir_status wr_task_walk(wr_copier *copier, const wr_task *task, wr_item_fn function, void *context)
 {
     description work = {copier, CALLER};
     weir_descriptor_move move;
-    weir_status status =
-        wr_task_is_known(task) ? describe(&work, task, &move) : read_back(&work, task, &move);
-    if (status == WEIR_OK)
-        status = walk(copier, task, &move, function, context);
-    end_description(&work);
-    return status;
+    if (!wr_task_is_known(task)) {
+        WR_TRY(wr_copier_suspend(copier, WEIR_OK));
+        WR_TRY(wr_await_stream(copier->stream));
+    }
+    const weir_status status = describe(&work, task, &move);
+    return end_description(&work, status == WEIR_OK ? walk(copier, task, &move, function, context)
+                                                    : status);
 }

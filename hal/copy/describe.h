@@ -1,14 +1,13 @@
-/* Turning tasks into descriptors, with their lists put where the reader can reach them. */
+/* The methods that run a descriptor: the device's kernels, and the host's processors. Each turns a
+ * task's buffers and lists into addresses. The reader must be able to reach the task's tables. */
 #ifndef WEIR_COPY_DESCRIBE_H
 #define WEIR_COPY_DESCRIBE_H
 
-#include "hal/base/arena.h"
-#include "hal/base/memory.h"
 #include "hal/copy/copier.h"
 #include "hal/copy/task.h"
 
-/* The WEIR_DESCRIPTOR_REMOTE_* flags of a copy. `src` may be NULL. */
-uint32_t wr_remote_flags(const weir_device *device, const weir_buffer *dst, const weir_buffer *src);
+/* The WEIR_DESCRIPTOR_REMOTE_* flags of a task. */
+uint32_t wr_remote_flags(const weir_device *device, const wr_task *task);
 
 /* Enqueues up to WR_TASKS_AT_ONCE independent tasks as one descriptor. */
 weir_status wr_copy_by_kernel(wr_copier *copier, const wr_task *tasks, size_t count);
@@ -16,11 +15,7 @@ weir_status wr_copy_by_kernel(wr_copier *copier, const wr_task *tasks, size_t co
 /* Enqueues a task for the host's processors. */
 weir_status wr_copy_by_host(wr_copier *copier, const wr_task *task);
 
-/* Enqueues a copy of a list into new scratch, which the caller releases. */
-weir_status wr_list_snapshot(wr_copier *copier, const wr_list *list, weir_memory memory,
-                             weir_buffer **out_buffer);
-
-/* Is given the place of an item's block in one view. A store's value is not among them. */
+/* Is given where an item's block is in one view. For a fill, `src` has no buffer. */
 typedef weir_status (*wr_item_fn)(void *context, wr_binding dst, wr_binding src);
 
 /*

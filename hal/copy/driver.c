@@ -1,140 +1,86 @@
 #include "hal/copy/driver.h"
 
 #include "hal/base/cpu/execute.h"
-#include "hal/base/memory.h"
 #include "hal/copy/describe.h"
+#include "hal/copy/piece.h"
 #include "hal/copy/tuning.h"
 
 #include <string.h>
 
-static bool is_pinned(const weir_device *device, const weir_buffer *buffer)
+/* A task's extents that wait to be enqueued together. They are all between the same two places. */
+typedef struct queue {
+    wr_copier *copier;
+    const weir_descriptor_move *move;
+    weir_direction direction;
+    bool peers;
+    bool batches;
+    uint64_t rate;
+    weir_buffer *clock; /* Under a cap: holds the time at which the last pause ended. */
+    uint64_t unpaced;   /* Bytes since then. */
+    size_t count;
+    size_t limit; /* Of the count. */
+    weir_piece pieces[WR_MAX_DRIVER_BATCH];
+} queue;
+
+static char *address_of(const queue *work, const weir_piece *piece, bool dst)
 {
-    return wr_place_of(buffer, device) == WR_PINNED;
+    const weir_buffer *buffer = dst ? piece->dst : piece->src;
+    const size_t offset = dst ? piece->dst_offset : piece->src_offset;
+    if (work->direction == (dst ? WEIR_DEVICE_TO_HOST : WEIR_HOST_TO_DEVICE))
+        return buffer->host_address + offset;
+    return (work->peers ? buffer->device_address
+                        : wr_kernel_address(buffer, work->copier->device)) +
+           offset;
 }
 
-static weir_direction direction_of(const weir_device *device, const weir_piece *piece)
+static weir_status keep_piece(wr_submission *on, const weir_piece *piece)
 {
-    if (is_pinned(device, piece->src))
-        return WEIR_HOST_TO_DEVICE;
-    return is_pinned(device, piece->dst) ? WEIR_DEVICE_TO_HOST : WEIR_DEVICE_TO_DEVICE;
+    WR_TRY(wr_submit_keep(on, piece->dst));
+    return wr_submit_keep(on, piece->src);
 }
 
-static bool involves_peer(const weir_device *device, const weir_piece *piece)
+static weir_status copy_one(queue *work, const weir_piece *piece)
 {
-    return (piece->dst->device != device || piece->src->device != device) &&
-           (wr_is_on_other_device(wr_place_of(piece->dst, device)) ||
-            wr_is_on_other_device(wr_place_of(piece->src, device)));
+    wr_submission *on = &work->copier->submission;
+    char *dst = address_of(work, piece, true);
+    const char *src = address_of(work, piece, false);
+    WR_TRY(keep_piece(on, piece));
+    wr_copier_count(work->copier, WEIR_COPY_BY_DRIVER);
+    if (work->peers)
+        return on->backend->copy_peer(on->native_device, on->native_stream,
+                                      piece->dst->device->native, dst, piece->src->device->native,
+                                      src, piece->size);
+    return on->backend->copy(on->native_device, on->native_stream, work->direction, dst, src,
+                             piece->size);
 }
 
-static char *driver_address(const weir_device *device, const weir_buffer *buffer, bool on_host)
+static weir_status copy_batch(queue *work, size_t count)
 {
-    return on_host ? buffer->host_address : wr_kernel_address(buffer, device);
-}
-
-static weir_status keep_piece(wr_copier *copier, const weir_piece *piece)
-{
-    WR_TRY(wr_submit_keep(&copier->submission, piece->dst));
-    return wr_submit_keep(&copier->submission, piece->src);
-}
-
-static weir_status call_driver(wr_copier *copier, const weir_piece *piece, size_t done, size_t size)
-{
-    const wr_submission *on = &copier->submission;
-    const weir_device *device = copier->device;
-    const size_t dst_offset = piece->dst_offset + done;
-    const size_t src_offset = piece->src_offset + done;
-    wr_copier_count(copier, WEIR_COPY_BY_DRIVER);
-    if (involves_peer(device, piece))
-        return on->backend->copy_peer(
-            on->native_device, on->native_stream, piece->dst->device->native,
-            piece->dst->device_address + dst_offset, piece->src->device->native,
-            piece->src->device_address + src_offset, size);
-    const weir_direction direction = direction_of(device, piece);
-    return on->backend->copy(
-        on->native_device, on->native_stream, direction,
-        driver_address(device, piece->dst, direction == WEIR_DEVICE_TO_HOST) + dst_offset,
-        driver_address(device, piece->src, direction == WEIR_HOST_TO_DEVICE) + src_offset, size);
-}
-
-weir_status wr_driver_copy(wr_copier *copier, const weir_piece *piece)
-{
-    WR_TRY(wr_copier_submit(copier));
-    WR_TRY(keep_piece(copier, piece));
-    for (size_t done = 0, size; done < piece->size; done += size) {
-        size = wr_buffer_run(piece->dst, piece->dst_offset + done, piece->size - done);
-        size = wr_buffer_run(piece->src, piece->src_offset + done, size);
-        WR_TRY(call_driver(copier, piece, done, size));
-    }
-    return WEIR_OK;
-}
-
-bool wr_driver_batches(const wr_copier *copier, bool ordered)
-{
-    uint64_t capture;
-    if (ordered || !wr_device_has(copier->device, WEIR_DEVICE_HAS_BATCHED_COPIES))
-        return false;
-    if (copier->submitting)
-        return copier->submission.capture == 0;
-    return wr_stream_capture(copier->stream, &capture) == WEIR_OK && capture == 0;
-}
-
-static bool takes_one_call(const weir_piece *piece)
-{
-    return wr_buffer_run(piece->dst, piece->dst_offset, piece->size) == piece->size &&
-           wr_buffer_run(piece->src, piece->src_offset, piece->size) == piece->size;
-}
-
-/* How many pieces from the first can share a batch. It is no gain within a device. */
-static size_t batch_length(const wr_driver_runs *runs, const weir_piece *pieces, size_t count)
-{
-    const weir_device *device = runs->copier->device;
-    const weir_direction direction = direction_of(device, pieces);
-    size_t length = 0;
-    if (direction == WEIR_DEVICE_TO_DEVICE || !wr_driver_batches(runs->copier, runs->ordered))
-        return 0;
-    while (length < count && direction_of(device, &pieces[length]) == direction &&
-           takes_one_call(&pieces[length]))
-        length++;
-    return length;
-}
-
-static weir_status copy_batch(wr_copier *copier, const weir_piece *pieces, size_t count)
-{
-    const wr_submission *on = &copier->submission;
-    const weir_device *device = copier->device;
-    const weir_direction direction = direction_of(device, pieces);
-    void *dsts[WR_MAX_RUNS];
-    const void *srcs[WR_MAX_RUNS];
-    size_t sizes[WR_MAX_RUNS];
+    wr_submission *on = &work->copier->submission;
+    void *dsts[WR_MAX_DRIVER_BATCH];
+    const void *srcs[WR_MAX_DRIVER_BATCH];
+    size_t sizes[WR_MAX_DRIVER_BATCH];
     for (size_t i = 0; i < count; i++) {
-        const weir_piece *piece = &pieces[i];
-        WR_TRY(keep_piece(copier, piece));
-        dsts[i] = driver_address(device, piece->dst, direction == WEIR_DEVICE_TO_HOST) +
-                  piece->dst_offset;
-        srcs[i] = driver_address(device, piece->src, direction == WEIR_HOST_TO_DEVICE) +
-                  piece->src_offset;
-        sizes[i] = piece->size;
+        WR_TRY(keep_piece(on, &work->pieces[i]));
+        dsts[i] = address_of(work, &work->pieces[i], true);
+        srcs[i] = address_of(work, &work->pieces[i], false);
+        sizes[i] = work->pieces[i].size;
     }
-    wr_copier_count(copier, WEIR_COPY_BY_DRIVER_BATCH);
-    return on->backend->copy_batch(on->native_device, on->native_stream, direction, dsts, srcs,
-                                   sizes, count);
+    wr_copier_count(work->copier, WEIR_COPY_BY_DRIVER_BATCH);
+    return on->backend->copy_batch(on->native_device, on->native_stream, work->direction, dsts,
+                                   srcs, sizes, count);
 }
 
-static weir_status flush(wr_driver_runs *runs)
+static weir_status flush(queue *work)
 {
-    const size_t count = runs->count;
-    runs->count = 0;
-    runs->limit = WR_MIN(2 * runs->limit, WR_MAX_RUNS);
-    for (size_t at = 0; at < count;) {
-        WR_TRY(wr_copier_submit(runs->copier));
-        const size_t length = batch_length(runs, &runs->pieces[at], count - at);
-        if (length >= WR_MIN_DRIVER_BATCH) {
-            WR_TRY(copy_batch(runs->copier, &runs->pieces[at], length));
-            at += length;
-        } else {
-            WR_TRY(wr_driver_copy(runs->copier, &runs->pieces[at++]));
-        }
-    }
+    const size_t count = work->count;
+    work->count = 0;
+    work->limit = WR_MIN(2 * work->limit, WR_MAX_DRIVER_BATCH);
+    WR_TRY(wr_copier_submit(work->copier));
+    if (work->batches && count >= WR_MIN_DRIVER_BATCH)
+        return copy_batch(work, count);
+    for (size_t i = 0; i < count; i++)
+        WR_TRY(copy_one(work, &work->pieces[i]));
     return WEIR_OK;
 }
 
@@ -153,109 +99,81 @@ static weir_status hold_stream(void *user)
     return WEIR_OK;
 }
 
-/* Holds the stream until the bytes since the last pause are due. The first only starts the clock.
- */
-static weir_status add_pause(wr_driver_runs *runs)
+/* Holds the stream until the bytes since the last pause are due. The first starts the clock. */
+static weir_status add_pause(queue *work)
 {
-    wr_copier *copier = runs->copier;
-    WR_TRY(flush(runs));
-    if (!runs->clock)
-        WR_TRY(
-            wr_stream_scratch(copier->stream, WEIR_MEMORY_PINNED, sizeof(uint64_t), &runs->clock));
-    WR_TRY(wr_copier_submit(copier));
-    WR_TRY(wr_submit_keep(&copier->submission, runs->clock));
+    wr_submission *on = &work->copier->submission;
+    WR_TRY(flush(work));
+    if (!work->clock)
+        WR_TRY(wr_copier_scratch(work->copier, WEIR_MEMORY_PINNED, sizeof(uint64_t), &work->clock));
+    WR_TRY(wr_submit_keep(on, work->clock));
     pause *held = wr_allocate(1, sizeof *held);
     if (!held)
         return WEIR_OUT_OF_MEMORY;
-    *held = (pause){(void *)runs->clock->host_address, runs->unpaced,
-                    copier->options.max_bytes_per_second};
-    runs->unpaced = 0;
-    const weir_status status = wr_submit_callback(&copier->submission, hold_stream, held, free);
+    *held = (pause){(void *)work->clock->host_address, work->unpaced, work->rate};
+    work->unpaced = 0;
+    const weir_status status = wr_submit_callback(on, hold_stream, held, free);
     if (status != WEIR_OK)
         free(held);
     return status;
 }
 
-/* Gives how many of `size` bytes may go now, after a pause if one is due. */
-static weir_status admit(wr_driver_runs *runs, size_t size, size_t *out_size)
+/* Lowers `*size` to the bytes that may go now, after a pause if one is due. */
+static weir_status admit(queue *work, size_t *size)
 {
-    const uint64_t rate = runs->copier->options.max_bytes_per_second;
-    const uint64_t burst =
-        (rate / WR_PAUSES_PER_SECOND / WR_MIN_STAGING_BYTES + 1) * WR_MIN_STAGING_BYTES;
-    *out_size = size;
-    if (rate == 0)
+    if (work->rate == 0)
         return WEIR_OK;
-    *out_size = WR_MIN(size, burst);
-    if (!runs->clock || runs->unpaced + *out_size > burst)
-        WR_TRY(add_pause(runs));
-    runs->unpaced += *out_size;
+    const uint64_t burst =
+        (work->rate / WR_PAUSES_PER_SECOND / WR_MIN_STAGING_BYTES + 1) * WR_MIN_STAGING_BYTES;
+    *size = WR_MIN(*size, burst);
+    if (!work->clock || work->unpaced + *size > burst)
+        WR_TRY(add_pause(work));
+    work->unpaced += *size;
     return WEIR_OK;
 }
 
-void wr_driver_runs_begin(wr_driver_runs *runs, wr_copier *copier, bool ordered)
+/* The bytes from the start of a piece that one call may take: it cannot leave a registration. */
+static size_t call_size(const weir_piece *piece, size_t size)
 {
-    runs->copier = copier;
-    runs->ordered = ordered;
-    runs->clock = NULL;
-    runs->unpaced = 0;
-    runs->count = 0;
-    runs->limit = WR_FIRST_DRIVER_BATCH;
+    return wr_buffer_run(piece->src, piece->src_offset,
+                         wr_buffer_run(piece->dst, piece->dst_offset, size));
 }
 
-weir_status wr_driver_runs_add(wr_driver_runs *runs, const weir_piece *piece)
+static weir_status add_copy(queue *work, weir_piece rest)
 {
-    for (weir_piece part = *piece; part.src_offset < piece->src_offset + piece->size;) {
-        WR_TRY(admit(runs, piece->src_offset + piece->size - part.src_offset, &part.size));
-        if (runs->count > 0 && wr_piece_continues(&runs->pieces[runs->count - 1], &part)) {
-            runs->pieces[runs->count - 1].size += part.size;
+    while (rest.size > 0) {
+        weir_piece part = rest;
+        part.size = call_size(&rest, rest.size);
+        WR_TRY(admit(work, &part.size));
+        weir_piece *last = &work->pieces[work->count > 0 ? work->count - 1 : 0];
+        if (work->count > 0 && wr_piece_continues(last, &part) &&
+            call_size(last, last->size + part.size) == last->size + part.size) {
+            last->size += part.size;
         } else {
-            if (runs->count == runs->limit)
-                WR_TRY(flush(runs));
-            runs->pieces[runs->count++] = part;
+            if (work->count == work->limit)
+                WR_TRY(flush(work));
+            work->pieces[work->count++] = part;
         }
-        part.dst_offset += part.size;
-        part.src_offset += part.size;
+        rest.dst_offset += part.size;
+        rest.src_offset += part.size;
+        rest.size -= part.size;
     }
     return WEIR_OK;
 }
 
-weir_status wr_driver_runs_end(wr_driver_runs *runs, weir_status status)
+static weir_status add_fill(queue *work, weir_piece extent)
 {
-    if (status == WEIR_OK)
-        status = runs->clock ? add_pause(runs) : flush(runs);
-    weir_buffer_release(runs->clock);
-    return status;
-}
-
-bool wr_driver_takes(const weir_device *device, const wr_task *task)
-{
-    const weir_descriptor_move *move = &task->move;
-    const weir_buffer *dst = task->dst.buffer;
-    if (move->kind == WEIR_DESCRIPTOR_COPY)
-        return wr_driver_reaches(device, dst, task->src.buffer);
-    return move->kind == WEIR_DESCRIPTOR_FILL && wr_place_of(dst, device) == WR_LOCAL &&
-           move->pattern_size <= sizeof(uint32_t) && move->pattern_size != 3 &&
-           move->pattern_size <= wr_task_alignment(task, (uintptr_t)wr_kernel_address(dst, device));
-}
-
-typedef struct block_runs {
-    const weir_descriptor_move *move;
-    wr_driver_runs runs;
-} block_runs;
-
-static weir_status fill_run(block_runs *work, const weir_piece *run)
-{
-    wr_copier *copier = work->runs.copier;
-    const wr_submission *on = &copier->submission;
-    char *dst = wr_kernel_address(run->dst, copier->device) + run->dst_offset;
+    wr_submission *on = &work->copier->submission;
     uint32_t value = 0;
     memcpy(&value, work->move->pattern, work->move->pattern_size);
-    for (size_t done = 0, size; done < run->size; done += size) {
-        WR_TRY(admit(&work->runs, run->size - done, &size));
-        WR_TRY(wr_copier_submit(copier));
-        WR_TRY(wr_submit_keep(&copier->submission, run->dst));
-        wr_copier_count(copier, WEIR_COPY_BY_DRIVER);
-        WR_TRY(on->backend->fill(on->native_device, on->native_stream, dst + done, size, value,
+    for (size_t done = 0, size; done < extent.size; done += size) {
+        size = extent.size - done;
+        WR_TRY(admit(work, &size));
+        WR_TRY(wr_copier_submit(work->copier));
+        WR_TRY(wr_submit_keep(on, extent.dst));
+        wr_copier_count(work->copier, WEIR_COPY_BY_DRIVER);
+        WR_TRY(on->backend->fill(on->native_device, on->native_stream,
+                                 address_of(work, &extent, true) + done, size, value,
                                  work->move->pattern_size));
     }
     return WEIR_OK;
@@ -263,27 +181,61 @@ static weir_status fill_run(block_runs *work, const weir_piece *run)
 
 static weir_status add_block(void *context, wr_binding dst, wr_binding src)
 {
-    block_runs *work = context;
+    queue *work = context;
     const weir_descriptor_move *move = work->move;
-    if (src.buffer &&
+    if (src.buffer && dst.buffer->device == src.buffer->device &&
         wr_byte_number(dst.buffer, (size_t)dst.offset) ==
-            wr_byte_number(src.buffer, (size_t)src.offset) &&
-        dst.buffer->device == src.buffer->device)
+            wr_byte_number(src.buffer, (size_t)src.offset))
         return WEIR_OK;
     wr_cursor at;
     wr_cursor_seek(&at, move->axes, move->rank, 0);
     do {
-        const weir_piece run = {dst.buffer, (size_t)(dst.offset + at.dst), src.buffer,
-                                (size_t)(src.offset + at.src), (size_t)move->run};
-        WR_TRY(src.buffer ? wr_driver_runs_add(&work->runs, &run) : fill_run(work, &run));
+        const weir_piece extent = {dst.buffer, (size_t)(dst.offset + at.dst), src.buffer,
+                                   (size_t)(src.offset + at.src), (size_t)move->run};
+        WR_TRY(src.buffer ? add_copy(work, extent) : add_fill(work, extent));
     } while (wr_cursor_next(&at, move->axes, move->rank));
     return WEIR_OK;
 }
 
+static weir_status add_task(queue *work, const wr_task *task)
+{
+    if (!task->pieces)
+        WR_TRY(wr_task_walk(work->copier, task, add_block, work));
+    for (int64_t i = 0; task->pieces && i < task->move.count; i++)
+        WR_TRY(add_copy(work, task->pieces[i]));
+    return work->clock ? add_pause(work) : flush(work);
+}
+
 weir_status wr_copy_by_driver(wr_copier *copier, const wr_task *task)
 {
-    block_runs work;
+    const wr_place dst = wr_place_of(task->dst.buffer, copier->device);
+    const wr_place src = task->src.buffer ? wr_place_of(task->src.buffer, copier->device) : dst;
+    queue work; /* Its pieces are too many to clear. */
+    work.copier = copier;
     work.move = &task->move;
-    wr_driver_runs_begin(&work.runs, copier, task->move.order != WEIR_ORDER_ANY);
-    return wr_driver_runs_end(&work.runs, wr_task_walk(copier, task, add_block, &work));
+    work.direction = src == WR_PINNED   ? WEIR_HOST_TO_DEVICE
+                     : dst == WR_PINNED ? WEIR_DEVICE_TO_HOST
+                                        : WEIR_DEVICE_TO_DEVICE;
+    work.peers = (dst | src) & WR_ON_OTHER_DEVICE;
+    /* A batch has no order, and is no gain within a device. */
+    work.batches = copier->batches && task->move.order == WEIR_ORDER_ANY &&
+                   work.direction != WEIR_DEVICE_TO_DEVICE;
+    work.rate = wr_task_rate(task, &copier->options);
+    work.clock = NULL;
+    work.unpaced = work.count = 0;
+    work.limit = WR_FIRST_DRIVER_BATCH;
+    const weir_status status = add_task(&work, task);
+    weir_buffer_release(work.clock);
+    return status;
+}
+
+bool wr_driver_takes(const weir_device *device, const wr_task *task, unsigned places)
+{
+    const weir_descriptor_move *move = &task->move;
+    if (move->kind == WEIR_DESCRIPTOR_COPY)
+        return !(places & WR_ON_OTHER_DEVICE) || device->backend->copy_peer;
+    return move->kind == WEIR_DESCRIPTOR_FILL && places == WR_LOCAL &&
+           move->pattern_size <= sizeof(uint32_t) && move->pattern_size != 3 &&
+           move->pattern_size <=
+               wr_task_alignment(task, (uintptr_t)wr_kernel_address(task->dst.buffer, device));
 }

@@ -1,6 +1,6 @@
 /* Fills of strided views. */
+#include "hal/copy/dispatch.h"
 #include "hal/copy/overlap.h"
-#include "hal/copy/route.h"
 #include "hal/copy/touch.h"
 #include "hal/tensor/view.h"
 
@@ -26,10 +26,17 @@ static weir_status merge_repeats(const weir_view *view, weir_view *out_view)
     return wr_check_distinct(out_view, "the destination");
 }
 
+typedef struct view_fill {
+    weir_view view;
+    const void *value;
+} view_fill;
+
 /* A value that is too long for a descriptor's pattern is broadcast from pinned memory. */
-static weir_status fill(wr_copier *copier, const weir_view *view, const void *value)
+static weir_status fill(wr_copier *copier, void *context)
 {
     static const int64_t broadcast[WEIR_MAX_RANK];
+    const weir_view *view = &((const view_fill *)context)->view;
+    const void *value = ((const view_fill *)context)->value;
     wr_task task;
     wr_task_of_piece(&task, &(weir_piece){view->buffer, view->offset});
     if (wr_move_set_pattern(&task.move, value, view->element_size)) {
@@ -50,16 +57,14 @@ static weir_status fill(wr_copier *copier, const weir_view *view, const void *va
 
 weir_status weir_stream_fill_view(weir_stream *stream, const weir_view *view, const void *value)
 {
-    weir_view distinct;
-    wr_copier copier;
+    view_fill work = {.value = value};
     WR_REQUIRE(stream);
     WR_REQUIRE(view);
     WR_REQUIRE(value);
     WR_TRY(wr_view_check(view, "the destination"));
     WR_TRY(wr_buffer_check(view->buffer, 0, 0, WEIR_WRITE, "the destination"));
-    const bool empty = wr_element_count(view->rank, view->shape) == 0;
-    if (!empty)
-        WR_TRY(merge_repeats(view, &distinct));
-    wr_copier_begin(&copier, stream, "fill view", NULL);
-    return wr_copier_end(&copier, empty ? WEIR_OK : fill(&copier, &distinct, value));
+    if (wr_element_count(view->rank, view->shape) == 0)
+        return wr_stream_admit(stream);
+    WR_TRY(merge_repeats(view, &work.view));
+    return wr_copier_run(stream, "fill view", NULL, fill, &work);
 }

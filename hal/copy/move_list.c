@@ -1,8 +1,8 @@
 #include "hal/copy/move_list.h"
 
-#include "hal/copy/describe.h"
-#include "hal/copy/route.h"
-#include "hal/copy/stage.h"
+#include "hal/base/arena.h"
+#include "hal/copy/dispatch.h"
+#include "hal/copy/in_place.h"
 #include "hal/copy/touch.h"
 #include "hal/copy/tuning.h"
 
@@ -165,8 +165,8 @@ static weir_status read_then_write(binder *work, const wr_task *task, const wr_u
         ours.tables = tables;
         tables[done] = (wr_list){.size = tables[done].size, .origin = tables[done].origin};
         if (tables[done].size > 0)
-            status = wr_list_snapshot(copier, &task->tables[done], WEIR_MEMORY_DEVICE,
-                                      &tables[done].buffer);
+            status = wr_list_gather(copier, &task->tables[done], 1, 1, WEIR_MEMORY_DEVICE,
+                                    &tables[done].buffer);
     }
     if (status == WEIR_OK)
         status = move->flags & WR_MOVE_SOURCE_OVERLAPS ? wr_copy_overlapping(copier, &ours, 1)
@@ -207,7 +207,7 @@ weir_status wr_move_list_enqueue(weir_stream *stream, const wr_move_list *moves,
 {
     binder work;
     weir_status status = WEIR_OK;
-    wr_copier_begin(&work.copier, stream, arguments->name, arguments->options);
+    WR_TRY(wr_copier_begin(&work.copier, stream, arguments->name, arguments->options));
     work.arguments = arguments;
     work.arena = (wr_arena){0};
     work.count = 0;

@@ -5,6 +5,8 @@
 #include "hal/copy/place.h"
 #include "hal/tensor/region.h"
 
+#include <weir/copy.h>
+
 /* The region of a checked view, in the numbers of wr_byte_number(). */
 wr_region wr_numbered_region(const weir_view *view);
 

@@ -5,12 +5,14 @@
  */
 #include "hal/base/memory.h"
 #include "hal/base/options.h"
+#include "hal/copy/cut.h"
+#include "hal/copy/dispatch.h"
+#include "hal/copy/in_place.h"
 #include "hal/copy/overlap.h"
 #include "hal/copy/page_table.h"
-#include "hal/copy/route.h"
-#include "hal/copy/stage.h"
 #include "hal/copy/touch.h"
 #include "hal/tensor/type.h"
+#include "hal/tensor/view.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -19,13 +21,17 @@
 typedef struct view_pair {
     const wr_paged_view *dst;
     const wr_paged_view *src;
+    wr_place dst_place;
+    wr_place src_place;
 } view_pair;
 
 typedef struct page_copy {
     weir_page_copy asked; /* With `view_count` filled in. */
-    wr_copier copier;
+    wr_copier *copier;
     wr_page_table dst_table;
     wr_page_table src_table;
+    wr_list dst_list;
+    wr_list src_list;
     int64_t item_slots;
     bool may_repeat;
     wr_arena arena;
@@ -77,10 +83,11 @@ static weir_status check_slots(size_t view, const weir_view *dst, const weir_vie
 
 static bool alike(const view_pair *a, const view_pair *b)
 {
-    return a->dst->layout == b->dst->layout && a->src->layout == b->src->layout;
+    return a->dst->layout == b->dst->layout && a->src->layout == b->src->layout &&
+           a->dst_place == b->dst_place && a->src_place == b->src_place;
 }
 
-static weir_status pair_views(page_copy *work)
+static weir_status pair_views(page_copy *work, const weir_device *device)
 {
     const weir_page_copy *copy = &work->asked;
     work->pairs = wr_arena_allocate(&work->arena, copy->view_count, sizeof *work->pairs);
@@ -93,6 +100,8 @@ static weir_status pair_views(page_copy *work)
         view_pair *pair = &work->pairs[i];
         *pair = (view_pair){&copy->dst->views[view],
                             &copy->src->views[view + (size_t)copy->src_view_shift]};
+        pair->dst_place = wr_place_of(pair->dst->base.buffer, device);
+        pair->src_place = wr_place_of(pair->src->base.buffer, device);
         if (i == 0 || !alike(pair, pair - 1))
             WR_TRY(check_slots(view, &copy->dst->layouts[pair->dst->layout].slot,
                                &copy->src->layouts[pair->src->layout].slot));
@@ -150,8 +159,8 @@ static weir_status add_task(page_copy *work, size_t first, size_t end, int64_t f
         return WEIR_OK;
     WR_TRY(WR_RESERVE(&work->tasks, 1));
     wr_task *task = &work->tasks.items[work->tasks.count];
-    *task = (wr_task){.dst = {dst->slot.buffer, work->dst_views + first, work->dst_table.list},
-                      .src = {src->slot.buffer, work->src_views + first, work->src_table.list}};
+    *task = (wr_task){.dst = {dst->slot.buffer, work->dst_views + first, work->dst_list},
+                      .src = {src->slot.buffer, work->src_views + first, work->src_list}};
     task->move.placement = WEIR_PLACE_PAGES;
     task->move.order = work->may_repeat ? WEIR_ORDER_LAST_WINS : WEIR_ORDER_ANY;
     task->move.view_count = (int64_t)(end - first);
@@ -214,13 +223,13 @@ static weir_status copy_pairs(page_copy *work, size_t first, size_t end, bool ov
     if (count == 0)
         return WEIR_OK;
     if (overlapping) {
-        WR_TRY(wr_copy_overlapping(&work->copier, tasks, count));
+        WR_TRY(wr_copy_overlapping(work->copier, tasks, count));
     } else {
         const size_t first_round = work->may_repeat ? whole_tasks : count;
-        WR_TRY(wr_copy_tasks(&work->copier, tasks, first_round));
-        WR_TRY(wr_copy_tasks(&work->copier, tasks + first_round, count - first_round));
+        WR_TRY(wr_copy_tasks(work->copier, tasks, first_round));
+        WR_TRY(wr_copy_tasks(work->copier, tasks + first_round, count - first_round));
     }
-    return wr_touch_tasks(&work->copier, tasks, count);
+    return wr_touch_tasks(work->copier, tasks, count);
 }
 
 /* Whether one of the pairs may write what another reads or writes. */
@@ -253,51 +262,79 @@ static bool any_overlaps_itself(const page_copy *work, size_t first, size_t end)
     return in_place && wr_page_tables_may_meet(&work->dst_table, &work->src_table);
 }
 
-/* Where the destination's views share memory, pairs that conflict are halved until none does. */
+/* Whether the pairs' bytes are more than staging may hold. */
+static bool exceeds_staging(const page_copy *work, size_t first, size_t end)
+{
+    size_t room = work->copier->options.staging_bytes / work->asked.count;
+    for (size_t i = first; i < end; i++) {
+        const weir_view *slot = &work->asked.dst->layouts[work->pairs[i].dst->layout].slot;
+        if (!wr_subtract(room, wr_element_count(slot->rank, slot->shape) * slot->element_size,
+                         &room))
+            return true;
+    }
+    return false;
+}
+
+/* Pairs are halved where the destination's views share memory and some conflict, and where
+ * independent ones that overlap themselves would need too much staging together. */
 static weir_status copy_in_order(page_copy *work, size_t first, size_t end)
 {
     const weir_pages *dst = work->asked.dst;
     const weir_pages *src = work->asked.src;
-    const bool may_meet = !(work->copier.options.flags & WEIR_COPY_UNIQUE) &&
+    const bool may_meet = !(work->copier->options.flags & WEIR_COPY_UNIQUE) &&
                           dst->hull.first < src->hull.end && src->hull.first < dst->hull.end;
     const bool in_place = dst == src && work->asked.src_view_shift == 0;
+    const size_t middle = first + (end - first) / 2;
     bool conflict = false;
-    if (end - first > 1 && (dst->shared || (may_meet && !in_place)))
+    if (middle > first && (dst->shared || (may_meet && !in_place)))
         WR_TRY(find_conflict(work, first, end, &conflict));
-    if (!conflict || !dst->shared)
-        return copy_pairs(work, first, end,
-                          conflict || (may_meet && any_overlaps_itself(work, first, end)));
-    WR_TRY(copy_in_order(work, first, first + (end - first) / 2));
-    return copy_in_order(work, first + (end - first) / 2, end);
+    const bool overlapping = conflict || (may_meet && any_overlaps_itself(work, first, end));
+    if (conflict ? !dst->shared
+                 : !(overlapping && middle > first && exceeds_staging(work, first, end)))
+        return copy_pairs(work, first, end, overlapping);
+    WR_TRY(copy_in_order(work, first, middle));
+    return copy_in_order(work, middle, end);
 }
 
-static weir_status copy_pages(page_copy *work)
+static weir_status copy_pages(wr_copier *copier, void *context)
 {
-    if (work->asked.count == 0 || work->asked.view_count == 0)
+    page_copy *work = context;
+    if (!work->pairs)
         return WEIR_OK;
-    WR_TRY(read_tables(work));
-    WR_TRY(pair_views(work));
-    work->may_repeat = !(work->copier.options.flags & WEIR_COPY_UNIQUE) &&
-                       wr_page_table_may_repeat(&work->dst_table);
-    WR_TRY(wr_page_table_gather(&work->copier, &work->dst_table, work->asked.dst));
-    WR_TRY(wr_page_table_gather(&work->copier, &work->src_table, work->asked.dst));
-    return copy_in_order(work, 0, work->asked.view_count);
+    work->copier = copier;
+    work->may_repeat =
+        !(copier->options.flags & WEIR_COPY_UNIQUE) && wr_page_table_may_repeat(&work->dst_table);
+    work->dst_list = work->src_list = (wr_list){0};
+    weir_status status =
+        wr_page_table_list(copier, &work->dst_table, work->asked.dst, &work->dst_list);
+    if (status == WEIR_OK)
+        status = wr_page_table_list(copier, &work->src_table, work->asked.dst, &work->src_list);
+    if (status == WEIR_OK)
+        status = copy_in_order(work, 0, work->asked.view_count);
+    weir_buffer_release(work->dst_list.buffer);
+    weir_buffer_release(work->src_list.buffer);
+    return status;
+}
+
+static weir_status check_and_copy(weir_stream *stream, page_copy *work,
+                                  const weir_copy_options *options)
+{
+    WR_TRY(check_views(&work->asked));
+    if (work->asked.count > 0 && work->asked.view_count > 0) {
+        WR_TRY(read_tables(work));
+        WR_TRY(pair_views(work, weir_stream_device(stream)));
+    }
+    return wr_copier_run(stream, "copy pages", options, copy_pages, work);
 }
 
 weir_status weir_stream_copy_pages(weir_stream *stream, const weir_page_copy *copy,
                                    const weir_copy_options *options)
 {
-    weir_copy_options ours;
     page_copy work = {0};
     WR_REQUIRE(stream);
     WR_REQUIRE(copy);
-    WR_TRY(wr_copy_options_read(&ours, options));
     WR_TRY(WR_READ_STRUCT(&work.asked, copy));
-    WR_TRY(check_views(&work.asked));
-    wr_copier_begin(&work.copier, stream, "copy pages", &ours);
-    const weir_status status = wr_copier_end(&work.copier, copy_pages(&work));
-    weir_buffer_release(work.dst_table.scratch);
-    weir_buffer_release(work.src_table.scratch);
+    const weir_status status = check_and_copy(stream, &work, options);
     free(work.tasks.items);
     wr_arena_free(&work.arena);
     return status;

@@ -2,8 +2,8 @@
 
 #include "hal/base/memory.h"
 #include "hal/base/options.h"
+#include "hal/copy/dispatch.h"
 #include "hal/copy/overlap.h"
-#include "hal/copy/route.h"
 #include "hal/copy/touch.h"
 
 #include <inttypes.h>
@@ -117,24 +117,21 @@ static bool lies_in(const weir_view *entries, const weir_pages *pages)
     return false;
 }
 
-weir_status wr_page_table_gather(wr_copier *copier, wr_page_table *table, const weir_pages *dst)
+weir_status wr_page_table_list(wr_copier *copier, const wr_page_table *table, const weir_pages *dst,
+                               wr_list *out_list)
 {
     const weir_view entries = view_of_entries(table, entry_count(table));
-    const int64_t adjacent = (int64_t)table->entry_size;
-    if (!entries.buffer || (table->stride == adjacent && !lies_in(&entries, dst)))
+    if (!entries.buffer ||
+        (table->stride == (int64_t)table->entry_size && !lies_in(&entries, dst))) {
+        *out_list = table->list;
+        weir_buffer_retain(entries.buffer);
         return WEIR_OK;
-    const bool on_host = wr_is_on_host(wr_place_of(entries.buffer, copier->device));
-    WR_TRY(wr_stream_scratch_in_order(copier->stream,
-                                      on_host ? WEIR_MEMORY_PINNED : WEIR_MEMORY_DEVICE,
-                                      table->list.size, &table->scratch));
-    wr_task task;
-    wr_task_of_piece(&task, &(weir_piece){table->scratch, 0, entries.buffer, entries.offset});
-    (void)wr_move_set_block(&task.move, entries.element_size, 1, entries.shape, &adjacent,
-                            entries.strides);
-    table->list = (wr_list){.buffer = table->scratch, .size = table->list.size};
-    table->stride = adjacent;
-    WR_TRY(wr_copy_tasks(copier, &task, 1));
-    return wr_touch_tasks(copier, &task, 1);
+    }
+    const bool on_host = wr_is_in(WR_ON_HOST_SIDE, entries.buffer, copier->device);
+    *out_list = (wr_list){.size = table->list.size};
+    WR_TRY(wr_list_gather(copier, &table->list, table->entry_size, table->stride,
+                          on_host ? WEIR_MEMORY_PINNED : WEIR_MEMORY_DEVICE, &out_list->buffer));
+    return wr_touch_use(copier, &(weir_use){entries, WEIR_READ});
 }
 
 /* Looks for each entry of `table` among the marks, which it adds to if `marking`. */

@@ -9,9 +9,8 @@
 
 /* Just the entries that a copy uses. */
 typedef struct wr_page_table {
-    wr_list list;         /* Empty if entry i is i. Its size is that of adjacent entries. */
-    int64_t stride;       /* In a buffer they may be apart, until wr_page_table_gather(). */
-    weir_buffer *scratch; /* What that made, for the caller to release. */
+    wr_list list;   /* Empty if entry i is i. Its size is that of adjacent entries. */
+    int64_t stride; /* Bytes from one entry to the next. */
     size_t entry_size;
     int64_t entry_slots; /* Slots that an entry stands for. */
     int64_t limit;       /* Of entries. */
@@ -23,8 +22,10 @@ weir_status wr_page_table_read(const weir_page_table *table, int64_t stride,
                                const weir_pages *pages, size_t count, wr_arena *arena,
                                wr_page_table *out_table);
 
-/* Copies a table in a buffer to scratch, if its entries are apart or lie in the pages `dst`. */
-weir_status wr_page_table_gather(wr_copier *copier, wr_page_table *table, const weir_pages *dst);
+/* Gives the list for tasks to read, with a reference to its buffer. It is a copy if the entries are
+ * in a buffer and apart, or lie in the pages `dst`. */
+weir_status wr_page_table_list(wr_copier *copier, const wr_page_table *table, const weir_pages *dst,
+                               wr_list *out_list);
 
 /* Whether `table` may name a page or slot twice. */
 bool wr_page_table_may_repeat(const wr_page_table *table);

@@ -64,8 +64,7 @@ static bool alike(const wr_page_layout *a, const wr_page_layout *b)
 {
     const weir_buffer *x = a->slot.buffer;
     const weir_buffer *y = b->slot.buffer;
-    return x->device == y->device && x->memory == y->memory &&
-           !x->device_address == !y->device_address && a->page_stride == b->page_stride &&
+    return x->device == y->device && x->memory == y->memory && a->page_stride == b->page_stride &&
            a->slot_stride == b->slot_stride && a->slot.element_size == b->slot.element_size &&
            a->slot.rank == b->slot.rank &&
            memcmp(a->slot.shape, b->slot.shape, sizeof a->slot.shape) == 0 &&

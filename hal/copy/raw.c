@@ -4,6 +4,7 @@
  * call waits for the copy or, if that is short, goes through a pinned bounce buffer, which the
  * calling thread fills or empties itself.
  */
+#include "hal/base/arithmetic.h"
 #include "hal/base/cpu/execute.h"
 #include "hal/copy/copier.h"
 #include "hal/copy/tuning.h"
@@ -19,6 +20,14 @@ typedef struct rows {
 
 /* Bytes of bounce buffers that queued uploads hold, in the whole process. */
 static atomic_size_t backlog;
+
+static weir_status refuse_if_captured(weir_stream *stream, const char *what)
+{
+    uint64_t capture;
+    WR_TRY(wr_stream_capture(stream, &capture));
+    return capture == 0 ? WEIR_OK
+                        : wr_fail(WEIR_FAILED_PRECONDITION, "%s cannot be captured", what);
+}
 
 static weir_view view_of_rows(weir_buffer *buffer, size_t offset, size_t pitch, rows size)
 {
@@ -104,7 +113,7 @@ static bool needs_staging(const weir_stream *stream, const weir_view *host)
 static weir_status upload(weir_stream *stream, const weir_view *dst, const weir_view *src)
 {
     const size_t size = size_of(src);
-    WR_TRY(wr_refuse_if_captured(stream, "an upload"));
+    WR_TRY(refuse_if_captured(stream, "an upload"));
     if (size <= WR_SHORT_UPLOAD)
         return upload_by_bounce(stream, dst, src);
     if (needs_staging(stream, src) && size <= WR_MAX_BOUNCE && backlog + size <= WR_UPLOAD_BACKLOG)
@@ -131,7 +140,7 @@ static weir_status download_by_bounce(weir_stream *stream, const weir_view *dst,
 
 static weir_status download(weir_stream *stream, const weir_view *dst, const weir_view *src)
 {
-    WR_TRY(wr_refuse_if_captured(stream, "a download"));
+    WR_TRY(refuse_if_captured(stream, "a download"));
     if (needs_staging(stream, dst) && size_of(dst) <= WR_MAX_BOUNCE)
         WR_TRY(download_by_bounce(stream, dst, src));
     else
@@ -196,7 +205,7 @@ static weir_status copy_with_buffer(weir_stream *stream, weir_buffer *buffer, si
     WR_TRY(wr_buffer_check(buffer, offset, size, up ? WEIR_WRITE : WEIR_READ,
                            up ? "the destination" : "the source"));
     if (size == 0)
-        return wr_refuse_if_captured(stream, up ? "an upload" : "a download");
+        return refuse_if_captured(stream, up ? "an upload" : "a download");
     WR_TRY(
         wrap(stream, address, size, (rows){size, 1}, up ? "the source" : "the destination", &host));
     weir_status status;
@@ -230,7 +239,7 @@ static weir_status copy_sides(weir_stream *stream, const raw_side *dst, const ra
 {
     if (!dst->pageable && !src->pageable)
         return enqueue(stream, &dst->view, &src->view);
-    WR_TRY(wr_refuse_if_captured(stream, "a copy by a pointer to pageable memory"));
+    WR_TRY(refuse_if_captured(stream, "a copy by a pointer to pageable memory"));
     if (dst->pageable)
         return download(stream, &dst->view, &src->view);
     /* The host device's queued work may have yet to write memory that it knows nothing of. */
@@ -267,7 +276,7 @@ static weir_status fill_side(weir_stream *stream, const raw_side *dst, uint8_t v
 {
     if (!dst->pageable)
         return weir_stream_fill_view(stream, &dst->view, &value);
-    WR_TRY(wr_refuse_if_captured(stream, "a fill by a pointer to pageable memory"));
+    WR_TRY(refuse_if_captured(stream, "a fill by a pointer to pageable memory"));
     WR_TRY(finish(stream, weir_stream_fill_view(stream, &dst->view, &value)));
     return wr_observers_report(weir_stream_device(stream), stream);
 }

@@ -1,18 +1,35 @@
-/* Copies in two halves, through an intermediate buffer. */
+/*
+ * The staging pipeline. It cuts a task into chunks, and takes each through staging buffers in two
+ * or three hops. The chunks take turns on a few streams, so that the link works on one while the
+ * host or a kernel works on another. The methods are chosen already; see dispatch.h.
+ */
 #ifndef WEIR_COPY_STAGE_H
 #define WEIR_COPY_STAGE_H
 
 #include "hal/copy/copier.h"
 #include "hal/copy/task.h"
 
-/*
- * Sends a task, whose items are not serial, through bounded memory that is laid out like one of its
- * sides. Between device memory and that side, the driver copies.
- */
-weir_status wr_copy_staged(wr_copier *copier, const wr_task *task, weir_memory memory,
-                           bool like_dst);
+enum {
+    WR_MAX_HOPS = 3
+};
 
-/* Enqueues tasks so that all read before any writes. They then write in order. */
-weir_status wr_copy_overlapping(wr_copier *copier, const wr_task *tasks, size_t count);
+typedef weir_status (*wr_method_fn)(wr_copier *copier, const wr_task *task);
+
+typedef struct wr_hop {
+    wr_method_fn method;
+    bool on_host; /* The host's threads do it. */
+    bool unpaced;
+    /* The staging that it fills, unless it is the last. */
+    weir_memory memory;
+    bool like_dst;
+} wr_hop;
+
+typedef struct wr_hops {
+    wr_hop hops[WR_MAX_HOPS];
+    size_t count;
+} wr_hops;
+
+/* Enqueues a task, whose items are not serial, with bounded staging. */
+weir_status wr_copy_staged(wr_copier *copier, const wr_task *task, const wr_hops *path);
 
 #endif

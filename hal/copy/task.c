@@ -13,6 +13,19 @@ void wr_task_of_piece(wr_task *task, const weir_piece *piece)
     task->move.src.address = piece->src_offset;
 }
 
+void wr_task_of_pieces(wr_task *task, weir_piece *pieces, size_t count, bool unpaced)
+{
+    uint64_t total = 0;
+    for (size_t i = 0; i < count; i++)
+        total += pieces[i].size;
+    wr_task_of_piece(task,
+                     &(weir_piece){pieces->dst, 0, pieces->src, 0, wr_divide_up(total, count)});
+    task->move.placement = WEIR_PLACE_PIECES;
+    task->move.count = (int64_t)count;
+    task->pieces = pieces;
+    task->unpaced = unpaced;
+}
+
 bool wr_move_set_block(weir_descriptor_move *move, uint32_t element_size, uint32_t rank,
                        const int64_t *shape, const int64_t *dst_strides, const int64_t *src_strides)
 {
@@ -165,117 +178,17 @@ int64_t wr_task_adjacent_views(const wr_task *task, bool dst)
     return adjacent;
 }
 
-static void take_entries(wr_list *list, int64_t first, int64_t count, size_t entry_size)
+int64_t wr_task_merged_extent(const wr_task *task, bool dst, int64_t extent)
 {
-    if (list->size == 0)
-        return;
-    if (list->host)
-        list->host = (const char *)list->host + (size_t)first * entry_size;
-    list->offset += (size_t)first * entry_size;
-    list->size = (size_t)count * entry_size;
-}
-
-static void take_side_items(weir_descriptor_side *side, wr_list *table, bool paged, int64_t first,
-                            int64_t count)
-{
-    weir_descriptor_pages *pages = &side->pages;
-    side->address += (uint64_t)(first * side->item_stride);
-    if (!paged) {
-        take_entries(table, first, count, sizeof(int64_t));
-        return;
-    }
-    pages->skip += first;
-    if (table->size == 0)
-        return;
-    const int64_t passed = pages->skip / pages->span;
-    pages->skip %= pages->span;
-    take_entries(table, passed, (pages->skip + count - 1) / pages->span + 1, pages->entry_size);
-}
-
-void wr_task_take_items(wr_task *task, int64_t first, int64_t count)
-{
-    weir_descriptor_move *move = &task->move;
-    const bool paged = move->placement == WEIR_PLACE_PAGES;
-    take_side_items(&move->dst, &task->dst.table, paged, first, count);
-    take_side_items(&move->src, &task->src.table, paged, first, count);
-    if (move->placement == WEIR_PLACE_PROGRAM)
-        move->program.first_item += first;
-    move->count = count;
-    if (count == 1)
-        move->order = WEIR_ORDER_ANY;
-}
-
-typedef struct cutter {
-    bool spare_dst;
-    int64_t max_size;
-    wr_part_fn function;
-    void *context;
-} cutter;
-
-static weir_status cut_run(const cutter *cut, const wr_task *task)
-{
-    const bool copies = task->move.kind == WEIR_DESCRIPTOR_COPY;
-    const int64_t unit = WR_MAX_ALIGNMENT * (copies ? 1 : task->move.pattern_size);
-    const int64_t step = cut->max_size / unit * unit;
-    for (int64_t first = 0; first < task->move.run; first += step) {
-        wr_task part = *task;
-        part.move.run = WR_MIN(step, task->move.run - first);
-        part.move.dst.address += (uint64_t)first;
-        part.move.src.address += copies ? (uint64_t)first : 0;
-        WR_TRY(cut->function(cut->context, &part));
-    }
-    return WEIR_OK;
-}
-
-/* Each level of the recursion takes away an axis. */
-static weir_status cut_block(const cutter *cut, const wr_task *task)
-{
-    const int64_t size = wr_block_size(&task->move);
-    if (size * task->move.view_count <= cut->max_size)
-        return cut->function(cut->context, task);
-    if (task->move.rank == 0)
-        return cut_run(cut, task);
-    uint32_t order[WEIR_MAX_RANK];
-    wr_move_sort_axes(&task->move, cut->spare_dst, order);
-    const uint32_t outer = order[task->move.rank - 1];
-    const weir_descriptor_axis axis = task->move.axes[outer];
-    const int64_t step = WR_MAX(cut->max_size / (size / axis.count), 1);
-    for (int64_t first = 0; first < axis.count; first += step) {
-        wr_task part = *task;
-        part.move.axes[outer].count = WR_MIN(step, axis.count - first);
-        part.move.dst.address += (uint64_t)(first * axis.dst_stride);
-        part.move.src.address += (uint64_t)(first * axis.src_stride);
-        wr_move_normalize(&part.move);
-        WR_TRY(cut_block(cut, &part));
-    }
-    return WEIR_OK;
-}
-
-static weir_status cut_views(const cutter *cut, const wr_task *task)
-{
-    const int64_t step = WR_MAX(cut->max_size / wr_block_size(&task->move), 1);
-    for (int64_t first = 0; first < task->move.view_count; first += step) {
-        wr_task part = *task;
-        part.move.view_count = WR_MIN(step, task->move.view_count - first);
-        if (first > 0) {
-            part.dst.views += first;
-            part.src.views += first;
-        }
-        WR_TRY(cut_block(cut, &part));
-    }
-    return WEIR_OK;
-}
-
-weir_status wr_task_cut(const wr_task *task, bool spare_dst, int64_t max_size, wr_part_fn function,
-                        void *context)
-{
-    const cutter cut = {spare_dst, max_size, function, context};
-    const int64_t step = max_size / wr_block_size(&task->move) / task->move.view_count;
-    for (int64_t first = 0; first < task->move.count;) {
-        wr_task part = *task;
-        wr_task_take_items(&part, first, WR_MIN(WR_MAX(step, 1), task->move.count - first));
-        WR_TRY(step > 0 ? function(context, &part) : cut_views(&cut, &part));
-        first += part.move.count;
-    }
-    return WEIR_OK;
+    const weir_descriptor_move *move = &task->move;
+    const weir_descriptor_side *side = dst ? &move->dst : &move->src;
+    if (extent < wr_block_size(move))
+        return extent;
+    const int64_t adjacent = wr_task_adjacent_views(task, dst);
+    if (adjacent > 0)
+        return extent * move->view_count / (move->view_count - adjacent);
+    const bool in_step = move->placement != WEIR_PLACE_PROGRAM && side->pages.group <= 1 &&
+                         wr_side(task, dst)->table.size == 0 &&
+                         side->item_stride + side->pages.outer_stride == extent;
+    return in_step ? extent * move->count : extent;
 }

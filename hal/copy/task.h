@@ -47,7 +47,9 @@ typedef struct wr_task {
     wr_list scalars;
     const wr_list *tables;
     uint32_t table_count;
-    bool quiet; /* Another task reports its bad entries, so the host need not. */
+    /* For WEIR_PLACE_PIECES. They are all between the same two places as the sides' buffers. */
+    weir_piece *pieces;
+    bool unpaced; /* The caller's cap on the rate is not for this task. */
 } wr_task;
 
 static inline const wr_task_side *wr_side(const wr_task *task, bool dst)
@@ -68,6 +70,15 @@ static inline wr_binding wr_side_base(const wr_task_side *side, int64_t view)
 
 /* Makes `task` one plain copy. */
 void wr_task_of_piece(wr_task *task, const weir_piece *piece);
+
+/* Makes `task` a list of pieces, which it borrows. There is at least one. */
+void wr_task_of_pieces(wr_task *task, weir_piece *pieces, size_t count, bool unpaced);
+
+/* The cap on a task's rate, or 0. */
+static inline uint64_t wr_task_rate(const wr_task *task, const weir_copy_options *options)
+{
+    return task->unpaced ? 0 : options->max_bytes_per_second;
+}
 
 /* Gives a move its block, once its kind and its addresses are set. False if the block is empty. */
 bool wr_move_set_block(weir_descriptor_move *move, uint32_t element_size, uint32_t rank,
@@ -104,13 +115,7 @@ uint32_t wr_task_alignment(const wr_task *task, uint64_t address_bits);
 /* How many views of a side have their block right after that of the view before. */
 int64_t wr_task_adjacent_views(const wr_task *task, bool dst);
 
-/* Narrows a task to some of its items. */
-void wr_task_take_items(wr_task *task, int64_t first, int64_t count);
-
-typedef weir_status (*wr_part_fn)(void *context, const wr_task *part);
-
-/* Calls `function` for parts of at most `max_size` bytes, in order, sparing one side's runs. */
-weir_status wr_task_cut(const wr_task *task, bool spare_dst, int64_t max_size, wr_part_fn function,
-                        void *context);
+/* A side's usual extent, given that within a block, if blocks that follow each other are merged. */
+int64_t wr_task_merged_extent(const wr_task *task, bool dst, int64_t extent);
 
 #endif

@@ -12,9 +12,23 @@ static void touch_range(wr_copier *copier, weir_buffer *buffer, size_t offset, s
     wr_submit_touch(&copier->submission, &use, exact);
 }
 
+static bool is_observed(const wr_copier *copier)
+{
+    return wr_device_is_observed(copier->device) && !copier->dry_run;
+}
+
+weir_status wr_touch_use(wr_copier *copier, const weir_use *use)
+{
+    if (!is_observed(copier))
+        return WEIR_OK;
+    WR_TRY(wr_copier_submit(copier));
+    wr_submit_touch(&copier->submission, use, true);
+    return WEIR_OK;
+}
+
 weir_status wr_touch_pieces(wr_copier *copier, const weir_piece *pieces, size_t count)
 {
-    if (!wr_device_is_observed(copier->device))
+    if (!is_observed(copier))
         return WEIR_OK;
     WR_TRY(wr_copier_submit(copier));
     for (size_t i = 0; i < count; i++) {
@@ -111,7 +125,7 @@ static weir_status touch_task(wr_copier *copier, const wr_task *task)
 
 weir_status wr_touch_tasks(wr_copier *copier, const wr_task *tasks, size_t count)
 {
-    if (!wr_device_is_observed(copier->device))
+    if (!is_observed(copier))
         return WEIR_OK;
     WR_TRY(wr_copier_submit(copier));
     for (size_t i = 0; i < count; i++)

@@ -6,6 +6,7 @@
 #include "hal/copy/task.h"
 
 /* Each is called once the work is enqueued, and costs next to nothing if nobody observes. */
+weir_status wr_touch_use(wr_copier *copier, const weir_use *use);
 weir_status wr_touch_pieces(wr_copier *copier, const weir_piece *pieces, size_t count);
 weir_status wr_touch_tasks(wr_copier *copier, const wr_task *tasks, size_t count);
 

@@ -1,12 +1,11 @@
 /* Plain copies, and copies between strided views. */
 #include "hal/tensor/view.h"
-#include "hal/copy/overlap.h"
-#include "hal/copy/route.h"
-#include "hal/copy/stage.h"
-#include "hal/copy/touch.h"
-#include "hal/copy/wave.h"
 
-#include "hal/base/memory.h"
+#include "hal/copy/dispatch.h"
+#include "hal/copy/in_place.h"
+#include "hal/copy/overlap.h"
+#include "hal/copy/piece.h"
+#include "hal/copy/touch.h"
 #include "hal/core/observer.h"
 #include "hal/tensor/type.h"
 
@@ -16,7 +15,8 @@ enum {
     PAIRS_AT_ONCE = 1024
 };
 
-/* Whether a piece is sound and just one call of the driver, as most are. */
+/* Most plain copies are one call of the driver, which must cost little more than that call. They
+ * skip the router, whose answer for them never varies. */
 static bool is_simple(const weir_device *device, const weir_piece *piece)
 {
     const weir_buffer *dst = piece->dst;
@@ -44,25 +44,24 @@ static weir_status copy_simply(wr_submission *on, const weir_piece *piece)
                              src + piece->src_offset, piece->size);
 }
 
-static weir_status copy_piece(weir_stream *stream, const weir_piece *piece)
+static weir_status copy_piece(wr_copier *copier, void *context)
 {
-    wr_copier copier;
-    WR_TRY(wr_piece_check(piece));
-    wr_copier_begin(&copier, stream, "copy", NULL);
-    weir_status status = piece->size > 0 ? wr_copy_piece(&copier, piece) : WEIR_OK;
-    if (status == WEIR_OK)
-        status = wr_touch_pieces(&copier, piece, 1);
-    return wr_copier_end(&copier, status);
+    const weir_piece *piece = context;
+    if (piece->size > 0)
+        WR_TRY(wr_copy_piece(copier, piece));
+    return wr_touch_pieces(copier, piece, 1);
 }
 
 weir_status weir_stream_copy(weir_stream *stream, weir_buffer *dst, size_t dst_offset,
                              weir_buffer *src, size_t src_offset, size_t size)
 {
-    const weir_piece piece = {dst, dst_offset, src, src_offset, size};
+    weir_piece piece = {dst, dst_offset, src, src_offset, size};
     wr_submission submission;
     WR_REQUIRE(stream);
-    if (!is_simple(weir_stream_device(stream), &piece))
-        return copy_piece(stream, &piece);
+    if (!is_simple(weir_stream_device(stream), &piece)) {
+        WR_TRY(wr_piece_check(&piece));
+        return wr_copier_run(stream, "copy", NULL, copy_piece, &piece);
+    }
     WR_TRY(wr_submit_begin(&submission, stream, WR_WORK_COPY, "copy"));
     return wr_submit_end(&submission, copy_simply(&submission, &piece));
 }
@@ -101,23 +100,11 @@ static weir_status copy_view(wr_copier *copier, const weir_view *dst, const weir
     return wr_touch_tasks(copier, &task, 1);
 }
 
-weir_status weir_stream_copy_view(weir_stream *stream, const weir_view *dst, const weir_view *src,
-                                  const weir_copy_options *options)
-{
-    weir_copy_options ours;
-    wr_copier copier;
-    WR_REQUIRE(stream);
-    WR_REQUIRE(dst);
-    WR_REQUIRE(src);
-    WR_TRY(wr_copy_options_read(&ours, options));
-    WR_TRY(check_views(dst, src));
-    wr_copier_begin(&copier, stream, "copy view", &ours);
-    return wr_copier_end(&copier, copy_view(&copier, dst, src));
-}
-
-/* A batch of views, and working space for PAIRS_AT_ONCE of its pairs. */
+/* Pairs of views, and working space for PAIRS_AT_ONCE of them. */
 typedef struct view_batch {
-    wr_copier copier;
+    const weir_view *dsts;
+    const weir_view *srcs;
+    size_t count;
     wr_region *regions;
     wr_footprint *footprints;
     weir_piece *pieces;
@@ -130,64 +117,64 @@ static weir_status copy_and_touch(wr_copier *copier, const wr_task *tasks, size_
 }
 
 /* Contiguous pairs go as one list of pieces, which holds any number. */
-static weir_status copy_independent(view_batch *work, const weir_view *dsts, const weir_view *srcs,
-                                    size_t count)
+static weir_status copy_independent(wr_copier *copier, view_batch *work, size_t first, size_t end)
 {
     wr_task tasks[WR_TASKS_AT_ONCE];
     size_t task_count = 0;
     size_t piece_count = 0;
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = first; i < end; i++) {
+        const weir_view *dst = &work->dsts[i];
+        const weir_view *src = &work->srcs[i];
         const weir_descriptor_move *move = &tasks[task_count].move;
-        if (wr_views_meet(&dsts[i], &srcs[i])) {
-            WR_TRY(copy_view(&work->copier, &dsts[i], &srcs[i]));
-        } else if (!task_of_views(&tasks[task_count], &dsts[i], &srcs[i])) {
+        if (wr_views_meet(dst, src)) {
+            WR_TRY(copy_view(copier, dst, src));
+        } else if (!task_of_views(&tasks[task_count], dst, src)) {
             continue;
         } else if (move->rank == 0) {
-            work->pieces[piece_count++] =
-                (weir_piece){dsts[i].buffer, move->dst.address, srcs[i].buffer, move->src.address,
-                             (size_t)move->run};
+            work->pieces[piece_count++] = (weir_piece){dst->buffer, move->dst.address, src->buffer,
+                                                       move->src.address, (size_t)move->run};
         } else if (++task_count == WR_TASKS_AT_ONCE) {
-            WR_TRY(copy_and_touch(&work->copier, tasks, task_count));
+            WR_TRY(copy_and_touch(copier, tasks, task_count));
             task_count = 0;
         }
     }
-    WR_TRY(copy_and_touch(&work->copier, tasks, task_count));
-    WR_TRY(wr_touch_pieces(&work->copier, work->pieces, piece_count));
-    return wr_copy_wave(&work->copier, work->pieces, piece_count);
+    WR_TRY(copy_and_touch(copier, tasks, task_count));
+    WR_TRY(wr_copy_pieces(copier, work->pieces, piece_count, false));
+    return wr_touch_pieces(copier, work->pieces, piece_count);
 }
 
-static bool pairs_conflict(view_batch *work, const weir_view *dsts, const weir_view *srcs,
-                           size_t count)
+static bool pairs_conflict(view_batch *work, size_t first, size_t end)
 {
-    if (count == 1 || (work->copier.options.flags & WEIR_COPY_UNIQUE))
-        return false;
-    for (size_t i = 0; i < 2 * count; i++) {
+    const size_t count = 2 * (end - first);
+    for (size_t i = 0; i < count; i++) {
         const bool written = i % 2 == 0;
-        work->regions[i] = wr_numbered_region(written ? &dsts[i / 2] : &srcs[i / 2]);
+        work->regions[i] = wr_numbered_region(&(written ? work->dsts : work->srcs)[first + i / 2]);
         work->footprints[i] = (wr_footprint){&work->regions[i], i / 2, written};
     }
-    return wr_footprints_conflict(work->footprints, 2 * count, NULL);
+    return wr_footprints_conflict(work->footprints, count, NULL);
 }
 
 /* Pairs that conflict are halved until none does. */
-static weir_status copy_in_order(view_batch *work, const weir_view *dsts, const weir_view *srcs,
-                                 size_t count)
+static weir_status copy_in_order(wr_copier *copier, view_batch *work, size_t first, size_t end)
 {
-    if (count <= PAIRS_AT_ONCE && !pairs_conflict(work, dsts, srcs, count))
-        return copy_independent(work, dsts, srcs, count);
-    WR_TRY(copy_in_order(work, dsts, srcs, count / 2));
-    return copy_in_order(work, dsts + count / 2, srcs + count / 2, count - count / 2);
+    if (end - first <= PAIRS_AT_ONCE &&
+        ((copier->options.flags & WEIR_COPY_UNIQUE) || !pairs_conflict(work, first, end)))
+        return copy_independent(copier, work, first, end);
+    WR_TRY(copy_in_order(copier, work, first, first + (end - first) / 2));
+    return copy_in_order(copier, work, first + (end - first) / 2, end);
 }
 
-static weir_status copy_views(view_batch *work, const weir_view *dsts, const weir_view *srcs,
-                              size_t count)
+static weir_status copy_views(wr_copier *copier, void *context)
 {
-    const size_t most = WR_MIN(count, PAIRS_AT_ONCE);
+    view_batch *work = context;
+    const size_t most = WR_MIN(work->count, PAIRS_AT_ONCE);
+    if (most <= 1)
+        return most == 1 ? copy_view(copier, work->dsts, work->srcs) : WEIR_OK;
     work->regions = wr_allocate(2 * most, sizeof *work->regions);
     work->footprints = wr_allocate(2 * most, sizeof *work->footprints);
     work->pieces = wr_allocate(most, sizeof *work->pieces);
     const weir_status status = work->regions && work->footprints && work->pieces
-                                   ? copy_in_order(work, dsts, srcs, count)
+                                   ? copy_in_order(copier, work, 0, work->count)
                                    : WEIR_OUT_OF_MEMORY;
     free(work->regions);
     free(work->footprints);
@@ -195,14 +182,21 @@ static weir_status copy_views(view_batch *work, const weir_view *dsts, const wei
     return status;
 }
 
+weir_status weir_stream_copy_view(weir_stream *stream, const weir_view *dst, const weir_view *src,
+                                  const weir_copy_options *options)
+{
+    WR_REQUIRE(stream);
+    WR_REQUIRE(dst);
+    WR_REQUIRE(src);
+    WR_TRY(check_views(dst, src));
+    return wr_copier_run(stream, "copy view", options, copy_views, &(view_batch){dst, src, 1});
+}
+
 weir_status weir_stream_copy_views(weir_stream *stream, const weir_view *dsts,
                                    const weir_view *srcs, size_t count,
                                    const weir_copy_options *options)
 {
-    weir_copy_options ours;
-    view_batch work;
     WR_REQUIRE(stream);
-    WR_TRY(wr_copy_options_read(&ours, options));
     if (count > 0) {
         WR_REQUIRE(dsts);
         WR_REQUIRE(srcs);
@@ -212,6 +206,6 @@ weir_status weir_stream_copy_views(weir_stream *stream, const weir_view *dsts,
         if (status != WEIR_OK)
             return wr_fail_in(status, "pair %zu", i);
     }
-    wr_copier_begin(&work.copier, stream, "copy views", &ours);
-    return wr_copier_end(&work.copier, count > 0 ? copy_views(&work, dsts, srcs, count) : WEIR_OK);
+    return wr_copier_run(stream, "copy views", options, copy_views,
+                         &(view_batch){dsts, srcs, count});
 }

@@ -239,18 +239,16 @@ static void end_fault_word(void *argument)
     free_doubt(fault);
 }
 
-weir_status wr_submit_fault_word(wr_submission *submission, weir_backend_memory *out_word)
+weir_status wr_submit_watch_fault(wr_submission *submission, weir_buffer *word)
 {
     wr_doubt *fault;
     WR_TRY(create_doubt(submission, &fault));
-    weir_status status = wr_word_create(submission->stream->device, &fault->word);
-    if (status == WEIR_OK)
-        status = wr_submit_defer(submission, end_fault_word, fault);
+    fault->word = weir_buffer_retain(word);
+    const weir_status status = wr_submit_defer(submission, end_fault_word, fault);
     if (status != WEIR_OK) {
         free_doubt(fault);
         return status;
     }
-    *out_word = wr_word_addresses(fault->word);
     wr_lock();
     list_doubt(fault);
     wr_unlock();

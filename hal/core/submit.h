@@ -73,11 +73,11 @@ weir_status wr_submit_user_callback(wr_submission *submission, weir_callback_fn 
                                     void *user, weir_release_fn release);
 
 /*
- * Gives the pinned 32-bit word that a kernel sets, atomically, to report a bad index. If it is not
- * 0 when the work is found to be done, WEIR_OUT_OF_RANGE latches on the stream, with no callback to
- * stall it.
+ * Watches a word (word.h) that this work, or work before it, sets to report a bad index. If it is
+ * not 0 when the work is found to be done, WEIR_OUT_OF_RANGE latches on the stream, with no
+ * callback to stall it.
  */
-weir_status wr_submit_fault_word(wr_submission *submission, weir_backend_memory *out_word);
+weir_status wr_submit_watch_fault(wr_submission *submission, weir_buffer *word);
 
 /*
  * Lends a short-lived buffer from the device's cache; release it once the work is enqueued. Device

@@ -8,10 +8,12 @@ copy_tests = \
 	tests/copy/batches.test \
 	tests/copy/conflict.test \
 	tests/copy/faults.test \
+	tests/copy/limits.test \
 	tests/copy/methods.test \
 	tests/copy/observed.test \
 	tests/copy/pages.test \
 	tests/copy/raw.test \
+	tests/copy/route.test \
 	tests/copy/steady.test \
 	tests/copy/move_lists.test \
 	tests/copy/views.test \
@@ -26,6 +28,8 @@ tests_copy_conflict_test_LDADD = $(copy_test_libraries)
 tests_copy_faults_test_SOURCES = tests/copy/faults.c
 tests_copy_faults_test_LDADD = $(copy_test_libraries)
 tests_copy_faults_test_LDFLAGS = $(fault_ldflags)
+tests_copy_limits_test_SOURCES = tests/copy/limits.c
+tests_copy_limits_test_LDADD = $(copy_test_libraries)
 tests_copy_methods_test_SOURCES = tests/copy/methods.c
 tests_copy_methods_test_LDADD = $(copy_test_libraries)
 tests_copy_observed_test_SOURCES = tests/copy/observed.c
@@ -34,6 +38,7 @@ tests_copy_pages_test_SOURCES = tests/copy/pages.c
 tests_copy_pages_test_LDADD = $(copy_test_libraries)
 tests_copy_raw_test_SOURCES = tests/copy/raw.c
 tests_copy_raw_test_LDADD = $(copy_test_libraries)
+tests_copy_route_test_SOURCES = tests/copy/route.c
 tests_copy_steady_test_SOURCES = tests/copy/steady.c
 tests_copy_steady_test_LDADD = tests/prepare/libmodel.la $(copy_test_libraries)
 tests_copy_steady_test_LDFLAGS = -Wl,--wrap=wr_thread_start,--wrap=weir_stream_wrap

@@ -35,7 +35,8 @@ static struct {
     WR_ARRAY(allocation) allocations;
     void *peering; /* The device that reaches the other. */
     void *second;  /* "linked:1". */
-    size_t pinned;
+    size_t allocated[WEIR_MEMORY_PINNED + 1];
+    bool no_batches;
     bool full;
     bool managed;
     weir_descriptor last;
@@ -87,7 +88,7 @@ static weir_status allocate(void *device, weir_memory memory, size_t size, weir_
     }
     pthread_mutex_lock(&state.mutex);
     PROMISED(WR_APPEND(&state.allocations, added) == WEIR_OK);
-    state.pinned += added.owner ? 0 : size;
+    state.allocated[memory] += size;
     pthread_mutex_unlock(&state.mutex);
     *out = added.memory;
     return WEIR_OK;
@@ -181,7 +182,7 @@ static weir_status copy_batch(void *device, void *stream, weir_direction directi
                               size_t count)
 {
     weir_status status = WEIR_OK;
-    PROMISED(state.capture == 0);
+    PROMISED(state.capture == 0 && !state.no_batches);
     while (status == WEIR_OK && count-- > 0)
         status = copy(device, stream, direction, dsts[count], srcs[count], sizes[count]);
     return status;
@@ -350,6 +351,29 @@ static weir_status capture_attach(void *device, void *stream, weir_release_fn fu
     return WR_APPEND(&state.releases, (step){function, user});
 }
 
+static weir_status create_stream(void *device, int32_t priority, void **out_stream)
+{
+    if (state.full)
+        return wr_fail(WEIR_OUT_OF_MEMORY, "the device is full");
+    return minimal_backend.stream_create(device, priority, out_stream);
+}
+
+static bool stream_batches(void *device, void *stream)
+{
+    (void)device;
+    (void)stream;
+    return !state.no_batches;
+}
+
+static const weir_backend_thresholds *thresholds(void *device)
+{
+    static const weir_backend_thresholds low = {LINKED_BATCH_EXTENT, LINKED_CALL_EXTENT,
+                                                LINKED_CALL_EXTENT,  LINKED_SHORT_EXTENT,
+                                                LINKED_PACKED_COPY,  LINKED_HOST_COPY};
+    (void)device;
+    return &low;
+}
+
 weir_device *open_linked(const char *name)
 {
     static bool registered;
@@ -365,6 +389,9 @@ weir_device *open_linked(const char *name)
     backend.callback = callback;
     backend.device_enable_peer = enable_peer;
     backend.copy_peer = copy_peer;
+    backend.stream_create = create_stream;
+    backend.copy_thresholds = thresholds;
+    backend.stream_batches = stream_batches;
     backend.copy_batch = copy_batch;
     backend.copy_descriptor = copy_descriptor;
     backend.capture_query = capture_query;
@@ -383,10 +410,10 @@ weir_descriptor linked_last_descriptor(void)
     return last;
 }
 
-size_t linked_pinned_size(void)
+size_t linked_allocated(weir_memory memory)
 {
     pthread_mutex_lock(&state.mutex);
-    const size_t size = state.pinned;
+    const size_t size = state.allocated[memory];
     pthread_mutex_unlock(&state.mutex);
     return size;
 }
@@ -399,6 +426,16 @@ void linked_set_full(bool full)
 void linked_set_managed(bool managed)
 {
     state.managed = managed;
+}
+
+void linked_set_batches(bool batches)
+{
+    state.no_batches = !batches;
+}
+
+size_t linked_graph_size(void)
+{
+    return state.graph.count;
 }
 
 void linked_begin_capture(weir_stream *stream)

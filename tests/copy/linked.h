@@ -8,22 +8,37 @@
 
 #include <weir/descriptor.h>
 
+/* Their thresholds, which are lower than a GPU's so that tests can be small. */
+enum {
+    LINKED_BATCH_EXTENT = 16 << 10,
+    LINKED_CALL_EXTENT = 512 << 10,
+    LINKED_SHORT_EXTENT = 2 << 10,
+    LINKED_PACKED_COPY = 256 << 10,
+    LINKED_HOST_COPY = 64 << 10
+};
+
 weir_device *open_linked(const char *name);
 
 /* The descriptor that was enqueued last, without its moves. */
 weir_descriptor linked_last_descriptor(void);
 
-/* All the pinned memory that was ever allocated. */
-size_t linked_pinned_size(void);
+/* All the memory of a kind that was ever allocated. */
+size_t linked_allocated(weir_memory memory);
 
-/* Sets whether device memory has run out. */
+/* Sets whether device memory has run out, so that there is none for a stream either. */
 void linked_set_full(bool full);
+
+/* Sets whether streams take batches. */
+void linked_set_batches(bool batches);
 
 /* Sets whether device memory that is wrapped again passes for managed memory. */
 void linked_set_managed(bool managed);
 
 /* Has the work of all streams go into one graph, until the graph is first run. */
 void linked_begin_capture(weir_stream *stream);
+
+/* The operations in the graph. */
+size_t linked_graph_size(void);
 
 /* Runs the graph on the calling thread. */
 void linked_run_graph(void);

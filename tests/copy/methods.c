@@ -1,7 +1,6 @@
 /* Which method the engine picks, that limits hold on each, and what waits and what is captured. */
 #include "hal/base/arithmetic.h"
 #include "hal/base/thread.h"
-#include "hal/copy/tuning.h"
 #include "hal/core/stream.h"
 #include "tests/copy/linked.h"
 #include "tests/copy/world.h"
@@ -43,14 +42,14 @@ static void methods_follow_the_thresholds(void)
         {ON_DEVICE, ON_DEVICE, 1, 4096, false, 0, DRIVER},
         {ON_DEVICE, ON_DEVICE, 100, 4096, false, 0, KERNEL},
         {ON_DEVICE, PINNED, 100, 4096, false, 0, KERNEL},
-        {ON_DEVICE, PINNED, WR_MIN_DRIVER_BATCH, WR_LINK_BATCH_RUN, false, 0, BATCH},
-        {PINNED, ON_DEVICE, WR_MIN_DEVICE_STAGING / 4096, 4096, true, 0, STAGING | KERNEL | DRIVER},
-        {PINNED, ON_DEVICE, 100, WR_SHORT_RUN, false, WEIR_COPY_NO_KERNELS, BATCH},
+        {ON_DEVICE, PINNED, 4, LINKED_BATCH_EXTENT, false, 0, BATCH},
+        {PINNED, ON_DEVICE, LINKED_PACKED_COPY / 4096, 4096, true, 0, STAGING | KERNEL | DRIVER},
+        {PINNED, ON_DEVICE, 100, LINKED_SHORT_EXTENT, false, WEIR_COPY_NO_KERNELS, BATCH},
         {ON_DEVICE, PINNED, 100, 8, true, WEIR_COPY_NO_KERNELS, STAGING | HOST | DRIVER},
         {ON_DEVICE, PAGEABLE, 1, 4096, false, 0, STAGING | HOST | DRIVER},
         {ON_DEVICE, PAGEABLE, 100, 8, false, 0, STAGING | HOST | KERNEL},
         {PINNED, PINNED, 100, 8, false, 0, KERNEL},
-        {PINNED, PINNED, 1, WR_MIN_HOST_COPY, false, 0, HOST},
+        {PINNED, PINNED, 1, LINKED_HOST_COPY, false, 0, HOST},
         {PINNED, PAGEABLE, 100, 8, false, 0, HOST},
         {ON_DEVICE, ON_SIBLING, 4, 4096, false, 0, DRIVER},
         {ON_DEVICE, ON_SIBLING, 100, 8, false, 0, STAGING | KERNEL},
@@ -74,14 +73,14 @@ static void runs_that_cannot_be_batched_stay_with_a_kernel(void)
     weir_device *device = open_linked("linked:1");
     world place;
     world_begin(&place, device, 1);
-    const area *dst = world_add(&place, ON_DEVICE, 8 * WR_LINK_BATCH_RUN);
-    const area *src = world_add(&place, PINNED, 8 * WR_LINK_BATCH_RUN);
+    const area *dst = world_add(&place, ON_DEVICE, 8 * LINKED_BATCH_EXTENT);
+    const area *src = world_add(&place, PINNED, 8 * LINKED_BATCH_EXTENT);
     const weir_copy_options options = plain_options(&place);
     weir_piece pieces[8];
     for (size_t i = 0; i < WR_COUNT(pieces); i++) {
-        const size_t to = i * WR_LINK_BATCH_RUN, from = (7 - i) * WR_LINK_BATCH_RUN;
-        pieces[i] = (weir_piece){dst->buffer, to, src->buffer, from, WR_LINK_BATCH_RUN};
-        memcpy(dst->model + to, src->model + from, WR_LINK_BATCH_RUN);
+        const size_t to = i * LINKED_BATCH_EXTENT, from = (7 - i) * LINKED_BATCH_EXTENT;
+        pieces[i] = (weir_piece){dst->buffer, to, src->buffer, from, LINKED_BATCH_EXTENT};
+        memcpy(dst->model + to, src->model + from, LINKED_BATCH_EXTENT);
     }
     CHECK_OK(weir_stream_copy_batch(place.stream, pieces, WR_COUNT(pieces), &options));
     CHECK_EQUAL(place.report.methods, BATCH);
@@ -100,8 +99,8 @@ static void runs_that_cannot_be_batched_stay_with_a_kernel(void)
 static void swap_long_pages(world *place, const weir_copy_options *options, bool device_is_full)
 {
     enum {
-        SIZE = WR_LINK_BATCH_RUN / 2,
-        COUNT = WR_MIN_DEVICE_STAGING / (2 * SIZE) + 4
+        SIZE = LINKED_BATCH_EXTENT / 2,
+        COUNT = LINKED_PACKED_COPY / (2 * SIZE) + 4
     };
     int32_t entries[COUNT];
     weir_view near[2];
@@ -142,7 +141,7 @@ static void block_major_pages_are_gathered(weir_device *device)
         const bool full = linked && round == 0;
         world_begin(&place, device, round);
         weir_copy_options options = plain_options(&place);
-        options.staging_bytes = round == 1 ? WR_MIN_DEVICE_STAGING : 0;
+        options.staging_bytes = round == 1 ? LINKED_PACKED_COPY : 0;
         swap_long_pages(&place, &options, full);
         if (linked)
             CHECK_EQUAL(place.report.methods & (KERNEL | BATCH), full ? KERNEL : KERNEL | BATCH);
@@ -191,18 +190,15 @@ static void managed_memory_needs_no_staging(void)
     weir_device_release(device);
 }
 
-static void launches_over_the_link_leave_room(void)
+static void the_backend_chooses_its_blocks(void)
 {
     weir_device *device = open_linked("linked:1");
     world place;
     world_begin(&place, device, 1);
     weir_copy_options options = plain_options(&place);
-    copy_rows(&place, ON_DEVICE, ON_DEVICE, 100, 64, false, &options);
-    CHECK_EQUAL(linked_last_descriptor().max_multiprocessors, 0);
     copy_rows(&place, ON_DEVICE, PINNED, 100, 64, false, &options);
-    CHECK_EQUAL(linked_last_descriptor().max_multiprocessors, WR_LINK_BLOCKS);
-    copy_rows(&place, PINNED, ON_DEVICE, WR_LONG_LINK_WRITE / 4096, 4096, false, &options);
-    CHECK_EQUAL(linked_last_descriptor().max_multiprocessors, WR_LINK_BLOCKS - 1);
+    CHECK_EQUAL(linked_last_descriptor().flags, WEIR_DESCRIPTOR_REMOTE_SRC);
+    CHECK_EQUAL(linked_last_descriptor().max_multiprocessors, 0);
     options.max_multiprocessors = 7;
     copy_rows(&place, ON_DEVICE, ON_DEVICE, 1, 6400, false, &options);
     CHECK_EQUAL(linked_last_descriptor().max_multiprocessors, 7);
@@ -210,31 +206,16 @@ static void launches_over_the_link_leave_room(void)
     weir_device_release(device);
 }
 
-static void long_pages_towards_the_host_take_half_as_many_blocks(void)
+static void a_stream_without_batches_gets_a_kernel(void)
 {
-    const int64_t count = WR_LONG_LINK_WRITE / WR_UNBROKEN_LINK_RUN;
     weir_device *device = open_linked("linked:1");
     world place;
     world_begin(&place, device, 1);
-    const area *dst = world_add(&place, PINNED, WR_LONG_LINK_WRITE);
-    const area *src = world_add(&place, ON_DEVICE, WR_LONG_LINK_WRITE);
-    int32_t *entries = must_allocate((size_t)count * sizeof *entries);
-    for (int64_t i = 0; i < count; i++) {
-        entries[i] = (int32_t)(count - 1 - i);
-        memcpy(dst->model + entries[i] * WR_UNBROKEN_LINK_RUN,
-               src->model + i * WR_UNBROKEN_LINK_RUN, WR_UNBROKEN_LINK_RUN);
-    }
-    weir_view view = {dst->buffer, 0, WR_UNBROKEN_LINK_RUN, 1, {count}, {WR_UNBROKEN_LINK_RUN}};
-    weir_page_copy copy = {sizeof copy, .dst_table = {entries, .type = WEIR_S32},
-                           .count = (size_t)count};
-    CHECK_OK(weir_pages_create(&view, 1, 0, WEIR_NO_AXIS, &copy.dst));
-    view.buffer = src->buffer;
-    CHECK_OK(weir_pages_create(&view, 1, 0, WEIR_NO_AXIS, &copy.src));
-    CHECK_OK(weir_stream_copy_pages(place.stream, &copy, NULL));
-    CHECK_EQUAL(linked_last_descriptor().max_multiprocessors, WR_LINK_BLOCKS / 2);
-    weir_pages_release(copy.dst);
-    weir_pages_release(copy.src);
-    free(entries);
+    const weir_copy_options options = plain_options(&place);
+    linked_set_batches(false);
+    copy_rows(&place, ON_DEVICE, PINNED, 8, LINKED_BATCH_EXTENT, false, &options);
+    linked_set_batches(true);
+    CHECK_EQUAL(place.report.methods, KERNEL);
     world_end(&place);
     weir_device_release(device);
 }
@@ -282,10 +263,10 @@ static void staging_is_bounded(void)
     const area *dst = world_add(&place, ON_DEVICE, size);
     const area *src = world_add(&place, PAGEABLE, size);
     const weir_piece piece = {dst->buffer, 0, src->buffer, 0, size};
-    const size_t before = linked_pinned_size();
+    const size_t before = linked_allocated(WEIR_MEMORY_PINNED);
     gate *closed = close_gate(place.stream);
     CHECK_OK(weir_stream_copy_batch(place.stream, &piece, 1, &options));
-    const size_t taken = linked_pinned_size() - before;
+    const size_t taken = linked_allocated(WEIR_MEMORY_PINNED) - before;
     open_gate(closed);
     memcpy(dst->model, src->model, size);
     world_end(&place);
@@ -302,12 +283,12 @@ static void queued_copies_between_devices_share_their_staging(void)
     const size_t size = 1 << 20;
     const area *dst = world_add(&place, ON_DEVICE, size);
     const area *src = world_add(&place, ON_STRANGER, size);
-    const size_t before = linked_pinned_size();
+    const size_t before = linked_allocated(WEIR_MEMORY_PINNED);
     gate *closed = close_gate(place.stream);
     weir_status status = WEIR_OK;
     for (int copy = 0; status == WEIR_OK && copy < 20; copy++)
         status = weir_stream_copy(place.stream, dst->buffer, 0, src->buffer, 0, size);
-    const size_t taken = linked_pinned_size() - before;
+    const size_t taken = linked_allocated(WEIR_MEMORY_PINNED) - before;
     open_gate(closed);
     CHECK_OK(status);
     memcpy(dst->model, src->model, size);
@@ -497,8 +478,8 @@ int main(void)
     RUN_EVERYWHERE(block_major_pages_are_gathered);
     RUN(kernels_reach_a_peer_that_is_enabled);
     RUN(managed_memory_needs_no_staging);
-    RUN(launches_over_the_link_leave_room);
-    RUN(long_pages_towards_the_host_take_half_as_many_blocks);
+    RUN(the_backend_chooses_its_blocks);
+    RUN(a_stream_without_batches_gets_a_kernel);
     RUN_EVERYWHERE(a_cap_on_the_rate_holds_on_every_path);
     RUN(staging_is_bounded);
     RUN(queued_copies_between_devices_share_their_staging);

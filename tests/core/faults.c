@@ -3,6 +3,7 @@
 
 #include "hal/base/error.h"
 #include "hal/core/submit.h"
+#include "hal/core/word.h"
 #include "tests/core/common.h"
 #include "tests/support/minimal.h"
 
@@ -328,10 +329,12 @@ static void work_outlasts_dlclose(void)
 static void enqueue_fault_word(weir_stream *stream, uint32_t value)
 {
     wr_submission submission;
-    weir_backend_memory word;
+    weir_buffer *word;
+    CHECK_OK(wr_word_create(weir_stream_device(stream), &word));
+    wr_word_write(word, value);
     CHECK_OK(wr_submit_begin(&submission, stream, WR_WORK_COPY, "gather"));
-    CHECK_OK(wr_submit_fault_word(&submission, &word));
-    __atomic_store_n((uint32_t *)word.host_address, value, __ATOMIC_RELAXED);
+    CHECK_OK(wr_submit_watch_fault(&submission, word));
+    weir_buffer_release(word);
     CHECK_OK(wr_submit_end(&submission, WEIR_OK));
 }
 

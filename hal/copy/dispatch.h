@@ -1,0 +1,23 @@
+/*
+ * The way in for every copy. It asks the router (route.h) about each task, and has a method carry
+ * that out: kernels or the host (describe.h), the driver (driver.h), another device, or several of
+ * those in a row, through staging (stage.h).
+ */
+#ifndef WEIR_COPY_DISPATCH_H
+#define WEIR_COPY_DISPATCH_H
+
+#include "hal/copy/copier.h"
+#include "hal/copy/task.h"
+
+/* Enqueues tasks that do not depend on each other, and of which none overlaps its source. */
+weir_status wr_copy_tasks(wr_copier *copier, const wr_task *tasks, size_t count);
+
+/* The same for pieces, none of them empty. They are reordered. */
+weir_status wr_copy_pieces(wr_copier *copier, weir_piece *pieces, size_t count, bool unpaced);
+
+/* Enqueues a copy of a list into scratch, which the caller releases. The scratch is `memory`, or
+ * pinned if the device is full. The list's entries are `stride` bytes apart. */
+weir_status wr_list_gather(wr_copier *copier, const wr_list *list, size_t entry_size,
+                           int64_t stride, weir_memory memory, weir_buffer **out_buffer);
+
+#endif

@@ -44,6 +44,7 @@ bindings_python__weir_abi3_so_SOURCES = \
 	bindings/python/prefetcher.c \
 	bindings/python/proxy.c bindings/python/proxy.h \
 	bindings/python/pytorch.c bindings/python/pytorch.h \
+	bindings/python/recent.c bindings/python/recent.h \
 	bindings/python/run.c \
 	bindings/python/stream.c \
 	bindings/python/tensor.c \

@@ -154,11 +154,16 @@ static bool announce_work(const foreign_tensor *given, int32_t index, void *nati
 }
 
 /* weir knows pinned memory under the CPU's label only if a GPU is open to be given. */
-static bool open_gpu_if_pinned(PyObject *object)
+static bool open_gpu_if_pinned(const foreign_tensor *given)
 {
+    bool may_be_pinned = true;
     if (wp_any_gpu_is_open())
         return true;
-    PyObject *name = PyObject_CallMethod(wp_frameworks, "pinning_device", "(O)", object);
+    if (given->torch.tensor && !wp_torch_may_have_pinned(&may_be_pinned))
+        return false;
+    if (!may_be_pinned)
+        return true;
+    PyObject *name = PyObject_CallMethod(wp_frameworks, "pinning_device", "(O)", given->object);
     wp_device *device;
     if (name && name != Py_None && !wp_to_device(name, &device) &&
         PyErr_ExceptionMatches(PyExc_RuntimeError))
@@ -199,7 +204,7 @@ static bool find_table_stream(const wp_tensor *tensor, weir_stream **out_stream)
 static wp_tensor *take_from_host(const foreign_tensor *given, const wp_dl_table *table,
                                  weir_dlpack original)
 {
-    if (!open_gpu_if_pinned(given->object)) {
+    if (!open_gpu_if_pinned(given)) {
         wp_delete_struct(original);
         return NULL;
     }
@@ -308,7 +313,7 @@ static wp_tensor *borrow_by_protocol(const foreign_tensor *given)
     if (!located)
         return NULL;
     if (is_host_label(label))
-        return label.type == WP_DL_CPU || open_gpu_if_pinned(given->object)
+        return label.type == WP_DL_CPU || open_gpu_if_pinned(given)
                    ? import_by_protocol(given, NULL, false)
                    : NULL;
     return borrow_from_gpu(given, label);

@@ -1,6 +1,7 @@
 /* The module weir._weir. Its state is the process's, as weir's own is. */
 #include "bindings/python/borrow.h"
 #include "bindings/python/proxy.h"
+#include "bindings/python/recent.h"
 
 #include <pthread.h>
 
@@ -49,6 +50,7 @@ static void start_afresh(void)
     wp_interpreter_reset_after_fork();
     wp_devices_forget_after_fork();
     wp_proxies_forget_after_fork();
+    wp_recent_forget_after_fork();
 }
 
 static bool fill(PyObject *module)

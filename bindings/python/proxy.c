@@ -1,6 +1,6 @@
 #include "bindings/python/proxy.h"
 
-#include "bindings/python/dlpack.h"
+#include "bindings/python/recent.h"
 
 #include <time.h>
 
@@ -73,10 +73,9 @@ static struct DLManagedTensorVersioned copy_struct(weir_dlpack original)
                                              .tensor = versioned->tensor};
 }
 
-static const weir_import_options options = {sizeof options, .flags = WEIR_IMPORT_QUICK_DELETER};
-
 static wp_tensor *import_proxy(wp_proxy *proxy, weir_dlpack original)
 {
+    const weir_import_options options = {sizeof options, .flags = WEIR_IMPORT_QUICK_DELETER};
     weir_tensor *handle;
     proxy->chore.run = destroy;
     proxy->managed = copy_struct(original);
@@ -91,25 +90,13 @@ static wp_tensor *import_proxy(wp_proxy *proxy, weir_dlpack original)
     return tensor;
 }
 
-/* Its device is open already, so the import cannot block, and we keep the GIL. */
-static wp_tensor *import_without_deleter(weir_dlpack original)
-{
-    struct DLManagedTensorVersioned managed = copy_struct(original);
-    weir_tensor *handle;
-    const weir_status status =
-        weir_tensor_import((weir_dlpack){.versioned = &managed}, &options, &handle);
-    if (status == WEIR_OK)
-        return wp_tensor_from_handle(handle);
-    wp_raise(status, "from_exchange");
-    return NULL;
-}
-
 wp_tensor *wp_proxy_import(weir_dlpack original, wp_keeper keeper, PyObject *object)
 {
     wp_tensor *tensor = NULL;
     wp_proxy *proxy;
     if (keeper == WP_KEPT_BY_STREAM) {
-        tensor = import_without_deleter(original);
+        struct DLManagedTensorVersioned managed = copy_struct(original);
+        tensor = wp_import_without_deleter(&managed);
     } else if ((proxy = wp_allocate(1, sizeof *proxy))) {
         if (keeper == WP_KEPT_BY_STRUCT) {
             proxy->original = original;

@@ -19,6 +19,7 @@ static PyObject *names[NAMES];
 /* Found once the program has imported PyTorch. */
 static PyTypeObject *tensor_type;
 static PyObject *increment_version;
+static PyObject *is_gpu_initialized;
 
 /* The latest answer of weir._owners.allocator_stream(). */
 static struct {
@@ -45,6 +46,7 @@ static bool find_torch(void)
     PyObject *found = PyObject_CallMethod(wp_owners, "find_torch", NULL);
     if (found && found != Py_None) {
         increment_version = Py_NewRef(PyTuple_GetItem(found, 1));
+        is_gpu_initialized = Py_NewRef(PyTuple_GetItem(found, 2));
         tensor_type = (PyTypeObject *)Py_NewRef(PyTuple_GetItem(found, 0));
     }
     Py_XDECREF(found);
@@ -133,6 +135,14 @@ bool wp_torch_detach(wp_torch_tensor *tensor)
     tensor->tensor = detached;
     Py_DECREF(original);
     return true;
+}
+
+bool wp_torch_may_have_pinned(bool *out_may)
+{
+    PyObject *answer = PyObject_CallNoArgs(is_gpu_initialized);
+    *out_may = answer == Py_True;
+    Py_XDECREF(answer);
+    return answer != NULL;
 }
 
 bool wp_torch_note_write(wp_torch_tensor tensor)

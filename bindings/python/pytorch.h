@@ -38,6 +38,10 @@ bool wp_torch_find_storage(wp_torch_tensor tensor, wp_storage_range *out_range);
 /* Replaces the tensor by one that shares its version counter, but not its autograd graph. */
 bool wp_torch_detach(wp_torch_tensor *tensor);
 
+/* Tells whether PyTorch has used a GPU, without which it has no pinned tensors. */
+bool wp_torch_may_have_pinned(bool *out_may);
+
+/* Raises the tensor's version counter, as autograd needs. */
 bool wp_torch_note_write(wp_torch_tensor tensor);
 
 /* Has PyTorch, if it can, keep the memory from reuse until the work that its current stream has at

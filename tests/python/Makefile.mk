@@ -1,4 +1,5 @@
 python_tests = \
+	tests/python/allocator.py \
 	tests/python/copies.py \
 	tests/python/frameworks.py \
 	tests/python/gpu.py \

@@ -7,7 +7,7 @@ count=0
 for pair in cuda:libcuda.so.1 hip:libamdhip64.so.7; do
     backend=${pair%:*}
     [ -f "$drivers/${pair#*:}" ] || continue
-    for script in copies ordering process programs protocol; do
+    for script in allocator copies ordering process programs protocol; do
         count=$((count + 1))
         if output=$(LD_LIBRARY_PATH=$drivers${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH} \
             WEIR_TEST_DEVICES=$backend WEIR_TEST_REQUIRE=$backend \

@@ -57,9 +57,7 @@ def native_event(event: Any) -> int:
 def pinning_device(tensor: Any) -> str | None:
     """Names a GPU that knows a tensor in host memory as pinned, if there is one."""
     if torch := _library_of(tensor, "torch", "Tensor"):
-        return (
-            _torch_gpu(torch, None) if torch.cuda.is_initialized() and tensor.is_pinned() else None
-        )
+        return _torch_gpu(torch, None) if tensor.is_pinned() else None
     return _PINNED.get(tensor.__dlpack_device__()[0])
 
 

@@ -95,11 +95,11 @@ class TorchOwner(Owner):
         return int(sys.modules["torch"].cuda.current_stream(self.tensor.device).cuda_stream)
 
 
-def find_torch() -> tuple[type, object] | None:
-    """Gives torch.Tensor and increment_version(), unless PyTorch is still being imported."""
+def find_torch() -> tuple[type, object, object] | None:
+    """Gives the class and the functions that pytorch.c uses, unless PyTorch is half imported."""
     torch = sys.modules["torch"]
     try:
-        return torch.Tensor, torch.autograd.graph.increment_version
+        return torch.Tensor, torch.autograd.graph.increment_version, torch.cuda.is_initialized
     except AttributeError:
         return None
 

@@ -6,6 +6,8 @@
  * host pointer wait for queued work, but for one case: a table in a buffer is read back where
  * kernels cannot be used. That, and a copy that needs a stream of another device, cannot be
  * captured. If memory runs out or the driver refuses, part of a copy may have been enqueued.
+ *
+ * Guide: copies.md. Examples: load_weights.c.
  */
 #ifndef WEIR_COPY_H
 #define WEIR_COPY_H

@@ -8,6 +8,8 @@
  * The descriptor and its moves are valid only until the slot returns. A backend may take as many
  * launches as it likes. It must not write a byte beside a block, nor read one outside the span from
  * a block's first byte to its last.
+ *
+ * Guide: backends.md.
  */
 #ifndef WEIR_DESCRIPTOR_H
 #define WEIR_DESCRIPTOR_H

@@ -2,6 +2,8 @@
  *
  * Shapes and views are plain values that the caller owns. No call here blocks or touches a device,
  * and all work from any thread. A call that changes a view leaves it as it was on failure.
+ *
+ * Guide: copies.md.
  */
 #ifndef WEIR_VIEW_H
 #define WEIR_VIEW_H

@@ -136,6 +136,44 @@ static void a_buffer_spans_mappings(weir_device *device)
     unmap_memory(device, base);
 }
 
+static void check_from_peer(weir_stream *stream, weir_device *owner, void *address, bool addressed)
+{
+    weir_buffer *buffer = wrap(owner, address, SIZE);
+    CHECK_EQUAL(wr_buffer_address_for(buffer, weir_stream_device(stream)) != NULL, addressed);
+    check_copies(stream, buffer);
+    weir_buffer_release(buffer);
+}
+
+static void a_peer_addresses_only_what_it_may(weir_device *device)
+{
+    need_mappings(device);
+    weir_device *peer = open_second(device);
+    if (weir_device_enable_peer(peer, device) != WEIR_OK)
+        tap_skip("%s", weir_error_message());
+    weir_stream *stream = new_stream(peer);
+    weir_stream *owners = new_stream(device);
+
+    weir_buffer *plain = new_buffer(device, WEIR_MEMORY_DEVICE, SIZE);
+    check_from_peer(stream, device, weir_buffer_device_address(plain), true);
+    weir_buffer_release(plain);
+
+    void *pooled = allocate_from_pool(owners);
+    CHECK_OK(weir_stream_synchronize(owners));
+    check_from_peer(stream, device, pooled, false);
+    free_to_pool(owners, pooled);
+
+    char *base = map_memory(device);
+    for (size_t granted = 0; granted < MAPPINGS; granted++) {
+        tap_context("with access to %zu mappings", granted);
+        check_from_peer(stream, device, base + MAPPING_SIZE - SIZE / 2, granted >= 2);
+        grant_access(peer, base + granted * MAPPING_SIZE);
+    }
+    unmap_memory(device, base);
+    weir_stream_release(owners);
+    weir_stream_release(stream);
+    weir_device_release(peer);
+}
+
 static void memory_of_a_capture_is_device_memory(weir_device *device)
 {
     NEED(device, WEIR_DEVICE_HAS_CAPTURE);
@@ -164,6 +202,7 @@ static void memory_of_a_capture_is_device_memory(weir_device *device)
 int main(void)
 {
     RUN_ON_DEVICES(a_buffer_spans_mappings);
+    RUN_ON_DEVICES(a_peer_addresses_only_what_it_may);
     RUN_ON_DEVICES(memory_of_a_capture_is_device_memory);
     return tap_finish();
 }

@@ -182,15 +182,7 @@ static weir_status copy_batch(void *device, void *stream, weir_direction directi
                               void *const *dsts, const void *const *srcs, const size_t *sizes,
                               size_t count)
 {
-    const wr_gpu *gpu = device;
-    uint64_t capture;
-    WR_TRY(wr_gpu_capture_query(device, stream, &capture));
-    /* The driver takes no batch on the legacy stream, or into a graph. */
-    if (!gpu->has_batched_copies || !wr_gpu_stream_handle(stream) || capture || count == 0) {
-        for (size_t i = 0; i < count; i++)
-            WR_TRY(wr_gpu_copy(device, stream, direction, dsts[i], srcs[i], sizes[i]));
-        return WEIR_OK;
-    }
+    (void)direction;
     wr_cuda_batch_attributes attributes = {.source_order = WR_CUDA_SOURCE_IN_STREAM_ORDER};
     size_t first = 0;
     size_t failed;
@@ -199,7 +191,7 @@ static weir_status copy_batch(void *device, void *stream, weir_direction directi
             ? wr_cuda.copy_batch_13(dsts, srcs, sizes, count, &attributes, &first, 1, stream)
             : wr_cuda.copy_batch_12(dsts, srcs, sizes, count, &attributes, &first, 1, &failed,
                                     stream);
-    return wr_gpu_check(gpu, result, "make a batch of %zu copies", count);
+    return wr_gpu_check(device, result, "make a batch of %zu copies", count);
 }
 
 static weir_status memory_query(void *device, const void *address, weir_pointer_info *out_info)

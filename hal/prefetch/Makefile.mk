@@ -7,4 +7,5 @@ libinternal_la_SOURCES += \
 	hal/prefetch/prefetcher.c \
 	hal/prefetch/prefetcher.h \
 	hal/prefetch/residency.c \
-	hal/prefetch/residency.h
+	hal/prefetch/residency.h \
+	hal/prefetch/review.c

@@ -74,7 +74,7 @@ static weir_status check_memory(const weir_buffer *memory, size_t largest)
 
 /* Life */
 
-static void free_item(const wr_item *item)
+static void free_item(const wr_prefetch_item *item)
 {
     for (size_t i = 0; i < item->buffers.count; i++)
         weir_buffer_release(item->buffers.items[i]);
@@ -169,7 +169,7 @@ weir_status weir_prefetcher_set_memory(weir_prefetcher *prefetcher, weir_buffer 
 
 /* Items */
 
-static weir_status append_buffer(const weir_prefetcher *prefetcher, wr_item *item,
+static weir_status append_buffer(const weir_prefetcher *prefetcher, wr_prefetch_item *item,
                                  weir_buffer *buffer)
 {
     if (!buffer)
@@ -183,13 +183,13 @@ static weir_status append_buffer(const weir_prefetcher *prefetcher, wr_item *ite
     return WEIR_OK;
 }
 
-static void note_growth(weir_prefetcher *prefetcher, const wr_item *item)
+static void note_growth(weir_prefetcher *prefetcher, const wr_prefetch_item *item)
 {
     prefetcher->largest = WR_MAX(prefetcher->largest, item->capacity);
     wr_prefetcher_forget_residents(prefetcher);
 }
 
-static weir_status prepare_item(weir_prefetcher *prefetcher, wr_item *item,
+static weir_status prepare_item(weir_prefetcher *prefetcher, wr_prefetch_item *item,
                                 weir_buffer *const *buffers, size_t count)
 {
     for (size_t i = 0; i < count; i++)
@@ -205,7 +205,7 @@ static weir_status prepare_item(weir_prefetcher *prefetcher, wr_item *item,
 static weir_status add_item(weir_prefetcher *prefetcher, weir_buffer *const *buffers, size_t count,
                             size_t *out_item)
 {
-    wr_item item = {.offset = WR_NOWHERE, .home = WR_NOWHERE};
+    wr_prefetch_item item = {.offset = WR_NOWHERE, .home = WR_NOWHERE};
     const weir_status status = prepare_item(prefetcher, &item, buffers, count);
     if (status != WEIR_OK) {
         free_item(&item);
@@ -254,7 +254,7 @@ weir_status weir_prefetcher_extend_item(weir_prefetcher *prefetcher, size_t item
 static weir_status truncate_item(weir_prefetcher *prefetcher, size_t item, size_t size)
 {
     WR_TRY(check_item(prefetcher, item));
-    wr_item *cut = &prefetcher->items.items[item];
+    wr_prefetch_item *cut = &prefetcher->items.items[item];
     cut->size = WR_MIN(cut->size, size);
     return WEIR_OK;
 }
@@ -280,8 +280,8 @@ weir_status weir_prefetcher_expect(weir_prefetcher *prefetcher, const size_t *it
 
 /* Use */
 
-static weir_view view_of(const weir_prefetcher *prefetcher, const wr_item *item, size_t offset,
-                         size_t size)
+static weir_view view_of(const weir_prefetcher *prefetcher, const wr_prefetch_item *item,
+                         size_t offset, size_t size)
 {
     return (weir_view){prefetcher->memory, item->offset + offset, 1, 1, {(int64_t)size}, {1}};
 }
@@ -290,11 +290,8 @@ static weir_view view_of(const weir_prefetcher *prefetcher, const wr_item *item,
 static weir_status declare(const weir_prefetcher *prefetcher, weir_stream *stream, weir_use use)
 {
     static const char name[] = "the work on a prefetched item";
-    if (stream)
-        return weir_stream_record_use(stream, name, &use, 1);
-    /* A race stays among the device's reports, and is no reason to keep the item. */
-    const weir_status status = weir_device_record_host_use(prefetcher->device, name, &use, 1);
-    return status == WEIR_RACE ? WEIR_OK : status;
+    return stream ? weir_stream_record_use(stream, name, &use, 1)
+                  : weir_device_record_host_use(prefetcher->device, name, &use, 1);
 }
 
 static weir_status acquire_item(weir_prefetcher *prefetcher, size_t item, weir_stream *stream,
@@ -306,7 +303,8 @@ static weir_status acquire_item(weir_prefetcher *prefetcher, size_t item, weir_s
     prefetcher->items.items[item].holders++;
     wr_prefetcher_look_ahead(prefetcher);
     const weir_status status = wr_prefetcher_wait(prefetcher, item, stream);
-    wr_item *acquired = &prefetcher->items.items[item]; /* The items can move while a host waits. */
+    wr_prefetch_item *acquired =
+        &prefetcher->items.items[item]; /* The items can move while a host waits. */
     if (status == WEIR_OK)
         *out_view = view_of(prefetcher, acquired, 0, acquired->capacity);
     else
@@ -326,7 +324,7 @@ static weir_status write_back(weir_prefetcher *prefetcher, size_t item, weir_str
 {
     WR_TRY(check_acquired(prefetcher, item, true));
     WR_TRY(check_stream(prefetcher, stream));
-    wr_item *written = &prefetcher->items.items[item];
+    wr_prefetch_item *written = &prefetcher->items.items[item];
     if (offset > written->size || !wr_range_fits(offset, size, written->capacity))
         return wr_fail(WEIR_OUT_OF_RANGE,
                        "%zu bytes at offset %zu cannot be written to item %zu, which has %zu bytes "
@@ -347,7 +345,7 @@ static weir_status release_item(weir_prefetcher *prefetcher, size_t item, weir_s
 {
     WR_TRY(check_acquired(prefetcher, item, true));
     WR_TRY(check_stream(prefetcher, stream));
-    wr_item *released = &prefetcher->items.items[item];
+    wr_prefetch_item *released = &prefetcher->items.items[item];
     WR_TRY(declare(prefetcher, stream,
                    (weir_use){view_of(prefetcher, released, 0, released->size), WEIR_READ}));
     if (stream) {
@@ -380,7 +378,7 @@ static weir_status clear_failure(weir_prefetcher *prefetcher)
     WR_TRY(weir_stream_clear_failure(prefetcher->downloads));
     WR_TRY(weir_stream_clear_failure(prefetcher->uploads));
     for (size_t i = 0; i < prefetcher->items.count; i++) {
-        const wr_item *item = &prefetcher->items.items[i];
+        const wr_prefetch_item *item = &prefetcher->items.items[i];
         if (item->saved) /* It may carry the failure. An upload records `used` anew. */
             WR_TRY(weir_stream_record_event(prefetcher->downloads, item->saved));
     }

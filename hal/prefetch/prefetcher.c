@@ -1,3 +1,4 @@
+/* Where items lie on the device, their copies and waits, and the uploads ahead of their use. */
 #include "hal/prefetch/prefetcher.h"
 
 #include "hal/base/arithmetic.h"
@@ -13,8 +14,8 @@ enum {
 /* Copies and waits */
 
 /* Copies a range of an item between its place on the device and the buffers that hold it. */
-static weir_status copy_range(weir_prefetcher *prefetcher, const wr_item *item, weir_stream *stream,
-                              size_t offset, size_t size)
+static weir_status copy_range(weir_prefetcher *prefetcher, const wr_prefetch_item *item,
+                              weir_stream *stream, size_t offset, size_t size)
 {
     const size_t end = offset + size;
     for (size_t i = 0, start = 0; offset < end; i++) {
@@ -53,8 +54,8 @@ weir_status wr_prefetcher_wait(weir_prefetcher *prefetcher, size_t item, weir_st
     return saved ? weir_stream_wait_event(stream, saved) : WEIR_OK;
 }
 
-weir_status wr_prefetcher_save(weir_prefetcher *prefetcher, wr_item *item, weir_stream *stream,
-                               size_t offset, size_t size)
+weir_status wr_prefetcher_save(weir_prefetcher *prefetcher, wr_prefetch_item *item,
+                               weir_stream *stream, size_t offset, size_t size)
 {
     weir_stream *downloads = prefetcher->downloads;
     if (!item->saved)
@@ -72,20 +73,14 @@ weir_status wr_prefetcher_save(weir_prefetcher *prefetcher, wr_item *item, weir_
 
 /* Places on the device */
 
-static wr_item *present_item(const weir_prefetcher *prefetcher, size_t index)
+static wr_prefetch_item *present_item(const weir_prefetcher *prefetcher, size_t index)
 {
     return &prefetcher->items.items[prefetcher->present.items[index]];
 }
 
-/* An empty item takes a byte, so that no two begin at one offset. */
-static size_t footprint(const wr_item *item)
+static size_t end_of(const wr_prefetch_item *item)
 {
-    return WR_MAX(item->capacity, 1);
-}
-
-static size_t end_of(const wr_item *item)
-{
-    return item->offset + footprint(item);
+    return item->offset + wr_item_footprint(item);
 }
 
 /* The index in `present` of the first item that ends after `offset`. */
@@ -113,14 +108,14 @@ static void cancel_tickets(weir_prefetcher *prefetcher)
     prefetcher->serving = prefetcher->issued;
 }
 
-static bool is_needed(const weir_prefetcher *prefetcher, const wr_item *item)
+static bool is_needed(const weir_prefetcher *prefetcher, const wr_prefetch_item *item)
 {
     return item->needed >= prefetcher->serving;
 }
 
 weir_status wr_prefetcher_evict(weir_prefetcher *prefetcher, size_t item)
 {
-    wr_item *evicted = &prefetcher->items.items[item];
+    wr_prefetch_item *evicted = &prefetcher->items.items[item];
     if (evicted->offset == WR_NOWHERE)
         return WEIR_OK;
     WR_TRY(wr_prefetcher_wait(prefetcher, item, prefetcher->uploads));
@@ -134,11 +129,12 @@ weir_status wr_prefetcher_evict(weir_prefetcher *prefetcher, size_t item)
 }
 
 /* The first item within a range that is acquired or needed, or NULL. */
-static const wr_item *find_obstacle(const weir_prefetcher *prefetcher, size_t offset, size_t size)
+static const wr_prefetch_item *find_obstacle(const weir_prefetcher *prefetcher, size_t offset,
+                                             size_t size)
 {
     for (size_t i = first_after(prefetcher, offset); begins_before(prefetcher, i, offset + size);
          i++) {
-        const wr_item *item = present_item(prefetcher, i);
+        const wr_prefetch_item *item = present_item(prefetcher, i);
         if (item->holders > 0 || is_needed(prefetcher, item))
             return item;
     }
@@ -160,7 +156,7 @@ static size_t search_ring(const weir_prefetcher *prefetcher, wr_ring ring, size_
             laps++;
             continue;
         }
-        const wr_item *obstacle = find_obstacle(prefetcher, offset, size);
+        const wr_prefetch_item *obstacle = find_obstacle(prefetcher, offset, size);
         if (!obstacle)
             return offset;
         if (obstacle->holders == 0)
@@ -171,18 +167,19 @@ static size_t search_ring(const weir_prefetcher *prefetcher, wr_ring ring, size_
 }
 
 /* Where an item belongs, or WR_NOWHERE if that is taken. */
-static size_t find_place(const weir_prefetcher *prefetcher, const wr_item *item)
+static size_t find_place(const weir_prefetcher *prefetcher, const wr_prefetch_item *item)
 {
     if (item->home == WR_NOWHERE)
-        return search_ring(prefetcher, prefetcher->ring, prefetcher->cursor, footprint(item));
-    return find_obstacle(prefetcher, item->home, footprint(item)) ? WR_NOWHERE : item->home;
+        return search_ring(prefetcher, prefetcher->ring, prefetcher->cursor,
+                           wr_item_footprint(item));
+    return find_obstacle(prefetcher, item->home, wr_item_footprint(item)) ? WR_NOWHERE : item->home;
 }
 
 static weir_status clear_range(weir_prefetcher *prefetcher, size_t offset, size_t size)
 {
     const size_t index = first_after(prefetcher, offset);
     while (begins_before(prefetcher, index, offset + size)) {
-        wr_item *item = present_item(prefetcher, index);
+        wr_prefetch_item *item = present_item(prefetcher, index);
         WR_TRY(wr_prefetcher_evict(prefetcher, prefetcher->present.items[index]));
         if (item->unused && item->doubt < DOUBTFUL)
             item->doubt++;
@@ -192,8 +189,8 @@ static weir_status clear_range(weir_prefetcher *prefetcher, size_t offset, size_
 
 static weir_status upload(weir_prefetcher *prefetcher, size_t number, size_t offset)
 {
-    wr_item *item = &prefetcher->items.items[number];
-    WR_TRY(clear_range(prefetcher, offset, footprint(item)));
+    wr_prefetch_item *item = &prefetcher->items.items[number];
+    WR_TRY(clear_range(prefetcher, offset, wr_item_footprint(item)));
     item->offset = offset;
     weir_status status = copy_range(prefetcher, item, prefetcher->uploads, 0, item->size);
     if (status == WEIR_OK)
@@ -213,100 +210,14 @@ static weir_status upload(weir_prefetcher *prefetcher, size_t number, size_t off
     return WEIR_OK;
 }
 
-/* Residents */
-
-static void set_ring(weir_prefetcher *prefetcher, wr_ring ring)
-{
-    for (size_t i = 0; i < prefetcher->items.count; i++)
-        prefetcher->items.items[i].home = WR_NOWHERE;
-    prefetcher->ring = ring;
-    prefetcher->cursor = WR_MAX(prefetcher->cursor, ring.start);
-}
-
-void wr_prefetcher_forget_residents(weir_prefetcher *prefetcher)
-{
-    const size_t memory = weir_buffer_size(prefetcher->memory);
-    const wr_ring whole = wr_ring_lay_out(0, memory, prefetcher->largest);
-    if (prefetcher->ring.start > 0)
-        set_ring(prefetcher, whole);
-    prefetcher->ring = whole;
-}
-
-/* Moving residents costs their upload, so they move once keeping them has cost as much. The first
- * choice from real use replaces a poor guess at once. */
-static bool is_worth_adopting(weir_prefetcher *prefetcher, const wr_candidate *candidates,
-                              size_t count)
-{
-    const size_t memory = weir_buffer_size(prefetcher->memory);
-    wr_review *review = &prefetcher->review;
-    bool cramped = false;
-    double gain = 0;
-    for (size_t i = 0; i < count; i++) {
-        const wr_candidate *candidate = &candidates[i];
-        const bool stays_now = prefetcher->items.items[candidate->item].home != WR_NOWHERE;
-        gain += ((candidate->home != WR_NOWHERE) - stays_now) * (double)candidate->uses *
-                (double)candidate->size;
-        cramped |= !stays_now && candidate->size > memory - prefetcher->ring.start;
-    }
-    review->regret = gain > (double)memory / 16 ? review->regret + gain : 0;
-    return cramped || prefetcher->ring.start == 0 ||
-           review->regret > (review->trusted ? (double)prefetcher->ring.start : 0);
-}
-
-/* Chooses residents by the uses that were counted. Without memory to do so, the old ones stay. */
-static void review_residents(weir_prefetcher *prefetcher)
-{
-    wr_candidate *candidates = wr_allocate(prefetcher->items.count, sizeof *candidates);
-    size_t count = 0;
-    for (size_t i = 0; i < prefetcher->items.count; i++) {
-        wr_item *item = &prefetcher->items.items[i];
-        if (candidates && item->uses > 0)
-            candidates[count++] = (wr_candidate){i, wr_item_align(footprint(item)), item->uses,
-                                                 prefetcher->order.last_use.items[i]};
-        item->uses = 0;
-    }
-    prefetcher->review.length = 0;
-    if (!candidates)
-        return;
-    const size_t memory = weir_buffer_size(prefetcher->memory);
-    const wr_ring ring = wr_choose_residents(candidates, count, memory);
-    if (is_worth_adopting(prefetcher, candidates, count)) {
-        set_ring(prefetcher, ring);
-        for (size_t i = 0; i < count; i++)
-            prefetcher->items.items[candidates[i].item].home = candidates[i].home;
-        prefetcher->review.regret = 0;
-    }
-    free(candidates);
-}
-
-/* A review covers whole passes if it can, so that items which are used alike have equal counts. */
-static void count_use(weir_prefetcher *prefetcher, size_t item)
-{
-    wr_review *review = &prefetcher->review;
-    const size_t items = prefetcher->items.count;
-    if ((item == review->first_item && review->length > items / 2) || review->length > 8 * items) {
-        review_residents(prefetcher);
-        review->trusted = true;
-    }
-    if (review->length++ == 0)
-        review->first_item = item;
-    prefetcher->items.items[item].uses++;
-}
-
 /* Following the order */
 
 weir_status wr_prefetcher_assume(weir_prefetcher *prefetcher, const size_t *items, size_t count)
 {
     WR_TRY(wr_order_assume(&prefetcher->order, items, count));
-    for (size_t i = 0; i < prefetcher->items.count; i++) {
-        prefetcher->items.items[i].uses = 0;
+    for (size_t i = 0; i < prefetcher->items.count; i++)
         prefetcher->items.items[i].doubt = 0;
-    }
-    for (size_t i = 0; i < count; i++)
-        prefetcher->items.items[items[i]].uses++;
-    wr_prefetcher_forget_residents(prefetcher);
-    review_residents(prefetcher);
-    prefetcher->review.trusted = false;
+    wr_prefetcher_guess_residents(prefetcher, items, count);
     cancel_tickets(prefetcher);
     wr_prefetcher_look_ahead(prefetcher);
     return WEIR_OK;
@@ -315,13 +226,13 @@ weir_status wr_prefetcher_assume(weir_prefetcher *prefetcher, const size_t *item
 /* An item that is wanted now takes any memory that is not acquired, a resident's too. */
 static weir_status upload_at_once(weir_prefetcher *prefetcher, size_t number)
 {
-    const wr_item *item = &prefetcher->items.items[number];
+    const wr_prefetch_item *item = &prefetcher->items.items[number];
     const size_t memory = weir_buffer_size(prefetcher->memory);
     cancel_tickets(prefetcher);
     size_t offset = find_place(prefetcher, item);
     if (offset == WR_NOWHERE)
         offset = search_ring(prefetcher, wr_ring_lay_out(0, memory, 0), prefetcher->ring.start,
-                             footprint(item));
+                             wr_item_footprint(item));
     if (offset == WR_NOWHERE)
         return wr_fail(WEIR_OUT_OF_MEMORY,
                        "item %zu needs %zu bytes in one piece, and the items that are acquired "
@@ -333,7 +244,7 @@ static weir_status upload_at_once(weir_prefetcher *prefetcher, size_t number)
 
 weir_status wr_prefetcher_demand(weir_prefetcher *prefetcher, size_t item)
 {
-    wr_item *wanted = &prefetcher->items.items[item];
+    wr_prefetch_item *wanted = &prefetcher->items.items[item];
     const bool expected = wr_order_note(&prefetcher->order, item);
     if (expected && prefetcher->serving < prefetcher->issued)
         prefetcher->serving++;
@@ -341,7 +252,7 @@ weir_status wr_prefetcher_demand(weir_prefetcher *prefetcher, size_t item)
         cancel_tickets(prefetcher);
     if (expected && wanted->doubt > 0)
         wanted->doubt--;
-    count_use(prefetcher, item);
+    wr_prefetcher_count_use(prefetcher, item);
     if (wanted->offset == WR_NOWHERE)
         WR_TRY(upload_at_once(prefetcher, item));
     wanted->unused = false;
@@ -352,7 +263,7 @@ weir_status wr_prefetcher_demand(weir_prefetcher *prefetcher, size_t item)
 /* A failure is left for the acquisition of that item to meet. */
 static bool prefetch(weir_prefetcher *prefetcher, size_t number)
 {
-    const wr_item *item = &prefetcher->items.items[number];
+    const wr_prefetch_item *item = &prefetcher->items.items[number];
     if (item->offset != WR_NOWHERE)
         return true;
     const size_t offset = item->doubt < DOUBTFUL ? find_place(prefetcher, item) : WR_NOWHERE;

@@ -14,7 +14,7 @@
 #include <weir/event.h>
 #include <weir/prefetch.h>
 
-typedef struct wr_item {
+typedef struct wr_prefetch_item {
     WR_ARRAY(weir_buffer *) buffers;
     size_t capacity; /* The bytes of all the buffers, which it takes on the device too. */
     size_t size;     /* Those that are contents, and are uploaded. */
@@ -29,7 +29,14 @@ typedef struct wr_item {
     uint64_t needed; /* The ticket of the expected acquisition that it is kept for. */
     bool unused;     /* It was prefetched, and has not been acquired since. */
     unsigned doubt;  /* Rises when it is prefetched in vain, and falls when it comes as expected. */
-} wr_item;
+} wr_prefetch_item;
+
+/* The bytes that an item takes on the device. An empty one takes one, so that no two begin at the
+ * same offset. */
+static inline size_t wr_item_footprint(const wr_prefetch_item *item)
+{
+    return item->capacity > 0 ? item->capacity : 1;
+}
 
 /* The acquisitions from which the residents are chosen next. */
 typedef struct wr_review {
@@ -47,7 +54,7 @@ struct weir_prefetcher {
 
     pthread_mutex_t lock; /* Of all that follows. It is taken before any lock of core. */
     weir_buffer *memory;
-    WR_ARRAY(wr_item) items;
+    WR_ARRAY(wr_prefetch_item) items;
     WR_ARRAY(size_t) present; /* The items on the device, by offset. It has room for all. */
     size_t largest;           /* The greatest capacity of an item. */
     wr_ring ring;
@@ -69,9 +76,7 @@ weir_status wr_prefetcher_wait(weir_prefetcher *prefetcher, size_t item, weir_st
 /* Frees the place of an item that is not acquired, if it has one. */
 weir_status wr_prefetcher_evict(weir_prefetcher *prefetcher, size_t item);
 
-/* Makes all the memory the ring until the next review, after a change of sizes. */
-void wr_prefetcher_forget_residents(weir_prefetcher *prefetcher);
-
+/* Takes `items` for the order, and begins to upload them. */
 weir_status wr_prefetcher_assume(weir_prefetcher *prefetcher, const size_t *items, size_t count);
 
 /* Counts an acquisition, and enqueues the item's upload unless that is done. */
@@ -81,7 +86,18 @@ weir_status wr_prefetcher_demand(weir_prefetcher *prefetcher, size_t item);
 void wr_prefetcher_look_ahead(weir_prefetcher *prefetcher);
 
 /* Enqueues the copy of a range of an item to its buffers, after the work now on `stream`. */
-weir_status wr_prefetcher_save(weir_prefetcher *prefetcher, wr_item *item, weir_stream *stream,
-                               size_t offset, size_t size);
+weir_status wr_prefetcher_save(weir_prefetcher *prefetcher, wr_prefetch_item *item,
+                               weir_stream *stream, size_t offset, size_t size);
+
+/* In review.c */
+
+/* Makes all the memory the ring until the next review, after a change of sizes. */
+void wr_prefetcher_forget_residents(weir_prefetcher *prefetcher);
+
+/* Chooses the residents for an order that is only expected. */
+void wr_prefetcher_guess_residents(weir_prefetcher *prefetcher, const size_t *items, size_t count);
+
+/* Counts an acquisition towards the next review, and holds that when it is due. */
+void wr_prefetcher_count_use(weir_prefetcher *prefetcher, size_t item);
 
 #endif

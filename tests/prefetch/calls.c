@@ -7,9 +7,9 @@
 
 #define SIZE ((size_t)1024)
 
-static rig start(weir_device *device)
+static prefetch_rig start(weir_device *device)
 {
-    rig r = rig_start(device, 2 * SIZE);
+    prefetch_rig r = rig_start(device, 2 * SIZE);
     while (r.item_count < 4)
         rig_add(&r, SIZE);
     return r;
@@ -17,7 +17,7 @@ static rig start(weir_device *device)
 
 static void wrong_calls_are_refused_and_change_nothing(weir_device *device)
 {
-    const rig r = start(device);
+    const prefetch_rig r = start(device);
     weir_prefetcher *p = r.prefetcher;
     weir_buffer *large = new_buffer(device, WEIR_MEMORY_PINNED, 2 * SIZE + 1);
     weir_buffer *small = new_buffer(device, WEIR_MEMORY_DEVICE, SIZE - 1);
@@ -58,7 +58,7 @@ static void another_device_is_refused(void)
 {
     weir_device *host = open_device("host");
     weir_device *other = open_device("minimal");
-    const rig r = start(host);
+    const prefetch_rig r = start(host);
     weir_stream *stream = new_stream(other);
     weir_buffer *memory = new_buffer(other, WEIR_MEMORY_DEVICE, SIZE);
     weir_view view;
@@ -76,7 +76,7 @@ static void another_device_is_refused(void)
 static void a_capture_is_refused_and_stays_valid(weir_device *device)
 {
     NEED(device, WEIR_DEVICE_HAS_CAPTURE);
-    const rig r = start(device);
+    const prefetch_rig r = start(device);
     weir_view view;
     rig_check(&r, 0);
     begin_capture(device, weir_stream_native(r.stream));
@@ -89,7 +89,7 @@ static void a_capture_is_refused_and_stays_valid(weir_device *device)
 
 static void the_caller_runs_ahead_and_may_release_early(weir_device *device)
 {
-    rig r = start(device);
+    prefetch_rig r = start(device);
     weir_buffer *log = new_buffer(device, WEIR_MEMORY_PINNED, 12);
     gate *closed = close_gate(r.stream);
     for (size_t i = 0; i < 12; i++) {
@@ -109,7 +109,7 @@ static void the_caller_runs_ahead_and_may_release_early(weir_device *device)
 
 static void a_failure_reaches_other_users_until_it_is_cleared(weir_device *device)
 {
-    const rig r = start(device);
+    const prefetch_rig r = start(device);
     weir_stream *failing = new_stream(device);
     weir_view view;
     CHECK_OK(weir_prefetcher_acquire_item(r.prefetcher, 0, failing, &view));

@@ -4,10 +4,10 @@
 
 #define KIB ((size_t)1024)
 
-static rig start_with(size_t memory, size_t count, size_t size)
+static prefetch_rig start_with(size_t memory, size_t count, size_t size)
 {
     weir_device *host = open_device("host");
-    rig r = rig_start(host, memory);
+    prefetch_rig r = rig_start(host, memory);
     weir_device_release(host);
     while (r.item_count < count)
         rig_add(&r, size);
@@ -15,7 +15,7 @@ static rig start_with(size_t memory, size_t count, size_t size)
 }
 
 /* Goes through an order, which NULL makes that of the numbers, and returns what that cost. */
-static weir_prefetcher_info go_through(const rig *r, const size_t *order, size_t count,
+static weir_prefetcher_info go_through(const prefetch_rig *r, const size_t *order, size_t count,
                                        size_t passes)
 {
     const weir_prefetcher_info before = rig_info(r);
@@ -26,7 +26,7 @@ static weir_prefetcher_info go_through(const rig *r, const size_t *order, size_t
                                   .misses = after.misses - before.misses};
 }
 
-static void expect_numbers(const rig *r)
+static void expect_numbers(const prefetch_rig *r)
 {
     size_t order[256];
     for (size_t i = 0; i < r->item_count; i++)
@@ -36,7 +36,7 @@ static void expect_numbers(const rig *r)
 
 static void an_expected_loop_never_misses_and_what_fits_stays(void)
 {
-    const rig r = start_with(10 * KIB, 32, KIB);
+    const prefetch_rig r = start_with(10 * KIB, 32, KIB);
     expect_numbers(&r);
     CHECK_EQUAL(go_through(&r, NULL, 32, 1).misses, 0);
     const weir_prefetcher_info cost = go_through(&r, NULL, 32, 100); /* Past the history's end. */
@@ -47,7 +47,7 @@ static void an_expected_loop_never_misses_and_what_fits_stays(void)
 
 static void residents_are_spread_through_the_order(void)
 {
-    const rig r = start_with(10 * KIB, 32, KIB);
+    const prefetch_rig r = start_with(10 * KIB, 32, KIB);
     size_t order[32];
     for (size_t i = 0; i < 32; i++)
         order[i] = i * 13 % 32;
@@ -63,7 +63,7 @@ static void residents_are_spread_through_the_order(void)
 
 static void everything_that_fits_is_uploaded_once(void)
 {
-    const rig r = start_with(8 * KIB, 8, KIB);
+    const prefetch_rig r = start_with(8 * KIB, 8, KIB);
     expect_numbers(&r);
     go_through(&r, NULL, 8, 5);
     CHECK_EQUAL(rig_info(&r).bytes_uploaded, 8 * KIB);
@@ -72,7 +72,7 @@ static void everything_that_fits_is_uploaded_once(void)
 
 static void a_wrong_expectation_is_put_right(void)
 {
-    const rig r = start_with(6 * KIB, 16, KIB);
+    const prefetch_rig r = start_with(6 * KIB, 16, KIB);
     size_t order[12];
     for (size_t i = 0; i < WR_COUNT(order); i++)
         order[i] = 15 - i;
@@ -86,7 +86,7 @@ static void a_wrong_expectation_is_put_right(void)
 
 static void an_item_that_is_shared_stays_and_misleads_nothing(void)
 {
-    const rig r = start_with(3 * KIB, 7, KIB);
+    const prefetch_rig r = start_with(3 * KIB, 7, KIB);
     const size_t order[] = {1, 0, 2, 0, 3, 0, 4, 0, 5, 5, 0, 6};
     go_through(&r, order, WR_COUNT(order), 3);
     const weir_prefetcher_info cost = go_through(&r, order, WR_COUNT(order), 4);
@@ -98,7 +98,7 @@ static void an_item_that_is_shared_stays_and_misleads_nothing(void)
 /* As when an encoder runs once, and a decoder then takes over. */
 static void residents_follow_a_change_of_loop(void)
 {
-    const rig r = start_with(10 * KIB, 32, KIB);
+    const prefetch_rig r = start_with(10 * KIB, 32, KIB);
     size_t decoder[16];
     for (size_t i = 0; i < 16; i++)
         decoder[i] = 16 + i;
@@ -110,7 +110,7 @@ static void residents_follow_a_change_of_loop(void)
 
 static void a_giant_stays_so_that_the_ring_is_small(void)
 {
-    rig r = start_with(24 * KIB, 32, KIB);
+    prefetch_rig r = start_with(24 * KIB, 32, KIB);
     rig_add(&r, 16 * KIB);
     expect_numbers(&r);
     go_through(&r, NULL, 33, 1);
@@ -126,7 +126,7 @@ static void no_mix_of_sizes_stalls_the_ring(void)
     for (unsigned seed = 0; seed < tap_cases(40); seed++) {
         rng random = {seed};
         tap_context("seed %u", seed);
-        rig r = start_with(8 * KIB + rng_below(&random, 8 * KIB), 0, 0);
+        prefetch_rig r = start_with(8 * KIB + rng_below(&random, 8 * KIB), 0, 0);
         while (r.item_count < 24)
             rig_add(&r, 1 + rng_below(&random, 4 * KIB));
         expect_numbers(&r);
@@ -145,7 +145,7 @@ static void no_mix_of_sizes_stalls_the_ring(void)
 /* Each of 8 layers has a shared part, then one of 16 experts, picked at random. */
 static void guessing_at_experts_wastes_little(void)
 {
-    const rig r = start_with(16 * KIB, (size_t)8 * 17, KIB);
+    const prefetch_rig r = start_with(16 * KIB, (size_t)8 * 17, KIB);
     rng random = {1};
     expect_numbers(&r);
     uint64_t before = 0;

@@ -30,7 +30,7 @@ typedef struct hold {
 } hold;
 
 typedef struct trial {
-    rig r;
+    prefetch_rig r;
     rng random;
     weir_stream *streams[STREAMS];
     model_item items[ITEMS];
@@ -126,10 +126,21 @@ static void release(trial *t)
     *held = t->holds[--t->hold_count];
 }
 
+/* Tells the checker that the host is about to touch an item's buffers. */
+static void declare_parts(const trial *t, const model_item *item, weir_access access)
+{
+    for (size_t i = 0; i < item->part_count; i++) {
+        const int64_t size = (int64_t)weir_buffer_size(item->parts[i]);
+        const weir_use use = {{item->parts[i], 0, 1, 1, {size}, {1}}, access};
+        CHECK_OK(weir_device_record_host_use(t->r.device, "the test", &use, 1));
+    }
+}
+
 static void change_on_host(trial *t, size_t number)
 {
     model_item *item = &t->items[number];
     CHECK_OK(weir_prefetcher_synchronize(t->r.prefetcher));
+    declare_parts(t, item, WEIR_WRITE);
     rng_fill(&t->random, item->bytes, item->capacity);
     for (size_t i = 0, at = 0; i < item->part_count; at += weir_buffer_size(item->parts[i++]))
         write_buffer(item->parts[i], 0, item->bytes + at, weir_buffer_size(item->parts[i]));
@@ -187,6 +198,7 @@ static void finish(trial *t)
     CHECK_OK(weir_prefetcher_synchronize(t->r.prefetcher));
     for (const model_item *item = t->items; item < t->items + ITEMS; item++) {
         uint8_t bytes[CAPACITY];
+        declare_parts(t, item, WEIR_READ);
         for (size_t i = 0, at = 0; i < item->part_count; i++) {
             read_buffer(item->parts[i], 0, bytes + at, weir_buffer_size(item->parts[i]));
             at += weir_buffer_size(item->parts[i]);
@@ -227,7 +239,7 @@ static void any_order_reads_the_right_bytes(weir_device *device)
 }
 
 typedef struct worker {
-    rig r; /* With a stream of its own. */
+    prefetch_rig r; /* With a stream of its own. */
     rng random;
     pthread_t thread;
 } worker;
@@ -244,7 +256,7 @@ static void *work(void *argument)
 static void threads_share_a_prefetcher(weir_device *device)
 {
     worker workers[3];
-    rig r = rig_start(device, (size_t)8 * 512);
+    prefetch_rig r = rig_start(device, (size_t)8 * 512);
     while (r.item_count < 20)
         rig_add(&r, 512);
     for (size_t i = 0; i < WR_COUNT(workers); i++) {

@@ -3,10 +3,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-rig rig_start(weir_device *device, size_t memory)
+prefetch_rig rig_start(weir_device *device, size_t memory)
 {
     const weir_device_options options = {sizeof options, WEIR_DEVICE_CHECK_RACES};
-    rig r = {0};
+    prefetch_rig r = {0};
     CHECK_OK(weir_device_open(weir_device_name(device), &options, &r.device));
     r.stream = new_stream(device);
     r.memory = new_buffer(device, WEIR_MEMORY_DEVICE, memory);
@@ -14,7 +14,7 @@ rig rig_start(weir_device *device, size_t memory)
     return r;
 }
 
-void rig_finish(const rig *r)
+void rig_finish(const prefetch_rig *r)
 {
     weir_prefetcher_release(r->prefetcher);
     weir_buffer_release(r->memory);
@@ -23,7 +23,7 @@ void rig_finish(const rig *r)
     weir_device_release(r->device);
 }
 
-void rig_add(rig *r, size_t size)
+void rig_add(prefetch_rig *r, size_t size)
 {
     size_t item;
     weir_buffer *buffer = new_buffer(r->device, WEIR_MEMORY_PINNED, size);
@@ -33,7 +33,7 @@ void rig_add(rig *r, size_t size)
     weir_buffer_release(buffer);
 }
 
-size_t rig_use(const rig *r, size_t item)
+size_t rig_use(const prefetch_rig *r, size_t item)
 {
     weir_view view;
     CHECK_OK(weir_prefetcher_acquire_item(r->prefetcher, item, r->stream, &view));
@@ -41,7 +41,7 @@ size_t rig_use(const rig *r, size_t item)
     return view.offset;
 }
 
-void rig_check(const rig *r, size_t item)
+void rig_check(const prefetch_rig *r, size_t item)
 {
     weir_view view;
     CHECK_OK(weir_prefetcher_acquire_item(r->prefetcher, item, r->stream, &view));
@@ -57,7 +57,7 @@ void rig_check(const rig *r, size_t item)
     CHECK_EQUAL(right, size);
 }
 
-weir_prefetcher_info rig_info(const rig *r)
+weir_prefetcher_info rig_info(const prefetch_rig *r)
 {
     weir_prefetcher_info info = {sizeof info};
     CHECK_OK(weir_prefetcher_describe(r->prefetcher, &info));

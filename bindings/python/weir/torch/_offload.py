@@ -23,11 +23,12 @@ _SLAB = 256 << 20
 """Weights are pinned in blocks of about this size, which is all that is ever held twice."""
 
 _Slot = tuple[torch.nn.Module, str]
+_Found = list[tuple[str, _Slot, torch.Tensor]]
 
 
 def _tensors_of(model: torch.nn.Module) -> Iterator[tuple[str, _Slot, torch.Tensor]]:
     for prefix, module in model.named_modules():
-        for name, tensor in (module._parameters | module._buffers).items():
+        for name, tensor in (*module._parameters.items(), *module._buffers.items()):
             if tensor is not None:
                 yield f"{prefix}.{name}".lstrip("."), (module, name), tensor
 
@@ -89,6 +90,13 @@ def _move_unusual(slots: list[tuple[_Slot, torch.Tensor]], device: torch.device)
         module._apply(lambda each: each.to(device) if id(each) in moved else each, recurse=False)
 
 
+def _update_scripts(found: _Found) -> None:
+    """A scripted module holds the insides of its tensors, not the Python objects that changed."""
+    for _, (module, name), tensor in found:
+        if isinstance(module, torch.jit.ScriptModule):
+            setattr(module, name, tensor)
+
+
 class Offload:
     """What offload() returns. The model stays offloaded if this is dropped."""
 
@@ -120,10 +128,12 @@ class Offload:
         self._bytes_streamed, self._pipeline = self.bytes_streamed, None
         for weight in self._weights:
             weight.pipeline = None
+        found = list(_tensors_of(self._model))
         with torch.inference_mode(False), torch.no_grad():
             for weight, origin in list(self._weights.items()):
                 self._restore(weight, origin)
-            self._restore_kept()
+            self._restore_others([(slot, tensor) for _, slot, tensor in found])
+        _update_scripts(found)
         self._origins = {}
 
     def __repr__(self) -> str:
@@ -138,8 +148,10 @@ class Offload:
         weight.move_out(data)
         del self._weights[weight]
 
-    def _restore_kept(self) -> None:
-        found = [(slot, tensor) for _, slot, tensor in _tensors_of(self._model)]
+    def _restore_others(self, found: list[tuple[_Slot, torch.Tensor]]) -> None:
+        for _, tensor in found:
+            if isinstance(tensor, OffloadedTensor) and tensor._weight.pinned is None:
+                become(tensor, tensor.in_place())  # The model has taken a view of a weight.
         for origin in set(self._origins.values()):
             slots = [(slot, tensor) for slot, tensor in found if self._origins.get(slot) == origin]
             _move_ordinary(find_spans(each for _, each in slots if is_ordinary(each)), origin)
@@ -169,7 +181,7 @@ class Offload:
         )
 
 
-def offload(model: torch.nn.Module, device: Any, memory: int | None = None) -> Offload:
+def offload(model: torch.nn.Module, device: Any, memory: float | None = None) -> Offload:
     """Makes `model` run on `device` with at most `memory` bytes of its weights there.
 
     It takes the place of `model.to(device)`, and changes the model in place. Parameters and buffers
@@ -205,9 +217,11 @@ def offload(model: torch.nn.Module, device: Any, memory: int | None = None) -> O
                 handle._pin(slab)
             _move_ordinary(list(kept), target.torch, compact=bool(streamed))
             _move_unusual(unusual, target.torch)
+            _update_scripts(found)
             if streamed:
                 handle._start(memory - fixed)
     except BaseException:
+        _update_scripts(found)
         handle.undo()
         raise
     return handle

@@ -2,15 +2,15 @@
 
 import functools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 
 import weir
 from weir.torch._device import Target
 
-Tensors = torch.Tensor | Sequence[torch.Tensor]
-Integers = torch.Tensor | Sequence[int]
+Tensors: TypeAlias = torch.Tensor | Sequence[torch.Tensor]
+Integers: TypeAlias = torch.Tensor | Sequence[int]
 
 _target = functools.cache(Target)
 _host_stream = functools.cache(functools.partial(weir.Stream, "host"))

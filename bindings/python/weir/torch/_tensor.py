@@ -103,6 +103,7 @@ class OffloadedTensor(torch.Tensor):
         return tensor
 
     @classmethod
+    @torch.compiler.disable
     def __torch_dispatch__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         return _handler(func)(func, args, kwargs or {})
 
@@ -111,7 +112,7 @@ class OffloadedTensor(torch.Tensor):
         return view_like(self, data, self.storage_offset() * self.element_size())
 
     def in_place(self) -> torch.Tensor:
-        return self._plain if self._weight.pinned else self.within(self._weight.mapped)
+        return self.within(self._weight.mapped) if self._weight.pinned is None else self._plain
 
     def on_host(self) -> torch.Tensor:
         self._weight.target.synchronize()
@@ -125,9 +126,20 @@ class OffloadedTensor(torch.Tensor):
 
     @data.setter
     def data(self, other: torch.Tensor) -> None:
-        same = isinstance(other, OffloadedTensor) and other.dtype == self.dtype
-        if not (same and other.in_place().is_set_to(self.in_place())):
-            raise _refusal("given other memory, another type or another device")
+        if not isinstance(other, OffloadedTensor) or _identity(other) != _identity(self):
+            raise _refusal("given other memory, only other values as by copy_()")
+
+    def data_ptr(self) -> int:
+        self._weight.changed = True  # Whoever asks may write there.
+        return int(super().data_ptr())
+
+    def untyped_storage(self) -> torch.UntypedStorage:
+        self._weight.changed = True
+        return super().untyped_storage()
+
+    def __dlpack__(self, **options: Any) -> Any:
+        self._weight.changed = True
+        return super().__dlpack__(**options)
 
     def numpy(self, *, force: bool = False) -> Any:
         if not force and (self.is_cuda or self.requires_grad):
@@ -153,11 +165,13 @@ class OffloadedTensor(torch.Tensor):
         return self._as_plain(self.within(memo[id(self._weight)]).detach())
 
 
+def _identity(tensor: OffloadedTensor) -> tuple[Any, ...]:
+    layout = (tensor.shape, tensor.stride(), tensor.storage_offset())
+    return tensor._weight, tensor.dtype, layout, tensor.is_conj(), tensor.is_neg()
+
+
 def _refusal(what: str) -> RuntimeError:
-    return RuntimeError(
-        f"an offloaded weight cannot be {what}; "
-        "change its values in place, as with copy_(), or call undo() first"
-    )
+    return RuntimeError(f"an offloaded weight cannot be {what}; call undo() first")
 
 
 # Operators
@@ -185,9 +199,9 @@ def _replace(value: Any, kind: type, function: Callable[[Any], Any]) -> Any:
     return value
 
 
-def _call(func: Any, args: Any, kwargs: Any, unwrap: Callable[[OffloadedTensor], Any]) -> Any:
+def _bind(func: Any, args: Any, kwargs: Any, unwrap: Callable[[OffloadedTensor], Any]) -> Any:
     named = {name: _replace(value, OffloadedTensor, unwrap) for name, value in kwargs.items()}
-    return func(*_replace(args, OffloadedTensor, unwrap), **named)
+    return functools.partial(func, *_replace(args, OffloadedTensor, unwrap), **named)
 
 
 def _lies_in(tensor: torch.Tensor, address: int, size: int) -> bool:
@@ -205,7 +219,7 @@ def _run_in_place(func: Any, args: Any, kwargs: Any) -> Any:
                 return OffloadedTensor.wrap(weight, result)
         return result
 
-    return _replace(_call(func, args, kwargs, OffloadedTensor.in_place), torch.Tensor, wrap)
+    return _replace(_bind(func, args, kwargs, OffloadedTensor.in_place)(), torch.Tensor, wrap)
 
 
 def _run_on_device(func: Any, args: Any, kwargs: Any) -> Any:
@@ -229,8 +243,9 @@ def _run_on_device(func: Any, args: Any, kwargs: Any) -> Any:
                 stream = weight.target.current_stream()
                 if (offset := weight.acquire(pipeline, stream)) is not None:
                     places[weight] = (pipeline, stream, offset)
+        call = _bind(func, args, kwargs, unwrap)
         with _tracking_views() if inferring else contextlib.nullcontext():
-            result = _call(func, args, kwargs, unwrap)
+            result = call()
     finally:
         for weight, (pipeline, stream, _) in places.items():
             pipeline.prefetcher.release(weight.item, stream)
@@ -256,6 +271,8 @@ def _run_writing(func: Any, args: Any, kwargs: Any) -> Any:
         return run(func, args, kwargs)
     if torch.Tag.inplace_view in func.tags:
         raise _refusal(f"reshaped in place by {func}")
+    if written[0].is_cuda and torch.cuda.is_current_stream_capturing():
+        raise _refusal("written by a graph, whose replays would go unseen")
     for tensor in written:
         tensor._weight.changed = True
     return _run_in_place(func, args, kwargs)

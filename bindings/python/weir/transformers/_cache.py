@@ -6,8 +6,6 @@ and what they do to those is then done to the store.
 """
 
 import contextlib
-import copy
-import operator
 from collections.abc import Iterator
 from typing import Any
 
@@ -30,8 +28,7 @@ class _Pools:
         if wanted not in (None, device):
             raise ValueError(f"the cache is for {wanted}, but the model's keys are on {device}")
         if device not in self.by_device:
-            self.by_device[device] = Pool(device, memory)
-            self.by_device[device].layer_count = layer_count
+            self.by_device[device] = Pool(device, memory, layer_count)
         return Store(self.by_device[device])
 
     def __reduce__(self) -> Any:
@@ -48,13 +45,18 @@ def _states_property(index: int) -> property:
             return layer._shown[index]
         if layer._store is None or not layer.is_initialized:
             return None
-        with torch.inference_mode():  # It is a copy, so a write to it should raise.
-            return layer._store.read()[index]
+        with torch.inference_mode(False):
+            states = layer._store.read()[index]
+            witness = states.detach()  # It shares the count of writes, and keeps no memory.
+            witness.data = witness.new_empty(0)
+        layer._witnesses.append(witness)
+        return states
 
     def set_(layer: "_Offloaded", states: torch.Tensor | None) -> None:
         layer._shown[index] = states
+        layer._witnesses = []
         if not layer._rehearsing and len(layer._shown) == 2:
-            layer._store_shown()
+            layer._settle()
 
     return property(get, set_)
 
@@ -71,6 +73,7 @@ class _Offloaded(cache_utils.CacheLayerMixin):
         self._store: Store | None = None
         self._shown: dict[int, Any] = {}  # Stand-ins, or what was assigned and is not stored yet.
         self._rehearsing = False
+        self._witnesses: list[torch.Tensor] = []  # Of the copies that `keys` and `values` gave.
 
     @property
     def _length(self) -> int:
@@ -80,7 +83,14 @@ class _Offloaded(cache_utils.CacheLayerMixin):
         self._store = self._store or self._pools.create_store(device)
         return self._store
 
-    def _store_shown(self) -> None:
+    def _settle(self) -> None:
+        """Takes in what was done to `keys` and `values` since the last call."""
+        witnesses, self._witnesses = self._witnesses, []
+        if any(each._version for each in witnesses):
+            raise RuntimeError(
+                "the keys and values of an OffloadedCache are copies, so a write to them was lost; "
+                "assign them back to the layer"
+            )
         if not self._shown:
             return
         states = (self.keys, self.values)
@@ -88,7 +98,7 @@ class _Offloaded(cache_utils.CacheLayerMixin):
             self._store_on(states[0].device).assign(states)
         elif self._store:
             self._store.keep(0, 0)
-        self._shown = {}
+        self._shown, self._witnesses = {}, []
 
     @contextlib.contextmanager
     def _rehearsal(self, stand_in: torch.Tensor) -> Iterator[None]:
@@ -98,8 +108,9 @@ class _Offloaded(cache_utils.CacheLayerMixin):
         finally:
             self._shown, self._rehearsing = {}, False
 
+    @torch.compiler.disable
     def update(self, keys: torch.Tensor, values: torch.Tensor, *args: Any, **kwargs: Any) -> States:
-        self._store_shown()
+        self._settle()
         if not self.is_initialized:
             self.lazy_initialization(keys, values)
         store = self._store_on(keys.device)
@@ -115,7 +126,7 @@ class _Offloaded(cache_utils.CacheLayerMixin):
         return self._length
 
     def crop(self, *args: Any, **kwargs: Any) -> None:
-        self._store_shown()
+        self._settle()
         with self._rehearsal(torch.arange(self._length, device="cpu").view(1, 1, -1, 1)):
             super().crop(*args, **kwargs)
             kept = self.keys.flatten()
@@ -129,7 +140,7 @@ class _Offloaded(cache_utils.CacheLayerMixin):
             self._store.keep(0, 0)
 
     def _select(self, method: Any, argument: Any) -> None:
-        self._store_shown()
+        self._settle()
         count = self._store.batch_size if self._store and self._length else 0
         device = self.device if count else "cpu"
         with self._rehearsal(torch.arange(count, device=device).view(count, 1, 1, 1)):
@@ -148,14 +159,14 @@ class _Offloaded(cache_utils.CacheLayerMixin):
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy gets a store of its own, which is filled from the host one layer at a time."""
-        self._store_shown()
+        self._settle()
         stored = [each.cpu() for each in self._store.read()] if self._store else []
         return vars(self) | {"_store": None, "_shown": dict(enumerate(stored))}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(copy.copy(state))
+        self.__dict__ = dict(state)
         self._shown = {index: each.to(self.device) for index, each in self._shown.items()}
-        self._store_shown()
+        self._settle()
 
 
 class OffloadedLayer(_Offloaded, cache_utils.DynamicLayer):
@@ -187,15 +198,15 @@ class OffloadedCache(cache_utils.DynamicCache):
     of two layers. The device is that of the model's keys, which `device` can insist on.
     """
 
-    def __init__(self, config: Any, device: Any = None, memory: int | None = None) -> None:
+    def __init__(self, config: Any, device: Any = None, memory: float | None = None) -> None:
         if not hasattr(config, "get_text_config"):
             raise TypeError(f"expected a model's config, not {type(config)}")
-        if memory is not None and operator.index(memory) <= 0:
+        if memory is not None and memory < 1:
             raise ValueError(f"memory must be a positive number of bytes, not {memory}")
         super().__init__(config=config)
         layers = [layer for layer in self.layers if type(layer) in _OFFLOADED]
         wanted = None if device is None else Target(device).torch
-        self._pools = _Pools(wanted, memory, len(layers))
+        self._pools = _Pools(wanted, None if memory is None else int(memory), len(layers))
         for layer in layers:
             layer.__class__ = _OFFLOADED[type(layer)]
             layer._adopt(self._pools)

@@ -22,12 +22,12 @@ States = tuple[torch.Tensor, ...]
 class Pool:
     """The device memory that the layers on one device take turns in."""
 
-    def __init__(self, device: torch.device, memory: int | None) -> None:
+    def __init__(self, device: torch.device, memory: int | None, layer_count: int) -> None:
         self.target = Target(device)
         self.memory = memory
         self.arena = Arena(self.target, ALIGNMENT)
         self.prefetcher = Prefetcher(self.arena.lent)
-        self.layer_count = 1
+        self.layer_count = layer_count
 
     def grow(self, item: int, size: int, by: int) -> None:
         """Gives an item of `size` bytes more room. Two layers let one come up beside the other."""

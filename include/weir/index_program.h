@@ -2,6 +2,8 @@
  *
  * EXPERIMENTAL, like <weir/backend.h>. A program is a list of instructions over 64-bit registers,
  * run once for each item of a copy. A register holds its value extended by its type's sign.
+ *
+ * Guide: backends.md.
  */
 #ifndef WEIR_INDEX_PROGRAM_H
 #define WEIR_INDEX_PROGRAM_H

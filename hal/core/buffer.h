@@ -1,4 +1,4 @@
-/* A buffer as the layers above see it, and how it looks from each device. */
+/* A buffer: its addresses and owner, how other devices reach it, and checks of ranges within it. */
 #ifndef WEIR_CORE_BUFFER_H
 #define WEIR_CORE_BUFFER_H
 

@@ -19,7 +19,7 @@ typedef struct wr_callback {
     void *user;
     weir_release_fn release;
     weir_device *device;
-    wr_blame blame;
+    wr_failure_site site;
     bool holds;  /* It is a user's, and so may wait for anything. */
     bool queued; /* Outside a capture, and not yet over. Under the core lock. */
     struct wr_callback *next_abandoned;
@@ -58,7 +58,7 @@ static void call(void *argument)
     const weir_status status = callback->function(callback->user);
     in_callback = false;
     if (status != WEIR_OK)
-        wr_blame_latch(&callback->blame, status, "the callback", callback->name);
+        wr_failure_latch(&callback->site, status, "the callback", callback->name);
 }
 
 static void call_in_replay(void *argument)
@@ -90,13 +90,13 @@ static void call_unless_lost(void *argument)
     wr_lock();
     const bool lost = device->lost;
     if (!lost)
-        callback->blame.stream->calls++;
+        callback->site.stream->calls++;
     wr_unlock();
     if (lost)
         return;
     call(callback);
     wr_lock();
-    callback->blame.stream->calls--;
+    callback->site.stream->calls--;
     dequeue(callback);
     wr_unlock();
 }
@@ -117,7 +117,7 @@ static void finish(void *argument)
     wr_unlock();
     if (callback->release)
         callback->release(callback->user);
-    wr_stream_unhold(callback->blame.stream);
+    wr_stream_weak_release(callback->site.stream);
     if (!abandoned)
         free(callback);
 }
@@ -165,7 +165,7 @@ static weir_status enqueue_as_job(wr_submission *submission, wr_callback *callba
     }
     callback->job.run = call_on_arrival;
     wr_lock();
-    wr_lane_post(&stream->bridges, &callback->job, stream->device);
+    wr_job_queue_post(&stream->host_work, &callback->job, stream->device);
     wr_unlock();
     return WEIR_OK;
 }
@@ -195,15 +195,15 @@ static weir_status enqueue(wr_submission *submission, wr_callback *callback)
 static weir_status submit(wr_submission *submission, weir_callback_fn function, void *user,
                           weir_release_fn release, bool holds)
 {
-    wr_blame blame;
-    WR_TRY(wr_submit_blame(submission, &blame));
+    wr_failure_site site;
+    WR_TRY(wr_submit_fallible(submission, &site));
     wr_callback *callback = wr_allocate(1, sizeof *callback);
     if (!callback)
         return WEIR_OUT_OF_MEMORY;
     *callback = (wr_callback){.function = function,
                               .user = user,
                               .device = submission->stream->device,
-                              .blame = blame,
+                              .site = site,
                               .holds = holds};
     (void)snprintf(callback->name, sizeof callback->name, "%s", submission->name);
     const weir_status status = wr_submit_defer(submission, finish, callback);
@@ -211,7 +211,7 @@ static weir_status submit(wr_submission *submission, weir_callback_fn function, 
         free(callback);
         return status;
     }
-    wr_stream_hold(blame.stream);
+    wr_stream_weak_retain(site.stream);
     WR_TRY(enqueue(submission, callback));
     callback->release = release; /* finish() cannot run before the submission ends. */
     return WEIR_OK;

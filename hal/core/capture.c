@@ -14,7 +14,7 @@ typedef struct graph {
     struct graph *next;
     uint64_t capture;
     weir_device *device; /* Retained. */
-    weir_stream *origin; /* Held. */
+    weir_stream *origin; /* With a weak reference. */
     WR_ARRAY(release_call) releases;
     wr_map resources; /* The addresses of the resources that it has a reference to. */
     wr_job ending;
@@ -29,7 +29,7 @@ static void free_graph(wr_job *ending)
         gone->releases.items[i].release(gone->releases.items[i].user);
     free(gone->releases.items);
     wr_map_free(&gone->resources);
-    wr_stream_unhold(gone->origin);
+    wr_stream_weak_release(gone->origin);
     wr_device_drop(gone->device);
     free(gone);
 }
@@ -43,7 +43,7 @@ static void graph_destroyed(void *user)
     while (*link != gone)
         link = &(*link)->next;
     *link = gone->next;
-    wr_lane_post(&gone->device->deleters, &gone->ending, gone->device);
+    wr_job_queue_post(&gone->device->deleters, &gone->ending, gone->device);
     wr_unlock();
 }
 
@@ -55,7 +55,7 @@ static weir_status create_graph(wr_submission *submission, graph **out_graph)
         return WEIR_OUT_OF_MEMORY;
     *created = (graph){.capture = submission->capture,
                        .device = weir_device_retain(stream->device),
-                       .origin = wr_stream_hold(stream),
+                       .origin = wr_stream_weak_retain(stream),
                        .ending.run = free_graph};
     const weir_status status = submission->backend->capture_attach(
         submission->native_device, submission->native_stream, graph_destroyed, created);

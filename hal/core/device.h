@@ -1,4 +1,4 @@
-/* A device as the layers above see it: its backend, what it can do, and state kept with it. */
+/* An open device: its backend, what it can do, and the state that other layers keep with it. */
 #ifndef WEIR_CORE_DEVICE_H
 #define WEIR_CORE_DEVICE_H
 
@@ -16,7 +16,7 @@ enum {
 
 struct weir_device {
     /* Fixed while the device is open. */
-    const weir_backend *backend; /* Whole: a slot that the backend lacks is NULL. */
+    const weir_backend *backend; /* Of full size: a function that it lacks is NULL. */
     void *native;
     int ordinal;
     int64_t numbers[WR_DEVICE_KEY_COUNT]; /* By key; 0 where the device has no answer. */
@@ -39,7 +39,8 @@ struct weir_device {
     /* Under the core lock. */
     weir_device *next;
     weir_stream *streams;
-    weir_stream *guests; /* Spare substreams that it has for the streams of other devices. */
+    weir_stream
+        *peer_substreams; /* Spare substreams that it has for the streams of other devices. */
     struct wr_marker *spare_markers;
     struct wr_callback *abandoned_callbacks;
     size_t jobs;              /* Queued or running. */
@@ -49,13 +50,13 @@ struct weir_device {
     size_t ended_streams;     /* Released, but not yet destroyed. */
     size_t lingering_streams; /* Of those, how many were waited for in vain. */
     wr_error stray_failure;   /* Of a replay whose stream is released; the next drain takes it. */
-    wr_lane deleters;         /* Jobs that run a user's code. */
-    wr_lane frees;            /* Jobs that the driver blocks until the device's work is over. */
-    wr_lane cleanups;         /* Jobs that do neither. */
+    wr_job_queue deleters;    /* Jobs that run a user's code. */
+    wr_job_queue frees;       /* Jobs that the driver blocks until the device's work is over. */
+    wr_job_queue cleanups;    /* Jobs that do neither. */
     wr_job closing;
 };
 
-/* Whether a WEIR_DEVICE_HAS_* key answers 1. The slots that it needs are then there. */
+/* Whether a WEIR_DEVICE_HAS_* key answers 1. The functions that it needs are then there. */
 static inline bool wr_device_has(const weir_device *device, weir_device_key key)
 {
     return device->numbers[key] != 0;
@@ -67,7 +68,7 @@ static inline bool wr_device_has_driver(const weir_device *device)
     return !(device->backend->flags & WEIR_BACKEND_DRIVERLESS);
 }
 
-/* A time during which the backend's slots may be called. A submission is one already. */
+/* A time during which the backend's functions may be called. A submission is one already. */
 typedef struct wr_device_scope {
     weir_device *device;
     void *previous;
@@ -89,7 +90,7 @@ bool wr_device_reaches(const weir_device *device, const weir_device *peer);
 /* State that a layer keeps with each device. The address of this struct is its key. */
 typedef struct wr_attachment_kind {
     weir_status (*create)(weir_device *device, void **out_state);
-    void (*destroy)(void *state); /* On closing, once queued work is over. Slots still work. */
+    void (*destroy)(void *state); /* On closing, after queued work but before the backend. */
 } wr_attachment_kind;
 
 /* Finds the state, without a lock, or creates it once. `create` must not ask for another. */
@@ -126,7 +127,7 @@ static inline weir_status wr_device_check(const weir_device *device)
     return usable ? WEIR_OK : wr_device_refuse(device);
 }
 
-/* Returns the outcome of a slot, having latched it if it is WEIR_DEVICE_LOST. */
+/* Returns the outcome of a backend's function, having latched it if it is WEIR_DEVICE_LOST. */
 weir_status wr_device_note(weir_device *device, weir_status status);
 
 /* As wr_device_enter(), for a release, which cannot fail: it works on a lost device too. */

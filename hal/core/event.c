@@ -54,8 +54,8 @@ wr_record wr_record_copy(const wr_record *record)
 {
     wr_reference_add(&record->native->references);
     if (record->stream) {
-        wr_stream_hold(record->stream);
-        wr_fate_retain(record->fate);
+        wr_stream_weak_retain(record->stream);
+        wr_failure_state_retain(record->failure);
     }
     return *record;
 }
@@ -63,8 +63,8 @@ wr_record wr_record_copy(const wr_record *record)
 void wr_record_release(wr_record *record)
 {
     release_native(record->native);
-    wr_fate_release(record->fate);
-    wr_stream_unhold(record->stream);
+    wr_failure_state_release(record->failure);
+    wr_stream_weak_release(record->stream);
 }
 
 wr_record wr_event_current(weir_event *event)
@@ -174,11 +174,11 @@ static bool needs_new_native(const wr_record *record, const weir_backend *backen
 static void point_at(wr_record *record, const wr_submission *submission)
 {
     weir_stream *stream = submission->stream;
-    if (record->fate != stream->fate) {
-        wr_fate_release(record->fate);
-        wr_stream_unhold(record->stream);
-        record->fate = wr_fate_retain(stream->fate);
-        record->stream = wr_stream_hold(stream);
+    if (record->failure != stream->failure) {
+        wr_failure_state_release(record->failure);
+        wr_stream_weak_release(record->stream);
+        record->failure = wr_failure_state_retain(stream->failure);
+        record->stream = wr_stream_weak_retain(stream);
     }
     record->position = submission->position;
     record->capture = submission->capture;
@@ -234,7 +234,7 @@ weir_status wr_record_outcome(const wr_record *record)
         return WEIR_OK;
     if (!record->native->wrapped && !record->stream->per_thread)
         wr_stream_advance(record->stream, record->position);
-    return wr_fate_outcome(record->fate, record->position);
+    return wr_failure_up_to(record->failure, record->position);
 }
 
 /* Answers WEIR_NOT_READY if the deadline passes first. */

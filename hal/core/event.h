@@ -19,7 +19,7 @@ typedef struct wr_native_event {
 typedef struct wr_record {
     wr_native_event *native;
     weir_stream *stream; /* NULL if weir has not recorded it. */
-    wr_fate *fate;
+    wr_failure_state *failure;
     uint64_t position;
     uint64_t capture;
 } wr_record;
@@ -59,7 +59,8 @@ weir_status wr_event_await(weir_event *event, uint64_t deadline);
 weir_status wr_record_outcome(const wr_record *record);
 
 /* Makes `stream` wait for the work now on `other`, only so as to reuse its memory: no failure is
- * passed on, and no capture joined. `other` need only be held. False if the device cannot do it. */
+ * passed on, and no capture joined. A weak reference to `other` is enough. False if the device
+ * cannot do it. */
 bool wr_stream_follow(weir_stream *stream, weir_stream *other);
 
 #endif

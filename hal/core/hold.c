@@ -93,7 +93,7 @@ void wr_hold_end(const weir_device *device)
         wr_job *job = all.deferred;
         all.deferred = job->next;
         job->device->deferred_frees--;
-        wr_lane_post(&job->device->frees, job, job->device);
+        wr_job_queue_post(&job->device->frees, job, job->device);
     }
     wr_announce();
 }
@@ -101,7 +101,7 @@ void wr_hold_end(const weir_device *device)
 void wr_free_post(wr_job *job, weir_device *device)
 {
     all.frees_posted++;
-    wr_lane_post(&device->frees, job, device);
+    wr_job_queue_post(&device->frees, job, device);
 }
 
 bool wr_free_begin(wr_job *job)

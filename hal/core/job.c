@@ -1,6 +1,7 @@
 /*
- * The watcher, and the runners of jobs. One runner is always there, so that a release cannot fail;
- * more start while jobs block, and go when they are idle. All end with the last open device.
+ * The watcher, and the threads that run jobs. One of those is always there, so that a release
+ * cannot fail; more start while jobs block, and go when they are idle. All end with the last open
+ * device.
  */
 #include "hal/core/job.h"
 
@@ -12,7 +13,7 @@ enum {
     SHORTEST_PAUSE_NS = 10000,
     URGENT_PAUSE_NS = 200000, /* The longest between polls while somebody waits. */
     IDLE_PAUSE_NS = 1000000,  /* Between polls that only serve to free memory. */
-    RUNNER_LINGER_NS = 1000000000,
+    IDLE_THREAD_LINGER_NS = 1000000000,
     EXIT_PATIENCE_NS = 200000000
 };
 
@@ -21,13 +22,13 @@ typedef struct threads {
     pthread_cond_t work;
     pthread_cond_t watch;
     bool initialised;
-    wr_queue vital, usual; /* Jobs and lanes that wait for a runner. */
+    wr_job_list at_exit, ordinary; /* Jobs and queues that wait for a job thread. */
     size_t devices;
     size_t callers; /* Other threads in wr_await(). */
-    size_t runners;
-    size_t idle_runners;
+    size_t job_threads;
+    size_t idle_job_threads;
     size_t working; /* Threads inside a job or a poll. */
-    bool runner_starting;
+    bool job_thread_starting;
     bool has_watcher;
     bool watcher_parked;
     bool hurry;
@@ -98,70 +99,70 @@ static weir_status start_thread(const char *name, void *(*function)(void *))
 
 static void *run_jobs(void *unused);
 
-static weir_status start_runner(void)
+static weir_status start_job_thread(void)
 {
-    WR_TRY(start_thread("weir-reaper", run_jobs));
-    all.runners++;
-    all.runner_starting = true;
+    WR_TRY(start_thread("weir-job", run_jobs));
+    all.job_threads++;
+    all.job_thread_starting = true;
     return WEIR_OK;
 }
 
-/* Each runner that takes a job calls the next, so a burst starts only the threads that it needs. If
- * none can be started, the job waits for a runner that is busy. */
-static void call_runner(void)
+/* Each job thread that takes a job calls the next, so a burst starts only the threads that it
+ * needs. If none can be started, the job waits for a job thread that is busy. */
+static void call_job_thread(void)
 {
-    if (all.idle_runners > 0)
+    if (all.idle_job_threads > 0)
         pthread_cond_signal(&all.work);
-    else if (!all.runner_starting)
-        (void)start_runner();
+    else if (!all.job_thread_starting)
+        (void)start_job_thread();
 }
 
-static void append(wr_queue *queue, wr_job *job)
+static void append(wr_job_list *queue, wr_job *job)
 {
     job->next = NULL;
     *(queue->first ? &queue->last->next : &queue->first) = job;
     queue->last = job;
 }
 
-static wr_job *take_first(wr_queue *queue)
+static wr_job *take_first(wr_job_list *queue)
 {
     wr_job *job = queue->first;
     queue->first = job->next;
     return job;
 }
 
-static void line_up(wr_lane *lane)
+static void line_up(wr_job_queue *queue)
 {
-    append(lane->vital ? &all.vital : &all.usual, &lane->turn);
+    append(queue->runs_at_exit ? &all.at_exit : &all.ordinary, &queue->turn);
 }
 
 /* A queue with a job that may run now, or NULL. */
-static wr_queue *ready_queue(void)
+static wr_job_list *ready_queue(void)
 {
-    if (all.vital.first)
-        return &all.vital;
-    return all.usual.first && !paused() ? &all.usual : NULL;
+    if (all.at_exit.first)
+        return &all.at_exit;
+    return all.ordinary.first && !paused() ? &all.ordinary : NULL;
 }
 
 void wr_job_post(wr_job *job)
 {
-    append(&all.usual, job);
-    call_runner();
+    append(&all.ordinary, job);
+    call_job_thread();
 }
 
-void wr_lane_post(wr_lane *lane, wr_job *job, weir_device *device)
+void wr_job_queue_post(wr_job_queue *queue, wr_job *job, weir_device *device)
 {
     job->device = device;
     device->jobs++;
-    append(&lane->jobs, job);
-    if (!lane->busy) {
-        lane->busy = true;
-        line_up(lane);
-        call_runner();
+    append(&queue->jobs, job);
+    if (!queue->busy) {
+        queue->busy = true;
+        line_up(queue);
+        call_job_thread();
     }
 }
 
-/* `device` is NULL unless the job is in a lane, as all that run a user's code are. */
+/* `device` is NULL unless the job is in a queue, as all that run a user's code are. */
 static void run_unlocked(wr_job *job, weir_device *device)
 {
     all.working++;
@@ -174,29 +175,30 @@ static void run_unlocked(wr_job *job, weir_device *device)
     wr_announce();
 }
 
-static void take_turn(wr_lane *lane)
+static void take_turn(wr_job_queue *queue)
 {
-    wr_job *job = take_first(&lane->jobs);
+    wr_job *job = take_first(&queue->jobs);
     weir_device *device = job->device;
     run_unlocked(job, device);
     device->jobs--;
-    lane->finished++;
-    lane->busy = lane->jobs.first != NULL;
-    if (lane->busy)
-        line_up(lane);
+    queue->finished++;
+    queue->busy = queue->jobs.first != NULL;
+    if (queue->busy)
+        line_up(queue);
 }
 
-/* False if the runner is no longer needed. */
+/* False if the job thread is no longer needed. */
 static bool await_job(void)
 {
     bool lingering = true;
     while (!ready_queue()) {
-        if (all.devices == 0 || (!lingering && all.runners > 1))
+        if (all.devices == 0 || (!lingering && all.job_threads > 1))
             return false;
-        all.idle_runners++;
+        all.idle_job_threads++;
         lingering = wr_condition_wait(&all.work, &core_lock,
-                                      all.runners > 1 ? wr_deadline(RUNNER_LINGER_NS) : WR_FOREVER);
-        all.idle_runners--;
+                                      all.job_threads > 1 ? wr_deadline(IDLE_THREAD_LINGER_NS)
+                                                          : WR_FOREVER);
+        all.idle_job_threads--;
     }
     return true;
 }
@@ -205,17 +207,17 @@ static void *run_jobs(void *unused)
 {
     in_job = true;
     wr_lock();
-    all.runner_starting = false;
+    all.job_thread_starting = false;
     while (await_job()) {
         wr_job *job = take_first(ready_queue());
-        if (all.vital.first || all.usual.first)
-            call_runner();
+        if (all.at_exit.first || all.ordinary.first)
+            call_job_thread();
         if (job->run)
             run_unlocked(job, NULL);
         else
-            take_turn(WR_CONTAINER(job, wr_lane, turn));
+            take_turn(WR_CONTAINER(job, wr_job_queue, turn));
     }
-    all.runners--;
+    all.job_threads--;
     wr_unlock();
     return unused;
 }
@@ -271,7 +273,7 @@ static weir_status start_threads(void)
     if (!all.has_watcher)
         WR_TRY(start_thread("weir-watcher", run_watcher));
     all.has_watcher = true;
-    return all.runners > 0 ? WEIR_OK : start_runner();
+    return all.job_threads > 0 ? WEIR_OK : start_job_thread();
 }
 
 weir_status wr_threads_retain(void)

@@ -1,4 +1,5 @@
-/* weir's own threads: their jobs, and the lock and the waiting that all of core shares. */
+/* Jobs, which weir's own threads run in the background, and the one lock that all of core shares.
+ */
 #ifndef WEIR_CORE_JOB_H
 #define WEIR_CORE_JOB_H
 
@@ -16,19 +17,20 @@ typedef struct wr_job {
     weir_device *device; /* Whose draining and closing wait for it. */
 } wr_job;
 
-/* Zero is an empty queue. */
-typedef struct wr_queue {
+/* Zero is an empty list. */
+typedef struct wr_job_list {
     wr_job *first, *last;
-} wr_queue;
+} wr_job_list;
 
-/* Jobs that run one at a time, in order. No lane waits for another. Zero is an idle lane. */
-typedef struct wr_lane {
-    wr_job turn; /* Its place among those that wait for a thread. */
-    wr_queue jobs;
+/* Jobs that run one at a time, in order. No queue waits for another. Zero is an idle queue. */
+typedef struct wr_job_queue {
+    wr_job turn; /* Stands for the queue in the list of what waits for a thread. */
+    wr_job_list jobs;
     uint64_t finished;
-    bool busy;  /* Its memory may go only while this is false. */
-    bool vital; /* A stream waits for its jobs, which run no user's code. They run at exit too. */
-} wr_lane;
+    bool busy;         /* Its memory may go only while this is false. */
+    bool runs_at_exit; /* A stream waits for its jobs, which run no user's code. They run at exit
+                          too. */
+} wr_job_queue;
 
 /* The core lock. Nothing that blocks, calls a driver or runs a user's code is done under it. */
 void wr_lock(void);
@@ -45,9 +47,9 @@ bool wr_await_briefly(uint64_t deadline);
 void wr_announce(void);
 
 /* Queues a job. Needs the core lock. */
-void wr_lane_post(wr_lane *lane, wr_job *job, weir_device *device);
+void wr_job_queue_post(wr_job_queue *queue, wr_job *job, weir_device *device);
 
-/* Queues a job that belongs to no lane and no device. Needs the core lock. */
+/* Queues a job that belongs to no queue and no device. Needs the core lock. */
 void wr_job_post(wr_job *job);
 
 /* Whether the caller is inside a job, and so must not wait for other jobs. */
@@ -60,7 +62,8 @@ void wr_threads_release(void);
 /* Tells the watcher of more to poll, and whether to look at once. Needs the core lock. */
 void wr_threads_wake_watcher(bool urgent);
 
-/* Waits briefly for running jobs. From then on, only vital lanes work unless a caller waits. */
+/* Waits briefly for running jobs. From then on, only queues with `runs_at_exit` work, unless a
+ * caller waits. */
 void wr_threads_pause_for_exit(void);
 
 void wr_threads_forget_after_fork(void);

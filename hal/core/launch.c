@@ -16,7 +16,7 @@ enum {
 /* A hidden first argument of a host kernel, so that no backend has to pass its failures on. */
 typedef struct host_call {
     const weir_kernel *kernel;
-    wr_blame blame;
+    wr_failure_site site;
 } host_call;
 
 /* A launch on its way to the backend. */
@@ -42,7 +42,7 @@ static weir_status call_host_kernel(const weir_block *block, void *const *argume
     const weir_status status = call->kernel->host_function(block, arguments + 1);
     wr_set_in_callback(false);
     if (status != WEIR_OK)
-        wr_blame_latch(&call->blame, status, "the kernel", call->kernel->name);
+        wr_failure_latch(&call->site, status, "the kernel", call->kernel->name);
     return status;
 }
 
@@ -171,7 +171,7 @@ static weir_status enqueue(wr_submission *submission, const request *next,
     host_call call = {.kernel = kernel};
     const size_t first = kernel->host_function ? 0 : 1;
     if (kernel->host_function) {
-        WR_TRY(wr_submit_blame(submission, &call.blame));
+        WR_TRY(wr_submit_fallible(submission, &call.site));
         arrays->values[0] = &call;
         arrays->sizes[0] = sizeof call;
         native->host_function = call_host_kernel;

@@ -72,7 +72,7 @@ static bool leave_to_job(weir_device *device)
 /* Also takes a device that was opened only in part. */
 static void destroy_device(weir_device *device)
 {
-    wr_device_end_guests(device, false);
+    wr_device_end_peer_substreams(device, false);
     (void)wr_device_settle(device);
     wr_device_detach_all(device);
     wr_cache_destroy(device);

@@ -277,7 +277,7 @@ static bool stop_watching(weir_stream *stream)
     /* Holding the lock shows that no thread is recording a marker. None will once `completed` is
      * set. */
     if (!wr_stream_reached(stream, stream->submitted) || stream->completions.busy ||
-        stream->bridges.busy || pthread_mutex_trylock(&stream->lock) != 0)
+        stream->host_work.busy || pthread_mutex_trylock(&stream->lock) != 0)
         return false;
     stream->completed = WR_NEVER;
     pthread_mutex_unlock(&stream->lock);

@@ -263,7 +263,7 @@ static void unregister(registration *unused)
     remove_from_tree(unused);
     for (wr_job *job; (job = unused->deleters);) {
         unused->deleters = job->next;
-        wr_lane_post(&device->deleters, job, unused->last_user);
+        wr_job_queue_post(&device->deleters, job, unused->last_user);
     }
 }
 

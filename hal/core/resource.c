@@ -33,7 +33,7 @@ void wr_resource_give_to_device(wr_resource *resource)
     wr_device_drop(resource->device);
 }
 
-/* Puts the last usage in the place of another, whose hold passes to the caller. */
+/* Puts the last usage in the place of another, whose weak reference passes to the caller. */
 static weir_stream *remove_usage(wr_resource *resource, wr_usage *usage)
 {
     weir_stream *stream = usage->stream;
@@ -48,7 +48,7 @@ static void prune_from(wr_resource *resource, size_t first)
     for (size_t i = resource->usage_count; i-- > first;) {
         wr_usage *usage = wr_resource_usage(resource, i);
         if (wr_stream_reached(usage->stream, usage->waiter.position))
-            wr_stream_unhold(remove_usage(resource, usage));
+            wr_stream_weak_release(remove_usage(resource, usage));
     }
 }
 
@@ -60,7 +60,7 @@ void wr_resource_prune(wr_resource *resource)
 void wr_resource_forget(wr_resource *resource)
 {
     while (resource->usage_count > 0)
-        wr_stream_unhold(remove_usage(resource, wr_resource_usage(resource, 0)));
+        wr_stream_weak_release(remove_usage(resource, wr_resource_usage(resource, 0)));
 }
 
 static weir_status make_room(wr_resource *resource)
@@ -92,7 +92,7 @@ weir_status wr_resource_use(wr_resource *resource, weir_stream *stream, uint64_t
         WR_TRY(make_room(resource));
     usage = wr_resource_usage(resource, resource->usage_count++);
     usage->waiter.position = position;
-    __atomic_store_n(&usage->stream, wr_stream_hold(stream), __ATOMIC_RELAXED);
+    __atomic_store_n(&usage->stream, wr_stream_weak_retain(stream), __ATOMIC_RELAXED);
     return WEIR_OK;
 }
 
@@ -105,8 +105,8 @@ void wr_resource_follow_joins(wr_resource *resource)
             usage->stream->joiner->device != resource->device)
             continue;
         weir_stream *side = remove_usage(resource, usage);
-        (void)wr_resource_use(resource, side->joiner, side->joined_at); /* A place is free. */
-        wr_stream_unhold(side);
+        (void)wr_resource_use(resource, side->joiner, side->joined_at); /* It has room now. */
+        wr_stream_weak_release(side);
         i = 0; /* The joiner may be a side stream itself. */
     }
 }
@@ -144,7 +144,7 @@ static void destroy_in_job(wr_job *job)
 static void clean_up_in_job(wr_job *job)
 {
     wr_resource *resource = WR_CONTAINER(job, wr_resource, job);
-    weir_device *device = resource->device; /* Its lane is busy, so it cannot close. */
+    weir_device *device = resource->device; /* Its queue is busy, so it cannot close. */
     destroy(resource);
     wr_lock();
     device->awaited_frees--;
@@ -174,8 +174,8 @@ static void stop_awaiting(wr_resource *resource, weir_device *last_user)
     }
     const bool by_user = resource->disposal == WR_DISPOSE_BY_USER;
     job->run = by_user ? destroy_in_job : clean_up_in_job;
-    wr_lane_post(by_user ? &device->deleters : &device->cleanups, job,
-                 last_user ? last_user : device);
+    wr_job_queue_post(by_user ? &device->deleters : &device->cleanups, job,
+                      last_user ? last_user : device);
 }
 
 static void usage_ended(wr_waiter *waiter, weir_device *device)

@@ -1,4 +1,5 @@
-/* What queued work keeps alive: buffers, modules and kernels. hal/core/stream.h has the scheme. */
+/* A resource is what queued work keeps alive: a buffer, a module or a kernel. It is destroyed once
+ * it has no references and each stream that used it is past that use; see hal/core/stream.h. */
 #ifndef WEIR_CORE_RESOURCE_H
 #define WEIR_CORE_RESOURCE_H
 
@@ -16,10 +17,10 @@ typedef struct wr_waiter {
 
 typedef struct wr_resource wr_resource;
 
-/* The last use of a resource on one stream, which it holds. */
+/* The last use of a resource on one stream, to which it has a weak reference. */
 typedef struct wr_usage {
     wr_waiter waiter;
-    weir_stream *stream; /* NULL in a place that is free. Other streams read it, atomically. */
+    weir_stream *stream; /* NULL if the entry is unused. Other streams read it, atomically. */
     wr_resource *resource;
 } wr_usage;
 

@@ -20,11 +20,11 @@ enum {
 
 static uint64_t last_id; /* Under the core lock. */
 
-void wr_stream_unhold(weir_stream *stream)
+void wr_stream_weak_release(weir_stream *stream)
 {
-    while (stream && wr_reference_drop(&stream->holds)) {
+    while (stream && wr_reference_drop(&stream->weak_references)) {
         weir_stream *joiner = stream->joiner;
-        wr_fate_release(stream->fate);
+        wr_failure_state_release(stream->failure);
         wr_name_free(&stream->name);
         pthread_mutex_destroy(&stream->lock);
         free(stream);
@@ -32,21 +32,21 @@ void wr_stream_unhold(weir_stream *stream)
     }
 }
 
-/* The struct alone, with one hold. */
+/* The struct alone, with one weak reference. */
 static weir_stream *allocate_stream(weir_device *device)
 {
     weir_stream *stream = wr_allocate(1, sizeof *stream);
     if (!stream)
         return NULL;
     stream->device = device;
-    stream->bridges.vital = true;
+    stream->host_work.runs_at_exit = true;
     atomic_init(&stream->references, 1);
-    atomic_init(&stream->holds, 1);
+    atomic_init(&stream->weak_references, 1);
     pthread_mutex_init(&stream->lock, NULL);
-    stream->fate = wr_fate_create();
-    if (stream->fate)
+    stream->failure = wr_failure_state_create();
+    if (stream->failure)
         return stream;
-    wr_stream_unhold(stream);
+    wr_stream_weak_release(stream);
     return NULL;
 }
 
@@ -55,7 +55,7 @@ static weir_status publish(weir_stream *stream, weir_status status, weir_stream 
 {
     weir_device *device = stream->device;
     if (status != WEIR_OK) {
-        wr_stream_unhold(stream);
+        wr_stream_weak_release(stream);
         return status;
     }
     weir_device_retain(device);
@@ -190,8 +190,8 @@ static void destroy(wr_job *destruction)
     if (stream->next)
         stream->next->link = stream->link;
     wr_unlock();
-    wr_stream_unhold(stream->parent);
-    wr_stream_unhold(stream);
+    wr_stream_weak_release(stream->parent);
+    wr_stream_weak_release(stream);
     wr_device_object_ended(device);
 }
 
@@ -214,7 +214,7 @@ void wr_stream_post_destruction(weir_stream *stream)
     if (by_driver)
         wr_free_post(&stream->destruction, device);
     else
-        wr_lane_post(&device->cleanups, &stream->destruction, device);
+        wr_job_queue_post(&device->cleanups, &stream->destruction, device);
 }
 
 /* Returns `others` with the spare substreams of `parent` in front. Needs the core lock. */
@@ -264,18 +264,18 @@ void wr_stream_end_spares(weir_stream *parent)
     end_all(spares);
 }
 
-void wr_device_end_guests(weir_device *device, bool orphans_only)
+void wr_device_end_peer_substreams(weir_device *device, bool orphans_only)
 {
     weir_stream *ending = NULL;
     wr_lock();
-    for (weir_stream **link = &device->guests, *guest; (guest = *link);) {
-        if (orphans_only && guest->parent->lends) {
-            link = &guest->next_spare;
+    for (weir_stream **link = &device->peer_substreams, *side; (side = *link);) {
+        if (orphans_only && side->parent->lends) {
+            link = &side->next_spare;
             continue;
         }
-        *link = guest->next_spare;
-        guest->next_spare = ending;
-        ending = guest;
+        *link = side->next_spare;
+        side->next_spare = ending;
+        ending = side;
     }
     wr_unlock();
     end_all(ending);

@@ -1,5 +1,5 @@
 /*
- * A stream inside core, and the one statement of how lifetimes and locks work.
+ * A stream inside core. This comment also states how lifetimes and locks work in all of core.
  *
  * POSITIONS. A stream numbers its submissions. `submitted` is the last number given out, and
  * `completed` the last that the host knows to be over. A resource notes its last position on each
@@ -8,15 +8,15 @@
  * WAITERS. What must happen at a position (a free, a completion callback) is a waiter on the
  * stream. Only then is an event recorded, as a marker. One thread, the watcher, polls markers and
  * never blocks, so no stream holds up another and a lost device ends every wait. Whoever learns of
- * progress, the watcher or a caller that synchronises, moves the waiters' jobs to lanes (job.h).
+ * progress, the watcher or a caller that synchronises, posts the waiters' jobs (job.h).
  *
  * JOINS. Work that a call spreads over side streams ends on the caller's stream. A pool counts the
  * memory that it used as that stream's, or else each queued call would need memory of its own.
  *
  * COUNTS. A `reference` is a user's: the last one starts an object's end, which waits for its
- * queued work in the background. A `hold` only keeps a stream's struct in memory, so that positions
- * can still be compared. A device stays open while it or any of its objects has a reference, and
- * closing waits until all its objects are destroyed.
+ * queued work in the background. A weak reference only keeps a stream's struct in memory, so that
+ * positions can still be compared. A device stays open while it or any of its objects has a
+ * reference, and closing waits until all its objects are destroyed.
  *
  * LOCKS, outermost first: a tensor's, a stream's, an event's, a pool's, a resource's, the core
  * lock. A thread takes one stream's lock at a time; any other it may only try, which it can do at
@@ -43,28 +43,28 @@ struct weir_stream {
     /* All its references share one to the device. Otherwise the device owns it, and each reference
      * but that first has one of its own. */
     bool keeps_open;
-    weir_stream *parent; /* The stream that lends it, held. */
+    weir_stream *parent; /* The stream that lends it, with a weak reference. */
     char default_name[sizeof "stream 18446744073709551615"];
 
     wr_references references;
-    wr_references holds;
+    wr_references weak_references;
     wr_name name;
-    atomic_bool exposed;      /* Others can reach the native stream, so it may be in a capture. */
-    atomic_bool works_abroad; /* For a stream of another device, which reports its failures. */
+    atomic_bool exposed;     /* Others can reach the native stream, so it may be in a capture. */
+    atomic_bool serves_peer; /* For a stream of another device, which reports its failures. */
 
     /* Written by wr_stream_note_join(), `joined` last. */
-    weir_stream *joiner;        /* Held. It is set once. */
+    weir_stream *joiner;        /* With a weak reference. It is set once. */
     _Atomic uint64_t joined_at; /* The position of `joiner` that follows `joined`. */
     _Atomic uint64_t joined;
 
     /* Written under the stream's lock. */
     pthread_mutex_t lock;
     _Atomic uint64_t submitted;
-    _Atomic uint64_t marked;   /* Of the newest marker. */
-    _Atomic uint64_t doubtful; /* Of the newest submission that can fail once it is queued. */
-    struct wr_fate *fate;      /* Replaced under the core lock too. */
-    weir_event *tail;          /* What other streams wait for. */
-    bool ended;                /* Its last reference is gone. */
+    _Atomic uint64_t marked;        /* Of the newest marker. */
+    _Atomic uint64_t last_fallible; /* Of the newest submission that can fail once it is queued. */
+    struct wr_failure_state *failure; /* Replaced under the core lock too. */
+    weir_event *tail;                 /* What other streams wait for. */
+    bool ended;                       /* Its last reference is gone. */
 
     /* Written under the core lock. */
     _Atomic uint64_t completed;
@@ -80,24 +80,25 @@ struct weir_stream {
     weir_stream *spares, *next_spare; /* Substreams that nobody has. */
     bool lends;                       /* It still takes substreams back. */
     _Atomic uint64_t completions_queued;
-    wr_lane completions;
-    wr_lane bridges; /* Waits for the events of other backends. */
+    wr_job_queue completions;
+    wr_job_queue
+        host_work; /* Jobs that the stream waits for: bridges, and the host's part of copies. */
 
     unsigned query_errors; /* The watcher's own. */
     wr_job destruction;
 };
 
-static inline weir_stream *wr_stream_hold(weir_stream *stream)
+static inline weir_stream *wr_stream_weak_retain(weir_stream *stream)
 {
-    wr_reference_add(&stream->holds);
+    wr_reference_add(&stream->weak_references);
     return stream;
 }
 
 /* Takes no lock. NULL is ignored. */
-void wr_stream_unhold(weir_stream *stream);
+void wr_stream_weak_release(weir_stream *stream);
 
 /* Lends a substream for work that will follow that of `parent`, into its capture too. On another
- * device it is a guest, which serves no other parent, since that would tie the two together. */
+ * device it serves no other parent, since that would tie the two together. */
 weir_status wr_stream_borrow(weir_stream *parent, weir_device *device, weir_stream **out_side);
 
 /* Makes a substream without references a spare. False if it has to end instead. */
@@ -116,8 +117,9 @@ void wr_stream_note_join(weir_stream *joiner, weir_stream *side);
 /* Ends the substreams that `parent` has been given back. */
 void wr_stream_end_spares(weir_stream *parent);
 
-/* Ends the device's guests that nobody has: all, or those whose parents have ended. */
-void wr_device_end_guests(weir_device *device, bool orphans_only);
+/* Ends the spare substreams that the device has for streams of other devices: all of them, or those
+ * whose parents have ended. */
+void wr_device_end_peer_substreams(weir_device *device, bool orphans_only);
 
 /* Whether the work up to `position` is known to be over. */
 static inline bool wr_stream_reached(const weir_stream *stream, uint64_t position)

@@ -82,7 +82,7 @@ weir_status wr_order_end(wr_submission *submission, weir_status status)
 /* Needs the stream's lock. */
 static weir_status refuse_work(const weir_stream *stream)
 {
-    const weir_status status = wr_fate_outcome(stream->fate, WR_NEVER);
+    const weir_status status = wr_failure_up_to(stream->failure, WR_NEVER);
     return wr_fail_in(status, "%s takes no work until its failure is cleared",
                       weir_stream_name(stream));
 }
@@ -91,7 +91,7 @@ weir_status wr_stream_admit(weir_stream *stream)
 {
     WR_TRY(wr_device_check(stream->device));
     pthread_mutex_lock(&stream->lock);
-    const weir_status status = wr_fate_failed(stream->fate) ? refuse_work(stream) : WEIR_OK;
+    const weir_status status = wr_has_failed(stream->failure) ? refuse_work(stream) : WEIR_OK;
     pthread_mutex_unlock(&stream->lock);
     return status;
 }
@@ -117,7 +117,7 @@ weir_status wr_submit_begin(wr_submission *submission, weir_stream *stream, wr_w
                             const char *name)
 {
     WR_TRY(wr_order_begin(submission, stream));
-    if (wr_fate_failed(stream->fate)) {
+    if (wr_has_failed(stream->failure)) {
         const weir_status refusal = refuse_work(stream);
         leave(submission);
         return refusal;
@@ -162,7 +162,7 @@ static void run_deferral(wr_job *job)
 
 static void post_deferral(wr_waiter *waiter, weir_device *device)
 {
-    wr_lane_post(&device->deleters, &WR_CONTAINER(waiter, deferral, waiter)->job, device);
+    wr_job_queue_post(&device->deleters, &WR_CONTAINER(waiter, deferral, waiter)->job, device);
 }
 
 weir_status wr_submit_defer(wr_submission *submission, weir_release_fn release, void *user)

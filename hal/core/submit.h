@@ -21,7 +21,7 @@ typedef enum wr_work_kind {
 
 typedef struct wr_submission {
     weir_stream *stream;
-    const weir_backend *backend; /* Its slots may be called until the end, with these two: */
+    const weir_backend *backend; /* Its functions may be called until the end, with these two: */
     void *native_device;
     void *native_stream;
     uint64_t capture; /* The capture that the stream is in, or 0. */
@@ -101,7 +101,8 @@ weir_status wr_stream_capture(weir_stream *stream, uint64_t *out_capture);
 /* The rest is core's own. */
 
 /* As begin and end, for what only orders work: it is taken after a failure, and is not observed.
- * The stream may be one that is only held, if its device is open; it fails if that has ended. */
+ * A weak reference to the stream is enough, if its device is open; it fails if the stream has
+ * ended. */
 weir_status wr_order_begin(wr_submission *submission, weir_stream *stream);
 weir_status wr_order_end(wr_submission *submission, weir_status status);
 

@@ -4,17 +4,17 @@
 
 #include <stdio.h>
 
-/* A guest rests with its own device, which a stream of another must not keep open. */
+/* A spare on another device is kept by that device, since the parent must not keep it open. */
 static weir_stream **spares_of(weir_stream *parent, weir_device *device)
 {
-    return device == parent->device ? &parent->spares : &device->guests;
+    return device == parent->device ? &parent->spares : &device->peer_substreams;
 }
 
 bool wr_stream_return_to_parent(weir_stream *stream)
 {
     weir_stream *parent = stream->parent;
     wr_lock();
-    const bool returned = parent->lends && !wr_fate_failed(stream->fate);
+    const bool returned = parent->lends && !wr_has_failed(stream->failure);
     if (returned) {
         weir_stream **spares = spares_of(parent, stream->device);
         stream->keeps_open = false; /* Its parent does, or one of them belongs to the device. */
@@ -48,8 +48,8 @@ static bool is_fit(weir_stream *spare, bool follows)
     uint64_t capture, of_parent;
     /* Looking for a failure that is not yet latched reads the fault word of each queued copy. Work
      * that ends on the parent can do without: there it comes to light anyway. */
-    const bool failed =
-        follows ? wr_fate_failed(spare->fate) : wr_fate_outcome(spare->fate, WR_NEVER) != WEIR_OK;
+    const bool failed = follows ? wr_has_failed(spare->failure)
+                                : wr_failure_up_to(spare->failure, WR_NEVER) != WEIR_OK;
     if (failed || wr_stream_capture(spare, &capture) != WEIR_OK)
         return false;
     return capture == 0 || (follows && wr_stream_capture(spare->parent, &of_parent) == WEIR_OK &&
@@ -73,13 +73,13 @@ static weir_stream *take_fit_spare(weir_stream *parent, weir_device *device, boo
 static weir_status create_substream(weir_stream *parent, weir_device *device,
                                     weir_stream **out_stream)
 {
-    const bool guest = device != parent->device;
+    const bool for_peer = device != parent->device;
     char name[128];
     (void)snprintf(name, sizeof name, "substream of %s", weir_stream_name(parent));
     const weir_stream_options options = {sizeof options, name, WEIR_PRIORITY_NUMBER,
-                                         guest ? 0 : parent->priority};
-    if (guest)
-        wr_device_end_guests(device, true);
+                                         for_peer ? 0 : parent->priority};
+    if (for_peer)
+        wr_device_end_peer_substreams(device, true);
     weir_stream *stream;
     WR_TRY(weir_stream_create(device, &options, &stream));
     /* It must still be joined when events have run out: in a capture, the host cannot wait. */
@@ -90,8 +90,8 @@ static weir_status create_substream(weir_stream *parent, weir_device *device,
         weir_stream_release(stream);
         return wr_error_raise(&cause);
     }
-    stream->parent = wr_stream_hold(parent);
-    stream->works_abroad = guest || parent->works_abroad;
+    stream->parent = wr_stream_weak_retain(parent);
+    stream->serves_peer = for_peer || parent->serves_peer;
     *out_stream = stream;
     return WEIR_OK;
 }

@@ -22,9 +22,9 @@ enum {
 typedef struct completion {
     wr_waiter waiter;
     wr_job job;
-    weir_stream *stream; /* Not destroyed while its lane is busy. */
+    weir_stream *stream; /* Not destroyed while its queue is busy. */
     uint64_t position;
-    wr_fate *fate;
+    wr_failure_state *failure;
     weir_completion_fn function;
     void *user;
 } completion;
@@ -104,8 +104,8 @@ static weir_status wait_by_watcher(weir_stream *stream, uint64_t deadline, uint6
     return wr_stream_await(stream, *out_position, deadline) ? WEIR_OK : time_out(stream);
 }
 
-/* Calls a slot that succeeds only if the stream's work is over. */
-static weir_status ask_driver(weir_stream *stream, weir_status (*slot)(void *, void *),
+/* Calls a function of the backend that succeeds only if the stream's work is over. */
+static weir_status ask_driver(weir_stream *stream, weir_status (*function)(void *, void *),
                               const char *what, uint64_t *out_position)
 {
     weir_device *device = stream->device;
@@ -116,7 +116,8 @@ static weir_status ask_driver(weir_stream *stream, weir_status (*slot)(void *, v
     uint64_t capture;
     weir_status status = wr_stream_ask_capture(stream, &capture);
     if (status == WEIR_OK)
-        status = capture ? wr_refuse_capture(stream, what) : slot(device->native, stream->native);
+        status =
+            capture ? wr_refuse_capture(stream, what) : function(device->native, stream->native);
     WR_TRY(wr_device_leave(&scope, status));
     if (!stream->per_thread)
         wr_stream_advance(stream, *out_position);
@@ -214,16 +215,16 @@ weir_status weir_stream_clear_failure(weir_stream *stream)
     wr_stream_end_spares(stream); /* Nobody could clear a failure that has reached them. */
     if (wr_stream_outcome(stream) == WEIR_OK)
         return WEIR_OK;
-    wr_fate *fate = wr_fate_create();
-    if (!fate)
+    wr_failure_state *failure = wr_failure_state_create();
+    if (!failure)
         return WEIR_OUT_OF_MEMORY;
     pthread_mutex_lock(&stream->lock);
     wr_lock();
-    wr_fate *failed = stream->fate;
-    stream->fate = fate;
+    wr_failure_state *failed = stream->failure;
+    stream->failure = failure;
     wr_unlock();
     pthread_mutex_unlock(&stream->lock);
-    wr_fate_release(failed);
+    wr_failure_state_release(failed);
     return WEIR_OK;
 }
 
@@ -234,8 +235,8 @@ static void run_completion(wr_job *job)
     WR_NOTIFY(device, WR_NOTICE_COMPLETED, .stream = due->stream, .position = due->position);
     const weir_status status = wr_device_check(device);
     due->function(due->user,
-                  status != WEIR_OK ? status : wr_fate_outcome(due->fate, due->position));
-    wr_fate_release(due->fate);
+                  status != WEIR_OK ? status : wr_failure_up_to(due->failure, due->position));
+    wr_failure_state_release(due->failure);
     free(due);
 }
 
@@ -243,14 +244,14 @@ static void post_completion(wr_waiter *waiter, weir_device *device)
 {
     (void)device;
     completion *due = WR_CONTAINER(waiter, completion, waiter);
-    wr_lane_post(&due->stream->completions, &due->job, due->stream->device);
+    wr_job_queue_post(&due->stream->completions, &due->job, due->stream->device);
 }
 
 static weir_status queue_completion(weir_stream *stream, completion *later)
 {
     WR_TRY(expect_tail(stream, "a completion callback", &later->position));
     later->waiter = (wr_waiter){.position = later->position, .reached = post_completion};
-    later->fate = wr_fate_retain(stream->fate);
+    later->failure = wr_failure_state_retain(stream->failure);
     wr_lock();
     stream->completions_queued++;
     wr_stream_add_waiter(stream, &later->waiter);
@@ -278,9 +279,10 @@ weir_status weir_stream_on_completion(weir_stream *stream, weir_completion_fn fu
     return status;
 }
 
-/* Holds the device's next older stream than `stream`, or its newest for NULL. Streams are listed by
- * falling id, and one may leave the list while it is being waited for. */
-static weir_stream *hold_next(weir_device *device, weir_stream *stream)
+/* Gives a weak reference to the device's next older stream than `stream`, or to its newest for
+ * NULL. Streams are listed by falling id, and one may leave the list while it is being waited for.
+ */
+static weir_stream *next_stream(weir_device *device, weir_stream *stream)
 {
     wr_lock();
     weir_stream *next = device->streams;
@@ -289,9 +291,9 @@ static weir_stream *hold_next(weir_device *device, weir_stream *stream)
     while (stream && next && next->id >= stream->id)
         next = next->next;
     if (next)
-        wr_stream_hold(next);
+        wr_stream_weak_retain(next);
     wr_unlock();
-    wr_stream_unhold(stream);
+    wr_stream_weak_release(stream);
     return next;
 }
 
@@ -310,7 +312,7 @@ static weir_status settle_stream(weir_stream *stream)
     WR_TRY(status);
     (void)wr_stream_await(stream, position, WR_FOREVER);
     WR_NOTIFY(stream->device, WR_NOTICE_COMPLETED, .stream = stream, .position = submitted);
-    return position == WR_NEVER || stream->works_abroad ? WEIR_OK : wr_stream_outcome(stream);
+    return position == WR_NEVER || stream->serves_peer ? WEIR_OK : wr_stream_outcome(stream);
 }
 
 static void await_jobs(const weir_device *device)
@@ -325,7 +327,7 @@ weir_status wr_device_settle(weir_device *device)
 {
     WR_TRY(wr_refuse_in_callback("draining"));
     wr_error oldest = {.status = WEIR_OK};
-    for (weir_stream *stream = NULL; (stream = hold_next(device, stream));) {
+    for (weir_stream *stream = NULL; (stream = next_stream(device, stream));) {
         const weir_status status = settle_stream(stream);
         if (status != WEIR_OK)
             wr_error_save(&oldest, status);

@@ -37,7 +37,7 @@ static void end_bridge(wr_job *job)
     release_bridge(crossing);
 }
 
-/* It leaves the releasing to another lane: the driver may stall that until the stream goes on. */
+/* It leaves the releasing to another queue: the driver may stall that until the stream goes on. */
 static void await_source(wr_job *job)
 {
     bridge *crossing = WR_CONTAINER(job, bridge, job);
@@ -51,7 +51,7 @@ static void await_source(wr_job *job)
         wr_word_write(crossing->flag, 1);
     wr_hold_end(device);
     job->run = end_bridge;
-    wr_lane_post(&device->deleters, job, device);
+    wr_job_queue_post(&device->deleters, job, device);
     wr_unlock();
 }
 
@@ -99,7 +99,7 @@ static weir_status wait_across(wr_submission *submission, const wr_record *recor
     wr_unlock();
     weir_status status = hold_on_device(submission, crossing);
     wr_lock();
-    wr_lane_post(&stream->bridges, &crossing->job, stream->device);
+    wr_job_queue_post(&stream->host_work, &crossing->job, stream->device);
     wr_unlock();
     submission->name = "wait for another backend";
     if (status == WEIR_OK)
@@ -174,7 +174,7 @@ static weir_status enqueue_wait(wr_submission *submission, const wr_record *reco
     if (submission->capture != 0 && !foreign)
         return wait_from_capture(submission, record);
     if (share_failure && record->stream && submission->capture == 0)
-        WR_TRY(wr_submit_depend(submission, record->stream, record->fate, record->position));
+        WR_TRY(wr_submit_depend(submission, record->stream, record->failure, record->position));
     if (foreign)
         return wait_for_foreign(submission, record);
     /* HIP cannot wait for an event whose stream has begun a capture since. */
@@ -260,7 +260,7 @@ void wr_stream_note_join(weir_stream *joiner, weir_stream *side)
     if (wr_stream_capture(joiner, &capture) != WEIR_OK || capture != 0)
         return; /* Only the graph waits. */
     if (!side->joiner)
-        side->joiner = wr_stream_hold(joiner);
+        side->joiner = wr_stream_weak_retain(joiner);
     side->joined_at = joiner->submitted;
     side->joined = side->submitted;
 }

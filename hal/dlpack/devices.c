@@ -198,7 +198,7 @@ static weir_status choose_stream(weir_device *device, external_streams *external
         weir_stream *created;
         WR_TRY(weir_stream_create(device, &options, &created));
         wr_stream_give_to_device(created);
-        created->works_abroad = true; /* Tensors report its failures, so a drain need not. */
+        created->serves_peer = true; /* Tensors report its failures, so a drain need not. */
         weir_stream_release(*chosen);
         *chosen = created;
     }

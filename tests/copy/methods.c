@@ -336,7 +336,7 @@ static void a_helper_outlasts_neither_its_device_nor_many_parents(void)
         stream = new_stream(device);
         CHECK_OK(weir_stream_copy(stream, buffer, 0, buffer, 4, 4));
     }
-    CHECK(other->guests && !other->guests->next_spare);
+    CHECK(other->peer_substreams && !other->peer_substreams->next_spare);
     CHECK_OK(weir_device_drain(device));
     weir_buffer_release(buffer);
     CHECK_OK(weir_device_drain(other));

@@ -1,4 +1,4 @@
-doc_tests = tests/docs/complete.sh tests/docs/kernels.sh
+doc_tests = tests/docs/complete.sh tests/docs/kernels.sh tests/docs/manual.sh
 check_PROGRAMS += tests/docs/pages.test
 TESTS += tests/docs/pages.test $(doc_tests)
 EXTRA_DIST += $(doc_tests) tests/docs/extract.awk

@@ -16,6 +16,7 @@ nobase_dist_doc_DATA += \
 	docs/performance.md \
 	docs/plans.md \
 	docs/names.md \
+	docs/offloading.md \
 	docs/packaging.md \
 	docs/python.md \
 	docs/speed.svg \

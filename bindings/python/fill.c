@@ -31,8 +31,11 @@ PyObject *wp_stream_fill(PyObject *self, PyObject *args)
         return NULL;
     wp_operation operation = {(wp_stream *)self};
     const wp_tensor *dst = wp_operation_borrow(&operation, object, true);
-    PyObject *element =
-        (dst && wp_require_whole_bytes(dst)) || wp_blame("dst") ? encode(dst, value) : NULL;
+    PyObject *element = NULL;
+    if (dst && wp_require_whole_bytes(dst))
+        element = encode(dst, value);
+    else
+        wp_blame("dst");
     const bool enqueued =
         element &&
         wp_operation_perform(&operation, enqueue,

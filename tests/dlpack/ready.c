@@ -111,7 +111,10 @@ static void unshared_work_waits_only_for_the_first_values(weir_device *device)
     const weir_tensor_info layout = {sizeof layout, .shape = {WEIR_F4E2M1FN, 1, {8}},
                                      .strides = {1}, .lanes = 2};
     weir_stream *first = new_stream(device);
-    weir_stream *second = new_stream(device);
+    /* HIP's streams share queues, but only within a priority. */
+    const weir_stream_options apart = {sizeof apart, .priority = WEIR_PRIORITY_HIGHEST};
+    weir_stream *second;
+    CHECK_OK(weir_stream_create(device, &apart, &second));
     for (weir_sharing sharing = WEIR_SHARING_NONE; sharing <= WEIR_SHARING_NEW; sharing++) {
         weir_shared_tensor shared = {NULL, NULL, sharing};
         CHECK_OK(weir_tensor_allocate(device, WEIR_MEMORY_DEVICE, NULL, &layout, &shared.tensor));

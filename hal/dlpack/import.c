@@ -162,20 +162,20 @@ static weir_status confirm_strides(weir_device *device, const wr_dl_tensor *tens
 }
 
 /* Asks the kernel, which costs a system call, only about addresses that could be mere offsets. */
-static bool is_unmapped(const void *start, size_t size)
+static bool is_unmapped(const void *start)
 {
     const uintptr_t address = (uintptr_t)start;
+    unsigned char is_resident;
     if (address >= LARGEST_OFFSET)
         return false;
-    const size_t in_page = address % (size_t)sysconf(_SC_PAGESIZE);
-    return msync((void *)(address - in_page), in_page + size, MS_ASYNC) != 0 && errno == ENOMEM;
+    void *page = (void *)(address - address % (uintptr_t)sysconf(_SC_PAGESIZE));
+    return mincore(page, 1, &is_resident) != 0 && errno == ENOMEM;
 }
 
 static weir_status require_storage(const wr_location *location, const weir_buffer *buffer)
 {
     if (location->memory != WEIR_MEMORY_DEVICE || buffer->size == 0 ||
-        (buffer->device_address &&
-         !(buffer->host_address && is_unmapped(buffer->host_address, buffer->size))))
+        (buffer->device_address && !(buffer->host_address && is_unmapped(buffer->host_address))))
         return WEIR_OK;
     return wr_fail(WEIR_MALFORMED, "it has no storage on %s, which cannot reach its data",
                    location->device->name);

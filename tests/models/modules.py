@@ -92,6 +92,19 @@ class KeepsViews(Base):
         return x
 
 
+class BuildsSparse(Base):
+    """The sparse matrices share the memory of the weights that they are made of."""
+
+    def forward(self, x):
+        places = torch.ones(WIDTH, WIDTH, device=x.device).nonzero().T.contiguous()
+        rows = torch.arange(WIDTH + 1, device=x.device) * WIDTH
+        values = [layer.weight.detach().flatten() for layer in self.layers]
+        with warnings.catch_warnings(action="ignore"):
+            built = [torch.sparse_coo_tensor(places, each) for each in values[:6]]
+            built += [torch.sparse_csr_tensor(rows, places[1], each) for each in values[6:]]
+        return x @ sum(each.to_dense() for each in built)
+
+
 class Experts(Base):
     def __init__(self):
         super().__init__()
@@ -171,7 +184,7 @@ class LastToken(Base):
 
 
 KINDS = [Base, Tied, Buffers, ReadsChildren, KeepsViews, Experts, Layouts, Attention, Recurrent]
-KINDS += [Convolutions, Parametrized, LastToken]
+KINDS += [Convolutions, Parametrized, LastToken, BuildsSparse]
 
 
 def least_memory(model, device):

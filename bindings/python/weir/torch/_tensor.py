@@ -209,6 +209,17 @@ def _lies_in(tensor: torch.Tensor, address: int, size: int) -> bool:
     return is_plain and 0 <= tensor.data_ptr() - address < size
 
 
+def _parts_of(tensor: torch.Tensor) -> list[torch.Tensor]:
+    """A sparse tensor shares the memory of those that it was made from."""
+    if tensor.layout == torch.sparse_coo:
+        return [tensor._indices(), tensor._values()]
+    if tensor.layout in (torch.sparse_csr, torch.sparse_bsr):
+        return [tensor.crow_indices(), tensor.col_indices(), tensor.values()]
+    if tensor.layout in (torch.sparse_csc, torch.sparse_bsc):
+        return [tensor.ccol_indices(), tensor.row_indices(), tensor.values()]
+    return [tensor]
+
+
 def _run_in_place(func: Any, args: Any, kwargs: Any) -> Any:
     """For an operator that reads few bytes or none, as a view does."""
     weights = [tensor._weight for tensor in _offloaded_in(*args, *kwargs.values())]
@@ -251,7 +262,8 @@ def _run_on_device(func: Any, args: Any, kwargs: Any) -> Any:
             pipeline.prefetcher.release(weight.item, stream)
     # Some operators return views without declaring it.
     arenas = {pipeline.arena for pipeline, _, _ in places.values()}
-    if any(_lies_in(each, a.address, a.size) for each in _tensors_in([result]) for a in arenas):
+    parts = [part for tensor in _tensors_in([result]) for part in _parts_of(tensor)]
+    if any(_lies_in(part, arena.address, arena.size) for part in parts for arena in arenas):
         return _run_in_place(func, args, kwargs)
     return result
 

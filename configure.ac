@@ -1,5 +1,5 @@
 AC_PREREQ([2.69])
-AC_INIT([weir], [0.1.0])
+AC_INIT([weir], [0.2.0])
 AC_CONFIG_SRCDIR([include/weir/weir.h])
 AC_CONFIG_AUX_DIR([build-aux])
 AC_CONFIG_MACRO_DIRS([m4])
@@ -9,7 +9,7 @@ AM_SILENT_RULES([yes])
 
 # Libtool's CURRENT:REVISION:AGE, which follows the interface and not the release's number.
 # docs/packaging.md says when each part changes.
-AC_SUBST([WEIR_LIBTOOL_VERSION], [0:0:0])
+AC_SUBST([WEIR_LIBTOOL_VERSION], [1:0:1])
 
 AC_PROG_CC
 AC_PROG_CXX

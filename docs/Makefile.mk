@@ -1,5 +1,6 @@
 # They keep their folders, so that their links still lead somewhere.
 nobase_dist_doc_DATA += \
+	CHANGELOG.md \
 	README.md \
 	docs/architecture.md \
 	docs/backends.md \

@@ -27,7 +27,7 @@ int main(int argc, char **argv)
         words[i] = i;
     for (size_t first = 0; first < streams; first++) {
         check(weir_stream_create(device, NULL, &stream));
-        check(weir_buffer_allocate(device, WEIR_MEMORY_DEVICE, size, &chunk));
+        check(weir_buffer_allocate_cached(device, WEIR_MEMORY_DEVICE, stream, size, &chunk));
         const weir_argument args[] = {{chunk}, {.value = &addend, .size = sizeof addend}};
         const weir_launch launch = {sizeof launch, {count / 256}, {256}, .arguments = args, 2};
         for (size_t i = first; i < chunks; i += streams) {

@@ -2,7 +2,7 @@
 %bcond_with cuda
 
 Name:           weir
-Version:        0.1.0
+Version:        0.2.0
 Release:        1%{?dist}
 Summary:        Tensor copies and stream ordering for GPUs
 License:        Apache-2.0
@@ -98,5 +98,8 @@ find %{buildroot} -name '*.la' -delete
 %{_libdir}/weir/
 
 %changelog
+* Sat Jan 02 2027 The weir project <weir@example.org> - 0.2.0-1
+- See CHANGELOG.md.
+
 * Fri Dec 25 2026 The weir project <weir@example.org> - 0.1.0-1
 - First release

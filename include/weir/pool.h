@@ -5,7 +5,7 @@
  * has a pool of its own, its cache; create another to set a limit, or to keep memory for good.
  * Calls here work from any thread.
  *
- * Guide: streams.md. Examples: demo.c.
+ * Guide: streams.md. Examples: pipeline.c.
  */
 #ifndef WEIR_POOL_H
 #define WEIR_POOL_H

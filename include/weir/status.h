@@ -25,7 +25,7 @@ extern "C" {
 
 /** The release that these headers belong to. */
 #define WEIR_VERSION_MAJOR 0
-#define WEIR_VERSION_MINOR 1
+#define WEIR_VERSION_MINOR 2
 #define WEIR_VERSION_PATCH 0
 
 /** The outcome of a call. */

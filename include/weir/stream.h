@@ -15,7 +15,7 @@
  * While a caller's graph captures a stream, the graph keeps alive all that the captured work uses.
  * A call that cannot be captured fails with WEIR_FAILED_PRECONDITION and leaves the capture valid.
  *
- * Guide: streams.md. Examples: time_copy.c, trace_overlap.c.
+ * Guide: streams.md. Examples: pipeline.c, time_copy.c.
  */
 #ifndef WEIR_STREAM_H
 #define WEIR_STREAM_H

@@ -1,8 +1,9 @@
 /*
  * Callbacks in a stream. A driver runs all of its callbacks on one thread, and blocks its caller
- * once a few dozen are pending. So where the backend allows, weir's own functions, such as the
- * host's part of a copy, run as jobs instead, between two pinned words: the stream sets one when it
- * arrives, and waits until the job sets the other.
+ * once a few dozen are pending. So where the backend allows, a brief function of weir's runs as a
+ * job instead, between two pinned words: the stream sets one when it arrives, and waits until the
+ * job sets the other. Long functions do not, since a stream that waits for a word also stops other
+ * streams' copies on the same engine.
  */
 #include "hal/core/callback.h"
 
@@ -20,7 +21,8 @@ typedef struct wr_callback {
     weir_release_fn release;
     weir_device *device;
     wr_failure_site site;
-    bool holds;  /* It is a user's, and so may wait for anything. */
+    bool holds; /* It is a user's, and so may wait for anything. */
+    bool brief;
     bool queued; /* Outside a capture, and not yet over. Under the core lock. */
     struct wr_callback *next_abandoned;
     char name[64];
@@ -154,7 +156,7 @@ static weir_status signal_and_hold(wr_submission *on, wr_callback *callback)
 static weir_status enqueue_as_job(wr_submission *submission, wr_callback *callback)
 {
     weir_stream *stream = submission->stream;
-    if (callback->holds || stream->per_thread || !submission->backend->stream_signal ||
+    if (!callback->brief || stream->per_thread || !submission->backend->stream_signal ||
         !submission->backend->stream_hold)
         return WEIR_UNSUPPORTED;
     const weir_status status = signal_and_hold(submission, callback);
@@ -193,7 +195,7 @@ static weir_status enqueue(wr_submission *submission, wr_callback *callback)
 }
 
 static weir_status submit(wr_submission *submission, weir_callback_fn function, void *user,
-                          weir_release_fn release, bool holds)
+                          weir_release_fn release, bool holds, bool brief)
 {
     wr_failure_site site;
     WR_TRY(wr_submit_fallible(submission, &site));
@@ -204,7 +206,8 @@ static weir_status submit(wr_submission *submission, weir_callback_fn function, 
                               .user = user,
                               .device = submission->stream->device,
                               .site = site,
-                              .holds = holds};
+                              .holds = holds,
+                              .brief = brief};
     (void)snprintf(callback->name, sizeof callback->name, "%s", submission->name);
     const weir_status status = wr_submit_defer(submission, finish, callback);
     if (status != WEIR_OK) {
@@ -220,13 +223,19 @@ static weir_status submit(wr_submission *submission, weir_callback_fn function, 
 weir_status wr_submit_callback(wr_submission *submission, weir_callback_fn function, void *user,
                                weir_release_fn release)
 {
-    return submit(submission, function, user, release, false);
+    return submit(submission, function, user, release, false, false);
+}
+
+weir_status wr_submit_brief_callback(wr_submission *submission, weir_callback_fn function,
+                                     void *user, weir_release_fn release)
+{
+    return submit(submission, function, user, release, false, true);
 }
 
 weir_status wr_submit_user_callback(wr_submission *submission, weir_callback_fn function,
                                     void *user, weir_release_fn release)
 {
-    return submit(submission, function, user, release, true);
+    return submit(submission, function, user, release, true, false);
 }
 
 void wr_callbacks_free_abandoned(weir_device *device)

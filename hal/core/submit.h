@@ -68,6 +68,10 @@ weir_status wr_submit_uses(wr_submission *submission, const weir_use *uses, size
 weir_status wr_submit_callback(wr_submission *submission, weir_callback_fn function, void *user,
                                weir_release_fn release);
 
+/* The same for one that takes about a millisecond at most. It waits behind no other callback. */
+weir_status wr_submit_brief_callback(wr_submission *submission, weir_callback_fn function,
+                                     void *user, weir_release_fn release);
+
 /* The same for a user's function, which may wait for anything; see hal/core/hold.h. */
 weir_status wr_submit_user_callback(wr_submission *submission, weir_callback_fn function,
                                     void *user, weir_release_fn release);

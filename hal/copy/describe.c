@@ -286,7 +286,11 @@ static weir_status run_on_host(description *work, const wr_task *task)
     descriptor.max_multiprocessors = threads != 0 ? threads : WR_STAGING_THREADS;
     WR_TRY(wr_descriptor_clone(&descriptor, &clone));
     wr_copier_count(work->copier, WEIR_COPY_BY_HOST);
-    const weir_status status = wr_submit_callback(&work->copier->submission, execute, clone, free);
+    /* The chunks of a pipeline are meant to overlap other copies, which a brief callback stops. */
+    const bool brief = wr_task_size(task) <= WR_MIN_CHUNK && !task->pipelined &&
+                       descriptor.max_bytes_per_second == 0;
+    const weir_status status = (brief ? wr_submit_brief_callback : wr_submit_callback)(
+        &work->copier->submission, execute, clone, free);
     if (status != WEIR_OK)
         free(clone);
     return status;

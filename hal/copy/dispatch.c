@@ -349,7 +349,10 @@ static size_t group_pieces(piece_routes *all, weir_piece *pieces, size_t count, 
 {
     const unsigned key = key_of(all, pieces, out_route);
     size_t grouped = 1;
-    for (size_t i = 1; i < count; i++) {
+    while (grouped < count && pieces[grouped].size == pieces->size &&
+           pieces[grouped].dst == pieces->dst && pieces[grouped].src == pieces->src)
+        grouped++;
+    for (size_t i = grouped; i < count; i++) {
         wr_route route;
         if (key_of(all, &pieces[i], &route) != key || i == grouped++)
             continue;

@@ -24,6 +24,7 @@ static weir_status make_hop(const pipeline *pipe, size_t index, wr_task *task)
     wr_copier *copier = copier_of(pipe, 0);
     const bool in_turn = hop->on_host && pipe->streams > 1 && copier->options.staging_threads != 0;
     task->unpaced = hop->unpaced;
+    task->pipelined = pipe->streams > 1;
     if (in_turn && index > 0)
         WR_TRY(wr_copier_follow(copier, copier_of(pipe, pipe->streams - 1)));
     WR_TRY(hop->method(copier, task));
@@ -87,20 +88,10 @@ static bool needs_one_stream(const wr_copier *copier, const wr_task *task)
            copier->options.max_multiprocessors != 0 || task->move.order != WEIR_ORDER_ANY;
 }
 
-/* Short chunks let the link start early and stay in the host's cache. Long ones keep it busy while
- * a kernel waits for its turn behind the caller's work. */
-static size_t best_chunk_size(const wr_hops *path, size_t size)
-{
-    for (size_t i = 0; i < path->count; i++)
-        if (path->hops[i].on_host)
-            return WR_HOST_CHUNK;
-    return WR_MAX(size / WR_STAGING_STREAMS / 2, WR_MIN_KERNEL_CHUNK);
-}
-
 weir_status wr_copy_staged(wr_copier *copier, const wr_task *task, const wr_hops *path)
 {
     const size_t size = (size_t)wr_task_size(task);
-    const size_t best = best_chunk_size(path, size);
+    const size_t best = WR_MAX(size / WR_STAGING_STREAMS / 2, WR_MIN_CHUNK);
     const size_t bound = copier->options.staging_bytes;
     pipeline pipe = {path, WR_MIN(best, bound / WR_STAGING_STREAMS), 0, {copier}, 1};
     if (size > pipe.chunk_size && !needs_one_stream(copier, task))

@@ -49,7 +49,8 @@ typedef struct wr_task {
     uint32_t table_count;
     /* For WEIR_PLACE_PIECES. They are all between the same two places as the sides' buffers. */
     weir_piece *pieces;
-    bool unpaced; /* The caller's cap on the rate is not for this task. */
+    bool pipelined; /* It is one of several chunks that are in flight at once. */
+    bool unpaced;   /* The caller's cap on the rate is not for this task. */
 } wr_task;
 
 static inline const wr_task_side *wr_side(const wr_task *task, bool dst)

@@ -15,9 +15,8 @@ enum {
     WR_MIN_STAGING_BYTES = 4 << 10,
     WR_STAGING_STREAMS = 3,
     WR_STAGING_THREADS = 12,
-    /* A chunk that the host packs or unpacks, and the shortest where it does neither. */
-    WR_HOST_CHUNK = 8 << 20,
-    WR_MIN_KERNEL_CHUNK = 16 << 20,
+    /* Each chunk costs waking the host's threads, or a kernel's wait for its turn. */
+    WR_MIN_CHUNK = 16 << 20,
 
     /* By raw pointer: the upload that never waits, the longest copy that goes through one bounce
      * buffer, and the bytes of those that queued uploads may hold. */

@@ -1,6 +1,6 @@
 /*
  * Loads a file onto a device without reading it into the heap. The file is mapped, and weir moves
- * it through a little pinned memory on several threads. It says when the mapping is free again.
+ * it through a little pinned memory on several threads.
  *
  *     load_weights FILE [DEVICE]
  */
@@ -31,33 +31,25 @@ static mapping map_file(const char *path)
     return (mapping){bytes, (size_t)status.st_size};
 }
 
-static void unmap_file(void *user)
-{
-    const mapping *file = user;
-    munmap(file->bytes, file->size);
-}
-
 int main(int argc, char **argv)
 {
     if (argc < 2 || argc > 3) {
         fputs("usage: load_weights FILE [DEVICE]\n", stderr);
         return 2;
     }
-    mapping file = map_file(argv[1]);
+    const mapping file = map_file(argv[1]);
     const char last = file.bytes[file.size - 1];
     weir_device *device;
     weir_stream *stream;
-    weir_buffer *source, *weights;
+    weir_buffer *weights;
     check(weir_device_open(argc > 2 ? argv[2] : NULL, NULL, &device));
     check(weir_stream_create(device, NULL, &stream));
     check(weir_buffer_allocate(device, WEIR_MEMORY_DEVICE, file.size, &weights));
 
     /* For memory that is copied again and again, weir_buffer_register() pins it instead. */
-    const weir_wrap_options options = {sizeof options, WEIR_BUFFER_READ_ONLY, unmap_file, &file};
     const double start = seconds_now();
-    check(weir_buffer_wrap(device, file.bytes, file.size, &options, &source));
-    check(weir_stream_copy(stream, weights, 0, source, 0, file.size));
-    weir_buffer_release(source); /* At once: unmap_file() runs when the copy is done. */
+    check(weir_stream_upload(stream, weights, 0, file.bytes, file.size));
+    munmap(file.bytes, file.size); /* An upload has read its source when it returns. */
 
     char arrived;
     check(weir_stream_download(stream, &arrived, weights, file.size - 1, 1));
@@ -68,6 +60,5 @@ int main(int argc, char **argv)
 
     weir_buffer_release(weights);
     weir_stream_release(stream);
-    check(weir_device_drain(device)); /* The deleter uses `file`, so it must have run. */
     weir_device_release(device);
 }

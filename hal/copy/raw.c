@@ -6,9 +6,11 @@
  */
 #include "hal/base/arithmetic.h"
 #include "hal/base/cpu/execute.h"
+#include "hal/copy/bounce.h"
 #include "hal/copy/copier.h"
 #include "hal/copy/tuning.h"
 #include "hal/core/observer.h"
+#include "hal/core/stream.h"
 
 #include <stdio.h>
 
@@ -74,12 +76,18 @@ static void copy_now(const weir_view *dst, const weir_view *src)
                     WR_STAGING_THREADS);
 }
 
+/* Tells the race checker what the calling thread does to the caller's memory. */
+static void declare(const weir_stream *stream, const weir_view *host, weir_access access)
+{
+    WR_NOTIFY(stream->device, WR_NOTICE_HOST_USE, .use = &(weir_use){*host, access},
+              .name = access == WEIR_READ ? "upload" : "download");
+}
+
 static weir_status upload_by_bounce(weir_stream *stream, const weir_view *dst, const weir_view *src)
 {
     weir_view bounce;
     WR_TRY(take_bounce(stream, src, &bounce));
-    WR_NOTIFY(weir_stream_device(stream), WR_NOTICE_HOST_USE, .name = "upload",
-              .use = &(weir_use){*src, WEIR_READ});
+    declare(stream, src, WEIR_READ);
     copy_now(&bounce, src);
     const weir_status status = enqueue(stream, dst, &bounce);
     weir_buffer_release(bounce.buffer);
@@ -110,6 +118,24 @@ static bool needs_staging(const weir_stream *stream, const weir_view *host)
     return wr_place_of(host->buffer, weir_stream_device(stream)) == WR_PAGEABLE;
 }
 
+/* Returns when the copy is done. On another thread, the handle of a per-thread stream would mean
+ * another stream. */
+static weir_status copy_and_wait(weir_stream *stream, const weir_view *dst, const weir_view *src,
+                                 bool up)
+{
+    const weir_view *host = up ? src : dst;
+    const weir_piece piece = {dst->buffer, dst->offset, src->buffer, src->offset, size_of(host)};
+    if (!needs_staging(stream, host) || host->shape[0] != 1 || piece.size < WR_THREADED_COPY ||
+        (up ? dst : src)->buffer->host_address || stream->per_thread)
+        return finish(stream, enqueue(stream, dst, src));
+    if (up)
+        declare(stream, host, WEIR_READ);
+    WR_TRY(finish(stream, wr_copy_by_threads(stream, &piece, up)));
+    if (!up)
+        declare(stream, host, WEIR_WRITE);
+    return WEIR_OK;
+}
+
 static weir_status upload(weir_stream *stream, const weir_view *dst, const weir_view *src)
 {
     const size_t size = size_of(src);
@@ -118,7 +144,7 @@ static weir_status upload(weir_stream *stream, const weir_view *dst, const weir_
         return upload_by_bounce(stream, dst, src);
     if (needs_staging(stream, src) && size <= WR_MAX_BOUNCE && backlog + size <= WR_UPLOAD_BACKLOG)
         return upload_in_backlog(stream, dst, src);
-    return finish(stream, enqueue(stream, dst, src));
+    return copy_and_wait(stream, dst, src, true);
 }
 
 static weir_status download_by_bounce(weir_stream *stream, const weir_view *dst,
@@ -130,8 +156,7 @@ static weir_status download_by_bounce(weir_stream *stream, const weir_view *dst,
     if (status == WEIR_OK)
         status = wr_await_stream(stream);
     if (status == WEIR_OK) {
-        WR_NOTIFY(weir_stream_device(stream), WR_NOTICE_HOST_USE, .name = "download",
-                  .use = &(weir_use){*dst, WEIR_WRITE});
+        declare(stream, dst, WEIR_WRITE);
         copy_now(dst, &bounce);
     }
     weir_buffer_release(bounce.buffer);
@@ -144,7 +169,7 @@ static weir_status download(weir_stream *stream, const weir_view *dst, const wei
     if (needs_staging(stream, dst) && size_of(dst) <= WR_MAX_BOUNCE)
         WR_TRY(download_by_bounce(stream, dst, src));
     else
-        WR_TRY(finish(stream, enqueue(stream, dst, src)));
+        WR_TRY(copy_and_wait(stream, dst, src, false));
     return wr_observers_report(weir_stream_device(stream), stream);
 }
 

@@ -23,6 +23,9 @@ enum {
     WR_SHORT_UPLOAD = 256 << 10,
     WR_MAX_BOUNCE = 8 << 20,
     WR_UPLOAD_BACKLOG = 128 << 20,
+    /* The copy from which each thread has bounce buffers of its own, and the size of those. */
+    WR_THREADED_COPY = 32 << 20,
+    WR_THREAD_CHUNK = 2 << 20,
 
     /* A prepared list this short travels in a launch's arguments. */
     WR_SHORT_LIST = 512,

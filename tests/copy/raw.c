@@ -10,7 +10,8 @@
 
 enum {
     SHORT_UPLOAD = 256 << 10,
-    LONG_COPY = 9 << 20
+    LONG_COPY = 9 << 20,
+    VERY_LONG_COPY = 33 << 20
 };
 
 static void round_trip(world *place, const area *remote, unsigned char *host, size_t size)
@@ -26,9 +27,10 @@ static void round_trip(world *place, const area *remote, unsigned char *host, si
 
 static void bytes_go_up_and_come_back(weir_device *device)
 {
-    static const size_t sizes[] = {0, 1, 4097, SHORT_UPLOAD + 1, LONG_COPY + 777};
+    static const size_t sizes[] = {
+        0, 1, 4097, SHORT_UPLOAD + 1, LONG_COPY + 777, VERY_LONG_COPY + 777};
     for (memory_kind kind = ON_DEVICE; kind < MEMORY_KINDS; kind++) {
-        const size_t count = COUNT_OF(sizes) - (kind != ON_DEVICE && kind != PAGEABLE);
+        const size_t count = COUNT_OF(sizes) - (kind == ON_DEVICE ? 0 : kind == PAGEABLE ? 1 : 2);
         unsigned char *host = must_allocate(sizes[count - 1] + 2);
         world place;
         world_begin(&place, device, kind);

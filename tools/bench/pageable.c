@@ -3,7 +3,8 @@
 
 typedef struct pageable {
     weir_buffer *device;
-    weir_buffer *host; /* Wrapped only to be filled and checked. */
+    weir_buffer *host;
+    bool up;
     size_t size;
 } pageable;
 
@@ -22,10 +23,17 @@ static weir_status enqueue_download(bench *b, void *work)
                                 p->size);
 }
 
+static weir_status enqueue_wrapped(bench *b, void *work)
+{
+    const pageable *p = work;
+    return p->up ? weir_stream_copy(b->stream, p->device, 0, p->host, 0, p->size)
+                 : weir_stream_copy(b->stream, p->host, 0, p->device, 0, p->size);
+}
+
 static weir_status run_pageable(bench *b, void *given)
 {
     const bool up = *(const bool *)given;
-    pageable p = {.size = bench_scale(b, GIB, 256 * MIB)};
+    pageable p = {.up = up, .size = bench_scale(b, GIB, 256 * MIB)};
     void *memory = bench_array(b, p.size, 1);
     if (!memory)
         return WEIR_OUT_OF_MEMORY;
@@ -44,12 +52,15 @@ static weir_status run_pageable(bench *b, void *given)
          .result = &(content){&dst, 1, generate_random, NULL}},
         plain_copy("driver", &peer),
         plain_copy("one pinned copy", &limit),
+        {"weir, as a buffer", enqueue_wrapped, &p,
+         .result = &(content){&dst, 1, generate_random, NULL}},
     };
     TRY(measure(b, &(trial){p.size}, ways, COUNT(ways)));
     report_ratio(&b->report, "speed over the driver", ways[1].seconds / ways[0].seconds,
                  gpu_at_least(b, up ? 4 : 3));
     report_ratio(&b->report, "share of one pinned copy", ways[2].seconds / ways[0].seconds,
                  NO_TARGET);
+    report_ratio(&b->report, "the same, as a buffer", ways[2].seconds / ways[3].seconds, NO_TARGET);
     return WEIR_OK;
 }
 

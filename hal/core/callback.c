@@ -15,14 +15,19 @@
 
 #include <stdio.h>
 
+typedef enum callback_kind {
+    OURS,
+    OURS_AND_BRIEF,
+    USERS /* It may wait for anything, and so is a hold. */
+} callback_kind;
+
 typedef struct wr_callback {
     weir_callback_fn function;
     void *user;
     weir_release_fn release;
     weir_device *device;
     wr_failure_site site;
-    bool holds; /* It is a user's, and so may wait for anything. */
-    bool brief;
+    callback_kind kind;
     bool queued; /* Outside a capture, and not yet over. Under the core lock. */
     struct wr_callback *next_abandoned;
     char name[64];
@@ -79,7 +84,7 @@ static void call_in_replay(void *argument)
 static void dequeue(wr_callback *callback)
 {
     callback->queued = false;
-    if (callback->holds)
+    if (callback->kind == USERS)
         wr_hold_end(callback->device);
 }
 
@@ -156,8 +161,8 @@ static weir_status signal_and_hold(wr_submission *on, wr_callback *callback)
 static weir_status enqueue_as_job(wr_submission *submission, wr_callback *callback)
 {
     weir_stream *stream = submission->stream;
-    if (!callback->brief || stream->per_thread || !submission->backend->stream_signal ||
-        !submission->backend->stream_hold)
+    if (callback->kind != OURS_AND_BRIEF || stream->per_thread ||
+        !submission->backend->stream_signal || !submission->backend->stream_hold)
         return WEIR_UNSUPPORTED;
     const weir_status status = signal_and_hold(submission, callback);
     if (status != WEIR_OK) {
@@ -176,10 +181,11 @@ static weir_status enqueue(wr_submission *submission, wr_callback *callback)
 {
     if (submission->capture != 0)
         return submission->backend->callback(submission->native_device, submission->native_stream,
-                                             callback->holds ? call_in_replay : call, callback);
+                                             callback->kind == USERS ? call_in_replay : call,
+                                             callback);
     wr_lock();
     callback->queued = true;
-    if (callback->holds)
+    if (callback->kind == USERS)
         wr_hold_begin(callback->device);
     wr_unlock();
     weir_status status = enqueue_as_job(submission, callback);
@@ -195,7 +201,7 @@ static weir_status enqueue(wr_submission *submission, wr_callback *callback)
 }
 
 static weir_status submit(wr_submission *submission, weir_callback_fn function, void *user,
-                          weir_release_fn release, bool holds, bool brief)
+                          weir_release_fn release, callback_kind kind)
 {
     wr_failure_site site;
     WR_TRY(wr_submit_fallible(submission, &site));
@@ -206,8 +212,7 @@ static weir_status submit(wr_submission *submission, weir_callback_fn function, 
                               .user = user,
                               .device = submission->stream->device,
                               .site = site,
-                              .holds = holds,
-                              .brief = brief};
+                              .kind = kind};
     (void)snprintf(callback->name, sizeof callback->name, "%s", submission->name);
     const weir_status status = wr_submit_defer(submission, finish, callback);
     if (status != WEIR_OK) {
@@ -223,19 +228,19 @@ static weir_status submit(wr_submission *submission, weir_callback_fn function, 
 weir_status wr_submit_callback(wr_submission *submission, weir_callback_fn function, void *user,
                                weir_release_fn release)
 {
-    return submit(submission, function, user, release, false, false);
+    return submit(submission, function, user, release, OURS);
 }
 
 weir_status wr_submit_brief_callback(wr_submission *submission, weir_callback_fn function,
                                      void *user, weir_release_fn release)
 {
-    return submit(submission, function, user, release, false, true);
+    return submit(submission, function, user, release, OURS_AND_BRIEF);
 }
 
 weir_status wr_submit_user_callback(wr_submission *submission, weir_callback_fn function,
                                     void *user, weir_release_fn release)
 {
-    return submit(submission, function, user, release, true, false);
+    return submit(submission, function, user, release, USERS);
 }
 
 void wr_callbacks_free_abandoned(weir_device *device)

@@ -170,7 +170,7 @@ static weir_status download(weir_stream *stream, const weir_view *dst, const wei
         WR_TRY(download_by_bounce(stream, dst, src));
     else
         WR_TRY(copy_and_wait(stream, dst, src, false));
-    return wr_observers_report(weir_stream_device(stream), stream);
+    return wr_observers_report(weir_stream_device(stream));
 }
 
 /* The caller's memory, wrapped for one call. */
@@ -303,7 +303,7 @@ static weir_status fill_side(weir_stream *stream, const raw_side *dst, uint8_t v
         return weir_stream_fill_view(stream, &dst->view, &value);
     WR_TRY(refuse_if_captured(stream, "a fill by a pointer to pageable memory"));
     WR_TRY(finish(stream, weir_stream_fill_view(stream, &dst->view, &value)));
-    return wr_observers_report(weir_stream_device(stream), stream);
+    return wr_observers_report(weir_stream_device(stream));
 }
 
 weir_status weir_stream_memset_2d(weir_stream *stream, void *dst, size_t pitch, int value,

@@ -290,5 +290,5 @@ weir_status weir_device_drain(weir_device *device)
     wr_cache_trim(device, SCRATCH_KEPT_BY_DRAIN);
     WR_TRY(wr_device_check(device));
     WR_TRY(wr_device_take_stray_failure(device));
-    return wr_observers_report(device, NULL);
+    return wr_observers_report(device);
 }

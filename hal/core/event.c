@@ -281,7 +281,7 @@ static weir_status synchronize(weir_event *event, uint64_t deadline)
     const weir_status status = wr_event_await(event, deadline);
     if (status != WEIR_OK)
         return status == WEIR_NOT_READY ? WEIR_TIMED_OUT : status;
-    return wr_observers_report(event->device, NULL);
+    return wr_observers_report(event->device);
 }
 
 weir_status weir_event_synchronize_for(weir_event *event, uint64_t timeout_ns)

@@ -13,11 +13,11 @@ void wr_notify(const weir_device *device, const wr_notice *notice)
         observer->notify(observer, notice);
 }
 
-weir_status wr_observers_report(const weir_device *device, weir_stream *stream)
+weir_status wr_observers_report(const weir_device *device)
 {
     for (wr_observer *observer = device->observers; observer; observer = observer->next)
         if (observer->report)
-            WR_TRY(observer->report(observer, stream));
+            WR_TRY(observer->report(observer));
     return WEIR_OK;
 }
 

@@ -58,8 +58,8 @@ typedef struct wr_observer {
      * lock of its own, but of weir's calls only those that read a handle. */
     void (*notify)(struct wr_observer *observer, const wr_notice *notice);
     /* Optional. A failure, such as WEIR_RACE, becomes the result of a wait that would have
-     * succeeded. `stream` is NULL unless it was a wait for one stream. */
-    weir_status (*report)(struct wr_observer *observer, weir_stream *stream);
+     * succeeded. */
+    weir_status (*report)(struct wr_observer *observer);
     /* When the device closes, after the last notice. The backend can still be called. */
     void (*destroy)(struct wr_observer *observer);
     struct wr_observer *next;
@@ -80,7 +80,7 @@ static inline bool wr_device_is_observed(const weir_device *device)
 void wr_notify(const weir_device *device, const wr_notice *notice);
 
 /* The first failure that an observer reports. */
-weir_status wr_observers_report(const weir_device *device, weir_stream *stream);
+weir_status wr_observers_report(const weir_device *device);
 
 void wr_observers_destroy(weir_device *device);
 

@@ -172,7 +172,7 @@ weir_status weir_stream_synchronize_for(weir_stream *stream, uint64_t timeout_ns
     WR_TRY(
         wait_for_stream(stream, timeout_ns == WR_FOREVER ? WR_FOREVER : wr_deadline(timeout_ns)));
     WR_TRY(wr_stream_outcome(stream));
-    return wr_observers_report(stream->device, stream);
+    return wr_observers_report(stream->device);
 }
 
 weir_status weir_stream_synchronize(weir_stream *stream)

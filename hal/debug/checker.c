@@ -274,10 +274,9 @@ static void notify(wr_observer *observer, const wr_notice *notice)
     (void)wr_error_raise(&cause);
 }
 
-static weir_status return_race(wr_observer *observer, weir_stream *stream)
+static weir_status return_race(wr_observer *observer)
 {
     checker *owner = (checker *)observer;
-    (void)stream;
     pthread_mutex_lock(&process.lock);
     const weir_status status = wr_error_raise(&owner->unreturned);
     if (status == WEIR_RACE && owner->more > 0)
@@ -377,7 +376,7 @@ weir_status weir_device_record_host_use(weir_device *device, const char *name, c
     const weir_status status = touch_from_host(owner, name ? name : "host code", uses, use_count);
     pthread_mutex_unlock(&process.lock);
     WR_TRY(status);
-    return return_race(&owner->observer, NULL);
+    return return_race(&owner->observer);
 }
 
 weir_status weir_device_take_races(weir_device *device, char **out_text, size_t *out_count)

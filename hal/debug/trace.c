@@ -262,7 +262,7 @@ weir_status weir_trace_save(weir_trace *trace, const char *path)
     if (wr_error_raise(&trace->failure) != WEIR_OK)
         return wr_fail_in(trace->failure.status, "%s has only the first %zu operations", path,
                           trace->spans.count);
-    return wr_observers_report(trace->device, NULL);
+    return wr_observers_report(trace->device);
 }
 
 void weir_trace_release(weir_trace *trace)

@@ -226,7 +226,7 @@ weir_status weir_tensor_synchronize_for(weir_tensor *tensor, uint64_t timeout_ns
     }
     free(events);
     WR_TRY(status);
-    return wr_observers_report(tensor->info.view.buffer->device, NULL);
+    return wr_observers_report(tensor->info.view.buffer->device);
 }
 
 weir_status weir_tensor_synchronize(weir_tensor *tensor)

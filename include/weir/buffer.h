@@ -5,7 +5,7 @@
  * it allocated. For memory that the caller owns it calls the caller's deleter instead, on a thread
  * of its own. Calls here work from any thread.
  *
- * Guide: streams.md. Examples: load_weights.c.
+ * Guide: streams.md. Examples: pipeline.c.
  */
 #ifndef WEIR_BUFFER_H
 #define WEIR_BUFFER_H

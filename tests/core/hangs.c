@@ -107,6 +107,7 @@ static void *release_during_replay(void *argument)
 static void a_callback_in_a_replay_holds_frees_off(weir_device *device)
 {
     NEED(device, WEIR_DEVICE_HAS_CAPTURE);
+    CHECK_OK(weir_device_drain(device)); /* A free that has begun would come first. */
     replay running = {.buffer = new_buffer(device, WEIR_MEMORY_DEVICE, SIZE)};
     weir_stream *stream = new_stream(device);
     void *native = weir_stream_native(stream);

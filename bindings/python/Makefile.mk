@@ -10,6 +10,7 @@ python_files = \
 	bindings/python/weir/_errors.py \
 	bindings/python/weir/_frameworks.py \
 	bindings/python/weir/_owners.py \
+	bindings/python/weir/_pytorch.py \
 	bindings/python/weir/_weir.pyi \
 	bindings/python/weir/py.typed \
 	$(python_offloaders)
@@ -22,6 +23,7 @@ check_DATA += bindings/python/site/stamp
 endif
 
 bindings_python__weir_abi3_so_SOURCES = \
+	bindings/python/autograd.c bindings/python/autograd.h \
 	bindings/python/borrow.c bindings/python/borrow.h \
 	bindings/python/call.c bindings/python/call.h \
 	bindings/python/convert.c bindings/python/convert.h \

@@ -11,8 +11,6 @@ enum {
     LOCATE,
     CURRENT_STREAM,
     NOTE_WORK,
-    KEEP,
-    CHECK,
     OWNER_OF,
     NAMES
 };
@@ -38,8 +36,6 @@ bool wp_borrow_prepare(void)
                                              [LOCATE] = "locate",
                                              [CURRENT_STREAM] = "current_stream",
                                              [NOTE_WORK] = "note_work",
-                                             [KEEP] = "keep",
-                                             [CHECK] = "check",
                                              [OWNER_OF] = "owner_of"};
     return wp_intern(texts, NAMES, names) && wp_torch_prepare();
 }
@@ -54,16 +50,6 @@ bool wp_require_tensor_like(PyObject *object)
 {
     return wp_is_tensor_like(object) ||
            wp_fail(PyExc_TypeError, "expected a tensor with __dlpack__, not %R", Py_TYPE(object));
-}
-
-/* Calls a method of the owner, if there is one, and drops the result. */
-static bool tell_owner(PyObject *owner, size_t method, PyObject *first, PyObject *second)
-{
-    if (!owner)
-        return true;
-    PyObject *result = PyObject_CallMethodObjArgs(owner, names[method], first, second, NULL);
-    Py_XDECREF(result);
-    return result != NULL;
 }
 
 static uintptr_t address_of(const weir_buffer *buffer)
@@ -83,18 +69,9 @@ static bool require_within(const weir_buffer *buffer, wp_storage_range storage)
 
 bool wp_tensor_check(const wp_tensor *tensor)
 {
-    const weir_buffer *buffer = tensor->info.view.buffer;
     wp_storage_range storage;
-    if (tensor->torch.storage)
-        return wp_torch_find_storage(tensor->torch, &storage) && require_within(buffer, storage);
-    if (!tensor->owner || weir_buffer_size(buffer) == 0)
-        return true;
-    PyObject *address = PyLong_FromSize_t(address_of(buffer));
-    PyObject *size = address ? PyLong_FromSize_t(weir_buffer_size(buffer)) : NULL;
-    const bool intact = size && tell_owner(tensor->owner, CHECK, address, size);
-    Py_XDECREF(address);
-    Py_XDECREF(size);
-    return intact;
+    return !tensor->torch.storage || (wp_torch_find_storage(tensor->torch, &storage) &&
+                                      require_within(tensor->info.view.buffer, storage));
 }
 
 static bool is_host_label(weir_dlpack_device label)
@@ -150,7 +127,7 @@ static bool announce_work(const foreign_tensor *given, int32_t index, void *nati
         return true;
     if (given->torch.tensor)
         return wp_torch_free_in_order(given->torch, index, native, out_freed_in_order);
-    return tell_owner(given->owner, NOTE_WORK, NULL, NULL);
+    return wp_drop(PyObject_CallMethodObjArgs(given->owner, names[NOTE_WORK], NULL));
 }
 
 /* weir knows pinned memory under the CPU's label only if a GPU is open to be given. */
@@ -376,14 +353,24 @@ static weir_status record_first_values(wp_tensor *tensor)
     return status;
 }
 
+static bool hold_bytes(wp_tensor *tensor)
+{
+    PyObject *holder = wp_torch_hold_bytes(tensor->torch);
+    if (!holder)
+        return false;
+    tensor->may_be_resized = holder == Py_None;
+    if (holder != Py_None)
+        wp_proxy_hold(tensor->proxy, holder);
+    return wp_drop(holder);
+}
+
 bool wp_adopt(wp_tensor *tensor)
 {
     if (!tensor->is_plain)
         return wp_tensor_check(tensor);
     tensor->is_plain = false;
     tensor->sharing = WEIR_SHARING_NONE;
-    return (tensor->torch.tensor ? wp_torch_detach(&tensor->torch)
-                                 : tell_owner(tensor->owner, KEEP, NULL, NULL)) &&
+    return (!tensor->torch.tensor || (wp_torch_detach(&tensor->torch) && hold_bytes(tensor))) &&
            (!tensor->producer || WP_CALL(record_first_values(tensor)));
 }
 
@@ -422,7 +409,5 @@ bool wp_find_producer(const wp_tensor *tensor, const wp_stream *offered, weir_st
     if (is_its_own)
         return true;
     /* Only __dlpack__ makes a stream wait for a library whose own stream is unknown. */
-    PyObject *capsule = ask_for_capsule(tensor->owner, *out_stream);
-    Py_XDECREF(capsule);
-    return capsule != NULL;
+    return wp_drop(ask_for_capsule(tensor->owner, *out_stream));
 }

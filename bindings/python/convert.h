@@ -91,4 +91,11 @@ static inline PyObject *wp_none_if(bool succeeded)
     return succeeded ? Py_NewRef(Py_None) : NULL;
 }
 
+/* Drops the result of a call, and tells whether there was one. */
+static inline bool wp_drop(PyObject *result)
+{
+    Py_XDECREF(result);
+    return result != NULL;
+}
+
 #endif

@@ -47,9 +47,10 @@ typedef struct wp_stream {
     PyObject base;
     weir_stream *handle;
     wp_device *device;
-    PyObject *owner; /* Of a native stream that is wrapped. */
-    bool has_worked; /* Work that keeps buffers was enqueued through it. */
-    bool is_exposed; /* Its device knows it by its native handle. */
+    PyObject *owner;    /* Of a native stream that is wrapped. */
+    PyObject *recorded; /* What stands for it in PyTorch's record_stream(), once that is known. */
+    bool has_worked;    /* Work that keeps buffers was enqueued through it. */
+    bool is_exposed;    /* Its device knows it by its native handle. */
 } wp_stream;
 
 /* Takes over the reference, also if it fails. */
@@ -89,6 +90,7 @@ typedef struct wp_tensor {
     struct wp_proxy *proxy; /* What keeps another library's memory, unless that library does. */
     long owner_flags;       /* WP_OWNER_* flags. */
     bool read_only;         /* Its buffer is, or its owner is immutable. */
+    bool may_be_resized;    /* It is an import, whose bytes PyTorch can still free. */
     bool exports_copies;    /* A consumer that ignores the read-only flag must not get at it. */
 
     /* The rest is zero for a weir.Tensor. */
@@ -137,6 +139,9 @@ bool wp_require_whole_bytes(const wp_tensor *tensor);
 /* As weir_device_record_host_use(). Without a `device`, tells each one that is open. */
 bool wp_declare_host_uses(const wp_device *device, const char *name, const weir_use *uses,
                           size_t count);
+
+/* Gives a borrowed reference to the context of a capsule that a Tensor exported, or NULL. */
+PyObject *wp_capsule_context(PyObject *capsule);
 
 /* The methods that make views. */
 PyObject *wp_tensor_index(PyObject *self, PyObject *key);

@@ -1,5 +1,6 @@
 #include "bindings/python/operation.h"
 
+#include "bindings/python/autograd.h"
 #include "bindings/python/borrow.h"
 #include "bindings/python/proxy.h"
 #include "bindings/python/wait.h"
@@ -59,14 +60,51 @@ static bool is_immutable(const wp_tensor *tensor)
     return tensor->owner_flags & WP_OWNER_IMMUTABLE;
 }
 
+/* Gives a stream of PyTorch's that follows the work now on `stream`, or None. */
+static PyObject *stream_to_record(wp_stream *stream)
+{
+    PyObject *theirs;
+    int is_lasting;
+    if (stream->recorded || stream->device->is_host)
+        return Py_NewRef(stream->recorded ? stream->recorded : Py_None);
+    PyObject *found = PyObject_CallMethod(wp_pytorch, "stream_to_record", "OO", stream,
+                                          stream->owner ? stream->owner : Py_None);
+    if (!found || !PyArg_ParseTuple(found, "Op", &theirs, &is_lasting))
+        theirs = NULL;
+    else if (is_lasting && !stream->recorded)
+        stream->recorded = Py_NewRef(theirs);
+    Py_XINCREF(theirs);
+    Py_XDECREF(found);
+    return theirs;
+}
+
+/* It is done for each call, since a storage may have been freed and come back at its address. */
+static bool guard_against_resizing(const wp_operation *operation)
+{
+    PyObject *stream = NULL;
+    bool guarded = true;
+    for (size_t i = 0; guarded && i < operation->count; i++) {
+        const wp_tensor *tensor = operation->operands[i].tensor;
+        if (!tensor->may_be_resized)
+            continue;
+        if (wp_tensor_is_on_host(tensor))
+            guarded =
+                tensor->sharing == WEIR_SHARING_HOST || wp_torch_forbid_resizing(tensor->torch);
+        else
+            guarded = (stream || (stream = stream_to_record(operation->stream))) &&
+                      (stream == Py_None || wp_torch_record_stream(tensor->torch, stream));
+    }
+    Py_XDECREF(stream);
+    return guarded;
+}
+
 bool wp_operation_perform(wp_operation *operation, weir_enqueue_fn enqueue, void *user)
 {
     bool host_waits = false;
     bool has_immutables = false;
     for (size_t i = 0; i < operation->count; i++) {
         const wp_operand *operand = &operation->operands[i];
-        if (operand->written && operand->tensor->torch.tensor &&
-            !wp_torch_note_write(operand->tensor->torch))
+        if (operand->written && !wp_autograd_note_write(operand->tensor))
             return false;
         host_waits |= operation->shared[i].sharing == WEIR_SHARING_HOST;
         has_immutables |= is_immutable(operand->tensor);
@@ -82,7 +120,8 @@ bool wp_operation_perform(wp_operation *operation, weir_enqueue_fn enqueue, void
         if (is_immutable(tensor))
             wp_proxy_note_use(tensor->proxy, end, tensor->is_plain);
     }
-    const bool done = !host_waits || wp_wait((wp_awaited){.event = end}, WP_FOREVER);
+    const bool done = guard_against_resizing(operation) &&
+                      (!host_waits || wp_wait((wp_awaited){.event = end}, WP_FOREVER));
     operation->is_over = host_waits && end && done;
     if (end)
         WP_RELEASE(weir_event_release(end));

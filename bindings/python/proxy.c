@@ -109,6 +109,13 @@ wp_tensor *wp_proxy_import(weir_dlpack original, wp_keeper keeper, PyObject *obj
     return tensor;
 }
 
+void wp_proxy_hold(wp_proxy *proxy, PyObject *object)
+{
+    PyObject *previous = proxy->object;
+    proxy->object = Py_NewRef(object);
+    Py_XDECREF(previous);
+}
+
 wp_proxy *wp_proxy_add_tensor(wp_proxy *proxy)
 {
     if (proxy)

@@ -20,6 +20,9 @@ wp_tensor *wp_proxy_import(weir_dlpack original, wp_keeper keeper, PyObject *obj
 /* Runs a producer's deleter, which may call Python, while an exception may be set. */
 void wp_delete_struct(weir_dlpack managed);
 
+/* Has `object` keep the memory, in place of the object that did. */
+void wp_proxy_hold(struct wp_proxy *proxy, PyObject *object);
+
 /* Counts the wp_tensors of a proxy, which starts with one. Both ignore NULL. */
 struct wp_proxy *wp_proxy_add_tensor(struct wp_proxy *proxy);
 void wp_proxy_drop_tensor(struct wp_proxy *proxy);

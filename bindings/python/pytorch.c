@@ -17,11 +17,12 @@ enum {
 static PyObject *names[NAMES];
 
 /* Found once the program has imported PyTorch. */
+PyObject *wp_pytorch;
 static PyTypeObject *tensor_type;
 static PyObject *increment_version;
 static PyObject *is_gpu_initialized;
 
-/* The latest answer of weir._owners.allocator_stream(). */
+/* The latest answer of weir._pytorch.allocator_stream(). */
 static struct {
     int32_t index;
     void *native;
@@ -39,18 +40,20 @@ bool wp_torch_prepare(void)
     return wp_intern(texts, NAMES, names);
 }
 
-static bool find_torch(void)
+bool wp_torch_find(void)
 {
     if (tensor_type || !PyDict_GetItem(PyImport_GetModuleDict(), names[TORCH]))
         return true;
-    PyObject *found = PyObject_CallMethod(wp_owners, "find_torch", NULL);
-    if (found && found != Py_None) {
+    PyObject *module = PyImport_ImportModule("weir._pytorch");
+    PyObject *found = module ? PyObject_CallMethod(module, "find_torch", NULL) : NULL;
+    if (found && found != Py_None && !tensor_type) {
+        wp_pytorch = Py_NewRef(module);
         increment_version = Py_NewRef(PyTuple_GetItem(found, 1));
         is_gpu_initialized = Py_NewRef(PyTuple_GetItem(found, 2));
         tensor_type = (PyTypeObject *)Py_NewRef(PyTuple_GetItem(found, 0));
     }
-    Py_XDECREF(found);
-    return found != NULL;
+    Py_XDECREF(module);
+    return wp_drop(found);
 }
 
 static bool ask_size(PyObject *object, size_t method, size_t *out_size)
@@ -78,7 +81,7 @@ bool wp_torch_find_storage(wp_torch_tensor tensor, wp_storage_range *out_range)
 bool wp_torch_open(PyObject *object, wp_torch_tensor *out_tensor, wp_storage_range *out_range)
 {
     size_t elements = 0;
-    if (!find_torch())
+    if (!wp_torch_find())
         return false;
     if (!tensor_type || !PyObject_TypeCheck(object, tensor_type))
         return true;
@@ -145,19 +148,39 @@ bool wp_torch_may_have_pinned(bool *out_may)
     return answer != NULL;
 }
 
-bool wp_torch_note_write(wp_torch_tensor tensor)
+bool wp_torch_note_write(PyObject *tensor)
 {
-    PyObject *result = PyObject_CallFunctionObjArgs(increment_version, tensor.tensor, NULL);
-    Py_XDECREF(result);
-    return result != NULL;
+    PyObject *tensors = PyTuple_Pack(1, tensor);
+    const bool noted =
+        tensors && wp_drop(PyObject_CallFunctionObjArgs(increment_version, tensors, NULL));
+    Py_XDECREF(tensors);
+    return noted;
 }
 
-/* Gives a borrowed reference to a torch.cuda.Stream, which weir._owners keeps, or to None. */
+PyObject *wp_torch_hold_bytes(wp_torch_tensor tensor)
+{
+    return PyObject_CallMethod(wp_pytorch, "hold_bytes", "OO", tensor.tensor, tensor.storage);
+}
+
+bool wp_torch_forbid_resizing(wp_torch_tensor tensor)
+{
+    bool resizable;
+    return ask_whether(tensor.storage, RESIZABLE, &resizable) &&
+           (!resizable ||
+            wp_drop(PyObject_CallMethod(wp_pytorch, "forbid_resizing", "(O)", tensor.storage)));
+}
+
+bool wp_torch_record_stream(wp_torch_tensor tensor, PyObject *stream)
+{
+    return wp_drop(PyObject_CallMethodObjArgs(tensor.tensor, names[RECORD_STREAM], stream, NULL));
+}
+
+/* Gives a borrowed reference to a torch.cuda.Stream, which weir._pytorch keeps, or to None. */
 static PyObject *allocator_stream(int32_t index, void *native)
 {
     if (latest.stream && latest.index == index && latest.native == native)
         return latest.stream;
-    PyObject *stream = PyObject_CallMethod(wp_owners, "allocator_stream", "iN", (int)index,
+    PyObject *stream = PyObject_CallMethod(wp_pytorch, "allocator_stream", "iN", (int)index,
                                            PyLong_FromVoidPtr(native));
     if (!stream)
         return NULL;
@@ -175,11 +198,6 @@ bool wp_torch_free_in_order(wp_torch_tensor tensor, int32_t index, void *native,
     /* Only a storage that PyTorch's allocator made is resizable. */
     if (!stream || (stream != Py_None && !ask_whether(tensor.storage, RESIZABLE, out_can)))
         return false;
-    if (!*out_can)
-        return true;
     /* The tensor may have been allocated on another stream, which does not wait for the work. */
-    PyObject *result =
-        PyObject_CallMethodObjArgs(tensor.tensor, names[RECORD_STREAM], stream, NULL);
-    Py_XDECREF(result);
-    return result != NULL;
+    return !*out_can || wp_torch_record_stream(tensor, stream);
 }

@@ -21,7 +21,11 @@ typedef struct wp_storage_range {
     size_t size;
 } wp_storage_range;
 
+/* The module weir._pytorch, once wp_torch_find() has seen that the program uses PyTorch. */
+extern PyObject *wp_pytorch;
+
 bool wp_torch_prepare(void);
+bool wp_torch_find(void);
 
 /* Fills in both if `object` is PyTorch's, and leaves them zero if not. Fails if it has no storage.
  */
@@ -42,7 +46,12 @@ bool wp_torch_detach(wp_torch_tensor *tensor);
 bool wp_torch_may_have_pinned(bool *out_may);
 
 /* Raises the tensor's version counter, as autograd needs. */
-bool wp_torch_note_write(wp_torch_tensor tensor);
+bool wp_torch_note_write(PyObject *tensor);
+
+/* Three ways to keep a resize from freeing bytes that are in use; see weir._pytorch. */
+PyObject *wp_torch_hold_bytes(wp_torch_tensor tensor);
+bool wp_torch_forbid_resizing(wp_torch_tensor tensor);
+bool wp_torch_record_stream(wp_torch_tensor tensor, PyObject *stream);
 
 /* Has PyTorch, if it can, keep the memory from reuse until the work that its current stream has at
  * the time of the free is done. `native` is that stream, on the GPU of this `index`. */

@@ -88,6 +88,7 @@ static void destroy(wp_stream *stream)
         outlive_work(stream);
     WP_RELEASE(weir_stream_release(stream->handle));
     Py_XDECREF(stream->owner);
+    Py_XDECREF(stream->recorded);
     wp_free(stream);
 }
 

@@ -31,6 +31,7 @@ wp_tensor *wp_tensor_from_alias(const wp_tensor *whole, weir_tensor *handle)
         part->owner = Py_XNewRef(whole->owner);
         part->owner_flags = whole->owner_flags;
         part->read_only = whole->read_only;
+        part->may_be_resized = whole->may_be_resized;
         part->exports_copies = whole->exports_copies;
     }
     return part;

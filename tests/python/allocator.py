@@ -1,9 +1,11 @@
 """How PyTorch's GPU tensors go back to its allocator, on a PyTorch that needs no GPU itself."""
 
+import contextlib
 import ctypes
 import functools
 import weakref
 from types import SimpleNamespace
+from unittest import mock
 
 from harness import assert_busy, eventually, finish, keep_busy, need, test, weir
 from producers import Producer, TableProducer
@@ -22,8 +24,12 @@ class Storage:
 def tensor_class():
     class OnGpu(need("torch").Tensor):
         __dlpack_c_exchange_api__ = TableProducer.__dlpack_c_exchange_api__
+        is_cpu = False
 
-    weir._owners.allocator_stream = lambda *_: CURRENT
+        def detach(self):
+            return self
+
+    need("weir._pytorch").allocator_stream = lambda *_: CURRENT
     return OnGpu
 
 
@@ -78,6 +84,37 @@ def a_storage_from_elsewhere_is_held_until_the_work_is_done(gpu):
     assert_busy(stream)
     assert is_held and fate.recorded == []
     eventually(lambda: fate.storage() is None)
+
+
+class ExternalStream:
+    def __init__(self, native, device):
+        self.native, self.awaited = native, []
+        self.wait_stream = self.awaited.append
+
+
+@test
+def the_allocator_learns_of_each_use_of_an_import(gpu):
+    _, numbers, result = scene(gpu)
+    tensor, fate = as_torch(numbers)
+    imported, streams = weir.from_dlpack(tensor), [weir.Stream(gpu) for _ in range(40)]
+    with mock.patch.multiple(
+        need("torch").cuda,
+        ExternalStream=ExternalStream,
+        get_allocator_backend=lambda: "native",
+        is_current_stream_capturing=lambda: False,
+        stream=contextlib.nullcontext,
+    ):
+        for stream in streams + streams:
+            fate.recorded.clear()
+            stream.copy(result[:4], imported[4:])
+            stream.synchronize()
+            (recorded,) = fate.recorded
+            assert (
+                recorded.awaited.pop() if recorded.awaited else recorded
+            ).native == stream.native
+            if recorded.native == stream.native:
+                assert weir._pytorch._kept_streams[stream.native] is stream
+    assert len(weir._pytorch._kept_streams) < len(streams)
 
 
 @test

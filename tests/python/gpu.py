@@ -506,6 +506,42 @@ def an_import_keeps_its_bytes(torch):
         stream.copy(imported, sevens)
 
 
+def a_storage_is_freed_under_queued_work(torch):
+    """It takes more streams than weir keeps for good, and one of PyTorch's."""
+    sevens = weir.from_dlpack(filled(7))
+    for turn in range(20):
+        stream = weir.Stream() if turn else weir.Stream.wrap(torch.cuda.Stream())
+        x = torch.zeros(SIZE, dtype=torch.int32, device="cuda")
+        imported = weir.from_dlpack(x)
+        keep_busy(stream, 0.03)
+        stream.copy(imported, sevens)
+        end = stream.record_event()
+        del stream
+        x.resize_(2 * SIZE) if turn % 2 else x.untyped_storage().resize_(0)
+        others = [torch.zeros(SIZE, dtype=torch.int32, device="cuda") for _ in range(8)]
+        end.synchronize()
+        assert not any(other.any() for other in others)
+
+
+def a_pinned_storage_in_use_is_not_resized(torch):
+    x = torch.zeros(SIZE, dtype=torch.int32, pin_memory=True)
+    imported = weir.from_dlpack(x)
+    weir.Stream().copy(imported, filled(7))
+    with raises(RuntimeError, "not resizable"):
+        x.untyped_storage().resize_(0)
+    imported.synchronize()
+    assert (x == 7).all()
+
+
+def autograd_sees_a_write_to_an_export(torch):
+    ours, weight = filled(7), torch.ones(SIZE, device="cuda", requires_grad=True)
+    loss = (weight * torch.from_dlpack(ours)).sum()
+    torch.cuda.synchronize()
+    weir.Stream().copy(ours, filled(8))
+    with raises(RuntimeError, "modified by an inplace operation"):
+        loss.backward()
+
+
 def check_allocator():
     warnings.simplefilter("error")
     for check in (
@@ -514,6 +550,9 @@ def check_allocator():
         a_tensor_of_another_stream_is_not_reused_early,
         temporaries_are_captured,
         an_import_keeps_its_bytes,
+        a_storage_is_freed_under_queued_work,
+        a_pinned_storage_in_use_is_not_resized,
+        autograd_sees_a_write_to_an_export,
     ):
         check(need_torch())
 

@@ -2,6 +2,7 @@
 
 import gc
 import os
+import weakref
 
 from harness import (
     assert_busy,
@@ -162,15 +163,56 @@ def each_use_raises_after(change):
             weir.from_dlpack(taken, copy=True)
 
 
+@test(over=[(change,) for change in (free_storage, grow, shrink_storage)])
+def queued_work_keeps_its_bytes_after(change):
+    torch, stream, source = need("torch"), weir.Stream("host"), weir.from_dlpack(sevens())
+    for take in IMPORTS:
+        x, result = torch.ones(SIZE), weir.empty(SIZE, "float32", device="host")
+        taken = take(x)
+        keep_busy(stream)
+        stream.copy(result, taken)
+        stream.copy(taken, source)
+        del taken
+        change(x)
+        others = [torch.zeros(SIZE) for _ in range(64)]
+        assert_busy(stream)
+        stream.synchronize()
+        assert (np.asarray(result) == 1).all() and not any(other.any() for other in others)
+
+
+def is_mapped(address):
+    with open("/proc/self/maps") as maps:
+        ranges = [line.split()[0].split("-") for line in maps]
+    return any(int(start, 16) <= address < int(end, 16) for start, end in ranges)
+
+
 @test
-def an_array_that_numpy_resizes_is_refused():
+def a_freed_storage_goes_with_its_last_import():
+    x = need("torch").empty(1 << 28, dtype=need("torch").uint8)
+    address, imports = x.data_ptr() + (1 << 20), [weir.from_dlpack(x) for _ in range(2)]
+    free_storage(x)
+    while imports:
+        assert is_mapped(address)
+        imports.pop()
+    eventually(lambda: not is_mapped(address))
+
+
+@test
+def numpy_cannot_resize_an_array_that_is_in_use():
+    stream = weir.Stream("host")
     for take in IMPORTS:
         array = np.zeros(2 * SIZE, np.float32)
-        taken = take(array[SIZE:])
-        copy(weir.Stream("host"), taken)
-        array.resize(8, refcheck=False)
-        with raises(BufferError, "resized"):
-            copy(weir.Stream("host"), taken)
+        keep_busy(stream)
+        stream.fill(take(np.lib.stride_tricks.as_strided(array[SIZE:])), 7)
+        with raises(ValueError, "cannot resize"):
+            try:
+                array.resize(8, refcheck=False)
+            finally:
+                assert_busy(stream)
+        stream.synchronize()
+        eventually(lambda array=array: weakref.getweakrefcount(array) == 0)
+        array.resize(SIZE + 1, refcheck=False)
+        assert array[-2:].tolist() == [0, 7]
 
 
 @test
@@ -210,6 +252,41 @@ def autograd_sees_a(write):
         write(stream, taken)
         with raises(RuntimeError, "modified by an inplace operation"):
             loss.backward()
+
+
+@test(over=[(write,) for write in (*WRITES, run_in_place, declare)])
+def autograd_sees_in_an_export_a(write):
+    torch, stream = need("torch"), weir.Stream("host")
+    for ours in weir.empty((2, SIZE), "float32", device="host"), pin(torch.ones(2, SIZE)):
+        weight = torch.ones(SIZE, requires_grad=True)
+        loss = (weight * torch.from_dlpack(ours[0]).detach()).sum()
+        stream.copy(sevens(), ours[0])
+        write(stream, ours[1])
+        loss.backward(retain_graph=True)
+        write(stream, ours[0])
+        with raises(RuntimeError, "modified by an inplace operation"):
+            loss.backward()
+
+
+@test
+def watching_an_export_does_not_keep_it():
+    torch, array = need("torch"), sevens()
+    ours, is_alive = weir.from_dlpack(array), weakref.ref(array)
+    theirs = [torch.from_dlpack(ours), torch.from_dlpack(ours.__dlpack__())]
+    copy(weir.Stream("host"), ours[::-1])
+    assert [each._version for each in theirs] == [1, 1]
+    del array, ours, theirs
+    eventually(lambda: is_alive() is None)
+
+
+@test
+def exports_are_taken_in_any_mode_of_torch():
+    torch, ours = need("torch"), weir.from_dlpack(sevens())
+    with torch.inference_mode():
+        theirs = torch.from_dlpack(ours)
+    gradient = torch.func.grad(lambda x: (x * torch.from_dlpack(ours)).sum())(torch.ones(SIZE))
+    weir.Stream("host").fill(ours, 1)
+    assert (theirs == 1).all() and (gradient == 7).all()
 
 
 @test

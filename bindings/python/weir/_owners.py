@@ -1,11 +1,9 @@
 """What DLPack does not cover of each library's tensors. None of the libraries is imported here.
 
-Most of this for PyTorch is in pytorch.c.
+Most of this for PyTorch is in pytorch.c and _pytorch.py.
 """
 
-import functools
 import sys
-import warnings
 import weakref
 from typing import Any, ClassVar
 
@@ -46,12 +44,6 @@ class Owner:
     def note_work(self) -> None:
         """Is told that weir will hold the tensor for work that the current stream waits for."""
 
-    def keep(self) -> None:
-        """Is told that weir will use the tensor in later calls too."""
-
-    def check(self, address: int, size: int) -> None:
-        """Raises BufferError if these bytes are not the tensor's any more."""
-
 
 class JaxOwner(Owner):
     __slots__ = ()
@@ -59,26 +51,20 @@ class JaxOwner(Owner):
 
 
 class NumPyOwner(Owner):
-    """`resize(refcheck=False)` moves the bytes of an array, whoever holds it."""
+    """`resize(refcheck=False)` frees the bytes of an array, unless that has a weak reference."""
 
-    __slots__ = ("base",)
-    flags = NOT_DONATED
+    __slots__ = ("guard",)
+    flags = KEEPS_BYTES | NOT_DONATED
 
     def __init__(self, tensor: Any) -> None:
-        self.tensor = tensor
-        self.base: Any = None
+        self.tensor = base = tensor
+        while (inner := _base_of(base)) is not None:
+            base = inner
+        self.guard = weakref.ref(base) if isinstance(base, sys.modules["numpy"].ndarray) else None
 
-    def keep(self) -> None:
-        base = self.tensor
-        while isinstance(base.base, sys.modules["numpy"].ndarray):
-            base = base.base
-        self.base = base if base.flags.owndata else None
 
-    def check(self, address: int, size: int) -> None:
-        if self.base is not None:
-            start = self.base.__array_interface__["data"][0]
-            if not start <= address <= start + self.base.nbytes - size:
-                raise BufferError("the NumPy array has been resized since it was imported")
+def _base_of(view: object) -> object:
+    return view.obj if isinstance(view, memoryview) else getattr(view, "base", None)
 
 
 class TorchOwner(Owner):
@@ -93,31 +79,6 @@ class TorchOwner(Owner):
         if not self.tensor.is_cuda:
             return None
         return int(sys.modules["torch"].cuda.current_stream(self.tensor.device).cuda_stream)
-
-
-def find_torch() -> tuple[type, object, object] | None:
-    """Gives the class and the functions that pytorch.c uses, unless PyTorch is half imported."""
-    torch = sys.modules["torch"]
-    try:
-        return torch.Tensor, torch.autograd.graph.increment_version, torch.cuda.is_initialized
-    except AttributeError:
-        return None
-
-
-@functools.cache
-def allocator_stream(index: int, _handle: int) -> Any:
-    """Gives PyTorch's current stream, which has this handle, if record_stream() is safe with it."""
-    torch = sys.modules["torch"]
-    stream = torch.cuda.current_stream(index)
-    backend = torch.cuda.get_allocator_backend()
-    # The id of an ExternalStream is its address. It may be destroyed before the tensor is freed.
-    is_external = stream.stream_id != 0 and stream.stream_id % 2 == 0
-    if is_external or backend not in ("native", "cudaMallocAsync"):
-        return None
-    if backend == "cudaMallocAsync":  # It warns, once, of a record_stream() that was not needed.
-        with warnings.catch_warnings(action="ignore"):
-            torch.empty(1, device=stream.device).record_stream(stream)
-    return stream
 
 
 class _Allocation:

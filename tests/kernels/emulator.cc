@@ -115,12 +115,12 @@ static void run_kernel()
 {
     if (is_running("weir_copy_rows"))
         weir_copy_rows(argument<wr_rows>(0));
-    else if (is_running("weir_copy_stretches"))
-        weir_copy_stretches(argument<wr_stretches>(0));
-    else if (is_running("weir_copy_simple_runs"))
-        weir_copy_simple_runs(argument<wr_short_runs>(0));
-    else if (is_running("weir_copy_runs"))
-        weir_copy_runs(argument<wr_long_runs>(0));
+    else if (is_running("weir_copy_over_link"))
+        weir_copy_over_link(argument<wr_link_arguments>(0));
+    else if (is_running("weir_copy_simple"))
+        weir_copy_simple(argument<wr_simple_arguments>(0));
+    else if (is_running("weir_copy_general"))
+        weir_copy_general(argument<wr_general_arguments>(0));
     else if (is_running("weir_copy_tiles"))
         weir_copy_tiles(argument<wr_tiles>(0));
     else if (is_running("weir_delay"))

@@ -66,7 +66,7 @@ static void many_moves_share_few_launches(void)
             moves[at] = shape.move;
         }
         trial_check(&test, moves, MOVES);
-        CHECK(test.machine.launches[WR_KERNEL_RUNS] <= MOVES / 10);
+        CHECK(test.machine.launches[WR_KERNEL_GENERAL] <= MOVES / 10);
     }
 }
 

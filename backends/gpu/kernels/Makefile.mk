@@ -2,24 +2,24 @@
 libinternal_la_SOURCES += \
 	backends/gpu/kernels/arguments.h \
 	backends/gpu/kernels/box.c backends/gpu/kernels/box.h \
+	backends/gpu/kernels/general.c backends/gpu/kernels/general.h \
 	backends/gpu/kernels/launch.c backends/gpu/kernels/launch.h \
 	backends/gpu/kernels/launcher.c backends/gpu/kernels/launcher.h \
 	backends/gpu/kernels/layout.c backends/gpu/kernels/layout.h \
+	backends/gpu/kernels/link.c backends/gpu/kernels/link.h \
 	backends/gpu/kernels/rows.c backends/gpu/kernels/rows.h \
-	backends/gpu/kernels/runs.c backends/gpu/kernels/runs.h \
-	backends/gpu/kernels/stretches.c backends/gpu/kernels/stretches.h \
 	backends/gpu/kernels/tiles.c backends/gpu/kernels/tiles.h \
 	backends/gpu/kernels/tuning.h
 
 EXTRA_DIST += \
+	backends/gpu/kernels/cells.cuh \
 	backends/gpu/kernels/common.cuh \
+	backends/gpu/kernels/general.cuh \
 	backends/gpu/kernels/items.cuh \
 	backends/gpu/kernels/kernels.cu \
+	backends/gpu/kernels/link.cuh \
 	backends/gpu/kernels/portable.cuh \
 	backends/gpu/kernels/rows.cuh \
-	backends/gpu/kernels/runs.cuh \
-	backends/gpu/kernels/slots.cuh \
-	backends/gpu/kernels/stretches.cuh \
 	backends/gpu/kernels/tile_load.cuh \
 	backends/gpu/kernels/tile_store.cuh \
 	backends/gpu/kernels/tiles.cuh \

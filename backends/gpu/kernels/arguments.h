@@ -32,7 +32,7 @@ typedef struct wr_items {
     uint32_t register_stride; /* From one thread's registers to the next's. */
     uint64_t count;
     uint64_t fault_word;
-    uint64_t claims;     /* The address of a hash table of wr_claim, or 0. */
+    uint64_t claims;     /* The address of a hash table of wr_last_writer, or 0. */
     uint64_t claim_mask; /* Its size, a power of two, less 1. */
     weir_descriptor_side dst;
     weir_descriptor_side src;
@@ -40,18 +40,18 @@ typedef struct wr_items {
 } wr_items;
 
 /* The last item that has a certain destination. Both are 0 in a free entry. */
-typedef struct wr_claim {
+typedef struct wr_last_writer {
     unsigned long long key;
     unsigned long long item;
-} wr_claim;
+} wr_last_writer;
 
 /* An item that a block of threads has looked up, in shared memory. */
-typedef struct wr_place {
+typedef struct wr_found_item {
     uint64_t dst;  /* Added to the move's address. */
     uint64_t src;  /* Likewise, or the value of a store. */
     uint32_t size; /* 0 if the item is skipped; else the bytes of a piece, or 1. */
-    uint32_t end;  /* Of a piece: its slots and those of the pieces before it. */
-} wr_place;
+    uint32_t end;  /* Of a piece: its cells and those of the pieces before it. */
+} wr_found_item;
 
 /* The row kernel. */
 
@@ -69,7 +69,7 @@ typedef struct wr_rows {
     uint32_t vectors;
 } wr_rows;
 
-/* The stretch kernel. */
+/* The link kernel. */
 
 enum {
     WR_TEAM = 32, /* Threads that share a stretch. */
@@ -77,7 +77,7 @@ enum {
     WR_STRETCH = 2 * WR_TEAM_ROUND /* Bytes of an item that one look-up is for. */
 };
 
-typedef struct wr_stretches {
+typedef struct wr_link_arguments {
     uint64_t dst;
     uint64_t src;
     uint32_t run;
@@ -86,34 +86,34 @@ typedef struct wr_stretches {
     wr_divisor view_items;
     wr_items items;
     uint64_t lists[WEIR_DESCRIPTOR_MAX_INLINE / sizeof(uint64_t)];
-} wr_stretches;
+} wr_link_arguments;
 
-/* The run kernels. */
+/* The general kernels. */
 
 enum {
-    WR_EDGE_SLOTS = 8
+    WR_EDGE_CELLS = 8
 };
 
-typedef enum wr_run_job {
-    WR_RUN_COPY = WEIR_DESCRIPTOR_COPY,
-    WR_RUN_FILL = WEIR_DESCRIPTOR_FILL,
-    WR_RUN_STORE = WEIR_DESCRIPTOR_STORE,
-    WR_RUN_REPEAT, /* A fill of aligned vectors that are all alike. */
-    WR_RUN_CLAIM   /* Moves nothing, but enters the items in the table of claims. */
-} wr_run_job;
+typedef enum wr_general_job {
+    WR_GENERAL_COPY = WEIR_DESCRIPTOR_COPY,
+    WR_GENERAL_FILL = WEIR_DESCRIPTOR_FILL,
+    WR_GENERAL_STORE = WEIR_DESCRIPTOR_STORE,
+    WR_GENERAL_REPEAT, /* A fill of aligned vectors that are all alike. */
+    WR_GENERAL_CLAIM   /* Moves nothing, but enters the items in the table of claims. */
+} wr_general_job;
 
-typedef struct wr_run_axis {
+typedef struct wr_general_axis {
     int64_t dst_stride;
     int64_t src_stride;
     wr_divisor count;
-} wr_run_axis;
+} wr_general_axis;
 
 /*
- * Runs are cut into slots of `width` bytes, each one access. A task is one of `parts` shares of the
- * slots of `batch` items. The struct is followed by wr_items and its lists if `placed`, and then by
+ * Runs are cut into cells of `width` bytes, each one access. A task is one of `parts` shares of the
+ * cells of `batch` items. The struct is followed by wr_items and its lists if `placed`, and then by
  * its axes.
  */
-typedef struct wr_run_move {
+typedef struct wr_general_move {
     uint64_t first_task; /* Counted over the launch. */
     uint64_t end_task;
     uint64_t dst;
@@ -122,8 +122,8 @@ typedef struct wr_run_move {
     uint64_t batches; /* In one view. */
     uint32_t batch;
     uint32_t parts;
-    wr_divisor item_slots;
-    wr_divisor run_slots;
+    wr_divisor item_cells;
+    wr_divisor run_cells;
     wr_divisor pattern_size;
     uint16_t axes_offset; /* Bytes from this move to its axes, */
     uint16_t size;        /* and to the next. */
@@ -131,25 +131,25 @@ typedef struct wr_run_move {
     uint8_t width;
     uint8_t rank;
     bool placed;
-    /* A run's slots are WR_EDGE_SLOTS for the bytes at its ends, then the destination's vectors. */
+    /* A run's cells are WR_EDGE_CELLS for the bytes at its ends, then the destination's vectors. */
     bool ragged;
-    float slot_bytes;                          /* On average. */
+    float cell_bytes;                          /* On average. */
     uint32_t pattern[2 * WR_VECTOR / WR_WORD]; /* Repeated to this length. */
-} wr_run_move;
+} wr_general_move;
 
-typedef struct wr_run_header {
+typedef struct wr_general_header {
     uint64_t tasks;
     float ticks_per_byte; /* The pace of one block, or 0. */
-} wr_run_header;
+} wr_general_header;
 
-/* Each begins with a wr_run_header, and goes on with moves. */
-typedef struct wr_short_runs {
+/* Each begins with a wr_general_header, and goes on with moves. */
+typedef struct wr_simple_arguments {
     uint64_t words[WR_SHORT_ARGUMENTS / sizeof(uint64_t)];
-} wr_short_runs;
+} wr_simple_arguments;
 
-typedef struct wr_long_runs {
+typedef struct wr_general_arguments {
     uint64_t words[WR_LONG_ARGUMENTS / sizeof(uint64_t)];
-} wr_long_runs;
+} wr_general_arguments;
 
 /* The tile kernel. */
 

@@ -19,12 +19,12 @@ WR_DEVICE uint64_t listed_offset(const wr_items &items, const weir_descriptor_si
     return side.table.address ? entries<int64_t>(items, side.table)[item] : 0;
 }
 
-WR_DEVICE wr_place place_by_offsets(const wr_items &items, uint64_t item)
+WR_DEVICE wr_found_item place_by_offsets(const wr_items &items, uint64_t item)
 {
     return {listed_offset(items, items.dst, item), listed_offset(items, items.src, item), 1, 0};
 }
 
-WR_DEVICE wr_place place_by_program(const wr_items &items, uint64_t item, int64_t *registers)
+WR_DEVICE wr_found_item place_by_program(const wr_items &items, uint64_t item, int64_t *registers)
 {
     const weir_descriptor_program &program = items.program;
     wr_evaluate(entries<weir_index_instruction>(items, program.code), program.length,
@@ -32,7 +32,7 @@ WR_DEVICE wr_place place_by_program(const wr_items &items, uint64_t item, int64_
                 entries<const unsigned char *>(items, program.tables), program.first_item + item,
                 registers);
 
-    wr_place place = {0, 0, 1, 0};
+    wr_found_item place = {0, 0, 1, 0};
     if (program.dst_register != WEIR_DESCRIPTOR_NO_REGISTER)
         place.dst = registers[program.dst_register];
     if (program.src_register != WEIR_DESCRIPTOR_NO_REGISTER)
@@ -59,9 +59,9 @@ WR_DEVICE int64_t find_page(const wr_items &items, const weir_descriptor_side &s
     return entry;
 }
 
-WR_DEVICE wr_place place_by_pages(const wr_items &items, uint64_t item)
+WR_DEVICE wr_found_item place_by_pages(const wr_items &items, uint64_t item)
 {
-    wr_place place = {};
+    wr_found_item place = {};
     const int64_t dst_entry = find_page(items, items.dst, item, place.dst);
     const int64_t src_entry = find_page(items, items.src, item, place.src);
     if (dst_entry < 0 || src_entry < 0)
@@ -73,14 +73,14 @@ WR_DEVICE wr_place place_by_pages(const wr_items &items, uint64_t item)
     return place;
 }
 
-WR_DEVICE wr_place place_piece(const wr_items &items, uint64_t item)
+WR_DEVICE wr_found_item place_piece(const wr_items &items, uint64_t item)
 {
     const weir_descriptor_piece piece =
         entries<weir_descriptor_piece>(items, items.dst.table)[item];
     return {piece.dst, piece.src, (uint32_t)piece.size, 0};
 }
 
-WR_DEVICE wr_place place_item(const wr_items &items, uint64_t item, int64_t *registers)
+WR_DEVICE wr_found_item place_item(const wr_items &items, uint64_t item, int64_t *registers)
 {
     switch (items.placement) {
     case WEIR_PLACE_OFFSETS:
@@ -95,12 +95,13 @@ WR_DEVICE wr_place place_item(const wr_items &items, uint64_t item, int64_t *reg
 }
 
 /* Finds the claim on a destination, and makes it if there is none. */
-WR_DEVICE wr_claim *find_claim(const wr_items &items, uint64_t dst)
+WR_DEVICE wr_last_writer *find_claim(const wr_items &items, uint64_t dst)
 {
     const unsigned long long key = dst ^ UINT64_C(1) << 63; /* No offset makes this 0. */
     const uint64_t mixed = key * UINT64_C(0x9e3779b97f4a7c15);
     for (uint64_t at = mixed ^ mixed >> 32;; at++) {
-        wr_claim *claim = global<wr_claim>(items.claims + (at & items.claim_mask) * sizeof *claim);
+        wr_last_writer *claim =
+            global<wr_last_writer>(items.claims + (at & items.claim_mask) * sizeof *claim);
         unsigned long long found = claim->key;
         if (found == 0)
             found = atomicCAS(&claim->key, 0ULL, key);
@@ -110,7 +111,7 @@ WR_DEVICE wr_claim *find_claim(const wr_items &items, uint64_t dst)
 }
 
 /* Skips those of the first `count` places that a later one, of `known`, overwrites. */
-WR_DEVICE void skip_overwritten(wr_place *places, uint32_t count, uint32_t known)
+WR_DEVICE void skip_overwritten(wr_found_item *places, uint32_t count, uint32_t known)
 {
     /* There are at least as many threads as places. */
     const uint32_t later = threadIdx.x;
@@ -136,18 +137,18 @@ WR_DEVICE bool compares_items(const wr_items &items)
  */
 template <typename ItemAt>
 WR_DEVICE void place_items(const wr_items &items, uint32_t count, uint32_t known, bool claiming,
-                           wr_place *places, ItemAt item_at)
+                           wr_found_item *places, ItemAt item_at)
 {
     int64_t *registers = (int64_t *)(places + known) + threadIdx.x * items.register_stride;
     WR_NO_UNROLL
     for (uint32_t at = threadIdx.x; at < known && threadIdx.x < items.threads;
          at += items.threads) {
         const unsigned long long item = item_at(at);
-        wr_place place = place_item(items, item, registers);
+        wr_found_item place = place_item(items, item, registers);
         place.dst += item * items.dst.item_stride;
         place.src += item * items.src.item_stride;
         if (items.claims && place.size != 0) {
-            wr_claim *claim = find_claim(items, place.dst);
+            wr_last_writer *claim = find_claim(items, place.dst);
             if (claiming)
                 atomicMax(&claim->item, item);
             else

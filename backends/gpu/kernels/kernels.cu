@@ -1,7 +1,14 @@
-/* The entry points of weir's own kernels, for CUDA and HIP alike. launch.c names them. */
+/*
+ * The entry points of weir's own kernels, for CUDA and HIP alike. launch.c chooses among them:
+ *
+ *     rows        aligned rows of one size within a device; the quickest to start
+ *     over_link   long, aligned pages or pieces, on the few blocks that fill a link
+ *     tiles       transposes, through shared memory
+ *     general     any move, and several in one launch; `simple` is its form for the common ones
+ */
+#include "backends/gpu/kernels/general.cuh"
+#include "backends/gpu/kernels/link.cuh"
 #include "backends/gpu/kernels/rows.cuh"
-#include "backends/gpu/kernels/runs.cuh"
-#include "backends/gpu/kernels/stretches.cuh"
 #include "backends/gpu/kernels/tiles.cuh"
 
 WR_KERNEL(WR_MAX_THREADS, 1) weir_copy_rows(WR_IN_PLACE wr_rows rows)
@@ -9,19 +16,19 @@ WR_KERNEL(WR_MAX_THREADS, 1) weir_copy_rows(WR_IN_PLACE wr_rows rows)
     copy_rows(rows);
 }
 
-WR_KERNEL(WR_MAX_THREADS, 1) weir_copy_stretches(WR_IN_PLACE wr_stretches stretches)
+WR_KERNEL(WR_MAX_THREADS, 1) weir_copy_over_link(WR_IN_PLACE wr_link_arguments stretches)
 {
-    copy_stretches(*(const wr_stretches *)WR_ADDRESS_OF(stretches));
+    copy_over_link(*(const wr_link_arguments *)WR_ADDRESS_OF(stretches));
 }
 
-WR_KERNEL(WR_MAX_THREADS, 1) weir_copy_simple_runs(WR_IN_PLACE wr_short_runs runs)
+WR_KERNEL(WR_MAX_THREADS, 1) weir_copy_simple(WR_IN_PLACE wr_simple_arguments runs)
 {
-    copy_runs<true>(WR_ADDRESS_OF(runs));
+    copy_general<true>(WR_ADDRESS_OF(runs));
 }
 
-WR_KERNEL(WR_MAX_THREADS, 1) weir_copy_runs(WR_IN_PLACE wr_long_runs runs)
+WR_KERNEL(WR_MAX_THREADS, 1) weir_copy_general(WR_IN_PLACE wr_general_arguments runs)
 {
-    copy_runs<false>(WR_ADDRESS_OF(runs));
+    copy_general<false>(WR_ADDRESS_OF(runs));
 }
 
 WR_KERNEL(WR_MAX_TILE_THREADS, 2) weir_copy_tiles(WR_IN_PLACE wr_tiles tiles)

@@ -1,9 +1,9 @@
 /* Gives each move of a descriptor to the kernel that suits it. */
 #include "backends/gpu/kernels/launch.h"
 
+#include "backends/gpu/kernels/general.h"
+#include "backends/gpu/kernels/link.h"
 #include "backends/gpu/kernels/rows.h"
-#include "backends/gpu/kernels/runs.h"
-#include "backends/gpu/kernels/stretches.h"
 #include "backends/gpu/kernels/tiles.h"
 #include "backends/gpu/kernels/tuning.h"
 #include "hal/base/arithmetic.h"
@@ -13,12 +13,9 @@
 const char *wr_kernel_name(size_t kernel)
 {
     static const char *const names[WR_KERNEL_COUNT] = {
-        [WR_KERNEL_ROWS] = "weir_copy_rows",
-        [WR_KERNEL_STRETCHES] = "weir_copy_stretches",
-        [WR_KERNEL_SIMPLE_RUNS] = "weir_copy_simple_runs",
-        [WR_KERNEL_RUNS] = "weir_copy_runs",
-        [WR_KERNEL_TILES] = "weir_copy_tiles",
-        [WR_KERNEL_DELAY] = "weir_delay",
+        [WR_KERNEL_ROWS] = "weir_copy_rows",     [WR_KERNEL_LINK] = "weir_copy_over_link",
+        [WR_KERNEL_SIMPLE] = "weir_copy_simple", [WR_KERNEL_GENERAL] = "weir_copy_general",
+        [WR_KERNEL_TILES] = "weir_copy_tiles",   [WR_KERNEL_DELAY] = "weir_delay",
     };
     return names[kernel];
 }
@@ -59,23 +56,23 @@ weir_status wr_kernels_copy(const wr_kernels *kernels, void *stream,
     const wr_launcher launcher = {kernels, stream, descriptor, block_limit(kernels, descriptor)};
     if (wr_rows_suit(&launcher))
         return wr_rows_launch(&launcher);
-    if (wr_stretches_suit(&launcher))
-        return wr_stretches_launch(&launcher);
+    if (wr_link_suits(&launcher))
+        return wr_link_launch(&launcher);
 
-    wr_run_queue runs;
-    wr_runs_begin(&runs, &launcher);
+    wr_general_queue runs;
+    wr_general_begin(&runs, &launcher);
     for (uint32_t at = 0; at < descriptor->move_count; at++) {
         const weir_descriptor_move *move = &descriptor->moves[at];
         if (wr_needs_claims(move))
-            WR_TRY(wr_runs_claim(&runs, move));
+            WR_TRY(wr_general_claim(&runs, move));
         wr_tile_launch tiles;
         if (wr_tiles_plan(&launcher, move, &tiles))
             WR_TRY(wr_launch_copy(&launcher, WR_KERNEL_TILES, tiles.geometry, &tiles.arguments,
                                   sizeof tiles.arguments));
         else
-            WR_TRY(wr_runs_add(&runs, move));
+            WR_TRY(wr_general_add(&runs, move));
     }
-    return wr_runs_flush(&runs);
+    return wr_general_flush(&runs);
 }
 
 weir_status wr_kernels_delay(const wr_kernels *kernels, void *stream, void *flag,

@@ -6,9 +6,9 @@
 
 typedef enum wr_kernel {
     WR_KERNEL_ROWS,
-    WR_KERNEL_STRETCHES,
-    WR_KERNEL_SIMPLE_RUNS,
-    WR_KERNEL_RUNS,
+    WR_KERNEL_LINK,
+    WR_KERNEL_SIMPLE,
+    WR_KERNEL_GENERAL,
     WR_KERNEL_TILES,
     WR_KERNEL_DELAY,
     WR_KERNEL_COUNT
@@ -26,11 +26,11 @@ typedef struct wr_kernels {
 /* The symbol of a wr_kernel. */
 const char *wr_kernel_name(size_t kernel);
 
-/* The slot copy_descriptor. */
+/* The backend's copy_descriptor. */
 weir_status wr_kernels_copy(const wr_kernels *kernels, void *stream,
                             const weir_descriptor *descriptor);
 
-/* The slot stream_delay. `flag` is the device's address of a uint32_t. */
+/* The backend's stream_delay. `flag` is the device's address of a uint32_t. */
 weir_status wr_kernels_delay(const wr_kernels *kernels, void *stream, void *flag,
                              uint64_t timeout_ns);
 

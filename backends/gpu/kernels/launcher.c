@@ -105,12 +105,13 @@ uint32_t wr_look_up_bytes(const weir_descriptor_move *move, uint32_t threads, ui
     const uint32_t places = compares ? (uint32_t)move->count : batch;
     const uint32_t registers =
         look_up_threads(move, WR_MIN(threads, places)) * register_stride(move);
-    return (uint32_t)(places * sizeof(wr_place) + registers * sizeof(int64_t));
+    return (uint32_t)(places * sizeof(wr_found_item) + registers * sizeof(int64_t));
 }
 
 uint64_t wr_claim_count(const weir_descriptor_move *move)
 {
-    const uint64_t room = (uint64_t)move->count * (WEIR_DESCRIPTOR_ITEM_SCRATCH / sizeof(wr_claim));
+    const uint64_t room =
+        (uint64_t)move->count * (WEIR_DESCRIPTOR_ITEM_SCRATCH / sizeof(wr_last_writer));
     return UINT64_C(1) << (63 - __builtin_clzll(room));
 }
 

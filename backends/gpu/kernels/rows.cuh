@@ -1,6 +1,6 @@
 /*
  * The row kernel, for the commonest move of all: aligned rows of one size, at offsets from tables.
- * The run kernel can do that too, but a small copy is over before it has found out what to do.
+ * The general kernel can do that too, but a small copy is over before it has found out what to do.
  */
 #ifndef WEIR_GPU_KERNELS_ROWS_CUH
 #define WEIR_GPU_KERNELS_ROWS_CUH

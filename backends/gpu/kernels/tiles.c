@@ -42,8 +42,8 @@ static bool suits_tiles(const weir_descriptor_move *move)
     if (move->kind != WEIR_DESCRIPTOR_COPY || move->order == WEIR_ORDER_SERIAL || move->rank == 0)
         return false;
     const bool aligned = move->alignment == WR_VECTOR;
-    if (aligned ? move->run >= WR_LONG_ALIGNED_RUN || orders_agree(move)
-                : move->run >= WR_LONG_RAGGED_RUN)
+    if (aligned ? move->run >= WR_LONG_ALIGNED_EXTENT || orders_agree(move)
+                : move->run >= WR_LONG_RAGGED_EXTENT)
         return false;
     const uint64_t bytes = item_bytes(move);
     return bytes >= WR_TILED_ITEM_BYTES &&

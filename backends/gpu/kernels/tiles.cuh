@@ -22,7 +22,7 @@ WR_DEVICE bounds readable_of(const wr_tiles &tiles, const wr_origin &origin)
     return {origin.item_src + tiles.readable[0], origin.item_src + tiles.readable[1]};
 }
 
-WR_DEVICE wr_origin find_origin(const wr_tiles &tiles, uint32_t tile, const wr_place &place)
+WR_DEVICE wr_origin find_origin(const wr_tiles &tiles, uint32_t tile, const wr_found_item &place)
 {
     const uint64_t src = tiles.src + place.src;
     wr_origin origin = {tiles.dst + place.dst, src, src, place.size != 0, false};
@@ -45,13 +45,13 @@ WR_DEVICE void list_origins(const wr_tiles &tiles, uint32_t first, wr_origin *or
     const wr_items &items = tiles.items;
     uint32_t item = nth_task(tiles, first + threadIdx.x);
     const uint32_t tile = take_digit(item, tiles.item_tiles);
-    wr_place place = {0, 0, 1, 0};
+    wr_found_item place = {0, 0, 1, 0};
     if (tiles.placed) {
         const uint32_t view = item / (uint32_t)items.count;
         item -= view * (uint32_t)items.count;
         const bool all = compares_items(items);
         const uint32_t count = all ? (uint32_t)items.count : (uint32_t)WR_ORIGINS;
-        wr_place *places = &shared_at<wr_place>(0);
+        wr_found_item *places = &shared_at<wr_found_item>(0);
         place_items(items, count, count, false, places, [&](uint32_t at) {
             const uint32_t other = nth_task(tiles, first + at);
             return all ? at : divide(other, tiles.item_tiles) % (uint32_t)items.count;

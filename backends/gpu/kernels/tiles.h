@@ -9,7 +9,7 @@ typedef struct wr_tile_launch {
     wr_tiles arguments;
 } wr_tile_launch;
 
-/* Plans a move as tiles. False if the run kernel suits it better. */
+/* Plans a move as tiles. False if the general kernel suits it better. */
 bool wr_tiles_plan(const wr_launcher *launcher, const weir_descriptor_move *move,
                    wr_tile_launch *out_launch);
 

@@ -13,21 +13,22 @@ enum {
 
     /* Threads in a block, unless blocks are limited: those few are as large as can be. */
     WR_ROW_THREADS = 64,
-    WR_RUN_THREADS = 256,
+    WR_GENERAL_THREADS = 256,
 
-    /* A task of the run kernel has up to this many rounds, over which to spread its look-ups, */
+    /* A task of the general kernel has up to this many rounds, over which to spread its look-ups,
+     */
     WR_TASK_ROUNDS = 2,
     /* as long as each multiprocessor still gets this many tasks. */
     WR_TASKS_EACH = 3,
-    /* From this many slots on, a misaligned run is realigned and not copied in narrow slots. */
-    WR_RAGGED_SLOTS = 16,
+    /* From this many cells on, a misaligned run is realigned and not copied in narrow cells. */
+    WR_RAGGED_CELLS = 16,
 
     /* Less than this is not worth planning tiles for: in all, and in one item. */
     WR_TILED_BYTES = 128 * 1024,
     WR_TILED_ITEM_BYTES = 4096,
     /* Runs this long need no tiles. */
-    WR_LONG_ALIGNED_RUN = 128,
-    WR_LONG_RAGGED_RUN = 768,
+    WR_LONG_ALIGNED_EXTENT = 128,
+    WR_LONG_RAGGED_EXTENT = 768,
 
     WR_TILE_BYTES = 32 * 1024,
     /* An aligned tile that is this long on both sides stops at half of that. */

@@ -1,4 +1,4 @@
-#include "backends/gpu/kernels/runs.h"
+#include "backends/gpu/kernels/general.h"
 
 #include "backends/gpu/kernels/tuning.h"
 #include "hal/base/arithmetic.h"
@@ -11,21 +11,22 @@ enum {
     MAX_BATCH = 1024,      /* Items whose places fit shared memory well. */
     BALANCED_BATCHES = 16, /* For each block, so that one more or less matters little. */
     /* In one batch. It leaves room in 31 bits for the threads that count past the end. */
-    MAX_SLOTS = 1 << 30
+    MAX_CELLS = 1 << 30
 };
 
-_Static_assert(sizeof(wr_run_header) + sizeof(wr_run_move) + WEIR_MAX_RANK * sizeof(wr_run_axis) +
-                       sizeof(wr_items) + WEIR_DESCRIPTOR_MAX_INLINE <=
-                   sizeof(wr_long_runs),
+_Static_assert(sizeof(wr_general_header) + sizeof(wr_general_move) +
+                       WEIR_MAX_RANK * sizeof(wr_general_axis) + sizeof(wr_items) +
+                       WEIR_DESCRIPTOR_MAX_INLINE <=
+                   sizeof(wr_general_arguments),
                "any move must fit one launch");
 
 /* How the runs of a move are cut. */
-typedef struct slotting {
+typedef struct cutting {
     uint32_t width;
     bool ragged;
-    uint64_t run_slots;
-    uint64_t item_slots;
-} slotting;
+    uint64_t run_cells;
+    uint64_t item_cells;
+} cutting;
 
 /* The most bytes by which a run can begin after an aligned vector of the destination. */
 static uint64_t largest_lead(const weir_descriptor_move *move)
@@ -37,70 +38,70 @@ static uint64_t largest_lead(const weir_descriptor_move *move)
     return WR_VECTOR - step + (move->placement == WEIR_PLACE_ONCE ? move->dst.address % step : 0);
 }
 
-static slotting cut_into_slots(const weir_descriptor_move *move)
+static cutting cut_into_cells(const weir_descriptor_move *move)
 {
     const uint64_t run = (uint64_t)move->run;
-    slotting slots = {.width = move->alignment};
+    cutting cells = {.width = move->alignment};
     if (move->kind == WEIR_DESCRIPTOR_STORE)
-        slots.width = WR_MIN(slots.width, (uint32_t)sizeof(uint64_t));
+        cells.width = WR_MIN(cells.width, (uint32_t)sizeof(uint64_t));
     else
-        slots.ragged = slots.width < WR_VECTOR && run >= (uint64_t)WR_RAGGED_SLOTS * slots.width;
-    if (slots.ragged) {
-        slots.width = WR_VECTOR;
-        slots.run_slots = WR_EDGE_SLOTS + (largest_lead(move) + run) / WR_VECTOR;
+        cells.ragged = cells.width < WR_VECTOR && run >= (uint64_t)WR_RAGGED_CELLS * cells.width;
+    if (cells.ragged) {
+        cells.width = WR_VECTOR;
+        cells.run_cells = WR_EDGE_CELLS + (largest_lead(move) + run) / WR_VECTOR;
     } else {
-        slots.run_slots = wr_divide_up(run, slots.width);
+        cells.run_cells = wr_divide_up(run, cells.width);
     }
-    slots.item_slots = slots.run_slots;
+    cells.item_cells = cells.run_cells;
     for (uint32_t at = 0; at < move->rank; at++)
-        slots.item_slots *= (uint64_t)move->axes[at].count;
-    return slots;
+        cells.item_cells *= (uint64_t)move->axes[at].count;
+    return cells;
 }
 
-static uint64_t largest_batch(const wr_run_queue *queue, const weir_descriptor_move *move)
+static uint64_t largest_batch(const wr_general_queue *queue, const weir_descriptor_move *move)
 {
     return move->placement == WEIR_PLACE_PIECES ? queue->threads : MAX_BATCH;
 }
 
 /* Many blocks each take a small task, and the device balances them. */
-static void size_many_tasks(const wr_run_queue *queue, const weir_descriptor_move *move,
-                            wr_run_move *packed)
+static void size_many_tasks(const wr_general_queue *queue, const weir_descriptor_move *move,
+                            wr_general_move *packed)
 {
     const uint64_t multiprocessors = queue->launcher->kernels->multiprocessors;
     const uint64_t items = (uint64_t)move->count * (uint64_t)move->view_count;
-    const uint64_t item_slots = packed->item_slots.value;
-    uint64_t task_slots = (uint64_t)queue->threads * WR_DEPTH;
+    const uint64_t item_cells = packed->item_cells.value;
+    uint64_t task_cells = (uint64_t)queue->threads * WR_DEPTH;
     if (packed->placed) {
-        const uint64_t rounds = items * item_slots / (task_slots * multiprocessors * WR_TASKS_EACH);
-        task_slots *= WR_MAX(1, WR_MIN(rounds, WR_TASK_ROUNDS));
+        const uint64_t rounds = items * item_cells / (task_cells * multiprocessors * WR_TASKS_EACH);
+        task_cells *= WR_MAX(1, WR_MIN(rounds, WR_TASK_ROUNDS));
     }
-    uint64_t batch = WR_MIN(task_slots / item_slots, wr_divide_up(items, multiprocessors));
+    uint64_t batch = WR_MIN(task_cells / item_cells, wr_divide_up(items, multiprocessors));
     batch = WR_MIN(batch, largest_batch(queue, move));
     packed->batch = (uint32_t)WR_MAX(batch, 1);
-    packed->parts = (uint32_t)wr_divide_up(item_slots, task_slots);
+    packed->parts = (uint32_t)wr_divide_up(item_cells, task_cells);
 }
 
 /*
  * A few blocks leave a link idle whenever they stop to look items up. So their batches are large,
  * and unless there are enough of those to balance, all blocks share each.
  */
-static void size_few_tasks(const wr_run_queue *queue, const weir_descriptor_move *move,
-                           wr_run_move *packed)
+static void size_few_tasks(const wr_general_queue *queue, const weir_descriptor_move *move,
+                           wr_general_move *packed)
 {
     const uint64_t blocks = queue->launcher->block_limit;
-    const uint64_t item_slots = packed->item_slots.value;
+    const uint64_t item_cells = packed->item_cells.value;
     uint64_t batch = largest_batch(queue, move);
-    batch = WR_MIN(WR_MIN(batch, (uint64_t)move->count), MAX_SLOTS / item_slots);
+    batch = WR_MIN(WR_MIN(batch, (uint64_t)move->count), MAX_CELLS / item_cells);
     const uint64_t batches =
         wr_divide_up((uint64_t)move->count, batch) * (uint64_t)move->view_count;
-    const uint64_t rounds = wr_divide_up(batch * item_slots, (uint64_t)queue->threads * WR_DEPTH);
+    const uint64_t rounds = wr_divide_up(batch * item_cells, (uint64_t)queue->threads * WR_DEPTH);
     packed->batch = (uint32_t)batch;
     packed->parts = batches >= blocks * BALANCED_BATCHES ? 1 : (uint32_t)WR_MIN(rounds, blocks);
 }
 
 /* Sets how many items a task takes, and how many tasks share them. */
-static void size_tasks(const wr_run_queue *queue, const weir_descriptor_move *move,
-                       wr_run_move *packed)
+static void size_tasks(const wr_general_queue *queue, const weir_descriptor_move *move,
+                       wr_general_move *packed)
 {
     if (queue->serial)
         packed->batch = packed->parts = 1;
@@ -111,23 +112,24 @@ static void size_tasks(const wr_run_queue *queue, const weir_descriptor_move *mo
     packed->batches = wr_divide_up((uint64_t)move->count, packed->batch);
 }
 
-static void describe(const weir_descriptor_move *move, const slotting *slots, wr_run_move *packed)
+static void describe(const weir_descriptor_move *move, const cutting *cells,
+                     wr_general_move *packed)
 {
-    *packed = (wr_run_move){
+    *packed = (wr_general_move){
         .dst = move->dst.address,
         .src = move->src.address,
         .run = move->run,
-        .item_slots = wr_divisor_of(slots->item_slots),
-        .run_slots = wr_divisor_of(slots->run_slots),
+        .item_cells = wr_divisor_of(cells->item_cells),
+        .run_cells = wr_divisor_of(cells->run_cells),
         .job = (uint8_t)move->kind,
-        .width = (uint8_t)slots->width,
+        .width = (uint8_t)cells->width,
         .rank = (uint8_t)move->rank,
         .placed = move->placement != WEIR_PLACE_ONCE,
-        .ragged = slots->ragged,
-        .slot_bytes = (float)move->run / (float)slots->run_slots,
+        .ragged = cells->ragged,
+        .cell_bytes = (float)move->run / (float)cells->run_cells,
     };
-    if (move->placement == WEIR_PLACE_PIECES) /* Their slots are not known, but none holds more. */
-        packed->slot_bytes = (float)slots->width;
+    if (move->placement == WEIR_PLACE_PIECES) /* Their cells are not known, but none holds more. */
+        packed->cell_bytes = (float)cells->width;
     if (move->kind == WEIR_DESCRIPTOR_COPY)
         return;
     packed->pattern_size = wr_divisor_of(move->pattern_size);
@@ -137,24 +139,24 @@ static void describe(const weir_descriptor_move *move, const slotting *slots, wr
             at < move->pattern_size ? move->pattern[at] : pattern[at - move->pattern_size];
 }
 
-static void append(wr_run_queue *queue, const void *data, size_t size)
+static void append(wr_general_queue *queue, const void *data, size_t size)
 {
     memcpy(queue->arguments.bytes + queue->size, data, size);
     queue->size += size;
 }
 
-/* Queues a move whose items have at most MAX_SLOTS. */
-static weir_status pack(wr_run_queue *queue, const weir_descriptor_move *move,
-                        const slotting *slots, wr_run_job job)
+/* Queues a move whose items have at most MAX_CELLS. */
+static weir_status pack(wr_general_queue *queue, const weir_descriptor_move *move,
+                        const cutting *cells, wr_general_job job)
 {
-    wr_run_move packed;
-    describe(move, slots, &packed);
+    wr_general_move packed;
+    describe(move, cells, &packed);
     size_tasks(queue, move, &packed);
     const size_t items_size = packed.placed ? wr_items_size(move) : 0;
     packed.axes_offset = (uint16_t)(sizeof packed + items_size);
-    packed.size = (uint16_t)(packed.axes_offset + move->rank * sizeof(wr_run_axis));
+    packed.size = (uint16_t)(packed.axes_offset + move->rank * sizeof(wr_general_axis));
     if (queue->size + packed.size > sizeof queue->arguments)
-        WR_TRY(wr_runs_flush(queue));
+        WR_TRY(wr_general_flush(queue));
 
     packed.job = (uint8_t)job;
     packed.first_task = queue->arguments.header.tasks;
@@ -163,8 +165,8 @@ static weir_status pack(wr_run_queue *queue, const weir_descriptor_move *move,
     queue->arguments.header.tasks = packed.end_task;
     const uint32_t shared_bytes = wr_look_up_bytes(move, queue->threads, packed.batch);
     queue->shared_bytes = WR_MAX(queue->shared_bytes, shared_bytes);
-    queue->simple =
-        packed.first_task == 0 && !packed.ragged && (job == WR_RUN_COPY || job == WR_RUN_REPEAT);
+    queue->simple = packed.first_task == 0 && !packed.ragged &&
+                    (job == WR_GENERAL_COPY || job == WR_GENERAL_REPEAT);
 
     append(queue, &packed, sizeof packed);
     if (packed.placed)
@@ -172,40 +174,40 @@ static weir_status pack(wr_run_queue *queue, const weir_descriptor_move *move,
                       (void *)(queue->arguments.bytes + queue->size));
     queue->size += items_size;
     for (const weir_descriptor_axis *axis = move->axes; axis < move->axes + move->rank; axis++) {
-        const wr_run_axis divided = {axis->dst_stride, axis->src_stride,
-                                     wr_divisor_of((uint64_t)axis->count)};
+        const wr_general_axis divided = {axis->dst_stride, axis->src_stride,
+                                         wr_divisor_of((uint64_t)axis->count)};
         append(queue, &divided, sizeof divided);
     }
     return WEIR_OK;
 }
 
-static wr_run_job job_of(const weir_descriptor_move *move)
+static wr_general_job job_of(const weir_descriptor_move *move)
 {
     const bool repeats = move->kind == WEIR_DESCRIPTOR_FILL && move->alignment == WR_VECTOR &&
                          WR_VECTOR % move->pattern_size == 0;
-    return repeats ? WR_RUN_REPEAT : (wr_run_job)move->kind;
+    return repeats ? WR_GENERAL_REPEAT : (wr_general_job)move->kind;
 }
 
 /*
- * Queues a move, in slices of its outermost axis or its run if it has too many slots. It calls
+ * Queues a move, in slices of its outermost axis or its run if it has too many cells. It calls
  * itself at most once for each axis.
  */
-static weir_status add_in_slices(wr_run_queue *queue, const weir_descriptor_move *move)
+static weir_status add_in_slices(wr_general_queue *queue, const weir_descriptor_move *move)
 {
-    const slotting slots = cut_into_slots(move);
-    if (slots.item_slots <= MAX_SLOTS)
-        return pack(queue, move, &slots, job_of(move));
+    const cutting cells = cut_into_cells(move);
+    if (cells.item_cells <= MAX_CELLS)
+        return pack(queue, move, &cells, job_of(move));
     if (queue->serial)
         return wr_fail(WEIR_UNSUPPORTED,
                        "items that depend on each other take %" PRIu64
                        " accesses each, and the limit is %d",
-                       slots.item_slots, MAX_SLOTS);
+                       cells.item_cells, MAX_CELLS);
 
     weir_descriptor_move slice = *move;
     const weir_descriptor_axis whole =
         move->rank ? move->axes[move->rank - 1] : (weir_descriptor_axis){move->run, 1, 1};
     int64_t *count = move->rank ? &slice.axes[move->rank - 1].count : &slice.run;
-    int64_t step = (int64_t)(MAX_SLOTS / (slots.item_slots / (uint64_t)WR_MAX(whole.count, 1) + 1));
+    int64_t step = (int64_t)(MAX_CELLS / (cells.item_cells / (uint64_t)WR_MAX(whole.count, 1) + 1));
     if (move->rank == 0) /* A slice keeps the alignment and the phase of a pattern. */
         step -= step % ((int64_t)WR_VECTOR * WR_MAX(move->pattern_size, 1));
     if (step <= 1) {
@@ -222,66 +224,66 @@ static weir_status add_in_slices(wr_run_queue *queue, const weir_descriptor_move
     return WEIR_OK;
 }
 
-static void empty(wr_run_queue *queue)
+static void empty(wr_general_queue *queue)
 {
     queue->shared_bytes = 0;
     queue->size = sizeof queue->arguments.header;
-    queue->arguments.header = (wr_run_header){0};
+    queue->arguments.header = (wr_general_header){0};
 }
 
-void wr_runs_begin(wr_run_queue *queue, const wr_launcher *launcher)
+void wr_general_begin(wr_general_queue *queue, const wr_launcher *launcher)
 {
     queue->launcher = launcher;
-    queue->threads = launcher->block_limit ? WR_MAX_THREADS : WR_RUN_THREADS;
+    queue->threads = launcher->block_limit ? WR_MAX_THREADS : WR_GENERAL_THREADS;
     queue->serial = false;
     empty(queue);
 }
 
-weir_status wr_runs_add(wr_run_queue *queue, const weir_descriptor_move *move)
+weir_status wr_general_add(wr_general_queue *queue, const weir_descriptor_move *move)
 {
     if (move->order != WEIR_ORDER_SERIAL)
         return add_in_slices(queue, move);
     /* Only the threads of one block can wait for each other. */
-    wr_run_queue alone;
-    wr_runs_begin(&alone, queue->launcher);
+    wr_general_queue alone;
+    wr_general_begin(&alone, queue->launcher);
     alone.serial = true;
     WR_TRY(add_in_slices(&alone, move));
-    return wr_runs_flush(&alone);
+    return wr_general_flush(&alone);
 }
 
-weir_status wr_runs_claim(wr_run_queue *queue, const weir_descriptor_move *move)
+weir_status wr_general_claim(wr_general_queue *queue, const weir_descriptor_move *move)
 {
     /* The pace is for the bytes that the caller moves. */
     weir_descriptor unpaced = *queue->launcher->descriptor;
     unpaced.max_bytes_per_second = 0;
     wr_launcher launcher = *queue->launcher;
     launcher.descriptor = &unpaced;
-    wr_run_queue alone;
-    wr_runs_begin(&alone, &launcher);
+    wr_general_queue alone;
+    wr_general_begin(&alone, &launcher);
 
     const weir_descriptor_move clear = {
         .kind = WEIR_DESCRIPTOR_FILL,
         .alignment = WR_VECTOR,
         .count = 1,
         .view_count = 1,
-        .run = (int64_t)(wr_claim_count(move) * sizeof(wr_claim)),
+        .run = (int64_t)(wr_claim_count(move) * sizeof(wr_last_writer)),
         .pattern_size = 1,
         .dst.address = move->scratch,
     };
     WR_TRY(add_in_slices(&alone, &clear));
-    WR_TRY(wr_runs_flush(&alone));
+    WR_TRY(wr_general_flush(&alone));
 
     /* An item has the same destination in every view, and its block plays no part. */
     weir_descriptor_move items = *move;
     items.view_count = 1;
     items.rank = 0;
-    WR_TRY(pack(&alone, &items, &(slotting){1, false, 1, 1}, WR_RUN_CLAIM));
-    return wr_runs_flush(&alone);
+    WR_TRY(pack(&alone, &items, &(cutting){1, false, 1, 1}, WR_GENERAL_CLAIM));
+    return wr_general_flush(&alone);
 }
 
-weir_status wr_runs_flush(wr_run_queue *queue)
+weir_status wr_general_flush(wr_general_queue *queue)
 {
-    wr_run_header *header = &queue->arguments.header;
+    wr_general_header *header = &queue->arguments.header;
     if (header->tasks == 0)
         return WEIR_OK;
     const wr_geometry geometry = {
@@ -290,11 +292,11 @@ weir_status wr_runs_flush(wr_run_queue *queue)
         .shared_bytes = queue->shared_bytes,
     };
     header->ticks_per_byte = wr_ticks_per_byte(queue->launcher, geometry.blocks);
-    const bool simple = queue->simple && queue->size <= sizeof(wr_short_runs);
-    const size_t size = simple ? sizeof(wr_short_runs) : sizeof(wr_long_runs);
+    const bool simple = queue->simple && queue->size <= sizeof(wr_simple_arguments);
+    const size_t size = simple ? sizeof(wr_simple_arguments) : sizeof(wr_general_arguments);
     memset(queue->arguments.bytes + queue->size, 0, size - queue->size);
-    WR_TRY(wr_launch_copy(queue->launcher, simple ? WR_KERNEL_SIMPLE_RUNS : WR_KERNEL_RUNS,
-                          geometry, &queue->arguments, size));
+    WR_TRY(wr_launch_copy(queue->launcher, simple ? WR_KERNEL_SIMPLE : WR_KERNEL_GENERAL, geometry,
+                          &queue->arguments, size));
     empty(queue);
     return WEIR_OK;
 }

@@ -1,40 +1,40 @@
 /*
- * The run kernel, which can make any move. It goes straight from source to destination, in the
+ * The general kernel, which can make any move. It goes straight from source to destination, in the
  * destination's order, and so is at its best where runs are long.
  */
-#ifndef WEIR_GPU_KERNELS_RUNS_CUH
-#define WEIR_GPU_KERNELS_RUNS_CUH
+#ifndef WEIR_GPU_KERNELS_GENERAL_CUH
+#define WEIR_GPU_KERNELS_GENERAL_CUH
 
+#include "backends/gpu/kernels/cells.cuh"
 #include "backends/gpu/kernels/items.cuh"
-#include "backends/gpu/kernels/slots.cuh"
 
 /* The items of a task. */
 struct batch {
     uint64_t dst; /* Of their view. */
     uint64_t src;
-    wr_place *places;
+    wr_found_item *places;
     uint32_t count;
-    uint32_t slots;
+    uint32_t cells;
     bool pieces;
 };
 
-WR_DEVICE const wr_run_axis *axes_of(const wr_run_move &move)
+WR_DEVICE const wr_general_axis *axes_of(const wr_general_move &move)
 {
-    return (const wr_run_axis *)((const char *)&move + move.axes_offset);
+    return (const wr_general_axis *)((const char *)&move + move.axes_offset);
 }
 
-WR_DEVICE uint32_t slots_in_piece(const wr_run_move &move, const wr_place &piece)
+WR_DEVICE uint32_t cells_in_piece(const wr_general_move &move, const wr_found_item &piece)
 {
     if (move.ragged)
-        return WR_EDGE_SLOTS + (piece.dst % WR_VECTOR + piece.size) / WR_VECTOR;
+        return WR_EDGE_CELLS + (piece.dst % WR_VECTOR + piece.size) / WR_VECTOR;
     return piece.size >> (__ffs(move.width) - 1);
 }
 
 /* Sets the `end` of each piece, and returns the last. There is a thread for each. */
-WR_DEVICE uint32_t count_piece_slots(const wr_run_move &move, const batch &pieces)
+WR_DEVICE uint32_t count_piece_cells(const wr_general_move &move, const batch &pieces)
 {
     const uint32_t mine = threadIdx.x;
-    uint32_t end = mine < pieces.count ? slots_in_piece(move, pieces.places[mine]) : 0;
+    uint32_t end = mine < pieces.count ? cells_in_piece(move, pieces.places[mine]) : 0;
     WR_NO_UNROLL
     for (uint32_t summed = 1;; summed *= 2) {
         if (mine < pieces.count)
@@ -48,9 +48,10 @@ WR_DEVICE uint32_t count_piece_slots(const wr_run_move &move, const batch &piece
     }
 }
 
-WR_DEVICE batch open_batch(const wr_run_move &move, uint64_t number)
+WR_DEVICE batch open_batch(const wr_general_move &move, uint64_t number)
 {
-    batch work = {move.dst, move.src, (wr_place *)shared_memory(), 1, move.item_slots.value, false};
+    batch work = {move.dst, move.src, (wr_found_item *)shared_memory(), 1, move.item_cells.value,
+                  false};
     if (!move.placed)
         return work;
     const wr_items &items = *(const wr_items *)(&move + 1);
@@ -61,21 +62,21 @@ WR_DEVICE batch open_batch(const wr_run_move &move, uint64_t number)
     work.count = (uint32_t)least<uint64_t>(move.batch, items.count - first);
     work.pieces = items.placement == WEIR_PLACE_PIECES;
     const uint32_t known = compares_items(items) ? (uint32_t)(items.count - first) : work.count;
-    place_items(items, work.count, known, move.job == WR_RUN_CLAIM, work.places,
+    place_items(items, work.count, known, move.job == WR_GENERAL_CLAIM, work.places,
                 [first](uint32_t at) { return first + at; });
-    work.slots = work.pieces ? count_piece_slots(move, work) : work.slots * work.count;
+    work.cells = work.pieces ? count_piece_cells(move, work) : work.cells * work.count;
     return work;
 }
 
-WR_DEVICE uint32_t first_slot_of(const batch &work, uint32_t piece)
+WR_DEVICE uint32_t first_cell_of(const batch &work, uint32_t piece)
 {
     return piece == 0 ? 0 : work.places[piece - 1].end;
 }
 
-/* Returns the piece that a slot of the batch is in. The guess is right if all are of one size. */
+/* Returns the piece that a cell of the batch is in. The guess is right if all are of one size. */
 WR_DEVICE uint32_t find_piece(const batch &work, uint32_t number, uint32_t guess)
 {
-    if (guess < work.count && first_slot_of(work, guess) <= number &&
+    if (guess < work.count && first_cell_of(work, guess) <= number &&
         number < work.places[guess].end)
         return guess;
     uint32_t low = 0;
@@ -89,42 +90,42 @@ WR_DEVICE uint32_t find_piece(const batch &work, uint32_t number, uint32_t guess
     return low;
 }
 
-/* Finds the item of a slot, and leaves its number in the item as its index. */
-WR_DEVICE slot find_item(const wr_run_move &move, const batch &work, uint32_t number)
+/* Finds the item of a cell, and leaves its number in the item as its index. */
+WR_DEVICE cell find_item(const wr_general_move &move, const batch &work, uint32_t number)
 {
-    slot found = {work.dst, work.src, number, 0, number < work.slots};
+    cell found = {work.dst, work.src, number, 0, number < work.cells};
     if (!found.live)
         return found;
     found.item = number;
-    found.index = take_digit(found.item, move.item_slots);
+    found.index = take_digit(found.item, move.item_cells);
     if (work.pieces) {
         found.item = find_piece(work, number, found.item);
-        found.index = number - first_slot_of(work, found.item);
+        found.index = number - first_cell_of(work, found.item);
     }
-    const wr_place &place = work.places[found.item];
+    const wr_found_item &place = work.places[found.item];
     found.dst += place.dst;
     found.src += place.src;
     found.live = place.size != 0;
     return found;
 }
 
-/* Finds this thread's slots, of those from `first` on. */
+/* Finds this thread's cells, of those from `first` on. */
 template <int COUNT>
-WR_DEVICE void find_slots(const wr_run_move &move, const batch &work, uint32_t first,
-                          slot (&slots)[COUNT])
+WR_DEVICE void find_cells(const wr_general_move &move, const batch &work, uint32_t first,
+                          cell (&cells)[COUNT])
 {
     if (work.count == 1) {
-        const wr_place place = move.placed ? work.places[0] : wr_place{0, 0, 1, 0};
-        const uint32_t end = place.size != 0 ? work.slots : 0;
+        const wr_found_item place = move.placed ? work.places[0] : wr_found_item{0, 0, 1, 0};
+        const uint32_t end = place.size != 0 ? work.cells : 0;
         WR_UNROLL
         for (int k = 0; k < COUNT; k++) {
             const uint32_t number = first + k * blockDim.x + threadIdx.x;
-            slots[k] = {work.dst + place.dst, work.src + place.src, number, 0, number < end};
+            cells[k] = {work.dst + place.dst, work.src + place.src, number, 0, number < end};
         }
     } else {
         WR_UNROLL
         for (int k = 0; k < COUNT; k++)
-            slots[k] = find_item(move, work, first + k * blockDim.x + threadIdx.x);
+            cells[k] = find_item(move, work, first + k * blockDim.x + threadIdx.x);
     }
     if (move.rank == 0)
         return;
@@ -132,66 +133,66 @@ WR_DEVICE void find_slots(const wr_run_move &move, const batch &work, uint32_t f
     uint32_t runs[COUNT];
     WR_UNROLL
     for (int k = 0; k < COUNT; k++) {
-        runs[k] = slots[k].index;
-        slots[k].index = take_digit(runs[k], move.run_slots);
+        runs[k] = cells[k].index;
+        cells[k].index = take_digit(runs[k], move.run_cells);
     }
     WR_NO_UNROLL
     for (uint32_t at = 0; at < move.rank; at++) {
-        const wr_run_axis axis = axes_of(move)[at];
+        const wr_general_axis axis = axes_of(move)[at];
         WR_UNROLL
         for (int k = 0; k < COUNT; k++) {
             const uint64_t digit = take_digit(runs[k], axis.count);
-            slots[k].dst += digit * axis.dst_stride;
-            slots[k].src += digit * axis.src_stride;
+            cells[k].dst += digit * axis.dst_stride;
+            cells[k].src += digit * axis.src_stride;
         }
     }
 }
 
-WR_DEVICE void copy_ragged(const wr_run_move &move, const batch &work,
-                           const slot (&slots)[WR_DEPTH])
+WR_DEVICE void copy_ragged(const wr_general_move &move, const batch &work,
+                           const cell (&cells)[WR_DEPTH])
 {
     ragged_copy copies[WR_DEPTH];
     WR_UNROLL
     for (int k = 0; k < WR_DEPTH; k++)
-        copies[k] = load_ragged(slots[k], work.pieces ? work.places[slots[k].item].size : move.run);
+        copies[k] = load_ragged(cells[k], work.pieces ? work.places[cells[k].item].size : move.run);
     WR_UNROLL
     for (const ragged_copy &copy : copies)
         store_ragged(copy);
 }
 
-/* Does WR_DEPTH slots for each thread. */
+/* Does WR_DEPTH cells for each thread. */
 template <bool SIMPLE>
-WR_DEVICE void do_round(const wr_run_move &move, const batch &work, uint32_t first)
+WR_DEVICE void do_round(const wr_general_move &move, const batch &work, uint32_t first)
 {
-    if (SIMPLE || move.job == WR_RUN_COPY || move.job == WR_RUN_REPEAT) {
-        slot slots[WR_DEPTH];
-        find_slots(move, work, first, slots);
-        if (move.job == WR_RUN_REPEAT)
-            repeat_vector(move, slots);
+    if (SIMPLE || move.job == WR_GENERAL_COPY || move.job == WR_GENERAL_REPEAT) {
+        cell cells[WR_DEPTH];
+        find_cells(move, work, first, cells);
+        if (move.job == WR_GENERAL_REPEAT)
+            repeat_vector(move, cells);
         else if (SIMPLE || !move.ragged)
-            copy_aligned(slots, move.width);
+            copy_aligned(cells, move.width);
         else
-            copy_ragged(move, work, slots);
-    } else if (move.job != WR_RUN_CLAIM) {
+            copy_ragged(move, work, cells);
+    } else if (move.job != WR_GENERAL_CLAIM) {
         WR_NO_UNROLL
         for (uint32_t k = 0; k < WR_DEPTH; k++) {
-            slot slots[1];
-            find_slots(move, work, first + k * blockDim.x, slots);
-            fill_slot(move, slots[0]);
+            cell cells[1];
+            find_cells(move, work, first + k * blockDim.x, cells);
+            fill_cell(move, cells[0]);
         }
     }
 }
 
 template <bool SIMPLE>
-WR_DEVICE void do_task(const wr_run_header &header, const wr_run_move &move, uint64_t task,
+WR_DEVICE void do_task(const wr_general_header &header, const wr_general_move &move, uint64_t task,
                        pace &block)
 {
     const uint64_t number = move.parts == 1 ? task : wr_quotient(task, move.parts, false);
     const uint32_t part = (uint32_t)(task - number * move.parts);
     const batch work = open_batch(move, number);
     const uint32_t round = blockDim.x * WR_DEPTH;
-    for (uint32_t first = part * round; first < work.slots; first += move.parts * round) {
-        const float bytes = move.slot_bytes * (float)least(round, work.slots - first);
+    for (uint32_t first = part * round; first < work.cells; first += move.parts * round) {
+        const float bytes = move.cell_bytes * (float)least(round, work.cells - first);
         begin_work(block, header.ticks_per_byte * bytes);
         do_round<SIMPLE>(move, work, first);
         end_work(block);
@@ -199,18 +200,18 @@ WR_DEVICE void do_task(const wr_run_header &header, const wr_run_move &move, uin
 }
 
 /*
- * A SIMPLE launch has one move, whose slots are aligned and copied, or all filled alike. That is
+ * A SIMPLE launch has one move, whose cells are aligned and copied, or all filled alike. That is
  * the usual case, and without the others the kernel starts sooner and keeps more loads in flight.
  */
-template <bool SIMPLE> WR_DEVICE void copy_runs(const void *arguments)
+template <bool SIMPLE> WR_DEVICE void copy_general(const void *arguments)
 {
-    const wr_run_header &header = *(const wr_run_header *)arguments;
-    const wr_run_move *move = (const wr_run_move *)(&header + 1);
+    const wr_general_header &header = *(const wr_general_header *)arguments;
+    const wr_general_move *move = (const wr_general_move *)(&header + 1);
     pace block = {};
     for (uint32_t turn = 0;; turn++) {
         const uint64_t task = (uint64_t)opaque(turn) * gridDim.x + blockIdx.x;
         while (!SIMPLE && task >= move->end_task)
-            move = (const wr_run_move *)((const char *)move + move->size);
+            move = (const wr_general_move *)((const char *)move + move->size);
         do_task<SIMPLE>(header, *move, task - move->first_task, block);
         if ((uint64_t)(turn + 1) * gridDim.x + blockIdx.x >= header.tasks)
             return;

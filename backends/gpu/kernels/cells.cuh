@@ -1,11 +1,11 @@
-/* What a thread of the run kernel does with its slots: copies, fills or stores them. */
-#ifndef WEIR_GPU_KERNELS_SLOTS_CUH
-#define WEIR_GPU_KERNELS_SLOTS_CUH
+/* What a thread of the general kernel does with its cells: copies, fills or stores them. */
+#ifndef WEIR_GPU_KERNELS_CELLS_CUH
+#define WEIR_GPU_KERNELS_CELLS_CUH
 
 #include "backends/gpu/kernels/common.cuh"
 
 /* One access of a thread. */
-struct slot {
+struct cell {
     uint64_t dst;   /* Of its run. */
     uint64_t src;   /* Likewise, or the value of a store. */
     uint32_t index; /* In the run. */
@@ -29,66 +29,66 @@ WR_DEVICE uint4 realign(const uint32_t (&both)[8], uint32_t shift)
     return make_uint4(words[0], words[1], words[2], words[3]);
 }
 
-/* A fill whose slots are aligned vectors, all alike. */
-WR_DEVICE void repeat_vector(const wr_run_move &move, const slot (&slots)[WR_DEPTH])
+/* A fill whose cells are aligned vectors, all alike. */
+WR_DEVICE void repeat_vector(const wr_general_move &move, const cell (&cells)[WR_DEPTH])
 {
     const uint4 value = realign(move.pattern, 0);
     WR_UNROLL
-    for (const slot &mine : slots)
+    for (const cell &mine : cells)
         if (mine.live)
             *global<uint4>(mine.dst + mine.index * sizeof value) = value;
 }
 
-template <typename T> WR_DEVICE void copy_aligned(const slot (&slots)[WR_DEPTH])
+template <typename T> WR_DEVICE void copy_aligned(const cell (&cells)[WR_DEPTH])
 {
     T values[WR_DEPTH] = {};
     WR_UNROLL
     for (int k = 0; k < WR_DEPTH; k++)
-        if (slots[k].live)
-            values[k] = *global<const T>(slots[k].src + slots[k].index * sizeof(T));
+        if (cells[k].live)
+            values[k] = *global<const T>(cells[k].src + cells[k].index * sizeof(T));
     WR_UNROLL
     for (int k = 0; k < WR_DEPTH; k++)
-        if (slots[k].live)
-            *global<T>(slots[k].dst + slots[k].index * sizeof(T)) = values[k];
+        if (cells[k].live)
+            *global<T>(cells[k].dst + cells[k].index * sizeof(T)) = values[k];
 }
 
-WR_DEVICE void copy_aligned(const slot (&slots)[WR_DEPTH], uint32_t width)
+WR_DEVICE void copy_aligned(const cell (&cells)[WR_DEPTH], uint32_t width)
 {
     if (width == 16)
-        copy_aligned<uint4>(slots);
+        copy_aligned<uint4>(cells);
     else if (width == 8)
-        copy_aligned<uint64_t>(slots);
+        copy_aligned<uint64_t>(cells);
     else if (width == 4)
-        copy_aligned<uint32_t>(slots);
+        copy_aligned<uint32_t>(cells);
     else if (width == 2)
-        copy_aligned<uint16_t>(slots);
+        copy_aligned<uint16_t>(cells);
     else
-        copy_aligned<uint8_t>(slots);
+        copy_aligned<uint8_t>(cells);
 }
 
 /*
- * What a slot of a ragged run writes. The body of the run is the destination's aligned vectors for
+ * What a cell of a ragged run writes. The body of the run is the destination's aligned vectors for
  * which the source's, one or two each, lie within the run. That leaves up to 30 bytes at each end,
- * where a slot takes every EDGE_STEP-th.
+ * where a cell takes every EDGE_STEP-th.
  */
-struct ragged_slot {
+struct ragged_cell {
     int64_t offset; /* In the run. */
     int32_t room;   /* Bytes left of an edge, or 1 for a vector. Below 1, there is nothing to do. */
     bool edge;
 };
 
-constexpr int EDGE_STEP = WR_EDGE_SLOTS / 2;
-constexpr int EDGE_BYTES = 2 * WR_VECTOR / EDGE_STEP; /* In one slot. */
+constexpr int EDGE_STEP = WR_EDGE_CELLS / 2;
+constexpr int EDGE_BYTES = 2 * WR_VECTOR / EDGE_STEP; /* In one cell. */
 
 /* `shift` is how far the source is from aligned where the destination is. */
-WR_DEVICE ragged_slot find_ragged(const slot &mine, int64_t run, int32_t shift)
+WR_DEVICE ragged_cell find_ragged(const cell &mine, int64_t run, int32_t shift)
 {
     const int32_t lead = mine.dst % WR_VECTOR;
     int32_t head = -lead & (WR_VECTOR - 1);
     head += head < shift ? WR_VECTOR : 0;
     const int64_t body = most<int64_t>(run - head - (-shift & (WR_VECTOR - 1)), 0) & -WR_VECTOR;
-    if (mine.index >= WR_EDGE_SLOTS) {
-        const int64_t offset = (int64_t)(mine.index - WR_EDGE_SLOTS) * WR_VECTOR - lead;
+    if (mine.index >= WR_EDGE_CELLS) {
+        const int64_t offset = (int64_t)(mine.index - WR_EDGE_CELLS) * WR_VECTOR - lead;
         return {offset, mine.live && (uint64_t)(offset - head) < (uint64_t)body, false};
     }
     const bool first = mine.index < EDGE_STEP;
@@ -97,7 +97,7 @@ WR_DEVICE ragged_slot find_ragged(const slot &mine, int64_t run, int32_t shift)
     return {offset, mine.live ? (int32_t)(end - offset) : 0, true};
 }
 
-/* A ragged slot on its way: two vectors, or a byte in each word. */
+/* A ragged cell on its way: two vectors, or a byte in each word. */
 struct ragged_copy {
     uint64_t dst;
     int32_t room;
@@ -105,10 +105,10 @@ struct ragged_copy {
     uint32_t words[EDGE_BYTES];
 };
 
-WR_DEVICE ragged_copy load_ragged(const slot &mine, int64_t run)
+WR_DEVICE ragged_copy load_ragged(const cell &mine, int64_t run)
 {
     const int32_t shift = (mine.src - mine.dst) % WR_VECTOR;
-    const ragged_slot part = find_ragged(mine, run, shift);
+    const ragged_cell part = find_ragged(mine, run, shift);
     const uint64_t src = mine.src + part.offset;
     ragged_copy copy = {mine.dst + part.offset, part.room, part.edge ? -1 : shift, {}};
     if (part.edge) {
@@ -137,7 +137,7 @@ WR_DEVICE void store_ragged(const ragged_copy &copy)
 }
 
 /* Which byte of the pattern lies that far into a run. */
-WR_DEVICE uint32_t pattern_phase(const wr_run_move &move, uint64_t offset)
+WR_DEVICE uint32_t pattern_phase(const wr_general_move &move, uint64_t offset)
 {
     uint32_t vectors = (uint32_t)(offset / WR_VECTOR);
     uint32_t bytes = take_digit(vectors, move.pattern_size) * WR_VECTOR + offset % WR_VECTOR;
@@ -145,7 +145,7 @@ WR_DEVICE uint32_t pattern_phase(const wr_run_move &move, uint64_t offset)
 }
 
 /* `width` bytes, at most 8, of the pattern that the low bytes of `value` make. */
-WR_DEVICE uint4 store_value(const wr_run_move &move, uint32_t phase, uint64_t value)
+WR_DEVICE uint4 store_value(const wr_general_move &move, uint32_t phase, uint64_t value)
 {
     uint64_t bytes = 0;
     WR_NO_UNROLL
@@ -171,18 +171,18 @@ WR_DEVICE void store_aligned(uint64_t address, uint4 value, uint32_t width)
 }
 
 /* Writes `width` bytes of a fill or a store, that far into a run. */
-WR_DEVICE void write_pattern(const wr_run_move &move, const slot &mine, int64_t offset,
+WR_DEVICE void write_pattern(const wr_general_move &move, const cell &mine, int64_t offset,
                              uint32_t width)
 {
     const uint32_t phase = pattern_phase(move, offset);
-    const uint4 value =
-        move.job == WR_RUN_FILL ? realign(move.pattern, phase) : store_value(move, phase, mine.src);
+    const uint4 value = move.job == WR_GENERAL_FILL ? realign(move.pattern, phase)
+                                                    : store_value(move, phase, mine.src);
     store_aligned(mine.dst + offset, value, width);
 }
 
-WR_DEVICE void fill_slot(const wr_run_move &move, const slot &mine)
+WR_DEVICE void fill_cell(const wr_general_move &move, const cell &mine)
 {
-    ragged_slot part = {(int64_t)mine.index * move.width, mine.live, false};
+    ragged_cell part = {(int64_t)mine.index * move.width, mine.live, false};
     if (move.ragged)
         part = find_ragged(mine, move.run, 0);
     WR_NO_UNROLL

@@ -1,21 +1,21 @@
 /*
- * The stretch kernel, for pages and pieces that are long and aligned, on few blocks. The run kernel
- * looks items up a block at a time, and a link is idle meanwhile. Here each team of threads looks
- * up its own, and none waits for another.
+ * The link kernel, for pages and pieces that are long and aligned, on few blocks. The general
+ * kernel looks items up a block at a time, and a link is idle meanwhile. Here each team of threads
+ * looks up its own, and none waits for another.
  */
-#ifndef WEIR_GPU_KERNELS_STRETCHES_CUH
-#define WEIR_GPU_KERNELS_STRETCHES_CUH
+#ifndef WEIR_GPU_KERNELS_LINK_CUH
+#define WEIR_GPU_KERNELS_LINK_CUH
 
 #include "backends/gpu/kernels/items.cuh"
 
 /* Gives the addresses of an item, and as its size the bytes to copy. */
-WR_DEVICE wr_place find_whole_item(const wr_stretches &work, uint32_t number)
+WR_DEVICE wr_found_item find_whole_item(const wr_link_arguments &work, uint32_t number)
 {
     const wr_items &items = work.items;
     if (items.placement == WEIR_PLACE_PIECES)
         return place_piece(items, number);
     const uint64_t item = take_digit(number, work.view_items);
-    wr_place place = place_by_pages(items, item);
+    wr_found_item place = place_by_pages(items, item);
     place.dst += work.dst + item * items.dst.item_stride + view_address(items, items.dst, number);
     place.src += work.src + item * items.src.item_stride + view_address(items, items.src, number);
     place.size *= work.run;
@@ -23,7 +23,7 @@ WR_DEVICE wr_place find_whole_item(const wr_stretches &work, uint32_t number)
 }
 
 /* Copies this thread's share of a team's round, whose vectors begin at `first`. */
-WR_DEVICE void copy_round(const wr_place &item, uint32_t first)
+WR_DEVICE void copy_round(const wr_found_item &item, uint32_t first)
 {
     constexpr uint32_t STEP = WR_TEAM * WR_VECTOR;
     uint4 values[WR_DEPTH] = {};
@@ -37,14 +37,14 @@ WR_DEVICE void copy_round(const wr_place &item, uint32_t first)
             *global<uint4>(item.dst + first + k * STEP) = values[k];
 }
 
-WR_DEVICE void copy_stretches(const wr_stretches &work)
+WR_DEVICE void copy_over_link(const wr_link_arguments &work)
 {
     const uint32_t thread = blockIdx.x * blockDim.x + threadIdx.x;
     const uint32_t teams = gridDim.x * blockDim.x / WR_TEAM;
     for (uint32_t stretch = thread / WR_TEAM; stretch < work.count; stretch += teams) {
         uint32_t number = stretch;
         const uint32_t start = take_digit(number, work.item_stretches) * WR_STRETCH;
-        const wr_place item = find_whole_item(work, number);
+        const wr_found_item item = find_whole_item(work, number);
         WR_NO_UNROLL
         for (uint32_t round = 0; round < WR_STRETCH; round += WR_TEAM_ROUND)
             copy_round(item, start + round + thread % WR_TEAM * WR_VECTOR);

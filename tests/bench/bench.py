@@ -89,19 +89,6 @@ def test_summaries_follow_from_their_cases():
     assert math.isclose(sum(sorted(each)[24:26]) / 2, median, rel_tol=1e-3)
 
 
-def test_targets_are_judged_and_counted():
-    report = json.loads(everything().stdout)
-    ratios = [ratio for case in report["cases"] for ratio in case.get("ratios", {}).values()]
-    judged = [ratio for ratio in ratios if "met" in ratio]
-    verdicts = [ratio["met"] for ratio in judged]
-    assert len(verdicts) == 11, "the host has no target that is meant for a GPU"
-    for ratio in judged:
-        within = ratio.get("at_least", 0) <= ratio["value"] <= ratio.get("at_most", float("inf"))
-        assert ratio["met"] == within
-    assert report["targets_met"] == verdicts.count(True)
-    assert report["targets_missed"] == verdicts.count(False)
-
-
 def test_a_skipped_case_says_why():
     case = cases_of(everything())["gemm/compute-bound/up/layer-major"]
     assert case["outcome"] == "skipped"
@@ -116,10 +103,11 @@ def test_a_filter_selects_by_beginnings():
     assert "'copy'" in done.stderr
 
 
-def test_the_table_shows_targets():
+def test_the_table_shows_ratios():
     lines = bench("prepare").stdout.splitlines()
     assert lines[2].startswith("prepare/affine")
-    assert lines[3].split()[-3:] in (["<=", "2", "met"], ["<=", "2", "MISSED"])
+    assert lines[3].split()[:-1] == ["time", "over", "a", "thousand"]
+    assert float(lines[3].split()[-1]) > 0
 
 
 def test_wrong_bytes_fail_their_case_and_the_command():

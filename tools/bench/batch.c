@@ -64,11 +64,9 @@ static weir_status run_batch(bench *b, void *given)
         plain_copy("one copy", &whole),
         batched_copy(b, &list.raw, &result),
     };
-    TRY(measure(b, &(trial){bytes, .refresh = scatter, .work = &list}, ways, COUNT(ways)));
-    report_ratio(&b->report, "share of one copy", ways[1].seconds / ways[0].seconds,
-                 gpu_at_least(b, 0.85));
-    report_ratio(&b->report, "time over the driver's batch", ways[0].seconds / ways[2].seconds,
-                 gpu_at_most(b, 1.05));
+    TRY(measure(b, &(timing){bytes, .refresh = scatter, .work = &list}, ways, COUNT(ways)));
+    report_ratio(&b->report, "share of one copy", ways[1].seconds / ways[0].seconds);
+    report_ratio(&b->report, "time over the driver's batch", ways[0].seconds / ways[2].seconds);
     return WEIR_OK;
 }
 

@@ -8,7 +8,7 @@
 static const char about[] =
     "Times weir beside the driver's own ways and beside one plain copy, and checks the bytes.\n"
     "Times are medians of the wall clock, from the call to the end of a synchronise. Wrong bytes\n"
-    "are a failure; a missed target is not. A case's name begins with its group:\n\n"
+    "are a failure. A case's name begins with its group:\n\n"
     "  loop      1,024 scattered rows as one plan\n"
     "  enqueue   the cost of a call, and memory over ten million\n"
     "  batch     scattered pieces to and from pinned memory\n"
@@ -29,16 +29,6 @@ size_t bench_scale(const bench *b, size_t on_gpu, size_t on_host)
 {
     const size_t amount = (b->on_host ? on_host : on_gpu) / b->divisor;
     return amount ? amount : 1;
-}
-
-target gpu_at_most(const bench *b, double bound)
-{
-    return b->on_host ? NO_TARGET : (target){AT_MOST, bound};
-}
-
-target gpu_at_least(const bench *b, double bound)
-{
-    return b->on_host ? NO_TARGET : (target){AT_LEAST, bound};
 }
 
 static bool is_selected(const char *filter, const char *name)

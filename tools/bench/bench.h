@@ -37,10 +37,6 @@ weir_status bench_skip(bench *b, const char *reason);
 /* How much work suits the device. At least 1. */
 size_t bench_scale(const bench *b, size_t on_gpu, size_t on_host);
 
-/* Targets that are set for GPUs. On the host they are no target. */
-target gpu_at_most(const bench *b, double bound);
-target gpu_at_least(const bench *b, double bound);
-
 /* Has `release` called when the case is over, or at once on failure. */
 weir_status bench_own(bench *b, void *object, weir_release_fn release);
 

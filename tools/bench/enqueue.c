@@ -124,16 +124,13 @@ static void release_native_events(void *work)
         o->driver->event_destroy(o->native_events[i]);
 }
 
-/* The target is 1.1 times the driver's call or 200 ns more, whichever is easier. */
 static weir_status compare_calls(bench *b, contender ours, contender raw)
 {
     contender ways[] = {ours, raw};
-    TRY(measure(b, &(trial){.calls = CALLS, .enqueue_only = true}, ways, COUNT(ways)));
-    const double allowance = 1 + 200e-9 / ways[1].seconds;
-    report_ratio(&b->report, "time over the raw call", ways[0].seconds / ways[1].seconds,
-                 gpu_at_most(b, allowance > 1.1 ? allowance : 1.1));
-    report_ratio(&b->report, "ns more than the raw call", (ways[0].seconds - ways[1].seconds) * 1e9,
-                 NO_TARGET);
+    TRY(measure(b, &(timing){.calls = CALLS, .enqueue_only = true}, ways, COUNT(ways)));
+    report_ratio(&b->report, "time over the raw call", ways[0].seconds / ways[1].seconds);
+    report_ratio(&b->report, "ns more than the raw call",
+                 (ways[0].seconds - ways[1].seconds) * 1e9);
     return WEIR_OK;
 }
 
@@ -218,8 +215,7 @@ static weir_status run_memory(bench *b, void *unused)
     TRY(enqueue_many(b, o, count, &last));
     TRY(check_content(b, &o->result));
     b->report.current.calls = count;
-    report_ratio(&b->report, "MiB more resident after all calls", (last - warm) / (double)MIB,
-                 (target){AT_MOST, 1});
+    report_ratio(&b->report, "MiB more resident after all calls", (last - warm) / (double)MIB);
     return WEIR_OK;
 }
 

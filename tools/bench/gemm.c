@@ -201,7 +201,7 @@ static void limit_swap(swap *s, double link_rate)
         s->options.max_bytes_per_second = (uint64_t)(0.87 * link_rate);
 }
 
-static weir_status compare(bench *b, gemm *g, swap *s, bool has_targets)
+static weir_status compare(bench *b, gemm *g, swap *s)
 {
     const contender ours = {"weir", swap_enqueue, s};
     contender limit = plain_copy("one copy, idle", &s->whole);
@@ -209,7 +209,7 @@ static weir_status compare(bench *b, gemm *g, swap *s, bool has_targets)
     TRY(verify(b, &(contender){"weir", run_window, g, .result = &s->result}));
 
     report *r = &b->report;
-    TRY(measure(b, &(trial){s->whole.size, .budget = 0.01}, &limit, 1));
+    TRY(measure(b, &(timing){s->whole.size, .budget = 0.01}, &limit, 1));
     if (g->shape.spared && !s->kind.block_major)
         limit_swap(s, (double)s->whole.size / limit.seconds);
 
@@ -228,15 +228,13 @@ static weir_status compare(bench *b, gemm *g, swap *s, bool has_targets)
     }
     report_seconds(r, "weir", median(swapping, ROUNDS));
     report_seconds(r, "GEMM alone", median(alone, ROUNDS));
-    report_ratio(r, "GEMM's slowdown", median(beside_swap, ROUNDS),
-                 has_targets ? gpu_at_most(b, 1.15) : NO_TARGET);
-    report_ratio(r, "GEMM's slowdown beside one copy", median(beside_copy, ROUNDS), NO_TARGET);
-    report_ratio(r, "share of one copy", limit.seconds / median(swapping, ROUNDS),
-                 has_targets ? gpu_at_least(b, 0.8) : NO_TARGET);
+    report_ratio(r, "GEMM's slowdown", median(beside_swap, ROUNDS));
+    report_ratio(r, "GEMM's slowdown beside one copy", median(beside_copy, ROUNDS));
+    report_ratio(r, "share of one copy", limit.seconds / median(swapping, ROUNDS));
     return WEIR_OK;
 }
 
-static weir_status run_gemm(bench *b, const swap_kind *kind, gemm_shape shape, bool has_targets)
+static weir_status run_gemm(bench *b, const swap_kind *kind, gemm_shape shape)
 {
     const char *backend = NULL;
     TRY(weir_device_query_text(b->device, WEIR_DEVICE_BACKEND, &backend));
@@ -251,23 +249,23 @@ static weir_status run_gemm(bench *b, const swap_kind *kind, gemm_shape shape, b
     swap *s = NULL;
     TRY(swap_create(b, kind, &s));
     TRY(set_up(b, g));
-    return compare(b, g, s, has_targets);
+    return compare(b, g, s);
 }
 
 static weir_status run_compute_bound(bench *b, void *kind)
 {
-    return run_gemm(b, kind, (gemm_shape){4096, 4096, 4096}, true);
+    return run_gemm(b, kind, (gemm_shape){4096, 4096, 4096});
 }
 
 /* A GEMM that counts on every multiprocessor waits for any that a copy kernel holds. */
 static weir_status run_sparing(bench *b, void *kind)
 {
-    return run_gemm(b, kind, (gemm_shape){4096, 4096, 4096, .spared = 4}, true);
+    return run_gemm(b, kind, (gemm_shape){4096, 4096, 4096, .spared = 4});
 }
 
 static weir_status run_memory_bound(bench *b, void *kind)
 {
-    return run_gemm(b, kind, (gemm_shape){16384, 16, 16384}, false);
+    return run_gemm(b, kind, (gemm_shape){16384, 16, 16384});
 }
 
 void bench_gemm(bench *b)

@@ -22,7 +22,6 @@ typedef struct permutation {
 typedef struct series {
     permutation current;
     double budget;
-    target each, overall;
     size_t planned, count;
     double shares[PERMUTATIONS];
 } series;
@@ -110,10 +109,10 @@ static weir_status run_permutation(bench *b, void *given)
         {"weir", enqueue_view_copy, &copy, .result = &(content){&dst, 1, generate_permuted, p}},
         plain_copy("one copy", &whole),
     };
-    const trial t = {bytes, .calls = bench_scale(b, CALLS_IN_FLIGHT, 1), .budget = s->budget};
+    const timing t = {bytes, .calls = bench_scale(b, CALLS_IN_FLIGHT, 1), .budget = s->budget};
     TRY(measure(b, &t, ways, COUNT(ways)));
     s->shares[s->count] = ways[1].seconds / ways[0].seconds;
-    report_ratio(&b->report, "share of one copy", s->shares[s->count++], s->each);
+    report_ratio(&b->report, "share of one copy", s->shares[s->count++]);
     return WEIR_OK;
 }
 
@@ -139,7 +138,7 @@ static weir_status run_geometric_mean(bench *b, void *given)
     double sum = 0;
     for (size_t i = 0; i < s->count; i++)
         sum += log(s->shares[i]);
-    report_ratio(&b->report, "share of one copy", exp(sum / (double)s->count), s->overall);
+    report_ratio(&b->report, "share of one copy", exp(sum / (double)s->count));
     return WEIR_OK;
 }
 
@@ -148,8 +147,8 @@ static weir_status run_median(bench *b, void *given)
     series *s = given;
     if (s->count < s->planned)
         return bench_skip(b, "not all of its cases ran");
-    report_ratio(&b->report, "share of one copy", median(s->shares, s->count), s->overall);
-    report_ratio(&b->report, "lowest share", s->shares[0], NO_TARGET);
+    report_ratio(&b->report, "share of one copy", median(s->shares, s->count));
+    report_ratio(&b->report, "lowest share", s->shares[0]);
     return WEIR_OK;
 }
 
@@ -174,8 +173,7 @@ void bench_layout(bench *b)
         {WEIR_F16, 4, {16, 4096, 32, 128}, {0, 2, 1, 3}},
         {WEIR_F32, 6, {24, 20, 28, 16, 18, 20}, {5, 3, 1, 4, 0, 2}},
     };
-    series s = {
-        .each = gpu_at_least(b, 0.8), .overall = gpu_at_least(b, 0.9), .planned = COUNT(cases)};
+    series s = {.planned = COUNT(cases)};
     for (size_t i = 0; i < COUNT(cases); i++) {
         s.current = cases[i];
         while (size_of(&s.current) > bench_scale(b, 512 * MIB, 512 * MIB))
@@ -218,19 +216,15 @@ static permutation draw_permutation(uint64_t *seed, weir_type type, uint32_t ran
 
 void bench_permute(bench *b)
 {
-    static const struct {
-        weir_type type;
-        double share;
-    } kinds[] = {{WEIR_U8, 0.7}, {WEIR_F16, 0.75}, {WEIR_F32, 0.85}, {WEIR_F64, 0.85}};
-    for (size_t k = 0; k < COUNT(kinds); k++) {
-        series s = {
-            .budget = 0.01, .overall = gpu_at_least(b, kinds[k].share), .planned = PERMUTATIONS};
+    static const weir_type types[] = {WEIR_U8, WEIR_F16, WEIR_F32, WEIR_F64};
+    for (size_t k = 0; k < COUNT(types); k++) {
+        series s = {.budget = 0.01, .planned = PERMUTATIONS};
         uint64_t seed = (uint64_t)k << 32;
         for (uint32_t i = 0; i < PERMUTATIONS; i++) {
-            s.current = draw_permutation(&seed, kinds[k].type, 2 + i % (MAX_RANK - 1),
+            s.current = draw_permutation(&seed, types[k], 2 + i % (MAX_RANK - 1),
                                          bench_scale(b, 256 * MIB, 8 * MIB));
             permutation_case(b, &s, "permute");
         }
-        bench_case(b, run_median, &s, "permute/%s-median", weir_type_name(kinds[k].type));
+        bench_case(b, run_median, &s, "permute/%s-median", weir_type_name(types[k]));
     }
 }

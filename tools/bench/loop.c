@@ -108,13 +108,12 @@ static weir_status run_loop(bench *b, void *given)
         {"call per piece", enqueue_calls, peer, .is_raw = true, .result = &result},
         {"graph", peer->graph ? enqueue_graph : NULL, peer, .is_raw = true, .result = &result},
     };
-    TRY(measure(b, &(trial){bytes, .budget = 0.5}, ways, COUNT(ways)));
+    TRY(measure(b, &(timing){bytes, .budget = 0.5}, ways, COUNT(ways)));
     const double ours = ways[0].seconds;
-    report_ratio(&b->report, "launches", (double)run.info.launches, gpu_at_most(b, 1));
-    report_ratio(&b->report, "time over one copy", ours / ways[1].seconds, gpu_at_most(b, 1.25));
-    report_ratio(&b->report, "speed over a call per piece", ways[2].seconds / ours, NO_TARGET);
-    report_ratio(&b->report, "speed over the graph", ways[3].seconds / ours,
-                 c->row_size <= 4 * KIB ? gpu_at_least(b, 50) : NO_TARGET);
+    report_ratio(&b->report, "launches", (double)run.info.launches);
+    report_ratio(&b->report, "time over one copy", ours / ways[1].seconds);
+    report_ratio(&b->report, "speed over a call per piece", ways[2].seconds / ours);
+    report_ratio(&b->report, "speed over the graph", ways[3].seconds / ours);
     return WEIR_OK;
 }
 

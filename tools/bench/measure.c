@@ -1,4 +1,4 @@
-/* Checks and times the contenders of a trial. */
+/* Checks and times the contenders of a case. */
 #include "tools/bench/measure.h"
 
 #include <math.h>
@@ -48,7 +48,7 @@ weir_status verify(bench *b, const contender *c)
     return status == WEIR_OK ? status : fail(status, "%s: %s", c->name, weir_error_message());
 }
 
-static weir_status take_turn(bench *b, const trial *t, const contender *c, double *out_seconds)
+static weir_status take_turn(bench *b, const timing *t, const contender *c, double *out_seconds)
 {
     if (t->refresh)
         t->refresh(t->work);
@@ -62,7 +62,7 @@ static weir_status take_turn(bench *b, const trial *t, const contender *c, doubl
 }
 
 /* Contender i's times are `samples[i * MAX_ROUNDS]` onwards. */
-static weir_status take_round(bench *b, const trial *t, const contender *contenders, size_t count,
+static weir_status take_round(bench *b, const timing *t, const contender *contenders, size_t count,
                               double *samples, size_t round)
 {
     for (size_t i = 0; i < count; i++) {
@@ -76,9 +76,9 @@ static weir_status take_round(bench *b, const trial *t, const contender *contend
     return WEIR_OK;
 }
 
-weir_status measure(bench *b, const trial *t, contender *contenders, size_t count)
+weir_status measure(bench *b, const timing *t, contender *contenders, size_t count)
 {
-    trial filled = *t;
+    timing filled = *t;
     filled.calls = t->calls ? t->calls : 1;
     filled.budget = (t->budget > 0 ? t->budget : 0.25) / (double)b->divisor;
     double *samples = bench_array(b, count * MAX_ROUNDS, sizeof *samples);

@@ -15,17 +15,17 @@ typedef struct contender {
     double seconds;        /* Set to the median for one call; NaN if there is no such way. */
 } contender;
 
-typedef struct trial {
+typedef struct timing {
     size_t bytes;                /* Moved by one call. */
     size_t calls;                /* Enqueued before each wait. By default 1. */
     bool enqueue_only;           /* The clock stops before the wait. */
     double budget;               /* Seconds to go on for. By default, a quarter. */
     void (*refresh)(void *work); /* Changes the job before each turn, off the clock. */
     void *work;
-} trial;
+} timing;
 
 /* Checks each contender's result, times them all, and reports the times. */
-weir_status measure(bench *b, const trial *t, contender *contenders, size_t count);
+weir_status measure(bench *b, const timing *t, contender *contenders, size_t count);
 
 /* Poisons the contender's destination, runs it once, and checks what it left. */
 weir_status verify(bench *b, const contender *c);

@@ -55,12 +55,10 @@ static weir_status run_pageable(bench *b, void *given)
         {"weir, as a buffer", enqueue_wrapped, &p,
          .result = &(content){&dst, 1, generate_random, NULL}},
     };
-    TRY(measure(b, &(trial){p.size}, ways, COUNT(ways)));
-    report_ratio(&b->report, "speed over the driver", ways[1].seconds / ways[0].seconds,
-                 gpu_at_least(b, up ? 4 : 3));
-    report_ratio(&b->report, "share of one pinned copy", ways[2].seconds / ways[0].seconds,
-                 NO_TARGET);
-    report_ratio(&b->report, "the same, as a buffer", ways[2].seconds / ways[3].seconds, NO_TARGET);
+    TRY(measure(b, &(timing){p.size}, ways, COUNT(ways)));
+    report_ratio(&b->report, "speed over the driver", ways[1].seconds / ways[0].seconds);
+    report_ratio(&b->report, "share of one pinned copy", ways[2].seconds / ways[0].seconds);
+    report_ratio(&b->report, "the same, as a buffer", ways[2].seconds / ways[3].seconds);
     return WEIR_OK;
 }
 

@@ -24,10 +24,9 @@ static weir_status run_affine(bench *b, void *unused)
         {"a million iterations", prepare_and_release, large},
         {"a thousand", prepare_and_release, small},
     };
-    TRY(measure(b, &(trial){.enqueue_only = true}, ways, COUNT(ways)));
-    report_ratio(&b->report, "time over a thousand", ways[0].seconds / ways[1].seconds,
-                 (target){AT_MOST, 2});
-    report_ratio(&b->report, "table entries", (double)run.info.table_entries, (target){AT_MOST, 0});
+    TRY(measure(b, &(timing){.enqueue_only = true}, ways, COUNT(ways)));
+    report_ratio(&b->report, "time over a thousand", ways[0].seconds / ways[1].seconds);
+    report_ratio(&b->report, "table entries", (double)run.info.table_entries);
     return WEIR_OK;
 }
 

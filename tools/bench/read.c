@@ -149,9 +149,9 @@ static weir_status run_step(bench *b, void *given)
     if (s->needs_plan)
         TRY(verify_reversal(b, large.plan, large.rows, ROW_SIZE, &(plan_run){0}));
     contender ways[] = {{"100,000 instructions", s->take, &large}, {"10,000", s->take, &small}};
-    TRY(measure(b, &(trial){.enqueue_only = true}, ways, COUNT(ways)));
+    TRY(measure(b, &(timing){.enqueue_only = true}, ways, COUNT(ways)));
     report_ratio(&b->report, "growth of an instruction's cost",
-                 ways[0].seconds / ways[1].seconds / GROWTH, (target){AT_MOST, 2});
+                 ways[0].seconds / ways[1].seconds / GROWTH);
     return WEIR_OK;
 }
 
@@ -163,11 +163,11 @@ static weir_status run_rate(bench *b, void *given)
     TRY(make_text(b, *write, size, &small));
     TRY(make_text(b, *write, GROWTH * size, &large));
     contender ways[] = {{"50 MB", take_reading, &large}, {"5 MB", take_reading, &small}};
-    TRY(measure(b, &(trial){.enqueue_only = true}, ways, COUNT(ways)));
+    TRY(measure(b, &(timing){.enqueue_only = true}, ways, COUNT(ways)));
     const double rate = (double)large.size / ways[0].seconds;
-    report_ratio(&b->report, "MB/s", rate * 1e-6, (target){AT_LEAST, 100});
-    report_ratio(&b->report, "growth of a byte's cost", (double)small.size / ways[1].seconds / rate,
-                 (target){AT_MOST, 2});
+    report_ratio(&b->report, "MB/s", rate * 1e-6);
+    report_ratio(&b->report, "growth of a byte's cost",
+                 (double)small.size / ways[1].seconds / rate);
     return WEIR_OK;
 }
 

@@ -7,12 +7,6 @@
 
 static const char *const outcome_names[] = {"measured", "skipped", "failed"};
 
-static bool is_met(const figure *ratio)
-{
-    return ratio->target.kind == AT_MOST ? ratio->value <= ratio->target.bound
-                                         : ratio->value >= ratio->target.bound;
-}
-
 static const char *product_of(weir_device *device)
 {
     const char *product = "unknown";
@@ -38,12 +32,7 @@ static void print_json_figures(const case_result *c)
     printf("}, \"ratios\": {");
     for (size_t i = 0; i < c->ratios.count; i++) {
         const figure *ratio = &c->ratios.at[i];
-        printf("%s\"%s\": {\"value\": %.5g", i ? ", " : "", ratio->name, ratio->value);
-        if (ratio->target.kind != UNBOUNDED)
-            printf(", \"%s\": %.5g, \"met\": %s",
-                   ratio->target.kind == AT_MOST ? "at_most" : "at_least", ratio->target.bound,
-                   is_met(ratio) ? "true" : "false");
-        putchar('}');
+        printf("%s\"%s\": {\"value\": %.5g}", i ? ", " : "", ratio->name, ratio->value);
     }
     putchar('}');
 }
@@ -91,15 +80,8 @@ static void print_text_case(const report *r)
             printf(" (%.1f GB/s)", (double)c->bytes / c->seconds.at[i].value / 1e9);
     }
     putchar('\n');
-    for (size_t i = 0; i < c->ratios.count; i++) {
-        const figure *ratio = &c->ratios.at[i];
-        printf("    %-36s %8.3f", ratio->name, ratio->value);
-        if (ratio->target.kind != UNBOUNDED)
-            printf("  %s %-7.4g %s",
-                   ratio->target.kind == AT_MOST ? "<=" : ">=", ratio->target.bound,
-                   is_met(ratio) ? "met" : "MISSED");
-        putchar('\n');
-    }
+    for (size_t i = 0; i < c->ratios.count; i++)
+        printf("    %-36s %8.3f\n", c->ratios.at[i].name, c->ratios.at[i].value);
 }
 
 void report_start(report *r, bool json, weir_device *device)
@@ -113,7 +95,7 @@ void report_begin_case(report *r, const char *name)
     snprintf(r->current.name, sizeof r->current.name, "%s", name);
 }
 
-void report_outcome(report *r, outcome result, const char *reason)
+void report_outcome(report *r, case_outcome result, const char *reason)
 {
     r->current.outcome = result;
     snprintf(r->current.reason, sizeof r->current.reason, "%s", reason);
@@ -127,12 +109,12 @@ static void add_figure(figures *list, figure added)
 
 void report_seconds(report *r, const char *name, double seconds)
 {
-    add_figure(&r->current.seconds, (figure){name, seconds, NO_TARGET});
+    add_figure(&r->current.seconds, (figure){name, seconds});
 }
 
-void report_ratio(report *r, const char *name, double value, target goal)
+void report_ratio(report *r, const char *name, double value)
 {
-    add_figure(&r->current.ratios, (figure){name, value, goal});
+    add_figure(&r->current.ratios, (figure){name, value});
 }
 
 void report_end_case(report *r)
@@ -141,16 +123,9 @@ void report_end_case(report *r)
     fflush(stdout);
     r->case_count++;
     r->failed_count += r->current.outcome == FAILED;
-    for (size_t i = 0; r->current.outcome == MEASURED && i < r->current.ratios.count; i++) {
-        const figure *ratio = &r->current.ratios.at[i];
-        if (ratio->target.kind != UNBOUNDED)
-            ++*(is_met(ratio) ? &r->met_count : &r->missed_count);
-    }
 }
 
 void report_finish(report *r)
 {
-    printf(r->json ? "\n], \"targets_met\": %zu, \"targets_missed\": %zu, \"cases_failed\": %zu}\n"
-                   : "\n%zu targets met, %zu missed; %zu cases failed\n",
-           r->met_count, r->missed_count, r->failed_count);
+    printf(r->json ? "\n], \"cases_failed\": %zu}\n" : "\n%zu cases failed\n", r->failed_count);
 }

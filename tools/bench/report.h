@@ -10,27 +10,15 @@ enum {
     REPORT_MAX_FIGURES = 8
 };
 
-typedef struct target {
-    enum {
-        UNBOUNDED,
-        AT_MOST,
-        AT_LEAST
-    } kind;
-    double bound;
-} target;
-
-#define NO_TARGET ((target){UNBOUNDED, 0})
-
-typedef enum outcome {
+typedef enum case_outcome {
     MEASURED,
     SKIPPED,
     FAILED
-} outcome;
+} case_outcome;
 
 typedef struct figure {
     const char *name;
     double value;
-    target target;
 } figure;
 
 typedef struct figures {
@@ -40,7 +28,7 @@ typedef struct figures {
 
 typedef struct case_result {
     char name[REPORT_NAME_CAPACITY];
-    outcome outcome;
+    case_outcome outcome;
     char reason[REPORT_TEXT_CAPACITY]; /* Why it was skipped, or failed. */
     size_t bytes;                      /* Moved by one call. */
     size_t calls;                      /* In flight in each timing. */
@@ -54,17 +42,16 @@ typedef struct report {
     weir_device *device;
     case_result current;
     size_t case_count, failed_count;
-    size_t met_count, missed_count; /* Of targets. */
 } report;
 
 void report_start(report *r, bool json, weir_device *device);
 void report_begin_case(report *r, const char *name);
-void report_outcome(report *r, outcome result, const char *reason);
+void report_outcome(report *r, case_outcome result, const char *reason);
 
 /* Each adds a figure to the current case, unless it is not finite: that of an absent peer. `name`
  * is borrowed until the case ends. */
 void report_seconds(report *r, const char *name, double seconds);
-void report_ratio(report *r, const char *name, double value, target goal);
+void report_ratio(report *r, const char *name, double value);
 
 void report_end_case(report *r);
 void report_finish(report *r);

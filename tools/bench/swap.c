@@ -135,11 +135,10 @@ static weir_status run_swap(bench *b, void *kind)
         plain_copy("one copy", &s->whole),
         batched_copy(b, &s->batch, &s->result),
     };
-    TRY(measure(b, &(trial){s->whole.size, .refresh = swap_refresh, .work = s}, ways, COUNT(ways)));
-    report_ratio(&b->report, "share of one copy", ways[1].seconds / ways[0].seconds,
-                 gpu_at_least(b, 0.9));
-    report_ratio(&b->report, "time over the driver's batch", ways[0].seconds / ways[2].seconds,
-                 NO_TARGET);
+    TRY(measure(b, &(timing){s->whole.size, .refresh = swap_refresh, .work = s}, ways,
+                COUNT(ways)));
+    report_ratio(&b->report, "share of one copy", ways[1].seconds / ways[0].seconds);
+    report_ratio(&b->report, "time over the driver's batch", ways[0].seconds / ways[2].seconds);
     return WEIR_OK;
 }
 

@@ -29,7 +29,7 @@ static weir_device *owner_of(const wr_task *task, wr_place dst, wr_place src)
 
 static wr_route_side describe_side(const wr_copier *copier, const wr_task *task, bool dst)
 {
-    const int64_t extent = wr_move_side_run(&task->move, dst);
+    const int64_t extent = wr_move_side_extent(&task->move, dst);
     return (wr_route_side){place_of_side(copier, task, dst), extent,
                            wr_task_merged_extent(task, dst, extent)};
 }

@@ -1,7 +1,7 @@
 /*
- * Paged copies. An item is the longest row of slots that never straddles an entry on either side:
- * a whole page where the sides agree. Views that are alike share a task, and what is left of the
- * last item has one of its own.
+ * Turns a page copy into tasks. A task's item is as many slots in a row as stay within one entry of
+ * both tables: a whole page, if the two sides have pages of one size. Views with the same layout
+ * share a task. If the last item is only partly used, it gets a task of its own.
  */
 #include "hal/base/memory.h"
 #include "hal/base/options.h"

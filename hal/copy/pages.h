@@ -1,4 +1,4 @@
-/* Paged memory as it was described, with what every copy would otherwise work out again. */
+/* A weir_pages: its views, grouped by layout and checked once, so that no copy has to do that. */
 #ifndef WEIR_COPY_PAGES_H
 #define WEIR_COPY_PAGES_H
 

@@ -2,7 +2,7 @@
  * Copies and fills by raw pointer. Each pointer is wrapped as a buffer, and the copy is then an
  * ordinary one. What differs is when the caller may touch pageable memory again: at once. So the
  * call waits for the copy or, if that is short, goes through a pinned bounce buffer, which the
- * calling thread fills or empties itself.
+ * calling thread fills or empties itself. bounce.h does the same for the longest, on many threads.
  */
 #include "hal/base/arithmetic.h"
 #include "hal/base/cpu/execute.h"

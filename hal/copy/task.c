@@ -118,7 +118,7 @@ void wr_move_sort_axes(const weir_descriptor_move *move, bool dst, uint32_t *out
     }
 }
 
-int64_t wr_move_side_run(const weir_descriptor_move *move, bool dst)
+int64_t wr_move_side_extent(const weir_descriptor_move *move, bool dst)
 {
     uint32_t order[WEIR_MAX_RANK];
     int64_t run = move->run;

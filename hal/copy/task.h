@@ -95,8 +95,8 @@ void wr_move_normalize(weir_descriptor_move *move);
 /* Lists the axes by the length of one side's steps. */
 void wr_move_sort_axes(const weir_descriptor_move *move, bool dst, uint32_t *out_order);
 
-/* The run that a side's block would have if the other side were no obstacle. */
-int64_t wr_move_side_run(const weir_descriptor_move *move, bool dst);
+/* The contiguous bytes of a block on one side, whatever the other side has. */
+int64_t wr_move_side_extent(const weir_descriptor_move *move, bool dst);
 
 /* The most bytes that the task writes, or INT64_MAX if that is less. */
 int64_t wr_task_size(const wr_task *task);

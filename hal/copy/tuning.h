@@ -15,7 +15,7 @@ enum {
     WR_MIN_STAGING_BYTES = 4 << 10,
     WR_STAGING_STREAMS = 3,
     WR_STAGING_THREADS = 12,
-    /* Each chunk costs waking the host's threads, or a kernel's wait for its turn. */
+    /* A shorter chunk would spend more time waking threads, or waiting for a kernel's turn. */
     WR_MIN_CHUNK = 16 << 20,
 
     /* By raw pointer: the upload that never waits, the longest copy that goes through one bounce

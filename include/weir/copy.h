@@ -1,11 +1,22 @@
 /** weir_copy - plain, batched, strided and paged copies
  *
- * Every copy is checked against its buffers and runs in the order of its stream. Either side may be
- * on the stream's device, on another device, or on the host, pinned or not. A copy that overlaps
- * itself reads before it writes. Calls here work from any thread, and only those that take a raw
- * host pointer wait for queued work, but for one case: a table in a buffer is read back where
- * kernels cannot be used. That, and a copy that needs a stream of another device, cannot be
- * captured. If memory runs out or the driver refuses, part of a copy may have been enqueued.
+ * A copy runs in the order of its stream. Either side may be on the stream's device, on another
+ * device, or on the host, pinned or not. If the two sides overlap, the result is as if all were
+ * read before anything is written. Calls work from any thread.
+ *
+ * A call that takes buffers or views only enqueues the copy. Until the copy is done, which an event
+ * or a synchronise tells, the host must not change the source, and must not read or change the
+ * destination. The buffers may be released at once, and lists and host tables reused. A call that
+ * takes a raw pointer says itself when it is done with that memory.
+ *
+ * Calls return WEIR_OK, or else WEIR_INVALID_ARGUMENT or WEIR_OUT_OF_RANGE for wrong arguments,
+ * which are found before anything is enqueued. If memory runs out or the driver refuses, part of
+ * the copy may have been enqueued.
+ *
+ * Copies of buffers can be captured in a graph, with two exceptions, which answer
+ * WEIR_FAILED_PRECONDITION and add nothing to it. One is a copy that another device has to help
+ * with, because neither kernels nor the driver reach its memory from here. The other is a page copy
+ * without kernels whose table is in a buffer: it blocks until the host can read that table.
  *
  * Guide: copies.md. Examples: load_weights.c.
  */
@@ -25,15 +36,15 @@ enum {
     WEIR_COPY_BY_DRIVER_BATCH = 1 << 1, /**< The driver's batched copy. */
     WEIR_COPY_BY_KERNEL = 1 << 2,       /**< weir's kernels. */
     WEIR_COPY_BY_STAGING = 1 << 3,      /**< Through an intermediate buffer. */
-    WEIR_COPY_BY_HOST = 1 << 4 /**< The host's processors, from a callback in the stream. */
+    WEIR_COPY_BY_HOST = 1 << 4          /**< The host's processors, in the order of the stream. */
 };
 
 /** Flags of weir_copy_options. */
 enum {
-    /** A promise about a batch or pages: no byte is written twice, or both read and written. It
-     * saves the work of finding out. */
+    /** The caller promises that in this batch or page copy no byte is written twice, and none is
+     * both read and written. That saves the work of finding out. */
     WEIR_COPY_UNIQUE = 1 << 0,
-    /** Use no multiprocessor: only the driver's copies. */
+    /** Launch no kernel: leave every multiprocessor to other work. */
     WEIR_COPY_NO_KERNELS = 1 << 1
 };
 
@@ -44,14 +55,17 @@ typedef struct weir_copy_report {
     uint64_t operations; /**< Launches and driver copies enqueued. */
 } weir_copy_report;
 
-/** Limits on a copy. The defaults leave room for other work beside a transfer over the link. */
+/** Limits on a copy. A field that is 0 takes its default. By default a copy between the host and a
+ * GPU uses only a few multiprocessors, so that other work can run beside it. */
 typedef struct weir_copy_options {
     size_t struct_size;
     uint64_t flags;                /**< WEIR_COPY_* flags. */
     uint64_t max_bytes_per_second; /**< A cap on the rate. */
     uint32_t max_multiprocessors;  /**< A cap on those used; see also WEIR_COPY_NO_KERNELS. */
     uint32_t staging_threads;      /**< A cap on the threads that move pageable memory. */
-    size_t staging_bytes;     /**< Bounds intermediate memory, unless a view overlaps itself. */
+    /** A cap on intermediate memory. A copy that overlaps itself, and cannot be cut into parts that
+     * go one after another, takes as much as it moves. */
+    size_t staging_bytes;
     weir_copy_report *report; /**< Filled in on return, if given. */
 } weir_copy_options;
 
@@ -64,8 +78,9 @@ typedef struct weir_piece {
     size_t size;
 } weir_piece;
 
-/** One side of paged copies, described once: a list of views that are cut into pages, and pages
- * that may be cut into slots. A page that is not cut is one slot. */
+/** Paged memory, such as a KV cache, described once for many copies. It is a list of views, usually
+ * one for each layer. Each view is cut into pages, and each page may be cut into slots, which hold
+ * one token each. A page that is not cut counts as one slot. */
 typedef struct weir_pages weir_pages;
 
 /** The slot axis of pages that are not cut. */
@@ -79,9 +94,10 @@ enum {
     WEIR_TABLE_BROADCAST = 1 << 1
 };
 
-/** A list of pages, which stands for their slots one after another. It is in host memory at
- * `entries` or, if that is NULL, in `buffer`, where it is read in the order of the stream. With
- * neither, entry i is i. */
+/** A list of page numbers, such as a block table. It names all the slots of its first page, then
+ * all those of its second, and so on. The numbers are in host memory at `entries`, and are read
+ * during the call; or, if that is NULL, in `buffer`, and are read in the order of the stream. If
+ * both are NULL, the list is 0, 1, 2 and so on. */
 typedef struct weir_page_table {
     const void *entries;
     weir_buffer *buffer;
@@ -100,7 +116,7 @@ typedef struct weir_page_copy {
     weir_pages *src;
     weir_page_table dst_table;
     weir_page_table src_table;
-    size_t count;      /**< Slots to move in each view. Each table has the entries that it takes. */
+    size_t count;      /**< Slots to move in each view. Each table must name at least so many. */
     size_t first_view; /**< The first of the destination's views to fill. */
     size_t view_count; /**< By default the rest, of which both sides must then have as many. */
     /** The source's first view is `first_view + src_view_shift`. */
@@ -110,17 +126,21 @@ typedef struct weir_page_copy {
     int64_t src_table_stride; /**< The same for `src_table`. */
 } weir_page_copy;
 
-/** Enqueues a copy of `size` bytes. */
+/** Enqueues a copy of `size` bytes. Unlike cudaMemcpyAsync(), it reads even a pageable source in
+ * the order of the stream: refill the source, or read the destination, only once the copy is done.
+ */
 WEIR_API weir_status weir_stream_copy(weir_stream *stream, weir_buffer *dst, size_t dst_offset,
                                       weir_buffer *src, size_t src_offset, size_t size);
 
-/** Copies from any host memory. `src` is read during the call and `dst` written in the order of the
- * stream, so a long copy may wait for queued work. Cannot be captured. */
+/** Copies from any host memory to a buffer. `src` has been read when the call returns, and may then
+ * be changed or freed; `dst` is written in the order of the stream. A copy of more than 256 KiB may
+ * wait for the work that is queued before it. Cannot be captured. */
 WEIR_API weir_status weir_stream_upload(weir_stream *stream, weir_buffer *dst, size_t dst_offset,
                                         const void *src, size_t size);
 
-/** Copies to any host memory, in the order of the stream, and blocks until `dst` holds the bytes.
- * Cannot be captured. */
+/** Copies from a buffer to any host memory, after the work that is queued on the stream, and blocks
+ * until `dst` holds the bytes. Like weir_stream_synchronize(), it returns a failure of that work,
+ * or WEIR_RACE if the race checker has found one. Cannot be captured. */
 WEIR_API weir_status weir_stream_download(weir_stream *stream, void *dst, weir_buffer *src,
                                           size_t src_offset, size_t size);
 
@@ -152,7 +172,8 @@ WEIR_API weir_status weir_stream_memset_2d(weir_stream *stream, void *dst, size_
 WEIR_API weir_status weir_stream_copy_batch(weir_stream *stream, const weir_piece *pieces,
                                             size_t count, const weir_copy_options *options);
 
-/** Enqueues a copy between views of one shape and element size. `dst` must not overlap itself. */
+/** Enqueues a copy between views of one shape and element size. A `dst` in which two elements
+ * share a byte is refused. */
 WEIR_API weir_status weir_stream_copy_view(weir_stream *stream, const weir_view *dst,
                                            const weir_view *src, const weir_copy_options *options);
 
@@ -186,11 +207,14 @@ WEIR_API weir_pages *weir_pages_retain(weir_pages *pages);
 /** Drops a reference. Does not block. */
 WEIR_API void weir_pages_release(weir_pages *pages);
 
-/** Enqueues a copy of pages. A pair with a negative entry is skipped. An entry that is too large
- * fails the call; in a table in a buffer, it is skipped and latches WEIR_OUT_OF_RANGE on the
- * stream. Where a destination is named twice the last wins. Tables and source pages are read
- * before any page is written. But if views of `dst` share memory with each other, as layers that
- * share one cache do, the result is that of copying one view after another. */
+/** Enqueues a copy of pages. Where either table has a negative entry, those slots are skipped. An
+ * entry that is too large, in a table in host memory, fails the call with WEIR_OUT_OF_RANGE. In a
+ * table in a buffer it is skipped, all other pages are copied, and the stream then fails with that
+ * status. If a destination is named twice, the last source wins.
+ *
+ * Tables and source pages are read before any page is written. But if views of `dst` share memory
+ * with each other, as layers that share one cache do, the result is that of copying one view after
+ * another. */
 WEIR_API weir_status weir_stream_copy_pages(weir_stream *stream, const weir_page_copy *copy,
                                             const weir_copy_options *options);
 

@@ -1,7 +1,8 @@
 /** weir_view - element types, shapes and strided views
  *
  * Shapes and views are plain values that the caller owns. No call here blocks or touches a device,
- * and all work from any thread. A call that changes a view leaves it as it was on failure.
+ * and all work from any thread. A call that returns a status answers WEIR_INVALID_ARGUMENT or
+ * WEIR_OUT_OF_RANGE for a wrong axis, index or shape, and then leaves the view as it was.
  *
  * Guide: copies.md.
  */
@@ -67,21 +68,23 @@ WEIR_API weir_type weir_type_from_name(const char *name);
 /** Returns the bits in one element, 8 for WEIR_PRED; 0 if it is no type. */
 WEIR_API uint32_t weir_type_bits(weir_type type);
 
-/** Returns the bytes that one element takes when it is not packed; 0 if it is no type. */
+/** Returns the bytes in one element, where a type of fewer than 8 bits takes a whole byte; 0 if it
+ * is no type. */
 WEIR_API uint32_t weir_type_size(weir_type type);
 
-/** Checks a shape, and gives the bytes of a dense array of it whose elements are not packed. */
+/** Checks a shape, and gives the size of a dense array of it, at weir_type_size() an element. */
 WEIR_API weir_status weir_shape_size(const weir_shape *shape, size_t *out_bytes);
 
 /** Describes a dense, row-major array that begins at `offset` of `buffer`. */
 WEIR_API weir_status weir_view_dense(weir_buffer *buffer, size_t offset, uint32_t element_size,
                                      uint32_t rank, const int64_t *shape, weir_view *out_view);
 
-/** Keeps `count` entries of an axis: `start`, `start + step` and so on. `step` may be negative. */
+/** Slices an axis: keeps the `count` indices `start`, `start + step` and so on. `step` may be
+ * negative. */
 WEIR_API weir_status weir_view_range(weir_view *view, uint32_t axis, int64_t start, int64_t count,
                                      int64_t step);
 
-/** Keeps one entry of an axis, and drops the axis. */
+/** Indexes an axis: keeps only `index`, and drops the axis. */
 WEIR_API weir_status weir_view_at(weir_view *view, uint32_t axis, int64_t index);
 
 /** Reorders the axes: new axis i is old axis `order[i]`. */

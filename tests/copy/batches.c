@@ -78,7 +78,7 @@ static void scattered_rows_between_all_kinds(weir_device *device)
     }
 }
 
-static void the_last_wins_within_and_across_waves(weir_device *device)
+static void the_last_wins_within_and_across_rounds(weir_device *device)
 {
     const size_t count = 6000;
     for (memory_kind from = ON_DEVICE; from <= PAGEABLE; from++) {
@@ -146,7 +146,7 @@ int main(void)
 {
     RUN_EVERYWHERE(random_batches_keep_their_order);
     RUN_EVERYWHERE(scattered_rows_between_all_kinds);
-    RUN_EVERYWHERE(the_last_wins_within_and_across_waves);
+    RUN_EVERYWHERE(the_last_wins_within_and_across_rounds);
     RUN_EVERYWHERE(adjacent_pieces_merge);
     RUN_ON_DEVICES(a_wrong_piece_stops_them_all);
     return tap_finish();

@@ -147,8 +147,8 @@ static weir_status take_a_while(void *done)
     return WEIR_OK;
 }
 
-/* The first lane that the copy borrows is slow. It has the second half of the bytes to move. */
-static void lanes_are_joined_whatever_fails(void)
+/* The first stream that the copy borrows is slow. It has the second half of the bytes to move. */
+static void borrowed_streams_are_joined_whatever_fails(void)
 {
     weir_device *device = open_device("minimal");
     weir_buffer *dst = new_buffer(device, WEIR_MEMORY_PAGEABLE, SIZE);
@@ -158,12 +158,12 @@ static void lanes_are_joined_whatever_fails(void)
     write_buffer(src, SIZE - 1, "x", 1);
     for (unsigned nth = 1, failed = true; failed; nth++) {
         weir_stream *stream = new_stream(device);
-        weir_stream *lane;
+        weir_stream *borrowed;
         atomic_bool done = false;
         write_buffer(dst, SIZE - 1, "", 1);
-        CHECK_OK(weir_stream_substream(stream, &lane));
-        CHECK_OK(weir_stream_add_callback(lane, take_a_while, &done, NULL));
-        weir_stream_release(lane);
+        CHECK_OK(weir_stream_substream(stream, &borrowed));
+        CHECK_OK(weir_stream_add_callback(borrowed, take_a_while, &done, NULL));
+        weir_stream_release(borrowed);
         minimal_fail_call(nth);
         const weir_status status =
             weir_stream_copy_batch(stream, &(weir_piece){dst, 0, src, 0, SIZE}, 1, &options);
@@ -218,7 +218,7 @@ int main(void)
     RUN(allocations_fail_with_kernels);
     RUN(allocations_fail_without_kernels);
     RUN(calls_of_the_driver_fail);
-    RUN(lanes_are_joined_whatever_fails);
+    RUN(borrowed_streams_are_joined_whatever_fails);
     RUN(a_loss_frees_no_memory_that_a_helper_still_uses);
     return tap_finish();
 }

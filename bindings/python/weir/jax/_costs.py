@@ -1,0 +1,120 @@
+"""Estimates whether weir would run a loop faster than XLA. It errs in XLA's favour."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeAlias
+
+# The fields of weir_executable_info.
+Counts: TypeAlias = Mapping[str, Any]
+
+# weir's scratch is outside XLA's pool, which by default leaves a quarter of a GPU's memory.
+MAX_SCRATCH = 128 << 20
+
+# What a call may lose in the worst case, such as a loop that turns out to have no iterations.
+_TOLERANCE = 20_000
+
+
+class DeclinedError(Exception):
+    """XLA keeps a loop, for this reason."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Prices:
+    """Times in nanoseconds. XLA's are low estimates, and the others, weir's, high ones."""
+
+    xla_iteration: float
+    xla_byte: float
+    xla_test: float  # Of a condition that depends on data.
+    call: float
+    launch: float
+    read_back: float
+    item: float
+    byte: float
+    serial_item: float
+    serial_byte: float
+
+
+GPU = Prices(
+    xla_iteration=3000,
+    xla_byte=0.0002,
+    xla_test=20_000,
+    call=8000,
+    launch=6000,
+    read_back=20_000,
+    item=2,
+    byte=0.001,
+    serial_item=1000,
+    serial_byte=0.05,
+)
+
+# XLA compiles a small loop whole, and a call of weir wakes a thread and waits for it.
+CPU = Prices(
+    xla_iteration=1,
+    xla_byte=0.02,
+    xla_test=0,
+    call=100_000,
+    launch=5000,
+    read_back=100_000,
+    item=100,
+    byte=0.3,
+    serial_item=0,
+    serial_byte=0,
+)
+
+
+def _time(prices: Prices, counts: Counts) -> float:
+    return float(
+        prices.call
+        + prices.launch * counts["launches"]
+        + prices.read_back * counts["read_backs"]
+        + prices.item * counts["items"]
+        + prices.byte * counts["bytes"]
+        + prices.serial_item * counts["serial_items"]
+        + prices.serial_byte * counts["serial_bytes"]
+    )
+
+
+def _plural(count: int, one: str, many: str) -> str:
+    return f"{count:,} {one if count == 1 else many}"
+
+
+def summarize(calls: Sequence[Counts]) -> str:
+    """Such as "1 launch of 1,024 items and 262,144 bytes"."""
+    launches, items, size = (sum(c[name] for c in calls) for name in ("launches", "items", "bytes"))
+    if launches >= 1 << 63:
+        return "launches in each iteration"
+    bound = "at most " if any(counts["counts_are_max"] for counts in calls) else ""
+    return (
+        f"{bound}{_plural(launches, 'launch', 'launches')} of {_plural(items, 'item', 'items')} "
+        f"and {_plural(size, 'byte', 'bytes')}"
+    )
+
+
+def require_gain(
+    prices: Prices, calls: Sequence[Counts], *, iterations: int, written: int, stacked: int
+) -> None:
+    """For a loop in which XLA has at least so many iterations and bytes to write. `stacked` is
+    the bytes that are computed ahead for weir."""
+    if any(counts["read_backs"] for counts in calls):
+        raise DeclinedError("weir would make the host wait for a value that is on the device")
+    ours = sum(_time(prices, counts) for counts in calls)
+    if stacked:
+        ours += 2 * prices.launch + prices.byte * stacked
+    if ours >= prices.xla_iteration * iterations + prices.xla_byte * written:
+        raise DeclinedError(
+            f"{summarize(calls)} would be no faster than "
+            f"{_plural(iterations, 'iteration', 'iterations')} in XLA"
+        )
+
+
+def require_gain_at_any_count(prices: Prices, counts: Counts, most_iterations: int) -> None:
+    """For a loop whose trip count is data. Its cost is a line, so the two ends decide."""
+    idle = {**counts, "bytes": 0, "serial_bytes": 0}
+    if counts["read_backs"]:  # Then no item is launched only to do nothing.
+        idle |= {"items": 0, "serial_items": 0}
+    if counts["iterations"] or counts["read_backs"] > 1:
+        raise DeclinedError("data decides when it ends, and weir too would go step by step")
+    if _time(prices, idle) > prices.xla_test + _TOLERANCE:
+        raise DeclinedError("data decides when it ends, and weir would lose if that is soon")
+    if _time(prices, counts) >= prices.xla_test * most_iterations:
+        raise DeclinedError("its iterations are too large for weir to gain")

@@ -1,0 +1,214 @@
+"""Turns a loop into custom calls, whose handler is in bindings/xla."""
+
+import dataclasses
+import itertools
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeAlias
+
+import jax
+import jax.numpy as jnp
+from jax.extend import core
+from jax.interpreters import mlir, partial_eval
+
+import weir
+from weir import _weir
+from weir.jax import _costs, _jaxprs
+from weir.jax._costs import Counts, DeclinedError
+from weir.jax._jaxprs import Atom, Equation, Jaxpr, Kind
+from weir.jax._splitting import Split, has_arithmetic
+
+Function: TypeAlias = Callable[..., Sequence[Any]]
+
+_TARGET = "weir_run"
+_BACKENDS = {"cpu": "host", "cuda": "cuda", "rocm": "hip"}
+
+for _platform in ("cpu", "CUDA", "ROCM"):
+    jax.ffi.register_ffi_target(_TARGET, _weir._xla_handler, platform=_platform)
+
+
+@dataclasses.dataclass(frozen=True)
+class _Target:
+    platform: str
+    device: weir.Device
+
+
+def _find_target(context: Any) -> _Target:
+    module = context.module_context
+    platforms = context.platforms or module.platforms
+    if module.lowering_parameters.for_export or len(platforms) != 1:
+        raise DeclinedError("the function is being exported, and should run without weir")
+    axes = module.axis_context
+    if (axes.num_devices if isinstance(axes, mlir.ShardingContext) else axes.mesh.size) != 1:
+        raise DeclinedError("the computation is on several devices")
+    if any(not aval.sharding.mesh.empty for aval in [*context.avals_in, *context.avals_out]):
+        raise DeclinedError("its arrays have a mesh")
+    (platform,) = platforms
+    if platform not in _BACKENDS:
+        raise DeclinedError(f"weir has no backend for {platform}")
+    try:
+        ordinal = (
+            0 if platform == "cpu" else jax.local_devices(backend=platform)[0].local_hardware_id
+        )
+        device = weir.Device(f"{_BACKENDS[platform]}:{ordinal}")
+    except RuntimeError as error:
+        raise DeclinedError(f"weir cannot open the device: {error}") from None
+    return _Target(platform, device)
+
+
+def _with_literals(loop: Equation, values: Iterable[Any]) -> list[Any]:
+    """Gives a loop's operands from the values of those that are variables. weir must see the others
+    as constants, since the trip count and the indices follow from them."""
+    values = iter(values)
+    return [a.val if isinstance(a, core.Literal) else next(values) for a in loop.invars]
+
+
+def _without_literals(loop: Equation, operands: Sequence[Any]) -> list[Any]:
+    pairs = zip(loop.invars, operands, strict=True)
+    return [operand for atom, operand in pairs if not isinstance(atom, core.Literal)]
+
+
+def _trace(loop: Equation, function: Function, used: Sequence[bool]) -> Jaxpr:
+    """Gives a jaxpr of the loop's operands that has only the results in use, and what they need."""
+    closed = jax.make_jaxpr(lambda *x: function(*_with_literals(loop, _without_literals(loop, x))))(
+        *_jaxprs.placeholders(loop.invars)
+    )
+    pruned, _ = partial_eval.dce_jaxpr(closed.jaxpr, list(used), instantiate=True)
+    return core.ClosedJaxpr(pruned, closed.consts)
+
+
+def _with_all_results(atoms: Sequence[Atom], used: Sequence[bool], values: Any) -> list[Any]:
+    """Fills in for the results that nothing uses. XLA drops those."""
+    values = iter(values)
+    return [
+        next(values) if is_used else jnp.zeros_like(like)
+        for like, is_used in zip(_jaxprs.placeholders(atoms), used, strict=True)
+    ]
+
+
+class _Call:
+    """A loop that only moves data, as a program for weir."""
+
+    def __init__(self, loop: Equation, used: Sequence[bool], target: _Target) -> None:
+        self.loop = loop
+        self.used = used
+        self.device = target.device
+        self.backend = _BACKENDS[target.platform]
+        self.text = self._write(target.platform)
+        try:
+            self.counts: Counts = self.count(in_order=False)
+        except (NotImplementedError, ValueError, IndexError, MemoryError, weir.Error) as error:
+            raise DeclinedError(f"weir cannot run it: {error}") from None
+
+    def _write(self, platform: str) -> str:
+        loop = self.loop
+        if loop.primitive.name == "scan":
+            loop = loop.replace(params={**loop.params, "unroll": 1})
+            first, count = _jaxprs.scan_parts(loop)
+        else:
+            first, count = len(loop.invars) - len(loop.outvars), len(loop.outvars)
+        is_updated = [False] * len(loop.invars)
+        is_updated[first : first + count] = self.used[:count]
+        donated = itertools.compress(itertools.count(), _without_literals(loop, is_updated))
+
+        def weir_loop(*values: Any) -> list[Any]:
+            return [
+                *itertools.compress(_jaxprs.bind(loop, _with_literals(loop, values)), self.used)
+            ]
+
+        jitted = jax.jit(weir_loop, donate_argnums=[*donated], keep_unused=True)
+        traced = jitted.trace(*_jaxprs.placeholders(_jaxprs.variables(loop.invars)))
+        return str(traced.lower(lowering_platforms=(platform,)).as_text(dialect="hlo"))
+
+    def count(self, *, in_order: bool) -> Counts:
+        return _weir._describe(weir.compile(self.text, self.device, in_order=in_order))
+
+    def __call__(self, operands: Sequence[Any]) -> list[Any]:
+        operands = _without_literals(self.loop, operands)
+        results = _jaxprs.placeholders(itertools.compress(self.loop.outvars, self.used))
+        buffers = self.counts["results"]
+        aliases = {buffer: i for i, buffer in enumerate(buffers) if buffer < len(operands)}
+        values = jax.ffi.ffi_call(_TARGET, results, input_output_aliases=aliases)(
+            *operands, backend=self.backend, program=self.text
+        )
+        return _with_all_results(self.loop.outvars, self.used, values)
+
+
+def _unrolling(loop: Equation) -> int:
+    """The most iterations that XLA may do as one."""
+    scans = [inner.params for inner in _jaxprs.walk(loop) if inner.primitive.name == "scan"]
+    factor = 1
+    for params in scans:
+        factor *= max(params["unroll"] or params["length"], 1)
+    return factor
+
+
+def _written(loop: Equation) -> int:
+    """The bytes of the updates that a scan surely makes."""
+    if loop.primitive.name != "scan":
+        return 0
+    update = {"dynamic_update_slice": 1, "scatter": 2}
+    updates = [e for e in loop.params["jaxpr"].eqns if e.primitive.name in update]
+    size = sum(_jaxprs.size_of(e.invars[update[e.primitive.name]]) for e in updates)
+    return int(size * loop.params["length"])
+
+
+def _require_gain(loop: Equation, calls: Sequence[_Call], stacked: int, target: _Target) -> None:
+    prices = _costs.CPU if target.platform == "cpu" else _costs.GPU
+    counts = [call.counts for call in calls]
+    if (scratch := max(c["scratch_size"] for c in counts)) > _costs.MAX_SCRATCH:
+        raise DeclinedError(f"weir would need {scratch >> 20} MiB outside XLA's pool of memory")
+    # Without fusion weir goes through the iterations that XLA would.
+    unfused = calls[-1].count(in_order=True)
+    if not unfused["counts_are_max"]:
+        iterations = unfused["iterations"]
+    elif loop.primitive.name == "scan":
+        iterations = loop.params["length"]
+    else:
+        _costs.require_gain_at_any_count(prices, counts[0], unfused["iterations"])
+        return
+    iterations //= _unrolling(loop)
+    _costs.require_gain(
+        prices, counts, iterations=iterations, written=_written(loop), stacked=stacked
+    )
+
+
+def _make_calls(jaxpr: Jaxpr, target: _Target) -> dict[Equation, _Call]:
+    loops = [equation for equation in jaxpr.eqns if equation.primitive.name in _jaxprs.LOOPS]
+    if not loops:
+        raise DeclinedError("without its arithmetic, nothing is left of it")
+    read = {*_jaxprs.variables([*jaxpr.outvars, *(a for e in jaxpr.eqns for a in e.invars)])}
+    return {loop: _Call(loop, [atom in read for atom in loop.outvars], target) for loop in loops}
+
+
+def _function_of(
+    loop: Equation, used: Sequence[bool], jaxpr: Jaxpr, calls: dict[Equation, _Call]
+) -> Function:
+    def bind(equation: Equation, operands: Sequence[Any]) -> Sequence[Any]:
+        return calls[equation](operands) if equation in calls else _jaxprs.bind(equation, operands)
+
+    return lambda *x: _with_all_results(loop.outvars, used, _jaxprs.call(jaxpr, x, bind))
+
+
+def take(context: Any, loop: Equation, used: Sequence[bool], force: bool) -> tuple[Function, str]:
+    """Gives the loop as calls of weir, and says what they enqueue; or raises DeclinedError."""
+    target = _find_target(context)
+    loop = _jaxprs.without_marks(loop)
+
+    def attempt(function: Function, stacked: int) -> tuple[Function, str]:
+        jaxpr = _trace(loop, function, used)
+        calls = _make_calls(jaxpr, target)
+        if not force:
+            _require_gain(loop, [*calls.values()], stacked, target)
+        summary = _costs.summarize([call.counts for call in calls.values()])
+        return _function_of(loop, used, jaxpr, calls), summary
+
+    kind, _ = _jaxprs.hardest(loop)
+    if kind <= Kind.CONVERSION:
+        try:
+            return attempt(lambda *operands: _jaxprs.bind(loop, operands), 0)
+        except DeclinedError:
+            if loop.primitive.name != "scan" or not has_arithmetic(loop):
+                raise
+    split = Split(loop)
+    function, summary = attempt(split, split.stacked_size)
+    return function, f"{summary}, after XLA has done the arithmetic of all iterations at once"

@@ -1,0 +1,183 @@
+"""Times weir.jax.fuse against jax.jit on JAX's default device, and checks that the bits agree.
+
+python3 tools/bench/jax_loops.py [FILTER]
+
+Each time is the median of calls that are waited for one by one. The functions take turns, and are
+given their first argument to update in place. A loop that is left is also timed with force=True.
+"""
+
+import argparse
+import statistics
+import sys
+import time
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import weir.jax
+from jax import lax
+
+# A name, a function, and its arguments. The function returns the next value of the first.
+Case = tuple[str, Callable[..., Any], tuple[Any, ...]]
+
+RANDOM = np.random.default_rng(0)
+
+
+def reals(*shape: int, dtype: Any = np.float32) -> Any:
+    return RANDOM.standard_normal(shape, np.float32).astype(dtype)
+
+
+def rows(count: int, below: int) -> Any:
+    return RANDOM.permutation(below)[:count].astype(np.int32)
+
+
+def scatter(table: Any, updates: Any, where: Any, count: Any = None) -> Any:
+    def update(i: Any, table: Any) -> Any:
+        return lax.dynamic_update_slice(table, updates[i][None], (where[i], 0))
+
+    return lax.fori_loop(0, len(where) if count is None else count, update, table)
+
+
+def append(cache: Any, keys: Any, values: Any, start: Any, rotate: bool = False) -> Any:
+    def step(state: Any, token: Any) -> Any:
+        (k, v), position = state
+        key, value = token
+        if rotate:
+            angle = position * 10000.0 ** (-jnp.arange(64) / 64)
+            a, b = jnp.split(key.astype(jnp.float32), 2, -1)
+            cos, sin = jnp.cos(angle), jnp.sin(angle)
+            key = jnp.concatenate([a * cos - b * sin, a * sin + b * cos], -1).astype(k.dtype)
+        k = lax.dynamic_update_index_in_dim(k, key, position, 1)
+        v = lax.dynamic_update_index_in_dim(v, value, position, 1)
+        return ((k, v), position + 1), None
+
+    return lax.scan(step, (cache, start), (keys, values))[0][0]
+
+
+def push(state: Any, items: Any, prepare: Callable[[Any], Any] = lambda item: item) -> Any:
+    def step(state: Any, item: Any) -> Any:
+        ring, head = state
+        return (ring.at[head].set(prepare(item)), (head + 1) % len(ring)), None
+
+    return lax.scan(step, state, items)[0]
+
+
+def recur(state: Any, items: Any) -> Any:
+    def step(state: Any, item: Any) -> Any:
+        ring, head, hidden = state
+        hidden = jnp.tanh(hidden + item)
+        return (ring.at[head].set(hidden), (head + 1) % len(ring), hidden), None
+
+    return lax.scan(step, (*state, items[0]), items)[0][:2]
+
+
+def chase(table: Any, sources: Any, targets: Any) -> Any:
+    return lax.fori_loop(0, len(sources), lambda i, t: t.at[targets[i]].set(t[sources[i]]), table)
+
+
+def columns(table: Any, updates: Any, where: Any) -> Any:
+    return lax.fori_loop(0, len(where), lambda i, t: t.at[:, where[i]].set(updates[i]), table)
+
+
+def masked(table: Any, updates: Any, masks: Any) -> Any:
+    def update(i: Any, table: Any) -> Any:
+        return table.at[i].set(jnp.where(masks[i], updates[i], table[i]))
+
+    return lax.fori_loop(0, len(updates), update, table)
+
+
+def cases() -> Iterator[Case]:
+    for name, width in (("256 B", 64), ("4 KiB", 1024), ("32 KiB", 8192)):
+        arguments = (reals(2048, width), reals(1024, width), rows(1024, 2048))
+        yield f"1,024 scattered updates of {name}", scatter, arguments
+    arguments = (reals(2048, 1024), reals(1024, 1024), rows(1024, 2048))
+    yield "the same of 4 KiB, the count on the device", scatter, (*arguments, np.int32(1024))
+    yield "the same, with a count of 0", scatter, (*arguments, np.int32(0))
+
+    cache = (reals(4, 1024, 8, 128, dtype=jnp.bfloat16),) * 2
+    tokens = (reals(256, 4, 8, 128, dtype=jnp.bfloat16),) * 2
+    yield "KV cache, 256 tokens", append, (cache, *tokens, np.int32(100))
+    yield "KV cache, with RoPE", partial(append, rotate=True), (cache, *tokens, np.int32(100))
+    ring = ((reals(256, 1024), np.int32(7)), reals(1024, 1024))
+    yield "ring buffer, 1,024 items", push, ring
+    yield "ring buffer, with tanh", partial(push, prepare=jnp.tanh), ring
+    yield "ring buffer, with a recurrence", recur, ring
+
+    table = reals(2048, 1024)
+    yield "1,024 dependent copies", chase, (table, rows(1024, 2048), rows(1024, 2048))
+    yield "256 columns", columns, (table, reals(256, 2048), rows(256, 1024))
+    yield "256 masked rows", masked, (table, reals(256, 1024), reals(256, 1024) > 0)
+    for count in (2, 8, 16):
+        yield f"{count} scattered updates", scatter, (table, reals(count, 1024), rows(count, 2048))
+    yield "32 updates of 1 MiB", scatter, (reals(32, 1 << 18), reals(32, 1 << 18), rows(32, 32))
+    big = (reals(16, 1 << 15), rows(256, 256) % 16, rows(256, 256) % 16)
+    yield "256 dependent copies of 128 KiB", chase, big
+    items = reals(1 << 13, 1024)
+    yield "small ring buffer, 8,192 items", push, ((reals(16, 1024), np.int32(7)), items)
+    yield "no loop", jnp.tanh, (reals(16),)
+
+
+class Runner:
+    """Calls a function again and again on its own result."""
+
+    def __init__(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> None:
+        self.function = function
+        self.state, *self.rest = jax.tree.map(jnp.array, arguments)
+        self.times: list[float] = []
+        self.state = function(self.state, *self.rest)
+        self.bits = [np.array(leaf).tobytes() for leaf in jax.tree.leaves(self.state)]
+
+    def time(self) -> None:
+        start = time.perf_counter()
+        self.state = self.function(self.state, *self.rest)
+        jax.tree.leaves(self.state)[0].block_until_ready()
+        self.times.append((time.perf_counter() - start) * 1e6)
+
+
+class Comparison:
+    def __init__(self, case: Case) -> None:
+        self.name, function, arguments = case
+        fused, forced = (weir.jax.fuse(function, force=f, donate_argnums=0) for f in (False, True))
+        self.loops = fused.explain(*arguments)
+        functions: list[Any] = [jax.jit(function, donate_argnums=0), fused]
+        if forced.explain(*arguments) != self.loops:
+            functions.append(forced)
+        self.runners = [Runner(f, arguments) for f in functions]
+
+    def measure(self) -> bool:
+        """Prints a row of the table, and returns whether the bits agree."""
+        deadline = time.monotonic() + 0.3
+        while len(self.runners[0].times) < 5 or time.monotonic() < deadline:
+            for runner in self.runners:
+                runner.time()
+        theirs, ours, *forced = (statistics.median(runner.times) for runner in self.runners)
+        agree = all(runner.bits == self.runners[0].bits for runner in self.runners)
+        cells = [
+            self.name,
+            f"{theirs:.0f}",
+            f"{ours:.0f}",
+            f"{theirs / ours:.2f}" if agree else "WRONG BITS",
+            f"{forced[0]:.0f}" if forced else "",
+            "; ".join(f"{'weir' if loop.taken else 'XLA'}: {loop.reason}" for loop in self.loops),
+        ]
+        print(f"| {' | '.join(cells)} |", flush=True)
+        return agree
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("filter", nargs="?", default="", help="a part of the cases' names")
+    wanted = parser.parse_args().filter
+    print(f"JAX {jax.__version__} on {jax.devices()[0].device_kind}\n")
+    print(
+        "| Case | jax.jit, us | fuse, us | Times faster | Forced, us | Loops |\n" + "|---" * 6 + "|"
+    )
+    results = [Comparison(case).measure() for case in cases() if wanted in case[0]]
+    return not all(results)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

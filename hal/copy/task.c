@@ -18,8 +18,8 @@ void wr_task_of_pieces(wr_task *task, weir_piece *pieces, size_t count, bool unp
     uint64_t total = 0;
     for (size_t i = 0; i < count; i++)
         total += pieces[i].size;
-    wr_task_of_piece(task,
-                     &(weir_piece){pieces->dst, 0, pieces->src, 0, wr_divide_up(total, count)});
+    wr_task_of_piece(
+        task, &(weir_piece){pieces->dst, 0, pieces->src, 0, wr_divide_up(total, WR_MAX(count, 1))});
     task->move.placement = WEIR_PLACE_PIECES;
     task->move.count = (int64_t)count;
     task->pieces = pieces;

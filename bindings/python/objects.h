@@ -49,6 +49,7 @@ typedef struct wp_stream {
     wp_device *device;
     PyObject *owner;    /* Of a native stream that is wrapped. */
     PyObject *recorded; /* What stands for it in PyTorch's record_stream(), once that is known. */
+    bool is_created;    /* By Stream(), so its native stream lasts as long as it does. */
     bool has_worked;    /* Work that keeps buffers was enqueued through it. */
     bool is_exposed;    /* Its device knows it by its native handle. */
 } wp_stream;

@@ -67,8 +67,9 @@ static PyObject *stream_to_record(wp_stream *stream)
     int is_lasting;
     if (stream->recorded || stream->device->is_host)
         return Py_NewRef(stream->recorded ? stream->recorded : Py_None);
-    PyObject *found = PyObject_CallMethod(wp_pytorch, "stream_to_record", "OO", stream,
-                                          stream->owner ? stream->owner : Py_None);
+    PyObject *found = PyObject_CallMethod(wp_pytorch, "stream_to_record", "OON", stream,
+                                          stream->owner ? stream->owner : Py_None,
+                                          PyBool_FromLong(stream->is_created));
     if (!found || !PyArg_ParseTuple(found, "Op", &theirs, &is_lasting))
         theirs = NULL;
     else if (is_lasting && !stream->recorded)

@@ -18,12 +18,13 @@ typedef struct wp_proxy {
     size_t tensors;
     weir_event *end;                /* Follows the latest use that was noted, or NULL. */
     bool has_other_use;             /* Something that we do not see may still hold the memory. */
-    struct wp_proxy *older, *newer; /* NULL unless it is in one of the two lists. */
+    struct wp_proxy *older, *newer; /* NULL unless it is in one of the lists. */
 } wp_proxy;
 
-/* The heads of circular lists: with work that is not known to be over, and with work that is. */
-static wp_proxy ending = {.older = &ending, .newer = &ending};
-static wp_proxy ended = {.older = &ended, .newer = &ended};
+/* The heads of circular lists of proxies without tensors. */
+static wp_proxy ending = {.older = &ending, .newer = &ending}; /* Their work may go on. */
+static wp_proxy ended = {.older = &ended, .newer = &ended};    /* The work that we saw is over. */
+static wp_proxy unused = {.older = &unused, .newer = &unused}; /* And there was no other. */
 
 /* Takes a proxy out of its list, and appends it to `list` unless that is NULL. */
 static void move_to(wp_proxy *list, wp_proxy *proxy)
@@ -138,15 +139,14 @@ void wp_proxy_note_use(wp_proxy *proxy, weir_event *end, bool is_only_use)
 
 void wp_proxies_delete_ended(void)
 {
-    for (wp_proxy *proxy = ending.newer; proxy != &ending; proxy = proxy->newer) {
-        if (weir_event_query(proxy->end) != WEIR_OK)
-            continue;
-        if (proxy->has_other_use)
-            move_to(&ended, proxy);
-        else
-            delete_original(proxy);
-        proxy = &ending; /* The list has changed. */
+    for (wp_proxy *next = ending.newer; next != &ending;) {
+        wp_proxy *proxy = next;
+        next = proxy->newer;
+        if (weir_event_query(proxy->end) == WEIR_OK)
+            move_to(proxy->has_other_use ? &ended : &unused, proxy);
     }
+    while (unused.newer != &unused)
+        delete_original(unused.newer);
     /* Only weir knows whether these are free. If they are, their chores are about to come. */
     for (unsigned i = 0; i < MOST_PAUSES && ended.newer != &ended; i++)
         WP_RELEASE(nanosleep(&(struct timespec){0, PAUSE_NS}, NULL));
@@ -158,6 +158,8 @@ void wp_proxies_forget_after_fork(void)
 {
     while (ending.newer != &ending)
         move_to(NULL, ending.newer);
+    while (unused.newer != &unused)
+        move_to(NULL, unused.newer);
 }
 
 void wp_delete_struct(weir_dlpack managed)

@@ -47,7 +47,10 @@ static PyObject *create(PyTypeObject *Py_UNUSED(type), PyObject *args, PyObject 
         !wp_to_device(name, &device) ||
         !WP_CALL(weir_stream_create(device->handle, &options, &handle)))
         return NULL;
-    return (PyObject *)wp_stream_from_handle(handle);
+    wp_stream *stream = wp_stream_from_handle(handle);
+    if (stream)
+        stream->is_created = true;
+    return (PyObject *)stream;
 }
 
 static PyObject *wrap(PyObject *Py_UNUSED(class), PyObject *args, PyObject *kwargs)

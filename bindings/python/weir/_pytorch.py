@@ -1,4 +1,4 @@
-"""What the extension needs of PyTorch's allocators and of autograd. PyTorch is not imported here."""
+"""What the extension needs of PyTorch's allocators and autograd. PyTorch is not imported here."""
 
 import contextlib
 import ctypes
@@ -101,7 +101,10 @@ _kept_streams: dict[int, Stream] = {}
 
 def _external(stream: Stream) -> Any:
     index = int(str(stream.device).partition(":")[2])
-    return sys.modules["torch"].cuda.ExternalStream(stream.native, device=index)
+    cuda = sys.modules["torch"].cuda
+    if stream.native in (0, 1):  # PyTorch would take an odd handle for the id of one of its own.
+        return cuda.default_stream(index)
+    return cuda.ExternalStream(stream.native, device=index)
 
 
 @functools.cache
@@ -110,12 +113,12 @@ def _follower(device: str) -> tuple[Stream, Any]:
     return stream, _external(stream)
 
 
-def stream_to_record(stream: Stream, owner: object) -> tuple[Any, bool]:
-    """Gives a stream of PyTorch's that follows the work now on `stream`, and whether it always will.
+def stream_to_record(stream: Stream, owner: object, is_ours: bool) -> tuple[Any, bool]:
+    """Gives PyTorch a stream that follows the work now on `stream`, and whether it always will.
 
     The allocator may use that stream at any later time, so it must never be destroyed. The first
     few of weir's own are kept for good. For the rest, one stream on each GPU waits for the work.
-    `owner` is what `stream` wraps, or None.
+    `owner` is what `stream` wraps, if that is known.
     """
     torch = sys.modules["torch"]
     if not _records_streams():
@@ -123,9 +126,7 @@ def stream_to_record(stream: Stream, owner: object) -> tuple[Any, bool]:
     if isinstance(owner, torch.cuda.Stream) and _is_permanent(owner):
         return owner, True
     theirs = _external(stream)
-    if owner is None and (
-        stream.native in _kept_streams or len(_kept_streams) < _MOST_KEPT_STREAMS
-    ):
+    if is_ours and (stream.native in _kept_streams or len(_kept_streams) < _MOST_KEPT_STREAMS):
         _kept_streams.setdefault(stream.native, stream)
         return theirs, True
     with torch.cuda.stream(theirs):

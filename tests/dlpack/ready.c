@@ -110,6 +110,9 @@ static void unshared_work_waits_only_for_the_first_values(weir_device *device)
 {
     const weir_tensor_info layout = {sizeof layout, .shape = {WEIR_F4E2M1FN, 1, {8}},
                                      .strides = {1}, .lanes = 2};
+    weir_dlpack_device label;
+    if (weir_device_to_dlpack(device, WEIR_MEMORY_DEVICE, &label) != WEIR_OK)
+        tap_skip("%s", weir_error_message());
     weir_stream *first = new_stream(device);
     /* HIP's streams share queues, but only within a priority. */
     const weir_stream_options apart = {sizeof apart, .priority = WEIR_PRIORITY_HIGHEST};

@@ -42,8 +42,8 @@ bool wp_borrow_prepare(void)
 
 bool wp_is_tensor_like(PyObject *object)
 {
-    return wp_is(object, &wp_tensor_class) || PyCapsule_CheckExact(object) ||
-           PyObject_HasAttr(object, names[PROTOCOL]);
+    return wp_is(object, &wp_tensor_class) || wp_torch_is_tensor(object) ||
+           PyCapsule_CheckExact(object) || PyObject_HasAttr(object, names[PROTOCOL]);
 }
 
 bool wp_require_tensor_like(PyObject *object)

@@ -50,6 +50,9 @@ static weir_stream *wrap(const wp_device *device, PyObject *key, void *native)
 
 weir_stream *wp_native_stream(wp_device *device, void *native)
 {
+    if (device->latest_stream && device->latest_native == native)
+        return weir_stream_retain(device->latest_stream);
+    void *const given = native;
     PyObject *key = key_of(device, &native);
     if (!key)
         return NULL;
@@ -57,6 +60,8 @@ weir_stream *wp_native_stream(wp_device *device, void *native)
     if (!stream)
         stream = wrap(device, key, native);
     Py_DECREF(key);
+    device->latest_native = given;
+    device->latest_stream = stream;
     return weir_stream_retain(stream);
 }
 
@@ -66,6 +71,7 @@ bool wp_native_expose(wp_stream *stream)
 {
     if (stream->owner || stream->is_exposed)
         return true;
+    stream->device->latest_stream = NULL;
     void *native = weir_stream_native(stream->handle);
     PyObject *key = key_of(stream->device, &native);
     const bool known = key && look_up(stream->device, key) == stream->handle;
@@ -82,6 +88,7 @@ void wp_native_withdraw(wp_stream *stream)
     Py_ssize_t position = 0;
     while (stream->is_exposed && PyDict_Next(stream->device->exposed, &position, &key, &address)) {
         if (PyLong_AsVoidPtr(address) == stream->handle) {
+            stream->device->latest_stream = NULL;
             (void)PyDict_DelItem(stream->device->exposed, key);
             return;
         }
@@ -90,6 +97,7 @@ void wp_native_withdraw(wp_stream *stream)
 
 void wp_native_forget(wp_device *device)
 {
+    device->latest_stream = NULL;
     if (device->wrappers)
         PyDict_Clear(device->wrappers);
 }

@@ -25,8 +25,10 @@ typedef struct wp_device {
     PyObject base;
     weir_device *handle;
     bool is_host;
-    PyObject *wrappers; /* Other libraries' streams, by their native handles; see native.c. */
-    PyObject *exposed;  /* Likewise, those of ours whose handles were given out. */
+    PyObject *wrappers;  /* Other libraries' streams, by their native handles; see native.c. */
+    PyObject *exposed;   /* Likewise, those of ours whose handles were given out. */
+    void *latest_native; /* The latest handle that was looked up in those two, and its stream. */
+    weir_stream *latest_stream;
     PyObject *declared; /* A list of tensors that the race checker must not forget; see use.c. */
     struct wp_device *next;
 } wp_device;

@@ -5,20 +5,36 @@
 #include "bindings/python/proxy.h"
 #include "bindings/python/wait.h"
 
+static void free_arrays(const wp_operation *operation)
+{
+    if (operation->operands != operation->first_operands) {
+        free(operation->operands);
+        free(operation->shared);
+    }
+}
+
 static bool make_room(wp_operation *operation)
 {
-    if (operation->count < operation->capacity)
+    const size_t count = operation->count;
+    if (count == 0) {
+        operation->operands = operation->first_operands;
+        operation->shared = operation->first_shared;
+        operation->capacity = WP_COUNT(operation->first_operands);
+    }
+    if (count < operation->capacity)
         return true;
-    const size_t capacity = 2 * operation->capacity + 4;
-    wp_operand *operands = reallocarray(operation->operands, capacity, sizeof *operands);
-    if (operands)
-        operation->operands = operands;
-    weir_shared_tensor *shared = reallocarray(operation->shared, capacity, sizeof *shared);
-    if (shared)
-        operation->shared = shared;
-    if (!operands || !shared)
-        return PyErr_NoMemory() != NULL;
-    operation->capacity = capacity;
+    wp_operand *operands = wp_allocate(4 * count, sizeof *operands);
+    weir_shared_tensor *shared = operands ? wp_allocate(4 * count, sizeof *shared) : NULL;
+    if (!shared) {
+        free(operands);
+        return false;
+    }
+    memcpy(operands, operation->operands, count * sizeof *operands);
+    memcpy(shared, operation->shared, count * sizeof *shared);
+    free_arrays(operation);
+    operation->operands = operands;
+    operation->shared = shared;
+    operation->capacity = 4 * count;
     return true;
 }
 
@@ -137,8 +153,7 @@ void wp_operation_free(wp_operation *operation)
     }
     if (operation->is_over)
         wp_proxies_delete_ended();
-    free(operation->operands);
-    free(operation->shared);
+    free_arrays(operation);
 }
 
 int wp_to_multiprocessors(PyObject *object, void *out_size)

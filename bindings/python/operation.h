@@ -18,6 +18,8 @@ typedef struct wp_operation {
     weir_shared_tensor *shared; /* One for each operand. */
     size_t count;
     size_t capacity;
+    wp_operand first_operands[2]; /* So that a copy allocates nothing. */
+    weir_shared_tensor first_shared[2];
     bool is_over; /* The host has waited for the work. */
 } wp_operation;
 

@@ -78,12 +78,17 @@ bool wp_torch_find_storage(wp_torch_tensor tensor, wp_storage_range *out_range)
            ask_size(tensor.storage, NBYTES, &out_range->size);
 }
 
+bool wp_torch_is_tensor(PyObject *object)
+{
+    return tensor_type && PyObject_TypeCheck(object, tensor_type);
+}
+
 bool wp_torch_open(PyObject *object, wp_torch_tensor *out_tensor, wp_storage_range *out_range)
 {
     size_t elements = 0;
     if (!wp_torch_find())
         return false;
-    if (!tensor_type || !PyObject_TypeCheck(object, tensor_type))
+    if (!wp_torch_is_tensor(object))
         return true;
     out_tensor->tensor = Py_NewRef(object);
     out_tensor->storage = PyObject_CallMethodObjArgs(object, names[UNTYPED_STORAGE], NULL);

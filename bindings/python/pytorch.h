@@ -27,6 +27,9 @@ extern PyObject *wp_pytorch;
 bool wp_torch_prepare(void);
 bool wp_torch_find(void);
 
+/* False until wp_torch_find() has found PyTorch. */
+bool wp_torch_is_tensor(PyObject *object);
+
 /* Fills in both if `object` is PyTorch's, and leaves them zero if not. Fails if it has no storage.
  */
 bool wp_torch_open(PyObject *object, wp_torch_tensor *out_tensor, wp_storage_range *out_range);

@@ -149,10 +149,10 @@ static void write_letter(wr_observer *observer, const wr_notice *notice)
     book->letters[book->length++] = "sx(t)rwedcmp"[notice->kind];
 }
 
-static weir_status report_race(wr_observer *observer, weir_stream *stream)
+static weir_status report_race(wr_observer *observer)
 {
     (void)observer;
-    return stream ? weir_error_set(WEIR_RACE, 0, "two writes") : WEIR_OK;
+    return weir_error_set(WEIR_RACE, 0, "two writes");
 }
 
 static void close_diary(wr_observer *observer)

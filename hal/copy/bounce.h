@@ -2,7 +2,7 @@
  * Long copies by a raw pointer to pageable memory. Their caller waits anyway, so its threads can
  * call the driver, which the host's work in a stream must not. Each thread has two pinned bounce
  * buffers that stay in its cache, and works on one while the link works on the other. No thread
- * waits for another, which makes this about a tenth faster than the pipeline of stage.h.
+ * waits for another, which makes this faster than the pipeline of stage.h.
  */
 #ifndef WEIR_COPY_BOUNCE_H
 #define WEIR_COPY_BOUNCE_H

@@ -17,7 +17,7 @@ tools_weir_SOURCES += \
 	tools/bench/swap.c tools/bench/swap.h
 
 EXTRA_DIST += tools/bench/all.sh tools/bench/chart.py tools/bench/frameworks.py \
-	tools/bench/package.py
+	tools/bench/package.py tools/bench/programs.py
 
 # The demo's module, as the bytes of an array.
 CLEANFILES += tools/bench/scattered_rows.inc

@@ -81,6 +81,11 @@ typedef struct weir_executable_info {
     uint64_t table_entries;  /**< Offsets that were worked out in preparing, and are kept. */
     uint32_t stream_count;   /**< With the caller's. */
     uint32_t counts_are_max; /**< 1 if parameters or data decide, and the counts are bounds. */
+    uint64_t iterations;     /**< Of the loops that were not fused, which the host goes through. */
+    uint64_t items;          /**< Strided blocks that the launches write, each at its own offset. */
+    uint64_t bytes;          /**< In those blocks. */
+    uint64_t serial_items;   /**< Those of the items that each wait for the one before. */
+    uint64_t serial_bytes;   /**< In those. */
 } weir_executable_info;
 
 /** Forms of an explanation. */

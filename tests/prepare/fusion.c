@@ -82,7 +82,10 @@ static void a_million_affine_iterations_need_no_table(weir_device *device)
     copy(&r, rig_row(&r, y, at, 1, 0), rig_row(&r, x, at, 1, 0));
     weir_builder_end(r.b);
     weir_builder_end(r.b);
+    rig_prepare(&r, WEIR_PREPARE_IN_ORDER);
+    CHECK(r.info.iterations == 1001000 && r.info.items == 1000000 && r.info.bytes == 4000000);
     rig_prepare(&r, 0);
+    CHECK(r.info.iterations == 0 && r.info.items == 1 && r.info.bytes == 4000000);
     CHECK_EQUAL(r.info.launches, 1);
     CHECK_EQUAL(r.info.table_entries, 0);
     rig_run(&r);

@@ -63,6 +63,11 @@ typedef struct wr_work_counts {
     uint64_t calls;
     uint64_t waits;
     uint64_t read_backs;
+    uint64_t iterations;
+    uint64_t items;
+    uint64_t bytes;
+    uint64_t serial_items;
+    uint64_t serial_bytes;
     uint64_t work; /* Steps and iterations. */
     bool varies;   /* Then the counts are bounds. */
 } wr_work_counts;

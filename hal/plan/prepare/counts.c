@@ -14,15 +14,30 @@ static void add_counts(wr_work_counts *sum, const wr_work_counts *part, uint64_t
     add_times(&sum->calls, part->calls, times);
     add_times(&sum->waits, part->waits, times);
     add_times(&sum->read_backs, part->read_backs, times);
+    add_times(&sum->iterations, part->iterations, times);
+    add_times(&sum->items, part->items, times);
+    add_times(&sum->bytes, part->bytes, times);
+    add_times(&sum->serial_items, part->serial_items, times);
+    add_times(&sum->serial_bytes, part->serial_bytes, times);
     add_times(&sum->work, part->work, times);
     sum->varies |= part->varies;
 }
 
 static wr_work_counts larger_counts(wr_work_counts a, wr_work_counts b)
 {
-    return (wr_work_counts){WR_MAX(a.launches, b.launches), WR_MAX(a.calls, b.calls),
-                            WR_MAX(a.waits, b.waits),       WR_MAX(a.read_backs, b.read_backs),
-                            WR_MAX(a.work, b.work),         true};
+    return (wr_work_counts){
+        .launches = WR_MAX(a.launches, b.launches),
+        .calls = WR_MAX(a.calls, b.calls),
+        .waits = WR_MAX(a.waits, b.waits),
+        .read_backs = WR_MAX(a.read_backs, b.read_backs),
+        .iterations = WR_MAX(a.iterations, b.iterations),
+        .items = WR_MAX(a.items, b.items),
+        .bytes = WR_MAX(a.bytes, b.bytes),
+        .serial_items = WR_MAX(a.serial_items, b.serial_items),
+        .serial_bytes = WR_MAX(a.serial_bytes, b.serial_bytes),
+        .work = WR_MAX(a.work, b.work),
+        .varies = true,
+    };
 }
 
 static uint64_t count_fetches(const wr_formula *formulas, size_t count)
@@ -43,6 +58,7 @@ static wr_work_counts count_control(const weir_executable *executable, const wr_
     if (step->kind == WR_STEP_LOOP) {
         sum = count_sequence(executable, step->bodies, (uint64_t)range.high);
         add_times(&sum.work, 1, (uint64_t)range.high);
+        add_times(&sum.iterations, 1, (uint64_t)range.high);
     } else {
         for (size_t i = 0; i < step->body_count; i++) {
             const wr_work_counts body = count_sequence(executable, &step->bodies[i], 1);
@@ -54,16 +70,33 @@ static wr_work_counts count_control(const weir_executable *executable, const wr_
     }
     add_times(&sum.read_backs, count_fetches(step->formula, 1),
               step->kind == WR_STEP_WHILE ? UINT64_MAX : 1);
+    if (step->kind == WR_STEP_WHILE)
+        sum.iterations = UINT64_MAX;
     sum.varies |= step->kind != WR_STEP_LOOP || range.low != range.high;
+    return sum;
+}
+
+static wr_work_counts count_moves(const weir_executable *executable, const wr_step *step)
+{
+    wr_work_counts sum = {
+        .launches = step->batch->launches,
+        .read_backs = count_fetches(step->batch->scalars, step->batch->scalar_count),
+    };
+    for (const wr_symbolic_move *move = step->moves; move; move = move->next) {
+        const uint64_t items = (uint64_t)WR_MAX(wr_move_max_count(executable, move), 0);
+        const uint64_t serial = move->order == WEIR_ORDER_SERIAL ? items : 0;
+        add_times(&sum.items, 1, items);
+        add_times(&sum.bytes, (uint64_t)wr_move_size(move), items);
+        add_times(&sum.serial_items, 1, serial);
+        add_times(&sum.serial_bytes, (uint64_t)wr_move_size(move), serial);
+    }
     return sum;
 }
 
 static wr_work_counts count_step(const weir_executable *executable, const wr_step *step)
 {
     if (step->kind == WR_STEP_MOVES)
-        return (wr_work_counts){.launches = step->batch->launches,
-                                .read_backs =
-                                    count_fetches(step->batch->scalars, step->batch->scalar_count)};
+        return count_moves(executable, step);
     if (step->kind == WR_STEP_CALL)
         return (wr_work_counts){
             .calls = 1,
@@ -112,6 +145,11 @@ weir_status weir_executable_describe(const weir_executable *executable,
         .table_entries = executable->table_entries,
         .stream_count = executable->stream_count,
         .counts_are_max = counts.varies,
+        .iterations = counts.iterations,
+        .items = counts.items,
+        .bytes = counts.bytes,
+        .serial_items = counts.serial_items,
+        .serial_bytes = counts.serial_bytes,
     };
     return WR_WRITE_STRUCT(out_info, &info);
 }

@@ -36,7 +36,7 @@ typedef struct weir_index_instruction {
     uint8_t a;
     uint8_t b;
     uint8_t c;
-    uint8_t reserved;
+    uint8_t is_stable; /**< Of a load: 1 promises that the move does not write its table. */
     int64_t value;
 } weir_index_instruction;
 

@@ -1,7 +1,8 @@
 #include "hal/base/cpu/execute.h"
 
 #include "hal/base/arithmetic.h"
-#include "hal/base/cpu/block.h"
+#include "hal/base/cpu/serial.h"
+#include "hal/base/cpu/strip.h"
 #include "hal/base/error.h"
 #include "hal/base/memory.h"
 #include "hal/base/thread.h"
@@ -13,6 +14,7 @@
 enum {
     STEP_BYTES = 1 << 19, /* A thread's share at a time. Waking one for less does not pay. */
     ITEM_BYTES = 64,      /* What finding an item costs, in bytes that could be moved instead. */
+    MIN_TOGETHER = 4,     /* Items. A step that is longer than one has only whole ones. */
     LIST_COUNT = 7
 };
 
@@ -62,6 +64,20 @@ static void move_item(progress *work, int64_t index, int64_t first, int64_t end)
         pace(work, &item, end - first);
 }
 
+/* Moves whole items faster than move_item() does, if it can. */
+static bool move_together(const progress *work, int64_t first, int64_t end)
+{
+    const weir_descriptor_move *move = work->plan.move;
+    const bool has_program = move->placement == WEIR_PLACE_PROGRAM;
+    if (end - first < MIN_TOGETHER || work->descriptor->max_bytes_per_second != 0 ||
+        (!has_program && move->placement != WEIR_PLACE_OFFSETS))
+        return false;
+    if (move->order == WEIR_ORDER_SERIAL)
+        return has_program && wr_serial_move(&work->plan, first, end);
+    wr_strips_move(&work->plan, first, end);
+    return true;
+}
+
 static void run_step(void *context, size_t step, unsigned worker)
 {
     progress *work = context;
@@ -69,6 +85,9 @@ static void run_step(void *context, size_t step, unsigned worker)
     const int64_t first = (int64_t)step * work->step_units;
     const int64_t end = WR_MIN(first + work->step_units, work->units);
     (void)worker;
+    if (move_together(work, work->first_item + first / item_units,
+                      work->first_item + end / item_units))
+        return;
     for (int64_t item = first / item_units; item * item_units < end; item++)
         move_item(work, work->first_item + item, WR_MAX(first - item * item_units, 0),
                   WR_MIN(end - item * item_units, item_units));
@@ -93,6 +112,8 @@ static void run_move(progress *work, const weir_descriptor_move *move)
     const int64_t block = wr_block_size(move);
     wr_block_plan_init(&work->plan, move);
     work->step_units = WR_MAX(STEP_BYTES / ((block + ITEM_BYTES) / work->plan.units), 1);
+    if (work->step_units > work->plan.units)
+        work->step_units -= work->step_units % work->plan.units;
     if (move->order == WEIR_ORDER_ANY) {
         run_items(work, 0, move->count, threads);
     } else if (block * move->view_count <= STEP_BYTES) {

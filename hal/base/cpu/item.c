@@ -8,23 +8,13 @@ static uint64_t table_offset(const weir_descriptor_side *side, int64_t index)
     return table ? (uint64_t)table[index] : 0;
 }
 
-static uint64_t register_value(const int64_t *registers, uint8_t number)
-{
-    return number != WEIR_DESCRIPTOR_NO_REGISTER ? (uint64_t)registers[number] : 0;
-}
-
 static wr_item_state add_program(const weir_descriptor_program *program, int64_t index,
                                  wr_item *item)
 {
     int64_t registers[WEIR_PROGRAM_MAX_REGISTERS];
     wr_evaluate(program->code.address, program->length, program->scalars.address,
                 program->tables.address, program->first_item + index, registers);
-    if (program->when_register != WEIR_DESCRIPTOR_NO_REGISTER &&
-        registers[program->when_register] == 0)
-        return WR_ITEM_SKIPPED;
-    item->dst += register_value(registers, program->dst_register);
-    item->src += register_value(registers, program->src_register);
-    return WR_ITEM_MOVES;
+    return wr_item_add_registers(item, program, registers);
 }
 
 static int64_t page_entry(const weir_descriptor_side *side, int64_t index)
@@ -60,9 +50,7 @@ static wr_item_state add_pages(const weir_descriptor_move *move, int64_t index, 
 wr_item_state wr_item_locate(const weir_descriptor_move *move, int64_t index, wr_item *out_item)
 {
     const weir_descriptor_piece *pieces = move->dst.table.address;
-    out_item->dst = move->dst.address + (uint64_t)index * (uint64_t)move->dst.item_stride;
-    out_item->src = move->src.address + (uint64_t)index * (uint64_t)move->src.item_stride;
-    out_item->run = move->run;
+    *out_item = wr_item_start(move, index);
     switch (move->placement) {
     case WEIR_PLACE_ONCE:
         break;

@@ -18,6 +18,29 @@ typedef struct wr_item {
 
 wr_item_state wr_item_locate(const weir_descriptor_move *move, int64_t index, wr_item *out_item);
 
+/* Where an item is before its tables or its program add to that. */
+static inline wr_item wr_item_start(const weir_descriptor_move *move, int64_t index)
+{
+    return (wr_item){move->dst.address + (uint64_t)index * (uint64_t)move->dst.item_stride,
+                     move->src.address + (uint64_t)index * (uint64_t)move->src.item_stride,
+                     move->run};
+}
+
+/* Adds what a program has left in its registers. */
+static inline wr_item_state wr_item_add_registers(wr_item *item,
+                                                  const weir_descriptor_program *program,
+                                                  const int64_t *registers)
+{
+    if (program->when_register != WEIR_DESCRIPTOR_NO_REGISTER &&
+        registers[program->when_register] == 0)
+        return WR_ITEM_SKIPPED;
+    if (program->dst_register != WEIR_DESCRIPTOR_NO_REGISTER)
+        item->dst += (uint64_t)registers[program->dst_register];
+    if (program->src_register != WEIR_DESCRIPTOR_NO_REGISTER)
+        item->src += (uint64_t)registers[program->src_register];
+    return WR_ITEM_MOVES;
+}
+
 static inline uint64_t wr_view_base(const weir_descriptor_side *side, int64_t view)
 {
     const uint64_t *views = side->pages.views.address;

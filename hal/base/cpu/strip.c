@@ -1,0 +1,210 @@
+#include "hal/base/cpu/strip.h"
+
+#include "hal/base/arithmetic.h"
+#include "hal/base/cpu/series.h"
+
+#include <string.h>
+
+/* Sizes must reach the loops as constants. */
+#define SPECIALISED static inline __attribute__((always_inline))
+
+enum {
+    MAX_STRIP = 1024,
+    MAX_ELEMENT = 16,
+    VECTORS = 32 /* A loop over a multiple of this many items needs no scalar remainder. */
+};
+
+/* On each side, item i is at `address + i * stride`, plus `offsets[i]` unless that is NULL. */
+typedef struct side {
+    uint64_t address;
+    int64_t stride;
+    const int64_t *offsets;
+} side;
+
+typedef struct strip {
+    side dst;
+    side src; /* For a store, the values. */
+    wr_series when;
+    int64_t count;
+} strip;
+
+static inline uint64_t address_at(side of, int64_t i)
+{
+    return of.address + (uint64_t)i * (uint64_t)of.stride +
+           (of.offsets ? (uint64_t)of.offsets[i] : 0);
+}
+
+static side place_side(const weir_descriptor_side *of, int64_t first, wr_series added)
+{
+    return (side){of->address + (uint64_t)first * (uint64_t)of->item_stride + (uint64_t)added.first,
+                  (int64_t)((uint64_t)of->item_stride + (uint64_t)added.step), added.values};
+}
+
+static side place_by_table(const weir_descriptor_side *of, int64_t first)
+{
+    const int64_t *table = of->table.address;
+    return place_side(of, first, (wr_series){.values = table ? table + first : NULL});
+}
+
+static wr_series output(const wr_series_registers *registers, uint8_t number, int64_t otherwise)
+{
+    return number != WEIR_DESCRIPTOR_NO_REGISTER ? wr_series_in(registers, number)
+                                                 : (wr_series){.first = otherwise};
+}
+
+static strip locate(const weir_descriptor_move *move, int64_t first, int64_t count,
+                    wr_series_registers *registers)
+{
+    const weir_descriptor_program *program = &move->program;
+    if (move->placement == WEIR_PLACE_OFFSETS)
+        return (strip){place_by_table(&move->dst, first),
+                       place_by_table(&move->src, first),
+                       {.first = 1},
+                       count};
+    count = wr_series_evaluate(program, first, count, registers);
+    return (strip){place_side(&move->dst, first, output(registers, program->dst_register, 0)),
+                   place_side(&move->src, first, output(registers, program->src_register, 0)),
+                   output(registers, program->when_register, 1), count};
+}
+
+/* Lists the items that are not skipped. It has no branch, since a mask cannot be predicted. */
+static void list_items(strip *s, int64_t *dst, int64_t *src)
+{
+    int64_t kept = 0;
+    for (int64_t i = 0; i < s->count; i++) {
+        dst[kept] = (int64_t)address_at(s->dst, i);
+        src[kept] = (int64_t)address_at(s->src, i);
+        kept += wr_series_at(s->when, i) != 0;
+    }
+    *s = (strip){{.offsets = dst}, {.offsets = src}, {.first = 1}, kept};
+}
+
+SPECIALISED void narrow(unsigned char *restrict dst, const int64_t *restrict values, int64_t count,
+                        size_t size)
+{
+    for (int64_t i = 0; i < count; i++) {
+        if (size == 1)
+            dst[i] = (uint8_t)values[i];
+        else if (size == 2)
+            memcpy(dst + i * 2, &(uint16_t){(uint16_t)values[i]}, 2);
+        else if (size == 4)
+            memcpy(dst + i * 4, &(uint32_t){(uint32_t)values[i]}, 4);
+        else
+            memcpy(dst + i * 8, &values[i], 8);
+    }
+}
+
+/* Each side has a stride or offsets, and not both. An element may be its own source. */
+SPECIALISED void copy_sized(side dst, side src, int64_t first, int64_t end, size_t size)
+{
+#define EACH(to, from)                                                                             \
+    _Pragma("GCC unroll 4") for (int64_t i = first; i < end; i++)                                  \
+        memmove(wr_pointer(dst.address + (uint64_t)(to)),                                          \
+                wr_pointer(src.address + (uint64_t)(from)), size)
+    if (dst.offsets && src.offsets)
+        EACH(dst.offsets[i], src.offsets[i]);
+    else if (dst.offsets)
+        EACH(dst.offsets[i], i * src.stride);
+    else if (src.offsets)
+        EACH(i * dst.stride, src.offsets[i]);
+    else
+        EACH(i * dst.stride, i * src.stride);
+#undef EACH
+}
+
+/* The source of a store is a list of 64-bit values, whose low bytes come first. */
+SPECIALISED void move_sized(side dst, side src, int64_t count, bool stores, size_t size)
+{
+    const bool is_dense = !dst.offsets && dst.stride == (int64_t)size;
+    const int64_t narrowed = is_dense && stores && size <= 8 ? count & -VECTORS : 0;
+    narrow(wr_pointer(dst.address), wr_pointer(src.address), narrowed, size);
+    if (is_dense && !src.offsets && src.stride == dst.stride)
+        memmove(wr_pointer(dst.address), wr_pointer(src.address), (size_t)count * size);
+    else
+        copy_sized(dst, src, narrowed, count, size);
+}
+
+/* Moves one element of each item. */
+static void move_elements(side dst, side src, int64_t count, bool stores, int64_t size)
+{
+    if (size == 1)
+        move_sized(dst, src, count, stores, 1);
+    else if (size == 2)
+        move_sized(dst, src, count, stores, 2);
+    else if (size == 4)
+        move_sized(dst, src, count, stores, 4);
+    else if (size == 8)
+        move_sized(dst, src, count, false, 8);
+    else
+        move_sized(dst, src, count, false, (size_t)size);
+}
+
+static bool is_mixed(side of)
+{
+    return of.offsets && of.stride != 0;
+}
+
+/* Goes through all items for each element of the block. */
+static void move_across(const weir_descriptor_move *move, strip s)
+{
+    const bool stores = move->kind == WEIR_DESCRIPTOR_STORE;
+    int64_t lists[2][MAX_STRIP];
+    unsigned char pattern[MAX_ELEMENT];
+    if (!wr_series_is_constant(s.when) || is_mixed(s.dst) || is_mixed(s.src) ||
+        (stores && (!s.src.offsets || s.src.address != 0)))
+        list_items(&s, lists[0], lists[1]);
+    if (stores)
+        s.src = (side){(uintptr_t)s.src.offsets, sizeof(int64_t)};
+    if (move->kind == WEIR_DESCRIPTOR_FILL) {
+        for (int64_t i = 0; i < move->run; i++)
+            pattern[i] = move->pattern[i % WR_MAX(move->pattern_size, 1)];
+        s.src = (side){(uintptr_t)pattern};
+    }
+    wr_cursor at;
+    wr_cursor_seek(&at, move->axes, move->rank, 0);
+    do {
+        side dst = s.dst, src = s.src;
+        dst.address += (uint64_t)at.dst;
+        src.address += move->kind == WEIR_DESCRIPTOR_COPY ? (uint64_t)at.src : 0;
+        move_elements(dst, src, s.count, stores, move->run);
+    } while (wr_cursor_next(&at, move->axes, move->rank));
+}
+
+/* Judges a side by its first items. */
+static bool has_closer_items(side of, int64_t axis_stride)
+{
+    const uint64_t apart = wr_magnitude((int64_t)(address_at(of, 1) - address_at(of, 0)));
+    return apart != 0 && apart < wr_magnitude(axis_stride);
+}
+
+/* If a block is one element, or items are closer together than its elements, as columns are. */
+static bool goes_across(const weir_descriptor_move *move, const strip *s)
+{
+    if (move->run > MAX_ELEMENT ||
+        (move->kind == WEIR_DESCRIPTOR_STORE && move->run != move->pattern_size))
+        return false;
+    return move->rank == 0 ||
+           (s->count > 1 && (has_closer_items(s->dst, move->axes[0].dst_stride) ||
+                             has_closer_items(s->src, move->axes[0].src_stride)));
+}
+
+void wr_strips_move(const wr_block_plan *plan, int64_t first, int64_t end)
+{
+    const weir_descriptor_move *move = plan->move;
+    wr_series_registers registers;
+    while (first < end) {
+        const strip s = locate(move, first, WR_MIN(end - first, MAX_STRIP), &registers);
+        first += s.count;
+        if (wr_series_is_constant(s.when) && s.when.first == 0)
+            continue;
+        if (goes_across(move, &s)) {
+            move_across(move, s);
+            continue;
+        }
+        for (int64_t i = 0; i < s.count; i++) {
+            const wr_item item = {address_at(s.dst, i), address_at(s.src, i), move->run};
+            if (wr_series_at(s.when, i) != 0)
+                wr_block_move(plan, &item, 0, plan->units);
+        }
+    }
+}

@@ -1,0 +1,10 @@
+/* Moves the items of a table or a program a strip at a time: all are located, and then moved. */
+#ifndef WEIR_BASE_CPU_STRIP_H
+#define WEIR_BASE_CPU_STRIP_H
+
+#include "hal/base/cpu/block.h"
+
+/* Moves items `first` to `end` - 1. The move's order is not WEIR_ORDER_SERIAL. */
+void wr_strips_move(const wr_block_plan *plan, int64_t first, int64_t end);
+
+#endif

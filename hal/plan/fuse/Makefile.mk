@@ -9,6 +9,7 @@ libinternal_la_SOURCES += \
 	hal/plan/fuse/listing.c hal/plan/fuse/listing.h \
 	hal/plan/fuse/loops.c \
 	hal/plan/fuse/merge.c \
+	hal/plan/fuse/narrow.c \
 	hal/plan/fuse/nest.c hal/plan/fuse/nest.h \
 	hal/plan/fuse/statement.c hal/plan/fuse/statement.h \
 	hal/plan/fuse/trim.c \

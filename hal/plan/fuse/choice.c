@@ -81,8 +81,9 @@ static weir_status diagnose(const weir_executable *executable, const wr_statemen
     const weir_status status = wr_list_move(executable, &alone, &accesses);
     const wr_block_access write = wr_move_write(executable, &alone);
     out->tiled = wr_same_or_disjoint(executable, &write, &write);
+    const unsigned harmless = wr_move_is_scalar(&alone) ? WR_MOVE_TABLES_OVERLAP : 0;
     out->from[statement->rank] =
-        (wr_dependences){.ahead = alone.flags, .needs_ahead = alone.flags != 0};
+        (wr_dependences){.ahead = alone.flags, .needs_ahead = (alone.flags & ~harmless) != 0};
     for (uint32_t k = statement->rank; k-- > 0 && status == WEIR_OK;) {
         out->from[k] = out->from[k + 1];
         if (wr_extent(executable, statement->dimensions[k]) > 1)

@@ -34,6 +34,7 @@ static weir_status simplify(weir_executable *executable)
 weir_status wr_fuse(weir_executable *executable)
 {
     WR_TRY(simplify(executable));
+    WR_TRY(wr_narrow_copies(executable));
     WR_TRY(wr_find_lifetimes(executable));
     WR_TRY(wr_fuse_nests(executable));
     WR_TRY(simplify(executable)); /* Again: a whole loop is now one read or one write. */

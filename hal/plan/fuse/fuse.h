@@ -14,6 +14,9 @@ weir_status wr_forward_copies(weir_executable *executable);
 /* Drops moves whose bytes nobody reads, and what is then empty. It needs lifetimes. */
 weir_status wr_drop_dead(weir_executable *executable);
 
+/* Makes a copy that fills scratch copy only the blocks that are read, if they are few and small. */
+weir_status wr_narrow_copies(weir_executable *executable);
+
 /* Replaces loops of moves, and branches on device data, by moves. It needs lifetimes. */
 weir_status wr_fuse_nests(weir_executable *executable);
 

@@ -1,13 +1,14 @@
 /*
- * Fuses nests, the outermost first. If no statement depends on an earlier iteration of a later one,
- * each runs all its instances before the next begins. Otherwise they may still run in waves.
- * Failing that, the outer loop stays, and the nests within it are tried.
+ * Fuses nests, the outermost first. If the statements have an order in which none depends on a
+ * later one, each runs all its instances before the next begins. Otherwise they may still run in
+ * waves. Failing that, the outer loop stays, and the nests within it are tried.
  */
 #include "hal/plan/fuse/fuse.h"
 #include "hal/plan/fuse/nest.h"
 
 enum {
     LISTING_BUDGET = 16 * WR_MAX_LISTED, /* For a whole plan. */
+    MAX_REORDERED = 64,                  /* Statements: a bit for each. */
     PIPELINED_SIZE = 1 << 20 /* Bytes over the link that take far longer than a launch. */
 };
 
@@ -16,6 +17,7 @@ typedef struct relations {
     bool any;
     bool backward;  /* One depends on an earlier iteration of a later one. */
     bool pipelines; /* A large transfer over the link could overlap what depends on it. */
+    uint64_t needs[MAX_REORDERED]; /* If they are few: those that each depends on. */
 } relations;
 
 static uint32_t shared_rank(const wr_statement *a, const wr_statement *b)
@@ -33,18 +35,38 @@ static bool is_pipelined(const weir_executable *executable, const wr_statement *
            wr_move_size(&statement->move) >= PIPELINED_SIZE;
 }
 
-/* `first` belongs to `a`, and `second` to `b`, which comes after it. */
-static void relate(const weir_executable *executable, const wr_statement *a,
-                   const wr_block_access *first, const wr_statement *b,
-                   const wr_block_access *second, relations *found)
+/* Whether `later` meets what `earlier` touched in an earlier iteration of the first loops of `of`.
+ */
+static bool is_carried(const weir_executable *executable, const wr_statement *of, uint32_t rank,
+                       const wr_block_access *earlier, const wr_block_access *later)
 {
+    for (uint32_t k = 0; k < rank; k++)
+        if (wr_extent(executable, of->dimensions[k]) > 1 &&
+            wr_may_meet(executable, earlier, later, wr_gap_carried(of->depth + k)))
+            return true;
+    return false;
+}
+
+/* `first` belongs to `a`, and `second` to `b`, which comes after it. */
+static void relate(const wr_nest *nest, const wr_statement *a, const wr_block_access *first,
+                   const wr_statement *b, const wr_block_access *second, relations *found)
+{
+    const weir_executable *executable = nest->executable;
     if (!wr_may_conflict(executable, first, second, (wr_gap){a->depth}))
         return;
     const uint32_t shared = shared_rank(a, b);
+    const bool are_few = nest->statements.count <= MAX_REORDERED;
+    const bool backward =
+        (are_few || !found->backward) && is_carried(executable, a, shared, second, first);
     found->any = true;
-    for (uint32_t k = 0; k < shared && !found->backward; k++)
-        found->backward = wr_extent(executable, a->dimensions[k]) > 1 &&
-                          wr_may_meet(executable, second, first, wr_gap_carried(a->depth + k));
+    found->backward |= backward;
+    if (are_few) {
+        const ptrdiff_t i = a - nest->statements.items, j = b - nest->statements.items;
+        const bool forward = wr_may_meet(executable, first, second, (wr_gap){a->depth + shared}) ||
+                             is_carried(executable, a, shared, first, second);
+        found->needs[i] |= (uint64_t)backward << j;
+        found->needs[j] |= (uint64_t)forward << i;
+    }
     found->pipelines |=
         shared > 0 && !(executable->flags & WEIR_PREPARE_ONE_STREAM) &&
         wr_move_direction(executable, &a->move) != wr_move_direction(executable, &b->move) &&
@@ -59,9 +81,26 @@ static relations find_relations(const wr_nest *nest)
     for (size_t j = 0; j < nest->accesses.count; b += accesses[j++].writes) {
         const wr_statement *a = nest->statements.items;
         for (size_t i = 0; a < b; a += accesses[i++].writes)
-            relate(nest->executable, a, &accesses[i], b, &accesses[j], &found);
+            relate(nest, a, &accesses[i], b, &accesses[j], &found);
     }
     return found;
+}
+
+/* Finds an order in which no statement depends on a later one, as close as can be to the written.
+ */
+static bool find_order(const relations *found, size_t count, uint8_t *out_order)
+{
+    uint64_t placed = 0;
+    for (size_t at = 0; at < count; at++) {
+        uint8_t next = 0;
+        while (next < count && ((placed >> next & 1) || (found->needs[next] & ~placed)))
+            next++;
+        if (next == count)
+            return false;
+        out_order[at] = next;
+        placed |= UINT64_C(1) << next;
+    }
+    return true;
 }
 
 /* Appends what does the work of a nest, or else sets its obstacle. */
@@ -86,10 +125,11 @@ static weir_status emit_nest(wr_fuser *fuser, wr_nest *nest, wr_sequence *out)
     if (found.backward || (found.any && instances <= WR_FEW_LISTED))
         WR_TRY(wr_emit_waves(fuser, statements, count,
                              found.backward ? instances / 2 : (double)count - 1, out, &done));
-    if (!done && found.backward)
+    uint8_t order[MAX_REORDERED];
+    if (!done && found.backward && (count > MAX_REORDERED || !find_order(&found, count, order)))
         nest->obstacle = "one of its thunks may depend on an earlier iteration of a later one";
-    for (size_t i = 0; i < count && !done && !found.backward; i++)
-        WR_TRY(wr_statement_emit(fuser, &statements[i], out));
+    for (size_t i = 0; i < count && !done && !nest->obstacle; i++)
+        WR_TRY(wr_statement_emit(fuser, &statements[found.backward ? order[i] : i], out));
     return WEIR_OK;
 }
 

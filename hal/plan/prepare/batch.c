@@ -22,6 +22,7 @@ typedef struct batcher {
     wr_map known_bindings; /* By storage and offset. */
     wr_map known_scalars;  /* By index. */
     wr_block_accesses loads;
+    uint64_t operations;
     wr_arena arena; /* For what the move list copies. */
 } batcher;
 
@@ -241,6 +242,9 @@ static weir_status link_program(batcher *work, const wr_symbolic_move *move,
             WR_TRY(find_scalar(work, move, program->scalars[code[at].value], &code[at].value));
     for (size_t i = 0; i < program->table_count; i++)
         WR_TRY(bind_table(work, move, program, i, &tables[i]));
+    for (size_t at = 0; at < program->length; at++)
+        if (code[at].opcode == WEIR_OPCODE_LOAD)
+            code[at].is_stable = !tables[code[at].value].may_be_written;
     out->tables = tables;
     out->task.table_count = program->table_count;
     wr_task_set_program(&out->task, code, program->length);
@@ -265,6 +269,10 @@ static weir_status make_program(batcher *work, const wr_symbolic_move *move, res
     described->program.src_register = rest.src ? program.outputs[1] : WEIR_DESCRIPTOR_NO_REGISTER;
     described->program.when_register = rest.when ? program.outputs[2] : WEIR_DESCRIPTOR_NO_REGISTER;
     WR_TRY(link_program(work, move, &program, out));
+    uint64_t operations;
+    if (!wr_multiply(wr_move_max_count(executable, move), program.length, &operations) ||
+        !wr_add(work->operations, operations, &work->operations))
+        work->operations = UINT64_MAX;
 
     /* Without our kernels, the copy engine has to bring the loaded values to the host. */
     if (work->loads.count > 0 &&
@@ -337,6 +345,7 @@ static weir_status make_batch(batcher *work, const wr_symbolic_move *moves, wr_b
     for (size_t i = 0; i < work->tasks.count; i++)
         batch->launches = WR_MAX(batch->launches, work->tasks.items[i].flags ? 2U : 1U);
 
+    batch->operations = work->operations;
     batch->binding_count = (uint32_t)work->bindings.count;
     batch->scalar_count = (uint32_t)work->scalars.count;
     batch->bindings = wr_arena_duplicate(&executable->arena, work->bindings.items,

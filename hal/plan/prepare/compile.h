@@ -21,6 +21,7 @@ typedef struct wr_batch {
     const wr_formula *scalars;
     uint32_t binding_count;
     uint32_t scalar_count;
+    uint64_t operations; /* Of its programs, for the most items that each can have. */
     uint32_t launches;
     uint32_t mailbox; /* The pinned scratch in which a read-back leaves its value. */
 } wr_batch;
@@ -68,8 +69,9 @@ typedef struct wr_work_counts {
     uint64_t bytes;
     uint64_t serial_items;
     uint64_t serial_bytes;
-    uint64_t work; /* Steps and iterations. */
-    bool varies;   /* Then the counts are bounds. */
+    uint64_t operations; /* Of index programs. */
+    uint64_t work;       /* Steps and iterations. */
+    bool varies;         /* Then the counts are bounds. */
 } wr_work_counts;
 
 wr_work_counts wr_count_work(const weir_executable *executable);

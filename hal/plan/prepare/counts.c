@@ -19,6 +19,7 @@ static void add_counts(wr_work_counts *sum, const wr_work_counts *part, uint64_t
     add_times(&sum->bytes, part->bytes, times);
     add_times(&sum->serial_items, part->serial_items, times);
     add_times(&sum->serial_bytes, part->serial_bytes, times);
+    add_times(&sum->operations, part->operations, times);
     add_times(&sum->work, part->work, times);
     sum->varies |= part->varies;
 }
@@ -35,6 +36,7 @@ static wr_work_counts larger_counts(wr_work_counts a, wr_work_counts b)
         .bytes = WR_MAX(a.bytes, b.bytes),
         .serial_items = WR_MAX(a.serial_items, b.serial_items),
         .serial_bytes = WR_MAX(a.serial_bytes, b.serial_bytes),
+        .operations = WR_MAX(a.operations, b.operations),
         .work = WR_MAX(a.work, b.work),
         .varies = true,
     };
@@ -80,6 +82,7 @@ static wr_work_counts count_moves(const weir_executable *executable, const wr_st
 {
     wr_work_counts sum = {
         .launches = step->batch->launches,
+        .operations = step->batch->operations,
         .read_backs = count_fetches(step->batch->scalars, step->batch->scalar_count),
     };
     for (const wr_symbolic_move *move = step->moves; move; move = move->next) {
@@ -150,6 +153,7 @@ weir_status weir_executable_describe(const weir_executable *executable,
         .bytes = counts.bytes,
         .serial_items = counts.serial_items,
         .serial_bytes = counts.serial_bytes,
+        .index_operations = counts.operations,
     };
     return WR_WRITE_STRUCT(out_info, &info);
 }

@@ -5,7 +5,8 @@
 #include <inttypes.h>
 
 enum {
-    MAX_SHOWN_MOVES = 16
+    MAX_SHOWN_MOVES = 16,
+    MAX_ELEMENT_BYTES = 16
 };
 
 static void print_count(wr_text *text, uint64_t count, const char *one, const char *many)
@@ -80,6 +81,19 @@ static void print_move(wr_text *text, const weir_executable *executable,
         wr_text_format(text, "\n  fused: %s", move->note);
 }
 
+/* Small items cost far more than their bytes do, so a reader must not take them for one copy. */
+static void print_elementwise(wr_text *text, const weir_executable *executable, const wr_step *step)
+{
+    double elements = 0;
+    for (const wr_symbolic_move *move = step->moves; move; move = move->next)
+        if (move->item && wr_move_size(move) <= MAX_ELEMENT_BYTES)
+            elements += (double)wr_move_max_count(executable, move);
+    if (elements == 0)
+        return;
+    wr_text_format(text, ", element by element: %.0f elements, ", elements);
+    print_count(text, step->batch->operations, "index operation", "index operations");
+}
+
 static void print_moves(wr_text *text, const weir_executable *executable, const wr_step *step)
 {
     uint64_t count = 0;
@@ -94,6 +108,7 @@ static void print_heading(wr_text *text, const weir_executable *executable, cons
 {
     if (step->kind == WR_STEP_MOVES) {
         print_count(text, step->batch->launches, "launch", "launches");
+        print_elementwise(text, executable, step);
         return;
     }
     print_thunk(text, step->thunk);
@@ -151,6 +166,10 @@ static void print_summary(wr_text *text, const weir_executable *executable)
     print_count(text, counts.calls, "call, ", "calls, ");
     print_count(text, counts.waits, "wait, ", "waits, ");
     print_count(text, counts.read_backs, "read-back", "read-backs");
+    if (counts.operations > 0) {
+        wr_text_format(text, "\nthe launches do ");
+        print_count(text, counts.operations, "index operation", "index operations");
+    }
     wr_text_format(text, "\nscratch: %" PRId64 " bytes on the device, %" PRId64 " pinned",
                    executable->heap_sizes[WR_HEAP_SCRATCH],
                    executable->heap_sizes[WR_HEAP_PINNED_SCRATCH]);

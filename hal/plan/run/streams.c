@@ -1,18 +1,31 @@
 /*
  * The streams and events of one run. Each stream records into a ring of events, so a wait only has
- * to say how many records to go back. No event outlives the run, so none crosses into a capture.
+ * to say how many records to go back. A run waits only for records that it made itself, so the next
+ * can have its events. A captured run has its own, so that none crosses into a capture or out.
  */
 #include "hal/core/observer.h"
 #include "hal/core/stream.h"
+#include "hal/core/submit.h"
 #include "hal/plan/run/runner.h"
+
+void wr_run_streams_free(const weir_executable *executable, wr_run_streams *streams)
+{
+    for (uint32_t i = 0; streams && i < executable->event_count; i++)
+        weir_event_release(streams->events[i]);
+    free(streams);
+}
 
 weir_status wr_runner_open_streams(wr_runner *runner, weir_stream *stream)
 {
-    const weir_executable *executable = runner->executable;
-    wr_run_streams *streams =
-        wr_allocate(1, sizeof *streams + executable->event_count * sizeof(weir_event *));
+    weir_executable *executable = runner->executable;
+    uint64_t capture;
+    WR_TRY(wr_stream_capture(stream, &capture));
+    wr_run_streams *streams = capture ? NULL : atomic_exchange(&executable->spare_events, NULL);
+    if (!streams)
+        streams = wr_allocate(1, sizeof *streams + executable->event_count * sizeof(weir_event *));
     if (!streams)
         return WEIR_OUT_OF_MEMORY;
+    *streams = (wr_run_streams){.is_captured = capture != 0};
     runner->streams = streams;
     streams->handles[0] = stream;
     for (uint32_t number = 1; number < executable->stream_count; number++) {
@@ -35,9 +48,9 @@ void wr_runner_close_streams(wr_runner *runner)
             wr_stream_note_join(streams->handles[0], side);
         weir_stream_release(side);
     }
-    for (uint32_t i = 0; i < runner->executable->event_count; i++)
-        weir_event_release(streams->events[i]);
-    free(streams);
+    if (!streams->is_captured)
+        streams = atomic_exchange(&runner->executable->spare_events, streams);
+    wr_run_streams_free(runner->executable, streams);
 }
 
 /* Events are created as they are needed, so that the first work need not wait for them all. */

@@ -114,6 +114,8 @@ weir_status wr_sequence_add_move(weir_executable *executable, wr_sequence *seque
         own.when = WR_NO_INDEX;
     }
     guard_count(executable, &own);
+    if (!own.item && wr_move_is_scalar(&own))
+        own.flags &= ~(unsigned)WR_MOVE_TABLES_OVERLAP;
 
     wr_step *step = wr_step_create(executable, WR_STEP_MOVES, own.thunk, sequence->depth, 0);
     if (!step || !(step->moves = wr_arena_duplicate(&executable->arena, &own, 1, sizeof own)))

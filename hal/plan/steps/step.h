@@ -201,6 +201,8 @@ struct weir_executable {
     wr_planned_stream streams[WR_MAX_RUN_STREAMS];
     uint32_t stream_count;
     uint32_t event_count;
+    /* The events of a run that is over, for the next one to take. Nothing else ever changes. */
+    _Atomic(struct wr_run_streams *) spare_events;
 
     int64_t heap_sizes[WR_HEAP_COUNT];
     weir_buffer *heaps[WR_HEAP_COUNT]; /* Only those of constants. */
@@ -270,6 +272,12 @@ bool wr_budget_evaluate(weir_executable *executable, double instructions);
 
 /* The bytes that one item writes. */
 int64_t wr_move_size(const wr_symbolic_move *move);
+
+/* Whether each item writes one element. Its indices are then worked out once, before it writes. */
+static inline bool wr_move_is_scalar(const wr_symbolic_move *move)
+{
+    return wr_move_size(move) == move->element_size;
+}
 
 /* The axis with the longest or the shortest steps in the destination, among those with several
  * entries; or the rank, if there is none. */

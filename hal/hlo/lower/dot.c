@@ -69,6 +69,6 @@ weir_status wr_lower_dot(wr_lowering *l, wr_hlo_step *step)
                               space.rank, space.dimensions, space.maps[side]);
     wr_lazy *lazy = wr_lazy_operate(l, WEIR_OP_MULTIPLY, factors[0], factors[1]);
     while (lazy->rank > shape->rank && !wr_lowering_failed(l))
-        lazy = wr_lazy_sum(l, lazy);
+        lazy = wr_lazy_sum(l, lazy, lazy->rank - 1);
     return wr_hlo_step_yield(l, step, lazy);
 }

@@ -84,6 +84,31 @@ void wr_lazy_coordinates(wr_lowering *l, const wr_lazy *lazy, wr_axes axes, wr_i
     }
 }
 
+/* If two terms are neighbouring digits of one number, and the upper steps over all of the lower,
+ * makes the lower stand for both. So a dense array needs no division to find its elements. */
+static bool join_digits(wr_indices *pool, wr_term *lower, wr_term upper)
+{
+    const int64_t base = lower->limit + 1;
+    const wr_node digit = *wr_index_node(pool, lower->index);
+    const wr_index rest = digit.operands[0];
+    const wr_node quotient = *wr_index_node(pool, rest);
+    int64_t modulus, unit = 1;
+    if (upper.stride != lower->stride * base || digit.opcode != WEIR_OP_REMAINDER ||
+        !wr_index_is_constant(pool, digit.operands[1], &modulus) || modulus != base)
+        return false;
+    const bool divides = quotient.opcode == WEIR_OP_DIVIDE &&
+                         wr_index_is_constant(pool, quotient.operands[1], &unit);
+    const wr_index number = divides ? quotient.operands[0] : rest;
+    if (wr_index_node(pool, number)->range.low < 0 || unit < 1 || !wr_multiply(unit, base, &unit))
+        return false;
+    const wr_index above = wr_index_with(pool, WEIR_OP_DIVIDE, number, unit);
+    if (!above || upper.index != wr_index_with(pool, WEIR_OP_REMAINDER, above, upper.limit + 1))
+        return false;
+    lower->limit += upper.limit * base;
+    lower->index = wr_index_with(pool, WEIR_OP_REMAINDER, rest, lower->limit + 1);
+    return true;
+}
+
 /* The terms that position a view at the given coordinates of `axes`. Returns their count. */
 static uint32_t position_terms(wr_lowering *l, const wr_lazy *view, wr_axes axes,
                                const wr_index *at, wr_term *out_terms)
@@ -95,11 +120,17 @@ static uint32_t position_terms(wr_lowering *l, const wr_lazy *view, wr_axes axes
                                        .limit = term->limit,
                                        .stride = term->stride};
     }
-    for (uint32_t axis = 0; axis < view->rank; axis++)
-        if (wr_axes_have(axes & view->varies, axis) && view->view.strides[axis] != 0)
-            out_terms[count++] = (wr_term){.index = at[axis],
-                                           .limit = view->dimensions[axis] - 1,
-                                           .stride = view->view.strides[axis]};
+    for (uint32_t axis = 0; axis < view->rank; axis++) {
+        if (!wr_axes_have(axes & view->varies, axis) || view->view.strides[axis] == 0)
+            continue;
+        wr_term term = {.index = at[axis],
+                        .limit = view->dimensions[axis] - 1,
+                        .stride = view->view.strides[axis]};
+        if (count > view->view.term_count && join_digits(l->pool, &term, out_terms[count - 1]))
+            count--;
+        term.index = wr_lowering_index(l, term.index);
+        out_terms[count++] = term;
+    }
     return count;
 }
 

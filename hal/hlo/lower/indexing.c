@@ -5,6 +5,10 @@
 
 #include <inttypes.h>
 
+enum {
+    MAX_NARROW_WINDOW = 16
+};
+
 /* What each of the two calls its dimension numbers. */
 typedef struct vocabulary {
     const char *window;
@@ -220,11 +224,14 @@ static weir_status combine(wr_lowering *l, const scatter *s)
     return WEIR_OK;
 }
 
-/* Windows that may meet take a loop, with an iteration for each. */
+/* Windows that may meet take a loop. It has an iteration for each element, which preparing makes
+ * one launch; but for each window if those are large enough to be worth a launch each. */
 static weir_status combine_in_turn(wr_lowering *l, const indexing *x, scatter *s)
 {
     const wr_lazy *like = s->arrays[s->count];
-    const wr_axes outer = ~x->window_axes;
+    const wr_axes inner =
+        wr_lazy_count_along(like, x->window_axes) <= MAX_NARROW_WINDOW ? x->window_axes : 0;
+    const wr_axes outer = ~x->window_axes | inner;
     for (uint32_t i = s->count; i < 2 * s->count; i++)
         s->arrays[i] = wr_lazy_settle(l, s->arrays[i]);
     wr_lowering_annotate(l);
@@ -236,8 +243,14 @@ static weir_status combine_in_turn(wr_lowering *l, const indexing *x, scatter *s
     wr_index at[WEIR_MAX_RANK];
     int64_t dimensions[WEIR_MAX_RANK];
     wr_axis_map map[WEIR_MAX_RANK];
-    wr_lazy_coordinates(l, like, outer, turn.id, at);
+    wr_index within[WEIR_MAX_RANK];
+    const int64_t size = wr_lazy_count_along(like, inner);
+    wr_lazy_coordinates(l, like, ~x->window_axes,
+                        wr_index_with(l->pool, WEIR_OP_DIVIDE, turn.id, size), at);
+    wr_lazy_coordinates(l, like, inner, wr_index_with(l->pool, WEIR_OP_REMAINDER, turn.id, size),
+                        within);
     for (uint32_t axis = 0; axis < like->rank; axis++) {
+        at[axis] = wr_axes_have(inner, axis) ? within[axis] : at[axis];
         dimensions[axis] = wr_axes_have(outer, axis) ? 1 : like->dimensions[axis];
         map[axis] = (wr_axis_map){axis, .step = 1, .index = wr_lazy_scalar(l, at[axis], 0, NULL),
                                   .limit = like->dimensions[axis] - dimensions[axis]};

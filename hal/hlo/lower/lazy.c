@@ -20,6 +20,13 @@ enum {
     MAX_SCALAR_COST = 64, /* What a scalar counts as at most: its parts are shared. */
 };
 
+/* When to store an operand that is broadcast, which is worth a launch only in a large array. */
+enum {
+    MAX_BROADCAST_COST = 32,
+    MIN_REPEATS = 4,
+    MIN_REPEATING_COUNT = 1 << 12
+};
+
 wr_lazy *wr_lazy_begin(wr_lowering *l, wr_lazy_kind kind, weir_type type, uint32_t rank,
                        const int64_t *dimensions, uint32_t operand_count)
 {
@@ -287,6 +294,17 @@ wr_lazy *wr_lazy_join(wr_lowering *l, wr_lazy *const *parts, uint32_t count, uin
     return wr_lazy_finish(l, lazy, varies);
 }
 
+/* Stores a costly operand that a much larger array would work out again for each repeat. */
+static wr_lazy *once(wr_lowering *l, wr_lazy *operand, const wr_lazy *user, wr_axes varies)
+{
+    if (l->writing || operand->constant || operand->varies == 0 ||
+        operand->cost <= MAX_BROADCAST_COST)
+        return operand;
+    const int64_t count = wr_lazy_count_along(user, varies);
+    const bool repeats = count / wr_lazy_count_along(operand, operand->varies) >= MIN_REPEATS;
+    return repeats && count >= MIN_REPEATING_COUNT ? wr_lazy_detach(l, operand) : operand;
+}
+
 /* Begins a lazy array whose elements each depend on the same element of its operands. */
 static wr_lazy *begin_elementwise(wr_lowering *l, wr_lazy_kind kind, weir_type type,
                                   wr_lazy *const *operands, uint32_t count, wr_axes *out_varies)
@@ -299,10 +317,12 @@ static wr_lazy *begin_elementwise(wr_lowering *l, wr_lazy_kind kind, weir_type t
         *out_varies |= operands[i]->varies;
     }
     wr_lazy *lazy = wr_lazy_begin(l, kind, type, widest->rank, widest->dimensions, count);
-    for (uint32_t i = 0; lazy && i < count; i++)
+    for (uint32_t i = 0; lazy && i < count; i++) {
+        wr_lazy *operand = lazy->count > 0 ? once(l, operands[i], lazy, *out_varies) : operands[i];
         lazy->operands[i] = kind == WR_LAZY_SELECTED
-                                ? wr_lazy_spread(l, operands[i], lazy->rank, lazy->dimensions)
-                                : operands[i];
+                                ? wr_lazy_spread(l, operand, lazy->rank, lazy->dimensions)
+                                : operand;
+    }
     return wr_lowering_failed(l) ? NULL : lazy;
 }
 
@@ -348,12 +368,16 @@ wr_lazy *wr_lazy_cast(wr_lowering *l, wr_lazy *x, weir_type type)
     return x->type == type ? x : operate(l, WEIR_OPCODE_CONVERT, type, x, NULL);
 }
 
-wr_lazy *wr_lazy_sum(wr_lowering *l, wr_lazy *lazy)
+wr_lazy *wr_lazy_sum(wr_lowering *l, wr_lazy *lazy, uint32_t axis)
 {
-    const uint32_t axis = lazy->rank - 1;
+    if (wr_lowering_failed(l))
+        return l->nothing;
     wr_lazy *sum = wr_lazy_scalar(l, wr_index_constant(l->pool, lazy->type, 0), 0, NULL);
-    const int64_t *dimensions = lazy->dimensions;
-    for (int64_t extent = lazy->count ? dimensions[axis] : 0; extent > 0; extent /= 2) {
+    const uint32_t rank = lazy->rank - 1;
+    int64_t others[WEIR_MAX_RANK];
+    for (uint32_t i = 0; i < rank; i++)
+        others[i] = lazy->dimensions[i + (i >= axis)];
+    for (int64_t extent = lazy->count ? lazy->dimensions[axis] : 0; extent > 0; extent /= 2) {
         if (extent % 2 != 0)
             sum = wr_lazy_operate(l, WEIR_OP_ADD, wr_lazy_range(l, lazy, axis, extent - 1, 1, 1),
                                   sum);
@@ -361,5 +385,5 @@ wr_lazy *wr_lazy_sum(wr_lowering *l, wr_lazy *lazy)
         lazy =
             wr_lazy_operate(l, WEIR_OP_ADD, even, wr_lazy_range(l, lazy, axis, 1, extent / 2, 2));
     }
-    return wr_lazy_reshape(l, sum, axis, dimensions);
+    return wr_lazy_reshape(l, sum, rank, others);
 }

@@ -113,8 +113,8 @@ wr_lazy *wr_lazy_operate_with(wr_lowering *l, weir_operator op, wr_lazy *x, int6
 /* Converts as weir_index_convert() does, taking other types than integers as their bits. */
 wr_lazy *wr_lazy_cast(wr_lowering *l, wr_lazy *x, weir_type type);
 
-/* Adds up the last axis of an array of integers, and drops it. */
-wr_lazy *wr_lazy_sum(wr_lowering *l, wr_lazy *lazy);
+/* Adds up an axis of an array of integers, and drops it. */
+wr_lazy *wr_lazy_sum(wr_lowering *l, wr_lazy *lazy, uint32_t axis);
 
 /* The same lazy array over stored copies of its operands. */
 wr_lazy *wr_lazy_loosen(wr_lowering *l, wr_lazy *lazy);
@@ -131,6 +131,10 @@ bool wr_lazy_is_dense(const wr_lazy *lazy, wr_placement placement);
 
 /* Whether two views of equal extents have the same strides, where those count. */
 bool wr_lazy_same_strides(const wr_lazy *a, const wr_lazy *b);
+
+/* Whether it is too large to be taken for indices, and is not known ahead. Work on such an array is
+ * stored in stages, and not repeated in one expression. */
+bool wr_lazy_is_data(const wr_lazy *lazy);
 
 /* Whether it is best worked out element by element, rather than moved in pieces. */
 bool wr_lazy_is_formula(const wr_lazy *lazy);

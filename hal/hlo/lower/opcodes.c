@@ -4,6 +4,8 @@
 #include "hal/base/arithmetic.h"
 #include "hal/tensor/type.h"
 
+#include <math.h>
+
 #define ANY UINT32_MAX
 
 enum {
@@ -110,33 +112,49 @@ enum {
     MAX_SCAN_LENGTH = 1 << 10
 };
 
-/* Whether a sort, a scan or a dot is small enough to be taken for the arithmetic of indices. */
-static bool is_small(const weir_hlo_instruction *instruction)
+/* The product of the extents along which a sort, a topk, a scan or a dot works; else infinity. */
+static double worked_length(const weir_hlo_instruction *instruction)
 {
-    wr_hlo_list axes;
     const weir_hlo_shape *first =
         instruction->operand_count ? wr_operand_shape(instruction, 0) : NULL;
+    if (!first || first->kind != WEIR_HLO_ARRAY || first->rank >= WEIR_MAX_RANK)
+        return INFINITY;
+    if (instruction->opcode == WR_HLO_TOPK)
+        return first->rank > 0 ? (double)first->dimensions[first->rank - 1] : INFINITY;
+    wr_hlo_list axes;
     const char *name = instruction->opcode == WR_HLO_DOT ? "lhs_contracting_dims" : "dimensions";
-    if (!first || first->kind != WEIR_HLO_ARRAY || first->rank >= WEIR_MAX_RANK ||
-        wr_read_axes(instruction, name, first->rank, &axes, &(wr_axes){0}) != WEIR_OK)
-        return false;
+    if (wr_read_axes(instruction, name, first->rank, &axes, &(wr_axes){0}) != WEIR_OK)
+        return INFINITY;
     double length = 1; /* A double cannot overflow here. */
     for (uint32_t i = 0; i < axes.count; i++)
         length *= (double)first->dimensions[axes.items[i]];
-    if (instruction->opcode == WR_HLO_SCAN)
-        return length >= 1 && length <= MAX_SCAN_LENGTH;
-    const weir_hlo_shape *each = instruction->opcode == WR_HLO_DOT ? instruction->shape : first;
-    return each->rank < WEIR_MAX_RANK && length * (double)each->element_count <= MAX_PAIRS;
+    return length;
 }
 
-static bool is_small_top(const weir_hlo_instruction *top)
+wr_workload wr_workload_of(const weir_hlo_instruction *instruction)
 {
-    const weir_hlo_shape *keys = top->operand_count == 1 ? wr_operand_shape(top, 0) : NULL;
-    return keys && keys->rank > 0 && keys->rank < WEIR_MAX_RANK &&
-           (double)keys->dimensions[keys->rank - 1] * (double)keys->element_count <= MAX_PAIRS;
+    const bool is_dot = instruction->opcode == WR_HLO_DOT;
+    if (instruction->opcode == WR_HLO_SCAN && wr_total_operator(instruction) == 0) {
+        const double length = worked_length(instruction);
+        return (wr_workload){length >= 1 ? length : INFINITY, MAX_SCAN_LENGTH, "steps"};
+    }
+    if (!is_dot && instruction->opcode != WR_HLO_SORT && instruction->opcode != WR_HLO_TOPK)
+        return (wr_workload){0};
+    double pairs = worked_length(instruction);
+    if (isfinite(pairs)) {
+        const weir_hlo_shape *each = is_dot ? instruction->shape : wr_operand_shape(instruction, 0);
+        pairs = each->rank < WEIR_MAX_RANK ? pairs * (double)each->element_count : INFINITY;
+    }
+    return (wr_workload){pairs, MAX_PAIRS, "pairs of elements"};
 }
 
 bool wr_instruction_computes(const wr_lowering *l, const weir_hlo_instruction *instruction)
+{
+    const wr_workload load = wr_workload_of(instruction);
+    return load.amount > load.limit || wr_computes_at_any_size(l, instruction);
+}
+
+bool wr_computes_at_any_size(const wr_lowering *l, const weir_hlo_instruction *instruction)
 {
     const wr_rule *rule = wr_rule_of(instruction);
     const weir_type type = instruction->shape->type;
@@ -152,22 +170,19 @@ bool wr_instruction_computes(const wr_lowering *l, const weir_hlo_instruction *i
     case WR_HLO_DOT:
         return instruction->operand_count != 2 || !wr_type_is_integer(type) ||
                !wr_type_is_integer(from) ||
-               !wr_type_is_integer(wr_operand_shape(instruction, 1)->type) ||
-               !is_small(instruction);
+               !wr_type_is_integer(wr_operand_shape(instruction, 1)->type);
     case WR_HLO_FUSION:
         return callee && callee->computes;
     case WR_HLO_MAP:
     case WR_HLO_REDUCE:
     case WR_HLO_REDUCE_WINDOW:
     case WR_HLO_SCATTER:
+    case WR_HLO_SORT:
         return !callee || callee->computes || callee->has_arrays;
     case WR_HLO_SCAN:
-        return !callee || callee->computes ||
-               !(wr_total_operator(instruction) != 0 || is_small(instruction));
-    case WR_HLO_SORT:
-        return !callee || callee->computes || callee->has_arrays || !is_small(instruction);
+        return !callee || callee->computes;
     case WR_HLO_TOPK:
-        return !wr_type_is_integer(from) || !is_small_top(instruction);
+        return instruction->operand_count != 1 || !wr_type_is_integer(from);
     case WR_HLO_REDUCE_PRECISION:
         return !wr_keeps_precision(instruction);
     default:

@@ -35,6 +35,18 @@ const wr_rule *wr_rule_of(const weir_hlo_instruction *instruction);
 /* Whether it is for a binder. Its callees have been surveyed, but it has not been checked. */
 bool wr_instruction_computes(const wr_lowering *l, const weir_hlo_instruction *instruction);
 
+/* The same, leaving its workload aside. */
+bool wr_computes_at_any_size(const wr_lowering *l, const weir_hlo_instruction *instruction);
+
+/* A sort, a topk, a scan or a dot is taken for the arithmetic of indices only within a limit. */
+typedef struct wr_workload {
+    double amount; /* Infinite if it cannot be lowered, and 0 for any other instruction. */
+    double limit;
+    const char *unit;
+} wr_workload;
+
+wr_workload wr_workload_of(const weir_hlo_instruction *instruction);
+
 static inline wr_lazy *wr_hlo_step_operand(const wr_hlo_step *step, size_t leaf)
 {
     return step->operands[leaf]->lazy;
@@ -78,6 +90,12 @@ wr_lower_fn wr_lower_reduce, wr_lower_reduce_window, wr_lower_map;
 
 /* sort.c, scan.c, dot.c */
 wr_lower_fn wr_lower_sort, wr_lower_top, wr_lower_scan, wr_lower_dot;
+
+/* The operator of an instruction that combines two integer parameters in any order; else 0. */
+weir_operator wr_associative_operator(const weir_hlo_instruction *total);
+
+/* Each entry of an axis, combined by such an operator with all those before it. */
+wr_lazy *wr_lazy_totals(wr_lowering *l, weir_operator op, wr_lazy *lazy, uint32_t axis);
 
 /* What a scan keeps a running total of integers with, or 0 if it does anything else. */
 weir_operator wr_total_operator(const weir_hlo_instruction *scan);

@@ -38,16 +38,23 @@ bool wr_lazy_same_strides(const wr_lazy *a, const wr_lazy *b)
     return wr_same_strides(a->rank, a->dimensions, a->view.strides, b->view.strides);
 }
 
+bool wr_lazy_is_data(const wr_lazy *lazy)
+{
+    return !lazy->constant && wr_lazy_count_along(lazy, lazy->varies) > SMALL_COUNT;
+}
+
 bool wr_lazy_is_formula(const wr_lazy *lazy)
 {
     while (lazy->kind == WR_LAZY_RESHAPED && lazy->count > SMALL_COUNT)
         lazy = lazy->operands[0];
     if (lazy->kind >= WR_LAZY_SCALAR)
         return true;
-    if (lazy->kind <= WR_LAZY_VIEW || !wr_type_is_integer(lazy->type))
+    if (lazy->kind <= WR_LAZY_VIEW || wr_element_type(lazy->type) == WEIR_TYPE_INVALID)
         return false;
-    return wr_lazy_count_along(lazy, lazy->varies) <= SMALL_COUNT ||
-           (lazy->kind == WR_LAZY_SELECTED && lazy->operands[0]->varies == lazy->varies);
+    if (wr_lazy_count_along(lazy, lazy->varies) <= SMALL_COUNT)
+        return wr_type_is_integer(lazy->type);
+    /* With a condition for each element, one pass that selects beats two that each skip some. */
+    return lazy->kind == WR_LAZY_SELECTED && lazy->operands[0]->varies == lazy->varies;
 }
 
 wr_axes wr_lazy_term_axes(const wr_lazy *view)

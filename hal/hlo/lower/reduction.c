@@ -151,7 +151,35 @@ static wr_lazy **slide(reduction *r, wr_lazy **list, uint32_t axis, const wr_hlo
         extent -= shift;
         wr_lazy **early = range(r, list, axis, 0, extent, 1);
         list = combine(r, early, range(r, list, axis, shift, extent, 1));
+        /* Each round reads the one before twice, so an expression would double in cost. */
+        for (uint32_t i = 0; list && i < r->count && size > 1 && 4 * size <= w->size; i++)
+            list[i] = wr_lazy_is_data(list[i]) ? wr_lazy_detach(r->l, list[i]) : list[i];
     }
+}
+
+/* JAX writes `cumsum` and its kind as windows that reach back, or ahead, over the whole axis. This
+ * works them out as running totals, if it can. The padding must add nothing to the initial value.
+ */
+static bool accumulate(const reduction *r, wr_lazy **list, uint32_t axis,
+                       const wr_hlo_window_axis *w)
+{
+    wr_lowering *l = r->l;
+    const weir_operator op = wr_associative_operator(r->step->instruction->callees[0]->root);
+    if (op == 0 || !list || !wr_lazy_is_data(*list))
+        return false;
+    const int64_t length = (*list)->dimensions[axis];
+    const wr_index initial = wr_lazy_element(l, wr_hlo_step_operand(r->step, 1), NULL);
+    if (w->size < length || WR_MAX(w->low, w->high) != w->size - 1 ||
+        WR_MIN(w->low, w->high) != 0 || w->stride != 1 || w->dilation != 1 ||
+        w->base_dilation != 1 ||
+        wr_lowering_index(l, wr_index_binary(l->pool, op, initial, initial)) != initial)
+        return false;
+    const int64_t first = w->high > 0 ? length - 1 : 0;
+    const int64_t direction = w->high > 0 ? -1 : 1;
+    wr_lazy *totals =
+        wr_lazy_totals(l, op, wr_lazy_range(l, *list, axis, first, length, direction), axis);
+    *list = wr_lazy_range(l, totals, axis, first, length, direction);
+    return true;
 }
 
 weir_status wr_lower_reduce_window(wr_lowering *l, wr_hlo_step *step)
@@ -175,6 +203,8 @@ weir_status wr_lower_reduce_window(wr_lowering *l, wr_hlo_step *step)
     }
     for (uint32_t axis = rank; axis-- > 0 && !is_empty;) {
         const wr_hlo_window_axis *w = &axes[axis];
+        if (accumulate(&r, list, axis, w))
+            continue;
         for (uint32_t i = 0; list && i < r.count; i++)
             list[i] = wr_lazy_pad(l, list[i], wr_hlo_step_operand(step, r.count + i), axis, w->low,
                                   w->high, w->base_dilation - 1);

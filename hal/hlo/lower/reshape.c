@@ -156,7 +156,7 @@ static wr_lazy *repack(wr_lowering *l, wr_lazy *lazy, weir_type type)
     const uint32_t new_bits = weir_type_bits(type);
     if (old_bits < new_bits) {
         lazy = shift_pieces(l, WEIR_OP_SHIFT_LEFT, low_bits(l, lazy, old_bits), old_bits);
-        return wr_lazy_cast(l, wr_lazy_sum(l, lazy), type);
+        return wr_lazy_cast(l, wr_lazy_sum(l, lazy, lazy->rank - 1), type);
     }
     if (old_bits > new_bits) {
         int64_t dimensions[WEIR_MAX_RANK + 1];

@@ -75,16 +75,8 @@ static weir_status yield_stacked(wr_lowering *l, wr_hlo_step *step, uint32_t lea
     return wr_hlo_step_yield_leaf(l, step, leaf, wr_lazy_join(l, parts, (uint32_t)length, axis));
 }
 
-weir_operator wr_total_operator(const weir_hlo_instruction *scan)
+weir_operator wr_associative_operator(const weir_hlo_instruction *total)
 {
-    if (scan->callee_count != 1 || scan->operand_count != 2 ||
-        !wr_hlo_attribute_is(scan, "num_carries", "1"))
-        return 0;
-    const weir_hlo_instruction *root = scan->callees[0]->root;
-    if (root->opcode != WR_HLO_TUPLE || root->operand_count != 2 ||
-        root->operands[0] != root->operands[1])
-        return 0;
-    const weir_hlo_instruction *total = root->operands[0];
     if (total->operand_count != 2 || total->operands[0] == total->operands[1] ||
         !wr_type_is_integer(total->shape->type))
         return 0;
@@ -98,8 +90,20 @@ weir_operator wr_total_operator(const weir_hlo_instruction *scan)
     return is_associative && total->opcode != WR_HLO_CLAMP ? op : 0;
 }
 
+weir_operator wr_total_operator(const weir_hlo_instruction *scan)
+{
+    if (scan->callee_count != 1 || scan->operand_count != 2 ||
+        !wr_hlo_attribute_is(scan, "num_carries", "1"))
+        return 0;
+    const weir_hlo_instruction *root = scan->callees[0]->root;
+    if (root->opcode != WR_HLO_TUPLE || root->operand_count != 2 ||
+        root->operands[0] != root->operands[1])
+        return 0;
+    return wr_associative_operator(root->operands[0]);
+}
+
 /* After the round with some shift, each entry has the total of twice that many, up to itself. */
-static wr_lazy *running_totals(wr_lowering *l, weir_operator op, wr_lazy *lazy, uint32_t axis)
+static wr_lazy *totals_by_doubling(wr_lowering *l, weir_operator op, wr_lazy *lazy, uint32_t axis)
 {
     const int64_t length = lazy->dimensions[axis];
     for (int64_t shift = 1; shift < length; shift += WR_MIN(shift, length - shift)) {
@@ -112,6 +116,29 @@ static wr_lazy *running_totals(wr_lowering *l, weir_operator op, wr_lazy *lazy, 
         lazy = wr_lazy_join(l, parts, 2, axis);
     }
     return lazy;
+}
+
+/* The totals of pairs give every other entry's, and those the rest: two passes for each halving. */
+wr_lazy *wr_lazy_totals(wr_lowering *l, weir_operator op, wr_lazy *lazy, uint32_t axis)
+{
+    if (!wr_lazy_is_data(lazy) || lazy->dimensions[axis] <= 2)
+        return totals_by_doubling(l, op, lazy, axis);
+    const int64_t odd_count = lazy->dimensions[axis] / 2;
+    const int64_t even_count = (lazy->dimensions[axis] - 1) / 2; /* Without entry 0. */
+    wr_lazy *early = wr_lazy_range(l, lazy, axis, 0, odd_count, 2);
+    wr_lazy *pairs = wr_lazy_operate(l, op, early, wr_lazy_range(l, lazy, axis, 1, odd_count, 2));
+    wr_lazy *odd = wr_lazy_totals(l, op, wr_lazy_detach(l, pairs), axis);
+    if (odd->kind != WR_LAZY_VIEW)
+        odd = wr_lazy_detach(l, odd);
+    wr_lazy *before = wr_lazy_range(l, odd, axis, 0, even_count, 1);
+    wr_lazy *even = wr_lazy_operate(l, op, before, wr_lazy_range(l, lazy, axis, 2, even_count, 2));
+    wr_lazy *first = wr_lazy_range(l, lazy, axis, 0, 1, 1);
+
+    wr_lazy *totals = wr_storage_scratch(l, lazy, (wr_placement){0});
+    wr_lazy_write(l, wr_lazy_range(l, totals, axis, 0, 1, 1), first);
+    wr_lazy_write(l, wr_lazy_range(l, totals, axis, 1, odd_count, 2), odd);
+    wr_lazy_write(l, wr_lazy_range(l, totals, axis, 2, even_count, 2), even);
+    return totals;
 }
 
 static weir_status yield_totals(wr_lowering *l, wr_hlo_step *step, weir_operator op, uint32_t axis,
@@ -127,7 +154,7 @@ static weir_status yield_totals(wr_lowering *l, wr_hlo_step *step, weir_operator
         map[i] = (wr_axis_map){.from = i + (i >= axis), .step = 1};
     wr_lazy *before = wr_lazy_rearrange(l, initial, input->rank, input->dimensions, map);
     wr_lazy *totals =
-        running_totals(l, op, wr_lazy_range(l, input, axis, first, length, direction), axis);
+        wr_lazy_totals(l, op, wr_lazy_range(l, input, axis, first, length, direction), axis);
     totals = wr_lazy_operate(l, op, totals, before);
     WR_TRY(wr_hlo_step_yield_leaf(l, step, 0,
                                   wr_lazy_range(l, totals, axis, first, length, direction)));

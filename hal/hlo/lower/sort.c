@@ -24,16 +24,16 @@ static weir_status check_sort(const wr_hlo_step *step)
                           NULL);
 }
 
-/* Adds a last axis that pairs each element with every other along `axis`. The result holds either
+/* Adds a first axis that pairs each element with every other along `axis`. The result holds either
  * the element of each pair, or the other. */
 static wr_lazy *in_pairs(wr_lowering *l, wr_lazy *lazy, uint32_t axis, bool as_other)
 {
     int64_t dimensions[WEIR_MAX_RANK];
     wr_axis_map map[WEIR_MAX_RANK];
-    memcpy(dimensions, lazy->dimensions, lazy->rank * sizeof *dimensions);
-    dimensions[lazy->rank] = lazy->dimensions[axis];
-    wr_map_identity(lazy->rank, map);
-    map[axis].from = as_other ? lazy->rank : axis;
+    dimensions[0] = lazy->dimensions[axis];
+    memcpy(dimensions + 1, lazy->dimensions, lazy->rank * sizeof *dimensions);
+    for (uint32_t i = 0; i < lazy->rank; i++)
+        map[i] = (wr_axis_map){.from = as_other && i == axis ? 0 : i + 1, .step = 1};
     return wr_lazy_rearrange(l, lazy, lazy->rank + 1, dimensions, map);
 }
 
@@ -47,7 +47,7 @@ static wr_lazy *find_ranks(wr_lowering *l, const wr_lazy *like, uint32_t axis,
     wr_lazy *earlier = wr_lazy_operate(l, WEIR_OP_LT, in_pairs(l, positions, axis, true), own);
     wr_lazy *ties = wr_lazy_operate(l, WEIR_OP_EQ, precedes[0], precedes[1]);
     wr_lazy *before = wr_lazy_cast(l, wr_lazy_select(l, ties, earlier, precedes[1]), WEIR_S32);
-    return wr_lazy_sum(l, wr_lazy_spread(l, before, own->rank, own->dimensions));
+    return wr_lazy_sum(l, wr_lazy_spread(l, before, own->rank, own->dimensions), 0);
 }
 
 static bool needs_sorting(const wr_lazy *lazy, uint32_t axis)

@@ -110,7 +110,7 @@ bool wp_autograd_note_export(PyObject *capsule, const wp_tensor *tensor)
         return true;
     const byte_range range = range_of(tensor);
     PyObject *context =
-        Py_BuildValue("NLL", PyLong_FromVoidPtr(tensor->info.view.buffer), range.start, range.end);
+        Py_BuildValue("NLL", PyLong_FromVoidPtr(tensor->origin), range.start, range.end);
     return context && PyCapsule_SetContext(capsule, context) == 0;
 }
 
@@ -134,7 +134,7 @@ bool wp_autograd_note_write(const wp_tensor *tensor)
         return false;
     if (tensor->is_plain || !consumers)
         return true;
-    PyObject *buffer = PyLong_FromVoidPtr(tensor->info.view.buffer);
+    PyObject *buffer = PyLong_FromVoidPtr(tensor->origin);
     PyObject *known = buffer ? Py_XNewRef(PyDict_GetItem(consumers, buffer)) : NULL;
     const bool told = !known || tell_consumers(known, range_of(tensor));
     Py_XDECREF(known);

@@ -88,6 +88,7 @@ typedef struct wp_tensor {
     PyObject base;
     weir_tensor *handle;
     weir_tensor_info info;
+    weir_buffer *origin;    /* Its buffer or, for a pin, the one that was pinned. */
     wp_torch_tensor torch;  /* If the memory is PyTorch's. */
     PyObject *owner;        /* The weir._owners.Owner of another library's memory, or NULL. */
     struct wp_proxy *proxy; /* What keeps another library's memory, unless that library does. */

@@ -180,6 +180,21 @@ def queued_work_keeps_its_bytes_after(change):
         assert (np.asarray(result) == 1).all() and not any(other.any() for other in others)
 
 
+@test
+def an_import_keeps_bytes_that_move_to_shared_memory():
+    array = sevens()
+    x, is_alive = need("torch").from_numpy(array), weakref.ref(array)
+    imported = weir.from_dlpack(x)
+    del array
+    x.share_memory_()
+    assert is_alive() is not None
+    with raises(BufferError, "storage"):
+        copy(weir.Stream("host"), imported)
+    del imported
+    gc.collect()
+    eventually(lambda: is_alive() is None)
+
+
 def is_mapped(address):
     with open("/proc/self/maps") as maps:
         ranges = [line.split()[0].split("-") for line in maps]
@@ -273,7 +288,7 @@ def watching_an_export_does_not_keep_it():
     torch, array = need("torch"), sevens()
     ours, is_alive = weir.from_dlpack(array), weakref.ref(array)
     theirs = [torch.from_dlpack(ours), torch.from_dlpack(ours.__dlpack__())]
-    copy(weir.Stream("host"), ours[::-1])
+    copy(weir.Stream("host"), pin(ours)[::-1])
     assert [each._version for each in theirs] == [1, 1]
     del array, ours, theirs
     eventually(lambda: is_alive() is None)

@@ -58,12 +58,10 @@ class _SharedBytes:
 
 
 def hold_bytes(tensor: Any, storage: Any) -> object:
-    """Gives an object that keeps the storage's bytes even if it is resized, or None."""
-    if not storage.resizable():
-        return storage
+    """Gives an object that keeps the storage's bytes even if it is resized or moved, or None."""
     if tensor.is_cpu and not (tensor.is_pinned() or storage.is_shared()) and _find_sharing():
         return _SharedBytes(storage)
-    return None
+    return None if storage.resizable() else storage
 
 
 def forbid_resizing(storage: Any) -> None:

@@ -48,6 +48,13 @@ PyObject *wp_empty_cache(PyObject *Py_UNUSED(module), PyObject *args, PyObject *
     Py_RETURN_NONE;
 }
 
+/* A device's name is its backend's, a colon and a number. */
+static bool have_one_backend(const weir_device *first, const weir_device *second)
+{
+    const char *name = weir_device_name(first);
+    return strncmp(name, weir_device_name(second), strcspn(name, ":") + 1) == 0;
+}
+
 static wp_tensor *pin_tensor(const wp_device *device, wp_tensor *tensor)
 {
     const weir_buffer *buffer = tensor->info.view.buffer;
@@ -57,7 +64,7 @@ static wp_tensor *pin_tensor(const wp_device *device, wp_tensor *tensor)
         return NULL;
     }
     if (weir_buffer_memory(buffer) == WEIR_MEMORY_PINNED &&
-        (device->is_host || !wp_device_of(weir_buffer_device(buffer))->is_host))
+        (device->is_host || have_one_backend(device->handle, weir_buffer_device(buffer))))
         return (wp_tensor *)Py_NewRef((PyObject *)tensor);
     return WP_CALL(weir_tensor_pin(tensor->handle, device->handle, &handle))
                ? wp_tensor_from_alias(tensor, handle)

@@ -67,18 +67,17 @@ static bool is_pinned_for(weir_device *device, const void *address)
 
 bool wr_location_find_pinned(const void *address, weir_device *nearby, wr_location *out_location)
 {
-    for (size_t i = 0; i < weir_backend_count(); i++) {
-        const weir_backend *backend = wr_backend_at(i);
-        weir_device *device = nearby && nearby->backend == backend
-                                  ? weir_device_retain(nearby)
-                                  : wr_device_find_open(backend, -1);
-        if (device && is_pinned_for(device, address)) {
-            *out_location = (wr_location){device, WEIR_MEMORY_PINNED, {WR_DL_CPU}};
-            return true;
-        }
+    /* Two backends may share a driver, so the one that the caller works with is asked first. */
+    weir_device *device = weir_device_retain(nearby);
+    for (size_t i = 0; !device || !is_pinned_for(device, address); i++) {
         weir_device_release(device);
+        if (i == weir_backend_count())
+            return false;
+        const weir_backend *backend = wr_backend_at(i);
+        device = nearby && nearby->backend == backend ? NULL : wr_device_find_open(backend, -1);
     }
-    return false;
+    *out_location = (wr_location){device, WEIR_MEMORY_PINNED, {WR_DL_CPU}};
+    return true;
 }
 
 weir_status wr_location_of(weir_device *device, weir_memory memory, wr_location *out_location)

@@ -26,10 +26,10 @@ static PyObject *describe(PyObject *Py_UNUSED(module), PyObject *object)
     weir_executable_info info = {sizeof info};
     if (!wp_check(weir_executable_describe(executable->handle, &info)))
         return NULL;
-    return Py_BuildValue("{sKsKsKsKsKsKsKsKsKsN}", FIELD(launches), FIELD(read_backs),
+    return Py_BuildValue("{sKsKsKsKsKsKsKsKsKsKsN}", FIELD(launches), FIELD(read_backs),
                          FIELD(scratch_size), FIELD(counts_are_max), FIELD(iterations),
                          FIELD(items), FIELD(bytes), FIELD(serial_items), FIELD(serial_bytes),
-                         "results", list_results(executable->plan));
+                         FIELD(index_operations), "results", list_results(executable->plan));
 }
 
 static PyMethodDef functions[] = {

@@ -89,6 +89,8 @@ def each_loop_that_is_left_has_its_reason():
     ring, items = reals(4, 8), reals(6, 8)
     weights = reals(8, 8)
     check(lambda *x: push(*x, lambda v: v @ weights), (ring, items), [False], "dot_general of")
+    check(lambda *x: push(*x, lambda v: v * v + 1), (ring, items), [False], "exact=False allows")
+    check(lambda *x: push(*x, jnp.sort), (ring, items), [False], "it computes sort of float32[8]")
     check(lambda x: lax.scan(lambda c, v: (c + v, c), x[0], x), (items,), [False], "earlier iter")
     check(lambda *x: (scatter(*x), 1)[1], ARGUMENTS, [False], "nothing uses its results")
     narrow = [jnp.ones((4, 8), jnp.int4), jnp.zeros((3, 8), jnp.int4)]
@@ -119,7 +121,7 @@ def a_loop_is_found_within_others(device):
         return lax.fori_loop(0, 3, lambda _, t: custom(t - jnp.sum(t, 0), *rest), table)
 
     with on(device):
-        check(layers, ARGUMENTS, [False, True], "reduce_sum")
+        check(layers, ARGUMENTS, [False, True], "earlier iterations")
         check(forced(scatter), ARGUMENTS, [True])
 
 
@@ -132,7 +134,7 @@ def arithmetic_is_done_ahead(device):
 
         def step(state, key):
             cache, sizes, position = state
-            key = key / scales * jnp.cos(position * 0.1) + offset
+            key = (key + offset) / scales * jnp.cos(position * 0.1)
             size = jnp.max(jnp.abs(key)) / 127
             cache = cache.at[position].set(jnp.round(key / size).astype(jnp.int8))
             return (cache, sizes.at[position].set(size), position + 1), key
@@ -150,6 +152,20 @@ def arithmetic_is_done_ahead(device):
     with on(device):
         check(quantize, (cache, reals(40), reals(30, 8), 5, reals(8)), [True], "all iterations")
         check(doubled, (reals(16, 8), reals(16, 8), ARGUMENTS[2]), [True], "all iterations")
+
+
+@test
+def sums_are_done_ahead_only_if_rounding_may_change(device):
+    weights = reals(8, 8)
+
+    def project(ring, items):
+        return push(ring, items, lambda v: jnp.dot(v, weights, precision="highest") * 3 + v.sum())
+
+    arguments = reals(8, 8), reals(20, 8)
+    with on(device):
+        loose = forced(project, exact=False)
+        assert [loop.taken for loop in loose.explain(*arguments)] == [True]
+        np.testing.assert_allclose(loose(*arguments), jax.jit(project)(*arguments), atol=1e-4)
 
 
 @test

@@ -53,16 +53,17 @@ def put_either(a, b, row, index, i):
 
 MOVES = [put, put_clamped, push, chase, exchange, shift, put_column, put_if, put_either]
 
-# What is done to each row first, whether weir can then take a scan, and whether a while. XLA can do
-# the first kind for all iterations at once, the second only in turn, and the third only by rounding
-# differently.
+# What is done to each row first, and whether weir can then take a scan, and a while. It cannot if
+# doing that ahead might round differently, or if it needs earlier iterations.
 ARITHMETIC = [
-    *[(lambda row, i, a, b: row, True, True)] * 4,
-    (lambda row, i, a, b: jnp.tanh(row) * 3, True, False),
-    (lambda row, i, a, b: row * i + jnp.max(jnp.abs(row)), True, False),
-    (lambda row, i, a, b: jnp.round(row / 0.3) - row[::-1] * row, True, False),
-    (lambda row, i, a, b: row * 0.5 + a[3] - b[3], False, False),
+    *[(lambda row, i, a, b: row, True, True)] * 5,
+    (lambda row, i, a, b: jnp.tanh(row + 1) * 3, True, False),
+    (lambda row, i, a, b: (row * 2 + i) / jnp.max(jnp.abs(row)), True, False),
+    (lambda row, i, a, b: jnp.round(row / 0.3) - row[::-1], True, False),
+    (lambda row, i, a, b: jax.nn.silu(row) * jnp.cos(i / 3), True, False),
+    (lambda row, i, a, b: row - row[::-1] * row, False, False),
     (lambda row, i, a, b: row / jnp.sum(row * row), False, False),
+    (lambda row, i, a, b: row * 0.5 + a[3] - b[3], False, False),
 ]
 
 

@@ -3,7 +3,8 @@
 python3 tools/bench/jax_loops.py [FILTER]
 
 Each time is the median of calls that are waited for one by one. The functions take turns, and are
-given their first argument to update in place. A loop that is left is also timed with force=True.
+given their first argument to update in place. A loop that is left is also timed with exact=False,
+or else with force=True.
 """
 
 import argparse
@@ -41,10 +42,14 @@ def scatter(table: Any, updates: Any, where: Any, count: Any = None) -> Any:
     return lax.fori_loop(0, len(where) if count is None else count, update, table)
 
 
-def append(cache: Any, keys: Any, values: Any, start: Any, rotate: bool = False) -> Any:
+def append(
+    cache: Any, keys: Any, values: Any, start: Any, rotate: bool = False, scale: float = 1
+) -> Any:
     def step(state: Any, token: Any) -> Any:
         (k, v), position = state
         key, value = token
+        if scale != 1:
+            key, value = key * scale, value / jnp.max(jnp.abs(value), -1, keepdims=True)
         if rotate:
             angle = position * 10000.0 ** (-jnp.arange(64) / 64)
             a, b = jnp.split(key.astype(jnp.float32), 2, -1)
@@ -63,6 +68,10 @@ def push(state: Any, items: Any, prepare: Callable[[Any], Any] = lambda item: it
         return (ring.at[head].set(prepare(item)), (head + 1) % len(ring)), None
 
     return lax.scan(step, state, items)[0]
+
+
+def project(state: Any, items: Any, weights: Any) -> Any:
+    return push(state, items, lambda item: item @ weights)
 
 
 def recur(state: Any, items: Any) -> Any:
@@ -100,10 +109,12 @@ def cases() -> Iterator[Case]:
     cache = (reals(4, 1024, 8, 128, dtype=jnp.bfloat16),) * 2
     tokens = (reals(256, 4, 8, 128, dtype=jnp.bfloat16),) * 2
     yield "KV cache, 256 tokens", append, (cache, *tokens, np.int32(100))
+    yield "KV cache, scaled", partial(append, scale=0.3), (cache, *tokens, np.int32(100))
     yield "KV cache, with RoPE", partial(append, rotate=True), (cache, *tokens, np.int32(100))
     ring = ((reals(256, 1024), np.int32(7)), reals(1024, 1024))
     yield "ring buffer, 1,024 items", push, ring
     yield "ring buffer, with tanh", partial(push, prepare=jnp.tanh), ring
+    yield "ring buffer, with a matrix product", project, (*ring, reals(1024, 1024))
     yield "ring buffer, with a recurrence", recur, ring
 
     table = reals(2048, 1024)
@@ -140,11 +151,15 @@ class Runner:
 class Comparison:
     def __init__(self, case: Case) -> None:
         self.name, function, arguments = case
-        fused, forced = (weir.jax.fuse(function, force=f, donate_argnums=0) for f in (False, True))
-        self.loops = fused.explain(*arguments)
-        functions: list[Any] = [jax.jit(function, donate_argnums=0), fused]
-        if forced.explain(*arguments) != self.loops:
-            functions.append(forced)
+        fuse = partial(weir.jax.fuse, function, donate_argnums=0)
+        functions: list[Any] = [jax.jit(function, donate_argnums=0), fuse()]
+        self.loops = functions[1].explain(*arguments)
+        self.option = ""
+        for option, other in (("exact=False", fuse(exact=False)), ("force=True", fuse(force=True))):
+            if sum(x.taken for x in other.explain(*arguments)) > sum(x.taken for x in self.loops):
+                functions.append(other)
+                self.option = option
+                break
         self.runners = [Runner(f, arguments) for f in functions]
 
     def measure(self) -> bool:
@@ -153,14 +168,15 @@ class Comparison:
         while len(self.runners[0].times) < 5 or time.monotonic() < deadline:
             for runner in self.runners:
                 runner.time()
-        theirs, ours, *forced = (statistics.median(runner.times) for runner in self.runners)
-        agree = all(runner.bits == self.runners[0].bits for runner in self.runners)
+        theirs, ours, *other = (statistics.median(runner.times) for runner in self.runners)
+        exact = self.runners[:2] if self.option == "exact=False" else self.runners
+        agree = all(runner.bits == exact[0].bits for runner in exact)
         cells = [
             self.name,
             f"{theirs:.0f}",
             f"{ours:.0f}",
             f"{theirs / ours:.2f}" if agree else "WRONG BITS",
-            f"{forced[0]:.0f}" if forced else "",
+            f"{other[0]:.0f} with {self.option}" if other else "",
             "; ".join(f"{'weir' if loop.taken else 'XLA'}: {loop.reason}" for loop in self.loops),
         ]
         print(f"| {' | '.join(cells)} |", flush=True)
@@ -173,7 +189,9 @@ def main() -> int:
     wanted = parser.parse_args().filter
     print(f"JAX {jax.__version__} on {jax.devices()[0].device_kind}\n")
     print(
-        "| Case | jax.jit, us | fuse, us | Times faster | Forced, us | Loops |\n" + "|---" * 6 + "|"
+        "| Case | jax.jit, us | fuse, us | Times faster | Otherwise, us | Loops |\n"
+        + "|---" * 6
+        + "|"
     )
     results = [Comparison(case).measure() for case in cases() if wanted in case[0]]
     return not all(results)

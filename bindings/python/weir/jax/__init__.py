@@ -15,6 +15,7 @@ import jax
 import numpy as np
 from jax.extend import core
 
+from weir.jax._costs import Policy
 from weir.jax._marking import Loop, Marker
 
 __all__ = ["Fused", "Loop", "fuse"]
@@ -72,10 +73,10 @@ def _reveal(arguments: Any) -> Any:
 class Fused(Generic[_P, _R]):
     """What fuse() returns. Call it as you would the function."""
 
-    def __init__(self, function: Callable[_P, _R], force: bool, options: dict[str, Any]) -> None:
+    def __init__(self, function: Callable[_P, _R], policy: Policy, options: dict[str, Any]) -> None:
         functools.update_wrapper(self, function, updated=())
         self._function = function
-        self._force = force
+        self._policy = policy
         self._options = options
         self._jitted = self._jit(lambda loops: None)
         self._choice = 0  # The first of _CHOICES that has not failed.
@@ -84,7 +85,7 @@ class Fused(Generic[_P, _R]):
         @functools.wraps(self._function, updated=())
         def marked(*args: Any, **kwargs: Any) -> Any:
             args, kwargs = _reveal((args, kwargs))
-            marker = Marker(self._force)
+            marker = Marker(self._policy)
             results = marker.call(lambda: self._function(*args, **kwargs))
             report(marker.loops)
             return results
@@ -118,7 +119,7 @@ class Fused(Generic[_P, _R]):
             return results
         except _NEEDS_A_VALUE:
             pass
-        return Marker(self._force).call(lambda: self._function(*args, **kwargs))
+        return Marker(self._policy).call(lambda: self._function(*args, **kwargs))
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
@@ -133,14 +134,19 @@ class Fused(Generic[_P, _R]):
         return reports[-1]
 
 
-def fuse(function: Callable[_P, _R], /, *, force: bool = False, **options: Any) -> Fused[_P, _R]:
+def fuse(
+    function: Callable[_P, _R], /, *, exact: bool = True, force: bool = False, **options: Any
+) -> Fused[_P, _R]:
     """As jax.jit(function, **options), but weir runs the loops that it can run faster.
 
     Those are the scans, fori_loops and while_loops that only move data, and the scans whose
     arithmetic can be done ahead for all iterations at once. XLA runs the rest. The result can be
-    called directly, or under jax.jit, jax.grad and jax.vmap. With `force`, weir takes every loop
-    that it can run, faster or not.
+    called directly, or under jax.jit, jax.grad and jax.vmap.
+
+    With `exact` the results have jax.jit's bits. Without it, arithmetic is also done ahead where
+    XLA may then round differently: sums, matrix products, and a * b + c. With `force`, weir takes
+    every loop that it can run, faster or not.
     """
     if not callable(function):
         raise TypeError(f"fuse() takes a function, not {function!r}")
-    return Fused(function, force, options)
+    return Fused(function, Policy(force, exact), options)

@@ -19,6 +19,14 @@ class DeclinedError(Exception):
 
 
 @dataclasses.dataclass(frozen=True)
+class Policy:
+    """The arguments of fuse() that decide which loops are taken."""
+
+    force: bool
+    exact: bool
+
+
+@dataclasses.dataclass(frozen=True)
 class Prices:
     """Times in nanoseconds. XLA's are low estimates, and the others, weir's, high ones."""
 
@@ -29,6 +37,7 @@ class Prices:
     launch: float
     read_back: float
     item: float
+    index_operation: float
     byte: float
     serial_item: float
     serial_byte: float
@@ -42,6 +51,7 @@ GPU = Prices(
     launch=6000,
     read_back=20_000,
     item=2,
+    index_operation=0.02,
     byte=0.001,
     serial_item=1000,
     serial_byte=0.05,
@@ -55,9 +65,10 @@ CPU = Prices(
     call=100_000,
     launch=5000,
     read_back=100_000,
-    item=100,
+    item=20,
+    index_operation=1,
     byte=0.3,
-    serial_item=0,
+    serial_item=50,
     serial_byte=0,
 )
 
@@ -68,6 +79,7 @@ def _time(prices: Prices, counts: Counts) -> float:
         + prices.launch * counts["launches"]
         + prices.read_back * counts["read_backs"]
         + prices.item * counts["items"]
+        + prices.index_operation * counts["index_operations"]
         + prices.byte * counts["bytes"]
         + prices.serial_item * counts["serial_items"]
         + prices.serial_byte * counts["serial_bytes"]
@@ -111,7 +123,7 @@ def require_gain_at_any_count(prices: Prices, counts: Counts, most_iterations: i
     """For a loop whose trip count is data. Its cost is a line, so the two ends decide."""
     idle = {**counts, "bytes": 0, "serial_bytes": 0}
     if counts["read_backs"]:  # Then no item is launched only to do nothing.
-        idle |= {"items": 0, "serial_items": 0}
+        idle |= {"items": 0, "index_operations": 0, "serial_items": 0}
     if counts["iterations"] or counts["read_backs"] > 1:
         raise DeclinedError("data decides when it ends, and weir too would go step by step")
     if _time(prices, idle) > prices.xla_test + _TOLERANCE:

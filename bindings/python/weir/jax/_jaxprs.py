@@ -36,7 +36,7 @@ _ELEMENTWISE = {
 }
 
 # On reals, these round by the order of their terms, which XLA chooses by the shapes.
-_SUMS = {"cumsum", "reduce_sum"}
+_SUMS = {"cumsum", "dot_general", "reduce_sum"}
 
 
 class Kind(enum.IntEnum):
@@ -46,6 +46,7 @@ class Kind(enum.IntEnum):
     INTEGERS = enum.auto()  # Arithmetic that weir can do.
     CONVERSION = enum.auto()  # To or from reals. weir can do some, such as those of constants.
     ELEMENTWISE = enum.auto()  # Arithmetic on reals that XLA can do for all iterations at once.
+    SUM = enum.auto()  # Likewise, but it may then round differently.
     OTHER = enum.auto()
 
 
@@ -57,7 +58,7 @@ def size_of(atom: Atom) -> int:
     return int(atom.aval.size * atom.aval.dtype.itemsize)
 
 
-def _is_exact(atom: Atom) -> bool:
+def _is_integer(atom: Atom) -> bool:
     return not jnp.issubdtype(atom.aval.dtype, jnp.inexact)
 
 
@@ -87,11 +88,13 @@ def kind_of(equation: Equation) -> Kind:
         return Kind.MOVE if equation.params.get("update_jaxpr") is None else Kind.OTHER
     if name == "convert_element_type" and atoms[0].aval.dtype == atoms[1].aval.dtype:
         return Kind.MOVE
-    if all(map(_is_exact, atoms)) and (name in _ELEMENTWISE or name in _SUMS):
+    if all(map(_is_integer, atoms)) and (name in _ELEMENTWISE or name in _SUMS):
         return Kind.INTEGERS
     if name == "convert_element_type":
         return Kind.CONVERSION
-    return Kind.ELEMENTWISE if name in _ELEMENTWISE else Kind.OTHER
+    if name in _ELEMENTWISE:
+        return Kind.ELEMENTWISE
+    return Kind.SUM if name in _SUMS else Kind.OTHER
 
 
 def unmarked(equation: Equation) -> Equation:

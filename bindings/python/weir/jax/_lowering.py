@@ -13,7 +13,7 @@ from jax.interpreters import mlir, partial_eval
 import weir
 from weir import _weir
 from weir.jax import _costs, _jaxprs
-from weir.jax._costs import Counts, DeclinedError
+from weir.jax._costs import Counts, DeclinedError, Policy
 from weir.jax._jaxprs import Atom, Equation, Jaxpr, Kind
 from weir.jax._splitting import Split, has_arithmetic
 
@@ -189,7 +189,9 @@ def _function_of(
     return lambda *x: _with_all_results(loop.outvars, used, _jaxprs.call(jaxpr, x, bind))
 
 
-def take(context: Any, loop: Equation, used: Sequence[bool], force: bool) -> tuple[Function, str]:
+def take(
+    context: Any, loop: Equation, used: Sequence[bool], policy: Policy
+) -> tuple[Function, str]:
     """Gives the loop as calls of weir, and says what they enqueue; or raises DeclinedError."""
     target = _find_target(context)
     loop = _jaxprs.without_marks(loop)
@@ -197,7 +199,7 @@ def take(context: Any, loop: Equation, used: Sequence[bool], force: bool) -> tup
     def attempt(function: Function, stacked: int) -> tuple[Function, str]:
         jaxpr = _trace(loop, function, used)
         calls = _make_calls(jaxpr, target)
-        if not force:
+        if not policy.force:
             _require_gain(loop, [*calls.values()], stacked, target)
         summary = _costs.summarize([call.counts for call in calls.values()])
         return _function_of(loop, used, jaxpr, calls), summary
@@ -210,5 +212,7 @@ def take(context: Any, loop: Equation, used: Sequence[bool], force: bool) -> tup
             if loop.primitive.name != "scan" or not has_arithmetic(loop):
                 raise
     split = Split(loop)
+    if policy.exact:
+        split.require_same_rounding()
     function, summary = attempt(split, split.stacked_size)
     return function, f"{summary}, after XLA has done the arithmetic of all iterations at once"

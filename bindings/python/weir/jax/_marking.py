@@ -16,7 +16,7 @@ from jax.extend import core, source_info_util
 from jax.interpreters import ad, batching, mlir, partial_eval
 
 from weir.jax import _jaxprs, _lowering
-from weir.jax._costs import DeclinedError
+from weir.jax._costs import DeclinedError, Policy
 from weir.jax._jaxprs import Equation, Kind
 
 _R = TypeVar("_R")
@@ -46,7 +46,7 @@ class Loop:
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class _Mark:
     equation: Equation  # The loop. Those within it may be marked too.
-    force: bool
+    policy: Policy
     loop: Loop
     inner_loops: list[Loop]
 
@@ -61,7 +61,7 @@ def _find_obstacle(loop: Equation) -> str | None:
     kind, culprit = _jaxprs.hardest(loop)
     if kind == Kind.OTHER:
         return f"it computes {_jaxprs.describe(culprit)}"
-    if kind == Kind.ELEMENTWISE and loop.primitive.name == "while":
+    if kind >= Kind.ELEMENTWISE and loop.primitive.name == "while":
         return f"it computes {_jaxprs.describe(culprit)}, and has no fixed number of iterations"
     if loop.ctx.compute_type is not None:
         return "compute_on() has placed it"
@@ -71,8 +71,8 @@ def _find_obstacle(loop: Equation) -> str | None:
 class Marker:
     """Marks the loops of one trace, and lists them in `loops`, each before those within it."""
 
-    def __init__(self, force: bool) -> None:
-        self.force = force
+    def __init__(self, policy: Policy) -> None:
+        self.policy = policy
         self.loops: list[Loop] = []
         self._rewriter = _jaxprs.Rewriter(self._mark)
 
@@ -103,7 +103,7 @@ class Marker:
         if obstacle := _find_obstacle(equation):
             loop.reason = obstacle
             return equation
-        mark = _Mark(equation, self.force, loop, self.loops[first_inner:])
+        mark = _Mark(equation, self.policy, loop, self.loops[first_inner:])
         return _marked(mark, [not isinstance(result, core.DropVar) for result in equation.outvars])
 
 
@@ -139,7 +139,7 @@ def _transpose(cotangents: Any, *operands: Any, mark: _Mark, used: Sequence[bool
 
 def _batch(axis: Any, operands: Any, axes: Any, *, mark: _Mark, used: Sequence[bool]) -> Any:
     rule = batching.fancy_primitive_batchers[mark.equation.primitive]
-    return Marker(mark.force).call(lambda: rule(axis, operands, axes, **mark.equation.params))
+    return Marker(mark.policy).call(lambda: rule(axis, operands, axes, **mark.equation.params))
 
 
 def _prune(used: Sequence[bool], equation: Equation) -> tuple[list[bool], Equation | None]:
@@ -158,7 +158,7 @@ def _prune(used: Sequence[bool], equation: Equation) -> tuple[list[bool], Equati
 def _lower(context: Any, *operands: Any, mark: _Mark, used: Sequence[bool]) -> Any:
     loop = mark.loop
     try:
-        function, loop.reason = _lowering.take(context, mark.equation, used, mark.force)
+        function, loop.reason = _lowering.take(context, mark.equation, used, mark.policy)
         loop.taken = True
         for inner in mark.inner_loops:
             inner.taken, inner.reason = True, "as part of the loop around it"

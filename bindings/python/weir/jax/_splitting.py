@@ -7,11 +7,13 @@ That is sound if no arithmetic needs a result of an earlier iteration's arithmet
 3. the scan without its arithmetic, which reads those results.
 """
 
+import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import jax
 from jax import lax
+from jax.extend import core
 
 from weir.jax import _jaxprs
 from weir.jax._costs import MAX_SCRATCH, DeclinedError
@@ -19,6 +21,13 @@ from weir.jax._jaxprs import Atom, Equation, Kind, evaluate, needed, size_of, va
 
 # Integer arithmetic on more elements than this is on data, not on indices, and XLA's job.
 _MAX_INDICES = 64
+
+# A compiler may merge one of these with a product before it into an instruction that rounds once.
+# Whether it does depends on the shapes. It looks through moves, negations and conversions.
+_ADDITIONS = {"add", "add_any", "sub", "log1p"}
+_TRANSPARENT = {"neg", "convert_element_type"}
+_NO_PRODUCTS = {"add", "add_any", "sub", "abs", "ceil", "floor", "round", "max", "min", "clamp"}
+_NO_PRODUCTS |= {"reduce_max", "reduce_min", "sign", *_TRANSPARENT}
 
 
 def _computes(equation: Equation) -> bool:
@@ -30,6 +39,20 @@ def _computes(equation: Equation) -> bool:
 
 def has_arithmetic(loop: Equation) -> bool:
     return any(map(_computes, _jaxprs.walk(loop)))
+
+
+def _is_power_of_two(atom: Atom) -> bool:
+    is_real = isinstance(atom, core.Literal) and atom.aval.ndim == 0 and atom.aval.dtype.kind != "c"
+    return is_real and abs(math.frexp(atom.val)[0]) == 1 / 2
+
+
+def _is_rounded_product(equation: Equation) -> bool:
+    """Whether its code may end in a multiplication that rounds."""
+    name = equation.primitive.name
+    factors = {"mul": equation.invars, "div": equation.invars[1:]}.get(name, ())
+    if any(map(_is_power_of_two, factors)):
+        return False
+    return _jaxprs.hardest(equation)[0] == Kind.ELEMENTWISE and name not in _NO_PRODUCTS
 
 
 def _zip(atoms: Sequence[Atom], values: Iterable[Any]) -> dict[Atom, Any]:
@@ -80,7 +103,7 @@ class Split:
         return [atom for atom in dict.fromkeys(variables([*read, *wanted])) if atom in stops]
 
     def _choose_stages(self) -> None:
-        arithmetic = list(filter(_computes, self.equations))
+        self.arithmetic = arithmetic = list(filter(_computes, self.equations))
         self.results = results = {result for equation in arithmetic for result in equation.outvars}
         self.late_carries = self._carries_following(results)
         late = self._following(self.late_carries)
@@ -104,6 +127,21 @@ class Split:
         between = [size_of(a) for e in batched for a in e.outvars if a in varying]
         if max(self.stacked_size, self.length * max(between, default=0)) > 4 * MAX_SCRATCH:
             raise DeclinedError("the arithmetic of all iterations would take too much memory")
+
+    def require_same_rounding(self) -> None:
+        opaque = [e for e in self.arithmetic if e.primitive.name not in _TRANSPARENT]
+        stops = {result for equation in opaque for result in equation.outvars}
+        products = {e.outvars[0] for e in opaque if _is_rounded_product(e)}
+        for equation in opaque:
+            may_merge = equation.primitive.name in _ADDITIONS and not products.isdisjoint(
+                self._frontier(equation.invars, stops)
+            )
+            is_complex = equation.outvars[0].aval.dtype.kind == "c"  # Its products hold sums.
+            if may_merge or is_complex or _jaxprs.hardest(equation)[0] == Kind.SUM:
+                raise DeclinedError(
+                    f"its {_jaxprs.describe(equation)} might round differently if it were done "
+                    "ahead; exact=False allows that"
+                )
 
     def _scan(
         self,

@@ -48,11 +48,11 @@ void wr_task_take_items(wr_task *task, int64_t first, int64_t count)
 void wr_task_take_range(wr_task *task, uint32_t axis, int64_t first, int64_t count)
 {
     weir_descriptor_move *move = &task->move;
-    const weir_descriptor_axis bytes = {move->run, 1, move->kind == WEIR_DESCRIPTOR_COPY};
+    const weir_descriptor_axis bytes = {move->extent, 1, move->kind == WEIR_DESCRIPTOR_COPY};
     const weir_descriptor_axis *along = axis < move->rank ? &move->axes[axis] : &bytes;
     move->dst.address += (uint64_t)(first * along->dst_stride);
     move->src.address += (uint64_t)(first * along->src_stride);
-    *(axis < move->rank ? &move->axes[axis].count : &move->run) = count;
+    *(axis < move->rank ? &move->axes[axis].count : &move->extent) = count;
     wr_move_normalize(move);
 }
 
@@ -63,7 +63,7 @@ typedef struct cutter {
     void *context;
 } cutter;
 
-/* Cuts the outermost axis, or the run if there is none. Each level of recursion has one less. */
+/* Cuts the outermost axis, or the extent if there is none. Each level of recursion has one less. */
 static weir_status cut_block(const cutter *cut, wr_task *task)
 {
     const weir_descriptor_move *move = &task->move;
@@ -72,7 +72,7 @@ static weir_status cut_block(const cutter *cut, wr_task *task)
         return cut->function(cut->context, task);
     const int64_t unit = (int64_t)WR_MAX_ALIGNMENT * WR_MAX(move->pattern_size, 1);
     uint32_t axis = 0;
-    int64_t count = move->run;
+    int64_t count = move->extent;
     int64_t step = cut->max_size / unit * unit;
     if (move->rank > 0) {
         uint32_t order[WEIR_MAX_RANK];
@@ -143,7 +143,7 @@ static int64_t lay_out_block(const wr_task *task, bool like_dst, bool as_dst,
 {
     weir_descriptor_side *side = as_dst ? &half->dst : &half->src;
     uint32_t order[WEIR_MAX_RANK];
-    int64_t size = task->move.run;
+    int64_t size = task->move.extent;
     wr_move_sort_axes(&task->move, like_dst, order);
     for (uint32_t i = 0; i < task->move.rank; i++) {
         weir_descriptor_axis *axis = &half->axes[order[i]];

@@ -7,7 +7,8 @@
 /* Narrows a task to some of its items. */
 void wr_task_take_items(wr_task *task, int64_t first, int64_t count);
 
-/* Narrows a copy's block to some entries of an axis or, if `axis` is the rank, bytes of the run. */
+/* Narrows a copy's block to some entries of an axis or, if `axis` is the rank, bytes of the extent.
+ */
 void wr_task_take_range(wr_task *task, uint32_t axis, int64_t first, int64_t count);
 
 /* It may change the chunk. */

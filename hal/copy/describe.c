@@ -188,7 +188,7 @@ static weir_status list_pieces(description *work, const wr_task *task, weir_desc
         }
     }
     move->alignment = (uint32_t)(bits & (0 - bits));
-    move->run = (int64_t)wr_divide_up(total, (uint64_t)move->count);
+    move->extent = (int64_t)wr_divide_up(total, (uint64_t)move->count);
     move->max_piece = (int64_t)WR_MIN(largest, WEIR_DESCRIPTOR_MAX_PIECE);
     return WEIR_OK;
 }

@@ -41,7 +41,7 @@ static wr_route route_of(const wr_copier *copier, const wr_task *task, bool alon
         .dst = describe_side(copier, task, true),
         .src = describe_side(copier, task, false),
         .size = wr_task_size(task),
-        .extent = move->run,
+        .extent = move->extent,
         .contiguous = (move->placement == WEIR_PLACE_ONCE && move->rank == 0) || task->pieces,
         .alone = alone && !task->pieces,
         .listable = move->kind == WEIR_DESCRIPTOR_COPY && move->order != WEIR_ORDER_SERIAL &&

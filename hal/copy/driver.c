@@ -135,8 +135,8 @@ static weir_status admit(queue *work, size_t *size)
 /* The bytes from the start of a piece that one call may take: it cannot leave a registration. */
 static size_t call_size(const weir_piece *piece, size_t size)
 {
-    return wr_buffer_run(piece->src, piece->src_offset,
-                         wr_buffer_run(piece->dst, piece->dst_offset, size));
+    return wr_buffer_extent(piece->src, piece->src_offset,
+                            wr_buffer_extent(piece->dst, piece->dst_offset, size));
 }
 
 static weir_status add_copy(queue *work, weir_piece rest)
@@ -191,7 +191,7 @@ static weir_status add_block(void *context, wr_binding dst, wr_binding src)
     wr_cursor_seek(&at, move->axes, move->rank, 0);
     do {
         const weir_piece extent = {dst.buffer, (size_t)(dst.offset + at.dst), src.buffer,
-                                   (size_t)(src.offset + at.src), (size_t)move->run};
+                                   (size_t)(src.offset + at.src), (size_t)move->extent};
         WR_TRY(src.buffer ? add_copy(work, extent) : add_fill(work, extent));
     } while (wr_cursor_next(&at, move->axes, move->rank));
     return WEIR_OK;

@@ -52,7 +52,7 @@ static wr_region block_of(const wr_task *task, bool dst)
     const weir_descriptor_move *move = &task->move;
     const wr_binding base = wr_side_base(wr_side(task, dst), 0);
     const uint64_t offset = (uint64_t)base.offset + (dst ? &move->dst : &move->src)->address;
-    wr_region region = {(int64_t)wr_byte_number(base.buffer, offset), move->run};
+    wr_region region = {(int64_t)wr_byte_number(base.buffer, offset), move->extent};
     for (uint32_t axis = 0; axis < move->rank; axis++)
         wr_region_repeat(&region, move->axes[axis].count, wr_stride(&move->axes[axis], dst));
     return region;
@@ -71,7 +71,7 @@ static bool split(const wr_task *task, wr_task parts[2])
     const weir_descriptor_move *move = &task->move;
     for (uint32_t tried = 0; tried <= move->rank; tried++) {
         const uint32_t axis = tried < move->rank ? move->rank - 1 - tried : move->rank;
-        const int64_t count = axis < move->rank ? move->axes[axis].count : move->run;
+        const int64_t count = axis < move->rank ? move->axes[axis].count : move->extent;
         const int64_t unit = axis < move->rank ? 1 : WR_MAX_ALIGNMENT;
         const int64_t lower = count / 2 / unit * unit;
         for (int upper_first = 0; lower > 0 && upper_first < 2; upper_first++) {

@@ -8,7 +8,7 @@ void wr_task_of_piece(wr_task *task, const weir_piece *piece)
 {
     *task = (wr_task){.dst.buffer = piece->dst, .src.buffer = piece->src};
     task->move.count = task->move.view_count = 1;
-    task->move.run = (int64_t)piece->size;
+    task->move.extent = (int64_t)piece->size;
     task->move.dst.address = piece->dst_offset;
     task->move.src.address = piece->src_offset;
 }
@@ -29,7 +29,7 @@ void wr_task_of_pieces(wr_task *task, weir_piece *pieces, size_t count, bool unp
 bool wr_move_set_block(weir_descriptor_move *move, uint32_t element_size, uint32_t rank,
                        const int64_t *shape, const int64_t *dst_strides, const int64_t *src_strides)
 {
-    move->run = element_size;
+    move->extent = element_size;
     move->rank = rank;
     for (uint32_t axis = 0; axis < rank; axis++) {
         if (shape[axis] == 0)
@@ -90,9 +90,9 @@ void wr_move_normalize(weir_descriptor_move *move)
     for (uint32_t i = 0; i < move->rank; i++) {
         const weir_descriptor_axis axis = move->axes[i];
         weir_descriptor_axis *last = &move->axes[kept > 0 ? kept - 1 : 0];
-        if (kept == 0 && axis.dst_stride == move->run &&
-            (axis.src_stride == move->run || move->kind != WEIR_DESCRIPTOR_COPY))
-            move->run *= axis.count;
+        if (kept == 0 && axis.dst_stride == move->extent &&
+            (axis.src_stride == move->extent || move->kind != WEIR_DESCRIPTOR_COPY))
+            move->extent *= axis.count;
         else if (kept > 0 && continues(last->dst_stride, last->count, axis.dst_stride) &&
                  continues(last->src_stride, last->count, axis.src_stride))
             last->count *= axis.count;
@@ -121,16 +121,16 @@ void wr_move_sort_axes(const weir_descriptor_move *move, bool dst, uint32_t *out
 int64_t wr_move_side_extent(const weir_descriptor_move *move, bool dst)
 {
     uint32_t order[WEIR_MAX_RANK];
-    int64_t run = move->run;
+    int64_t extent = move->extent;
     wr_move_sort_axes(move, dst, order);
     for (uint32_t i = 0; i < move->rank; i++) {
         const uint64_t step = step_length(move, order[i], dst);
-        if (step == (uint64_t)run)
-            run *= move->axes[order[i]].count;
+        if (step == (uint64_t)extent)
+            extent *= move->axes[order[i]].count;
         else if (step != 0)
             break;
     }
-    return run;
+    return extent;
 }
 
 int64_t wr_task_size(const wr_task *task)
@@ -160,7 +160,7 @@ static uint64_t side_bits(const weir_descriptor_side *side)
 uint32_t wr_task_alignment(const wr_task *task, uint64_t address_bits)
 {
     const weir_descriptor_move *move = &task->move;
-    uint64_t bits = WR_MAX_ALIGNMENT | address_bits | task->offset_bits | (uint64_t)move->run |
+    uint64_t bits = WR_MAX_ALIGNMENT | address_bits | task->offset_bits | (uint64_t)move->extent |
                     side_bits(&move->dst) | side_bits(&move->src);
     for (uint32_t axis = 0; axis < move->rank; axis++)
         bits |= (uint64_t)(move->axes[axis].dst_stride | move->axes[axis].src_stride);

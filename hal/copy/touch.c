@@ -46,16 +46,16 @@ static void add_axis(weir_view *view, int64_t count, int64_t stride)
     view->strides[view->rank++] = stride;
 }
 
-/* A run that is too long for an element has taken in an axis, so there is room for one. */
+/* An extent that is too long for an element has taken in an axis, so there is room for one. */
 static weir_use use_of_block(const weir_descriptor_move *move, wr_binding at, bool dst)
 {
     weir_use use = {{at.buffer, (size_t)at.offset, 1}, dst ? WEIR_WRITE : WEIR_READ};
     for (uint32_t axis = move->rank; axis-- > 0;)
         add_axis(&use.view, move->axes[axis].count, wr_stride(&move->axes[axis], dst));
-    if (move->run <= UINT32_MAX)
-        use.view.element_size = (uint32_t)move->run;
+    if (move->extent <= UINT32_MAX)
+        use.view.element_size = (uint32_t)move->extent;
     else
-        add_axis(&use.view, move->run, 1);
+        add_axis(&use.view, move->extent, 1);
     return use;
 }
 

@@ -132,7 +132,7 @@ static weir_status copy_independent(wr_copier *copier, view_batch *work, size_t 
             continue;
         } else if (move->rank == 0) {
             work->pieces[piece_count++] = (weir_piece){dst->buffer, move->dst.address, src->buffer,
-                                                       move->src.address, (size_t)move->run};
+                                                       move->src.address, (size_t)move->extent};
         } else if (++task_count == WR_TASKS_AT_ONCE) {
             WR_TRY(copy_and_touch(copier, tasks, task_count));
             task_count = 0;

@@ -25,7 +25,7 @@ struct weir_buffer {
     bool read_only;
     bool borrowed; /* A root that is wrapped without a deleter: its end tells the caller nothing. */
     bool wrapped;  /* A root that the program allocated, perhaps from a pool or as a mapping. */
-    bool chunked;  /* Registered in chunks; see wr_buffer_run(). */
+    bool chunked;  /* Registered in chunks; see wr_buffer_extent(). */
 
     /* The rest is core's own. */
     atomic_bool exported; /* Of a root; see wr_buffer_note_export(). */
@@ -58,7 +58,7 @@ weir_reach wr_buffer_reach(const weir_buffer *buffer, const weir_device *device)
 char *wr_buffer_address_for(const weir_buffer *buffer, const weir_device *device);
 
 /* How many of `size` bytes at `offset` one driver call may take: it must stay within a chunk. */
-static inline size_t wr_buffer_run(const weir_buffer *buffer, size_t offset, size_t size)
+static inline size_t wr_buffer_extent(const weir_buffer *buffer, size_t offset, size_t size)
 {
     if (!buffer->chunked)
         return size;

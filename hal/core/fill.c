@@ -46,7 +46,7 @@ static weir_status enqueue(wr_submission *submission, weir_buffer *dst, size_t o
     if (!by_device)
         return work->size > 0 ? enqueue_on_host(submission, work) : WEIR_OK;
     for (size_t at = 0, size; at < work->size; at += size) {
-        size = wr_buffer_run(dst, offset + at, work->size - at);
+        size = wr_buffer_extent(dst, offset + at, work->size - at);
         WR_TRY(submission->backend->fill(submission->native_device, submission->native_stream,
                                          work->address + at, size, work->value, work->width));
     }

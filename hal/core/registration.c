@@ -104,7 +104,7 @@ static void remove_from_tree(registration *gone)
 static void unregister_chunks(const weir_buffer *range, size_t size)
 {
     const weir_device *device = range->device;
-    for (size_t at = 0; at < size; at += wr_buffer_run(range, at, range->size - at))
+    for (size_t at = 0; at < size; at += wr_buffer_extent(range, at, range->size - at))
         device->backend->memory_unregister(device->native, range->host_address + at);
 }
 
@@ -113,7 +113,7 @@ static weir_status register_chunks(weir_buffer *range)
     const weir_device *device = range->device;
     for (size_t at = 0, size; at < range->size; at += size) {
         weir_backend_memory chunk = {0};
-        size = wr_buffer_run(range, at, range->size - at);
+        size = wr_buffer_extent(range, at, range->size - at);
         const weir_status status = device->backend->memory_register(
             device->native, range->host_address + at, size, range->read_only, &chunk);
         if (status != WEIR_OK) {

@@ -156,7 +156,7 @@ static uint64_t hash_access(const wr_access *access)
     /* Apart, since a buffer and its memory are often allocated a fixed distance from each other. */
     uint64_t hash =
         wr_hash_word(wr_hash_word(0, (uintptr_t)access->root), (uint64_t)region->offset);
-    hash = wr_hash_word(hash, (uint64_t)region->run << 2 |
+    hash = wr_hash_word(hash, (uint64_t)region->extent << 2 |
                                   (uint64_t)(access->writes << 1 | access->exact));
     return wr_hash_bytes(hash, region->axes, region->rank * sizeof *region->axes);
 }

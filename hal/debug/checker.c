@@ -122,7 +122,7 @@ static weir_status find_races(new_access *next, const wr_timeline *timeline)
 static weir_status touch(checker *owner, wr_timeline *timeline, const weir_use *use, bool exact)
 {
     new_access next = new_access_of(owner, timeline->operation, use, exact);
-    if (next.access.region.run == 0 || !timeline->operation)
+    if (next.access.region.extent == 0 || !timeline->operation)
         return WEIR_OK;
     WR_TRY(find_races(&next, timeline));
     return wr_accesses_add(&timeline->accesses, &next.access);
@@ -136,7 +136,7 @@ static weir_status touch_from_host(checker *owner, const char *name, const weir_
     weir_status status = operation ? WEIR_OK : WEIR_OUT_OF_MEMORY;
     for (size_t i = 0; i < count && status == WEIR_OK; i++) {
         new_access next = new_access_of(owner, operation, &uses[i], true);
-        if (next.access.region.run > 0)
+        if (next.access.region.extent > 0)
             status = find_races(&next, NULL);
     }
     wr_operation_release(operation);

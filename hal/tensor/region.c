@@ -95,8 +95,8 @@ static bool join(wr_axis *lower, wr_axis upper)
 
 static void merge_axes(wr_region *region)
 {
-    while (region->rank > 0 && region->axes[0].stride <= region->run) {
-        region->run += (region->axes[0].count - 1) * region->axes[0].stride;
+    while (region->rank > 0 && region->axes[0].stride <= region->extent) {
+        region->extent += (region->axes[0].count - 1) * region->axes[0].stride;
         remove_axis(region, 0);
     }
     for (uint32_t at = 1; at < region->rank;) {
@@ -111,7 +111,7 @@ static void merge_axes(wr_region *region)
 static void make_room(wr_region *region)
 {
     if (region->rank == WEIR_MAX_RANK) {
-        region->run += (region->axes[0].count - 1) * region->axes[0].stride;
+        region->extent += (region->axes[0].count - 1) * region->axes[0].stride;
         region->widened = true;
         remove_axis(region, 0);
     }
@@ -121,7 +121,7 @@ void wr_region_repeat(wr_region *region, int64_t count, int64_t stride)
 {
     if (count <= 0)
         *region = (wr_region){0};
-    if (count <= 1 || stride == 0 || region->run == 0)
+    if (count <= 1 || stride == 0 || region->extent == 0)
         return;
     if (stride < 0) {
         region->offset += (count - 1) * stride;
@@ -162,22 +162,22 @@ weir_view wr_region_view(const wr_region *region, weir_buffer *buffer)
         view.shape[axis] = fitted.axes[fitted.rank - 1 - axis].count;
         view.strides[axis] = fitted.axes[fitted.rank - 1 - axis].stride;
     }
-    view.shape[fitted.rank] = fitted.run;
+    view.shape[fitted.rank] = fitted.extent;
     view.strides[fitted.rank] = 1;
     return view;
 }
 
 wr_span wr_region_span(const wr_region *region)
 {
-    wr_span span = {region->offset, region->offset + region->run};
+    wr_span span = {region->offset, region->offset + region->extent};
     for (uint32_t at = 0; at < region->rank; at++)
         span.end += (region->axes[at].count - 1) * region->axes[at].stride;
-    return region->run > 0 ? span : (wr_span){0, 0};
+    return region->extent > 0 ? span : (wr_span){0, 0};
 }
 
 static void add_region(equation *sum, const wr_region *region, bool ours)
 {
-    add_term(sum, 1, (uint64_t)region->run - 1, ours);
+    add_term(sum, 1, (uint64_t)region->extent - 1, ours);
     for (uint32_t at = 0; at < region->rank; at++)
         add_term(sum, (uint64_t)region->axes[at].stride, (uint64_t)region->axes[at].count - 1,
                  ours);
@@ -187,7 +187,7 @@ wr_overlap wr_regions_overlap(const wr_region *a, const wr_region *b, int64_t *o
 {
     const wr_span of_a = wr_region_span(a);
     const wr_span of_b = wr_region_span(b);
-    if (a->run == 0 || b->run == 0 || of_a.end <= of_b.first || of_b.end <= of_a.first)
+    if (a->extent == 0 || b->extent == 0 || of_a.end <= of_b.first || of_b.end <= of_a.first)
         return WR_DISJOINT;
 
     /* Count up from a's first byte and down from b's last, until the two meet. */
@@ -205,7 +205,7 @@ wr_overlap wr_regions_overlap(const wr_region *a, const wr_region *b, int64_t *o
 
 bool wr_region_covers(const wr_region *outer, const wr_region *inner)
 {
-    if (inner->run == 0)
+    if (inner->extent == 0)
         return true;
     if (outer->widened || inner->offset < outer->offset)
         return false;
@@ -223,10 +223,10 @@ bool wr_region_covers(const wr_region *outer, const wr_region *inner)
         if (last >= axis.count)
             return false;
     }
-    int64_t end = start + inner->run;
+    int64_t end = start + inner->extent;
     for (uint32_t at = 0; at < unplaced; at++)
         end += (inner->axes[at].count - 1) * inner->axes[at].stride;
-    return end <= outer->run;
+    return end <= outer->extent;
 }
 
 /* Whether elements meet whose last differing axis is `pivot`: 1 or more steps along it, and any

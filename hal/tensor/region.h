@@ -12,13 +12,13 @@ typedef struct wr_axis {
 } wr_axis;
 
 /*
- * `run` contiguous bytes at `offset`, repeated along each axis. Axes have counts above 1 and
- * positive strides, in rising order, and are merged wherever the set allows. A run of 0 is empty.
- * The caller has checked that the bytes lie within a buffer, so nothing here overflows.
+ * `extent` contiguous bytes at `offset`, repeated along each axis. Axes have counts above 1 and
+ * positive strides, in rising order, and are merged wherever the set allows. An extent of 0 is
+ * empty. The caller has checked that the bytes lie within a buffer, so nothing here overflows.
  */
 typedef struct wr_region {
     int64_t offset;
-    int64_t run;
+    int64_t extent;
     uint32_t rank;
     bool widened; /* It ran out of axes, and has more bytes than were asked for. */
     wr_axis axes[WEIR_MAX_RANK];

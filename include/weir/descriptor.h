@@ -52,7 +52,7 @@ typedef struct weir_descriptor_piece {
 /** What a move writes. */
 typedef enum weir_descriptor_kind {
     WEIR_DESCRIPTOR_COPY = 0,
-    /** Byte i of each run becomes `pattern[i % pattern_size]`. */
+    /** Byte i of each extent becomes `pattern[i % pattern_size]`. */
     WEIR_DESCRIPTOR_FILL = 1,
     /** Likewise, with the little-endian bytes of the program's `src_register` as the pattern. */
     WEIR_DESCRIPTOR_STORE = 2
@@ -125,22 +125,22 @@ typedef struct weir_descriptor_program {
     uint8_t register_count; /**< The code names only registers below this. */
 } weir_descriptor_program;
 
-/** A block of `run` contiguous bytes repeated along the axes, moved once for each item. Axes are in
- * rising order of their destination's stride, and are merged with each other and with the run
- * wherever both sides allow: in a transpose, the run is one element. */
+/** A block of `extent` contiguous bytes repeated along the axes, moved once for each item. Axes are
+ * in rising order of their destination's stride, and are merged with each other and with the extent
+ * wherever both sides allow: in a transpose, the extent is one element. */
 typedef struct weir_descriptor_move {
     weir_descriptor_kind kind;
     weir_descriptor_placement placement;
     weir_descriptor_order order;
-    /** A power of two, at most 16, that divides the size of each run and its address on both sides,
-     * for every item. */
+    /** A power of two, at most 16, that divides the size of each extent and its address on both
+     * sides, for every item. */
     uint32_t alignment;
     int64_t count;      /**< Items; for pages, those in one view. */
     int64_t view_count; /**< For pages; else 1. */
-    int64_t run;        /**< For pieces, their mean size, rounded up. */
+    int64_t extent;     /**< For pieces, their mean size, rounded up. */
     int64_t max_piece;  /**< For pieces, the largest size; else 0. */
     uint32_t rank;
-    uint32_t pattern_size; /**< Divides `run`. At most 8 in a store. */
+    uint32_t pattern_size; /**< Divides `extent`. At most 8 in a store. */
     unsigned char pattern[WEIR_DESCRIPTOR_MAX_PATTERN];
     /** Device memory of undefined content, aligned to 16, where the last wins among more than a few
      * items: WEIR_DESCRIPTOR_ITEM_SCRATCH times `count` bytes. */

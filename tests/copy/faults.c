@@ -62,7 +62,7 @@ static weir_status reverse_by_move_list(const relay *run)
         offsets[1][i] = SIZE - ROW_SIZE - offsets[0][i];
     }
     const wr_binding bindings[] = {{run->stops[3]}, {run->stops[2]}};
-    wr_unbound_task move = {.task.move = {.count = ROWS, .view_count = 1, .run = ROW_SIZE},
+    wr_unbound_task move = {.task.move = {.count = ROWS, .view_count = 1, .extent = ROW_SIZE},
                             .src_binding = 1};
     wr_task_set_offsets(&move.task, offsets[0], offsets[1]);
     WR_TRY(wr_move_list_create(run->place.device, &move, 1, &list));

@@ -213,10 +213,11 @@ static void check_items(void *device, const weir_descriptor *descriptor,
         PROMISED(found != WR_ITEM_TOO_LARGE || lies_in(device, descriptor->fault_word, 4, false));
         if (found != WR_ITEM_MOVES)
             continue;
-        PROMISED(move->placement != WEIR_PLACE_PIECES || item.run <= move->max_piece);
-        check_block(device, move, item.dst + wr_view_base(&move->dst, view), item.run, true);
+        PROMISED(move->placement != WEIR_PLACE_PIECES || item.extent <= move->max_piece);
+        check_block(device, move, item.dst + wr_view_base(&move->dst, view), item.extent, true);
         if (move->kind == WEIR_DESCRIPTOR_COPY)
-            check_block(device, move, item.src + wr_view_base(&move->src, view), item.run, false);
+            check_block(device, move, item.src + wr_view_base(&move->src, view), item.extent,
+                        false);
     }
 }
 
@@ -233,13 +234,13 @@ static void check_form(void *device, const weir_descriptor_move *move)
                  lies_in(device, (uintptr_t)lists[i].address, 1, false));
     }
     PROMISED(inline_size <= WEIR_DESCRIPTOR_MAX_INLINE);
-    PROMISED(move->count > 0 && move->view_count > 0 && move->run > 0);
+    PROMISED(move->count > 0 && move->view_count > 0 && move->extent > 0);
     PROMISED(move->count == 1 || move->placement != WEIR_PLACE_ONCE);
-    PROMISED(move->kind == WEIR_DESCRIPTOR_COPY || move->run % move->pattern_size == 0);
+    PROMISED(move->kind == WEIR_DESCRIPTOR_COPY || move->extent % move->pattern_size == 0);
     for (uint32_t axis = 0; axis < move->rank; axis++)
         PROMISED(move->axes[axis].count > 1 &&
                  move->axes[axis].dst_stride >=
-                     (axis ? move->axes[axis - 1].dst_stride : move->run));
+                     (axis ? move->axes[axis - 1].dst_stride : move->extent));
     if (move->order != WEIR_ORDER_LAST_WINS)
         return;
     PROMISED(move->placement == WEIR_PLACE_PROGRAM || move->placement == WEIR_PLACE_PAGES);
@@ -275,7 +276,7 @@ static weir_status fill(void *device, void *stream, void *dst, size_t size, uint
                                  .alignment = width,
                                  .count = 1,
                                  .view_count = 1,
-                                 .run = (int64_t)size,
+                                 .extent = (int64_t)size,
                                  .pattern_size = width,
                                  .dst.address = (uintptr_t)dst};
     memcpy(move.pattern, &value, width);

@@ -73,7 +73,7 @@ static void set_program(wr_unbound_task *move, script *plan, uint8_t src_registe
 /* Items of `size` contiguous bytes, from binding 1 to binding 0. */
 static wr_unbound_task plain_move(weir_descriptor_kind kind, int64_t count, int64_t size)
 {
-    return (wr_unbound_task){.task.move = {kind, .count = count, .view_count = 1, .run = size},
+    return (wr_unbound_task){.task.move = {kind, .count = count, .view_count = 1, .extent = size},
                              .src_binding = 1};
 }
 

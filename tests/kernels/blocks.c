@@ -20,10 +20,10 @@ static int64_t random_extent(rng *random, double typical, bool round)
 static void lay_out(rng *random, const weir_descriptor_move *move, const uint32_t *order,
                     bool sliced, int64_t *strides)
 {
-    int64_t stride = move->run;
+    int64_t stride = move->extent;
     for (uint32_t at = 0; at < move->rank; at++) {
         if (sliced && rng_chance(random, 30))
-            stride += stride <= 64 ? move->run * rng_between(random, 1, 2)
+            stride += stride <= 64 ? move->extent * rng_between(random, 1, 2)
                                    : move->alignment * rng_between(random, 1, 5);
         strides[order[at]] = stride;
         stride *= move->axes[order[at]].count;
@@ -48,7 +48,7 @@ static void choose_strides(rng *random, weir_descriptor_move *move)
     const bool odd = rng_chance(random, 40);
     for (uint32_t at = 0; at < move->rank; at++) {
         /* Reversed, broadcast, or a sliding window. */
-        const int64_t choices[] = {-src[at], -src[at], 0, move->run, src[at], src[at], src[at]};
+        const int64_t choices[] = {-src[at], -src[at], 0, move->extent, src[at], src[at], src[at]};
         move->axes[at].dst_stride = dst[at];
         move->axes[at].src_stride = odd ? choices[rng_below(random, WR_COUNT(choices))] : src[at];
     }
@@ -56,7 +56,7 @@ static void choose_strides(rng *random, weir_descriptor_move *move)
 
 static wr_span span_of(const weir_descriptor_move *move, bool of_source)
 {
-    wr_span span = {0, move->run};
+    wr_span span = {0, move->extent};
     for (const weir_descriptor_axis *axis = move->axes; axis < move->axes + move->rank; axis++) {
         const int64_t reach = (axis->count - 1) * (of_source ? axis->src_stride : axis->dst_stride);
         *(reach < 0 ? &span.first : &span.end) += reach;
@@ -66,20 +66,20 @@ static wr_span span_of(const weir_descriptor_move *move, bool of_source)
 
 block random_block(rng *random, int64_t bytes)
 {
-    static const int64_t runs[] = {1, 1, 1, 1,  1,  2,  2,  2,   3,   4,
-                                   4, 6, 8, 12, 16, 25, 48, 250, 1031};
+    static const int64_t extents[] = {1, 1, 1, 1,  1,  2,  2,  2,   3,   4,
+                                      4, 6, 8, 12, 16, 25, 48, 250, 1031};
     weir_descriptor_move move = {.count = 1, .view_count = 1};
-    move.run = runs[rng_below(random, WR_COUNT(runs))];
-    move.run = WR_MIN(move.run, bytes);
+    move.extent = extents[rng_below(random, WR_COUNT(extents))];
+    move.extent = WR_MIN(move.extent, bytes);
     move.rank = rng_below(random, rng_chance(random, 10) ? WEIR_MAX_RANK + 1 : 6);
     if (move.rank == 0)
-        move.run *= bytes / move.run;
-    move.alignment = (uint32_t)wr_gcd((uint64_t)move.run, MAX_ALIGNMENT);
+        move.extent *= bytes / move.extent;
+    move.alignment = (uint32_t)wr_gcd((uint64_t)move.extent, MAX_ALIGNMENT);
     if (rng_chance(random, 15))
         move.alignment = (move.alignment + 1) / 2;
 
     const bool round = rng_chance(random, 35);
-    int64_t left = bytes / move.run;
+    int64_t left = bytes / move.extent;
     uint32_t rank = 0;
     for (; rank < move.rank && left >= 2; rank++) {
         const int64_t extent =
@@ -98,7 +98,7 @@ void make_pattern(rng *random, block *shape, weir_descriptor_kind kind)
     move->kind = kind;
     move->pattern_size = 1 + rng_below(random, kind == WEIR_DESCRIPTOR_FILL ? sizeof move->pattern
                                                                             : sizeof(int64_t));
-    while (move->run % move->pattern_size != 0)
+    while (move->extent % move->pattern_size != 0)
         move->pattern_size--;
     rng_fill(random, move->pattern, sizeof move->pattern);
     for (uint32_t at = 0; at < move->rank; at++)

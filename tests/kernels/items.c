@@ -72,7 +72,7 @@ static void list_pieces(trial *test, const weir_descriptor_piece *pieces,
         total += pieces[at].size;
         move->max_piece = WR_MAX(move->max_piece, (int64_t)pieces[at].size);
     }
-    move->run = (int64_t)wr_divide_up(total, (uint64_t)move->count);
+    move->extent = (int64_t)wr_divide_up(total, (uint64_t)move->count);
     move->dst.table = list_of(test, pieces, (size_t)move->count * sizeof *pieces);
 }
 
@@ -140,7 +140,7 @@ static void aligned_rows_take_the_row_kernel(void)
                                 .alignment = 16,
                                 .count = count,
                                 .view_count = 1,
-                                .run = row.end}};
+                                .extent = row.end}};
         place_side(&test, &shape, row, tables[0], &shape.move.dst);
         place_side(&test, &shape, row, tables[1], &shape.move.src);
         shape.move.dst.table.inline_size = shape.move.src.table.inline_size = 0;
@@ -288,9 +288,9 @@ static void long_items_on_few_blocks_take_the_link_kernel(void)
                                 .count = rng_between(random, 1, MAX_COUNT),
                                 .view_count = seed % 2 ? 1 + seed % MAX_VIEWS : 1}};
         if (seed % 2) {
-            shape.move.run = rng_between(random, most / 2, most) * WR_VECTOR;
-            page_side(&test, &shape, (wr_span){0, shape.move.run}, &sides[0], &shape.move.dst);
-            page_side(&test, &shape, (wr_span){0, shape.move.run}, &sides[1], &shape.move.src);
+            shape.move.extent = rng_between(random, most / 2, most) * WR_VECTOR;
+            page_side(&test, &shape, (wr_span){0, shape.move.extent}, &sides[0], &shape.move.dst);
+            page_side(&test, &shape, (wr_span){0, shape.move.extent}, &sides[1], &shape.move.src);
         } else {
             for (int64_t at = 0; at < shape.move.count; at++)
                 pieces[at] = new_piece(&test, rng_between(random, most / 2, most), WR_VECTOR);

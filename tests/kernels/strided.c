@@ -77,7 +77,7 @@ static block transpose_of(int64_t size, int64_t rows, int64_t columns)
         .alignment = (uint32_t)size,
         .count = 1,
         .view_count = 1,
-        .run = size,
+        .extent = size,
         .rank = 2,
         .axes = {{rows, size, size * columns}, {columns, size * rows, size}},
     };
@@ -123,7 +123,7 @@ static uint32_t blocks_for(uint32_t flags, int64_t size, int64_t total, uint32_t
                                        .alignment = 16,
                                        .count = total / size,
                                        .view_count = 1,
-                                       .run = size,
+                                       .extent = size,
                                        .dst = side,
                                        .src = side};
     CHECK_OK(wr_kernels_copy(
@@ -173,13 +173,14 @@ static void more_than_32_bits_of_elements(void)
     check_huge(transpose_of(1, 3, INT64_C(1) << 32), 1);
 
     const int64_t size = (INT64_C(1) << 34) + 4099;
-    block run = {{.alignment = 1, .count = 1, .view_count = 1, .run = size}, {0, size}, {0, size}};
-    check_huge(run, 0);
-    run.move.rank = 1;
-    run.move.axes[0] = (weir_descriptor_axis){2, size + 1, size};
-    run.dst.end = 2 * size + 1;
-    run.src.end = 2 * size;
-    check_huge(run, 0);
+    block extent = {
+        {.alignment = 1, .count = 1, .view_count = 1, .extent = size}, {0, size}, {0, size}};
+    check_huge(extent, 0);
+    extent.move.rank = 1;
+    extent.move.axes[0] = (weir_descriptor_axis){2, size + 1, size};
+    extent.dst.end = 2 * size + 1;
+    extent.src.end = 2 * size;
+    check_huge(extent, 0);
 }
 
 static void huge_serial_items_are_refused(void)

@@ -39,7 +39,7 @@ static unsigned char *byte_at(uint64_t address)
 typedef struct item {
     uint64_t dst;
     uint64_t src;
-    int64_t run;
+    int64_t extent;
 } item;
 
 static int64_t page_entry(const weir_descriptor_side *side, int64_t number)
@@ -71,7 +71,7 @@ static item find_page(const weir_descriptor_move *move, int64_t view, int64_t nu
         return (item){0};
     }
     return (item){page_address(&move->dst, view, number), page_address(&move->src, view, number),
-                  move->run};
+                  move->extent};
 }
 
 static item run_program(const weir_descriptor_move *move, int64_t number)
@@ -83,7 +83,7 @@ static item run_program(const weir_descriptor_move *move, int64_t number)
     const bool moves = program->when_register == WEIR_DESCRIPTOR_NO_REGISTER ||
                        registers[program->when_register] != 0;
     return (item){(uint64_t)registers[program->dst_register],
-                  (uint64_t)registers[program->src_register], moves ? move->run : 0};
+                  (uint64_t)registers[program->src_register], moves ? move->extent : 0};
 }
 
 static uint64_t table_offset(const weir_descriptor_side *side, int64_t number)
@@ -102,8 +102,8 @@ static item find_item(const weir_descriptor_move *move, int64_t view, int64_t nu
     else if (move->placement == WEIR_PLACE_PROGRAM)
         found = run_program(move, number);
     else
-        found =
-            (item){table_offset(&move->dst, number), table_offset(&move->src, number), move->run};
+        found = (item){table_offset(&move->dst, number), table_offset(&move->src, number),
+                       move->extent};
     found.dst += move->dst.address + (uint64_t)(number * move->dst.item_stride);
     found.src += move->src.address + (uint64_t)(number * move->src.item_stride);
     return found;
@@ -114,18 +114,18 @@ static void allow(uint64_t first, uint64_t end)
     memset(allowed + (byte_at(first) - memory), 1, end - first);
 }
 
-static void write_run(const weir_descriptor_move *move, item run)
+static void write_extent(const weir_descriptor_move *move, item extent)
 {
-    for (int64_t at = 0; at < run.run; at++) {
-        unsigned char *dst = byte_at(run.dst) + at;
+    for (int64_t at = 0; at < extent.extent; at++) {
+        unsigned char *dst = byte_at(extent.dst) + at;
         if (move->kind == WEIR_DESCRIPTOR_COPY)
-            *dst = byte_at(run.src)[at];
+            *dst = byte_at(extent.src)[at];
         else if (move->kind == WEIR_DESCRIPTOR_FILL)
             *dst = move->pattern[at % move->pattern_size];
         else
-            *dst = (unsigned char)(run.src >> at % move->pattern_size * 8);
+            *dst = (unsigned char)(extent.src >> at % move->pattern_size * 8);
     }
-    allow(run.dst, run.dst + (uint64_t)run.run);
+    allow(extent.dst, extent.dst + (uint64_t)extent.extent);
 }
 
 static void write_item(const weir_descriptor_move *move, item block)
@@ -133,22 +133,22 @@ static void write_item(const weir_descriptor_move *move, item block)
     uint64_t first = block.src;
     uint64_t last = block.src;
     for (int64_t number = 0;; number++) {
-        item run = block;
+        item extent = block;
         int64_t rest = number;
         for (const weir_descriptor_axis *axis = move->axes; axis < move->axes + move->rank;
              axis++) {
-            run.dst += (uint64_t)(rest % axis->count * axis->dst_stride);
-            run.src += (uint64_t)(rest % axis->count * axis->src_stride);
+            extent.dst += (uint64_t)(rest % axis->count * axis->dst_stride);
+            extent.src += (uint64_t)(rest % axis->count * axis->src_stride);
             rest /= axis->count;
         }
         if (rest != 0)
             break;
-        write_run(move, run);
-        first = run.src < first ? run.src : first;
-        last = run.src > last ? run.src : last;
+        write_extent(move, extent);
+        first = extent.src < first ? extent.src : first;
+        last = extent.src > last ? extent.src : last;
     }
     if (move->kind == WEIR_DESCRIPTOR_COPY)
-        allow(first, last + (uint64_t)block.run);
+        allow(first, last + (uint64_t)block.extent);
 }
 
 /* Returns whether an entry was too large. */
@@ -158,7 +158,7 @@ static bool move_naively(const weir_descriptor_move *move)
     for (int64_t view = 0; view < move->view_count; view++) {
         for (int64_t number = 0; number < move->count; number++) {
             const item block = find_item(move, view, number, &fault);
-            if (block.run != 0)
+            if (block.extent != 0)
                 write_item(move, block);
         }
     }

@@ -192,7 +192,7 @@ static void move_each_item_alone(const weir_descriptor_move *move)
             if (move->kind != WEIR_DESCRIPTOR_COPY)
                 src = move->kind == WEIR_DESCRIPTOR_FILL ? (const void *)move->pattern : &item.src;
             memcpy(wr_pointer(item.dst + (uint64_t)(k * move->axes[0].dst_stride)), src,
-                   (size_t)move->run);
+                   (size_t)move->extent);
         }
     }
 }
@@ -216,15 +216,15 @@ static void moves_leave_the_bytes_that_single_items_do(void)
                                      .axes = {{2, TABLE_SIZE / 2, TABLE_SIZE / 2}},
                                      .dst.address = (uintptr_t)dst};
         const bool copies = move.kind == WEIR_DESCRIPTOR_COPY;
-        move.run = copies ? rng_between(&p.random, 1, 20) : 1 << rng_below(&p.random, 4);
+        move.extent = copies ? rng_between(&p.random, 1, 20) : 1 << rng_below(&p.random, 4);
         move.axes[0].src_stride *= copies;
-        move.pattern_size = copies ? 0 : (uint32_t)move.run;
+        move.pattern_size = copies ? 0 : (uint32_t)move.extent;
         move.src.address = copies ? (uintptr_t)p.memory[0] : 0;
         rng_fill(&p.random, move.pattern, sizeof move.pattern);
-        const int64_t cells = rng_between(&p.random, 1, TABLE_SIZE / 2 / move.run);
+        const int64_t cells = rng_between(&p.random, 1, TABLE_SIZE / 2 / move.extent);
         p.described.when_register = seed % 5 < 2 ? any_as(&p, PRED) : WEIR_DESCRIPTOR_NO_REGISTER;
-        p.described.src_register = copies ? any_offset(&p, cells, move.run) : any_as(&p, S64);
-        p.described.dst_register = any_offset(&p, cells, move.run);
+        p.described.src_register = copies ? any_offset(&p, cells, move.extent) : any_as(&p, S64);
+        p.described.dst_register = any_offset(&p, cells, move.extent);
         move.program = p.described;
 
         memcpy(before, dst, TABLE_SIZE);

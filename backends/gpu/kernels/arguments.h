@@ -80,7 +80,7 @@ enum {
 typedef struct wr_link_arguments {
     uint64_t dst;
     uint64_t src;
-    uint32_t run;
+    uint32_t extent;
     uint32_t count; /* Of stretches, in all views. */
     wr_divisor item_stretches;
     wr_divisor view_items;
@@ -118,12 +118,12 @@ typedef struct wr_general_move {
     uint64_t end_task;
     uint64_t dst;
     uint64_t src;
-    int64_t run;
+    int64_t extent;
     uint64_t batches; /* In one view. */
     uint32_t batch;
     uint32_t parts;
     wr_divisor item_cells;
-    wr_divisor run_cells;
+    wr_divisor extent_cells;
     wr_divisor pattern_size;
     uint16_t axes_offset; /* Bytes from this move to its axes, */
     uint16_t size;        /* and to the next. */
@@ -131,7 +131,8 @@ typedef struct wr_general_move {
     uint8_t width;
     uint8_t rank;
     bool placed;
-    /* A run's cells are WR_EDGE_CELLS for the bytes at its ends, then the destination's vectors. */
+    /* An extent's cells are WR_EDGE_CELLS for the bytes at its ends, then the destination's
+     * vectors. */
     bool ragged;
     float cell_bytes;                          /* On average. */
     uint32_t pattern[2 * WR_VECTOR / WR_WORD]; /* Repeated to this length. */
@@ -154,7 +155,7 @@ typedef struct wr_general_arguments {
 /* The tile kernel. */
 
 enum {
-    /* The run is one more axis, and one axis may be split between columns and rows. */
+    /* The extent is one more axis, and one axis may be split between columns and rows. */
     WR_MAX_TILE_RANK = WEIR_MAX_RANK + 2,
     WR_TILE_LIST_BYTES = 1024, /* Room for inline lists. */
     WR_MAX_TILE_THREADS = 512,

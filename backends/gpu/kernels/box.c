@@ -215,8 +215,8 @@ void wr_box_choose(const weir_descriptor_move *move, uint32_t lanes, wr_box *box
     box->unit = (uint32_t)unit;
     box->lanes = lanes;
     box->rank = 0;
-    if (move->run > unit)
-        box->axes[box->rank++] = (wr_box_axis){move->run / unit, unit, unit, 1};
+    if (move->extent > unit)
+        box->axes[box->rank++] = (wr_box_axis){move->extent / unit, unit, unit, 1};
     for (const weir_descriptor_axis *axis = move->axes; axis < move->axes + move->rank; axis++)
         box->axes[box->rank++] = (wr_box_axis){axis->count, axis->dst_stride, axis->src_stride, 1};
     find_alignments(move, box);

@@ -6,9 +6,9 @@
 
 /* One access of a thread. */
 struct cell {
-    uint64_t dst;   /* Of its run. */
+    uint64_t dst;   /* Of its extent. */
     uint64_t src;   /* Likewise, or the value of a store. */
-    uint32_t index; /* In the run. */
+    uint32_t index; /* In the extent. */
     uint32_t item;  /* In the batch. */
     bool live;
 };
@@ -67,12 +67,12 @@ WR_DEVICE void copy_aligned(const cell (&cells)[WR_DEPTH], uint32_t width)
 }
 
 /*
- * What a cell of a ragged run writes. The body of the run is the destination's aligned vectors for
- * which the source's, one or two each, lie within the run. That leaves up to 30 bytes at each end,
- * where a cell takes every EDGE_STEP-th.
+ * What a cell of a ragged extent writes. The body of the extent is the destination's aligned
+ * vectors for which the source's, one or two each, lie within the extent. That leaves up to 30
+ * bytes at each end, where a cell takes every EDGE_STEP-th.
  */
 struct ragged_cell {
-    int64_t offset; /* In the run. */
+    int64_t offset; /* In the extent. */
     int32_t room;   /* Bytes left of an edge, or 1 for a vector. Below 1, there is nothing to do. */
     bool edge;
 };
@@ -81,19 +81,19 @@ constexpr int EDGE_STEP = WR_EDGE_CELLS / 2;
 constexpr int EDGE_BYTES = 2 * WR_VECTOR / EDGE_STEP; /* In one cell. */
 
 /* `shift` is how far the source is from aligned where the destination is. */
-WR_DEVICE ragged_cell find_ragged(const cell &mine, int64_t run, int32_t shift)
+WR_DEVICE ragged_cell find_ragged(const cell &mine, int64_t extent, int32_t shift)
 {
     const int32_t lead = mine.dst % WR_VECTOR;
     int32_t head = -lead & (WR_VECTOR - 1);
     head += head < shift ? WR_VECTOR : 0;
-    const int64_t body = most<int64_t>(run - head - (-shift & (WR_VECTOR - 1)), 0) & -WR_VECTOR;
+    const int64_t body = most<int64_t>(extent - head - (-shift & (WR_VECTOR - 1)), 0) & -WR_VECTOR;
     if (mine.index >= WR_EDGE_CELLS) {
         const int64_t offset = (int64_t)(mine.index - WR_EDGE_CELLS) * WR_VECTOR - lead;
         return {offset, mine.live && (uint64_t)(offset - head) < (uint64_t)body, false};
     }
     const bool first = mine.index < EDGE_STEP;
     const int64_t offset = (first ? 0 : head + body) + mine.index % EDGE_STEP;
-    const int64_t end = first ? least<int64_t>(head, run) : run;
+    const int64_t end = first ? least<int64_t>(head, extent) : extent;
     return {offset, mine.live ? (int32_t)(end - offset) : 0, true};
 }
 
@@ -105,10 +105,10 @@ struct ragged_copy {
     uint32_t words[EDGE_BYTES];
 };
 
-WR_DEVICE ragged_copy load_ragged(const cell &mine, int64_t run)
+WR_DEVICE ragged_copy load_ragged(const cell &mine, int64_t extent)
 {
     const int32_t shift = (mine.src - mine.dst) % WR_VECTOR;
-    const ragged_cell part = find_ragged(mine, run, shift);
+    const ragged_cell part = find_ragged(mine, extent, shift);
     const uint64_t src = mine.src + part.offset;
     ragged_copy copy = {mine.dst + part.offset, part.room, part.edge ? -1 : shift, {}};
     if (part.edge) {
@@ -136,7 +136,7 @@ WR_DEVICE void store_ragged(const ragged_copy &copy)
     }
 }
 
-/* Which byte of the pattern lies that far into a run. */
+/* Which byte of the pattern lies that far into an extent. */
 WR_DEVICE uint32_t pattern_phase(const wr_general_move &move, uint64_t offset)
 {
     uint32_t vectors = (uint32_t)(offset / WR_VECTOR);
@@ -170,7 +170,7 @@ WR_DEVICE void store_aligned(uint64_t address, uint4 value, uint32_t width)
         *global<uint8_t>(address) = (uint8_t)value.x;
 }
 
-/* Writes `width` bytes of a fill or a store, that far into a run. */
+/* Writes `width` bytes of a fill or a store, that far into an extent. */
 WR_DEVICE void write_pattern(const wr_general_move &move, const cell &mine, int64_t offset,
                              uint32_t width)
 {
@@ -184,7 +184,7 @@ WR_DEVICE void fill_cell(const wr_general_move &move, const cell &mine)
 {
     ragged_cell part = {(int64_t)mine.index * move.width, mine.live, false};
     if (move.ragged)
-        part = find_ragged(mine, move.run, 0);
+        part = find_ragged(mine, move.extent, 0);
     WR_NO_UNROLL
     for (int32_t at = 0; at < part.room; at += EDGE_STEP)
         write_pattern(move, mine, part.offset + at, part.edge ? 1 : move.width);

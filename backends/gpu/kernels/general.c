@@ -20,15 +20,15 @@ _Static_assert(sizeof(wr_general_header) + sizeof(wr_general_move) +
                    sizeof(wr_general_arguments),
                "any move must fit one launch");
 
-/* How the runs of a move are cut. */
+/* How the extents of a move are cut. */
 typedef struct cutting {
     uint32_t width;
     bool ragged;
-    uint64_t run_cells;
+    uint64_t extent_cells;
     uint64_t item_cells;
 } cutting;
 
-/* The most bytes by which a run can begin after an aligned vector of the destination. */
+/* The most bytes by which an extent can begin after an aligned vector of the destination. */
 static uint64_t largest_lead(const weir_descriptor_move *move)
 {
     uint64_t steps = move->placement == WEIR_PLACE_ONCE ? WR_VECTOR : move->alignment;
@@ -40,19 +40,19 @@ static uint64_t largest_lead(const weir_descriptor_move *move)
 
 static cutting cut_into_cells(const weir_descriptor_move *move)
 {
-    const uint64_t run = (uint64_t)move->run;
+    const uint64_t extent = (uint64_t)move->extent;
     cutting cells = {.width = move->alignment};
     if (move->kind == WEIR_DESCRIPTOR_STORE)
         cells.width = WR_MIN(cells.width, (uint32_t)sizeof(uint64_t));
     else
-        cells.ragged = cells.width < WR_VECTOR && run >= (uint64_t)WR_RAGGED_CELLS * cells.width;
+        cells.ragged = cells.width < WR_VECTOR && extent >= (uint64_t)WR_RAGGED_CELLS * cells.width;
     if (cells.ragged) {
         cells.width = WR_VECTOR;
-        cells.run_cells = WR_EDGE_CELLS + (largest_lead(move) + run) / WR_VECTOR;
+        cells.extent_cells = WR_EDGE_CELLS + (largest_lead(move) + extent) / WR_VECTOR;
     } else {
-        cells.run_cells = wr_divide_up(run, cells.width);
+        cells.extent_cells = wr_divide_up(extent, cells.width);
     }
-    cells.item_cells = cells.run_cells;
+    cells.item_cells = cells.extent_cells;
     for (uint32_t at = 0; at < move->rank; at++)
         cells.item_cells *= (uint64_t)move->axes[at].count;
     return cells;
@@ -118,15 +118,15 @@ static void describe(const weir_descriptor_move *move, const cutting *cells,
     *packed = (wr_general_move){
         .dst = move->dst.address,
         .src = move->src.address,
-        .run = move->run,
+        .extent = move->extent,
         .item_cells = wr_divisor_of(cells->item_cells),
-        .run_cells = wr_divisor_of(cells->run_cells),
+        .extent_cells = wr_divisor_of(cells->extent_cells),
         .job = (uint8_t)move->kind,
         .width = (uint8_t)cells->width,
         .rank = (uint8_t)move->rank,
         .placed = move->placement != WEIR_PLACE_ONCE,
         .ragged = cells->ragged,
-        .cell_bytes = (float)move->run / (float)cells->run_cells,
+        .cell_bytes = (float)move->extent / (float)cells->extent_cells,
     };
     if (move->placement == WEIR_PLACE_PIECES) /* Their cells are not known, but none holds more. */
         packed->cell_bytes = (float)cells->width;
@@ -189,7 +189,7 @@ static wr_general_job job_of(const weir_descriptor_move *move)
 }
 
 /*
- * Queues a move, in slices of its outermost axis or its run if it has too many cells. It calls
+ * Queues a move, in slices of its outermost axis or its extent if it has too many cells. It calls
  * itself at most once for each axis.
  */
 static weir_status add_in_slices(wr_general_queue *queue, const weir_descriptor_move *move)
@@ -205,8 +205,8 @@ static weir_status add_in_slices(wr_general_queue *queue, const weir_descriptor_
 
     weir_descriptor_move slice = *move;
     const weir_descriptor_axis whole =
-        move->rank ? move->axes[move->rank - 1] : (weir_descriptor_axis){move->run, 1, 1};
-    int64_t *count = move->rank ? &slice.axes[move->rank - 1].count : &slice.run;
+        move->rank ? move->axes[move->rank - 1] : (weir_descriptor_axis){move->extent, 1, 1};
+    int64_t *count = move->rank ? &slice.axes[move->rank - 1].count : &slice.extent;
     int64_t step = (int64_t)(MAX_CELLS / (cells.item_cells / (uint64_t)WR_MAX(whole.count, 1) + 1));
     if (move->rank == 0) /* A slice keeps the alignment and the phase of a pattern. */
         step -= step % ((int64_t)WR_VECTOR * WR_MAX(move->pattern_size, 1));
@@ -266,7 +266,7 @@ weir_status wr_general_claim(wr_general_queue *queue, const weir_descriptor_move
         .alignment = WR_VECTOR,
         .count = 1,
         .view_count = 1,
-        .run = (int64_t)(wr_claim_count(move) * sizeof(wr_last_writer)),
+        .extent = (int64_t)(wr_claim_count(move) * sizeof(wr_last_writer)),
         .pattern_size = 1,
         .dst.address = move->scratch,
     };

@@ -1,6 +1,6 @@
 /*
  * The general kernel, which can make any move. It goes straight from source to destination, in the
- * destination's order, and so is at its best where runs are long.
+ * destination's order, and so is at its best where extents are long.
  */
 #ifndef WEIR_GPU_KERNELS_GENERAL_CUH
 #define WEIR_GPU_KERNELS_GENERAL_CUH
@@ -130,18 +130,18 @@ WR_DEVICE void find_cells(const wr_general_move &move, const batch &work, uint32
     if (move.rank == 0)
         return;
 
-    uint32_t runs[COUNT];
+    uint32_t extents[COUNT];
     WR_UNROLL
     for (int k = 0; k < COUNT; k++) {
-        runs[k] = cells[k].index;
-        cells[k].index = take_digit(runs[k], move.run_cells);
+        extents[k] = cells[k].index;
+        cells[k].index = take_digit(extents[k], move.extent_cells);
     }
     WR_NO_UNROLL
     for (uint32_t at = 0; at < move.rank; at++) {
         const wr_general_axis axis = axes_of(move)[at];
         WR_UNROLL
         for (int k = 0; k < COUNT; k++) {
-            const uint64_t digit = take_digit(runs[k], axis.count);
+            const uint64_t digit = take_digit(extents[k], axis.count);
             cells[k].dst += digit * axis.dst_stride;
             cells[k].src += digit * axis.src_stride;
         }
@@ -154,7 +154,8 @@ WR_DEVICE void copy_ragged(const wr_general_move &move, const batch &work,
     ragged_copy copies[WR_DEPTH];
     WR_UNROLL
     for (int k = 0; k < WR_DEPTH; k++)
-        copies[k] = load_ragged(cells[k], work.pieces ? work.places[cells[k].item].size : move.run);
+        copies[k] =
+            load_ragged(cells[k], work.pieces ? work.places[cells[k].item].size : move.extent);
     WR_UNROLL
     for (const ragged_copy &copy : copies)
         store_ragged(copy);

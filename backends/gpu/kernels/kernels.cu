@@ -21,14 +21,14 @@ WR_KERNEL(WR_MAX_THREADS, 1) weir_copy_over_link(WR_IN_PLACE wr_link_arguments s
     copy_over_link(*(const wr_link_arguments *)WR_ADDRESS_OF(stretches));
 }
 
-WR_KERNEL(WR_MAX_THREADS, 1) weir_copy_simple(WR_IN_PLACE wr_simple_arguments runs)
+WR_KERNEL(WR_MAX_THREADS, 1) weir_copy_simple(WR_IN_PLACE wr_simple_arguments arguments)
 {
-    copy_general<true>(WR_ADDRESS_OF(runs));
+    copy_general<true>(WR_ADDRESS_OF(arguments));
 }
 
-WR_KERNEL(WR_MAX_THREADS, 1) weir_copy_general(WR_IN_PLACE wr_general_arguments runs)
+WR_KERNEL(WR_MAX_THREADS, 1) weir_copy_general(WR_IN_PLACE wr_general_arguments arguments)
 {
-    copy_general<false>(WR_ADDRESS_OF(runs));
+    copy_general<false>(WR_ADDRESS_OF(arguments));
 }
 
 WR_KERNEL(WR_MAX_TILE_THREADS, 2) weir_copy_tiles(WR_IN_PLACE wr_tiles tiles)

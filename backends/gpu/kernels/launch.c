@@ -30,7 +30,7 @@ static uint32_t blocks_over_link(const weir_descriptor *descriptor)
     if (!long_write)
         return WR_LINK_BLOCKS;
     const bool listed = move->placement == WEIR_PLACE_PAGES || move->placement == WEIR_PLACE_PIECES;
-    const bool unbroken = listed && move->rank == 0 && move->run >= WR_UNBROKEN_LINK_EXTENT &&
+    const bool unbroken = listed && move->rank == 0 && move->extent >= WR_UNBROKEN_LINK_EXTENT &&
                           move->alignment == WR_VECTOR && move->order == WEIR_ORDER_ANY &&
                           descriptor->max_bytes_per_second == 0;
     return unbroken ? WR_LINK_BLOCKS / 2 : WR_LINK_BLOCKS - 1;
@@ -59,20 +59,20 @@ weir_status wr_kernels_copy(const wr_kernels *kernels, void *stream,
     if (wr_link_suits(&launcher))
         return wr_link_launch(&launcher);
 
-    wr_general_queue runs;
-    wr_general_begin(&runs, &launcher);
+    wr_general_queue general;
+    wr_general_begin(&general, &launcher);
     for (uint32_t at = 0; at < descriptor->move_count; at++) {
         const weir_descriptor_move *move = &descriptor->moves[at];
         if (wr_needs_claims(move))
-            WR_TRY(wr_general_claim(&runs, move));
+            WR_TRY(wr_general_claim(&general, move));
         wr_tile_launch tiles;
         if (wr_tiles_plan(&launcher, move, &tiles))
             WR_TRY(wr_launch_copy(&launcher, WR_KERNEL_TILES, tiles.geometry, &tiles.arguments,
                                   sizeof tiles.arguments));
         else
-            WR_TRY(wr_general_add(&runs, move));
+            WR_TRY(wr_general_add(&general, move));
     }
-    return wr_general_flush(&runs);
+    return wr_general_flush(&general);
 }
 
 weir_status wr_kernels_delay(const wr_kernels *kernels, void *stream, void *flag,

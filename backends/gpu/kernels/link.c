@@ -8,7 +8,7 @@ _Static_assert(offsetof(wr_link_arguments, lists) ==
 
 static int64_t longest_item(const weir_descriptor_move *move)
 {
-    return move->placement == WEIR_PLACE_PIECES ? move->max_piece : move->run;
+    return move->placement == WEIR_PLACE_PIECES ? move->max_piece : move->extent;
 }
 
 static int64_t item_stretches(const weir_descriptor_move *move)
@@ -19,7 +19,7 @@ static int64_t item_stretches(const weir_descriptor_move *move)
 /* Each item gets the stretches of the longest, and a team leaves idle what is past an end. */
 static bool fills_its_stretches(const weir_descriptor_move *move)
 {
-    return move->run >= item_stretches(move) * (WR_STRETCH / 2);
+    return move->extent >= item_stretches(move) * (WR_STRETCH / 2);
 }
 
 bool wr_link_suits(const wr_launcher *launcher)
@@ -30,7 +30,7 @@ bool wr_link_suits(const wr_launcher *launcher)
            launcher->block_limit != 0 && move->kind == WEIR_DESCRIPTOR_COPY &&
            move->order == WEIR_ORDER_ANY &&
            (move->placement == WEIR_PLACE_PAGES || move->placement == WEIR_PLACE_PIECES) &&
-           move->alignment == WR_VECTOR && move->rank == 0 && move->run <= WR_MAX_INDEX &&
+           move->alignment == WR_VECTOR && move->rank == 0 && move->extent <= WR_MAX_INDEX &&
            fills_its_stretches(move) &&
            item_stretches(move) <= WR_MAX_INDEX / move->count / move->view_count;
 }
@@ -41,7 +41,7 @@ weir_status wr_link_launch(const wr_launcher *launcher)
     wr_link_arguments work = {
         .dst = move->dst.address,
         .src = move->src.address,
-        .run = (uint32_t)move->run,
+        .extent = (uint32_t)move->extent,
         .count = (uint32_t)(item_stretches(move) * move->count * move->view_count),
         .item_stretches = wr_divisor_of((uint64_t)item_stretches(move)),
         .view_items = wr_divisor_of((uint64_t)move->count),

@@ -18,7 +18,7 @@ WR_DEVICE wr_found_item find_whole_item(const wr_link_arguments &work, uint32_t 
     wr_found_item place = place_by_pages(items, item);
     place.dst += work.dst + item * items.dst.item_stride + view_address(items, items.dst, number);
     place.src += work.src + item * items.src.item_stride + view_address(items, items.src, number);
-    place.size *= work.run;
+    place.size *= work.extent;
     return place;
 }
 

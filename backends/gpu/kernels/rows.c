@@ -11,7 +11,7 @@ bool wr_rows_suit(const wr_launcher *launcher)
            (move->placement == WEIR_PLACE_ONCE || move->placement == WEIR_PLACE_OFFSETS) &&
            move->dst.table.inline_size == 0 && move->src.table.inline_size == 0 &&
            move->alignment == WR_VECTOR && move->rank == 0 &&
-           move->run / WR_VECTOR <= WR_MAX_INDEX / move->count;
+           move->extent / WR_VECTOR <= WR_MAX_INDEX / move->count;
 }
 
 static wr_row_side side_of(const weir_descriptor_side *side)
@@ -25,8 +25,8 @@ weir_status wr_rows_launch(const wr_launcher *launcher)
     wr_rows rows = {
         .dst = side_of(&move->dst),
         .src = side_of(&move->src),
-        .row_vectors = wr_divisor_of((uint64_t)move->run / WR_VECTOR),
-        .vectors = (uint32_t)(move->run / WR_VECTOR * move->count),
+        .row_vectors = wr_divisor_of((uint64_t)move->extent / WR_VECTOR),
+        .vectors = (uint32_t)(move->extent / WR_VECTOR * move->count),
     };
     const uint32_t blocks =
         (uint32_t)wr_divide_up(rows.vectors, (uint64_t)WR_ROW_THREADS * WR_DEPTH);

@@ -18,7 +18,7 @@ _Static_assert(sizeof(wr_tiles) <= WR_LONG_ARGUMENTS, "the arguments must fit a 
 
 static uint64_t item_bytes(const weir_descriptor_move *move)
 {
-    uint64_t bytes = (uint64_t)move->run;
+    uint64_t bytes = (uint64_t)move->extent;
     for (uint32_t at = 0; at < move->rank; at++)
         bytes *= (uint64_t)move->axes[at].count;
     return bytes;
@@ -42,8 +42,8 @@ static bool suits_tiles(const weir_descriptor_move *move)
     if (move->kind != WEIR_DESCRIPTOR_COPY || move->order == WEIR_ORDER_SERIAL || move->rank == 0)
         return false;
     const bool aligned = move->alignment == WR_VECTOR;
-    if (aligned ? move->run >= WR_LONG_ALIGNED_EXTENT || orders_agree(move)
-                : move->run >= WR_LONG_RAGGED_EXTENT)
+    if (aligned ? move->extent >= WR_LONG_ALIGNED_EXTENT || orders_agree(move)
+                : move->extent >= WR_LONG_RAGGED_EXTENT)
         return false;
     const uint64_t bytes = item_bytes(move);
     return bytes >= WR_TILED_ITEM_BYTES &&

@@ -1,8 +1,8 @@
 /*
- * The tile kernel, for blocks whose runs are short. A tile passes through shared memory, so that it
- * is read in the source's order and written in the destination's, both in whole aligned accesses.
- * All tiles have one shape, so a thread works out its part once, and then does it for many: while
- * it writes one tile, its loads of the next are under way.
+ * The tile kernel, for blocks whose extents are short. A tile passes through shared memory, so that
+ * it is read in the source's order and written in the destination's, both in whole aligned
+ * accesses. All tiles have one shape, so a thread works out its part once, and then does it for
+ * many: while it writes one tile, its loads of the next are under way.
  */
 #ifndef WEIR_GPU_KERNELS_TILES_CUH
 #define WEIR_GPU_KERNELS_TILES_CUH

@@ -20,7 +20,7 @@ enum {
     WR_TASK_ROUNDS = 2,
     /* as long as each multiprocessor still gets this many tasks. */
     WR_TASKS_EACH = 3,
-    /* From this many cells on, a misaligned run is realigned and not copied in narrow cells. */
+    /* From this many cells on, a misaligned extent is realigned and not copied in narrow cells. */
     WR_RAGGED_CELLS = 16,
 
     /* Less than this is not worth planning tiles for: in all, and in one item. */

@@ -6,8 +6,8 @@
 #include <string.h>
 
 enum {
-    PART_BYTES = 1 << 18,  /* Of a long run. */
-    LONG_RUN = 256,        /* From here on, runs use the cache well in any order. */
+    PART_BYTES = 1 << 18,  /* Of a long extent. */
+    LONG_EXTENT = 256,     /* From here on, extents use the cache well in any order. */
     TILE_ROW_BYTES = 512,  /* What a group of axes tries to reach. */
     MIN_TILE_ENTRIES = 64, /* A smaller tile costs more to set up than it saves. */
     PATTERN_BYTES = 2048
@@ -21,7 +21,7 @@ copy_sized(unsigned char *dst, const unsigned char *src, weir_descriptor_axis al
         memcpy(dst + i * along.dst_stride, src + i * along.src_stride, size);
 }
 
-/* Copies runs of `size` bytes along one axis. Common sizes become single instructions. */
+/* Copies extents of `size` bytes along one axis. Common sizes become single instructions. */
 static void copy_along(unsigned char *dst, const unsigned char *src, weir_descriptor_axis along,
                        int64_t size)
 {
@@ -41,7 +41,8 @@ static void copy_along(unsigned char *dst, const unsigned char *src, weir_descri
         copy_sized(dst, src, along, (size_t)size);
 }
 
-/* What the runs of an item are read from: its source, or `period` bytes of a repeated pattern. */
+/* What the extents of an item are read from: its source, or `period` bytes of a repeated pattern.
+ */
 typedef struct source {
     const unsigned char *bytes;
     int64_t period; /* 0 for a copy. */
@@ -59,12 +60,12 @@ static void open_source(source *from, const weir_descriptor_move *move, const wr
     for (int64_t i = 0; move->kind == WEIR_DESCRIPTOR_STORE && i < size; i++)
         from->repeated[i] = (unsigned char)(item->src >> (8 * i));
     from->bytes = from->repeated;
-    from->period = item->run <= PATTERN_BYTES ? item->run : PATTERN_BYTES / size * size;
+    from->period = item->extent <= PATTERN_BYTES ? item->extent : PATTERN_BYTES / size * size;
     for (int64_t have = size; have < from->period; have *= 2)
         memcpy(from->repeated + have, from->repeated, (size_t)WR_MIN(have, from->period - have));
 }
 
-/* Writes bytes `first` to `end` - 1 of the run at `dst`, whose source is `src_offset` on. */
+/* Writes bytes `first` to `end` - 1 of the extent at `dst`, whose source is `src_offset` on. */
 static void put_part(unsigned char *dst, const source *from, int64_t src_offset, int64_t first,
                      int64_t end)
 {
@@ -89,7 +90,7 @@ static void move_parts(const wr_block_plan *plan, const wr_item *item, const sou
     for (int64_t part = first % plan->parts; first < end; part = 0) {
         const int64_t parts = WR_MIN(plan->parts - part, end - first);
         put_part(dst + at.dst, from, at.src, part * PART_BYTES,
-                 WR_MIN((part + parts) * PART_BYTES, item->run));
+                 WR_MIN((part + parts) * PART_BYTES, item->extent));
         first += parts;
         wr_cursor_next(&at, move->axes, move->rank);
     }
@@ -105,7 +106,7 @@ static void move_rows(const weir_descriptor_move *move, const wr_item *item, con
     for (int64_t skip = first % row.count; first < end; skip = 0) {
         row.count = WR_MIN(move->axes[0].count - skip, end - first);
         copy_along(dst + at.dst + skip * row.dst_stride,
-                   from->bytes + at.src + skip * row.src_stride, row, move->run);
+                   from->bytes + at.src + skip * row.src_stride, row, move->extent);
         first += row.count;
         wr_cursor_next(&at, move->axes + 1, move->rank - 1);
     }
@@ -155,7 +156,7 @@ static void move_tiles(const wr_block_plan *plan, const wr_item *item, int64_t f
     const int64_t tiles_across = tile_count(across);
     const int64_t tiles_down = tile_count(down);
     wr_tile tile;
-    tile.element_size = plan->move->run;
+    tile.element_size = plan->move->extent;
     tile.dst_step = across->axes[0].dst_stride;
     tile.src_step = down->axes[0].src_stride;
     tile.dst_row_step = down->rank == 1 ? down->axes[0].dst_stride : 0;
@@ -193,8 +194,8 @@ void wr_block_move(const wr_block_plan *plan, const wr_item *item, int64_t first
     open_source(&from, move, item);
     if (move->rank == 0)
         put_part(wr_pointer(item->dst), &from, 0, first * PART_BYTES,
-                 WR_MIN(end * PART_BYTES, item->run));
-    else if (move->run > PATTERN_BYTES)
+                 WR_MIN(end * PART_BYTES, item->extent));
+    else if (move->extent > PATTERN_BYTES)
         move_parts(plan, item, &from, first, end);
     else
         move_rows(move, item, &from, first, end);
@@ -209,11 +210,11 @@ static void take_axis(wr_axis_group *group, wr_axis_group *rest, uint32_t axis)
 }
 
 /* Takes the axis that carries on from a short group, if there is one. */
-static bool extend(wr_axis_group *group, wr_axis_group *rest, int64_t run, bool in_dst)
+static bool extend(wr_axis_group *group, wr_axis_group *rest, int64_t extent, bool in_dst)
 {
     const int64_t step = in_dst ? group->axes[0].dst_stride : group->axes[0].src_stride;
     int64_t wanted;
-    if (group->count * run >= TILE_ROW_BYTES || !wr_multiply(step, group->count, &wanted))
+    if (group->count * extent >= TILE_ROW_BYTES || !wr_multiply(step, group->count, &wanted))
         return false;
     for (uint32_t axis = 0; axis < rest->rank; axis++) {
         if ((in_dst ? rest->axes[axis].dst_stride : rest->axes[axis].src_stride) == wanted) {
@@ -238,7 +239,7 @@ static uint32_t source_axis(const weir_descriptor_move *move)
 /* Makes tiles as square as the groups allow, and all of about one size. */
 static void choose_sides(wr_block_plan *plan)
 {
-    const int64_t entries = WR_TILE_BYTES / plan->move->run;
+    const int64_t entries = WR_TILE_BYTES / plan->move->extent;
     const bool across_is_short = plan->across.count <= plan->down.count;
     wr_axis_group *shorter = across_is_short ? &plan->across : &plan->down;
     wr_axis_group *longer = across_is_short ? &plan->down : &plan->across;
@@ -255,15 +256,15 @@ static bool plan_tiles(wr_block_plan *plan, uint32_t down_axis)
     const weir_descriptor_move *move = plan->move;
     plan->across.rank = plan->down.rank = 0;
     plan->outer.rank = move->rank;
-    plan->outer.count = wr_block_size(move) / move->run;
+    plan->outer.count = wr_block_size(move) / move->extent;
     memcpy(plan->outer.axes, move->axes, sizeof move->axes);
     take_axis(&plan->down, &plan->outer, down_axis);
     take_axis(&plan->across, &plan->outer, 0);
     for (bool extended = true; extended;)
         extended = (plan->across.count <= plan->down.count &&
-                    extend(&plan->across, &plan->outer, move->run, true)) ||
-                   extend(&plan->down, &plan->outer, move->run, false) ||
-                   extend(&plan->across, &plan->outer, move->run, true);
+                    extend(&plan->across, &plan->outer, move->extent, true)) ||
+                   extend(&plan->down, &plan->outer, move->extent, false) ||
+                   extend(&plan->across, &plan->outer, move->extent, true);
     choose_sides(plan);
     return plan->across.side * plan->down.side >= MIN_TILE_ENTRIES;
 }
@@ -272,9 +273,9 @@ void wr_block_plan_init(wr_block_plan *plan, const weir_descriptor_move *move)
 {
     const uint32_t down_axis = source_axis(move);
     plan->move = move;
-    plan->parts = (int64_t)wr_divide_up((uint64_t)move->run, PART_BYTES);
-    plan->tiled = down_axis != 0 && move->run < LONG_RUN && plan_tiles(plan, down_axis);
+    plan->parts = (int64_t)wr_divide_up((uint64_t)move->extent, PART_BYTES);
+    plan->tiled = down_axis != 0 && move->extent < LONG_EXTENT && plan_tiles(plan, down_axis);
     plan->units = plan->tiled
                       ? plan->outer.count * tile_count(&plan->across) * tile_count(&plan->down)
-                      : wr_block_size(move) / move->run * plan->parts;
+                      : wr_block_size(move) / move->extent * plan->parts;
 }

@@ -12,11 +12,12 @@ typedef struct wr_axis_group {
     int64_t side;  /* Entries in a tile. */
 } wr_axis_group;
 
-/* How to go through the blocks of a move. A unit is a tile, a run, or a part of a long run. */
+/* How to go through the blocks of a move. A unit is a tile, an extent, or a part of a long extent.
+ */
 typedef struct wr_block_plan {
     const weir_descriptor_move *move;
     int64_t units;
-    int64_t parts; /* Of each run. */
+    int64_t parts; /* Of each extent. */
     bool tiled;
     wr_axis_group across; /* Even in the destination. */
     wr_axis_group down;   /* Even in the source. */

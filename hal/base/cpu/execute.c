@@ -38,7 +38,7 @@ static void report_fault(const weir_descriptor *descriptor)
 static void pace(progress *work, const wr_item *item, int64_t units)
 {
     const weir_descriptor_move *move = work->plan.move;
-    const int64_t block = move->rank > 0 ? wr_block_size(move) : item->run;
+    const int64_t block = move->rank > 0 ? wr_block_size(move) : item->extent;
     work->moved += wr_divide_up((uint64_t)block, (uint64_t)work->plan.units) * (uint64_t)units;
     wr_cpu_pace(work->start, work->moved, work->descriptor->max_bytes_per_second);
 }
@@ -56,7 +56,7 @@ static void move_item(progress *work, int64_t index, int64_t first, int64_t end)
         return;
     for (int64_t view = first != 0 ? first / units : 0; view * units < end; view++) {
         const wr_item in_view = {item.dst + wr_view_base(&move->dst, view),
-                                 item.src + wr_view_base(&move->src, view), item.run};
+                                 item.src + wr_view_base(&move->src, view), item.extent};
         wr_block_move(&work->plan, &in_view, WR_MAX(first - view * units, 0),
                       WR_MIN(end - view * units, units));
     }
@@ -142,7 +142,7 @@ void wr_cpu_copy(void *dst, const void *src, size_t size, unsigned threads)
     }
     const weir_descriptor_move move = {.count = 1,
                                        .view_count = 1,
-                                       .run = (int64_t)size,
+                                       .extent = (int64_t)size,
                                        .dst.address = (uintptr_t)dst,
                                        .src.address = (uintptr_t)src};
     wr_cpu_execute(

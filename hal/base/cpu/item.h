@@ -13,7 +13,7 @@ typedef enum wr_item_state {
 typedef struct wr_item {
     uint64_t dst; /* For pages, wr_view_base() is still to be added. */
     uint64_t src; /* Likewise; or the value of a store. */
-    int64_t run;
+    int64_t extent;
 } wr_item;
 
 wr_item_state wr_item_locate(const weir_descriptor_move *move, int64_t index, wr_item *out_item);
@@ -23,7 +23,7 @@ static inline wr_item wr_item_start(const weir_descriptor_move *move, int64_t in
 {
     return (wr_item){move->dst.address + (uint64_t)index * (uint64_t)move->dst.item_stride,
                      move->src.address + (uint64_t)index * (uint64_t)move->src.item_stride,
-                     move->run};
+                     move->extent};
 }
 
 /* Adds what a program has left in its registers. */
@@ -50,7 +50,7 @@ static inline uint64_t wr_view_base(const weir_descriptor_side *side, int64_t vi
 /* The bytes in one block of a move. */
 static inline int64_t wr_block_size(const weir_descriptor_move *move)
 {
-    int64_t size = move->run;
+    int64_t size = move->extent;
     for (uint32_t axis = 0; axis < move->rank; axis++)
         size *= move->axes[axis].count;
     return size;

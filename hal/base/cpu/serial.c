@@ -73,12 +73,12 @@ static bool split(const weir_descriptor_program *program, halves *both)
 static void move_block(const wr_block_plan *plan, wr_item item)
 {
     const weir_descriptor_move *move = plan->move;
-    if (move->kind != WEIR_DESCRIPTOR_STORE || move->rank > 0 || move->run != move->pattern_size)
-        wr_block_move(plan, &(wr_item){item.dst, item.src, item.run}, 0, plan->units);
-    else if (item.run == sizeof(uint32_t)) /* The usual type, in one instruction. */
+    if (move->kind != WEIR_DESCRIPTOR_STORE || move->rank > 0 || move->extent != move->pattern_size)
+        wr_block_move(plan, &(wr_item){item.dst, item.src, item.extent}, 0, plan->units);
+    else if (item.extent == sizeof(uint32_t)) /* The usual type, in one instruction. */
         memcpy(wr_pointer(item.dst), &(uint32_t){(uint32_t)item.src}, sizeof(uint32_t));
     else
-        memcpy(wr_pointer(item.dst), &(uint64_t){item.src}, (size_t)item.run);
+        memcpy(wr_pointer(item.dst), &(uint64_t){item.src}, (size_t)item.extent);
 }
 
 bool wr_serial_move(const wr_block_plan *plan, int64_t first, int64_t end)

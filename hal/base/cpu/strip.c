@@ -156,7 +156,7 @@ static void move_across(const weir_descriptor_move *move, strip s)
     if (stores)
         s.src = (side){(uintptr_t)s.src.offsets, sizeof(int64_t)};
     if (move->kind == WEIR_DESCRIPTOR_FILL) {
-        for (int64_t i = 0; i < move->run; i++)
+        for (int64_t i = 0; i < move->extent; i++)
             pattern[i] = move->pattern[i % WR_MAX(move->pattern_size, 1)];
         s.src = (side){(uintptr_t)pattern};
     }
@@ -166,7 +166,7 @@ static void move_across(const weir_descriptor_move *move, strip s)
         side dst = s.dst, src = s.src;
         dst.address += (uint64_t)at.dst;
         src.address += move->kind == WEIR_DESCRIPTOR_COPY ? (uint64_t)at.src : 0;
-        move_elements(dst, src, s.count, stores, move->run);
+        move_elements(dst, src, s.count, stores, move->extent);
     } while (wr_cursor_next(&at, move->axes, move->rank));
 }
 
@@ -180,8 +180,8 @@ static bool has_closer_items(side of, int64_t axis_stride)
 /* If a block is one element, or items are closer together than its elements, as columns are. */
 static bool goes_across(const weir_descriptor_move *move, const strip *s)
 {
-    if (move->run > MAX_ELEMENT ||
-        (move->kind == WEIR_DESCRIPTOR_STORE && move->run != move->pattern_size))
+    if (move->extent > MAX_ELEMENT ||
+        (move->kind == WEIR_DESCRIPTOR_STORE && move->extent != move->pattern_size))
         return false;
     return move->rank == 0 ||
            (s->count > 1 && (has_closer_items(s->dst, move->axes[0].dst_stride) ||
@@ -202,7 +202,7 @@ void wr_strips_move(const wr_block_plan *plan, int64_t first, int64_t end)
             continue;
         }
         for (int64_t i = 0; i < s.count; i++) {
-            const wr_item item = {address_at(s.dst, i), address_at(s.src, i), move->run};
+            const wr_item item = {address_at(s.dst, i), address_at(s.src, i), move->extent};
             if (wr_series_at(s.when, i) != 0)
                 wr_block_move(plan, &item, 0, plan->units);
         }

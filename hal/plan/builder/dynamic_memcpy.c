@@ -10,7 +10,7 @@ static weir_status check_array(const weir_builder *builder, weir_slice handle, c
     const wr_slice *array = wr_plan_slice(builder->plan, handle.id);
     const wr_region reach = wr_slice_reach(builder->plan, array);
     if (array->term_count > 0 || reach.rank > 0 || reach.offset != array->offset ||
-        reach.run != wr_slice_size(array))
+        reach.extent != wr_slice_size(array))
         return wr_fail(WEIR_INVALID_ARGUMENT, "%s is not a dense array at a fixed offset", name);
     return WEIR_OK;
 }

@@ -27,7 +27,7 @@ static weir_status add_pieces(wr_cells *cells, const wr_region *region, uint32_t
     if (rank == 0) {
         const size_t number = cells->cuts.count;
         WR_TRY(WR_APPEND(&cells->cuts, (cut){(uint64_t)offset, number}));
-        return WR_APPEND(&cells->cuts, (cut){(uint64_t)(offset + region->run), number + 1});
+        return WR_APPEND(&cells->cuts, (cut){(uint64_t)(offset + region->extent), number + 1});
     }
     for (int64_t i = 0; i < region->axes[rank - 1].count; i++)
         WR_TRY(add_pieces(cells, region, rank - 1, offset + i * region->axes[rank - 1].stride));

@@ -94,7 +94,7 @@ static weir_status make_side(lister *work, const wr_statement *statement,
         work->refused = true;
         return WEIR_OK;
     }
-    out->block = is_tiled(work) ? (wr_region){.run = 1}
+    out->block = is_tiled(work) ? (wr_region){.extent = 1}
                                 : wr_region_strided(0, access->element_size, access->rank,
                                                     access->shape, access->location.strides);
     out->block.offset += ((found - work->tracks.items) << TRACK_BITS) + 4 * most;
@@ -123,7 +123,7 @@ static weir_status add_side(lister *work, const side *own, wr_piece_range *out_p
 {
     wr_cells *cells = &work->listing->cells;
     out_pieces->first = (uint32_t)(cells->cuts.count / 2);
-    if (own->block.run > 0)
+    if (own->block.extent > 0)
         WR_TRY(wr_cells_add(cells, &own->block, wr_formula_value(&own->offset, work->counters, 0)));
     out_pieces->end = (uint32_t)(cells->cuts.count / 2);
     return WEIR_OK;

@@ -48,11 +48,11 @@ static bool reach_from(const wr_covering *covering, const wr_patch *patch,
 static bool join(wr_region *region, const wr_region *other)
 {
     const int64_t first = WR_MIN(region->offset, other->offset);
-    const int64_t end = WR_MAX(region->offset + region->run, other->offset + other->run);
-    if (region->rank != other->rank || end - first > region->run + other->run ||
+    const int64_t end = WR_MAX(region->offset + region->extent, other->offset + other->extent);
+    if (region->rank != other->rank || end - first > region->extent + other->extent ||
         memcmp(region->axes, other->axes, region->rank * sizeof(wr_axis)) != 0)
         return false;
-    *region = (wr_region){.offset = first, .run = end - first};
+    *region = (wr_region){.offset = first, .extent = end - first};
     for (uint32_t at = 0; at < other->rank; at++)
         wr_region_repeat(region, other->axes[at].count, other->axes[at].stride);
     return true;
@@ -61,7 +61,7 @@ static bool join(wr_region *region, const wr_region *other)
 /* Whether `size` distinct bytes within a region are all of it. */
 static bool fills(const wr_region *region, int64_t size)
 {
-    int64_t most = region->run;
+    int64_t most = region->extent;
     for (uint32_t at = 0; at < region->rank; at++)
         if (!wr_multiply(most, region->axes[at].count, &most))
             return false;

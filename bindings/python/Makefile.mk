@@ -23,7 +23,6 @@ check_DATA += bindings/python/site/stamp
 endif
 
 bindings_python__weir_abi3_so_SOURCES = \
-	bindings/python/autograd.c bindings/python/autograd.h \
 	bindings/python/borrow.c bindings/python/borrow.h \
 	bindings/python/call.c bindings/python/call.h \
 	bindings/python/convert.c bindings/python/convert.h \

@@ -1,5 +1,4 @@
 /* Tensor.__dlpack__. */
-#include "bindings/python/autograd.h"
 #include "bindings/python/borrow.h"
 #include "bindings/python/dlpack.h"
 #include "bindings/python/wait.h"
@@ -14,11 +13,10 @@ enum {
 
 static const int64_t no_ordering = -1;
 
-/* A consumer that takes the tensor renames the capsule. The context is from autograd.c. */
+/* A consumer that takes the tensor renames the capsule. */
 static void delete_if_unused(PyObject *capsule)
 {
     weir_dlpack managed = {0};
-    Py_XDECREF((PyObject *)PyCapsule_GetContext(capsule));
     if (PyCapsule_IsValid(capsule, WP_DL_VERSIONED_CAPSULE))
         managed.versioned = PyCapsule_GetPointer(capsule, WP_DL_VERSIONED_CAPSULE);
     else if (PyCapsule_IsValid(capsule, WP_DL_LEGACY_CAPSULE))
@@ -26,13 +24,6 @@ static void delete_if_unused(PyObject *capsule)
     else
         return;
     WP_RELEASE(wp_dl_delete(managed));
-}
-
-PyObject *wp_capsule_context(PyObject *capsule)
-{
-    const bool is_ours =
-        PyCapsule_CheckExact(capsule) && PyCapsule_GetDestructor(capsule) == delete_if_unused;
-    return is_ours ? PyCapsule_GetContext(capsule) : NULL;
 }
 
 static PyObject *enclose(weir_dlpack managed)
@@ -153,9 +144,5 @@ PyObject *wp_tensor_export(PyObject *self, PyObject *const *args, Py_ssize_t cou
         return PyErr_Format(PyExc_BufferError, "%R is no dl_device", given[DEVICE]);
     options.max_version = (weir_dlpack_version){(uint32_t)major, (uint32_t)minor};
     options.stream = given[STREAM] == Py_None ? NULL : &number;
-    PyObject *capsule = export_tensor(tensor, &options, &managed) ? enclose(managed) : NULL;
-    const bool is_copy = capsule && managed.versioned && managed.versioned->flags & WP_DL_COPIED;
-    if (capsule && !is_copy && !wp_autograd_note_export(capsule, tensor))
-        Py_CLEAR(capsule);
-    return capsule;
+    return export_tensor(tensor, &options, &managed) ? enclose(managed) : NULL;
 }

@@ -88,7 +88,6 @@ typedef struct wp_tensor {
     PyObject base;
     weir_tensor *handle;
     weir_tensor_info info;
-    weir_buffer *origin;    /* Its buffer or, for a pin, the one that was pinned. */
     wp_torch_tensor torch;  /* If the memory is PyTorch's. */
     PyObject *owner;        /* The weir._owners.Owner of another library's memory, or NULL. */
     struct wp_proxy *proxy; /* What keeps another library's memory, unless that library does. */
@@ -143,9 +142,6 @@ bool wp_require_whole_bytes(const wp_tensor *tensor);
 /* As weir_device_record_host_use(). Without a `device`, tells each one that is open. */
 bool wp_declare_host_uses(const wp_device *device, const char *name, const weir_use *uses,
                           size_t count);
-
-/* Gives a borrowed reference to the context of a capsule that a Tensor exported, or NULL. */
-PyObject *wp_capsule_context(PyObject *capsule);
 
 /* The methods that make views. */
 PyObject *wp_tensor_index(PyObject *self, PyObject *key);

@@ -1,6 +1,5 @@
 #include "bindings/python/operation.h"
 
-#include "bindings/python/autograd.h"
 #include "bindings/python/borrow.h"
 #include "bindings/python/proxy.h"
 #include "bindings/python/wait.h"
@@ -121,7 +120,8 @@ bool wp_operation_perform(wp_operation *operation, weir_enqueue_fn enqueue, void
     bool has_immutables = false;
     for (size_t i = 0; i < operation->count; i++) {
         const wp_operand *operand = &operation->operands[i];
-        if (operand->written && !wp_autograd_note_write(operand->tensor))
+        if (operand->written && operand->tensor->torch.tensor &&
+            !wp_torch_note_write(operand->tensor->torch))
             return false;
         host_waits |= operation->shared[i].sharing == WEIR_SHARING_HOST;
         has_immutables |= is_immutable(operand->tensor);

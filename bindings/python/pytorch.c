@@ -40,7 +40,7 @@ bool wp_torch_prepare(void)
     return wp_intern(texts, NAMES, names);
 }
 
-bool wp_torch_find(void)
+static bool find_torch(void)
 {
     if (tensor_type || !PyDict_GetItem(PyImport_GetModuleDict(), names[TORCH]))
         return true;
@@ -86,7 +86,7 @@ bool wp_torch_is_tensor(PyObject *object)
 bool wp_torch_open(PyObject *object, wp_torch_tensor *out_tensor, wp_storage_range *out_range)
 {
     size_t elements = 0;
-    if (!wp_torch_find())
+    if (!find_torch())
         return false;
     if (!wp_torch_is_tensor(object))
         return true;
@@ -153,9 +153,9 @@ bool wp_torch_may_have_pinned(bool *out_may)
     return answer != NULL;
 }
 
-bool wp_torch_note_write(PyObject *tensor)
+bool wp_torch_note_write(wp_torch_tensor tensor)
 {
-    PyObject *tensors = PyTuple_Pack(1, tensor);
+    PyObject *tensors = PyTuple_Pack(1, tensor.tensor);
     const bool noted =
         tensors && wp_drop(PyObject_CallFunctionObjArgs(increment_version, tensors, NULL));
     Py_XDECREF(tensors);

@@ -21,13 +21,12 @@ typedef struct wp_storage_range {
     size_t size;
 } wp_storage_range;
 
-/* The module weir._pytorch, once wp_torch_find() has seen that the program uses PyTorch. */
+/* The module weir._pytorch, once wp_torch_open() has found PyTorch. */
 extern PyObject *wp_pytorch;
 
 bool wp_torch_prepare(void);
-bool wp_torch_find(void);
 
-/* False until wp_torch_find() has found PyTorch. */
+/* False until wp_torch_open() has found PyTorch. */
 bool wp_torch_is_tensor(PyObject *object);
 
 /* Fills in both if `object` is PyTorch's, and leaves them zero if not. Fails if it has no storage.
@@ -49,7 +48,7 @@ bool wp_torch_detach(wp_torch_tensor *tensor);
 bool wp_torch_may_have_pinned(bool *out_may);
 
 /* Raises the tensor's version counter, as autograd needs. */
-bool wp_torch_note_write(PyObject *tensor);
+bool wp_torch_note_write(wp_torch_tensor tensor);
 
 /* Three ways to keep a resize from freeing bytes that are in use; see weir._pytorch. */
 PyObject *wp_torch_hold_bytes(wp_torch_tensor tensor);

@@ -18,7 +18,6 @@ wp_tensor *wp_tensor_from_handle(weir_tensor *handle)
         Py_DECREF((PyObject *)tensor);
         return NULL;
     }
-    tensor->origin = tensor->info.view.buffer;
     tensor->read_only = weir_buffer_is_read_only(tensor->info.view.buffer);
     return tensor;
 }
@@ -28,7 +27,6 @@ wp_tensor *wp_tensor_from_alias(const wp_tensor *whole, weir_tensor *handle)
     wp_tensor *part = wp_tensor_from_handle(handle);
     if (part) {
         part->info.device = whole->info.device;
-        part->origin = whole->origin;
         part->proxy = wp_proxy_add_tensor(whole->proxy);
         part->torch = wp_torch_retain(whole->torch);
         part->owner = Py_XNewRef(whole->owner);

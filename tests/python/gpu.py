@@ -533,15 +533,6 @@ def a_pinned_storage_in_use_is_not_resized(torch):
     assert (x == 7).all()
 
 
-def autograd_sees_a_write_to_an_export(torch):
-    ours, weight = filled(7), torch.ones(SIZE, device="cuda", requires_grad=True)
-    loss = (weight * torch.from_dlpack(ours)).sum()
-    torch.cuda.synchronize()
-    weir.Stream().copy(ours, filled(8))
-    with raises(RuntimeError, "modified by an inplace operation"):
-        loss.backward()
-
-
 def check_allocator():
     warnings.simplefilter("error")
     for check in (
@@ -552,7 +543,6 @@ def check_allocator():
         an_import_keeps_its_bytes,
         a_storage_is_freed_under_queued_work,
         a_pinned_storage_in_use_is_not_resized,
-        autograd_sees_a_write_to_an_export,
     ):
         check(need_torch())
 

@@ -269,41 +269,6 @@ def autograd_sees_a(write):
             loss.backward()
 
 
-@test(over=[(write,) for write in (*WRITES, run_in_place, declare)])
-def autograd_sees_in_an_export_a(write):
-    torch, stream = need("torch"), weir.Stream("host")
-    for ours in weir.empty((2, SIZE), "float32", device="host"), pin(torch.ones(2, SIZE)):
-        weight = torch.ones(SIZE, requires_grad=True)
-        loss = (weight * torch.from_dlpack(ours[0]).detach()).sum()
-        stream.copy(sevens(), ours[0])
-        write(stream, ours[1])
-        loss.backward(retain_graph=True)
-        write(stream, ours[0])
-        with raises(RuntimeError, "modified by an inplace operation"):
-            loss.backward()
-
-
-@test
-def watching_an_export_does_not_keep_it():
-    torch, array = need("torch"), sevens()
-    ours, is_alive = weir.from_dlpack(array), weakref.ref(array)
-    theirs = [torch.from_dlpack(ours), torch.from_dlpack(ours.__dlpack__())]
-    copy(weir.Stream("host"), pin(ours)[::-1])
-    assert [each._version for each in theirs] == [1, 1]
-    del array, ours, theirs
-    eventually(lambda: is_alive() is None)
-
-
-@test
-def exports_are_taken_in_any_mode_of_torch():
-    torch, ours = need("torch"), weir.from_dlpack(sevens())
-    with torch.inference_mode():
-        theirs = torch.from_dlpack(ours)
-    gradient = torch.func.grad(lambda x: (x * torch.from_dlpack(ours)).sum())(torch.ones(SIZE))
-    weir.Stream("host").fill(ours, 1)
-    assert (theirs == 1).all() and (gradient == 7).all()
-
-
 @test
 def a_tensor_without_the_exchange_table_is_as_safe():
     torch, stream = need("torch"), weir.Stream("host")

@@ -133,14 +133,3 @@ def stream_to_record(stream: Stream, owner: object, is_ours: bool) -> tuple[Any,
     _, follower = _follower(str(stream.device))
     follower.wait_stream(theirs)
     return follower, False
-
-
-def empty_tensor() -> Any:
-    """Gives an ordinary tensor without elements, whatever mode the caller is in."""
-    torch = sys.modules["torch"]
-    with (
-        torch.inference_mode(False),
-        torch._C._DisableTorchDispatch(),
-        torch._C._DisableFuncTorch(),
-    ):
-        return torch.empty(0, device="cpu")

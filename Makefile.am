@@ -80,6 +80,7 @@ include tests/debug/Makefile.mk
 include tests/dlpack/Makefile.mk
 include tests/python/Makefile.mk
 include tests/models/Makefile.mk
+include tests/jax/Makefile.mk
 include tests/pjrt/Makefile.mk
 include tests/command/Makefile.mk
 include tests/bench/Makefile.mk

@@ -2,6 +2,7 @@
 # not installed: pip does that, through backend/weir_build.py.
 
 include bindings/python/prefetcher.mk
+include bindings/python/xla.mk
 
 python_package = bindings/python/site/weir
 python_files = \
@@ -13,6 +14,7 @@ python_files = \
 	bindings/python/weir/_pytorch.py \
 	bindings/python/weir/_weir.pyi \
 	bindings/python/weir/py.typed \
+	$(python_jax) \
 	$(python_offloaders)
 
 EXTRA_DIST += $(python_files) bindings/python/backend/weir_build.py pyproject.toml
@@ -52,7 +54,9 @@ bindings_python__weir_abi3_so_SOURCES = \
 	bindings/python/trace.c \
 	bindings/python/use.c \
 	bindings/python/view.c \
-	bindings/python/wait.c bindings/python/wait.h
+	bindings/python/wait.c bindings/python/wait.h \
+	bindings/python/xla.c bindings/python/xla.h \
+	$(xla_sources)
 
 # Python's tables of slots keep functions as void pointers, which ISO C does not provide for.
 bindings_python__weir_abi3_so_CFLAGS = $(AM_CFLAGS) $(PYTHON_CPPFLAGS) -fPIC -Wno-pedantic

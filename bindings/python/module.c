@@ -2,6 +2,7 @@
 #include "bindings/python/borrow.h"
 #include "bindings/python/proxy.h"
 #include "bindings/python/recent.h"
+#include "bindings/python/xla.h"
 
 #include <pthread.h>
 
@@ -63,7 +64,7 @@ static bool fill(PyObject *module)
         if (!classes[i]->type || PyModule_AddType(module, classes[i]->type) != 0)
             return false;
     }
-    return wp_import_helpers() && wp_borrow_prepare() &&
+    return wp_import_helpers() && wp_borrow_prepare() && wp_xla_add(module) &&
            PyModule_AddStringConstant(module, "__version__", weir_version()) == 0 &&
            (pthread_atfork(NULL, NULL, start_afresh) == 0 || PyErr_NoMemory());
 }

@@ -28,7 +28,7 @@ check() {
 
 # check_layers BACKEND VERSION
 check_layers() {
-    for layer in core dlpack debug pjrt; do
+    for layer in core dlpack debug pjrt jax; do
         check "$1" "$2" "$tests/$layer"/*.test
     done
     # In these layers, a test that is not given a device never meets the driver.

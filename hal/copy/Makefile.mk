@@ -2,7 +2,6 @@ pkginclude_HEADERS += include/weir/copy.h include/weir/descriptor.h
 
 libinternal_la_SOURCES += \
 	hal/copy/batch.c \
-	hal/copy/bounce.c hal/copy/bounce.h \
 	hal/copy/conflict.c hal/copy/conflict.h \
 	hal/copy/copier.c hal/copy/copier.h \
 	hal/copy/cut.c hal/copy/cut.h \

@@ -156,17 +156,26 @@ void wr_copier_return_staging(wr_copier *copier, weir_buffer *buffer)
     copier->spares[0] = buffer;
 }
 
-/* Gives `child` a stream that follows the parent's, and the parent's limits. */
-static weir_status start_child(wr_copier *parent, weir_device *device, wr_copier *child)
+wr_copier wr_copier_like(const wr_copier *copier)
 {
-    *child = (wr_copier){.device = device,
-                         .name = parent->name,
-                         .options = parent->options,
-                         .thresholds = parent->thresholds,
-                         .kernels = parent->kernels,
-                         .batches = parent->batches,
-                         .capturing = parent->capturing};
-    child->options.report = NULL;
+    wr_copier like = {.stream = copier->stream,
+                      .device = copier->device,
+                      .name = copier->name,
+                      .options = copier->options,
+                      .thresholds = copier->thresholds,
+                      .kernels = copier->kernels,
+                      .batches = copier->batches,
+                      .capturing = copier->capturing,
+                      .device_full = copier->device_full};
+    like.options.report = NULL;
+    return like;
+}
+
+weir_status wr_copier_fork(wr_copier *parent, weir_device *device, wr_copier *child)
+{
+    *child = wr_copier_like(parent);
+    child->device = device;
+    child->device_full &= device == parent->device;
     WR_TRY(wr_copier_suspend(parent, WEIR_OK));
     WR_TRY(wr_stream_borrow(parent->stream, device, &child->stream));
     const weir_status status = wr_copier_follow(child, parent);
@@ -175,18 +184,11 @@ static weir_status start_child(wr_copier *parent, weir_device *device, wr_copier
     return status;
 }
 
-weir_status wr_copier_fork(wr_copier *parent, wr_copier *child)
-{
-    WR_TRY(start_child(parent, parent->device, child));
-    child->device_full = parent->device_full;
-    return WEIR_OK;
-}
-
 static weir_status start_helper(wr_copier *parent, weir_device *device)
 {
     WR_TRY(end_helper(parent, WEIR_OK));
     wr_copier *helper = wr_allocate(1, sizeof *helper);
-    const weir_status status = helper ? start_child(parent, device, helper) : WEIR_OUT_OF_MEMORY;
+    const weir_status status = helper ? wr_copier_fork(parent, device, helper) : WEIR_OUT_OF_MEMORY;
     if (status != WEIR_OK)
         free(helper);
     else

@@ -78,8 +78,11 @@ weir_status wr_copier_take_staging(wr_copier *copier, weir_memory memory, size_t
                                    weir_buffer **out_buffer);
 void wr_copier_return_staging(wr_copier *copier, weir_buffer *buffer);
 
-/* Starts `child` on a borrowed stream of the same device. Its work follows the parent's so far. */
-weir_status wr_copier_fork(wr_copier *parent, wr_copier *child);
+/* Another copier for the same stream, with the same limits. It has not begun a submission. */
+wr_copier wr_copier_like(const wr_copier *copier);
+
+/* Starts `child` on a borrowed stream of `device`. Its work follows the parent's so far. */
+weir_status wr_copier_fork(wr_copier *parent, weir_device *device, wr_copier *child);
 
 /* Gives a child on another device, which `parent` owns and ends. Its work follows likewise. */
 weir_status wr_copier_hand_over(wr_copier *parent, weir_device *device, wr_copier **out_child);

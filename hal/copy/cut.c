@@ -167,6 +167,7 @@ static void make_half(const wr_task *task, wr_binding staging, bool like_dst, bo
     wr_task_side *end = as_dst ? &half->dst : &half->src;
     *half = *task;
     end->buffer = staging.buffer;
+    end->lent = false;
     side->address = (uint64_t)staging.offset;
     const int64_t block = lay_out_block(task, like_dst, as_dst, move);
     const bool views_together = wr_task_adjacent_views(task, like_dst) > 0;

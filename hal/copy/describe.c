@@ -302,6 +302,19 @@ weir_status wr_copy_by_host(wr_copier *copier, const wr_task *task)
     return end_description(&work, run_on_host(&work, task));
 }
 
+weir_status wr_copy_by_caller(wr_copier *copier, const wr_task *task)
+{
+    weir_descriptor_move move = task->move;
+    (void)copier;
+    move.dst.address += (uintptr_t)task->dst.buffer->host_address;
+    move.src.address += (uintptr_t)task->src.buffer->host_address;
+    wr_cpu_execute(
+        &(weir_descriptor){.max_multiprocessors = task->pipelined ? 1 : WR_STAGING_THREADS,
+                           .move_count = 1,
+                           .moves = &move});
+    return WEIR_OK;
+}
+
 static weir_status report_fault(wr_copier *copier)
 {
     weir_buffer *word;

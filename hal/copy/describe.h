@@ -15,6 +15,9 @@ weir_status wr_copy_by_kernel(wr_copier *copier, const wr_task *tasks, size_t co
 /* Enqueues a task for the host's processors. */
 weir_status wr_copy_by_host(wr_copier *copier, const wr_task *task);
 
+/* Copies one block between host memory, and returns when that is done. Any thread may call it. */
+weir_status wr_copy_by_caller(wr_copier *copier, const wr_task *task);
+
 /* Is given where an item's block is in one view. For a fill, `src` has no buffer. */
 typedef weir_status (*wr_item_fn)(void *context, wr_binding dst, wr_binding src);
 

@@ -10,10 +10,9 @@
 /* A side without a buffer stands for pinned staging that is not yet taken. */
 static wr_place place_of_side(const wr_copier *copier, const wr_task *task, bool dst)
 {
-    const weir_buffer *buffer =
-        wr_side(task, dst || task->move.kind != WEIR_DESCRIPTOR_COPY)->buffer;
-    if (buffer)
-        return wr_place_of(buffer, copier->device);
+    const wr_task_side *side = wr_side(task, dst || task->move.kind != WEIR_DESCRIPTOR_COPY);
+    if (side->buffer)
+        return side->lent ? WR_LENT : wr_place_of(side->buffer, copier->device);
     return wr_device_has(copier->device, WEIR_DEVICE_HAS_HOST_MEMORY) ? WR_LOCAL : WR_PINNED;
 }
 
@@ -196,13 +195,15 @@ static weir_status by_owner(wr_copier *copier, const wr_task *task)
 static const wr_method_fn methods[] = {[WR_BY_KERNEL] = by_kernel,
                                        [WR_BY_DRIVER] = by_driver,
                                        [WR_BY_HOST] = by_host,
+                                       [WR_BY_CALLER] = wr_copy_by_caller,
                                        [WR_BY_OWNER] = by_owner};
 
 static weir_status add_hop(wr_hops *path, const wr_task *task, wr_method method)
 {
     if (path->count == WR_MAX_HOPS)
         return wr_fail(WEIR_INTERNAL, "a copy's route has more than %d hops", WR_MAX_HOPS);
-    path->hops[path->count++] = (wr_hop){methods[method], method == WR_BY_HOST, task->unpaced};
+    path->hops[path->count++] =
+        (wr_hop){methods[method], method == WR_BY_HOST, method == WR_BY_CALLER, task->unpaced};
     return WEIR_OK;
 }
 
@@ -210,6 +211,12 @@ static void add_staging(wr_hops *path, weir_memory memory, bool like_dst)
 {
     path->hops[path->count - 1].memory = memory;
     path->hops[path->count - 1].like_dst = like_dst;
+}
+
+static wr_route route_of_half(const wr_copier *copier, const wr_task *half)
+{
+    return half->dst.lent || half->src.lent ? (wr_route){WR_BY_CALLER}
+                                            : route_of(copier, half, true);
 }
 
 /* Spells out a route as hops that each take one method. */
@@ -228,9 +235,9 @@ static weir_status add_hops(const wr_copier *copier, const wr_task *task, wr_rou
     /* If both halves kept to a rate, they would take twice as long. The one on the link does. */
     const bool down = place_of_side(copier, task, true) & WR_ON_HOST_SIDE;
     (down ? &halves.second : &halves.first)->unpaced = true;
-    WR_TRY(add_hops(copier, &halves.first, route_of(copier, &halves.first, true), path));
+    WR_TRY(add_hops(copier, &halves.first, route_of_half(copier, &halves.first), path));
     add_staging(path, WEIR_MEMORY_PINNED, route.like_dst);
-    return add_hops(copier, &halves.second, route_of(copier, &halves.second, true), path);
+    return add_hops(copier, &halves.second, route_of_half(copier, &halves.second), path);
 }
 
 static weir_status send(wr_copier *copier, const wr_task *task, wr_route route)

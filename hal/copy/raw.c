@@ -1,13 +1,10 @@
 /*
  * Copies and fills by raw pointer. Each pointer is wrapped as a buffer, and the copy is then an
- * ordinary one. What differs is when the caller may touch pageable memory again: at once. So the
- * call waits for the copy or, if that is short, goes through a pinned bounce buffer, which the
- * calling thread fills or empties itself. bounce.h does the same for the longest, on many threads.
+ * ordinary one. What differs is when the caller may touch pageable memory again: at once. So that
+ * memory is only lent to the staging pipeline (stage.h), or else the call waits for the copy.
  */
-#include "hal/base/arithmetic.h"
-#include "hal/base/cpu/execute.h"
-#include "hal/copy/bounce.h"
-#include "hal/copy/copier.h"
+#include "hal/copy/dispatch.h"
+#include "hal/copy/touch.h"
 #include "hal/copy/tuning.h"
 #include "hal/core/observer.h"
 #include "hal/core/stream.h"
@@ -59,118 +56,84 @@ static weir_status finish(weir_stream *stream, weir_status enqueued)
     return enqueued != WEIR_OK ? wr_error_raise(&first) : status;
 }
 
-static weir_status take_bounce(weir_stream *stream, const weir_view *like, weir_view *out_view)
-{
-    *out_view = *like;
-    out_view->offset = 0;
-    out_view->strides[0] = like->shape[1];
-    return wr_stream_scratch(stream, WEIR_MEMORY_PINNED, size_of(like), &out_view->buffer);
-}
-
-/* Both views begin where their buffers do. */
-static void copy_now(const weir_view *dst, const weir_view *src)
-{
-    for (int64_t row = 0; row < dst->shape[0]; row++)
-        wr_cpu_copy(dst->buffer->host_address + row * dst->strides[0],
-                    src->buffer->host_address + row * src->strides[0], (size_t)dst->shape[1],
-                    WR_STAGING_THREADS);
-}
-
-/* Tells the race checker what the calling thread does to the caller's memory. */
-static void declare(const weir_stream *stream, const weir_view *host, weir_access access)
-{
-    WR_NOTIFY(stream->device, WR_NOTICE_HOST_USE, .use = &(weir_use){*host, access},
-              .name = access == WEIR_READ ? "upload" : "download");
-}
-
-static weir_status upload_by_bounce(weir_stream *stream, const weir_view *dst, const weir_view *src)
-{
-    weir_view bounce;
-    WR_TRY(take_bounce(stream, src, &bounce));
-    declare(stream, src, WEIR_READ);
-    copy_now(&bounce, src);
-    const weir_status status = enqueue(stream, dst, &bounce);
-    weir_buffer_release(bounce.buffer);
-    return status;
-}
+/* A copy of which one side, the source if `up`, is the caller's memory. */
+typedef struct loan {
+    const weir_view *dst;
+    const weir_view *src;
+    bool up;
+    bool in_backlog;
+} loan;
 
 static void leave_backlog(void *size)
 {
     backlog -= (uintptr_t)size;
 }
 
-/* Nobody waits for these uploads, so on a busy stream they would pin ever more memory. */
-static weir_status upload_in_backlog(weir_stream *stream, const weir_view *dst,
-                                     const weir_view *src)
+static weir_status copy_loan(wr_copier *copier, void *context)
 {
-    wr_submission submission;
-    WR_TRY(upload_by_bounce(stream, dst, src));
-    WR_TRY(wr_order_begin(&submission, stream));
-    const weir_status status =
-        wr_submit_defer(&submission, leave_backlog, (void *)(uintptr_t)size_of(src));
-    if (status == WEIR_OK)
-        backlog += size_of(src);
-    return wr_order_end(&submission, status);
-}
-
-static bool needs_staging(const weir_stream *stream, const weir_view *host)
-{
-    return wr_place_of(host->buffer, weir_stream_device(stream)) == WR_PAGEABLE;
-}
-
-/* Returns when the copy is done. On another thread, the handle of a per-thread stream would mean
- * another stream. */
-static weir_status copy_and_wait(weir_stream *stream, const weir_view *dst, const weir_view *src,
-                                 bool up)
-{
-    const weir_view *host = up ? src : dst;
-    const weir_piece piece = {dst->buffer, dst->offset, src->buffer, src->offset, size_of(host)};
-    if (!needs_staging(stream, host) || host->shape[0] != 1 || piece.size < WR_THREADED_COPY ||
-        (up ? dst : src)->buffer->host_address || stream->per_thread)
-        return finish(stream, enqueue(stream, dst, src));
-    if (up)
-        declare(stream, host, WEIR_READ);
-    WR_TRY(finish(stream, wr_copy_by_threads(stream, &piece, up)));
-    if (!up)
-        declare(stream, host, WEIR_WRITE);
+    const loan *lent = context;
+    wr_task task;
+    (void)wr_task_of_views(&task, lent->dst, lent->src);
+    (lent->up ? &task.src : &task.dst)->lent = true;
+    WR_TRY(wr_touch_use(copier, lent->up ? &(weir_use){*lent->dst, WEIR_WRITE}
+                                         : &(weir_use){*lent->src, WEIR_READ}));
+    WR_TRY(wr_copy_tasks(copier, &task, 1));
+    if (!lent->in_backlog)
+        return WEIR_OK;
+    WR_TRY(wr_copier_submit(copier));
+    WR_TRY(
+        wr_submit_defer(&copier->submission, leave_backlog, (void *)(uintptr_t)size_of(lent->src)));
+    backlog += size_of(lent->src);
     return WEIR_OK;
 }
 
+/* The race checker is told what the calling thread does to the caller's memory. */
+static weir_status lend(weir_stream *stream, loan lent)
+{
+    if (lent.up)
+        WR_NOTIFY(stream->device, WR_NOTICE_HOST_USE, .use = &(weir_use){*lent.src, WEIR_READ},
+                  .name = "upload");
+    WR_TRY(wr_copier_run(stream, "copy", NULL, copy_loan, &lent));
+    if (!lent.up)
+        WR_NOTIFY(stream->device, WR_NOTICE_HOST_USE, .use = &(weir_use){*lent.dst, WEIR_WRITE},
+                  .name = "download");
+    return WEIR_OK;
+}
+
+static bool is_pageable(const weir_stream *stream, const weir_view *host)
+{
+    return wr_is_in(WR_PAGEABLE, host->buffer, stream->device);
+}
+
+/* Whether staging gains anything. Within the host, a long copy is better made once than twice. */
+static bool gains_by_staging(const weir_stream *stream, const weir_view *host,
+                             const weir_view *other)
+{
+    return is_pageable(stream, host) &&
+           (size_of(host) <= WR_MAX_BOUNCE || !other->buffer->host_address);
+}
+
+/* Nobody waits for a short upload, so on a busy stream such would pin ever more memory. */
 static weir_status upload(weir_stream *stream, const weir_view *dst, const weir_view *src)
 {
     const size_t size = size_of(src);
     WR_TRY(refuse_if_captured(stream, "an upload"));
     if (size <= WR_SHORT_UPLOAD)
-        return upload_by_bounce(stream, dst, src);
-    if (needs_staging(stream, src) && size <= WR_MAX_BOUNCE && backlog + size <= WR_UPLOAD_BACKLOG)
-        return upload_in_backlog(stream, dst, src);
-    return copy_and_wait(stream, dst, src, true);
-}
-
-static weir_status download_by_bounce(weir_stream *stream, const weir_view *dst,
-                                      const weir_view *src)
-{
-    weir_view bounce;
-    WR_TRY(take_bounce(stream, dst, &bounce));
-    weir_status status = enqueue(stream, &bounce, src);
-    if (status == WEIR_OK)
-        status = wr_await_stream(stream);
-    if (status == WEIR_OK) {
-        declare(stream, dst, WEIR_WRITE);
-        copy_now(dst, &bounce);
-    }
-    weir_buffer_release(bounce.buffer);
-    return status;
+        return lend(stream, (loan){dst, src, .up = true});
+    if (!gains_by_staging(stream, src, dst))
+        return finish(stream, enqueue(stream, dst, src));
+    if (size <= WR_MAX_BOUNCE && backlog + size <= WR_UPLOAD_BACKLOG)
+        return lend(stream, (loan){dst, src, .up = true, .in_backlog = true});
+    WR_TRY(wr_await_stream(stream)); /* Queued work may have yet to write the source. */
+    return finish(stream, lend(stream, (loan){dst, src, .up = true}));
 }
 
 static weir_status download(weir_stream *stream, const weir_view *dst, const weir_view *src)
 {
     WR_TRY(refuse_if_captured(stream, "a download"));
-    if (needs_staging(stream, dst) && size_of(dst) <= WR_MAX_BOUNCE)
-        WR_TRY(download_by_bounce(stream, dst, src));
-    else
-        WR_TRY(copy_and_wait(stream, dst, src, false));
-    return wr_observers_report(weir_stream_device(stream));
+    WR_TRY(gains_by_staging(stream, dst, src) ? lend(stream, (loan){dst, src})
+                                              : finish(stream, enqueue(stream, dst, src)));
+    return wr_observers_report(stream->device);
 }
 
 /* The caller's memory, wrapped for one call. */
@@ -268,7 +231,7 @@ static weir_status copy_sides(weir_stream *stream, const raw_side *dst, const ra
     if (dst->pageable)
         return download(stream, &dst->view, &src->view);
     /* The host device's queued work may have yet to write memory that it knows nothing of. */
-    return needs_staging(stream, &src->view)
+    return is_pageable(stream, &src->view)
                ? upload(stream, &dst->view, &src->view)
                : finish(stream, enqueue(stream, &dst->view, &src->view));
 }

@@ -80,6 +80,9 @@ static const rule rules[] = {
     {LOCAL, ANY, TO_FIRST, DST_IS_LONGER, WR_VIA_PINNED},
     {LOCAL, ANY, EITHER_WAY, DRIVER_CAN, WR_BY_DRIVER},
 
+    /* No queued work may touch lent memory. */
+    {WR_LENT, ANY, EITHER_WAY, 0, WR_VIA_PINNED},
+
     /* A fill that the driver has no call for: the host fills staging, and the driver carries it. */
     {ANY, ANY, EITHER_WAY, 0, WR_VIA_PINNED},
 };

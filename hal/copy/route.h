@@ -14,7 +14,8 @@ typedef enum wr_place {
     WR_PAGEABLE = 1 << 2, /* In reach of the host's processors only. */
     WR_PEER = 1 << 3,     /* On another device, in reach of kernels. */
     WR_SIBLING = 1 << 4,  /* On another device, in reach of the driver's peer copy only. */
-    WR_FOREIGN = 1 << 5   /* On another device, and out of reach. */
+    WR_FOREIGN = 1 << 5,  /* On another device, and out of reach. */
+    WR_LENT = 1 << 6      /* On the host, and the caller's again as soon as the call returns. */
 } wr_place;
 
 enum {
@@ -27,6 +28,7 @@ typedef enum wr_method {
     WR_BY_KERNEL,
     WR_BY_DRIVER,
     WR_BY_HOST,    /* The host's processors, in the order of the stream. */
+    WR_BY_CALLER,  /* The host's processors, before the call returns. Only as a hop. */
     WR_BY_OWNER,   /* The other device whose memory it is, on a stream of its own. */
     WR_VIA_DEVICE, /* A kernel packs or unpacks device staging, which the driver carries. */
     WR_VIA_PINNED  /* In two halves through pinned staging, each with a route of its own. */

@@ -13,6 +13,13 @@ void wr_task_of_piece(wr_task *task, const weir_piece *piece)
     task->move.src.address = piece->src_offset;
 }
 
+bool wr_task_of_views(wr_task *task, const weir_view *dst, const weir_view *src)
+{
+    wr_task_of_piece(task, &(weir_piece){dst->buffer, dst->offset, src->buffer, src->offset});
+    return wr_move_set_block(&task->move, dst->element_size, dst->rank, dst->shape, dst->strides,
+                             src->strides);
+}
+
 void wr_task_of_pieces(wr_task *task, weir_piece *pieces, size_t count, bool unpaced)
 {
     uint64_t total = 0;

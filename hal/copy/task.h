@@ -36,6 +36,7 @@ typedef struct wr_task_side {
     const wr_binding *views; /* For pages. */
     wr_list table;
     wr_span reach; /* With a program: the bytes of `buffer` that may be touched. */
+    bool lent;     /* Its place is WR_LENT. The task is then one block. */
 } wr_task_side;
 
 typedef struct wr_task {
@@ -71,6 +72,9 @@ static inline wr_binding wr_side_base(const wr_task_side *side, int64_t view)
 
 /* Makes `task` one plain copy. */
 void wr_task_of_piece(wr_task *task, const weir_piece *piece);
+
+/* Makes `task` a copy between checked views of one shape. False if they are empty. */
+bool wr_task_of_views(wr_task *task, const weir_view *dst, const weir_view *src);
 
 /* Makes `task` a list of pieces, which it borrows. There is at least one. */
 void wr_task_of_pieces(wr_task *task, weir_piece *pieces, size_t count, bool unpaced);

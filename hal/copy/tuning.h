@@ -18,14 +18,14 @@ enum {
     /* A shorter chunk would spend more time waking threads, or waiting for a kernel's turn. */
     WR_MIN_CHUNK = 16 << 20,
 
-    /* By raw pointer: the upload that never waits, the longest copy that goes through one bounce
-     * buffer, and the bytes of those that queued uploads may hold. */
+    /* The chunk of a worker thread, two of which stay in its cache. */
+    WR_THREAD_CHUNK = 2 << 20,
+
+    /* By raw pointer: the upload that never waits, the longest that need not, and the bytes of
+     * staging that queued ones may hold. */
     WR_SHORT_UPLOAD = 256 << 10,
     WR_MAX_BOUNCE = 8 << 20,
     WR_UPLOAD_BACKLOG = 128 << 20,
-    /* The copy from which each thread has bounce buffers of its own, and the size of those. */
-    WR_THREADED_COPY = 32 << 20,
-    WR_THREAD_CHUNK = 2 << 20,
 
     /* A prepared list this short travels in a launch's arguments. */
     WR_SHORT_LIST = 512,

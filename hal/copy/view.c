@@ -82,18 +82,10 @@ static weir_status check_views(const weir_view *dst, const weir_view *src)
     return wr_check_distinct(dst, "the destination");
 }
 
-/* False if the views are empty. */
-static bool task_of_views(wr_task *task, const weir_view *dst, const weir_view *src)
-{
-    wr_task_of_piece(task, &(weir_piece){dst->buffer, dst->offset, src->buffer, src->offset});
-    return wr_move_set_block(&task->move, dst->element_size, dst->rank, dst->shape, dst->strides,
-                             src->strides);
-}
-
 static weir_status copy_view(wr_copier *copier, const weir_view *dst, const weir_view *src)
 {
     wr_task task;
-    if (!task_of_views(&task, dst, src))
+    if (!wr_task_of_views(&task, dst, src))
         return WEIR_OK;
     WR_TRY(wr_views_meet(dst, src) ? wr_copy_overlapping(copier, &task, 1)
                                    : wr_copy_tasks(copier, &task, 1));
@@ -128,7 +120,7 @@ static weir_status copy_independent(wr_copier *copier, view_batch *work, size_t 
         const weir_descriptor_move *move = &tasks[task_count].move;
         if (wr_views_meet(dst, src)) {
             WR_TRY(copy_view(copier, dst, src));
-        } else if (!task_of_views(&tasks[task_count], dst, src)) {
+        } else if (!wr_task_of_views(&tasks[task_count], dst, src)) {
             continue;
         } else if (move->rank == 0) {
             work->pieces[piece_count++] = (weir_piece){dst->buffer, move->dst.address, src->buffer,

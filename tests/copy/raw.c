@@ -165,6 +165,37 @@ static void rows_go_between_any_pointers(weir_device *device)
     }
 }
 
+/* Long enough for worker threads to share, with a last chunk that is not whole. */
+static void many_rows_go_up_and_come_back(weir_device *device)
+{
+    enum {
+        ROWS = 17001,
+        WIDTH = 1000,
+        HOST_PITCH = 1003,
+        DEVICE_PITCH = 1024
+    };
+    need_known_pointers(device);
+    world place;
+    world_begin(&place, device, 1);
+    const area *remote = world_add(&place, ON_DEVICE, (size_t)ROWS * DEVICE_PITCH);
+    unsigned char *host = must_allocate((size_t)ROWS * HOST_PITCH);
+    unsigned char *back = must_allocate((size_t)ROWS * HOST_PITCH);
+    rng_fill(&place.random, host, (size_t)ROWS * HOST_PITCH);
+    memcpy(back, host, (size_t)ROWS * HOST_PITCH);
+    for (size_t row = 0; row < ROWS; row++) {
+        memcpy(remote->model + row * DEVICE_PITCH, host + row * HOST_PITCH, WIDTH);
+        memset(back + row * HOST_PITCH, 0, WIDTH);
+    }
+    CHECK_OK(weir_stream_memcpy_2d(place.stream, pointer_to(remote), DEVICE_PITCH, host, HOST_PITCH,
+                                   WIDTH, ROWS));
+    CHECK_OK(weir_stream_memcpy_2d(place.stream, back, HOST_PITCH, pointer_to(remote), DEVICE_PITCH,
+                                   WIDTH, ROWS));
+    CHECK_BYTES(back, host, (size_t)ROWS * HOST_PITCH);
+    free(host);
+    free(back);
+    world_end(&place);
+}
+
 static void memcpy_is_done_with_pageable_memory_on_return(weir_device *device)
 {
     need_known_pointers(device);
@@ -269,6 +300,7 @@ int main(void)
 {
     RUN_ON_DEVICES(pageable_copies_need_no_callback_of_the_driver);
     RUN_EVERYWHERE(rows_go_between_any_pointers);
+    RUN_EVERYWHERE(many_rows_go_up_and_come_back);
     RUN_EVERYWHERE(memcpy_is_done_with_pageable_memory_on_return);
     RUN_EVERYWHERE(memcpy_does_not_wait_for_pinned_memory);
     RUN_EVERYWHERE(bytes_go_up_and_come_back);

@@ -55,6 +55,33 @@ typedef struct weir_copy_report {
     uint64_t operations; /**< Launches and driver copies enqueued. */
 } weir_copy_report;
 
+/** Flags of weir_conversion. */
+enum {
+    /** Too large a value, and an infinity, become the largest finite value of the same sign. */
+    WEIR_CONVERT_SATURATE = 1 << 0
+};
+
+/** A change of element type that a strided, batched or paged copy makes on the way. The destination
+ * is f64, f32, f16, bf16 or an fp8 type. The source is one of those, pred, or an integer of 8 to 64
+ * bits. Two equal types of any kind, with no factor and no flag, make a plain copy.
+ *
+ * Each value is rounded once, to nearest even, subnormals included. With a factor, the value is
+ * first multiplied by it in f32. A NaN stays a NaN. Too large a value becomes an infinity, or
+ * saturates if the type has none. Between the host and a GPU, the narrower type crosses the link.
+ * The struct is read before the call returns. See conversion.md. */
+typedef struct weir_conversion {
+    size_t struct_size;
+    uint64_t flags; /**< WEIR_CONVERT_* flags. */
+    weir_type dst_type;
+    weir_type src_type;
+    /** Factors of type f32, or NULL. They are read in the order of the stream, from any memory but
+     * the destination's, and broadcast by NumPy's rules: to the shape of the views, or in a page
+     * copy to that of a slot. There, one more axis in front gives each view of the destination its
+     * own. A batch of pieces takes a single factor. */
+    const weir_view *scale;
+    const float *factor; /**< In place of `scale`: one factor for all elements, or NULL. */
+} weir_conversion;
+
 /** Limits on a copy. A field that is 0 takes its default. By default a copy between the host and a
  * GPU uses only a few multiprocessors, so that other work can run beside it. */
 typedef struct weir_copy_options {
@@ -66,7 +93,8 @@ typedef struct weir_copy_options {
     /** A cap on intermediate memory. A copy that overlaps itself, and cannot be cut into parts that
      * go one after another, takes as much as it moves. */
     size_t staging_bytes;
-    weir_copy_report *report; /**< Filled in on return, if given. */
+    weir_copy_report *report;       /**< Filled in on return, if given. */
+    const weir_conversion *convert; /**< NULL to copy the bytes as they are. */
 } weir_copy_options;
 
 /** One piece of a batch. */
@@ -75,7 +103,7 @@ typedef struct weir_piece {
     size_t dst_offset;
     weir_buffer *src;
     size_t src_offset;
-    size_t size;
+    size_t size; /**< In bytes. If the copy converts, those of the destination. */
 } weir_piece;
 
 /** Paged memory, such as a KV cache, described once for many copies. It is a list of views, usually

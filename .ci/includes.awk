@@ -20,6 +20,7 @@ BEGIN {
     stands_on["hal/prefetch"] = "hal/copy"
     stands_on["hal/dlpack"] = "hal/copy"
     stands_on["hal/debug"] = "hal/tensor"
+    stands_on["bindings/python"] = "bindings/xla"
     stands_on["backends/host"] = "hal/base"
     stands_on["backends/gpu"] = "hal/base"
     stands_on["backends/cuda"] = "backends/gpu"

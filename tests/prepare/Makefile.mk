@@ -33,7 +33,8 @@ tests_prepare_operands_test_SOURCES = tests/prepare/operands.c
 tests_prepare_operands_test_LDADD = $(prepare_test_libraries)
 tests_prepare_races_test_SOURCES = tests/prepare/races.c
 tests_prepare_races_test_LDADD = $(prepare_test_libraries)
-tests_prepare_races_test_LDFLAGS = -Wl,--wrap=weir_stream_wait_event,--wrap=weir_stream_wait_stream
+tests_prepare_races_test_LDFLAGS = \
+	-Wl,--wrap=weir_stream_wait_event,--wrap=weir_stream_wait_stream,--wrap=weir_event_create
 tests_prepare_random_test_SOURCES = tests/prepare/random.c
 tests_prepare_random_test_LDADD = $(prepare_test_libraries)
 tests_prepare_running_test_SOURCES = tests/prepare/running.c

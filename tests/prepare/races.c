@@ -18,6 +18,7 @@ enum {
 
 static weir_device *device;
 static unsigned wait_count;
+static unsigned events_created;
 static unsigned hidden_wait; /* From 1, or 0. */
 
 /* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
@@ -25,6 +26,14 @@ weir_status __real_weir_stream_wait_event(weir_stream *stream, weir_event *event
 weir_status __wrap_weir_stream_wait_event(weir_stream *stream, weir_event *event);
 weir_status __real_weir_stream_wait_stream(weir_stream *stream, weir_stream *other);
 weir_status __wrap_weir_stream_wait_stream(weir_stream *stream, weir_stream *other);
+weir_status __real_weir_event_create(weir_device *owner, uint32_t flags, weir_event **out_event);
+weir_status __wrap_weir_event_create(weir_device *owner, uint32_t flags, weir_event **out_event);
+
+weir_status __wrap_weir_event_create(weir_device *owner, uint32_t flags, weir_event **out_event)
+{
+    events_created++;
+    return __real_weir_event_create(owner, flags, out_event);
+}
 
 /* A hidden wait still happens, behind the checker's back, so that the test itself has no race. */
 weir_status __wrap_weir_stream_wait_event(weir_stream *stream, weir_event *event)
@@ -130,6 +139,29 @@ static void every_wait_is_missed_when_it_is_gone(void)
     CHECK(total > 0);
 }
 
+static void later_runs_reuse_the_events_of_the_first(void)
+{
+    rig r;
+    rig_begin(&r, device);
+    const weir_slice x = rig_array(&r, WEIR_ROLE_IN_OUT, 4, 2);
+    for (uint32_t row = 1; row < 4; row++) {
+        rig_on_stream(&r, row, WEIR_THUNK_PINNED);
+        rig_foreign_copy(&r, rig_row(&r, x, (weir_index){0}, 0, row),
+                         rig_row(&r, x, (weir_index){0}, 0, row - 1), 0);
+    }
+    rig_prepare(&r, 0);
+    events_created = 0;
+    rig_run(&r);
+    CHECK(events_created >= 3);
+    events_created = 0;
+    for (int run = 0; run < 5; run++) {
+        rig_run(&r);
+        CHECK_EQUAL(rig_read(&r, 0, 6), rig_word(0, 0));
+    }
+    CHECK_EQUAL(events_created, 0);
+    rig_end(&r);
+}
+
 static void open_checked_host(void)
 {
     const weir_device_options options = {sizeof options, WEIR_DEVICE_CHECK_RACES};
@@ -141,6 +173,7 @@ int main(void)
 {
     RUN(open_checked_host);
     RUN(random_schedules_have_no_race);
+    RUN(later_runs_reuse_the_events_of_the_first);
     RUN(every_wait_is_missed_when_it_is_gone);
     weir_device_release(device);
     return tap_finish();

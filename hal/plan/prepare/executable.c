@@ -4,7 +4,6 @@
 #include "hal/plan/fuse/fuse.h"
 #include "hal/plan/limits.h"
 #include "hal/plan/prepare/compile.h"
-#include "hal/plan/run/runner.h"
 #include "hal/plan/schedule/schedule.h"
 #include "hal/plan/steps/heap.h"
 
@@ -111,7 +110,7 @@ void weir_executable_release(weir_executable *executable)
         wr_target_release(&executable->targets.items[i]);
     for (size_t heap = 0; heap < WR_HEAP_COUNT; heap++)
         weir_buffer_release(executable->heaps[heap]);
-    wr_run_streams_free(executable, executable->spare_events);
+    wr_events_free(executable, executable->spare_events);
     free(executable->move_lists.items);
     free(executable->targets.items);
     free(executable->omissions.items);

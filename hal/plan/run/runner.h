@@ -13,7 +13,7 @@ typedef struct wr_run_streams {
     uint32_t forked; /* A bit for each stream whose work stream 0 has yet to wait for. */
     uint32_t used;   /* And one for each that has had any. */
     bool is_captured;
-    weir_event *events[];
+    weir_event **events;
 } wr_run_streams;
 
 typedef struct wr_runner {
@@ -50,9 +50,6 @@ weir_status wr_run_call(wr_runner *runner, weir_stream *stream, const wr_step *s
 /* Borrows the streams beside the caller's. Closing joins whatever a failure left forked. */
 weir_status wr_runner_open_streams(wr_runner *runner, weir_stream *stream);
 void wr_runner_close_streams(wr_runner *runner);
-
-/* Releases the events too. `streams` may be NULL. */
-void wr_run_streams_free(const weir_executable *executable, wr_run_streams *streams);
 
 /* Issues a step's waits, in an iteration of its sequence, and gives its stream. */
 weir_status wr_runner_wait(wr_runner *runner, const wr_step *step, int64_t iteration,

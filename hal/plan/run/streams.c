@@ -8,25 +8,19 @@
 #include "hal/core/submit.h"
 #include "hal/plan/run/runner.h"
 
-void wr_run_streams_free(const weir_executable *executable, wr_run_streams *streams)
-{
-    for (uint32_t i = 0; streams && i < executable->event_count; i++)
-        weir_event_release(streams->events[i]);
-    free(streams);
-}
-
 weir_status wr_runner_open_streams(wr_runner *runner, weir_stream *stream)
 {
     weir_executable *executable = runner->executable;
     uint64_t capture;
     WR_TRY(wr_stream_capture(stream, &capture));
-    wr_run_streams *streams = capture ? NULL : atomic_exchange(&executable->spare_events, NULL);
-    if (!streams)
-        streams = wr_allocate(1, sizeof *streams + executable->event_count * sizeof(weir_event *));
+    wr_run_streams *streams = runner->streams = wr_allocate(1, sizeof *streams);
     if (!streams)
         return WEIR_OUT_OF_MEMORY;
-    *streams = (wr_run_streams){.is_captured = capture != 0};
-    runner->streams = streams;
+    streams->is_captured = capture != 0;
+    streams->events = capture ? NULL : atomic_exchange(&executable->spare_events, NULL);
+    if (!streams->events &&
+        !(streams->events = wr_allocate(executable->event_count, sizeof(weir_event *))))
+        return WEIR_OUT_OF_MEMORY;
     streams->handles[0] = stream;
     for (uint32_t number = 1; number < executable->stream_count; number++) {
         WR_TRY(wr_stream_borrow(stream, executable->device, &streams->handles[number]));
@@ -49,8 +43,9 @@ void wr_runner_close_streams(wr_runner *runner)
         weir_stream_release(side);
     }
     if (!streams->is_captured)
-        streams = atomic_exchange(&runner->executable->spare_events, streams);
-    wr_run_streams_free(runner->executable, streams);
+        streams->events = atomic_exchange(&runner->executable->spare_events, streams->events);
+    wr_events_free(runner->executable, streams->events);
+    free(streams);
 }
 
 /* Events are created as they are needed, so that the first work need not wait for them all. */

@@ -194,6 +194,13 @@ wr_stream_label wr_planned_stream_name(wr_planned_stream stream)
     return name;
 }
 
+void wr_events_free(const weir_executable *executable, weir_event **events)
+{
+    for (uint32_t i = 0; events && i < executable->event_count; i++)
+        weir_event_release(events[i]);
+    free(events);
+}
+
 weir_status wr_omit(weir_executable *executable, const weir_thunk *thunk, const char *reason)
 {
     return WR_APPEND(&executable->omissions, (wr_omission){thunk, reason});

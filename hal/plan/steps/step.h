@@ -10,6 +10,7 @@
 #include "hal/copy/move_list.h"
 #include "hal/plan/plan.h"
 
+#include <weir/event.h>
 #include <weir/executable.h>
 
 enum {
@@ -202,7 +203,7 @@ struct weir_executable {
     uint32_t stream_count;
     uint32_t event_count;
     /* The events of a run that is over, for the next one to take. Nothing else ever changes. */
-    _Atomic(struct wr_run_streams *) spare_events;
+    _Atomic(weir_event **) spare_events;
 
     int64_t heap_sizes[WR_HEAP_COUNT];
     weir_buffer *heaps[WR_HEAP_COUNT]; /* Only those of constants. */
@@ -262,6 +263,9 @@ typedef struct wr_stream_label {
 
 /* For people: `wr_planned_stream_name(stream).text`. */
 wr_stream_label wr_planned_stream_name(wr_planned_stream stream);
+
+/* Releases the `event_count` events of a run, and frees the array. It and they may be NULL. */
+void wr_events_free(const weir_executable *executable, weir_event **events);
 
 /* Notes, for the explanation, that a thunk was left out. */
 weir_status wr_omit(weir_executable *executable, const weir_thunk *thunk, const char *reason);

@@ -67,10 +67,15 @@ SPECIALISED operand open_operand(const evaluation *e, unsigned number, int64_t *
     if (wr_series_is_constant(series))
         return repeat(series.first, spare);
     int64_t *list = list_of(e, number);
-    const int64_t count = series.values ? 0 : padded(e->count);
-    uint64_t value = (uint64_t)series.first;
-    for (int64_t i = 0; i < count; i++, value += (uint64_t)series.step)
-        list[i] = (int64_t)value;
+    if (series.values)
+        return (operand){list, WIDTH};
+    for (int i = 0; i < WIDTH; i++)
+        spare[i] = wr_series_at(series, i);
+    for (int64_t at = 0, count = e->count; at < count; at += WIDTH) {
+        VECTORISED
+        for (int i = 0; i < WIDTH; i++)
+            list[at + i] = (int64_t)((uint64_t)spare[i] + (uint64_t)at * (uint64_t)series.step);
+    }
     return (operand){list, WIDTH};
 }
 

@@ -1,6 +1,7 @@
 lower_tests = \
 	tests/lower/binding.test \
 	tests/lower/cases.test \
+	tests/lower/costs.test \
 	tests/lower/errors.test \
 	tests/lower/plans.test
 check_PROGRAMS += $(lower_tests) tests/lower/binder.so
@@ -16,6 +17,7 @@ EXTRA_DIST += \
 lower_harness = tests/lower/binder.c tests/lower/harness.c tests/lower/harness.h
 tests_lower_binding_test_SOURCES = tests/lower/binding.c $(lower_harness)
 tests_lower_cases_test_SOURCES = tests/lower/cases.c $(lower_harness)
+tests_lower_costs_test_SOURCES = tests/lower/costs.c $(lower_harness)
 tests_lower_errors_test_SOURCES = tests/lower/errors.c $(lower_harness)
 tests_lower_errors_test_LDFLAGS = $(fault_ldflags)
 tests_lower_plans_test_SOURCES = tests/lower/plans.c $(lower_harness)

@@ -116,6 +116,12 @@ static const refusal unsupported[] = {
     {"f64[] convert(s)", "bad: this convert computes f64[]"},
     {"f32[] convert(k)", "bad: this convert computes f32[]"},
     {"f32[] reduce-precision(s), exponent_bits=5, mantissa_bits=10", "computes"},
+    {"pred[4,6] compare(x, x), direction=GT",
+     "pred[4,6] from f32, where weir lowers only integers"},
+    {"s32[1025] sort(s32[1025] broadcast(k)), dimensions={0}, to_apply=sum",
+     "this sort computes s32[1025] in 1050625 pairs of elements, where weir lowers at most "
+     "1048576"},
+    {"(s32[2], s32[2]) topk(s32[2000] broadcast(k)), k=2", "in 4000000 pairs of elements"},
     {"s4[24] bitcast(i)", "s4, whose layout is not packed"},
     {"f32[24]{0:T(128)} bitcast(x)", "no layouts such as T(128)"},
     {"f32[<=4,6] copy(x)", "has a dynamic dimension"},

@@ -578,3 +578,68 @@ def through_the_host(x):
         return None, jax.device_put(r[::-1], jax.memory.Space.Host)
 
     return jax.device_put(lax.scan(body, None, x)[1], jax.memory.Space.Device)[::-1]
+
+
+# Arrays of more than a few hundred elements, which are lowered as data and not as indices.
+WIDE = data(37, 41)
+COUNTS = data(37, 41, dtype=np.int32) % 23 - 4
+
+
+def carried_positions(advance):
+    def body(state, step):
+        cache, at = state
+        return (cache.at[jnp.arange(3), at].set(step[0]), advance(at, step[1])), at
+
+    return lambda cache, at, *steps: lax.scan(body, (cache, at), steps)
+
+
+def swap_rows(x, others):
+    def body(i, y):
+        return y.at[i].set(y[others[i]]).at[others[i]].set(y[i])
+
+    return lax.fori_loop(0, len(others), body, x)
+
+
+for dtype in (ml_dtypes.float8_e4m3fn, ml_dtypes.bfloat16, np.float32, np.complex64):
+    add(
+        f"large_mask_{np.dtype(dtype).name}",
+        lambda x, m: (jnp.where(m > 5, x, x[::-1]), jnp.where(m[0] > 5, x, 0), jnp.tril(x, 2)),
+        data(37, 41, dtype=dtype),
+        COUNTS,
+    )
+add("large_take_along", lambda x, i: jnp.take_along_axis(x, i * 3, -1), WIDE, COUNTS)
+add("large_windows", lambda x: x.ravel()[jnp.arange(60)[:, None] * 19 + jnp.arange(33)], WIDE)
+add(
+    "large_totals",
+    lambda i: (i.cumsum(0), i.cumsum(1), i.ravel().cumprod(), lax.cummin(i, 1, reverse=True)),
+    COUNTS,
+)
+add("large_totals_of_bytes", lambda i: lax.cumsum(i.ravel()), COUNTS.astype(np.uint8))
+add("large_pool", lambda i: lax.reduce_window(i, 0, lax.add, (9, 27), (1, 2), "SAME"), COUNTS)
+add("large_nonzero", lambda i: jnp.nonzero(i > 9, size=700), COUNTS)
+add("large_segment_sums", lambda i: [i[:, :n].at[i[:, 0]].add(i[:, :n]) for n in (3, 41)], COUNTS)
+add("large_argsort", lambda i: (jnp.argsort(i.ravel()[:300]), jnp.sort(i, 0)), COUNTS)
+add("large_swaps", swap_rows, data(70, 64), ints(5, 1, 69, 0, -1, 5))
+add(
+    "carries_of_three_types",
+    lambda i: lax.scan(
+        lambda c, v: ((c[0] + v * c[2], c[1] + c[0].astype(np.uint8), c[1] > 99), c),
+        (0, np.uint8(1), True),
+        i.ravel(),
+    ),
+    COUNTS,
+)
+for name, advance in {
+    "even": lambda at, n: at + 2,
+    "falling": lambda at, n: at - ints(1, 0, 2),
+    "ring": lambda at, n: (at + 1) % 5,
+    "uneven": lambda at, n: at + n,
+}.items():
+    add(
+        f"positions_{name}",
+        carried_positions(advance),
+        data(3, 12, 2),
+        ints(4, 0, 7),
+        -data(9, 3, 2),
+        COUNTS[:9, :3] % 3,
+    )

@@ -10,6 +10,7 @@ libinternal_la_SOURCES += \
 	hal/hlo/lower/dot.c \
 	hal/hlo/lower/element.c \
 	hal/hlo/lower/fold.c hal/hlo/lower/fold.h \
+	hal/hlo/lower/history.c hal/hlo/lower/history.h \
 	hal/hlo/lower/indexing.c \
 	hal/hlo/lower/lazy.c hal/hlo/lower/lazy.h \
 	hal/hlo/lower/loop.c \

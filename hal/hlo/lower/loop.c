@@ -1,19 +1,18 @@
 /*
  * Lowers a while. If its trip count is known when it starts, it is a counted loop. What it carries
- * is invariant, a formula in its counter, a scalar with an element for each iteration, or data that
- * has its own storage for the whole loop.
+ * is invariant, a formula in its counter, a few integers with a history, or data that has its own
+ * storage for the whole loop.
  */
 #include "hal/hlo/lower/opcodes.h"
 
+#include "hal/hlo/lower/history.h"
 #include "hal/hlo/lower/recurrence.h"
 #include "hal/plan/index/range.h"
 #include "hal/tensor/type.h"
 
-/* Limits on a history: its rows, if their number is known and if it is only bounded. */
 enum {
-    MAX_HISTORY = 1 << 24,
-    MAX_PADDED_HISTORY = 1 << 16,
-    MAX_HISTORY_COLUMNS = 6
+    MAX_SHARED_HISTORY = 6, /* Scalars. Each item of their launch works out all of them. */
+    MAX_VECTOR_HISTORY = 256
 };
 
 /* What the body does to one leaf, whatever its arguments are. */
@@ -24,9 +23,10 @@ typedef struct wr_carry {
 
 /* A leaf that changes, but that no iteration overwrites, so that more of the loop can be fused. */
 typedef struct progression {
-    wr_lazy *start; /* Of an array of integers that gains */
-    wr_lazy *step;  /* this in each iteration. */
-    bool in_history;
+    wr_lazy *start;      /* Of an array. */
+    wr_lazy *step;       /* What it gains in each iteration, if that is always the same. */
+    bool is_independent; /* It is a short array of integers that no other changing array affects. */
+    wr_lazy *history;
     int64_t column;
 } progression;
 
@@ -40,9 +40,7 @@ typedef struct loop {
     wr_lazy **storage;           /* For each leaf that is data. */
     wr_recurrence **recurrences; /* For each leaf that is a scalar and changes, until it is data. */
     progression *progressions;
-    /* A row of scalars that are not known ahead, for each iteration and for after the last. */
-    wr_lazy *history;
-    wr_lazy **probed;   /* The arguments of the latest probe. */
+    wr_lazy **lazies;   /* Room for one of each leaf. A probe leaves its arguments here. */
     wr_value **values;  /* Room for a computation's arguments, */
     wr_value **results; /* and for its results. */
     wr_index trip_count;
@@ -60,7 +58,7 @@ static wr_value *probe_value(wr_lowering *l, const weir_hlo_shape *leaf)
 
 static weir_status find_carries(const loop *p, wr_carry *carries)
 {
-    wr_lazy **before = p->probed;
+    wr_lazy **before = p->lazies;
     for (uint32_t i = 0; i < p->count; i++) {
         p->values[i] = probe_value(p->l, p->step->leaves[i]);
         before[i] = p->values[i]->lazy;
@@ -128,7 +126,7 @@ static weir_status probe_iteration(const loop *p, const weir_hlo_computation *co
             p->values[i] = probe_value(l, p->step->leaves[i]);
         else
             p->values[i] = wr_value_clone(l, p->step->operands[i]);
-        p->probed[i] = p->values[i]->lazy;
+        p->lazies[i] = p->values[i]->lazy;
     }
     l->probing = was_probing;
     WR_TRY(wr_hlo_step_status(l, p->step));
@@ -142,11 +140,24 @@ static wr_lazy *find_step(const loop *p, uint32_t leaf)
     if (!p->storage[leaf] || next->kind != WR_LAZY_OPERATED || next->type == WEIR_PRED ||
         (next->opcode != WEIR_OP_ADD && next->opcode != WEIR_OP_SUBTRACT))
         return NULL;
-    const bool is_second = next->opcode == WEIR_OP_ADD && next->operands[1] == p->probed[leaf];
+    const bool is_second = next->opcode == WEIR_OP_ADD && next->operands[1] == p->lazies[leaf];
     wr_lazy *step = next->operands[!is_second];
-    if (next->operands[is_second] != p->probed[leaf] || step->probe_only)
+    if (next->operands[is_second] != p->lazies[leaf] || step->probe_only)
         return NULL;
     return next->opcode == WEIR_OP_ADD ? step : wr_lazy_operate(p->l, WEIR_OP_NEGATE, step, NULL);
+}
+
+/* Likewise after a probe. An array that is updated in place has a view as its next value. */
+static bool is_independent(const loop *p, uint32_t leaf)
+{
+    const wr_lazy *next = p->results[leaf]->lazy;
+    if (!p->storage[leaf] || !wr_type_is_integer(p->step->leaves[leaf]->type) ||
+        next->count > MAX_VECTOR_HISTORY || !wr_lazy_is_formula(next))
+        return false;
+    for (uint32_t i = 0; i < next->read_count; i++)
+        if (next->reads[i]->probe_only && next->reads[i] != p->lazies[leaf]->view.storage)
+            return false;
+    return true;
 }
 
 static weir_status solve_scalars(loop *p)
@@ -180,6 +191,7 @@ static weir_status solve_scalars(loop *p)
         if (p->recurrences[i])
             p->recurrences[i]->next = wr_lazy_element(l, p->results[i]->lazy, NULL);
         p->progressions[i].step = find_step(p, i);
+        p->progressions[i].is_independent = is_independent(p, i);
     }
     WR_TRY(probe_iteration(p, p->condition));
     const wr_index test = wr_lazy_element(l, p->results[0]->lazy, NULL);
@@ -188,39 +200,20 @@ static weir_status solve_scalars(loop *p)
     return wr_hlo_step_status(l, p->step);
 }
 
-/* Some columns of the history's row for after some iterations. */
-static wr_lazy *history_at(const loop *p, wr_lazy *history, wr_index iterations, int64_t first,
-                           int64_t count)
+/* Writes a row of each history. The leaves that share one have its columns in order. */
+static void write_histories(const loop *p, wr_index row, wr_lazy *const *leaves)
 {
-    if (wr_lowering_failed(p->l))
-        return p->l->nothing;
-    const wr_axis_map map[] = {
-        {.index = wr_lazy_scalar(p->l, iterations, 0, NULL), .limit = history->dimensions[0] - 1},
-        {.start = first, .step = 1}};
-    return wr_lazy_target(p->l, history, 1, &count, map);
-}
-
-/* Writes a row in one thunk, so that scalars that depend on each other are still one launch. */
-static void write_history(const loop *p, wr_index iterations, wr_value *const *values)
-{
-    wr_lowering *l = p->l;
-    wr_lazy **parts = wr_lazies_create(l, p->count);
-    wr_storage *alias = wr_lowering_allocate(l, 1, sizeof *alias);
-    if (!parts || !alias)
-        return;
-    uint32_t count = 0;
-    for (uint32_t i = 0; i < p->count; i++)
-        if (p->progressions[i].in_history)
-            parts[count++] = wr_lazy_spread(l, wr_lazy_cast(l, values[i]->lazy, p->history->type),
-                                            1, &(int64_t){1});
-    /* The values read only the row before. Under another name, they are not copied aside. */
-    wr_strided rows = p->history->view;
-    *alias = *rows.storage;
-    rows.storage = alias;
-    wr_lazy *history = wr_lazy_view(l, p->history->type, 2, p->history->dimensions, &rows);
-    if (!wr_lowering_failed(l))
-        wr_lazy_write(l, history_at(p, history, iterations, 0, count),
-                      wr_lazy_join(l, parts, count, 0));
+    for (uint32_t first = 0; first < p->count; first++) {
+        const wr_lazy *history = p->progressions[first].history;
+        if (!history || p->progressions[first].column != 0)
+            continue;
+        wr_lazy *parts[MAX_SHARED_HISTORY];
+        uint32_t count = 0;
+        for (uint32_t i = first; i < p->count && !wr_lowering_failed(p->l); i++)
+            if (p->progressions[i].history == history)
+                parts[count++] = leaves[i];
+        wr_history_write(p->l, history, row, parts, count);
+    }
 }
 
 static wr_lazy *progression_at(const loop *p, uint32_t leaf, wr_index iterations)
@@ -228,11 +221,8 @@ static wr_lazy *progression_at(const loop *p, uint32_t leaf, wr_index iterations
     wr_lowering *l = p->l;
     const progression *own = &p->progressions[leaf];
     const weir_hlo_shape *shape = p->step->leaves[leaf];
-    if (own->in_history) {
-        wr_lazy *entry = history_at(p, p->history, iterations, own->column, 1);
-        return wr_lazy_spread(l, wr_lazy_cast(l, entry, shape->type), shape->rank,
-                              shape->dimensions);
-    }
+    if (own->history)
+        return wr_history_read(l, own->history, iterations, own->column, shape);
     wr_lazy *count = wr_lazy_scalar(l, iterations, 0, NULL);
     wr_lazy *gained =
         wr_lazy_operate(l, WEIR_OP_MULTIPLY, own->step, wr_lazy_cast(l, count, shape->type));
@@ -246,7 +236,7 @@ static void values_after(const loop *p, wr_index iterations, wr_value **out_valu
         if (p->recurrences[i]) {
             out_values[i] =
                 scalar_value(p, i, wr_recurrence_at(p->l, p->recurrences[i], iterations));
-        } else if (p->progressions[i].start || p->progressions[i].in_history) {
+        } else if (p->progressions[i].start || p->progressions[i].history) {
             out_values[i] = wr_value_create(p->l, progression_at(p, i, iterations));
         } else if (p->storage[i]) {
             out_values[i] = wr_value_create(p->l, p->storage[i]);
@@ -297,11 +287,13 @@ static weir_status add_thunks(const loop *p)
     values_after(p, counter.id, p->values);
     WR_TRY(wr_hlo_step_status(l, p->step));
     WR_TRY(wr_walk(l, p->body, p->values, p->results));
-    for (uint32_t i = 0; i < p->count; i++)
+    for (uint32_t i = 0; i < p->count; i++) {
         if (p->storage[i])
             WR_TRY(wr_values_check_converted(l, &p->results[i], 1));
-    if (p->history)
-        write_history(p, wr_index_with(l->pool, WEIR_OP_ADD, counter.id, 1), p->results);
+        p->lazies[i] = p->results[i]->lazy;
+    }
+    if (counter.id)
+        write_histories(p, wr_index_with(l->pool, WEIR_OP_ADD, counter.id, 1), p->lazies);
     wr_values_assign(l, p->storage, p->results, p->count);
     wr_scope_leave(l, scope);
     hand_storage_to(p, l->scope);
@@ -309,37 +301,51 @@ static weir_status add_thunks(const loop *p)
     return WEIR_OK;
 }
 
+static bool can_keep_history(const loop *p, int64_t columns)
+{
+    return !p->l->surveys[p->body->id].computes && wr_history_fits(p->l, p->trip_count, columns);
+}
+
 /* Gives new storage to the scalars that are not known ahead: the trip count and closed forms may
  * still read their old. Without a trip count the host waits for each test, so nothing is gained by
  * knowing any. */
-static void store_scalars(loop *p)
+static void store_scalars(const loop *p)
 {
     wr_lowering *l = p->l;
-    const wr_range trips = wr_index_node(l->pool, p->trip_count)->range;
-    const bool keeps_history =
-        !l->surveys[p->body->id].computes && trips.high >= 2 &&
-        trips.high <= (trips.low == trips.high ? MAX_HISTORY : MAX_PADDED_HISTORY);
     weir_type type = WEIR_TYPE_INVALID;
-    int64_t columns = 0;
+    uint32_t sharing[MAX_SHARED_HISTORY];
+    uint32_t count = 0;
     for (uint32_t i = 0; i < p->count; i++) {
         if (!p->recurrences[i] ||
             (p->trip_count != WR_NO_INDEX && wr_recurrence_is_solved(p->recurrences[i])))
             continue;
         p->recurrences[i] = NULL;
-        if (keeps_history && columns < MAX_HISTORY_COLUMNS) {
-            type = columns == 0 || type == p->step->leaves[i]->type ? p->step->leaves[i]->type
-                                                                    : WEIR_S64;
-            p->progressions[i] = (progression){.in_history = true, .column = columns++};
+        p->lazies[i] = wr_hlo_step_operand(p->step, i);
+        if (count < MAX_SHARED_HISTORY && can_keep_history(p, count + 1)) {
+            type = count == 0 || type == p->lazies[i]->type ? p->lazies[i]->type : WEIR_S64;
+            sharing[count++] = i;
         } else {
-            p->storage[i] = wr_lazy_copy(l, wr_hlo_step_operand(p->step, i), (wr_placement){0});
+            p->storage[i] = wr_lazy_copy(l, p->lazies[i], (wr_placement){0});
             p->step->operands[i]->holds--;
         }
     }
-    if (columns == 0)
+    wr_lazy *history = count > 0 ? wr_history_create(l, p->trip_count, count, type) : NULL;
+    for (uint32_t i = 0; i < count; i++)
+        p->progressions[sharing[i]] = (progression){.history = history, .column = i};
+}
+
+/* Leaves an array's storage with its first value, if the others can be had in a better way. */
+static void find_progression(const loop *p, uint32_t leaf)
+{
+    progression *own = &p->progressions[leaf];
+    const weir_hlo_shape *shape = p->step->leaves[leaf];
+    if (p->trip_count == WR_NO_INDEX || is_pinned(p, leaf) ||
+        (!own->step && !(own->is_independent && can_keep_history(p, shape->element_count))))
         return;
-    p->history = wr_storage_create(l, l->site.instruction->name, WEIR_ROLE_SCRATCH, type, 2,
-                                   (int64_t[]){trips.high + 1, columns}, (wr_placement){0});
-    write_history(p, l->zero, p->step->operands);
+    if (!own->step)
+        own->history = wr_history_create(p->l, p->trip_count, shape->element_count, shape->type);
+    own->start = p->lazies[leaf] = p->storage[leaf];
+    p->storage[leaf] = NULL;
 }
 
 static weir_status lower_loop(loop *p)
@@ -356,12 +362,9 @@ static weir_status lower_loop(loop *p)
     WR_TRY(settle_arrays(p));
     WR_TRY(solve_scalars(p));
     store_scalars(p);
-    for (uint32_t i = 0; i < p->count; i++) {
-        if (p->trip_count != WR_NO_INDEX && p->progressions[i].step && !is_pinned(p, i)) {
-            p->progressions[i].start = p->storage[i];
-            p->storage[i] = NULL;
-        }
-    }
+    for (uint32_t i = 0; i < p->count; i++)
+        find_progression(p, i);
+    write_histories(p, l->zero, p->lazies);
     const bool never_runs =
         p->trip_count != WR_NO_INDEX && wr_index_node(l->pool, p->trip_count)->range.high <= 0;
     if (!l->probing && !never_runs)
@@ -387,7 +390,7 @@ weir_status wr_lower_while(wr_lowering *l, wr_hlo_step *step)
               .storage = wr_lazies_create(l, step->result_count),
               .recurrences = wr_lowering_allocate(l, step->result_count, sizeof(wr_recurrence *)),
               .progressions = wr_lowering_allocate(l, step->result_count, sizeof(progression)),
-              .probed = wr_lazies_create(l, step->result_count),
+              .lazies = wr_lazies_create(l, step->result_count),
               .values = wr_values_create(l, step->result_count),
               .results = wr_values_create(l, (size_t)step->result_count + 1)};
     if (wr_lowering_failed(l))

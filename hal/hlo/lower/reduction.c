@@ -151,8 +151,9 @@ static wr_lazy **slide(reduction *r, wr_lazy **list, uint32_t axis, const wr_hlo
         extent -= shift;
         wr_lazy **early = range(r, list, axis, 0, extent, 1);
         list = combine(r, early, range(r, list, axis, shift, extent, 1));
-        /* Each round reads the one before twice, so an expression would double in cost. */
-        for (uint32_t i = 0; list && i < r->count && size > 1 && 4 * size <= w->size; i++)
+        /* Each round reads the one before twice, and windows that overlap would repeat that. */
+        const bool repeats = size > 1 && 4 * size <= w->size && w->size / 4 > w->stride;
+        for (uint32_t i = 0; list && i < r->count && repeats; i++)
             list[i] = wr_lazy_is_data(list[i]) ? wr_lazy_detach(r->l, list[i]) : list[i];
     }
 }

@@ -374,6 +374,62 @@ def a_change_to_a_weight_is_seen(device, name):
     same(model.state_dict(), plain.cpu().state_dict())
 
 
+def sparse_values(weight):
+    indices = torch.arange(WIDTH, device=weight.device)[None]
+    return torch.sparse_coo_tensor(indices, weight[0], (WIDTH,), check_invariants=False)._values()
+
+
+ALIASES = {
+    "set_": lambda weight: torch.empty(0, device=weight.device).set_(weight),
+    "dlpack": torch.from_dlpack,
+    "copy": copy.copy,
+    "sparse": sparse_values,
+}
+
+
+@test(over=[(name,) for name in ALIASES])
+def a_later_write_through_an_alias_is_seen(device, name):
+    if device.type != "cpu":
+        raise Skip("PyTorch's ways to share memory are tried on the host")
+    plain, model, _ = pair(device, memory=7 * LAYER)
+    aliases = [ALIASES[name](layer.weight.detach()) for layer in (*plain.layers, *model.layers)]
+    agree(plain, model, device)
+    torch._foreach_mul_(aliases, 2)
+    del aliases
+    agree(plain, model, device)
+    assert not any(layer.weight._weight._aliases for layer in model.layers)
+
+
+@test
+def what_only_a_cpu_tensor_can_do_is_right_or_raises(device):
+    if device.type != "cpu":
+        raise Skip("it is about tensors on the CPU")
+    plain, model, handle = pair(device, memory=7 * LAYER)
+    with raises(RuntimeError, "call undo() first"):
+        model.layers[0].weight.share_memory_()
+    # This is what sending it to another process does.
+    model.layers[0].weight.detach().on_host().share_memory_()
+    agree(plain, model, device)
+    for layer in (*plain.layers, *model.layers):
+        layer.weight.data[0].apply_(lambda value: value + 1)
+    agree(plain, model, device)
+    handle.undo()
+    same(model.state_dict(), plain.state_dict())
+
+
+@test
+def a_changed_weight_that_another_thread_has_is_read_in_place(device):
+    plain, model, _ = pair(device)
+    weight = model.layers[0].weight._weight
+    stream = weight.target.current_stream()
+    weight.acquire(weight.pipeline, stream)
+    for each in (plain, model):
+        each.layers[0].weight.data.mul_(2)
+    same(model.layers[0].weight + 1, plain.layers[0].weight + 1)
+    weight.pipeline.prefetcher.release(weight.item, stream)
+    agree(plain, model, device)
+
+
 @test
 def the_host_waits_for_a_change_that_is_still_queued(device):
     plain, model, handle = pair(device)

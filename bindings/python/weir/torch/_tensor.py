@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
+from torch.multiprocessing.reductions import StorageWeakRef
 
 import weir
 from weir._weir import Prefetcher
@@ -37,7 +38,7 @@ class Weight:
     def __init__(self, target: Target, pinned: weir.Tensor, address: int) -> None:
         self.target = target
         self.pinned: weir.Tensor | None = pinned
-        self.host = torch.from_dlpack(pinned)
+        self._host = torch.from_dlpack(pinned)
         self.mapped = target.map_pinned(pinned, address)
         self.size = pinned.nbytes
         self.pipeline: Pipeline | None = None
@@ -45,6 +46,26 @@ class Weight:
         self.changed = False
         self.tensors: list[weakref.ref[torch.Tensor]] = []
         self._versions = 0
+        self._aliases: list[StorageWeakRef] = []
+
+    @property
+    def host(self) -> torch.Tensor:
+        """Pickling for another process moves a storage to shared memory, away from the weight."""
+        if self.pinned is not None and self._host.is_shared():
+            self._host = torch.from_dlpack(self.pinned)
+        return self._host
+
+    def alias(self) -> torch.Tensor:
+        """Gives the bytes to a tensor whose writes cannot be seen. As long as that lives, each use
+        of the weight uploads it again."""
+        if self.pinned is None:
+            return self.mapped
+        data = self.target.map_pinned(self.pinned, self.mapped.data_ptr())
+        self._aliases = [*self._live_aliases(), StorageWeakRef(data.untyped_storage())]
+        return data
+
+    def _live_aliases(self) -> list[StorageWeakRef]:
+        return [alias for alias in self._aliases if not alias.expired()]
 
     def join(self, pipeline: Pipeline) -> None:
         self.item = pipeline.prefetcher.add(self.pinned)
@@ -53,7 +74,7 @@ class Weight:
 
     def move_out(self, data: torch.Tensor) -> None:
         """Has views that outlive the offloading follow the weight to its new bytes."""
-        self.host = self.mapped = data
+        self._host = self.mapped = data
         self.pinned = self.pipeline = None
 
     def _count_versions(self) -> int:
@@ -61,15 +82,20 @@ class Weight:
         return sum(tensor._version for ref in self.tensors if (tensor := ref()) is not None)
 
     def acquire(self, pipeline: Pipeline, stream: weir.Stream | None) -> int | None:
-        """Returns the offset in the arena, or None if the operator's other weights fill it."""
+        """Returns the offset in the arena, or None if the weight is to be read where it is."""
         versions = self._count_versions()
-        if self.changed or versions != self._versions:
+        if self.changed or self._aliases or versions != self._versions:
+            aliases = self._live_aliases()
             self.target.synchronize()
-            pipeline.prefetcher.invalidate(self.item)
-            self.changed, self._versions = False, versions
+            try:
+                pipeline.prefetcher.invalidate(self.item)
+            except weir.Error:  # Another thread's operator has the old copy.
+                pipeline.bytes_read_in_place += self.size
+                return None
+            self.changed, self._aliases, self._versions = False, aliases, versions
         try:
             return pipeline.prefetcher.acquire(self.item, stream)
-        except MemoryError:
+        except MemoryError:  # The operator's other weights fill the arena.
             pipeline.bytes_read_in_place += self.size
             return None
 
@@ -114,6 +140,9 @@ class OffloadedTensor(torch.Tensor):
     def in_place(self) -> torch.Tensor:
         return self.within(self._weight.mapped) if self._weight.pinned is None else self._plain
 
+    def as_alias(self) -> torch.Tensor:
+        return self.within(self._weight.alias())
+
     def on_host(self) -> torch.Tensor:
         self._weight.target.synchronize()
         return self.within(self._weight.host)
@@ -138,8 +167,20 @@ class OffloadedTensor(torch.Tensor):
         return super().untyped_storage()
 
     def __dlpack__(self, **options: Any) -> Any:
+        return self.as_alias().requires_grad_(self.requires_grad).__dlpack__(**options)
+
+    def apply_(self, function: Any) -> Any:
         self._weight.changed = True
-        return super().__dlpack__(**options)
+        return super().apply_(function)
+
+    def map_(self, other: torch.Tensor, function: Any) -> Any:
+        self._weight.changed = True
+        return super().map_(other, function)
+
+    def share_memory_(self) -> Any:
+        if self.is_cuda:
+            return self  # As any tensor on a GPU does.
+        raise _refusal("moved to shared memory")
 
     def numpy(self, *, force: bool = False) -> Any:
         if not force and (self.is_cuda or self.requires_grad):
@@ -158,6 +199,9 @@ class OffloadedTensor(torch.Tensor):
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         return self._as_plain(self.on_host()).__reduce_ex__(protocol)
+
+    def __copy__(self) -> torch.Tensor:
+        return self._as_plain(self.detach())
 
     def __deepcopy__(self, memo: dict[int, Any]) -> torch.Tensor:
         if id(self._weight) not in memo:
@@ -264,8 +308,14 @@ def _run_on_device(func: Any, args: Any, kwargs: Any) -> Any:
     arenas = {pipeline.arena for pipeline, _, _ in places.values()}
     parts = [part for tensor in _tensors_in([result]) for part in _parts_of(tensor)]
     if any(_lies_in(part, arena.address, arena.size) for part in parts for arena in arenas):
-        return _run_in_place(func, args, kwargs)
+        is_sparse = any(each.layout != torch.strided for each in _tensors_in([result]))
+        return (_run_on_aliases if is_sparse else _run_in_place)(func, args, kwargs)
     return result
+
+
+def _run_on_aliases(func: Any, args: Any, kwargs: Any) -> Any:
+    """For an operator that makes an ordinary tensor share a weight's memory, as set_() does."""
+    return _bind(func, args, kwargs, OffloadedTensor.as_alias)()
 
 
 def _tracking_views() -> Any:
@@ -279,7 +329,7 @@ def _run_writing(func: Any, args: Any, kwargs: Any) -> Any:
     given = dict(zip((each.name for each in func._schema.arguments), args, strict=False)) | kwargs
     written = _offloaded_in(*(given.get(name) for name in _written_by(func, given)))
     if not written:
-        run = _run_in_place if torch.Tag.inplace_view in func.tags else _run_on_device
+        run = _run_on_aliases if torch.Tag.inplace_view in func.tags else _run_on_device
         return run(func, args, kwargs)
     if torch.Tag.inplace_view in func.tags:
         raise _refusal(f"reshaped in place by {func}")

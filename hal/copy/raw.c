@@ -131,8 +131,10 @@ static weir_status upload(weir_stream *stream, const weir_view *dst, const weir_
 static weir_status download(weir_stream *stream, const weir_view *dst, const weir_view *src)
 {
     WR_TRY(refuse_if_captured(stream, "a download"));
-    WR_TRY(gains_by_staging(stream, dst, src) ? lend(stream, (loan){dst, src})
-                                              : finish(stream, enqueue(stream, dst, src)));
+    const bool staged = gains_by_staging(stream, dst, src);
+    const weir_status status = staged ? lend(stream, (loan){dst, src}) : enqueue(stream, dst, src);
+    if (!staged || status != WEIR_OK)
+        WR_TRY(finish(stream, status));
     return wr_observers_report(stream->device);
 }
 

@@ -51,16 +51,6 @@ weir_status wr_copier_suspend(wr_copier *copier, weir_status status)
     return wr_submit_end(&copier->submission, status);
 }
 
-static weir_status end_helper(wr_copier *copier, weir_status status)
-{
-    if (!copier->helper)
-        return status;
-    status = wr_copier_end_child(copier, copier->helper, wr_copier_suspend(copier, status));
-    free(copier->helper);
-    copier->helper = NULL;
-    return status;
-}
-
 static void release_buffers(wr_copier *copier)
 {
     for (size_t i = 0; i < WR_COUNT(copier->spares); i++)
@@ -81,7 +71,6 @@ static weir_status watch_faults(wr_copier *copier)
 
 weir_status wr_copier_end(wr_copier *copier, weir_status status)
 {
-    status = end_helper(copier, status);
     status = wr_copier_suspend(copier, status == WEIR_OK ? watch_faults(copier) : status);
     release_buffers(copier);
     weir_copy_report *report = copier->options.report;
@@ -133,22 +122,20 @@ weir_status wr_copier_scratch(wr_copier *copier, weir_memory memory, size_t size
 weir_status wr_copier_take_staging(wr_copier *copier, weir_memory memory, size_t size,
                                    weir_buffer **out_buffer)
 {
-    weir_buffer **spare = copier->spares;
-    while (spare < copier->spares + WR_COUNT(copier->spares) &&
-           !(*spare && (*spare)->memory == memory && (*spare)->size >= size))
-        spare++;
-    if (spare < copier->spares + WR_COUNT(copier->spares)) {
-        *out_buffer = *spare;
-        *spare = NULL;
-    } else {
-        WR_TRY(wr_copier_scratch(copier, memory, size, out_buffer));
+    for (size_t i = 0; i < WR_COUNT(copier->spares); i++) {
+        weir_buffer *spare = copier->spares[i];
+        if (spare && spare->memory == memory && spare->size >= size) {
+            *out_buffer = spare;
+            copier->spares[i] = NULL;
+            return WEIR_OK;
+        }
     }
-    copier->report.methods |= WEIR_COPY_BY_STAGING;
-    return WEIR_OK;
+    return wr_copier_scratch(copier, memory, size, out_buffer);
 }
 
 void wr_copier_return_staging(wr_copier *copier, weir_buffer *buffer)
 {
+    copier->report.methods |= WEIR_COPY_BY_STAGING;
     if (copier->spares[0]) {
         weir_buffer_release(copier->spares[1]);
         copier->spares[1] = copier->spares[0];
@@ -174,36 +161,14 @@ wr_copier wr_copier_like(const wr_copier *copier)
 weir_status wr_copier_fork(wr_copier *parent, weir_device *device, wr_copier *child)
 {
     *child = wr_copier_like(parent);
-    child->device = device;
-    child->device_full &= device == parent->device;
     WR_TRY(wr_copier_suspend(parent, WEIR_OK));
     WR_TRY(wr_stream_borrow(parent->stream, device, &child->stream));
-    const weir_status status = wr_copier_follow(child, parent);
+    weir_status status = wr_copier_follow(child, parent);
+    if (status == WEIR_OK && device != parent->device)
+        status = wr_copier_begin(child, child->stream, parent->name, &parent->options);
     if (status != WEIR_OK)
         weir_stream_release(child->stream);
     return status;
-}
-
-static weir_status start_helper(wr_copier *parent, weir_device *device)
-{
-    WR_TRY(end_helper(parent, WEIR_OK));
-    wr_copier *helper = wr_allocate(1, sizeof *helper);
-    const weir_status status = helper ? wr_copier_fork(parent, device, helper) : WEIR_OUT_OF_MEMORY;
-    if (status != WEIR_OK)
-        free(helper);
-    else
-        parent->helper = helper;
-    return status;
-}
-
-weir_status wr_copier_hand_over(wr_copier *parent, weir_device *device, wr_copier **out_child)
-{
-    const bool known = parent->helper && parent->helper->device == device;
-    WR_TRY(known ? wr_copier_follow(parent->helper, parent) : start_helper(parent, device));
-    WR_TRY(wr_copier_submit(parent->helper));
-    ask_backend(parent->helper);
-    *out_child = parent->helper;
-    return WEIR_OK;
 }
 
 weir_status wr_copier_follow(wr_copier *waiter, wr_copier *other)
@@ -212,7 +177,8 @@ weir_status wr_copier_follow(wr_copier *waiter, wr_copier *other)
     return weir_stream_wait_stream(waiter->stream, other->stream);
 }
 
-weir_status wr_copier_join(wr_copier *parent, wr_copier *child, weir_status status)
+/* The parent follows the child whatever has failed, and the first failure is the one told. */
+static weir_status join_streams(wr_copier *parent, wr_copier *child, weir_status status)
 {
     status = wr_copier_suspend(parent, wr_copier_suspend(child, status));
     if (status == WEIR_OK)
@@ -223,9 +189,9 @@ weir_status wr_copier_join(wr_copier *parent, wr_copier *child, weir_status stat
     return wr_error_raise(&first);
 }
 
-weir_status wr_copier_end_child(wr_copier *parent, wr_copier *child, weir_status status)
+weir_status wr_copier_join(wr_copier *parent, wr_copier *child, weir_status status)
 {
-    status = wr_copier_suspend(child, end_helper(child, status));
+    status = join_streams(parent, child, status);
     if (status == WEIR_OK)
         status = WR_RESERVE(&parent->faults, child->faults.count);
     while (status == WEIR_OK && child->faults.count > 0)

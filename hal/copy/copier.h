@@ -30,7 +30,6 @@ typedef struct wr_copier {
     weir_buffer *spares[2];         /* Staging that later work can use again. */
     weir_buffer *fault_word;        /* Or NULL, until it is asked for. */
     WR_ARRAY(weir_buffer *) faults; /* The fault words of the copier and its ended children. */
-    struct wr_copier *helper;       /* The child on the other device that was last asked for. */
 } wr_copier;
 
 /* Begins the submission. `options` were checked, or are NULL. After a failure there is no end. */
@@ -84,17 +83,11 @@ wr_copier wr_copier_like(const wr_copier *copier);
 /* Starts `child` on a borrowed stream of `device`. Its work follows the parent's so far. */
 weir_status wr_copier_fork(wr_copier *parent, weir_device *device, wr_copier *child);
 
-/* Gives a child on another device, which `parent` owns and ends. Its work follows likewise. */
-weir_status wr_copier_hand_over(wr_copier *parent, weir_device *device, wr_copier **out_child);
-
 /* Makes the later work of `waiter` follow that of `other`. */
 weir_status wr_copier_follow(wr_copier *waiter, wr_copier *other);
 
-/* The same, whatever fails: `status`, the outcome of the child's work, or the wait itself. */
+/* Ends a child, whose outcome so far is `status`. The parent's later work follows the child's. */
 weir_status wr_copier_join(wr_copier *parent, wr_copier *child, weir_status status);
-
-/* Ends a child that has been joined. */
-weir_status wr_copier_end_child(wr_copier *parent, wr_copier *child, weir_status status);
 
 /* Blocks until the work now on a stream is done, without waiting for callbacks on completion. */
 weir_status wr_await_stream(weir_stream *stream);

@@ -180,16 +180,16 @@ static weir_status by_driver(wr_copier *copier, const wr_task *task)
 /* Later pieces may be of yet other devices, which the owner of the first hands on in its turn. */
 static weir_status by_owner(wr_copier *copier, const wr_task *task)
 {
-    wr_copier *owner;
+    wr_copier owner;
     if (copier->capturing)
         return wr_fail(WEIR_FAILED_PRECONDITION,
                        "a copy that needs a stream of another device cannot be captured");
     const bool dst = place_of_side(copier, task, true) & WR_ON_OTHER_DEVICE;
-    WR_TRY(wr_copier_hand_over(copier, wr_side(task, dst)->buffer->device, &owner));
+    WR_TRY(wr_copier_fork(copier, wr_side(task, dst)->buffer->device, &owner));
     const weir_status status =
-        task->pieces ? wr_copy_pieces(owner, task->pieces, (size_t)task->move.count, task->unpaced)
-                     : wr_copy_tasks(owner, task, 1);
-    return wr_copier_join(copier, owner, status);
+        task->pieces ? wr_copy_pieces(&owner, task->pieces, (size_t)task->move.count, task->unpaced)
+                     : wr_copy_tasks(&owner, task, 1);
+    return wr_copier_join(copier, &owner, status);
 }
 
 static const wr_method_fn methods[] = {[WR_BY_KERNEL] = by_kernel,

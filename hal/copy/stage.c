@@ -78,8 +78,7 @@ static weir_status stage_on_streams(pipeline pipe, const wr_task *task, size_t s
         status = wr_task_cut(task, pipe.path->hops->like_dst, (int64_t)pipe.chunk_size, stage_chunk,
                              &pipe);
     for (size_t i = 1; i < pipe.streams; i++)
-        status = wr_copier_end_child(copier, pipe.copiers[i],
-                                     wr_copier_join(copier, pipe.copiers[i], status));
+        status = wr_copier_join(copier, pipe.copiers[i], status);
     return status;
 }
 

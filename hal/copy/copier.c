@@ -58,6 +58,8 @@ static void release_buffers(wr_copier *copier)
     for (size_t i = 0; i < copier->faults.count; i++)
         weir_buffer_release(copier->faults.items[i]);
     free(copier->faults.items);
+    wr_copier_drop_scratch(copier, 0);
+    free(copier->scratch.items);
 }
 
 static weir_status watch_faults(wr_copier *copier)
@@ -107,8 +109,8 @@ weir_status wr_copier_fault_word(wr_copier *copier, weir_buffer **out_word)
     return WEIR_OK;
 }
 
-weir_status wr_copier_scratch(wr_copier *copier, weir_memory memory, size_t size,
-                              weir_buffer **out_buffer)
+static weir_status borrow(wr_copier *copier, weir_memory memory, size_t size,
+                          weir_buffer **out_buffer)
 {
     if (memory != WEIR_MEMORY_DEVICE)
         return wr_stream_scratch_in_order(copier->stream, memory, size, out_buffer);
@@ -117,6 +119,21 @@ weir_status wr_copier_scratch(wr_copier *copier, weir_memory memory, size_t size
     const weir_status status = wr_stream_scratch(copier->stream, memory, size, out_buffer);
     copier->device_full = status == WEIR_OUT_OF_MEMORY;
     return status;
+}
+
+weir_status wr_copier_scratch(wr_copier *copier, weir_memory memory, size_t size,
+                              weir_buffer **out_buffer)
+{
+    WR_TRY(WR_RESERVE(&copier->scratch, 1));
+    WR_TRY(borrow(copier, memory, size, out_buffer));
+    return WR_APPEND(&copier->scratch, *out_buffer);
+}
+
+weir_status wr_copier_idle_scratch(wr_copier *copier, size_t size, weir_buffer **out_buffer)
+{
+    WR_TRY(WR_RESERVE(&copier->scratch, 1));
+    WR_TRY(wr_stream_scratch(copier->stream, WEIR_MEMORY_PINNED, size, out_buffer));
+    return WR_APPEND(&copier->scratch, *out_buffer);
 }
 
 weir_status wr_copier_take_staging(wr_copier *copier, weir_memory memory, size_t size,
@@ -130,7 +147,7 @@ weir_status wr_copier_take_staging(wr_copier *copier, weir_memory memory, size_t
             return WEIR_OK;
         }
     }
-    return wr_copier_scratch(copier, memory, size, out_buffer);
+    return borrow(copier, memory, size, out_buffer);
 }
 
 void wr_copier_return_staging(wr_copier *copier, weir_buffer *buffer)

@@ -27,7 +27,8 @@ typedef struct wr_copier {
     bool submitting;
     wr_submission submission;
     weir_copy_report report;
-    weir_buffer *spares[2];         /* Staging that later work can use again. */
+    weir_buffer *spares[2]; /* Staging that later work can use again. */
+    WR_ARRAY(weir_buffer *) scratch;
     weir_buffer *fault_word;        /* Or NULL, until it is asked for. */
     WR_ARRAY(weir_buffer *) faults; /* The fault words of the copier and its ended children. */
 } wr_copier;
@@ -68,11 +69,22 @@ static inline void wr_copier_count(wr_copier *copier, uint64_t method)
  * call ends, or else the stream could refuse the rest of the call. */
 weir_status wr_copier_fault_word(wr_copier *copier, weir_buffer **out_word);
 
-/* Lends memory that is touched only in the order of the stream. Sets `device_full` if it is. */
+/* Lends memory that is touched only in the order of the stream, until the call ends. Sets
+ * `device_full` if it is. */
 weir_status wr_copier_scratch(wr_copier *copier, weir_memory memory, size_t size,
                               weir_buffer **out_buffer);
 
-/* The same for staging, which is given back. A graph too then uses it again. */
+/* The same for pinned memory that the host may fill at once. */
+weir_status wr_copier_idle_scratch(wr_copier *copier, size_t size, weir_buffer **out_buffer);
+
+/* Gives back early all but the first `count` of `copier->scratch`, whose work is enqueued. */
+static inline void wr_copier_drop_scratch(wr_copier *copier, size_t count)
+{
+    while (copier->scratch.count > count)
+        weir_buffer_release(copier->scratch.items[--copier->scratch.count]);
+}
+
+/* Lends staging, which is given back. A graph too then uses it again. */
 weir_status wr_copier_take_staging(wr_copier *copier, weir_memory memory, size_t size,
                                    weir_buffer **out_buffer);
 void wr_copier_return_staging(wr_copier *copier, weir_buffer *buffer);

@@ -17,17 +17,15 @@ typedef enum reader {
 typedef struct description {
     wr_copier *copier;
     reader reader;
-    size_t inline_room; /* Left in the move at hand. */
+    size_t older_scratch; /* How much of the copier's is not for these descriptors. */
+    size_t inline_room;   /* Left in the move at hand. */
     uint64_t address_bits;
     wr_arena arena;
-    WR_ARRAY(weir_buffer *) scratch;
 } description;
 
 static weir_status end_description(description *work, weir_status status)
 {
-    for (size_t i = 0; i < work->scratch.count; i++)
-        weir_buffer_release(work->scratch.items[i]);
-    free(work->scratch.items);
+    wr_copier_drop_scratch(work->copier, work->older_scratch);
     wr_arena_free(&work->arena);
     return status;
 }
@@ -54,11 +52,8 @@ static weir_status keep(description *work, weir_buffer *buffer)
 static weir_status add_scratch(description *work, weir_memory memory, size_t size,
                                weir_buffer **out_buffer)
 {
-    WR_TRY(WR_RESERVE(&work->scratch, 1));
-    WR_TRY(memory == WEIR_MEMORY_DEVICE
-               ? wr_copier_scratch(work->copier, memory, size, out_buffer)
-               : wr_stream_scratch(work->copier->stream, memory, size, out_buffer));
-    work->scratch.items[work->scratch.count++] = *out_buffer;
+    WR_TRY(memory == WEIR_MEMORY_DEVICE ? wr_copier_scratch(work->copier, memory, size, out_buffer)
+                                        : wr_copier_idle_scratch(work->copier, size, out_buffer));
     return keep(work, *out_buffer);
 }
 
@@ -266,7 +261,7 @@ static weir_status launch(description *work, const wr_task *tasks, size_t count)
 
 weir_status wr_copy_by_kernel(wr_copier *copier, const wr_task *tasks, size_t count)
 {
-    description work = {copier, KERNEL};
+    description work = {copier, KERNEL, copier->scratch.count};
     return end_description(&work, launch(&work, tasks, count));
 }
 
@@ -298,7 +293,7 @@ static weir_status run_on_host(description *work, const wr_task *task)
 
 weir_status wr_copy_by_host(wr_copier *copier, const wr_task *task)
 {
-    description work = {copier, HOST};
+    description work = {copier, HOST, copier->scratch.count};
     return end_description(&work, run_on_host(&work, task));
 }
 
@@ -358,7 +353,9 @@ weir_status wr_task_walk(wr_copier *copier, const wr_task *task, wr_item_fn func
         WR_TRY(wr_copier_suspend(copier, WEIR_OK));
         WR_TRY(wr_await_stream(copier->stream));
     }
-    const weir_status status = describe(&work, task, &move);
-    return end_description(&work, status == WEIR_OK ? walk(copier, task, &move, function, context)
-                                                    : status);
+    weir_status status = describe(&work, task, &move);
+    if (status == WEIR_OK)
+        status = walk(copier, task, &move, function, context);
+    wr_arena_free(&work.arena);
+    return status;
 }

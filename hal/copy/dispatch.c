@@ -59,35 +59,26 @@ static wr_route route_of(const wr_copier *copier, const wr_task *task, bool alon
     return wr_route_choose(&in);
 }
 
-weir_status wr_list_gather(wr_copier *copier, const wr_list *list, size_t entry_size,
-                           int64_t stride, weir_memory memory, weir_buffer **out_buffer)
+weir_status wr_list_gather(wr_copier *copier, wr_list *list, size_t entry_size, int64_t stride,
+                           weir_memory memory)
 {
-    weir_buffer *scratch;
-    weir_status status = wr_copier_scratch(copier, memory, list->size, &scratch);
+    const wr_list old = *list;
+    weir_status status = wr_copier_scratch(copier, memory, old.size, &list->buffer);
     if (status == WEIR_OUT_OF_MEMORY && memory == WEIR_MEMORY_DEVICE)
-        status = wr_copier_scratch(copier, WEIR_MEMORY_PINNED, list->size, &scratch);
+        status = wr_copier_scratch(copier, WEIR_MEMORY_PINNED, old.size, &list->buffer);
     WR_TRY(status);
+    list->offset = 0;
     wr_task task;
-    wr_task_of_piece(&task, &(weir_piece){scratch, 0, list->buffer, list->offset});
+    wr_task_of_piece(&task, &(weir_piece){list->buffer, 0, old.buffer, old.offset});
     (void)wr_move_set_block(&task.move, (uint32_t)entry_size, 1,
-                            &(int64_t){(int64_t)(list->size / entry_size)},
+                            &(int64_t){(int64_t)(old.size / entry_size)},
                             &(int64_t){(int64_t)entry_size}, &stride);
     /* A list is no part of what the caller's rate and report are about. */
     const uint64_t methods = copier->report.methods;
     task.unpaced = true;
     status = wr_copy_tasks(copier, &task, 1);
     copier->report.methods = methods;
-    if (status != WEIR_OK)
-        weir_buffer_release(scratch);
-    else
-        *out_buffer = scratch;
     return status;
-}
-
-/* A task's tables, by number: the destination's, the source's, and then those of its program. */
-static const wr_list *table_at(const wr_task *task, size_t number)
-{
-    return number < 2 ? &wr_side(task, number == 0)->table : &task->tables[number - 2];
 }
 
 static bool can_read(const wr_copier *copier, const wr_list *table, bool kernels)
@@ -99,10 +90,11 @@ static bool can_read(const wr_copier *copier, const wr_list *table, bool kernels
 
 static bool can_read_tables(const wr_copier *copier, const wr_task *task, bool kernels)
 {
-    for (size_t number = 0; number < task->table_count + 2; number++)
-        if (!can_read(copier, table_at(task, number), kernels))
+    for (size_t i = 0; i < task->table_count; i++)
+        if (!can_read(copier, &task->tables[i], kernels))
             return false;
-    return true;
+    return can_read(copier, &task->dst.table, kernels) &&
+           can_read(copier, &task->src.table, kernels);
 }
 
 /* Calls `method`, with copies of the tables that its reader, kernels or the host, cannot reach. */
@@ -111,31 +103,20 @@ static weir_status with_tables(wr_copier *copier, const wr_task *task, bool kern
 {
     if (can_read_tables(copier, task, kernels))
         return copier->dry_run ? WEIR_OK : method(copier, task);
-    const size_t count = task->table_count + 2;
-    wr_list *tables = wr_allocate(count, sizeof *tables);
-    weir_status status = tables ? WEIR_OK : WEIR_OUT_OF_MEMORY;
-    size_t done = 0;
-    for (; status == WEIR_OK && done < count; done++) {
-        const wr_list *table = table_at(task, done);
-        tables[done] = *table;
-        if (can_read(copier, table, kernels))
-            continue;
-        tables[done].offset = 0;
-        status =
-            wr_list_gather(copier, table, 1, 1, kernels ? WEIR_MEMORY_DEVICE : WEIR_MEMORY_PINNED,
-                           &tables[done].buffer);
+    const size_t older_scratch = copier->scratch.count;
+    wr_task ours = *task;
+    ours.tables = wr_duplicate(task->tables, task->table_count, sizeof *task->tables);
+    weir_status status = ours.tables ? WEIR_OK : WEIR_OUT_OF_MEMORY;
+    for (size_t i = 0; status == WEIR_OK && i < ours.table_count + 2; i++) {
+        wr_list *table = i == 0 ? &ours.dst.table : i == 1 ? &ours.src.table : &ours.tables[i - 2];
+        if (!can_read(copier, table, kernels))
+            status = wr_list_gather(copier, table, 1, 1,
+                                    kernels ? WEIR_MEMORY_DEVICE : WEIR_MEMORY_PINNED);
     }
-    if (status == WEIR_OK && !copier->dry_run) {
-        wr_task ours = *task;
-        ours.dst.table = tables[0];
-        ours.src.table = tables[1];
-        ours.tables = tables + 2;
+    if (status == WEIR_OK && !copier->dry_run)
         status = method(copier, &ours);
-    }
-    while (done-- > 0)
-        if (tables[done].buffer != table_at(task, done)->buffer)
-            weir_buffer_release(tables[done].buffer);
-    free(tables);
+    wr_copier_drop_scratch(copier, older_scratch);
+    free(ours.tables);
     return status;
 }
 

@@ -15,9 +15,9 @@ weir_status wr_copy_tasks(wr_copier *copier, const wr_task *tasks, size_t count)
 /* The same for pieces, none of them empty. They are reordered. */
 weir_status wr_copy_pieces(wr_copier *copier, weir_piece *pieces, size_t count, bool unpaced);
 
-/* Enqueues a copy of a list into scratch, which the caller releases. The scratch is `memory`, or
- * pinned if the device is full. The list's entries are `stride` bytes apart. */
-weir_status wr_list_gather(wr_copier *copier, const wr_list *list, size_t entry_size,
-                           int64_t stride, weir_memory memory, weir_buffer **out_buffer);
+/* Moves a list, whose entries are `stride` bytes apart in a buffer, to the copier's scratch, where
+ * they are adjacent. The scratch is `memory`, or pinned if the device is full. */
+weir_status wr_list_gather(wr_copier *copier, wr_list *list, size_t entry_size, int64_t stride,
+                           weir_memory memory);
 
 #endif

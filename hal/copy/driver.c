@@ -18,8 +18,8 @@ typedef struct queue {
     weir_buffer *clock; /* Under a cap: holds the time at which the last pause ended. */
     uint64_t unpaced;   /* Bytes since then. */
     size_t count;
-    size_t limit; /* Of the count. */
-    weir_piece pieces[WR_MAX_DRIVER_BATCH];
+    size_t limit;       /* Of the count. */
+    weir_piece *pieces; /* Room for WR_MAX_DRIVER_BATCH. */
 } queue;
 
 static char *address_of(const queue *work, const weir_piece *piece, bool dst)
@@ -197,36 +197,29 @@ static weir_status add_block(void *context, wr_binding dst, wr_binding src)
     return WEIR_OK;
 }
 
-static weir_status add_task(queue *work, const wr_task *task)
-{
-    if (!task->pieces)
-        WR_TRY(wr_task_walk(work->copier, task, add_block, work));
-    for (int64_t i = 0; task->pieces && i < task->move.count; i++)
-        WR_TRY(add_copy(work, task->pieces[i]));
-    return work->clock ? add_pause(work) : flush(work);
-}
-
 weir_status wr_copy_by_driver(wr_copier *copier, const wr_task *task)
 {
     const wr_place dst = wr_place_of(task->dst.buffer, copier->device);
     const wr_place src = task->src.buffer ? wr_place_of(task->src.buffer, copier->device) : dst;
-    queue work; /* Its pieces are too many to clear. */
-    work.copier = copier;
-    work.move = &task->move;
-    work.direction = src == WR_PINNED   ? WEIR_HOST_TO_DEVICE
-                     : dst == WR_PINNED ? WEIR_DEVICE_TO_HOST
-                                        : WEIR_DEVICE_TO_DEVICE;
-    work.peers = (dst | src) & WR_ON_OTHER_DEVICE;
+    const weir_direction direction = src == WR_PINNED   ? WEIR_HOST_TO_DEVICE
+                                     : dst == WR_PINNED ? WEIR_DEVICE_TO_HOST
+                                                        : WEIR_DEVICE_TO_DEVICE;
+    weir_piece pieces[WR_MAX_DRIVER_BATCH];
+    queue work = {copier,
+                  &task->move,
+                  direction,
+                  .peers = (dst | src) & WR_ON_OTHER_DEVICE,
+                  .rate = wr_task_rate(task, &copier->options),
+                  .limit = WR_FIRST_DRIVER_BATCH,
+                  .pieces = pieces};
     /* A batch has no order, and is no gain within a device. */
-    work.batches = copier->batches && task->move.order == WEIR_ORDER_ANY &&
-                   work.direction != WEIR_DEVICE_TO_DEVICE;
-    work.rate = wr_task_rate(task, &copier->options);
-    work.clock = NULL;
-    work.unpaced = work.count = 0;
-    work.limit = WR_FIRST_DRIVER_BATCH;
-    const weir_status status = add_task(&work, task);
-    weir_buffer_release(work.clock);
-    return status;
+    work.batches =
+        copier->batches && task->move.order == WEIR_ORDER_ANY && direction != WEIR_DEVICE_TO_DEVICE;
+    if (!task->pieces)
+        WR_TRY(wr_task_walk(copier, task, add_block, &work));
+    for (int64_t i = 0; task->pieces && i < task->move.count; i++)
+        WR_TRY(add_copy(&work, task->pieces[i]));
+    return work.clock ? add_pause(&work) : flush(&work);
 }
 
 bool wr_driver_takes(const weir_device *device, const wr_task *task, unsigned places)

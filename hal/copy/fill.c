@@ -42,17 +42,13 @@ static weir_status fill(wr_copier *copier, void *context)
     if (wr_move_set_pattern(&task.move, value, view->element_size)) {
         task.move.kind = WEIR_DESCRIPTOR_FILL;
     } else {
-        WR_TRY(wr_stream_scratch(copier->stream, WEIR_MEMORY_PINNED, view->element_size,
-                                 &task.src.buffer));
+        WR_TRY(wr_copier_idle_scratch(copier, view->element_size, &task.src.buffer));
         memcpy(task.src.buffer->host_address, value, view->element_size);
     }
     (void)wr_move_set_block(&task.move, view->element_size, view->rank, view->shape, view->strides,
                             broadcast);
-    weir_status status = wr_copy_tasks(copier, &task, 1);
-    if (status == WEIR_OK)
-        status = wr_touch_tasks(copier, &task, 1);
-    weir_buffer_release(task.src.buffer);
-    return status;
+    WR_TRY(wr_copy_tasks(copier, &task, 1));
+    return wr_touch_tasks(copier, &task, 1);
 }
 
 weir_status weir_stream_fill_view(weir_stream *stream, const weir_view *view, const void *value)

@@ -155,26 +155,18 @@ static weir_status read_then_write(binder *work, const wr_task *task, const wr_u
 {
     wr_copier *copier = &work->copier;
     wr_task ours = *task;
-    const uint32_t count = move->flags & WR_MOVE_TABLES_OVERLAP ? task->table_count : 0;
-    wr_list *tables = wr_arena_duplicate(&work->arena, task->tables, count, sizeof *tables);
-    weir_status status = tables ? WEIR_OK : WEIR_OUT_OF_MEMORY;
-    uint32_t done = 0;
-    for (; status == WEIR_OK && done < count; done++) {
-        if (!move->tables[done].may_be_written)
-            continue;
-        ours.tables = tables;
-        tables[done] = (wr_list){.size = tables[done].size, .origin = tables[done].origin};
-        if (tables[done].size > 0)
-            status = wr_list_gather(copier, &task->tables[done], 1, 1, WEIR_MEMORY_DEVICE,
-                                    &tables[done].buffer);
+    if (move->flags & WR_MOVE_TABLES_OVERLAP) {
+        ours.tables =
+            wr_arena_duplicate(&work->arena, task->tables, task->table_count, sizeof(wr_list));
+        if (!ours.tables)
+            return WEIR_OUT_OF_MEMORY;
+        for (uint32_t i = 0; i < task->table_count; i++)
+            if (move->tables[i].may_be_written && ours.tables[i].size > 0)
+                WR_TRY(wr_list_gather(copier, &ours.tables[i], 1, 1, WEIR_MEMORY_DEVICE));
     }
-    if (status == WEIR_OK)
-        status = move->flags & WR_MOVE_SOURCE_OVERLAPS ? wr_copy_overlapping(copier, &ours, 1)
-                                                       : wr_copy_tasks(copier, &ours, 1);
-    for (uint32_t i = 0; i < done; i++)
-        if (move->tables[i].may_be_written)
-            weir_buffer_release(tables[i].buffer);
-    return status == WEIR_OK ? wr_touch_tasks(copier, task, 1) : status;
+    WR_TRY(move->flags & WR_MOVE_SOURCE_OVERLAPS ? wr_copy_overlapping(copier, &ours, 1)
+                                                 : wr_copy_tasks(copier, &ours, 1));
+    return wr_touch_tasks(copier, task, 1);
 }
 
 static weir_status add_move(binder *work, const wr_unbound_task *move)

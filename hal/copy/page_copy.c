@@ -304,16 +304,9 @@ static weir_status copy_pages(wr_copier *copier, void *context)
     work->copier = copier;
     work->may_repeat =
         !(copier->options.flags & WEIR_COPY_UNIQUE) && wr_page_table_may_repeat(&work->dst_table);
-    work->dst_list = work->src_list = (wr_list){0};
-    weir_status status =
-        wr_page_table_list(copier, &work->dst_table, work->asked.dst, &work->dst_list);
-    if (status == WEIR_OK)
-        status = wr_page_table_list(copier, &work->src_table, work->asked.dst, &work->src_list);
-    if (status == WEIR_OK)
-        status = copy_in_order(work, 0, work->asked.view_count);
-    weir_buffer_release(work->dst_list.buffer);
-    weir_buffer_release(work->src_list.buffer);
-    return status;
+    WR_TRY(wr_page_table_list(copier, &work->dst_table, work->asked.dst, &work->dst_list));
+    WR_TRY(wr_page_table_list(copier, &work->src_table, work->asked.dst, &work->src_list));
+    return copy_in_order(work, 0, work->asked.view_count);
 }
 
 static weir_status check_and_copy(weir_stream *stream, page_copy *work,

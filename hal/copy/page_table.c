@@ -121,16 +121,12 @@ weir_status wr_page_table_list(wr_copier *copier, const wr_page_table *table, co
                                wr_list *out_list)
 {
     const weir_view entries = view_of_entries(table, entry_count(table));
-    if (!entries.buffer ||
-        (table->stride == (int64_t)table->entry_size && !lies_in(&entries, dst))) {
-        *out_list = table->list;
-        weir_buffer_retain(entries.buffer);
+    *out_list = table->list;
+    if (!entries.buffer || (table->stride == (int64_t)table->entry_size && !lies_in(&entries, dst)))
         return WEIR_OK;
-    }
     const bool on_host = wr_is_in(WR_ON_HOST_SIDE, entries.buffer, copier->device);
-    *out_list = (wr_list){.size = table->list.size};
-    WR_TRY(wr_list_gather(copier, &table->list, table->entry_size, table->stride,
-                          on_host ? WEIR_MEMORY_PINNED : WEIR_MEMORY_DEVICE, &out_list->buffer));
+    WR_TRY(wr_list_gather(copier, out_list, table->entry_size, table->stride,
+                          on_host ? WEIR_MEMORY_PINNED : WEIR_MEMORY_DEVICE));
     return wr_touch_use(copier, &(weir_use){entries, WEIR_READ});
 }
 

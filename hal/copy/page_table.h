@@ -22,8 +22,8 @@ weir_status wr_page_table_read(const weir_page_table *table, int64_t stride,
                                const weir_pages *pages, size_t count, wr_arena *arena,
                                wr_page_table *out_table);
 
-/* Gives the list for tasks to read, with a reference to its buffer. It is a copy if the entries are
- * in a buffer and apart, or lie in the pages `dst`. */
+/* Gives the list for tasks to read. It is a copy if the entries are in a buffer and apart, or lie
+ * in the pages `dst`. */
 weir_status wr_page_table_list(wr_copier *copier, const wr_page_table *table, const weir_pages *dst,
                                wr_list *out_list);
 

@@ -46,7 +46,7 @@ typedef struct wr_task {
     uint64_t offset_bits; /* No offset from a table or a program has a lower bit than these. */
     wr_list code;
     wr_list scalars;
-    const wr_list *tables;
+    wr_list *tables;
     uint32_t table_count;
     /* For WEIR_PLACE_PIECES. They are all between the same two places as the sides' buffers. */
     weir_piece *pieces;

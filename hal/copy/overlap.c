@@ -119,6 +119,25 @@ bool wr_footprints_conflict(wr_footprint *footprints, size_t count, size_t *out_
     return any_cluster_conflicts(footprints, count, WEIR_MAX_RANK, out_owners);
 }
 
+weir_status wr_views_conflict(const weir_view *dsts, const weir_view *srcs, size_t count,
+                              bool *out_conflict, size_t *out_owners)
+{
+    const size_t total = srcs ? 2 * count : count;
+    wr_footprint *footprints = wr_allocate(total, sizeof(wr_footprint) + sizeof(wr_region));
+    if (!footprints)
+        return WEIR_OUT_OF_MEMORY;
+    wr_region *regions = (wr_region *)(footprints + total);
+    for (size_t i = 0; i < total; i++) {
+        const bool written = i < count;
+        const size_t owner = written ? i : i - count;
+        regions[i] = wr_numbered_region(written ? &dsts[owner] : &srcs[owner]);
+        footprints[i] = (wr_footprint){&regions[i], owner, written};
+    }
+    *out_conflict = wr_footprints_conflict(footprints, total, out_owners);
+    free(footprints);
+    return WEIR_OK;
+}
+
 weir_status wr_check_distinct(const weir_view *view, const char *role)
 {
     switch (wr_strided_self_overlap(view->element_size, view->rank, view->shape, view->strides)) {
@@ -132,32 +151,19 @@ weir_status wr_check_distinct(const weir_view *view, const char *role)
     }
 }
 
-static weir_status check_disjoint(const weir_view *views, size_t count, wr_region *regions,
-                                  wr_footprint *footprints)
+weir_status weir_views_check_disjoint(const weir_view *views, size_t count)
 {
     size_t owners[2];
+    bool conflict;
+    if (count > 0)
+        WR_REQUIRE(views);
     for (size_t i = 0; i < count; i++) {
         const weir_status status = wr_view_check(&views[i], "the view");
         if (status != WEIR_OK)
             return wr_fail_in(status, "view %zu", i);
-        regions[i] = wr_numbered_region(&views[i]);
-        footprints[i] = (wr_footprint){&regions[i], i, true};
     }
-    if (wr_footprints_conflict(footprints, count, owners))
+    WR_TRY(wr_views_conflict(views, NULL, count, &conflict, owners));
+    if (conflict)
         return wr_fail(WEIR_INVALID_ARGUMENT, "views %zu and %zu overlap", owners[0], owners[1]);
     return WEIR_OK;
-}
-
-weir_status weir_views_check_disjoint(const weir_view *views, size_t count)
-{
-    if (count > 0)
-        WR_REQUIRE(views);
-    wr_region *regions = wr_allocate(count, sizeof *regions);
-    wr_footprint *footprints = wr_allocate(count, sizeof *footprints);
-    const weir_status status = regions && footprints
-                                   ? check_disjoint(views, count, regions, footprints)
-                                   : WEIR_OUT_OF_MEMORY;
-    free(regions);
-    free(footprints);
-    return status;
 }

@@ -26,6 +26,10 @@ typedef struct wr_footprint {
  * is NULL, gets two such. Reorders the list. */
 bool wr_footprints_conflict(wr_footprint *footprints, size_t count, size_t *out_owners);
 
+/* The same for copies from `srcs[i]` to `dsts[i]`, which are checked. `srcs` may be NULL. */
+weir_status wr_views_conflict(const weir_view *dsts, const weir_view *srcs, size_t count,
+                              bool *out_conflict, size_t *out_owners);
+
 /* Refuses a checked view in which two elements share a byte. */
 weir_status wr_check_distinct(const weir_view *view, const char *role);
 

@@ -106,20 +106,14 @@ static weir_status add_view(weir_pages *pages, const weir_view *view, cut axes, 
 
 static weir_status add_views(weir_pages *pages, const weir_view *views, size_t count, cut axes)
 {
-    wr_footprint *footprints = wr_allocate(count, sizeof *footprints);
     wr_map known = {0};
     pages->views = wr_allocate(count, sizeof *pages->views);
     pages->layouts = wr_allocate(count, sizeof *pages->layouts);
-    weir_status status =
-        footprints && pages->views && pages->layouts ? WEIR_OK : WEIR_OUT_OF_MEMORY;
-    for (size_t i = 0; status == WEIR_OK && i < count; i++) {
-        footprints[i] = (wr_footprint){&pages->views[i].region, i, true};
+    weir_status status = pages->views && pages->layouts ? WEIR_OK : WEIR_OUT_OF_MEMORY;
+    for (size_t i = 0; status == WEIR_OK && i < count; i++)
         status = add_view(pages, &views[i], axes, &known);
-    }
-    pages->shared = status == WEIR_OK && wr_footprints_conflict(footprints, count, NULL);
     wr_map_free(&known);
-    free(footprints);
-    return status;
+    return status == WEIR_OK ? wr_views_conflict(views, NULL, count, &pages->shared, NULL) : status;
 }
 
 static weir_status check_writable(const weir_view *views, size_t count)

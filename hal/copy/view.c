@@ -92,14 +92,10 @@ static weir_status copy_view(wr_copier *copier, const weir_view *dst, const weir
     return wr_touch_tasks(copier, &task, 1);
 }
 
-/* Pairs of views, and working space for PAIRS_AT_ONCE of them. */
 typedef struct view_batch {
     const weir_view *dsts;
     const weir_view *srcs;
     size_t count;
-    wr_region *regions;
-    wr_footprint *footprints;
-    weir_piece *pieces;
 } view_batch;
 
 static weir_status copy_and_touch(wr_copier *copier, const wr_task *tasks, size_t count)
@@ -109,12 +105,12 @@ static weir_status copy_and_touch(wr_copier *copier, const wr_task *tasks, size_
 }
 
 /* Contiguous pairs go as one list of pieces, which holds any number. */
-static weir_status copy_independent(wr_copier *copier, view_batch *work, size_t first, size_t end)
+static weir_status copy_independent(wr_copier *copier, const view_batch *work, weir_piece *pieces)
 {
     wr_task tasks[WR_TASKS_AT_ONCE];
     size_t task_count = 0;
     size_t piece_count = 0;
-    for (size_t i = first; i < end; i++) {
+    for (size_t i = 0; i < work->count; i++) {
         const weir_view *dst = &work->dsts[i];
         const weir_view *src = &work->srcs[i];
         const weir_descriptor_move *move = &tasks[task_count].move;
@@ -123,54 +119,36 @@ static weir_status copy_independent(wr_copier *copier, view_batch *work, size_t 
         } else if (!wr_task_of_views(&tasks[task_count], dst, src)) {
             continue;
         } else if (move->rank == 0) {
-            work->pieces[piece_count++] = (weir_piece){dst->buffer, move->dst.address, src->buffer,
-                                                       move->src.address, (size_t)move->extent};
+            pieces[piece_count++] = (weir_piece){dst->buffer, move->dst.address, src->buffer,
+                                                 move->src.address, (size_t)move->extent};
         } else if (++task_count == WR_TASKS_AT_ONCE) {
             WR_TRY(copy_and_touch(copier, tasks, task_count));
             task_count = 0;
         }
     }
     WR_TRY(copy_and_touch(copier, tasks, task_count));
-    WR_TRY(wr_copy_pieces(copier, work->pieces, piece_count, false));
-    return wr_touch_pieces(copier, work->pieces, piece_count);
+    WR_TRY(wr_copy_pieces(copier, pieces, piece_count, false));
+    return wr_touch_pieces(copier, pieces, piece_count);
 }
 
-static bool pairs_conflict(view_batch *work, size_t first, size_t end)
-{
-    const size_t count = 2 * (end - first);
-    for (size_t i = 0; i < count; i++) {
-        const bool written = i % 2 == 0;
-        work->regions[i] = wr_numbered_region(&(written ? work->dsts : work->srcs)[first + i / 2]);
-        work->footprints[i] = (wr_footprint){&work->regions[i], i / 2, written};
-    }
-    return wr_footprints_conflict(work->footprints, count, NULL);
-}
-
-/* Pairs that conflict are halved until none does. */
-static weir_status copy_in_order(wr_copier *copier, view_batch *work, size_t first, size_t end)
-{
-    if (end - first <= PAIRS_AT_ONCE &&
-        ((copier->options.flags & WEIR_COPY_UNIQUE) || !pairs_conflict(work, first, end)))
-        return copy_independent(copier, work, first, end);
-    WR_TRY(copy_in_order(copier, work, first, first + (end - first) / 2));
-    return copy_in_order(copier, work, first + (end - first) / 2, end);
-}
-
+/* Pairs are halved until they are few enough, and none conflict. */
 static weir_status copy_views(wr_copier *copier, void *context)
 {
-    view_batch *work = context;
-    const size_t most = WR_MIN(work->count, PAIRS_AT_ONCE);
-    if (most <= 1)
-        return most == 1 ? copy_view(copier, work->dsts, work->srcs) : WEIR_OK;
-    work->regions = wr_allocate(2 * most, sizeof *work->regions);
-    work->footprints = wr_allocate(2 * most, sizeof *work->footprints);
-    work->pieces = wr_allocate(most, sizeof *work->pieces);
-    const weir_status status = work->regions && work->footprints && work->pieces
-                                   ? copy_in_order(copier, work, 0, work->count)
-                                   : WEIR_OUT_OF_MEMORY;
-    free(work->regions);
-    free(work->footprints);
-    free(work->pieces);
+    const view_batch *work = context;
+    const size_t half = work->count / 2;
+    bool halve = work->count > PAIRS_AT_ONCE;
+    if (half == 0)
+        return work->count == 1 ? copy_view(copier, work->dsts, work->srcs) : WEIR_OK;
+    if (!halve && !(copier->options.flags & WEIR_COPY_UNIQUE))
+        WR_TRY(wr_views_conflict(work->dsts, work->srcs, work->count, &halve, NULL));
+    if (halve) {
+        WR_TRY(copy_views(copier, &(view_batch){work->dsts, work->srcs, half}));
+        return copy_views(copier,
+                          &(view_batch){work->dsts + half, work->srcs + half, work->count - half});
+    }
+    weir_piece *pieces = wr_allocate(work->count, sizeof *pieces);
+    const weir_status status = pieces ? copy_independent(copier, work, pieces) : WEIR_OUT_OF_MEMORY;
+    free(pieces);
     return status;
 }
 

@@ -239,7 +239,8 @@ static weir_status describe_all(description *work, const wr_task *tasks, size_t 
         weir_buffer *word;
         WR_TRY(describe(work, &tasks[i], &moves[i]));
         out->flags |= wr_remote_flags(copier->device, &tasks[i]);
-        if (!wr_task_may_fault(&tasks[i]))
+        /* Only a page's entry that the host has not seen can turn out too large. */
+        if (moves[i].placement != WEIR_PLACE_PAGES || wr_task_is_known(&tasks[i]))
             continue;
         WR_TRY(wr_copier_fault_word(copier, &word));
         WR_TRY(keep(work, word));

@@ -129,15 +129,22 @@ static int64_t launch_limit(const wr_copier *copier, const wr_task *task)
     return WR_MAX((int64_t)room / WEIR_DESCRIPTOR_ITEM_SCRATCH, WEIR_DESCRIPTOR_FEW_ITEMS);
 }
 
-static weir_status launch_in_parts(wr_copier *copier, const wr_task *task)
+/* Has `enqueue` take a task's items, at most `most` at a time. */
+static weir_status in_parts(wr_copier *copier, const wr_task *task, int64_t most,
+                            weir_status (*enqueue)(wr_copier *, const wr_task *, size_t))
 {
     for (int64_t first = 0, count; first < task->move.count; first += count) {
         wr_task part = *task;
-        count = WR_MIN(launch_limit(copier, task), task->move.count - first);
+        count = WR_MIN(most, task->move.count - first);
         wr_task_take_items(&part, first, count);
-        WR_TRY(wr_copy_by_kernel(copier, &part, 1));
+        WR_TRY(enqueue(copier, &part, 1));
     }
     return WEIR_OK;
+}
+
+static weir_status launch_in_parts(wr_copier *copier, const wr_task *task)
+{
+    return in_parts(copier, task, launch_limit(copier, task), wr_copy_by_kernel);
 }
 
 static weir_status by_kernel(wr_copier *copier, const wr_task *task)
@@ -230,16 +237,6 @@ static weir_status send(wr_copier *copier, const wr_task *task, wr_route route)
     return wr_copy_staged(copier, task, &path);
 }
 
-static weir_status send_item_by_item(wr_copier *copier, const wr_task *task)
-{
-    for (int64_t item = 0; item < task->move.count; item++) {
-        wr_task part = *task;
-        wr_task_take_items(&part, item, 1);
-        WR_TRY(wr_copy_tasks(copier, &part, 1));
-    }
-    return WEIR_OK;
-}
-
 static bool can_share_launch(const wr_copier *copier, const wr_task *task)
 {
     return task->move.count <= launch_limit(copier, task) && can_read_tables(copier, task, true);
@@ -272,7 +269,7 @@ weir_status wr_copy_tasks(wr_copier *copier, const wr_task *tasks, size_t count)
             status = copier->dry_run ? WEIR_OK : wr_copy_by_kernel(copier, task, length);
         } else if (serial && route.method != WR_BY_KERNEL && route.method != WR_BY_HOST &&
                    route.method != WR_BY_OWNER) {
-            WR_TRY(send_item_by_item(copier, task++));
+            WR_TRY(in_parts(copier, task++, 1, wr_copy_tasks));
             continue;
         } else {
             status = send(copier, task, route);

@@ -11,7 +11,8 @@
 struct wr_move_list {
     wr_unbound_task *tasks;
     size_t count;
-    weir_buffer *lists; /* The long ones, on the device. */
+    WR_ARRAY(wr_list *) long_lists;
+    weir_buffer *on_device; /* Holds those. */
     wr_arena arena;
 };
 
@@ -210,15 +211,15 @@ weir_status wr_move_list_enqueue(weir_stream *stream, const wr_move_list *moves,
     return status;
 }
 
-enum {
-    LISTS_PER_MOVE = 3
-};
-
-static wr_list *list_at(const wr_move_list *moves, size_t number)
+static weir_status copy_list(wr_move_list *moves, wr_list *list)
 {
-    wr_task *task = &moves->tasks[number / LISTS_PER_MOVE].task;
-    wr_list *const lists[LISTS_PER_MOVE] = {&task->dst.table, &task->src.table, &task->code};
-    return lists[number % LISTS_PER_MOVE];
+    if (list->size == 0)
+        return WEIR_OK;
+    list->host = wr_arena_duplicate(&moves->arena, list->host, list->size / sizeof(int64_t),
+                                    sizeof(int64_t));
+    if (!list->host)
+        return WEIR_OUT_OF_MEMORY;
+    return list->size > WR_SHORT_LIST ? WR_APPEND(&moves->long_lists, list) : WEIR_OK;
 }
 
 static weir_status copy_tasks(wr_move_list *moves, const wr_unbound_task *tasks, size_t count)
@@ -228,52 +229,37 @@ static weir_status copy_tasks(wr_move_list *moves, const wr_unbound_task *tasks,
         return WEIR_OUT_OF_MEMORY;
     moves->count = count;
     for (wr_unbound_task *move = moves->tasks; move < moves->tasks + count; move++) {
-        if (move->task.table_count == 0)
-            continue;
         move->tables = wr_arena_duplicate(&moves->arena, move->tables, move->task.table_count,
                                           sizeof *move->tables);
         if (!move->tables)
             return WEIR_OUT_OF_MEMORY;
-    }
-    for (size_t number = 0; number < moves->count * LISTS_PER_MOVE; number++) {
-        wr_list *list = list_at(moves, number);
-        if (list->size == 0)
-            continue;
-        list->host = wr_arena_duplicate(&moves->arena, list->host, list->size / sizeof(int64_t),
-                                        sizeof(int64_t));
-        if (!list->host)
-            return WEIR_OUT_OF_MEMORY;
+        WR_TRY(copy_list(moves, &move->task.dst.table));
+        WR_TRY(copy_list(moves, &move->task.src.table));
+        WR_TRY(copy_list(moves, &move->task.code));
     }
     return WEIR_OK;
-}
-
-static weir_status upload_lists(wr_move_list *moves, weir_stream *stream)
-{
-    for (size_t number = 0; number < moves->count * LISTS_PER_MOVE; number++) {
-        wr_list *list = list_at(moves, number);
-        if (list->size <= WR_SHORT_LIST)
-            continue;
-        list->buffer = moves->lists;
-        WR_TRY(weir_stream_upload(stream, list->buffer, list->offset, list->host, list->size));
-    }
-    return wr_await_stream(stream);
 }
 
 static weir_status put_lists_on_device(wr_move_list *moves, weir_device *device)
 {
     weir_stream *stream;
     size_t size = 0;
-    for (size_t number = 0; number < moves->count * LISTS_PER_MOVE; number++) {
-        wr_list *list = list_at(moves, number);
-        list->offset = size;
-        if (list->size > WR_SHORT_LIST)
-            size += (list->size + 15) / 16 * 16;
+    for (size_t i = 0; i < moves->long_lists.count; i++) {
+        moves->long_lists.items[i]->offset = size;
+        size += (moves->long_lists.items[i]->size + 15) / 16 * 16;
     }
     if (size == 0 || !wr_device_has(device, WEIR_DEVICE_HAS_COPY_KERNELS))
         return WEIR_OK;
-    WR_TRY(weir_buffer_allocate(device, WEIR_MEMORY_DEVICE, size, &moves->lists));
+    WR_TRY(weir_buffer_allocate(device, WEIR_MEMORY_DEVICE, size, &moves->on_device));
     WR_TRY(weir_stream_create(device, NULL, &stream));
-    const weir_status status = upload_lists(moves, stream);
+    weir_status status = WEIR_OK;
+    for (size_t i = 0; status == WEIR_OK && i < moves->long_lists.count; i++) {
+        wr_list *list = moves->long_lists.items[i];
+        list->buffer = moves->on_device;
+        status = weir_stream_upload(stream, list->buffer, list->offset, list->host, list->size);
+    }
+    if (status == WEIR_OK)
+        status = wr_await_stream(stream);
     weir_stream_release(stream);
     return status;
 }
@@ -298,7 +284,8 @@ void wr_move_list_destroy(wr_move_list *moves)
 {
     if (!moves)
         return;
-    weir_buffer_release(moves->lists);
+    weir_buffer_release(moves->on_device);
+    free(moves->long_lists.items);
     wr_arena_free(&moves->arena);
     free(moves);
 }

@@ -108,12 +108,6 @@ int64_t wr_task_size(const wr_task *task);
 /* Whether the host can tell where the items are without reading a buffer. */
 bool wr_task_is_known(const wr_task *task);
 
-/* Whether a page's entry can still turn out too large. */
-static inline bool wr_task_may_fault(const wr_task *task)
-{
-    return task->move.placement == WEIR_PLACE_PAGES && !wr_task_is_known(task);
-}
-
 /* A descriptor's alignment, if the buffers begin at addresses with no bits but `address_bits`. */
 uint32_t wr_task_alignment(const wr_task *task, uint64_t address_bits);
 

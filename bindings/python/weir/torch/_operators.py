@@ -1,7 +1,8 @@
 """weir's copies as the operators torch.ops.weir.*, which run on PyTorch's current stream."""
 
+import bisect
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, TypeAlias
 
 import torch
@@ -44,6 +45,60 @@ def _copy_pieces(
     _stream_for(dst, src).copy_batch(dst, src, dst_offsets, src_offsets, sizes, unique=unique)
 
 
+_Range: TypeAlias = tuple[tuple[int, int], tuple[int, int]]
+"""Where some bytes begin and end, each as a storage and an offset."""
+
+
+def _range_of(tensor: torch.Tensor, offset: int = 0, size: int | None = None) -> _Range:
+    if size is None:
+        steps = zip(tensor.shape, tensor.stride(), strict=True)
+        reach = 1 + sum((extent - 1) * stride for extent, stride in steps) if tensor.numel() else 0
+        size = reach * tensor.element_size()
+    storage = tensor.untyped_storage()._cdata
+    start = int(tensor.storage_offset() * tensor.element_size() + offset)
+    return (storage, start), (storage, start + int(size))
+
+
+def _share_storage(dst: list[torch.Tensor], src: list[torch.Tensor]) -> bool:
+    written = {tensor.untyped_storage()._cdata for tensor in dst}
+    return any(tensor.untyped_storage()._cdata in written for tensor in src)
+
+
+def _refuse_chains(copies: Iterable[tuple[_Range, _Range]]) -> None:
+    """The compiler may give the operator a clone of `dst`, so no copy would see an earlier one."""
+    edges: list[tuple[int, int]] = []  # Where written bytes begin and end, in turn.
+    for index, (written, read) in enumerate(copies):
+        after = bisect.bisect_right(edges, read[0])
+        if read[0] < read[1] and (after % 2 or after < bisect.bisect_left(edges, read[1])):
+            raise ValueError(
+                f"copy {index} of the batch reads bytes that an earlier one may write; "
+                "in compiled code, put it in a second call"
+            )
+        if written[0] < written[1]:
+            low, high = bisect.bisect_left(edges, written[0]), bisect.bisect(edges, written[1])
+            edges[low:high] = written[low % 2 : 2 - high % 2]
+
+
+@_copy_batch.register_fake
+def _trace_batch(dst: list[torch.Tensor], src: list[torch.Tensor], unique: bool) -> None:
+    if _share_storage(dst, src):
+        _refuse_chains(zip(map(_range_of, dst), map(_range_of, src), strict=True))
+
+
+@_copy_pieces.register_fake
+def _trace_pieces(
+    dst: torch.Tensor,
+    src: torch.Tensor,
+    dst_offsets: list[int],
+    src_offsets: list[int],
+    sizes: list[int],
+    unique: bool,
+) -> None:
+    if _share_storage([dst], [src]):
+        pieces = zip(dst_offsets, src_offsets, sizes, strict=True)
+        _refuse_chains((_range_of(dst, to, n), _range_of(src, at, n)) for to, at, n in pieces)
+
+
 @torch.library.custom_op("weir::copy_pages_", mutates_args=["dst"])
 def _copy_pages(
     dst: list[torch.Tensor],
@@ -78,6 +133,8 @@ def _listed(tensors: Tensors) -> list[torch.Tensor]:
 def _table(entries: Integers | None) -> Any:
     if entries is None or isinstance(entries, torch.Tensor):
         return entries
+    if any(isinstance(entry, (bool, float)) for entry in entries):
+        raise TypeError("a table of pages or slots has integers, not a mask or fractions")
     return torch.tensor(entries, dtype=torch.int64, device="cpu")
 
 

@@ -39,24 +39,45 @@ def _blank(tokens: int) -> torch.Tensor:
     return torch.empty(1, 1, tokens, 1, dtype=torch.uint8, device="cpu")
 
 
+class _Watch:
+    """Notices a write to a tensor, without keeping its memory."""
+
+    def __init__(self, states: torch.Tensor) -> None:
+        with torch.inference_mode(False):
+            self._alias = states.detach()  # It shares the count of writes.
+            self._alias.data = self._alias.new_empty(0)
+        self._version = states._version
+
+    def check(self) -> None:
+        if self._alias._version != self._version:
+            raise RuntimeError(
+                "the keys and values of an OffloadedCache are copies, so a write to them was lost; "
+                "assign them back to the layer"
+            )
+
+
 def _states_property(index: int) -> property:
     def get(layer: "_Offloaded") -> torch.Tensor | None:
         if index in layer._shown:
             return layer._shown[index]
         if layer._store is None or not layer.is_initialized:
             return None
+        for watch in layer._watches[index]:
+            watch.check()
         with torch.inference_mode(False):
             states = layer._store.read()[index]
-            witness = states.detach()  # It shares the count of writes, and keeps no memory.
-            witness.data = witness.new_empty(0)
-        layer._witnesses.append(witness)
+        layer._watches[index].append(_Watch(states))
         return states
 
     def set_(layer: "_Offloaded", states: torch.Tensor | None) -> None:
         layer._shown[index] = states
-        layer._witnesses = []
+        layer._watches[index].clear()
         if not layer._rehearsing and len(layer._shown) == 2:
+            assigned = layer._shown
             layer._settle()
+            for which, each in assigned.items():
+                if each is not None and not each.is_inference():
+                    layer._watches[which].append(_Watch(each))
 
     return property(get, set_)
 
@@ -73,7 +94,7 @@ class _Offloaded(cache_utils.CacheLayerMixin):
         self._store: Store | None = None
         self._shown: dict[int, Any] = {}  # Stand-ins, or what was assigned and is not stored yet.
         self._rehearsing = False
-        self._witnesses: list[torch.Tensor] = []  # Of the copies that `keys` and `values` gave.
+        self._watches: tuple[list[_Watch], ...] = ([], [])  # Of copies of the keys, and of values.
 
     @property
     def _length(self) -> int:
@@ -85,12 +106,9 @@ class _Offloaded(cache_utils.CacheLayerMixin):
 
     def _settle(self) -> None:
         """Takes in what was done to `keys` and `values` since the last call."""
-        witnesses, self._witnesses = self._witnesses, []
-        if any(each._version for each in witnesses):
-            raise RuntimeError(
-                "the keys and values of an OffloadedCache are copies, so a write to them was lost; "
-                "assign them back to the layer"
-            )
+        watches, self._watches = self._watches, ([], [])
+        for watch in (*watches[0], *watches[1]):
+            watch.check()
         if not self._shown:
             return
         states = (self.keys, self.values)
@@ -98,7 +116,7 @@ class _Offloaded(cache_utils.CacheLayerMixin):
             self._store_on(states[0].device).assign(states)
         elif self._store:
             self._store.keep(0, 0)
-        self._shown, self._witnesses = {}, []
+        self._shown, self._watches = {}, ([], [])
 
     @contextlib.contextmanager
     def _rehearsal(self, stand_in: torch.Tensor) -> Iterator[None]:
@@ -161,7 +179,11 @@ class _Offloaded(cache_utils.CacheLayerMixin):
         """A copy gets a store of its own, which is filled from the host one layer at a time."""
         self._settle()
         stored = [each.cpu() for each in self._store.read()] if self._store else []
-        return vars(self) | {"_store": None, "_shown": dict(enumerate(stored))}
+        return vars(self) | {
+            "_store": None,
+            "_watches": ([], []),
+            "_shown": dict(enumerate(stored)),
+        }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__ = dict(state)

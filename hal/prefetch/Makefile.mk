@@ -6,6 +6,4 @@ libinternal_la_SOURCES += \
 	hal/prefetch/order.h \
 	hal/prefetch/prefetcher.c \
 	hal/prefetch/prefetcher.h \
-	hal/prefetch/residency.c \
-	hal/prefetch/residency.h \
-	hal/prefetch/review.c
+	hal/prefetch/residency.c

@@ -1,25 +1,29 @@
-/* The public calls of a prefetcher: its life, the checks of arguments, and the lock. */
+/* The public calls of a prefetcher: its creation, the checks of arguments, and the lock. */
 #include "hal/base/arithmetic.h"
 #include "hal/base/error.h"
 #include "hal/base/options.h"
+#include "hal/core/buffer.h"
 #include "hal/core/stream.h"
 #include "hal/core/submit.h"
 #include "hal/prefetch/prefetcher.h"
 
 #include <weir/debug.h>
 
-/* Runs a call that returns a status under the lock. After a fork, a thread that is gone may have
- * that, so the device is checked first. */
-#define RETURN_LOCKED(prefetcher, call)                                                            \
-    do {                                                                                           \
-        WR_REQUIRE(prefetcher);                                                                    \
-        if (wr_device_is_inherited((prefetcher)->device))                                          \
-            return wr_device_refuse((prefetcher)->device);                                         \
-        pthread_mutex_lock(&(prefetcher)->lock);                                                   \
-        const weir_status locked_status = (call);                                                  \
-        pthread_mutex_unlock(&(prefetcher)->lock);                                                 \
-        return locked_status;                                                                      \
-    } while (0)
+/* After a fork, a thread that is gone may have the lock, so the device is checked first. */
+static weir_status lock(weir_prefetcher *prefetcher)
+{
+    WR_REQUIRE(prefetcher);
+    if (wr_device_is_inherited(prefetcher->device))
+        return wr_device_refuse(prefetcher->device);
+    pthread_mutex_lock(&prefetcher->lock);
+    return WEIR_OK;
+}
+
+static weir_status unlock(weir_prefetcher *prefetcher, weir_status status)
+{
+    pthread_mutex_unlock(&prefetcher->lock);
+    return status;
+}
 
 /* Checks */
 
@@ -40,23 +44,22 @@ static weir_status check_acquired(const weir_prefetcher *prefetcher, size_t item
     return WEIR_OK;
 }
 
-static weir_status check_none_acquired(const weir_prefetcher *prefetcher)
+static weir_status check_device(const weir_prefetcher *prefetcher, const char *what,
+                                const weir_device *device)
 {
-    for (size_t item = 0; item < prefetcher->items.count; item++)
-        WR_TRY(check_acquired(prefetcher, item, false));
+    if (device != prefetcher->device)
+        return wr_fail(WEIR_INVALID_ARGUMENT, "the %s is of %s, but the prefetcher of %s", what,
+                       weir_device_name(device), weir_device_name(prefetcher->device));
     return WEIR_OK;
 }
 
-/* A replay would use the item's place when another item has it. */
+/* A replay would use the item's memory when another item has it. */
 static weir_status check_stream(const weir_prefetcher *prefetcher, weir_stream *stream)
 {
     uint64_t capture;
     if (!stream)
         return WEIR_OK;
-    if (weir_stream_device(stream) != prefetcher->device)
-        return wr_fail(WEIR_INVALID_ARGUMENT, "the stream is of %s, but the prefetcher of %s",
-                       weir_device_name(weir_stream_device(stream)),
-                       weir_device_name(prefetcher->device));
+    WR_TRY(check_device(prefetcher, "stream", weir_stream_device(stream)));
     WR_TRY(wr_stream_capture(stream, &capture));
     return capture ? wr_refuse_capture(stream, "the use of a prefetcher") : WEIR_OK;
 }
@@ -72,7 +75,7 @@ static weir_status check_memory(const weir_buffer *memory, size_t largest)
     return WEIR_OK;
 }
 
-/* Life */
+/* Creating and destroying */
 
 static void free_item(const wr_prefetch_item *item)
 {
@@ -101,7 +104,8 @@ weir_status weir_prefetcher_create(weir_buffer *memory, weir_prefetcher **out_pr
     pthread_mutex_init(&prefetcher->lock, NULL);
     prefetcher->device = weir_buffer_device(memory);
     prefetcher->memory = weir_buffer_retain(memory);
-    prefetcher->serving = prefetcher->issued = 1; /* A new item's ticket, 0, has been served. */
+    prefetcher->window_start = prefetcher->window_end = 1; /* After a new item's position, 0. */
+    prefetcher->residents_guessed = true;
     wr_prefetcher_forget_residents(prefetcher);
     weir_status status = create_stream(prefetcher->device, "prefetch", &prefetcher->uploads);
     if (status == WEIR_OK)
@@ -138,7 +142,8 @@ void weir_prefetcher_release(weir_prefetcher *prefetcher)
 
 static weir_status evict_all(weir_prefetcher *prefetcher)
 {
-    WR_TRY(check_none_acquired(prefetcher));
+    for (size_t item = 0; item < prefetcher->items.count; item++)
+        WR_TRY(check_acquired(prefetcher, item, false));
     while (prefetcher->present.count > 0)
         WR_TRY(wr_prefetcher_evict(prefetcher,
                                    prefetcher->present.items[prefetcher->present.count - 1]));
@@ -148,10 +153,7 @@ static weir_status evict_all(weir_prefetcher *prefetcher)
 static weir_status set_memory(weir_prefetcher *prefetcher, weir_buffer *memory)
 {
     WR_TRY(check_memory(memory, prefetcher->largest));
-    if (weir_buffer_device(memory) != prefetcher->device)
-        return wr_fail(WEIR_INVALID_ARGUMENT, "the memory is of %s, but the prefetcher of %s",
-                       weir_device_name(weir_buffer_device(memory)),
-                       weir_device_name(prefetcher->device));
+    WR_TRY(check_device(prefetcher, "memory", weir_buffer_device(memory)));
     WR_TRY(evict_all(prefetcher));
     weir_buffer *old = prefetcher->memory;
     prefetcher->memory = weir_buffer_retain(memory);
@@ -164,7 +166,8 @@ static weir_status set_memory(weir_prefetcher *prefetcher, weir_buffer *memory)
 weir_status weir_prefetcher_set_memory(weir_prefetcher *prefetcher, weir_buffer *memory)
 {
     WR_REQUIRE(memory);
-    RETURN_LOCKED(prefetcher, set_memory(prefetcher, memory));
+    WR_TRY(lock(prefetcher));
+    return unlock(prefetcher, set_memory(prefetcher, memory));
 }
 
 /* Items */
@@ -189,31 +192,20 @@ static void note_growth(weir_prefetcher *prefetcher, const wr_prefetch_item *ite
     wr_prefetcher_forget_residents(prefetcher);
 }
 
-static weir_status prepare_item(weir_prefetcher *prefetcher, wr_prefetch_item *item,
-                                weir_buffer *const *buffers, size_t count)
+static weir_status add_item(weir_prefetcher *prefetcher, wr_prefetch_item *item,
+                            weir_buffer *const *buffers, size_t count, size_t *out_item)
 {
     for (size_t i = 0; i < count; i++)
         WR_TRY(append_buffer(prefetcher, item, buffers[i]));
     item->size = item->capacity;
     WR_TRY(weir_event_create(prefetcher->device, 0, &item->used));
+    const size_t number = prefetcher->items.count;
     WR_TRY(WR_RESERVE(&prefetcher->items, 1));
-    WR_TRY(
-        WR_RESERVE(&prefetcher->present, prefetcher->items.count + 1 - prefetcher->present.count));
-    return wr_order_add_item(&prefetcher->order);
-}
-
-static weir_status add_item(weir_prefetcher *prefetcher, weir_buffer *const *buffers, size_t count,
-                            size_t *out_item)
-{
-    wr_prefetch_item item = {.offset = WR_NOWHERE, .home = WR_NOWHERE};
-    const weir_status status = prepare_item(prefetcher, &item, buffers, count);
-    if (status != WEIR_OK) {
-        free_item(&item);
-        return status;
-    }
-    *out_item = prefetcher->items.count++;
-    prefetcher->items.items[*out_item] = item;
-    note_growth(prefetcher, &item);
+    WR_TRY(WR_RESERVE(&prefetcher->present, number + 1 - prefetcher->present.count));
+    WR_TRY(wr_order_add_item(&prefetcher->order));
+    prefetcher->items.items[prefetcher->items.count++] = *item;
+    note_growth(prefetcher, item);
+    *out_item = number;
     return WEIR_OK;
 }
 
@@ -223,7 +215,12 @@ weir_status weir_prefetcher_add_item(weir_prefetcher *prefetcher, weir_buffer *c
     if (count > 0)
         WR_REQUIRE(buffers);
     WR_REQUIRE(out_item);
-    RETURN_LOCKED(prefetcher, add_item(prefetcher, buffers, count, out_item));
+    wr_prefetch_item item = {.offset = WR_NOWHERE, .resident_offset = WR_NOWHERE};
+    WR_TRY(lock(prefetcher));
+    const weir_status status = add_item(prefetcher, &item, buffers, count, out_item);
+    if (status != WEIR_OK)
+        free_item(&item);
+    return unlock(prefetcher, status);
 }
 
 static weir_status invalidate_item(weir_prefetcher *prefetcher, size_t item)
@@ -234,7 +231,8 @@ static weir_status invalidate_item(weir_prefetcher *prefetcher, size_t item)
 
 weir_status weir_prefetcher_invalidate_item(weir_prefetcher *prefetcher, size_t item)
 {
-    RETURN_LOCKED(prefetcher, invalidate_item(prefetcher, item));
+    WR_TRY(lock(prefetcher));
+    return unlock(prefetcher, invalidate_item(prefetcher, item));
 }
 
 static weir_status extend_item(weir_prefetcher *prefetcher, size_t item, weir_buffer *buffer)
@@ -248,48 +246,52 @@ static weir_status extend_item(weir_prefetcher *prefetcher, size_t item, weir_bu
 weir_status weir_prefetcher_extend_item(weir_prefetcher *prefetcher, size_t item,
                                         weir_buffer *buffer)
 {
-    RETURN_LOCKED(prefetcher, extend_item(prefetcher, item, buffer));
-}
-
-static weir_status truncate_item(weir_prefetcher *prefetcher, size_t item, size_t size)
-{
-    WR_TRY(check_item(prefetcher, item));
-    wr_prefetch_item *cut = &prefetcher->items.items[item];
-    cut->size = WR_MIN(cut->size, size);
-    return WEIR_OK;
+    WR_TRY(lock(prefetcher));
+    return unlock(prefetcher, extend_item(prefetcher, item, buffer));
 }
 
 weir_status weir_prefetcher_truncate_item(weir_prefetcher *prefetcher, size_t item, size_t size)
 {
-    RETURN_LOCKED(prefetcher, truncate_item(prefetcher, item, size));
+    WR_TRY(lock(prefetcher));
+    const weir_status status = check_item(prefetcher, item);
+    if (status == WEIR_OK && size < prefetcher->items.items[item].size)
+        prefetcher->items.items[item].size = size;
+    return unlock(prefetcher, status);
 }
 
 static weir_status expect(weir_prefetcher *prefetcher, const size_t *items, size_t count)
 {
     for (size_t i = 0; i < count; i++)
         WR_TRY(check_item(prefetcher, items[i]));
-    return wr_prefetcher_assume(prefetcher, items, count);
+    WR_TRY(wr_order_expect(&prefetcher->order, items, count));
+    for (size_t i = 0; i < prefetcher->items.count; i++)
+        prefetcher->items.items[i].uses = prefetcher->items.items[i].mispredictions = 0;
+    for (size_t i = 0; i < count; i++)
+        prefetcher->items.items[items[i]].uses++;
+    wr_prefetcher_forget_residents(prefetcher);
+    wr_prefetcher_choose_residents(prefetcher);
+    prefetcher->residents_guessed = true;
+    wr_prefetcher_close_window(prefetcher);
+    wr_prefetcher_look_ahead(prefetcher);
+    return WEIR_OK;
 }
 
 weir_status weir_prefetcher_expect(weir_prefetcher *prefetcher, const size_t *items, size_t count)
 {
     if (count > 0)
         WR_REQUIRE(items);
-    RETURN_LOCKED(prefetcher, expect(prefetcher, items, count));
+    WR_TRY(lock(prefetcher));
+    return unlock(prefetcher, expect(prefetcher, items, count));
 }
 
 /* Use */
 
-static weir_view view_of(const weir_prefetcher *prefetcher, const wr_prefetch_item *item,
-                         size_t offset, size_t size)
-{
-    return (weir_view){prefetcher->memory, item->offset + offset, 1, 1, {(int64_t)size}, {1}};
-}
-
-/* Tells core of the caller's work, for the memory's lifetime and for the race checker. */
-static weir_status declare(const weir_prefetcher *prefetcher, weir_stream *stream, weir_use use)
+/* Tells core of the caller's work on a range, for the memory's lifetime and the race checker. */
+static weir_status declare(const weir_prefetcher *prefetcher, weir_stream *stream, size_t offset,
+                           size_t size, weir_access access)
 {
     static const char name[] = "the work on a prefetched item";
+    const weir_use use = wr_use_of_range(prefetcher->memory, offset, size, access);
     return stream ? weir_stream_record_use(stream, name, &use, 1)
                   : weir_device_record_host_use(prefetcher->device, name, &use, 1);
 }
@@ -299,16 +301,16 @@ static weir_status acquire_item(weir_prefetcher *prefetcher, size_t item, weir_s
 {
     WR_TRY(check_item(prefetcher, item));
     WR_TRY(check_stream(prefetcher, stream));
-    WR_TRY(wr_prefetcher_demand(prefetcher, item));
+    WR_TRY(wr_prefetcher_fetch(prefetcher, item));
     prefetcher->items.items[item].holders++;
     wr_prefetcher_look_ahead(prefetcher);
     const weir_status status = wr_prefetcher_wait(prefetcher, item, stream);
-    wr_prefetch_item *acquired =
-        &prefetcher->items.items[item]; /* The items can move while a host waits. */
+    wr_prefetch_item *held = &prefetcher->items.items[item]; /* It can move during that wait. */
     if (status == WEIR_OK)
-        *out_view = view_of(prefetcher, acquired, 0, acquired->capacity);
+        *out_view =
+            (weir_view){prefetcher->memory, held->offset, 1, 1, {(int64_t)held->capacity}, {1}};
     else
-        acquired->holders--;
+        held->holders--;
     return status;
 }
 
@@ -316,7 +318,8 @@ weir_status weir_prefetcher_acquire_item(weir_prefetcher *prefetcher, size_t ite
                                          weir_stream *stream, weir_view *out_view)
 {
     WR_REQUIRE(out_view);
-    RETURN_LOCKED(prefetcher, acquire_item(prefetcher, item, stream, out_view));
+    WR_TRY(lock(prefetcher));
+    return unlock(prefetcher, acquire_item(prefetcher, item, stream, out_view));
 }
 
 static weir_status write_back(weir_prefetcher *prefetcher, size_t item, weir_stream *stream,
@@ -330,15 +333,15 @@ static weir_status write_back(weir_prefetcher *prefetcher, size_t item, weir_str
                        "%zu bytes at offset %zu cannot be written to item %zu, which has %zu bytes "
                        "of contents and room for %zu in all",
                        size, offset, item, written->size, written->capacity);
-    WR_TRY(declare(prefetcher, stream,
-                   (weir_use){view_of(prefetcher, written, offset, size), WEIR_WRITE}));
+    WR_TRY(declare(prefetcher, stream, written->offset + offset, size, WEIR_WRITE));
     return wr_prefetcher_save(prefetcher, written, stream, offset, size);
 }
 
 weir_status weir_prefetcher_write_back(weir_prefetcher *prefetcher, size_t item,
                                        weir_stream *stream, size_t offset, size_t size)
 {
-    RETURN_LOCKED(prefetcher, write_back(prefetcher, item, stream, offset, size));
+    WR_TRY(lock(prefetcher));
+    return unlock(prefetcher, write_back(prefetcher, item, stream, offset, size));
 }
 
 static weir_status release_item(weir_prefetcher *prefetcher, size_t item, weir_stream *stream)
@@ -346,8 +349,7 @@ static weir_status release_item(weir_prefetcher *prefetcher, size_t item, weir_s
     WR_TRY(check_acquired(prefetcher, item, true));
     WR_TRY(check_stream(prefetcher, stream));
     wr_prefetch_item *released = &prefetcher->items.items[item];
-    WR_TRY(declare(prefetcher, stream,
-                   (weir_use){view_of(prefetcher, released, 0, released->size), WEIR_READ}));
+    WR_TRY(declare(prefetcher, stream, released->offset, released->size, WEIR_READ));
     if (stream) {
         /* The one event goes on standing for the other streams that have released the item. */
         WR_TRY(weir_stream_wait_event(stream, released->used));
@@ -361,7 +363,8 @@ static weir_status release_item(weir_prefetcher *prefetcher, size_t item, weir_s
 weir_status weir_prefetcher_release_item(weir_prefetcher *prefetcher, size_t item,
                                          weir_stream *stream)
 {
-    RETURN_LOCKED(prefetcher, release_item(prefetcher, item, stream));
+    WR_TRY(lock(prefetcher));
+    return unlock(prefetcher, release_item(prefetcher, item, stream));
 }
 
 weir_status weir_prefetcher_synchronize(weir_prefetcher *prefetcher)
@@ -387,11 +390,13 @@ static weir_status clear_failure(weir_prefetcher *prefetcher)
 
 weir_status weir_prefetcher_clear_failure(weir_prefetcher *prefetcher)
 {
-    RETURN_LOCKED(prefetcher, clear_failure(prefetcher));
+    WR_TRY(lock(prefetcher));
+    return unlock(prefetcher, clear_failure(prefetcher));
 }
 
 weir_status weir_prefetcher_describe(weir_prefetcher *prefetcher, weir_prefetcher_info *out_info)
 {
     WR_REQUIRE(out_info);
-    RETURN_LOCKED(prefetcher, WR_WRITE_STRUCT(out_info, &prefetcher->info));
+    WR_TRY(lock(prefetcher));
+    return unlock(prefetcher, WR_WRITE_STRUCT(out_info, &prefetcher->info));
 }

@@ -1,5 +1,6 @@
 #include "hal/prefetch/order.h"
 
+#include "hal/base/arithmetic.h"
 #include "hal/base/error.h"
 
 #include <string.h>
@@ -18,9 +19,7 @@ void wr_order_free(wr_order *order)
 
 static weir_status reserve_history(wr_order *order, size_t length)
 {
-    return length > order->history.count
-               ? WR_RESERVE(&order->history, length - order->history.count)
-               : WEIR_OK;
+    return WR_RESERVE(&order->history, length - WR_MIN(length, order->history.count));
 }
 
 weir_status wr_order_add_item(wr_order *order)
@@ -41,7 +40,7 @@ static void replace_history(wr_order *order, const size_t *items, size_t count)
         order->last_use.items[order->history.items[position]] = position;
 }
 
-weir_status wr_order_assume(wr_order *order, const size_t *items, size_t count)
+weir_status wr_order_expect(wr_order *order, const size_t *items, size_t count)
 {
     WR_TRY(reserve_history(order, 2 * count + 2));
     replace_history(order, items, count);
@@ -56,7 +55,7 @@ static void forget_older_half(wr_order *order)
     order->next = order->next >= forgotten ? order->next - forgotten : order->history.count;
 }
 
-bool wr_order_note(wr_order *order, size_t item)
+bool wr_order_record(wr_order *order, size_t item)
 {
     if (order->history.count == order->history.capacity)
         forget_older_half(order);

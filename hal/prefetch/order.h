@@ -19,14 +19,14 @@ typedef struct wr_order {
 
 void wr_order_free(wr_order *order);
 
-/* Makes room for one more item, so that wr_order_note() cannot fail. */
+/* Makes room for one more item, so that wr_order_record() cannot fail. */
 weir_status wr_order_add_item(wr_order *order);
 
 /* Replaces the history with `items`, and expects the first of them. */
-weir_status wr_order_assume(wr_order *order, const size_t *items, size_t count);
+weir_status wr_order_expect(wr_order *order, const size_t *items, size_t count);
 
 /* Appends an item to the history, and returns whether it was the one expected. */
-bool wr_order_note(wr_order *order, size_t item);
+bool wr_order_record(wr_order *order, size_t item);
 
 /* The item that is expected after `distance` others, or WR_NOWHERE beyond one pass of the loop. */
 size_t wr_order_predict(const wr_order *order, size_t distance);

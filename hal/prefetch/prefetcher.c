@@ -8,12 +8,12 @@
 #include <weir/copy.h>
 
 enum {
-    DOUBTFUL = 2 /* An item with this much doubt is not prefetched. */
+    MOST_MISPREDICTIONS = 2 /* An item with this many is not prefetched. */
 };
 
 /* Copies and waits */
 
-/* Copies a range of an item between its place on the device and the buffers that hold it. */
+/* Copies a range of an item between the device and the buffers that hold it. */
 static weir_status copy_range(weir_prefetcher *prefetcher, const wr_prefetch_item *item,
                               weir_stream *stream, size_t offset, size_t size)
 {
@@ -34,24 +34,20 @@ static weir_status copy_range(weir_prefetcher *prefetcher, const wr_prefetch_ite
     return WEIR_OK;
 }
 
-static weir_status wait_on_host(weir_prefetcher *prefetcher, weir_event *used, weir_event *saved)
+weir_status wr_prefetcher_wait(weir_prefetcher *prefetcher, size_t item, weir_stream *stream)
 {
+    weir_event *used = prefetcher->items.items[item].used;
+    weir_event *saved = prefetcher->items.items[item].saved;
+    if (stream) {
+        WR_TRY(weir_stream_wait_event(stream, used));
+        return saved ? weir_stream_wait_event(stream, saved) : WEIR_OK;
+    }
     pthread_mutex_unlock(&prefetcher->lock);
     weir_status status = weir_event_synchronize(used);
     if (status == WEIR_OK && saved)
         status = weir_event_synchronize(saved);
     pthread_mutex_lock(&prefetcher->lock);
     return status;
-}
-
-weir_status wr_prefetcher_wait(weir_prefetcher *prefetcher, size_t item, weir_stream *stream)
-{
-    weir_event *used = prefetcher->items.items[item].used;
-    weir_event *saved = prefetcher->items.items[item].saved;
-    if (!stream)
-        return wait_on_host(prefetcher, used, saved);
-    WR_TRY(weir_stream_wait_event(stream, used));
-    return saved ? weir_stream_wait_event(stream, saved) : WEIR_OK;
 }
 
 weir_status wr_prefetcher_save(weir_prefetcher *prefetcher, wr_prefetch_item *item,
@@ -71,7 +67,7 @@ weir_status wr_prefetcher_save(weir_prefetcher *prefetcher, wr_prefetch_item *it
     return WEIR_OK;
 }
 
-/* Places on the device */
+/* Allocating the device memory */
 
 static wr_prefetch_item *present_item(const weir_prefetcher *prefetcher, size_t index)
 {
@@ -103,14 +99,9 @@ static bool begins_before(const weir_prefetcher *prefetcher, size_t index, size_
     return index < prefetcher->present.count && present_item(prefetcher, index)->offset < offset;
 }
 
-static void cancel_tickets(weir_prefetcher *prefetcher)
+static bool is_in_window(const weir_prefetcher *prefetcher, const wr_prefetch_item *item)
 {
-    prefetcher->serving = prefetcher->issued;
-}
-
-static bool is_needed(const weir_prefetcher *prefetcher, const wr_prefetch_item *item)
-{
-    return item->needed >= prefetcher->serving;
+    return item->expected_at >= prefetcher->window_start;
 }
 
 weir_status wr_prefetcher_evict(weir_prefetcher *prefetcher, size_t item)
@@ -123,26 +114,26 @@ weir_status wr_prefetcher_evict(weir_prefetcher *prefetcher, size_t item)
     size_t *entry = &prefetcher->present.items[index];
     memmove(entry, entry + 1, (--prefetcher->present.count - index) * sizeof *entry);
     evicted->offset = WR_NOWHERE;
-    if (is_needed(prefetcher, evicted))
-        cancel_tickets(prefetcher);
+    if (is_in_window(prefetcher, evicted))
+        wr_prefetcher_close_window(prefetcher);
     return WEIR_OK;
 }
 
-/* The first item within a range that is acquired or needed, or NULL. */
+/* The first item within a range that is acquired or in the window, or NULL. */
 static const wr_prefetch_item *find_obstacle(const weir_prefetcher *prefetcher, size_t offset,
                                              size_t size)
 {
     for (size_t i = first_after(prefetcher, offset); begins_before(prefetcher, i, offset + size);
          i++) {
         const wr_prefetch_item *item = present_item(prefetcher, i);
-        if (item->holders > 0 || is_needed(prefetcher, item))
+        if (item->holders > 0 || is_in_window(prefetcher, item))
             return item;
     }
     return NULL;
 }
 
 /* Looks once round a ring for `size` bytes, from `offset` on. It passes the items that are
- * acquired, but not one that is needed, since those after it are needed as well. */
+ * acquired, but not one in the window, since those after it are in the window as well. */
 static size_t search_ring(const weir_prefetcher *prefetcher, wr_ring ring, size_t offset,
                           size_t size)
 {
@@ -167,30 +158,26 @@ static size_t search_ring(const weir_prefetcher *prefetcher, wr_ring ring, size_
 }
 
 /* Where an item belongs, or WR_NOWHERE if that is taken. */
-static size_t find_place(const weir_prefetcher *prefetcher, const wr_prefetch_item *item)
+static size_t find_offset(const weir_prefetcher *prefetcher, const wr_prefetch_item *item)
 {
-    if (item->home == WR_NOWHERE)
+    if (item->resident_offset == WR_NOWHERE)
         return search_ring(prefetcher, prefetcher->ring, prefetcher->cursor,
                            wr_item_footprint(item));
-    return find_obstacle(prefetcher, item->home, wr_item_footprint(item)) ? WR_NOWHERE : item->home;
-}
-
-static weir_status clear_range(weir_prefetcher *prefetcher, size_t offset, size_t size)
-{
-    const size_t index = first_after(prefetcher, offset);
-    while (begins_before(prefetcher, index, offset + size)) {
-        wr_prefetch_item *item = present_item(prefetcher, index);
-        WR_TRY(wr_prefetcher_evict(prefetcher, prefetcher->present.items[index]));
-        if (item->unused && item->doubt < DOUBTFUL)
-            item->doubt++;
-    }
-    return WEIR_OK;
+    return find_obstacle(prefetcher, item->resident_offset, wr_item_footprint(item))
+               ? WR_NOWHERE
+               : item->resident_offset;
 }
 
 static weir_status upload(weir_prefetcher *prefetcher, size_t number, size_t offset)
 {
     wr_prefetch_item *item = &prefetcher->items.items[number];
-    WR_TRY(clear_range(prefetcher, offset, wr_item_footprint(item)));
+    const size_t index = first_after(prefetcher, offset);
+    while (begins_before(prefetcher, index, offset + wr_item_footprint(item))) {
+        wr_prefetch_item *victim = present_item(prefetcher, index);
+        WR_TRY(wr_prefetcher_evict(prefetcher, prefetcher->present.items[index]));
+        if (victim->unused && victim->mispredictions < MOST_MISPREDICTIONS)
+            victim->mispredictions++;
+    }
     item->offset = offset;
     weir_status status = copy_range(prefetcher, item, prefetcher->uploads, 0, item->size);
     if (status == WEIR_OK)
@@ -199,7 +186,6 @@ static weir_status upload(weir_prefetcher *prefetcher, size_t number, size_t off
         item->offset = WR_NOWHERE;
         return status;
     }
-    const size_t index = first_after(prefetcher, offset);
     size_t *entry = &prefetcher->present.items[index];
     memmove(entry + 1, entry, (prefetcher->present.count++ - index) * sizeof *entry);
     *entry = number;
@@ -212,27 +198,16 @@ static weir_status upload(weir_prefetcher *prefetcher, size_t number, size_t off
 
 /* Following the order */
 
-weir_status wr_prefetcher_assume(weir_prefetcher *prefetcher, const size_t *items, size_t count)
-{
-    WR_TRY(wr_order_assume(&prefetcher->order, items, count));
-    for (size_t i = 0; i < prefetcher->items.count; i++)
-        prefetcher->items.items[i].doubt = 0;
-    wr_prefetcher_guess_residents(prefetcher, items, count);
-    cancel_tickets(prefetcher);
-    wr_prefetcher_look_ahead(prefetcher);
-    return WEIR_OK;
-}
-
 /* An item that is wanted now takes any memory that is not acquired, a resident's too. */
-static weir_status upload_at_once(weir_prefetcher *prefetcher, size_t number)
+static weir_status upload_on_demand(weir_prefetcher *prefetcher, size_t number)
 {
     const wr_prefetch_item *item = &prefetcher->items.items[number];
     const size_t memory = weir_buffer_size(prefetcher->memory);
-    cancel_tickets(prefetcher);
-    size_t offset = find_place(prefetcher, item);
+    wr_prefetcher_close_window(prefetcher);
+    size_t offset = find_offset(prefetcher, item);
     if (offset == WR_NOWHERE)
-        offset = search_ring(prefetcher, wr_ring_lay_out(0, memory, 0), prefetcher->ring.start,
-                             wr_item_footprint(item));
+        offset = search_ring(prefetcher, (wr_ring){0, wr_item_align(memory)},
+                             prefetcher->ring.start, wr_item_footprint(item));
     if (offset == WR_NOWHERE)
         return wr_fail(WEIR_OUT_OF_MEMORY,
                        "item %zu needs %zu bytes in one piece, and the items that are acquired "
@@ -242,19 +217,19 @@ static weir_status upload_at_once(weir_prefetcher *prefetcher, size_t number)
     return upload(prefetcher, number, offset);
 }
 
-weir_status wr_prefetcher_demand(weir_prefetcher *prefetcher, size_t item)
+weir_status wr_prefetcher_fetch(weir_prefetcher *prefetcher, size_t item)
 {
     wr_prefetch_item *wanted = &prefetcher->items.items[item];
-    const bool expected = wr_order_note(&prefetcher->order, item);
-    if (expected && prefetcher->serving < prefetcher->issued)
-        prefetcher->serving++;
+    const bool expected = wr_order_record(&prefetcher->order, item);
+    if (expected && prefetcher->window_start < prefetcher->window_end)
+        prefetcher->window_start++;
     else
-        cancel_tickets(prefetcher);
-    if (expected && wanted->doubt > 0)
-        wanted->doubt--;
+        wr_prefetcher_close_window(prefetcher);
+    if (expected && wanted->mispredictions > 0)
+        wanted->mispredictions--;
     wr_prefetcher_count_use(prefetcher, item);
     if (wanted->offset == WR_NOWHERE)
-        WR_TRY(upload_at_once(prefetcher, item));
+        WR_TRY(upload_on_demand(prefetcher, item));
     wanted->unused = false;
     prefetcher->info.acquisitions++;
     return WEIR_OK;
@@ -266,7 +241,8 @@ static bool prefetch(weir_prefetcher *prefetcher, size_t number)
     const wr_prefetch_item *item = &prefetcher->items.items[number];
     if (item->offset != WR_NOWHERE)
         return true;
-    const size_t offset = item->doubt < DOUBTFUL ? find_place(prefetcher, item) : WR_NOWHERE;
+    const size_t offset =
+        item->mispredictions < MOST_MISPREDICTIONS ? find_offset(prefetcher, item) : WR_NOWHERE;
     return offset != WR_NOWHERE && upload(prefetcher, number, offset) == WEIR_OK;
 }
 
@@ -274,9 +250,9 @@ void wr_prefetcher_look_ahead(weir_prefetcher *prefetcher)
 {
     for (;;) {
         const size_t item =
-            wr_order_predict(&prefetcher->order, prefetcher->issued - prefetcher->serving);
+            wr_order_predict(&prefetcher->order, prefetcher->window_end - prefetcher->window_start);
         if (item == WR_NOWHERE || !prefetch(prefetcher, item))
             return;
-        prefetcher->items.items[item].needed = prefetcher->issued++;
+        prefetcher->items.items[item].expected_at = prefetcher->window_end++;
     }
 }

@@ -83,7 +83,7 @@ WEIR_API weir_status weir_prefetcher_expect(weir_prefetcher *prefetcher, const s
 
 /** Makes later work on `stream` wait until the item is on the device, and until the work that came
  * before its earlier releases is done. With NULL, the call blocks until then. It gives the item's
- * place in the device memory as a view of bytes, which work may use until the item is released.
+ * part of the device memory as a view of bytes, which work may use until the item is released.
  * Several items can be acquired at once, and one item several times. It is WEIR_OUT_OF_MEMORY if
  * the items that are acquired leave no gap that is large enough. */
 WEIR_API weir_status weir_prefetcher_acquire_item(weir_prefetcher *prefetcher, size_t item,
@@ -96,7 +96,7 @@ WEIR_API weir_status weir_prefetcher_acquire_item(weir_prefetcher *prefetcher, s
 WEIR_API weir_status weir_prefetcher_write_back(weir_prefetcher *prefetcher, size_t item,
                                                 weir_stream *stream, size_t offset, size_t size);
 
-/** Ends one acquisition: the item's place may be reused after the work now on `stream`. The race
+/** Ends one acquisition: the item's memory may be reused after the work now on `stream`. The race
  * checker is told that this work reads the item. If the call fails, the item stays acquired. */
 WEIR_API weir_status weir_prefetcher_release_item(weir_prefetcher *prefetcher, size_t item,
                                                   weir_stream *stream);

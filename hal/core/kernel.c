@@ -99,14 +99,14 @@ weir_status wr_kernel_check_size(const weir_kernel *kernel, size_t index, size_t
 
 static weir_status set_parameters(weir_kernel *kernel, const size_t *sizes, size_t count)
 {
-    wr_parameters *stated = wr_allocate(1, sizeof *stated + count * sizeof *sizes);
-    if (!stated)
+    wr_parameters *declared = wr_allocate(1, sizeof *declared + count * sizeof *sizes);
+    if (!declared)
         return WEIR_OUT_OF_MEMORY;
-    for (; stated->count < count; stated->count++)
-        stated->sizes[stated->count] = sizes[stated->count];
-    if (atomic_compare_exchange_strong(&kernel->parameters, &(wr_parameters *){NULL}, stated))
+    for (; declared->count < count; declared->count++)
+        declared->sizes[declared->count] = sizes[declared->count];
+    if (atomic_compare_exchange_strong(&kernel->parameters, &(wr_parameters *){NULL}, declared))
         return WEIR_OK;
-    free(stated);
+    free(declared);
     WR_TRY(wr_kernel_check_count(kernel, count));
     for (size_t i = 0; i < count; i++)
         WR_TRY(wr_kernel_check_size(kernel, i, sizes[i]));
@@ -127,7 +127,7 @@ weir_status weir_kernel_declare_parameters(weir_kernel *kernel, const size_t *si
 }
 
 /* A backend that cannot tell leaves them unknown. */
-static weir_status learn_parameters(weir_kernel *kernel)
+static weir_status query_parameters(weir_kernel *kernel)
 {
     weir_device *device = kernel->resource.device;
     if (!kernel->native || !device->backend->function_parameters)
@@ -162,7 +162,7 @@ static weir_status create_kernel(weir_device *device, const char *name, weir_mod
     kernel->native = native;
     kernel->host_function = host_function;
     memcpy(kernel->name, name, name_size);
-    const weir_status status = learn_parameters(kernel);
+    const weir_status status = query_parameters(kernel);
     if (status == WEIR_OK)
         *out_kernel = kernel;
     else

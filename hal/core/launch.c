@@ -68,19 +68,14 @@ static weir_status check_clusters(const weir_device *device, const weir_backend_
     return WEIR_OK;
 }
 
-static inline void read_dimensions(uint32_t out[3], const uint32_t given[3])
-{
-    out[0] = WR_MAX(given[0], 1U);
-    out[1] = WR_MAX(given[1], 1U);
-    out[2] = WR_MAX(given[2], 1U);
-}
-
 static weir_status read_shape(const weir_device *device, const weir_launch *launch,
                               weir_backend_launch *out)
 {
-    read_dimensions(out->grid, launch->grid);
-    read_dimensions(out->block, launch->block);
-    read_dimensions(out->cluster, launch->cluster);
+    for (int axis = 0; axis < 3; axis++) {
+        out->grid[axis] = WR_MAX(launch->grid[axis], 1U);
+        out->block[axis] = WR_MAX(launch->block[axis], 1U);
+        out->cluster[axis] = WR_MAX(launch->cluster[axis], 1U);
+    }
     if ((launch->cluster[0] | launch->cluster[1] | launch->cluster[2]) > 1)
         WR_TRY(check_clusters(device, out));
     uint64_t threads;
@@ -207,7 +202,7 @@ static weir_status submit_with_arrays(const request *next)
         char *addresses[USUAL_ARGUMENTS];
         return submit(next, &(argument_arrays){values, sizes, addresses});
     }
-    const size_t room = WR_MAX(next->count + 1, next->count);
+    const size_t room = WR_MAX(next->count + 1, next->count); /* The sum can wrap round. */
     const argument_arrays arrays = {(void **)wr_allocate(room, sizeof(void *)),
                                     wr_allocate(room, sizeof(size_t)),
                                     (char **)wr_allocate(room, sizeof(char *))};

@@ -266,8 +266,7 @@ static void poll_stream(weir_stream *stream)
     advance(stream, stream->submitted);
 }
 
-/* Whether the watcher is done with the stream. If it is released, its destruction is then queued.
- */
+/* Whether the watcher is done with the stream. A released one's destruction is then queued. */
 static bool stop_watching(weir_stream *stream)
 {
     if (stream->first_marker || !wr_stream_reached(stream, stream->wanted))

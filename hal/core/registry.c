@@ -267,8 +267,7 @@ weir_status weir_backend_load(const char *path)
     return status == WEIR_OK ? WEIR_OK : wr_fail_in(status, "cannot load the backend %s", path);
 }
 
-/* Lists the library as a backend without devices. Quotes keep a bare word from being a real name.
- */
+/* Lists the library as a backend without devices. A bare word is quoted, so it hides no other. */
 static void list_failure(const char *path)
 {
     const size_t name_size = strlen(path) + sizeof "\"\"";

@@ -1,7 +1,6 @@
 /* An interval tree, balanced as a treap. Its nodes are also listed by age, and by root buffer. */
 #include "hal/debug/accesses.h"
 
-#include "hal/base/map.h"
 #include "hal/base/memory.h"
 
 #include <string.h>

@@ -19,9 +19,9 @@ typedef struct checker {
     uint64_t device; /* Its id. */
     wr_text reports;
     size_t report_count;
-    wr_map reported;     /* Their hashes. */
-    wr_error unreturned; /* What the next wait returns. */
-    size_t more;         /* Races found since that one. */
+    wr_map reported;    /* Their hashes. */
+    wr_error pending;   /* What the next wait returns. */
+    size_t later_races; /* Races found since that one. */
 } checker;
 
 /* Work on one device can race with work on another, so all share these clocks. */
@@ -61,17 +61,17 @@ static weir_status report(checker *owner, const wr_race *race)
 {
     const uint64_t hash = wr_race_hash(race);
     const bool known = wr_map_get(&owner->reported, hash) != WR_MAP_NONE;
-    const bool first = owner->unreturned.status == WEIR_OK;
+    const bool first = owner->pending.status == WEIR_OK;
     wr_text text = {0};
     char *line;
     size_t size;
-    owner->more += !first && !known;
+    owner->later_races += !first && !known;
     if (!first && (known || owner->report_count == MOST_REPORTS))
         return WEIR_OK;
     wr_race_describe(race, &text);
     WR_TRY(wr_text_finish(&text, &line, &size));
     if (first)
-        wr_error_save(&owner->unreturned, wr_fail(WEIR_RACE, "%.*s", (int)size - 1, line));
+        wr_error_save(&owner->pending, wr_fail(WEIR_RACE, "%.*s", (int)size - 1, line));
     const bool keep = !known && owner->report_count < MOST_REPORTS;
     wr_text_append(&owner->reports, line, keep ? size : 0);
     owner->report_count += keep;
@@ -93,52 +93,38 @@ static bool try_against(void *context, const wr_access *earlier)
     return true;
 }
 
-static new_access new_access_of(checker *owner, wr_operation *operation, const weir_use *use,
-                                bool exact)
+/* Tries an access against all work that `timeline` has not waited for, and adds it there. The host
+ * has no timeline: what it has waited for is forgotten, and its access ends before later work. */
+static weir_status check_access(checker *owner, wr_timeline *timeline, wr_operation *operation,
+                                const weir_use *use, bool exact)
 {
     const weir_buffer *buffer = use->view.buffer;
-    new_access next = {owner,
-                       buffer,
-                       {operation, buffer->root->borrowed ? NULL : buffer->root,
-                        buffer->host_address ? 0 : buffer->device->id + 1, use->access != WEIR_READ,
-                        exact, wr_region_of_view(&use->view)}};
+    new_access next = {owner, buffer};
+    next.access = (wr_access){.operation = operation,
+                              .root = buffer->root->borrowed ? NULL : buffer->root,
+                              .space = buffer->host_address ? 0 : buffer->device->id + 1,
+                              .writes = use->access != WEIR_READ,
+                              .exact = exact,
+                              .region = wr_region_of_view(&use->view)};
     next.access.region.offset += address_of(buffer);
-    return next;
-}
-
-/* Tries an access against all work that its timeline has not waited for. The host has no timeline,
- * since what the host has waited for is forgotten. */
-static weir_status find_races(new_access *next, const wr_timeline *timeline)
-{
+    if (next.access.region.extent == 0)
+        return WEIR_OK;
     for (const wr_timeline *other = process.clocks.timelines; other; other = other->next) {
         if (other != timeline && other->accesses.count > 0)
-            wr_accesses_search(&other->accesses, &next->access,
-                               timeline ? wr_clocks_seen(timeline, other) : 0, try_against, next);
-        WR_TRY(next->status);
+            wr_accesses_search(&other->accesses, &next.access,
+                               timeline ? wr_clocks_seen(timeline, other) : 0, try_against, &next);
+        WR_TRY(next.status);
     }
-    return WEIR_OK;
+    return timeline ? wr_accesses_add(&timeline->accesses, &next.access) : WEIR_OK;
 }
 
-static weir_status touch(checker *owner, wr_timeline *timeline, const weir_use *use, bool exact)
-{
-    new_access next = new_access_of(owner, timeline->operation, use, exact);
-    if (next.access.region.extent == 0 || !timeline->operation)
-        return WEIR_OK;
-    WR_TRY(find_races(&next, timeline));
-    return wr_accesses_add(&timeline->accesses, &next.access);
-}
-
-/* The host's access is not remembered: it is over before any later work is enqueued. */
-static weir_status touch_from_host(checker *owner, const char *name, const weir_use *uses,
+static weir_status check_host_uses(checker *owner, const char *name, const weir_use *uses,
                                    size_t count)
 {
     wr_operation *operation = wr_operation_create(name, "", WR_ON_HOST);
     weir_status status = operation ? WEIR_OK : WEIR_OUT_OF_MEMORY;
-    for (size_t i = 0; i < count && status == WEIR_OK; i++) {
-        new_access next = new_access_of(owner, operation, &uses[i], true);
-        if (next.access.region.extent > 0)
-            status = find_races(&next, NULL);
-    }
+    for (size_t i = 0; i < count && status == WEIR_OK; i++)
+        status = check_access(owner, NULL, operation, &uses[i], true);
     wr_operation_release(operation);
     return status;
 }
@@ -163,17 +149,19 @@ static weir_status advance(const wr_notice *notice, wr_timeline **out_timeline)
     WR_TRY(wr_clocks_advance(&process.clocks, stream->id, queue, notice->position, out_timeline));
     (*out_timeline)->device = stream->device->id;
     (*out_timeline)->exposed = stream->exposed;
-    return notice->submission ? wr_clocks_use_queue(&process.clocks, *out_timeline, queue)
-                              : WEIR_OK;
+    if (!notice->submission)
+        return WEIR_OK;
+    (*out_timeline)->queue = queue; /* The next wrapper of that queue follows this timeline. */
+    return wr_map_set(&process.clocks.by_queue, queue, stream->id);
 }
 
-static weir_status begin(const wr_notice *notice, const char *name, wr_timeline **out_timeline)
+static weir_status begin(const wr_notice *notice)
 {
-    WR_TRY(advance(notice, out_timeline));
-    wr_timeline *timeline = *out_timeline;
+    wr_timeline *timeline;
+    WR_TRY(advance(notice, &timeline));
     wr_operation_release(timeline->operation);
-    timeline->operation =
-        wr_operation_create(name, weir_stream_name(notice->stream), timeline->last);
+    timeline->operation = wr_operation_create(notice->submission->name,
+                                              weir_stream_name(notice->stream), timeline->last);
     return timeline->operation ? WEIR_OK : WEIR_OUT_OF_MEMORY;
 }
 
@@ -206,16 +194,14 @@ static weir_status follow_allocation(checker *owner, const wr_notice *notice)
 {
     weir_buffer *buffer = (weir_buffer *)notice->buffer;
     wr_timeline *timeline = wr_clocks_find(&process.clocks, notice->stream->id);
-    if (!timeline || timeline->over >= timeline->last)
+    if (!timeline || timeline->completed >= timeline->last)
         return WEIR_OK;
-    wr_operation *interrupted = timeline->operation;
     const weir_use use = wr_use_of_range(buffer, 0, buffer->size, WEIR_WRITE);
-    timeline->operation =
+    wr_operation *operation =
         wr_operation_create("allocation", weir_stream_name(notice->stream), timeline->last);
     const weir_status status =
-        timeline->operation ? touch(owner, timeline, &use, true) : WEIR_OUT_OF_MEMORY;
-    wr_operation_release(timeline->operation);
-    timeline->operation = interrupted;
+        operation ? check_access(owner, timeline, operation, &use, true) : WEIR_OUT_OF_MEMORY;
+    wr_operation_release(operation);
     return status;
 }
 
@@ -224,27 +210,29 @@ static weir_status follow(checker *owner, const wr_notice *notice)
     wr_timeline *timeline;
     switch (notice->kind) {
     case WR_NOTICE_STREAM_CREATED:
-        if (!notice->stream->wrapped)
-            wr_clocks_renew_queue(&process.clocks, queue_of(notice->stream));
+        if (!notice->stream->wrapped) /* Its handle may have been that of an earlier stream. */
+            wr_map_remove(&process.clocks.by_queue, queue_of(notice->stream));
         return WEIR_OK;
     case WR_NOTICE_STREAM_ENDED:
         wr_clocks_end(&process.clocks, notice->stream->id);
         return WEIR_OK;
     case WR_NOTICE_BEGIN:
-        return begin(notice, notice->submission->name, &timeline);
+        return begin(notice);
     case WR_NOTICE_TOUCH:
         timeline = wr_clocks_find(&process.clocks, notice->stream->id);
-        return timeline ? touch(owner, timeline, notice->use, notice->exact) : WEIR_OK;
+        if (!timeline || !timeline->operation)
+            return WEIR_OK;
+        return check_access(owner, timeline, timeline->operation, notice->use, notice->exact);
     case WR_NOTICE_RECORDED:
     case WR_NOTICE_EXPOSED:
         return advance(notice, &timeline);
     case WR_NOTICE_WAITED:
         return follow_wait(notice);
     case WR_NOTICE_COMPLETED:
-        wr_clocks_learn(&process.clocks, notice->stream->id, notice->position);
+        wr_clocks_complete(&process.clocks, notice->stream->id, notice->position);
         return WEIR_OK;
     case WR_NOTICE_DRAINED:
-        wr_clocks_learn_ended(&process.clocks, owner->device);
+        wr_clocks_complete_ended(&process.clocks, owner->device);
         return WEIR_OK;
     case WR_NOTICE_MEMORY_ENDED:
         forget_memory(notice->buffer);
@@ -252,7 +240,7 @@ static weir_status follow(checker *owner, const wr_notice *notice)
     case WR_NOTICE_POOLED:
         return follow_allocation(owner, notice);
     case WR_NOTICE_HOST_USE:
-        return touch_from_host(owner, notice->name, notice->use, 1);
+        return check_host_uses(owner, notice->name, notice->use, 1);
     default:
         return WEIR_OK;
     }
@@ -268,8 +256,8 @@ static void notify(wr_observer *observer, const wr_notice *notice)
     wr_error_save(&cause, WEIR_INTERNAL);
     pthread_mutex_lock(&process.lock);
     const weir_status status = follow(owner, notice);
-    if (status != WEIR_OK && owner->unreturned.status == WEIR_OK)
-        wr_error_save(&owner->unreturned, wr_fail_in(status, "the race checker missed some work"));
+    if (status != WEIR_OK && owner->pending.status == WEIR_OK)
+        wr_error_save(&owner->pending, wr_fail_in(status, "the race checker missed some work"));
     pthread_mutex_unlock(&process.lock);
     (void)wr_error_raise(&cause);
 }
@@ -278,11 +266,12 @@ static weir_status return_race(wr_observer *observer)
 {
     checker *owner = (checker *)observer;
     pthread_mutex_lock(&process.lock);
-    const weir_status status = wr_error_raise(&owner->unreturned);
-    if (status == WEIR_RACE && owner->more > 0)
-        wr_error_format(0, "%s Other races since then: %zu.", weir_error_message(), owner->more);
-    owner->unreturned.status = WEIR_OK;
-    owner->more = 0;
+    const weir_status status = wr_error_raise(&owner->pending);
+    if (status == WEIR_RACE && owner->later_races > 0)
+        wr_error_format(0, "%s Other races since then: %zu.", weir_error_message(),
+                        owner->later_races);
+    owner->pending.status = WEIR_OK;
+    owner->later_races = 0;
     pthread_mutex_unlock(&process.lock);
     return status;
 }
@@ -373,7 +362,7 @@ weir_status weir_device_record_host_use(weir_device *device, const char *name, c
     WR_REQUIRE(uses);
     WR_TRY(wr_uses_check(uses, use_count));
     pthread_mutex_lock(&process.lock);
-    const weir_status status = touch_from_host(owner, name ? name : "host code", uses, use_count);
+    const weir_status status = check_host_uses(owner, name ? name : "host code", uses, use_count);
     pthread_mutex_unlock(&process.lock);
     WR_TRY(status);
     return return_race(&owner->observer);
@@ -392,9 +381,9 @@ weir_status weir_device_take_races(weir_device *device, char **out_text, size_t 
     const weir_status status = wr_text_finish(&owner->reports, out_text, NULL);
     if (status == WEIR_OK)
         *out_count = owner->report_count;
-    if (owner->unreturned.status == WEIR_RACE)
-        owner->unreturned.status = WEIR_OK;
-    owner->report_count = owner->more = 0;
+    if (owner->pending.status == WEIR_RACE)
+        owner->pending.status = WEIR_OK;
+    owner->report_count = owner->later_races = 0;
     wr_map_free(&owner->reported);
     pthread_mutex_unlock(&process.lock);
     return status;

@@ -64,7 +64,7 @@ uint64_t wr_clocks_seen(const wr_timeline *timeline, const wr_timeline *other)
 static void include(const wr_clocks *clocks, clock_state *clock, tick next)
 {
     const wr_timeline *timeline = wr_clocks_find(clocks, next.id);
-    if (!timeline || timeline->over >= next.position)
+    if (!timeline || timeline->completed >= next.position)
         return;
     const size_t at = index_of(clock, next.id);
     if (at < clock->count && clock->ticks[at].id == next.id)
@@ -77,7 +77,8 @@ static void include(const wr_clocks *clocks, clock_state *clock, tick next)
 weir_status wr_clocks_wait(wr_clocks *clocks, wr_timeline *timeline, const wr_timeline *source,
                            uint64_t position)
 {
-    if (source == timeline || position <= WR_MAX(source->over, wr_clocks_seen(timeline, source)))
+    if (source == timeline ||
+        position <= WR_MAX(source->completed, wr_clocks_seen(timeline, source)))
         return WEIR_OK;
     const clock_state *const known[] = {clock_at(timeline, timeline->last),
                                         clock_at(source, position)};
@@ -98,7 +99,7 @@ weir_status wr_clocks_wait(wr_clocks *clocks, wr_timeline *timeline, const wr_ti
 static void forget_up_to(wr_timeline *timeline, uint64_t position)
 {
     wr_epoch *epochs = timeline->epochs.items;
-    timeline->over = WR_MAX(timeline->over, position);
+    timeline->completed = WR_MAX(timeline->completed, position);
     wr_accesses_forget(&timeline->accesses, position);
     while (timeline->first_epoch < timeline->epochs.count &&
            epochs[timeline->first_epoch].since <= position)
@@ -126,7 +127,7 @@ static void destroy(wr_clocks *clocks, wr_timeline *timeline)
     free(timeline);
 }
 
-static void pass(wr_clocks *clocks, tick done)
+static void complete_one(wr_clocks *clocks, tick done)
 {
     wr_timeline *timeline = wr_clocks_find(clocks, done.id);
     if (timeline && timeline->ended && done.position >= timeline->last)
@@ -135,7 +136,7 @@ static void pass(wr_clocks *clocks, tick done)
         forget_up_to(timeline, done.position);
 }
 
-void wr_clocks_learn(wr_clocks *clocks, uint64_t id, uint64_t position)
+void wr_clocks_complete(wr_clocks *clocks, uint64_t id, uint64_t position)
 {
     const wr_timeline *timeline = wr_clocks_find(clocks, id);
     if (!timeline)
@@ -143,8 +144,8 @@ void wr_clocks_learn(wr_clocks *clocks, uint64_t id, uint64_t position)
     const clock_state *clock = clock_at(timeline, position);
     for (size_t i = 0; i < clock->count; i++)
         if (clock->ticks[i].id != id)
-            pass(clocks, clock->ticks[i]);
-    pass(clocks, (tick){id, WR_MIN(position, timeline->last)});
+            complete_one(clocks, clock->ticks[i]);
+    complete_one(clocks, (tick){id, WR_MIN(position, timeline->last)});
 }
 
 static weir_status create(wr_clocks *clocks, uint64_t id, wr_timeline **out_timeline)
@@ -171,30 +172,11 @@ weir_status wr_clocks_advance(wr_clocks *clocks, uint64_t id, uint64_t queue, ui
     timeline->ended = false;
     timeline->last = WR_MAX(timeline->last, position);
     if (timeline->epochs.count - timeline->first_epoch > MOST_EPOCHS)
-        wr_clocks_learn(clocks, id, timeline->epochs.items[timeline->first_epoch].since);
+        wr_clocks_complete(clocks, id, timeline->epochs.items[timeline->first_epoch].since);
     *out_timeline = timeline;
 
     const wr_timeline *before = wr_clocks_find(clocks, wr_map_get(&clocks->by_queue, queue));
     return before ? wr_clocks_wait(clocks, timeline, before, before->last) : WEIR_OK;
-}
-
-weir_status wr_clocks_use_queue(wr_clocks *clocks, wr_timeline *timeline, uint64_t queue)
-{
-    timeline->queue = queue;
-    return wr_map_set(&clocks->by_queue, queue, timeline->id);
-}
-
-void wr_clocks_renew_queue(wr_clocks *clocks, uint64_t queue)
-{
-    wr_map_remove(&clocks->by_queue, queue);
-}
-
-static const wr_timeline *oldest_ended(const wr_clocks *clocks)
-{
-    const wr_timeline *oldest = NULL;
-    for (const wr_timeline *each = clocks->timelines; each; each = each->next)
-        oldest = each->ended ? each : oldest;
-    return oldest;
 }
 
 void wr_clocks_end(wr_clocks *clocks, uint64_t id)
@@ -204,17 +186,22 @@ void wr_clocks_end(wr_clocks *clocks, uint64_t id)
         return;
     timeline->ended = true;
     clocks->ended++;
-    pass(clocks, (tick){id, timeline->over});
-    const wr_timeline *oldest = clocks->ended > MOST_ENDED_STREAMS ? oldest_ended(clocks) : NULL;
+    complete_one(clocks, (tick){id, timeline->completed});
+    if (clocks->ended <= MOST_ENDED_STREAMS)
+        return;
+    const wr_timeline *oldest = NULL;
+    for (const wr_timeline *each = clocks->timelines; each; each = each->next)
+        oldest = each->ended ? each : oldest;
     if (oldest)
-        wr_clocks_learn(clocks, oldest->id, oldest->last);
+        wr_clocks_complete(clocks, oldest->id, oldest->last);
 }
 
-void wr_clocks_learn_ended(wr_clocks *clocks, uint64_t device)
+void wr_clocks_complete_ended(wr_clocks *clocks, uint64_t device)
 {
     for (const wr_timeline *each = clocks->timelines; each;) {
         if (each->ended && each->device == device) {
-            wr_clocks_learn(clocks, each->id, each->last); /* It destroys this one, and others. */
+            wr_clocks_complete(clocks, each->id,
+                               each->last); /* It destroys this one, and others. */
             each = clocks->timelines;
         } else {
             each = each->next;

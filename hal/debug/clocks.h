@@ -18,12 +18,12 @@ typedef struct wr_epoch {
 
 typedef struct wr_timeline {
     uint64_t id;
-    uint64_t device; /* The id of its stream's. */
-    uint64_t queue;  /* The native stream that it last used, as a key. */
-    uint64_t last;   /* Its latest position. */
-    uint64_t over;   /* The host knows that the work up to here is. */
-    bool ended;      /* Its stream has been released. */
-    bool exposed;    /* Work and events that weir does not see may be on it. */
+    uint64_t device;    /* The id of its stream's. */
+    uint64_t queue;     /* The native stream that it last used, as a key. */
+    uint64_t last;      /* Its latest position. */
+    uint64_t completed; /* The host knows that the work up to here is over. */
+    bool ended;         /* Its stream has been released. */
+    bool exposed;       /* Work and events that weir does not see may be on it. */
     size_t first_epoch;
     WR_ARRAY(wr_epoch) epochs;
     wr_accesses accesses;
@@ -46,12 +46,6 @@ wr_timeline *wr_clocks_find(const wr_clocks *clocks, uint64_t id);
 weir_status wr_clocks_advance(wr_clocks *clocks, uint64_t id, uint64_t queue, uint64_t position,
                               wr_timeline **out_timeline);
 
-/* Makes the timeline the one that the next wrapper of `queue` follows. */
-weir_status wr_clocks_use_queue(wr_clocks *clocks, wr_timeline *timeline, uint64_t queue);
-
-/* Says that `queue` now names a new native stream. */
-void wr_clocks_renew_queue(wr_clocks *clocks, uint64_t queue);
-
 /* Puts the work of `source` up to `position` before what `timeline` does from now on. */
 weir_status wr_clocks_wait(wr_clocks *clocks, wr_timeline *timeline, const wr_timeline *source,
                            uint64_t position);
@@ -60,12 +54,12 @@ weir_status wr_clocks_wait(wr_clocks *clocks, wr_timeline *timeline, const wr_ti
 uint64_t wr_clocks_seen(const wr_timeline *timeline, const wr_timeline *other);
 
 /* The host has learnt that a stream's work up to `position` is over. */
-void wr_clocks_learn(wr_clocks *clocks, uint64_t id, uint64_t position);
+void wr_clocks_complete(wr_clocks *clocks, uint64_t id, uint64_t position);
 
 void wr_clocks_end(wr_clocks *clocks, uint64_t id);
 
 /* The host has learnt that the work of a device's released streams is over. */
-void wr_clocks_learn_ended(wr_clocks *clocks, uint64_t device);
+void wr_clocks_complete_ended(wr_clocks *clocks, uint64_t device);
 
 void wr_clocks_free(wr_clocks *clocks);
 

@@ -26,16 +26,6 @@ static weir_status record_mark(const weir_device *device, void *stream, void **o
     return device->backend->event_record(device->native, stream, *out_event);
 }
 
-/* Takes the event over, and clears `*event`, unless it fails. */
-static weir_status keep_mark(weir_trace *trace, void **event)
-{
-    if (trace->marks.count == MOST_MARKS)
-        return wr_fail(WEIR_LIMIT_EXCEEDED, "a trace has room for %d operations", MOST_MARKS / 2);
-    WR_TRY(WR_APPEND(&trace->marks, (wr_mark){*event}));
-    *event = NULL;
-    return WEIR_OK;
-}
-
 static weir_status find_track(weir_trace *trace, const weir_stream *stream, wr_track **out_track)
 {
     const char *name = weir_stream_name(stream);
@@ -95,13 +85,18 @@ static weir_status add_wait(weir_trace *trace, const wr_track *track, const wr_n
                                                      track->last_mark});
 }
 
+/* Clears `*event` if it takes the event over. */
 static weir_status collect(weir_trace *trace, const wr_notice *notice, void **event)
 {
     wr_track *track;
     WR_TRY(find_track(trace, notice->stream, &track));
     const size_t before = track->last_mark;
     if (notice->kind != WR_NOTICE_TOUCH) {
-        WR_TRY(keep_mark(trace, event));
+        if (trace->marks.count == MOST_MARKS)
+            return wr_fail(WEIR_LIMIT_EXCEEDED, "a trace has room for %d operations",
+                           MOST_MARKS / 2);
+        WR_TRY(WR_APPEND(&trace->marks, (wr_mark){*event}));
+        *event = NULL;
         track->last_mark = trace->marks.count - 1;
     }
     if (notice->kind == WR_NOTICE_BEGIN)

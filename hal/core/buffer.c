@@ -33,6 +33,7 @@ void wr_buffer_point_into(weir_buffer *buffer, const weir_buffer *whole, size_t 
     buffer->size = size;
     buffer->host_address = whole->host_address ? whole->host_address + offset : NULL;
     buffer->device_address = whole->device_address ? whole->device_address + offset : NULL;
+    buffer->file_position = whole->file_position ? whole->file_position + offset : 0;
     buffer->memory = whole->memory;
     buffer->read_only = whole->read_only;
     buffer->chunked = whole->chunked;
@@ -169,7 +170,8 @@ wr_label wr_buffer_label(const weir_buffer *buffer)
     static const char *const kinds[] = {[WEIR_MEMORY_DEVICE] = "device",
                                         [WEIR_MEMORY_PINNED] = "pinned",
                                         [WEIR_MEMORY_PAGEABLE] = "pageable",
-                                        [WEIR_MEMORY_MANAGED] = "managed"};
+                                        [WEIR_MEMORY_MANAGED] = "managed",
+                                        [WEIR_MEMORY_FILE] = "file"};
     const char *name = wr_name_get(&buffer->name, wr_name_get(&buffer->root->name, NULL));
     wr_label label;
     if (name)

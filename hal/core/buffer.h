@@ -21,6 +21,8 @@ struct weir_buffer {
     size_t size;
     char *host_address;   /* NULL if the host cannot reach it. */
     char *device_address; /* NULL if the kernels of `device` cannot reach it. */
+    /* In a file: the offset there, plus a number for the file that is above any address. Else 0. */
+    uint64_t file_position;
     weir_memory memory;
     bool read_only;
     bool borrowed; /* A root that is wrapped without a deleter: its end tells the caller nothing. */
@@ -49,6 +51,13 @@ wr_label wr_buffer_label(const weir_buffer *buffer);
 static inline void wr_buffer_note_export(weir_buffer *buffer)
 {
     atomic_store_explicit(&buffer->root->exported, true, memory_order_relaxed);
+}
+
+/* The host's address, else the device's, else a number that stands for the place in a file. */
+static inline uint64_t wr_buffer_start(const weir_buffer *buffer)
+{
+    return buffer->host_address ? (uintptr_t)buffer->host_address
+                                : (uintptr_t)buffer->device_address + buffer->file_position;
 }
 
 /* How `device` can get at a buffer in the device memory of another device of its backend. */

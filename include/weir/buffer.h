@@ -27,7 +27,8 @@ typedef enum weir_memory {
     WEIR_MEMORY_DEVICE = 0,   /**< On the device. */
     WEIR_MEMORY_PINNED = 1,   /**< On the host, locked, and in the device's reach. */
     WEIR_MEMORY_PAGEABLE = 2, /**< On the host, out of a GPU's reach: copies are staged. */
-    WEIR_MEMORY_MANAGED = 3   /**< Moved between the two by the driver. It can only be wrapped. */
+    WEIR_MEMORY_MANAGED = 3,  /**< Moved between the two by the driver. It can only be wrapped. */
+    WEIR_MEMORY_FILE = 4      /**< In a file, which only copies reach; see <weir/file.h>. */
 } weir_memory;
 
 /** Flags of weir_wrap_options. */

@@ -1,0 +1,2 @@
+# The package weir.checkpoint.
+python_checkpoints =

@@ -1,0 +1,11 @@
+file_tests = \
+	tests/file/copies.test \
+	tests/file/requests.test
+
+check_PROGRAMS += $(file_tests)
+TESTS += $(file_tests)
+
+file_rig = tests/file/rig.c tests/file/rig.h
+tests_file_copies_test_SOURCES = tests/file/copies.c $(file_rig)
+tests_file_requests_test_SOURCES = tests/file/requests.c $(file_rig)
+tests_file_requests_test_LDFLAGS = -Wl,--wrap=pread,--wrap=pwrite,--wrap=mincore

@@ -27,6 +27,10 @@ AC_SEARCH_LIBS([dlopen], [dl], [], [AC_MSG_ERROR([weir needs dlopen])])
 WEIR_GPU_BACKENDS
 WEIR_PYTHON
 
+# Only examples/load_safetensors.c needs it.
+AC_CHECK_HEADER([jansson.h], [AC_CHECK_LIB([jansson], [json_loadb], [weir_jansson=yes])])
+AM_CONDITIONAL([WEIR_WITH_JANSSON], [test "$weir_jansson" = yes])
+
 AC_CONFIG_HEADERS([config.h])
 AC_CONFIG_FILES([Makefile weir.pc bindings/pjrt/weir-pjrt.pc])
 AC_OUTPUT

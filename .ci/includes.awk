@@ -4,7 +4,8 @@
 BEGIN {
     stands_on["hal/core"] = "hal/base"
     stands_on["hal/tensor"] = "hal/core"
-    stands_on["hal/copy"] = "hal/tensor"
+    stands_on["hal/file"] = "hal/core"
+    stands_on["hal/copy"] = "hal/tensor hal/file"
     stands_on["hal/plan/index"] = "hal/copy"
     stands_on["hal/plan"] = "hal/plan/index"
     stands_on["hal/plan/builder"] = "hal/plan"

@@ -1,6 +1,7 @@
 # `make python` puts the package together in bindings/python/site, for the tests and for pip. It is
 # not installed: pip does that, through backend/weir_build.py.
 
+include bindings/python/files.mk
 include bindings/python/prefetcher.mk
 include bindings/python/xla.mk
 
@@ -15,6 +16,7 @@ python_files = \
 	bindings/python/weir/_weir.pyi \
 	bindings/python/weir/py.typed \
 	$(python_jax) \
+	$(python_checkpoints) \
 	$(python_offloaders)
 
 EXTRA_DIST += $(python_files) bindings/python/backend/weir_build.py pyproject.toml
@@ -34,6 +36,7 @@ bindings_python__weir_abi3_so_SOURCES = \
 	bindings/python/event.c \
 	bindings/python/executable.c bindings/python/executable.h \
 	bindings/python/export.c \
+	bindings/python/file.c \
 	bindings/python/fill.c \
 	bindings/python/import.c \
 	bindings/python/integers.c bindings/python/integers.h \

@@ -16,6 +16,13 @@ static PyMethodDef functions[] = {
               "It shares the memory, and is ready after the work now on the producer's current\n"
               "stream; the host does not wait for that. It is a copy if `copy` is True, or if it\n"
               "has to move to `device`, which `copy=False` forbids with BufferError."),
+    WP_METHOD(
+        "from_file", wp_from_file,
+        "from_file(file, /, size, *, offset=0, cached=False, blocking=False)\n--\n\n"
+        "Return a Tensor of `size` bytes of an open file, for copies to read or write.\n\n"
+        "`file` is a descriptor or has fileno(), and may be closed afterwards. A writable file\n"
+        "grows as far as needed. With `cached`, the page cache is never bypassed. With\n"
+        "`blocking`, a copy from the file may wait for its stream, which makes it faster."),
     WP_METHOD("empty", wp_empty,
               "empty(shape, dtype, *, device=None, pinned=False, packed=False)\n--\n\n"
               "Allocate a contiguous Tensor on `device` or, pinned for it, on the host.\n\n"

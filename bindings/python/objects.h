@@ -154,6 +154,7 @@ PyObject *wp_tensor_view(PyObject *self, PyObject *dtype);
 /* Functions and methods that have a file to themselves. */
 PyObject *wp_empty(PyObject *module, PyObject *args, PyObject *kwargs);
 PyObject *wp_empty_cache(PyObject *module, PyObject *args, PyObject *kwargs);
+PyObject *wp_from_file(PyObject *module, PyObject *args, PyObject *kwargs);
 PyObject *wp_pin(PyObject *module, PyObject *args, PyObject *kwargs);
 PyObject *wp_from_dlpack(PyObject *module, PyObject *args, PyObject *kwargs);
 PyObject *wp_compile(PyObject *module, PyObject *args, PyObject *kwargs);

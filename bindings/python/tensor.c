@@ -112,6 +112,8 @@ size_t wp_tensor_size(const wp_tensor *tensor)
 bool wp_tensor_is_on_host(const wp_tensor *tensor)
 {
     const weir_memory memory = weir_buffer_memory(tensor->info.view.buffer);
+    if (memory == WEIR_MEMORY_FILE)
+        return false;
     return tensor->info.device.type == WP_DL_CPU || memory == WEIR_MEMORY_PINNED ||
            memory == WEIR_MEMORY_PAGEABLE;
 }
@@ -173,7 +175,8 @@ static PyObject *get_memory(PyObject *self, void *Py_UNUSED(closure))
     static const char *const names[] = {[WEIR_MEMORY_DEVICE] = "device",
                                         [WEIR_MEMORY_PINNED] = "pinned",
                                         [WEIR_MEMORY_PAGEABLE] = "pageable",
-                                        [WEIR_MEMORY_MANAGED] = "managed"};
+                                        [WEIR_MEMORY_MANAGED] = "managed",
+                                        [WEIR_MEMORY_FILE] = "file"};
     return PyUnicode_FromString(names[weir_buffer_memory(info_of(self)->view.buffer)]);
 }
 
@@ -252,8 +255,9 @@ static PyObject *represent(PyObject *self)
     PyObject *shape = dtype ? get_shape(self, NULL) : NULL;
     const weir_buffer *buffer = info_of(self)->view.buffer;
     const bool pinned = weir_buffer_memory(buffer) == WEIR_MEMORY_PINNED;
+    const char *where = weir_buffer_memory(buffer) == WEIR_MEMORY_FILE ? "in a file of" : "on";
     PyObject *text = shape ? PyUnicode_FromFormat("<weir.Tensor %U%R %s %s>", dtype, shape,
-                                                  pinned ? "pinned for" : "on",
+                                                  pinned ? "pinned for" : where,
                                                   weir_device_name(weir_buffer_device(buffer)))
                            : NULL;
     Py_XDECREF(dtype);
@@ -268,7 +272,7 @@ static PyGetSetDef properties[] = {
     {"nbytes", get_size, NULL, "The bytes that a contiguous copy would take."},
     {"dtype", get_dtype, NULL, "The element type, by NumPy's and PyTorch's name: 'bfloat16'."},
     {"device", get_device, NULL, "The Device that has the memory, or has pinned it."},
-    {"memory", get_memory, NULL, "'device', 'pinned', 'pageable' or 'managed'."},
+    {"memory", get_memory, NULL, "'device', 'pinned', 'pageable', 'managed' or 'file'."},
     {"readonly", get_read_only, NULL, "Whether it is refused as a destination."},
     {"packed", get_packed, NULL, "Whether its elements are narrower than a byte, and share bytes."},
     {"T", wp_tensor_reverse_axes, NULL, "A view with the axes in reverse order."},

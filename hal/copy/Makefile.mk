@@ -8,6 +8,8 @@ libinternal_la_SOURCES += \
 	hal/copy/describe.c hal/copy/describe.h \
 	hal/copy/dispatch.c hal/copy/dispatch.h \
 	hal/copy/driver.c hal/copy/driver.h \
+	hal/copy/file.c \
+	hal/copy/file.h \
 	hal/copy/fill.c \
 	hal/copy/in_place.c hal/copy/in_place.h \
 	hal/copy/move_list.c hal/copy/move_list.h \

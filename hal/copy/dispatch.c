@@ -3,6 +3,7 @@
 #include "hal/copy/cut.h"
 #include "hal/copy/describe.h"
 #include "hal/copy/driver.h"
+#include "hal/copy/file.h"
 #include "hal/copy/stage.h"
 
 #include <string.h>
@@ -41,6 +42,7 @@ static wr_route route_of(const wr_copier *copier, const wr_task *task, bool alon
         .src = describe_side(copier, task, false),
         .size = wr_task_size(task),
         .extent = move->extent,
+        .plain = move->kind == WEIR_DESCRIPTOR_COPY,
         .contiguous = (move->placement == WEIR_PLACE_ONCE && move->rank == 0) || task->pieces,
         .alone = alone && !task->pieces,
         .listable = move->kind == WEIR_DESCRIPTOR_COPY && move->order != WEIR_ORDER_SERIAL &&
@@ -165,6 +167,14 @@ static weir_status by_driver(wr_copier *copier, const wr_task *task)
     return with_tables(copier, task, false, wr_copy_by_driver);
 }
 
+static weir_status by_file(wr_copier *copier, const wr_task *task)
+{
+    if (copier->capturing && !wr_task_is_known(task))
+        return wr_fail(WEIR_FAILED_PRECONDITION,
+                       "a copy of a file by indices in a buffer cannot be captured");
+    return with_tables(copier, task, false, wr_copy_by_file);
+}
+
 /* Later pieces may be of yet other devices, which the owner of the first hands on in its turn. */
 static weir_status by_owner(wr_copier *copier, const wr_task *task)
 {
@@ -180,18 +190,17 @@ static weir_status by_owner(wr_copier *copier, const wr_task *task)
     return wr_copier_join(copier, &owner, status);
 }
 
-static const wr_method_fn methods[] = {[WR_BY_KERNEL] = by_kernel,
-                                       [WR_BY_DRIVER] = by_driver,
-                                       [WR_BY_HOST] = by_host,
-                                       [WR_BY_CALLER] = wr_copy_by_caller,
-                                       [WR_BY_OWNER] = by_owner};
+static const wr_method_fn methods[] = {
+    [WR_BY_KERNEL] = by_kernel,         [WR_BY_DRIVER] = by_driver, [WR_BY_HOST] = by_host,
+    [WR_BY_CALLER] = wr_copy_by_caller, [WR_BY_FILE] = by_file,     [WR_BY_OWNER] = by_owner};
 
 static weir_status add_hop(wr_hops *path, const wr_task *task, wr_method method)
 {
     if (path->count == WR_MAX_HOPS)
         return wr_fail(WEIR_INTERNAL, "a copy's route has more than %d hops", WR_MAX_HOPS);
     path->hops[path->count++] =
-        (wr_hop){methods[method], method == WR_BY_HOST, method == WR_BY_CALLER, task->unpaced};
+        (wr_hop){methods[method], method == WR_BY_HOST || method == WR_BY_FILE,
+                 method == WR_BY_CALLER, task->unpaced};
     return WEIR_OK;
 }
 
@@ -234,6 +243,12 @@ static weir_status send(wr_copier *copier, const wr_task *task, wr_route route)
         return methods[route.method](copier, task);
     wr_hops path = {0};
     WR_TRY(add_hops(copier, task, route, &path));
+    if (wr_gains_by_reading_now(copier, task)) {
+        WR_TRY(wr_copier_suspend(copier, WEIR_OK));
+        WR_TRY(wr_await_stream(copier->stream)); /* Queued work may have yet to write the file. */
+        path.hops->method = wr_read_file_now;
+        path.hops->by_caller = true;
+    }
     return wr_copy_staged(copier, task, &path);
 }
 

@@ -227,7 +227,7 @@ bool wr_driver_takes(const weir_device *device, const wr_task *task, unsigned pl
     const weir_descriptor_move *move = &task->move;
     if (move->kind == WEIR_DESCRIPTOR_COPY)
         return !(places & WR_ON_OTHER_DEVICE) || device->backend->copy_peer;
-    return move->kind == WEIR_DESCRIPTOR_FILL && places == WR_LOCAL &&
+    return move->kind == WEIR_DESCRIPTOR_FILL && places == WR_LOCAL && task->dst.buffer &&
            move->pattern_size <= sizeof(uint32_t) && move->pattern_size != 3 &&
            move->pattern_size <=
                wr_task_alignment(task, (uintptr_t)wr_kernel_address(task->dst.buffer, device));

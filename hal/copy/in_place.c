@@ -27,7 +27,7 @@ static weir_status copy_halves(wr_copier *copier, const wr_task *tasks, size_t c
 static weir_status copy_at_once(wr_copier *copier, const wr_task *tasks, size_t count,
                                 int64_t least)
 {
-    const bool on_host = wr_is_in(WR_ON_HOST_SIDE, tasks->dst.buffer, copier->device);
+    const bool on_host = wr_is_in(WR_ON_HOST_SIDE | WR_FILE, tasks->dst.buffer, copier->device);
     weir_buffer *buffer;
     int64_t size = 0;
     for (size_t i = 0; i < count; i++)

@@ -19,6 +19,8 @@ static inline wr_place wr_place_of(const weir_buffer *buffer, const weir_device 
     if (!wr_kernel_address(buffer, device)) {
         if (buffer->host_address)
             return WR_PAGEABLE;
+        if (buffer->memory == WEIR_MEMORY_FILE)
+            return WR_FILE;
         const bool sibling = buffer->device->backend == device->backend &&
                              wr_buffer_reach(buffer, device) != WEIR_REACH_NONE;
         return sibling ? WR_SIBLING : WR_FOREIGN;
@@ -42,8 +44,7 @@ static inline bool wr_is_in(unsigned places, const weir_buffer *buffer, const we
  */
 static inline uint64_t wr_byte_number(const weir_buffer *buffer, size_t offset)
 {
-    return buffer->host_address ? (uintptr_t)buffer->host_address + offset
-                                : ((uintptr_t)buffer->device_address + offset) | UINT64_C(1) << 62;
+    return (wr_buffer_start(buffer) + offset) | (buffer->host_address ? 0 : UINT64_C(1) << 62);
 }
 
 #endif

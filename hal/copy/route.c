@@ -1,7 +1,8 @@
 #include "hal/copy/route.h"
 
 enum {
-    FEW_EXTENTS = 32 /* A driver call for each of this many costs less than staging. */
+    FEW_EXTENTS = 32,  /* A driver call for each of this many costs less than staging. */
+    LONG_IN_FILE = 512 /* Extents that cost less to move one by one than to stage. */
 };
 
 /* What can be true of a copy. */
@@ -16,7 +17,8 @@ enum {
     CAPTURING = 1 << 7,
     HOST_MEMORY = 1 << 8,
     SRC_IS_LONGER = 1 << 9, /* The source alone has longer extents than the copy. */
-    DST_IS_LONGER = 1 << 10
+    DST_IS_LONGER = 1 << 10,
+    FILE_ORDER = 1 << 11 /* It is a plain copy that keeps the extents of a file, or long ones. */
 };
 
 enum {
@@ -80,8 +82,13 @@ static const rule rules[] = {
     {LOCAL, ANY, TO_FIRST, DST_IS_LONGER, WR_VIA_PINNED},
     {LOCAL, ANY, EITHER_WAY, DRIVER_CAN, WR_BY_DRIVER},
 
+    /* A file exchanges bytes with the host's memory only. Another method does all else. */
+    {WR_FILE, HOST, EITHER_WAY, FILE_ORDER, WR_BY_FILE},
+    {WR_FILE, LOCAL, EITHER_WAY, FILE_ORDER | HOST_MEMORY, WR_BY_FILE},
+    {WR_FILE, ANY | WR_FILE, EITHER_WAY, 0, WR_VIA_PINNED},
+
     /* No queued work may touch lent memory. */
-    {WR_LENT, ANY, EITHER_WAY, 0, WR_VIA_PINNED},
+    {WR_LENT, ANY | WR_FILE, EITHER_WAY, 0, WR_VIA_PINNED},
 
     /* A fill that the driver has no call for: the host fills staging, and the driver carries it. */
     {ANY, ANY, EITHER_WAY, 0, WR_VIA_PINNED},
@@ -113,7 +120,10 @@ static unsigned facts_of(const wr_route_input *in)
     const bool packs = far->merged_extent >= enough && in->size >= thresholds->packed_copy &&
                        in->device_staging >= thresholds->packed_copy;
     const bool few = in->extent >= thresholds->short_extent || in->size / FEW_EXTENTS <= in->extent;
-    return (in->kernels ? KERNELS : 0U) | (in->size < thresholds->host_copy ? SMALL : 0U) |
+    const wr_route_side *file = in->dst.place == WR_FILE ? &in->dst : &in->src;
+    const bool file_order = in->plain && (file->extent <= in->extent || in->extent >= LONG_IN_FILE);
+    return (file_order ? FILE_ORDER : 0U) | (in->kernels ? KERNELS : 0U) |
+           (in->size < thresholds->host_copy ? SMALL : 0U) |
            (in->extent >= enough ? LONG_EXTENTS : 0U) | (packs ? PACKS_LONG : 0U) |
            (few ? FEW_CALLS : 0U) | (in->driver_can ? DRIVER_CAN : 0U) |
            (in->owner_can ? OWNER_CAN : 0U) | (in->capturing ? CAPTURING : 0U) |

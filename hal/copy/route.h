@@ -15,7 +15,8 @@ typedef enum wr_place {
     WR_PEER = 1 << 3,     /* On another device, in reach of kernels. */
     WR_SIBLING = 1 << 4,  /* On another device, in reach of the driver's peer copy only. */
     WR_FOREIGN = 1 << 5,  /* On another device, and out of reach. */
-    WR_LENT = 1 << 6      /* On the host, and the caller's again as soon as the call returns. */
+    WR_LENT = 1 << 6,     /* On the host, and the caller's again as soon as the call returns. */
+    WR_FILE = 1 << 7      /* In a file. */
 } wr_place;
 
 enum {
@@ -29,6 +30,7 @@ typedef enum wr_method {
     WR_BY_DRIVER,
     WR_BY_HOST,    /* The host's processors, in the order of the stream. */
     WR_BY_CALLER,  /* The host's processors, before the call returns. Only as a hop. */
+    WR_BY_FILE,    /* The host's threads read or write a file, in the order of the stream. */
     WR_BY_OWNER,   /* The other device whose memory it is, on a stream of its own. */
     WR_VIA_DEVICE, /* A kernel packs or unpacks device staging, which the driver carries. */
     WR_VIA_PINNED  /* In two halves through pinned staging, each with a route of its own. */
@@ -51,6 +53,7 @@ typedef struct wr_route_input {
     wr_route_side src;
     int64_t size;
     int64_t extent;  /* Bytes that are contiguous on both sides. */
+    bool plain;      /* It copies bytes as they are. */
     bool contiguous; /* It is one extent, or a list of pieces. */
     bool alone;      /* There are no other copies with which it could share a launch. */
     bool listable;   /* It is a copy whose extents the host can list now, without waiting. */

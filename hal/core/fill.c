@@ -57,6 +57,9 @@ static weir_status submit_fill(weir_stream *stream, weir_buffer *dst, size_t off
                                uint32_t value, bool needs_words)
 {
     WR_TRY(wr_buffer_check(dst, offset, size, WEIR_WRITE, "the fill"));
+    if (dst->memory == WEIR_MEMORY_FILE)
+        return wr_fail(WEIR_UNSUPPORTED, "only weir_stream_fill_view() can fill the file \"%s\"",
+                       wr_buffer_name(dst));
     const bool left_to_host = dst->memory == WEIR_MEMORY_PINNED &&
                               (stream->device->backend->flags & WEIR_BACKEND_NO_PINNED_FILLS);
     char *reached = left_to_host ? NULL : wr_buffer_address_for(dst, stream->device);

@@ -105,9 +105,10 @@ static weir_status read_argument(const request *next, const argument_arrays *arr
                            next->launch.use_count > 0 ? WEIR_READ : argument->access, "its range"));
     char *base = wr_buffer_address_for(buffer, device);
     if (!base && buffer->size > 0)
-        return wr_fail(WEIR_INVALID_ARGUMENT,
-                       "kernels on %s cannot reach \"%s\": it is pageable, or another device's",
-                       device->name, wr_buffer_name(buffer));
+        return wr_fail(
+            WEIR_INVALID_ARGUMENT,
+            "kernels on %s cannot reach \"%s\": it is pageable, a file, or another device's",
+            device->name, wr_buffer_name(buffer));
     arrays->addresses[at] = base ? base + argument->offset : NULL;
     arrays->values[at] = (void *)&arrays->addresses[at];
     arrays->sizes[at] = sizeof base;

@@ -17,6 +17,8 @@ static bool is_in_place(const weir_tensor *tensor, const wr_location *location)
 
 static const char *reason_to_copy(const weir_tensor *tensor, const wr_needs *needs)
 {
+    if (tensor->info.view.buffer->memory == WEIR_MEMORY_FILE)
+        return "it is in a file";
     if (!is_in_place(tensor, &needs->location))
         return "it is on another device";
     if (needs->alignment && (uintptr_t)wr_tensor_data(tensor) % needs->alignment != 0)

@@ -82,7 +82,7 @@ bool wr_location_find_pinned(const void *address, weir_device *nearby, wr_locati
 
 weir_status wr_location_of(weir_device *device, weir_memory memory, wr_location *out_location)
 {
-    int32_t type = memory == WEIR_MEMORY_PAGEABLE ? WR_DL_CPU : 0;
+    int32_t type = memory == WEIR_MEMORY_PAGEABLE || memory == WEIR_MEMORY_FILE ? WR_DL_CPU : 0;
     if (!type && device->backend->dlpack_device_type)
         type = device->backend->dlpack_device_type(memory);
     if (!type)
@@ -108,7 +108,7 @@ weir_status weir_device_to_dlpack(weir_device *device, weir_memory memory,
     wr_location location;
     WR_REQUIRE(device);
     WR_REQUIRE(out_device);
-    if ((unsigned)memory > WEIR_MEMORY_MANAGED)
+    if ((unsigned)memory > WEIR_MEMORY_FILE)
         return wr_fail(WEIR_INVALID_ARGUMENT, "%d is not a weir_memory", (int)memory);
     WR_TRY(wr_location_of(device, memory, &location));
     *out_device = location.label;

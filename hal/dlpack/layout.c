@@ -58,7 +58,8 @@ void *wr_tensor_data(const weir_tensor *tensor)
 {
     const weir_tensor_info *info = &tensor->info;
     const weir_buffer *buffer = info->view.buffer;
-    if (wr_element_count(info->shape.rank, info->shape.dimensions) == 0)
+    if (wr_element_count(info->shape.rank, info->shape.dimensions) == 0 ||
+        buffer->memory == WEIR_MEMORY_FILE)
         return NULL;
     return (buffer->host_address ? buffer->host_address : buffer->device_address) +
            tensor->first_byte;

@@ -21,6 +21,7 @@ from weir._weir import (
     empty,
     empty_cache,
     from_dlpack,
+    from_file,
     pin,
 )
 
@@ -40,6 +41,7 @@ __all__ = [
     "empty",
     "empty_cache",
     "from_dlpack",
+    "from_file",
     "pin",
 ]
 

@@ -32,7 +32,7 @@ static weir_status check_binding(const weir_executable *executable, const wr_pla
         return wr_fail(WEIR_INVALID_ARGUMENT, "it is read-only, but the plan writes it");
     if (storage->size == 0)
         return WEIR_OK;
-    if (buffer->device != device && !buffer->host_address)
+    if (buffer->device != device && !buffer->host_address && buffer->memory != WEIR_MEMORY_FILE)
         return wr_fail(WEIR_INVALID_ARGUMENT, "it is on %s, but the plan was prepared for %s",
                        buffer->device->name, device->name);
     if (storage->needs_device_address && !wr_buffer_address_for(buffer, device))
@@ -88,8 +88,7 @@ static weir_status check_extents(const weir_executable *executable, const weir_r
         const weir_status status = check_binding(executable, storage, buffer);
         if (status != WEIR_OK)
             return wr_fail_in(status, "binding %zu (\"%.200s\")", i, storage->name);
-        const uintptr_t first =
-            (uintptr_t)(buffer->host_address ? buffer->host_address : buffer->device_address);
+        const uintptr_t first = wr_buffer_start(buffer);
         extents[i] = (extent){first, first + (uintptr_t)storage->size, storage};
     }
     if (run->buffer_count > FEW_BINDINGS)

@@ -417,4 +417,5 @@ const weir_backend wr_cuda_backend = {
     .dlpack_device_type = dlpack_device_type,
     .dlpack_stream = dlpack_stream,
     .dlpack_stream_number = dlpack_stream_number,
+    .nccl_library = "libnccl.so.2",
 };

@@ -20,6 +20,7 @@ typedef CUfunction cuda_function;
 typedef CUgraph cuda_graph;
 typedef CUgraphNode cuda_node;
 typedef CUuserObject cuda_object;
+typedef CUipcMemHandle cuda_handle;
 typedef unsigned cuda_word;
 typedef cuuint64_t cuda_id;
 
@@ -34,6 +35,8 @@ WR_GPU_ASSERT_SAME(WR_GPU_HOST_PORTABLE_MAPPED,
 WR_GPU_ASSERT_SAME(WR_GPU_HOST_PORTABLE_MAPPED,
                    CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP);
 WR_GPU_ASSERT_SAME(WR_GPU_HOST_READ_ONLY, CU_MEMHOSTREGISTER_READ_ONLY);
+WR_GPU_ASSERT_SAME(WR_GPU_IPC_LAZY_PEERS, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS);
+WR_GPU_ASSERT_SAME(sizeof(wr_gpu_handle), sizeof(CUipcMemHandle));
 WR_GPU_ASSERT_SAME(WR_GPU_CAPTURE_NONE, CU_STREAM_CAPTURE_STATUS_NONE);
 WR_GPU_ASSERT_SAME(WR_GPU_CAPTURE_ACTIVE, CU_STREAM_CAPTURE_STATUS_ACTIVE);
 WR_GPU_ASSERT_SAME(WR_GPU_CAPTURE_RELAXED, CU_STREAM_CAPTURE_MODE_RELAXED);
@@ -84,6 +87,9 @@ static const wr_gpu_symbol symbols[] = {
     SHARED(host_unregister, cuMemHostUnregister, 4000),
     SHARED(host_device_address, cuMemHostGetDevicePointer, 3020),
     SHARED(address_range, cuMemGetAddressRange, 3020),
+    SHARED(ipc_export, cuIpcGetMemHandle, 4010),
+    SHARED(ipc_open, cuIpcOpenMemHandle, 11000),
+    SHARED(ipc_close, cuIpcCloseMemHandle, 4010),
     SHARED(stream_create, cuStreamCreateWithPriority, 5050),
     SHARED(stream_destroy, cuStreamDestroy, 4000),
     SHARED(stream_priority, cuStreamGetPriority, 5050),

@@ -7,6 +7,7 @@ libinternal_la_SOURCES += \
 	backends/gpu/driver.c backends/gpu/driver.h \
 	backends/gpu/gpu.h \
 	backends/gpu/image.c backends/gpu/image.h \
+	backends/gpu/ipc.c \
 	backends/gpu/memory.c \
 	backends/gpu/module.c \
 	backends/gpu/signature.c backends/gpu/signature.h \

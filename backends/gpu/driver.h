@@ -20,6 +20,7 @@ enum {
     WR_GPU_EVENT_NO_TIMING = 2,
     WR_GPU_HOST_PORTABLE_MAPPED = 3,
     WR_GPU_HOST_READ_ONLY = 8,
+    WR_GPU_IPC_LAZY_PEERS = 1,
     WR_GPU_CAPTURE_NONE = 0,
     WR_GPU_CAPTURE_ACTIVE = 1,
     WR_GPU_CAPTURE_RELAXED = 2,
@@ -52,6 +53,9 @@ enum {
     wr_gpu_result (*host_unregister)(void *);                                                      \
     wr_gpu_result (*host_device_address)(T##address *, void *, unsigned flags);                    \
     wr_gpu_result (*address_range)(T##address *, size_t *, T##address);                            \
+    wr_gpu_result (*ipc_export)(T##handle *, T##address);                                          \
+    wr_gpu_result (*ipc_open)(T##address *, T##handle, unsigned flags);                            \
+    wr_gpu_result (*ipc_close)(T##address);                                                        \
     wr_gpu_result (*stream_create)(T##stream *, unsigned flags, int priority);                     \
     wr_gpu_result (*stream_destroy)(T##stream);                                                    \
     wr_gpu_result (*stream_priority)(T##stream, int *);                                            \
@@ -83,6 +87,7 @@ enum {
 
 typedef void *wr_gpu_address, *wr_gpu_stream, *wr_gpu_event, *wr_gpu_module, *wr_gpu_function,
     *wr_gpu_graph, *wr_gpu_node, *wr_gpu_object;
+typedef weir_backend_handle wr_gpu_handle;
 typedef uint32_t wr_gpu_word;
 typedef uint64_t wr_gpu_id;
 

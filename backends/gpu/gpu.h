@@ -91,6 +91,10 @@ weir_status wr_gpu_copy_peer(void *device, void *stream, void *dst_device, void 
 weir_status wr_gpu_fill(void *device, void *stream, void *dst, size_t size, uint32_t value,
                         uint32_t width);
 
+weir_status wr_gpu_memory_export(void *device, void *base, weir_backend_handle *out_handle);
+weir_status wr_gpu_memory_import(void *device, const weir_backend_handle *handle, void **out_base);
+void wr_gpu_memory_close(void *device, void *base);
+
 weir_status wr_gpu_stream_create(void *device, int32_t priority, void **out_stream);
 void wr_gpu_stream_destroy(void *device, void *stream);
 weir_status wr_gpu_stream_describe(void *device, void *stream, weir_backend_stream_info *out_info);
@@ -135,6 +139,9 @@ weir_status wr_gpu_capture_attach(void *device, void *stream, weir_release_fn re
     .memory_register = wr_gpu_memory_register, \
     .memory_unregister = wr_gpu_memory_unregister, \
     .memory_reach = wr_gpu_memory_reach, \
+    .memory_export = wr_gpu_memory_export, \
+    .memory_import = wr_gpu_memory_import, \
+    .memory_close = wr_gpu_memory_close, \
     .copy = wr_gpu_copy, \
     .copy_peer = wr_gpu_copy_peer, \
     .fill = wr_gpu_fill, \

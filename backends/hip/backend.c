@@ -294,4 +294,5 @@ const weir_backend wr_hip_backend = {
     .dlpack_device_type = dlpack_device_type,
     .dlpack_stream = dlpack_stream,
     .dlpack_stream_number = dlpack_stream_number,
+    .nccl_library = "librccl.so.1",
 };

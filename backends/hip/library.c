@@ -13,6 +13,7 @@ typedef hipFunction_t hip_function;
 typedef hipGraph_t hip_graph;
 typedef hipGraphNode_t hip_node;
 typedef struct hipUserObject *hip_object;
+typedef hipIpcMemHandle_t hip_handle;
 typedef int hip_word;
 typedef unsigned long long hip_id;
 
@@ -24,11 +25,13 @@ WR_GPU_ASSERT_SAME(WR_GPU_STREAM_NON_BLOCKING, hipStreamNonBlocking);
 WR_GPU_ASSERT_SAME(WR_GPU_EVENT_NO_TIMING, hipEventDisableTiming);
 WR_GPU_ASSERT_SAME(WR_GPU_HOST_PORTABLE_MAPPED, hipHostMallocPortable | hipHostMallocMapped);
 WR_GPU_ASSERT_SAME(WR_GPU_HOST_PORTABLE_MAPPED, hipHostRegisterPortable | hipHostRegisterMapped);
+WR_GPU_ASSERT_SAME(sizeof(wr_gpu_handle), sizeof(hipIpcMemHandle_t));
 WR_GPU_ASSERT_SAME(WR_GPU_CAPTURE_NONE, hipStreamCaptureStatusNone);
 WR_GPU_ASSERT_SAME(WR_GPU_CAPTURE_ACTIVE, hipStreamCaptureStatusActive);
 WR_GPU_ASSERT_SAME(WR_GPU_CAPTURE_RELAXED, hipStreamCaptureModeRelaxed);
 #if HIP_VERSION_MAJOR >= 6
 WR_GPU_ASSERT_SAME(WR_GPU_HOST_READ_ONLY, hipHostRegisterReadOnly);
+WR_GPU_ASSERT_SAME(WR_GPU_IPC_LAZY_PEERS, hipIpcMemLazyEnablePeerAccess);
 WR_GPU_ASSERT_SAME(WR_GPU_OBJECT_NO_SYNC, hipUserObjectNoDestructorSync);
 WR_GPU_ASSERT_SAME(WR_GPU_OBJECT_MOVE, hipGraphUserObjectMove);
 #endif
@@ -59,6 +62,9 @@ static const wr_gpu_symbol symbols[] = {
     SHARED(host_unregister, hipHostUnregister),
     SHARED(host_device_address, hipHostGetDevicePointer),
     SHARED(address_range, hipMemGetAddressRange),
+    SHARED(ipc_export, hipIpcGetMemHandle),
+    SHARED(ipc_open, hipIpcOpenMemHandle),
+    SHARED(ipc_close, hipIpcCloseMemHandle),
     SHARED(stream_create, hipStreamCreateWithPriority),
     SHARED(stream_destroy, hipStreamDestroy),
     SHARED(stream_priority, hipStreamGetPriority),

@@ -55,6 +55,11 @@ typedef struct weir_backend_memory {
     void *device_address; /**< NULL if the device cannot reach it. */
 } weir_backend_memory;
 
+/** What names an allocation to another process, as a CUipcMemHandle does. */
+typedef struct weir_backend_handle {
+    char bytes[64];
+} weir_backend_handle;
+
 /** Which way a plain copy goes. The host's side is given by its host address, and is pinned unless
  * the caller waits for the copy. */
 typedef enum weir_direction {
@@ -242,6 +247,19 @@ typedef struct weir_backend {
     weir_status (*dlpack_stream)(const int64_t *number, void **out_stream);
     /** The reverse: returns the number to pass to a producer's __dlpack__ for `stream`. */
     int64_t (*dlpack_stream_number)(void *stream);
+
+    /* Optional: other processes. The first three go together. */
+
+    /** As cuIpcGetMemHandle: gives a handle to the allocation of device memory that begins at
+     * `base`. */
+    weir_status (*memory_export)(void *device, void *base, weir_backend_handle *out_handle);
+    /** Maps the allocation of another process, and gives the address of its start. weir opens each
+     * allocation once at a time. */
+    weir_status (*memory_import)(void *device, const weir_backend_handle *handle, void **out_base);
+    /** Unmaps it. It may wait for the device, as memory_free does. */
+    void (*memory_close)(void *device, void *base);
+    /** The name, for dlopen(), of the library that has NCCL's interface for these devices. */
+    const char *nccl_library;
 } weir_backend;
 
 /** Adds a backend, whose devices then open as "NAME:N". The table is copied; its name and its

@@ -48,6 +48,7 @@ simulator = \
 	tests/drivers/stand_in/driver.c \
 	tests/drivers/stand_in/event.c \
 	tests/drivers/stand_in/graph.c \
+	tests/drivers/stand_in/ipc.c \
 	tests/drivers/stand_in/kernel.c \
 	tests/drivers/stand_in/mapping.c \
 	tests/drivers/stand_in/memory.c \
@@ -70,6 +71,23 @@ tests_drivers_stand_in_libamdhip64_so_7_SOURCES = \
 tests_drivers_stand_in_libamdhip64_so_7_CFLAGS = $(driver_flags) $(HIP_CPPFLAGS)
 tests_drivers_stand_in_libamdhip64_so_7_LINK = $(CC) $(as_driver)
 tests_drivers_stand_in_libamdhip64_so_7_LDADD =
+
+# NCCL and RCCL are one source, over either stand-in driver.
+if WEIR_WITH_CUDA
+check_PROGRAMS += tests/drivers/stand_in/libnccl.so.2
+endif
+tests_drivers_stand_in_libnccl_so_2_SOURCES = tests/drivers/stand_in/nccl.c
+tests_drivers_stand_in_libnccl_so_2_CFLAGS = $(driver_flags) -DDRIVER='"libcuda.so.1"'
+tests_drivers_stand_in_libnccl_so_2_LINK = $(CC) $(as_driver)
+tests_drivers_stand_in_libnccl_so_2_LDADD =
+
+if WEIR_WITH_HIP
+check_PROGRAMS += tests/drivers/stand_in/librccl.so.1
+endif
+tests_drivers_stand_in_librccl_so_1_SOURCES = tests/drivers/stand_in/nccl.c
+tests_drivers_stand_in_librccl_so_1_CFLAGS = $(driver_flags) -DDRIVER='"libamdhip64.so.7"'
+tests_drivers_stand_in_librccl_so_1_LINK = $(CC) $(as_driver)
+tests_drivers_stand_in_librccl_so_1_LDADD =
 
 if WEIR_WITH_HIP_SHIM
 check_PROGRAMS += tests/drivers/shim/libamdhip64.so.7

@@ -33,6 +33,9 @@
     X(hipPointerGetAttributes, pointer_attributes) \
     X(hipMemGetAddressRange, address_range) \
     X(hipPointerGetAttribute, pointer_attribute) \
+    X(hipIpcGetMemHandle, ipc_export) \
+    X(hipIpcOpenMemHandle, ipc_open) \
+    X(hipIpcCloseMemHandle, ipc_close) \
     X(hipMemAddressReserve, address_reserve) \
     X(hipMemAddressFree, address_free) \
     X(hipMemCreate, physical_create) \

@@ -28,12 +28,12 @@ check() {
 
 # check_layers BACKEND VERSION
 check_layers() {
-    for layer in core dlpack debug pjrt jax; do
+    for layer in core dlpack debug pjrt jax ipc; do
         check "$1" "$2" "$tests/$layer"/*.test
     done
     # In these layers, a test that is not given a device never meets the driver.
     filter=" on $1"
-    for layer in copy file prefetch prepare lower; do
+    for layer in copy link prefetch prepare lower; do
         check "$1" "$2" "$tests/$layer"/*.test
     done
     filter=

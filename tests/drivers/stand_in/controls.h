@@ -60,6 +60,12 @@ typedef struct stand_in_controls {
     long (*live_objects)(void);
     /* How often a function of the simulator, such as "copy_batch", has been called. */
     long (*calls)(const char *name);
+
+    /* For a stand-in library. Enqueues `function` as a kernel, which may wait for anything. */
+    unsigned (*launch_function)(void *stream, void (*function)(void *), void *argument);
+    /* The bytes behind a range of device memory, for such a kernel. */
+    void *(*device_bytes)(const void *address, size_t size);
+    unsigned (*get_device)(int *out_ordinal);
 } stand_in_controls;
 
 #endif

@@ -209,6 +209,9 @@ stand_in_controls stand_in = {
     .lose = lose,
     .live_objects = live_objects,
     .calls = calls_of,
+    .launch_function = launch_function,
+    .device_bytes = device_bytes,
+    .get_device = get_device,
 };
 
 static void note_fork(void)

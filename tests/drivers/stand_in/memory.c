@@ -34,7 +34,7 @@ static unsigned char *real(const void *address)
     return mapped ? mapped : (unsigned char *)((uintptr_t)address & ~DEVICE_BIT);
 }
 
-static void *for_device(const void *address)
+void *for_device(const void *address)
 {
     void *mapped = reserved_address(real(address));
     return mapped ? mapped : (void *)((uintptr_t)address | DEVICE_BIT);
@@ -119,6 +119,15 @@ void *reach(int ordinal, uint64_t address, size_t size)
     return NULL;
 }
 
+void *device_bytes(const void *address, size_t size)
+{
+    lock();
+    const memory *block = containing(address, size);
+    RULE(block && is_on_device(block) && is_device_address(address), "this is no device memory");
+    unlock();
+    return real(address);
+}
+
 memory *add_memory(origin source, const void *address, size_t size)
 {
     memory *block = new_object(OBJECT_MEMORY, sizeof *block);
@@ -132,8 +141,10 @@ static unsigned allocate_locked(origin source, void **out, size_t size)
     void *bytes;
     if (size == 0)
         return RESULT_INVALID_VALUE;
+    /* Device memory has its pages to itself, so that it can be exported. */
+    const size_t unit = source == DEVICE_ALLOCATION ? (size_t)getpagesize() : ALIGNMENT;
     if (size > DEVICE_CAPACITY - allocated[current_device()] ||
-        posix_memalign(&bytes, ALIGNMENT, size) != 0)
+        posix_memalign(&bytes, unit, (size + unit - 1) / unit * unit) != 0)
         return RESULT_OUT_OF_MEMORY;
     memset(bytes, GARBAGE, size < ALIGNMENT ? size : ALIGNMENT);
     add_memory(source, bytes, size);
@@ -152,8 +163,9 @@ unsigned remove_memory(origin source, void *address)
     /* A real driver does, so whoever frees behind a held stream hangs here too. */
     await_device(current_device());
     tdelete(block, &tree, compare);
-    allocated[block->ordinal] -= source == DEVICE_ALLOCATION ? block->size : 0;
-    if (source == DEVICE_ALLOCATION || source == HOST_ALLOCATION)
+    allocated[block->ordinal] -= source == DEVICE_ALLOCATION && !block->imported ? block->size : 0;
+    stop_sharing(block);
+    if ((source == DEVICE_ALLOCATION && !block->imported) || source == HOST_ALLOCATION)
         free(block->bytes);
     end_object(block);
     free(block);

@@ -211,6 +211,7 @@ unsigned stream_query(void *handle);
 unsigned stream_synchronize(void *handle);
 unsigned await_word(void *handle, void *address, uint32_t value, unsigned flags);
 unsigned write_word(void *handle, void *address, uint32_t value, unsigned flags);
+unsigned launch_function(void *handle, void (*kernel)(void *), void *argument);
 unsigned host_function(void *handle, void (*callback)(void *), void *argument);
 
 /* event.c */
@@ -256,10 +257,14 @@ struct memory {
     bool hidden;     /* Of a graph that has not run. */
     unsigned access; /* Of a mapping, a bit for each device. */
     size_t uses;     /* By queued work. */
+    int shared_file; /* The descriptor that its bytes are mapped from once it is exported, or 0. */
+    bool imported;
 };
 
 memory *add_memory(origin source, const void *address, size_t size);
 unsigned remove_memory(origin source, void *address);
+void *for_device(const void *address);
+void *device_bytes(const void *address, size_t size);
 memory *find_memory(const void *address);
 memory *use_memory(const void *address);
 void stop_using(memory *used);
@@ -283,6 +288,19 @@ unsigned copy_batch(void *const *dsts, const void *const *srcs, const size_t *si
 unsigned fill8(void *dst, unsigned char value, size_t count, void *handle);
 unsigned fill16(void *dst, unsigned short value, size_t count, void *handle);
 unsigned fill32(void *dst, uint32_t value, size_t count, void *handle);
+
+/* ipc.c */
+
+typedef struct ipc_handle {
+    char bytes[64];
+} ipc_handle;
+
+/* Ends the sharing of an allocation that is being freed. */
+void stop_sharing(memory *block);
+
+unsigned ipc_export(ipc_handle *out, void *address);
+unsigned ipc_open(void **out, ipc_handle handle, unsigned flags);
+unsigned ipc_close(void *address);
 
 /* mapping.c */
 

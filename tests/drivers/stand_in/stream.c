@@ -333,3 +333,17 @@ unsigned host_function(void *handle, void (*callback)(void *), void *argument)
     return leave(submit(as_stream(handle),
                         (work){.run = run_callback, .callback = callback, .argument = argument}));
 }
+
+static void run_function(const work *item)
+{
+    unlock();
+    item->callback(item->argument);
+    lock();
+}
+
+unsigned launch_function(void *handle, void (*kernel)(void *), void *argument)
+{
+    ENTER(0);
+    return leave(submit(as_uncaptured_stream(handle),
+                        (work){.run = run_function, .callback = kernel, .argument = argument}));
+}

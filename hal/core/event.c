@@ -75,6 +75,15 @@ wr_record wr_event_current(weir_event *event)
     return record;
 }
 
+weir_status wr_event_latest(weir_event *event, wr_record *out_record)
+{
+    wr_event_sharing *sharing = event->sharing;
+    if (sharing)
+        return sharing->find_latest(sharing, event, out_record);
+    *out_record = wr_event_current(event);
+    return WEIR_OK;
+}
+
 static weir_status create_event(weir_device *device, bool timing, void *foreign,
                                 weir_event **out_event)
 {
@@ -126,6 +135,9 @@ void weir_event_release(weir_event *event)
 {
     if (!event || !wr_reference_drop(&event->references) || wr_device_is_inherited(event->device))
         return;
+    wr_event_sharing *sharing = event->sharing;
+    if (sharing)
+        sharing->end(sharing);
     wr_record_release(&event->record);
     pthread_mutex_destroy(&event->lock);
     if (event->keeps_open)
@@ -225,7 +237,12 @@ weir_status weir_stream_record_event(weir_stream *stream, weir_event *event)
                        stream->device->name, event->device->name);
     wr_submission submission;
     WR_TRY(wr_order_begin(&submission, stream));
-    return wr_order_end(&submission, wr_event_record(&submission, event, NULL));
+    wr_event_sharing *sharing = event->sharing;
+    WR_TRY(wr_order_end(&submission,
+                        sharing && submission.capture != 0
+                            ? wr_refuse_capture(stream, "recording an event that is shared")
+                            : wr_event_record(&submission, event, NULL)));
+    return sharing ? sharing->publish(sharing, stream) : WEIR_OK;
 }
 
 weir_status wr_record_outcome(const wr_record *record)
@@ -263,7 +280,8 @@ weir_status wr_event_await(weir_event *event, uint64_t deadline)
     WR_TRY(wr_device_check(event->device));
     if (deadline != 0)
         WR_TRY(wr_refuse_in_callback("waiting for an event"));
-    wr_record record = wr_event_current(event);
+    wr_record record;
+    WR_TRY(wr_event_latest(event, &record));
     const weir_status status = await_record(&record, deadline);
     wr_record_release(&record);
     return status;

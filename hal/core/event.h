@@ -24,6 +24,15 @@ typedef struct wr_record {
     uint64_t capture;
 } wr_record;
 
+/* How an event that other processes share learns of their records, and tells them of its own. */
+typedef struct wr_event_sharing {
+    /* Follows each record, outside the submission. */
+    weir_status (*publish)(struct wr_event_sharing *self, weir_stream *stream);
+    weir_status (*find_latest)(struct wr_event_sharing *self, weir_event *event,
+                               wr_record *out_record);
+    void (*end)(struct wr_event_sharing *self);
+} wr_event_sharing;
+
 struct weir_event {
     wr_references references;
     weir_device *device;
@@ -31,10 +40,14 @@ struct weir_event {
     bool timing;
     pthread_mutex_t lock;
     wr_record record;
+    wr_event_sharing *_Atomic sharing; /* NULL until it is exported or imported. */
 };
 
 /* Takes the current record. Its device must stay open until wr_record_release(). */
 wr_record wr_event_current(weir_event *event);
+
+/* The same for a wait. It may stand for another process's record, and be of another device. */
+weir_status wr_event_latest(weir_event *event, wr_record *out_record);
 
 wr_record wr_record_copy(const wr_record *record);
 void wr_record_release(wr_record *record);

@@ -1,0 +1,7 @@
+pkginclude_HEADERS += include/weir/ipc.h
+
+libinternal_la_SOURCES += \
+	hal/ipc/buffer.c \
+	hal/ipc/event.c \
+	hal/ipc/ledger.c hal/ipc/ledger.h \
+	hal/ipc/segment.c hal/ipc/segment.h

@@ -1,0 +1,5 @@
+check_PROGRAMS += tests/ipc/sharing.test
+TESTS += tests/ipc/sharing.test
+
+paired_tests = tests/ipc/peer.c tests/ipc/peer.h
+tests_ipc_sharing_test_SOURCES = tests/ipc/sharing.c $(paired_tests)

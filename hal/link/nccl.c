@@ -1,0 +1,203 @@
+/* The transport over NCCL, and over RCCL, which has the same interface. Each backend names its own
+ * library. tests/link/nccl_abi.c compares these declarations with nccl.h. */
+#include "hal/link/nccl.h"
+
+#include "hal/base/arithmetic.h"
+#include "hal/base/memory.h"
+#include "hal/core/device.h"
+#include "hal/core/synchronize.h"
+#include "hal/link/link.h"
+
+#include <dlfcn.h>
+#include <string.h>
+
+typedef struct nccl_functions {
+    WR_NCCL_FUNCTIONS(WR_NCCL_MEMBER, void *, void *, weir_nccl_id, unsigned, unsigned)
+} nccl_functions;
+
+typedef struct nccl_transport {
+    nccl_functions nccl;
+    weir_device *device;
+    void *communicator;
+    int peer;
+    atomic_bool aborted;
+} nccl_transport;
+
+/* A library that the program has loaded has this name too, so it is the one that is found. It is
+ * never closed, since its threads outlive communicators. */
+static weir_status load(const weir_device *device, nccl_functions *out)
+{
+#define SYMBOL(name, ...) {#name, &out->name},
+    const struct {
+        const char *name;
+        void *destination;
+    } symbols[] = {WR_NCCL_FUNCTIONS(SYMBOL, , , , , )};
+    const char *name = device->backend->nccl_library;
+    WR_TRY(wr_device_check(device));
+    if (!name)
+        return wr_fail(WEIR_UNSUPPORTED, "%s has neither NCCL nor RCCL", device->name);
+    void *library = dlopen(name, RTLD_NOW | RTLD_LOCAL);
+    if (!library)
+        return wr_fail(WEIR_UNAVAILABLE, "%s", dlerror());
+    for (size_t i = 0; i < WR_COUNT(symbols); i++) {
+        void *function = dlsym(library, symbols[i].name);
+        if (!function)
+            return wr_fail(WEIR_UNAVAILABLE, "%s is too old: it lacks %s", name, symbols[i].name);
+        memcpy(symbols[i].destination, &function, sizeof function);
+    }
+    return WEIR_OK;
+}
+
+static weir_status check_result(const nccl_functions *nccl, unsigned result, const char *action)
+{
+    if (result == 0 || result == WR_NCCL_IN_PROGRESS)
+        return WEIR_OK;
+    const char *detail = nccl->ncclGetLastError(NULL);
+    return wr_fail_native(WEIR_DRIVER_ERROR, result, "NCCL cannot %s: %s (%u)%s%s", action,
+                          nccl->ncclGetErrorString(result), result, detail && *detail ? ": " : "",
+                          detail ? detail : "");
+}
+
+static unsigned state_of(const nccl_transport *self)
+{
+    unsigned state = 0;
+    const unsigned result = self->nccl.ncclCommGetAsyncError(self->communicator, &state);
+    return result != 0 ? result : state;
+}
+
+static weir_status exchange(void *user, const weir_exchange *messages)
+{
+    const nccl_transport *self = user;
+    const nccl_functions *nccl = &self->nccl;
+    WR_TRY(check_result(nccl, nccl->ncclGroupStart(), "begin a group"));
+    unsigned result = 0;
+    if (messages->send_size > 0)
+        result = nccl->ncclSend(messages->send, messages->send_size, WR_NCCL_BYTE, self->peer,
+                                self->communicator, messages->stream);
+    if (messages->receive_size > 0 && (result == 0 || result == WR_NCCL_IN_PROGRESS))
+        result = nccl->ncclRecv(messages->receive, messages->receive_size, WR_NCCL_BYTE, self->peer,
+                                self->communicator, messages->stream);
+    const unsigned ended = nccl->ncclGroupEnd();
+    if (result == 0 || result == WR_NCCL_IN_PROGRESS)
+        result = ended;
+    /* A communicator that does not block enqueues on a thread of its own. */
+    for (const uint64_t start = wr_now();
+         result == WR_NCCL_IN_PROGRESS && wr_pause(start, WR_FOREVER) && !self->aborted;)
+        result = state_of(self);
+    return check_result(nccl, result, "enqueue a message");
+}
+
+static weir_status check(void *user)
+{
+    const nccl_transport *self = user;
+    return check_result(&self->nccl, state_of(self), "reach the peer");
+}
+
+/* Both of NCCL's calls make the communicator's device current themselves. */
+static void abort_communicator(void *user)
+{
+    nccl_transport *self = user;
+    self->aborted = true;
+    wr_device_relax_thread(self->device);
+    (void)self->nccl.ncclCommAbort(self->communicator);
+}
+
+static void release(void *user)
+{
+    nccl_transport *self = user;
+    wr_device_scope scope;
+    if (!self->aborted && wr_device_enter_to_free(self->device, &scope)) {
+        (void)self->nccl.ncclCommDestroy(self->communicator);
+        (void)wr_device_leave(&scope, WEIR_OK);
+    }
+    free(self);
+}
+
+static weir_status check_communicator(const nccl_transport *self)
+{
+    const nccl_functions *nccl = &self->nccl;
+    void *communicator = self->communicator;
+    int ordinal = 0;
+    int count = 0;
+    int rank = 0;
+    WR_TRY(check_result(nccl, nccl->ncclCommCuDevice(communicator, &ordinal), "name its device"));
+    WR_TRY(check_result(nccl, nccl->ncclCommCount(communicator, &count), "count its ranks"));
+    WR_TRY(check_result(nccl, nccl->ncclCommUserRank(communicator, &rank), "name its rank"));
+    if (ordinal != self->device->ordinal)
+        return wr_fail(WEIR_INVALID_ARGUMENT, "the communicator is on device %d, not on %s",
+                       ordinal, self->device->name);
+    if (self->peer < 0 || self->peer >= count || self->peer == rank)
+        return wr_fail(WEIR_INVALID_ARGUMENT, "rank %d of %d cannot have the peer %d", rank, count,
+                       self->peer);
+    return WEIR_OK;
+}
+
+static weir_status create_transport(weir_device *device, int peer, nccl_transport **out_self)
+{
+    nccl_functions nccl;
+    WR_TRY(load(device, &nccl));
+    *out_self = wr_duplicate(&(nccl_transport){nccl, device, .peer = peer}, 1, sizeof **out_self);
+    return *out_self ? WEIR_OK : WEIR_OUT_OF_MEMORY;
+}
+
+/* Takes `self`. `status` says whether it has a communicator to use. */
+static weir_status create_link(nccl_transport *self, weir_status status,
+                               const weir_link_options *options, weir_link **out_link)
+{
+    const weir_transport table = {sizeof table, WEIR_TRANSPORT_IN_STREAM, self,   exchange,
+                                  check,        abort_communicator,       release};
+    if (status == WEIR_OK)
+        return weir_link_create(self->device, &table, options, out_link);
+    free(self);
+    return status;
+}
+
+weir_status weir_link_create_nccl(weir_device *device, void *communicator, int peer,
+                                  const weir_link_options *options, weir_link **out_link)
+{
+    nccl_transport *self;
+    weir_link_options chosen;
+    WR_REQUIRE(device);
+    WR_REQUIRE(communicator);
+    WR_REQUIRE(out_link);
+    WR_TRY(wr_link_read_options(options, true, &chosen));
+    WR_TRY(create_transport(device, peer, &self));
+    self->communicator = communicator;
+    return create_link(self, check_communicator(self), &chosen, out_link);
+}
+
+weir_status weir_nccl_create_id(weir_device *device, weir_nccl_id *out_id)
+{
+    nccl_functions nccl;
+    WR_REQUIRE(device);
+    WR_REQUIRE(out_id);
+    WR_TRY(load(device, &nccl));
+    return check_result(&nccl, nccl.ncclGetUniqueId(out_id), "make an id");
+}
+
+static weir_status join(nccl_transport *self, const weir_nccl_id *id, int rank)
+{
+    wr_device_scope scope;
+    WR_TRY(wr_device_enter(self->device, &scope));
+    unsigned result = self->nccl.ncclCommInitRank(&self->communicator, 2, *id, rank);
+    for (const uint64_t start = wr_now(); result == WR_NCCL_IN_PROGRESS;) {
+        (void)wr_pause(start, WR_FOREVER);
+        result = state_of(self);
+    }
+    return wr_device_leave(&scope, check_result(&self->nccl, result, "connect to the peer"));
+}
+
+weir_status weir_link_connect_nccl(weir_device *device, const weir_nccl_id *id, int rank,
+                                   const weir_link_options *options, weir_link **out_link)
+{
+    nccl_transport *self;
+    weir_link_options chosen;
+    WR_REQUIRE(device);
+    WR_REQUIRE(id);
+    WR_REQUIRE(out_link);
+    WR_TRY(wr_link_read_options(options, true, &chosen));
+    if (rank != 0 && rank != 1)
+        return wr_fail(WEIR_INVALID_ARGUMENT, "the ends of a link are ranks 0 and 1, not %d", rank);
+    WR_TRY(create_transport(device, 1 - rank, &self));
+    return create_link(self, join(self, id, rank), &chosen, out_link);
+}

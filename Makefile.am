@@ -43,10 +43,9 @@ include hal/base/Makefile.mk
 include hal/base/cpu/Makefile.mk
 include hal/core/Makefile.mk
 include hal/tensor/Makefile.mk
+include hal/file/Makefile.mk
 include hal/copy/Makefile.mk
 include hal/prefetch/Makefile.mk
-include hal/ipc/Makefile.mk
-include hal/link/Makefile.mk
 include hal/plan/Makefile.mk
 include hal/hlo/Makefile.mk
 include hal/hlo/lower/Makefile.mk
@@ -71,9 +70,8 @@ include tests/tensor/Makefile.mk
 include tests/core/Makefile.mk
 include tests/drivers/Makefile.mk
 include tests/copy/Makefile.mk
+include tests/file/Makefile.mk
 include tests/prefetch/Makefile.mk
-include tests/ipc/Makefile.mk
-include tests/link/Makefile.mk
 include tests/kernels/Makefile.mk
 include tests/plan/Makefile.mk
 include tests/prepare/Makefile.mk
@@ -83,6 +81,7 @@ include tests/lower/Makefile.mk
 include tests/debug/Makefile.mk
 include tests/dlpack/Makefile.mk
 include tests/python/Makefile.mk
+include tests/checkpoint/Makefile.mk
 include tests/models/Makefile.mk
 include tests/jax/Makefile.mk
 include tests/pjrt/Makefile.mk

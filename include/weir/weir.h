@@ -4,7 +4,7 @@
  * page of the manual, weir_NAME(3). A program can use any row without those below it.
  *
  *     memory and order   status device buffer stream event pool kernel
- *     arrays             view copy prefetch dlpack
+ *     arrays             view copy file prefetch dlpack
  *     races and traces   debug
  *     plans              index call plan builder executable wire
  *     XLA's programs     hlo lower
@@ -45,11 +45,10 @@
 #include <weir/dlpack.h>
 #include <weir/event.h>
 #include <weir/executable.h>
+#include <weir/file.h>
 #include <weir/hlo.h>
 #include <weir/index.h>
-#include <weir/ipc.h>
 #include <weir/kernel.h>
-#include <weir/link.h>
 #include <weir/lower.h>
 #include <weir/plan.h>
 #include <weir/pool.h>

@@ -9,7 +9,7 @@
 #include <string.h>
 
 /* A side without a buffer stands for pinned staging that is not yet taken. */
-static wr_place place_of_side(const wr_copier *copier, const wr_task *task, bool dst)
+static inline wr_place place_of_side(const wr_copier *copier, const wr_task *task, bool dst)
 {
     const wr_task_side *side = wr_side(task, dst || task->move.kind != WEIR_DESCRIPTOR_COPY);
     if (side->buffer)
@@ -27,11 +27,14 @@ static weir_device *owner_of(const wr_task *task, wr_place dst, wr_place src)
     return !other || other->host_address || other->device == theirs->device ? theirs->device : NULL;
 }
 
-static wr_route_side describe_side(const wr_copier *copier, const wr_task *task, bool dst)
+/* Kernels rearrange the device's own memory at will, so its layout then decides nothing. */
+static inline wr_route_side describe_side(const wr_copier *copier, const wr_task *task, bool dst)
 {
+    const wr_place place = place_of_side(copier, task, dst);
+    if (place == WR_LOCAL && copier->kernels)
+        return (wr_route_side){place, task->move.extent, task->move.extent};
     const int64_t extent = wr_move_side_extent(&task->move, dst);
-    return (wr_route_side){place_of_side(copier, task, dst), extent,
-                           wr_task_merged_extent(task, dst, extent)};
+    return (wr_route_side){place, extent, wr_task_merged_extent(task, dst, extent)};
 }
 
 static wr_route route_of(const wr_copier *copier, const wr_task *task, bool alone)

@@ -24,19 +24,20 @@ static int64_t entry_at(const wr_page_table *table, size_t index)
 static weir_status read_entries(wr_page_table *table, size_t passed, const char *unit,
                                 wr_arena *arena)
 {
+    const wr_page_table given = *table; /* Which no store to the entries can change. */
     const size_t count = entry_count(table);
     const size_t size = table->limit > INT32_MAX ? table->entry_size : sizeof(int32_t);
     void *entries = wr_arena_allocate(arena, count, size);
     if (!entries)
         return WEIR_OUT_OF_MEMORY;
     for (size_t i = 0; i < count; i++) {
-        const int64_t entry = WR_MAX(entry_at(table, i), -1);
-        if (entry >= table->limit)
+        const int64_t entry = entry_at(&given, i);
+        if (entry >= given.limit)
             return wr_fail(WEIR_OUT_OF_RANGE,
                            "entry %zu is %" PRId64 ", and there are %" PRId64 " %s", passed + i,
                            entry, table->limit, unit);
         if (size == sizeof(int32_t))
-            ((int32_t *)entries)[i] = (int32_t)entry;
+            ((int32_t *)entries)[i] = (int32_t)WR_MAX(entry, -1);
         else
             ((int64_t *)entries)[i] = entry;
     }

@@ -10,6 +10,7 @@
 #include "hal/core/stream.h"
 
 #include <stdio.h>
+#include <string.h>
 
 /* `height` rows of `width` bytes. */
 typedef struct rows {
@@ -56,7 +57,7 @@ static weir_status finish(weir_stream *stream, weir_status enqueued)
     return enqueued != WEIR_OK ? wr_error_raise(&first) : status;
 }
 
-/* A copy of which one side, the source if `up`, is the caller's memory. */
+/* A copy of which one side, the source if `up`, is the caller's memory, from its buffer's start. */
 typedef struct loan {
     const weir_view *dst;
     const weir_view *src;
@@ -87,13 +88,31 @@ static weir_status copy_loan(wr_copier *copier, void *context)
     return WEIR_OK;
 }
 
+/* As a plain copy skips the router, a short one skips the pipeline, which would triple its cost. */
+static weir_status copy_short_loan(weir_stream *stream, const loan *lent)
+{
+    const size_t size = size_of(lent->src);
+    weir_view staging = view_of_rows(NULL, 0, size, (rows){size, 1});
+    WR_TRY(wr_stream_scratch(stream, WEIR_MEMORY_PINNED, size, &staging.buffer));
+    if (lent->up)
+        memcpy(staging.buffer->host_address, lent->src->buffer->host_address, size);
+    const weir_status status = lent->up ? enqueue(stream, lent->dst, &staging)
+                                        : finish(stream, enqueue(stream, &staging, lent->src));
+    if (!lent->up && status == WEIR_OK)
+        memcpy(lent->dst->buffer->host_address, staging.buffer->host_address, size);
+    weir_buffer_release(staging.buffer);
+    return status;
+}
+
 /* The race checker is told what the calling thread does to the caller's memory. */
 static weir_status lend(weir_stream *stream, loan lent)
 {
     if (lent.up)
         WR_NOTIFY(stream->device, WR_NOTICE_HOST_USE, .use = &(weir_use){*lent.src, WEIR_READ},
                   .name = "upload");
-    WR_TRY(wr_copier_run(stream, "copy", NULL, copy_loan, &lent));
+    WR_TRY(lent.src->shape[0] == 1 && size_of(lent.src) <= WR_SHORT_UPLOAD
+               ? copy_short_loan(stream, &lent)
+               : wr_copier_run(stream, "copy", NULL, copy_loan, &lent));
     if (!lent.up)
         WR_NOTIFY(stream->device, WR_NOTICE_HOST_USE, .use = &(weir_use){*lent.dst, WEIR_WRITE},
                   .name = "download");

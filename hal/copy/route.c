@@ -51,6 +51,10 @@ typedef struct rule {
 
 /* The first rule that fits decides. */
 static const rule rules[] = {
+    /* In device memory, where a copy can be so short that each rule before its own would show. */
+    {LOCAL | PEER, LOCAL | PEER, EITHER_WAY, KERNELS | LONG_EXTENTS, WR_BY_DRIVER},
+    {LOCAL, LOCAL, TO_FIRST, KERNELS, WR_BY_KERNEL},
+
     /* Within the host. A kernel would take the bytes over the link and back. */
     {PINNED, PINNED, EITHER_WAY, KERNELS | SMALL, WR_BY_KERNEL},
     {HOST, HOST, EITHER_WAY, 0, WR_BY_HOST},
@@ -58,7 +62,6 @@ static const rule rules[] = {
     /* Where kernels reach both sides. The driver's copy engines take no multiprocessor from the
      * caller's work, so they carry all that they can carry at full speed. */
     {LOCAL, PINNED, EITHER_WAY, KERNELS | LONG_EXTENTS, WR_BY_DRIVER},
-    {LOCAL | PEER, LOCAL | PEER, EITHER_WAY, KERNELS | LONG_EXTENTS, WR_BY_DRIVER},
     {PINNED | PEER, LOCAL, EITHER_WAY, KERNELS | PACKS_LONG, WR_VIA_DEVICE},
     {MAPPED, MAPPED, EITHER_WAY, KERNELS, WR_BY_KERNEL},
 

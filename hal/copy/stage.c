@@ -203,8 +203,8 @@ static weir_status stage_on_workers(wr_copier *copier, const wr_task *task, cons
     workers all = {{path, alone ? WR_MIN(size, WR_MIN_CHUNK) : WR_THREAD_CHUNK, 0, {copier}, 1},
                    .up = up,
                    .count = WR_MIN(processors, WR_STAGING_THREADS)};
-    /* A submission locks the stream, which is too much for all but a brief hop. */
-    if (size > WR_SHORT_UPLOAD && (up || size > all.pipe.chunk_size))
+    /* A submission locks the stream. It stays open only for a lone chunk that is queued first. */
+    if (up || size > all.pipe.chunk_size)
         WR_TRY(wr_copier_suspend(copier, WEIR_OK));
     note(&all, wr_task_cut(task, !up, (int64_t)all.pipe.chunk_size, list_chunk, &all));
     wr_parallel_for(all.chunks.count, all.count, take_chunk, &all);

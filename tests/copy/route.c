@@ -35,12 +35,15 @@ static wr_route_input with_extent(wr_route_input in, int64_t extent)
     return in;
 }
 
-/* Kernel, Driver, Host, Owner; or staging in deVice or Pinned memory, in capitals if it is laid out
- * like the destination. */
+/* Kernel, Driver, Host, File, Owner; or staging in deVice or Pinned memory, in capitals if it is
+ * laid out like the destination. */
 static int letter_of(wr_route_input in)
 {
+    static const char *const letters[] = {
+        [WR_BY_KERNEL] = "KK", [WR_BY_DRIVER] = "DD",  [WR_BY_HOST] = "HH",   [WR_BY_FILE] = "FF",
+        [WR_BY_OWNER] = "OO",  [WR_VIA_DEVICE] = "vV", [WR_VIA_PINNED] = "pP"};
     const wr_route route = wr_route_choose(&in);
-    return (route.like_dst ? "KDHOVP" : "KDHOvp")[route.method];
+    return letters[route.method][route.like_dst];
 }
 
 /* Rows are destinations and columns sources: local, pinned, pageable, peer, sibling, foreign. */
@@ -139,8 +142,17 @@ static void without_kernels_the_host_rearranges(void)
     CHECK_WITH(scattered(WR_LOCAL, WR_SIBLING), capturing = true, 'D');
 }
 
+static void lent_memory_is_always_staged(void)
+{
+    for (unsigned other = WR_LOCAL; other <= WR_FOREIGN; other *= 2) {
+        CHECK_EQUAL(letter_of(scattered(WR_LENT, other)), 'P');
+        CHECK_EQUAL(letter_of(scattered(other, WR_LENT)), 'p');
+    }
+}
+
 int main(void)
 {
+    RUN(lent_memory_is_always_staged);
     RUN(one_extent);
     RUN(short_extents);
     RUN(short_extents_without_kernels);

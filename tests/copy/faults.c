@@ -9,6 +9,7 @@
 #include "tests/support/minimal.h"
 
 #include <stdatomic.h>
+#include <stdlib.h>
 #include <time.h>
 
 enum {
@@ -140,6 +141,41 @@ static void calls_of_the_driver_fail(void)
     fail_relay(open_device("minimal"), minimal_fail_call, WEIR_DRIVER_ERROR);
 }
 
+enum {
+    LONG_LOAN = 17 << 20 /* Worker threads share its chunks. */
+};
+
+typedef struct round_trip {
+    weir_stream *stream;
+    weir_buffer *remote;
+    unsigned char *sent;
+    unsigned char *received;
+} round_trip;
+
+static weir_status go_up_and_down(void *argument)
+{
+    const round_trip *trip = argument;
+    memset(trip->received, 0, LONG_LOAN);
+    WR_TRY(weir_stream_upload(trip->stream, trip->remote, 0, trip->sent, LONG_LOAN));
+    WR_TRY(weir_stream_download(trip->stream, trip->received, trip->remote, 0, LONG_LOAN));
+    CHECK_BYTES(trip->received, trip->sent, LONG_LOAN);
+    return WEIR_OK;
+}
+
+static void calls_of_the_driver_fail_on_worker_threads(void)
+{
+    weir_device *device = open_device("minimal");
+    round_trip trip = {new_stream(device), new_buffer(device, WEIR_MEMORY_DEVICE, LONG_LOAN),
+                       must_allocate(LONG_LOAN), must_allocate(LONG_LOAN)};
+    rng_fill(&(rng){1}, trip.sent, LONG_LOAN);
+    CHECK(fail_each(minimal_fail_call, WEIR_DRIVER_ERROR, go_up_and_down, &trip) > 10);
+    free(trip.sent);
+    free(trip.received);
+    weir_buffer_release(trip.remote);
+    weir_stream_release(trip.stream);
+    weir_device_release(device);
+}
+
 static weir_status take_a_while(void *done)
 {
     nanosleep(&(struct timespec){0, 5000000}, NULL);
@@ -218,6 +254,7 @@ int main(void)
     RUN(allocations_fail_with_kernels);
     RUN(allocations_fail_without_kernels);
     RUN(calls_of_the_driver_fail);
+    RUN(calls_of_the_driver_fail_on_worker_threads);
     RUN(borrowed_streams_are_joined_whatever_fails);
     RUN(a_loss_frees_no_memory_that_a_helper_still_uses);
     return tap_finish();

@@ -190,6 +190,31 @@ def random_calls_match_a_dynamic_cache(device):
         same([each[:2] for each in caches[1]], [each[:2] for each in caches[0]])
 
 
+def write_keys_and_assign_values(layer):
+    layer.keys.mul_(2)
+    layer.values = layer.values * 2
+
+
+def write_and_read_again(layer):
+    layer.keys.zero_()
+    layer.keys = layer.keys + 1
+
+
+def write_what_was_assigned(layer):
+    layer.keys, layer.values = keys, _ = layer.keys * 2, layer.values * 2
+    keys.zero_()
+
+
+@test(over=[(write_keys_and_assign_values,), (write_and_read_again,), (write_what_was_assigned,)])
+def no_assignment_hides_a_lost_write(device, change):
+    cache = OffloadedCache(configure())
+    new = torch.randn(2, 2, 2, 3, 8, device=device)
+    cache.update(*new, 0)
+    with raises(RuntimeError, "a write to them was lost"):
+        change(cache.layers[0])
+        cache.update(*new, 0)
+
+
 @test
 def what_would_be_wrong_raises(device):
     model, tokens = build(device), prompts(device)

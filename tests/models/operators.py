@@ -135,6 +135,33 @@ def they_pass_opcheck(device):
         torch.library.opcheck(operator.default, arguments)
 
 
+def rows_as_views(rows, dst, src):
+    ops.copy_batch_([rows[i] for i in dst], [rows[i] for i in src])
+
+
+def rows_as_pieces(rows, dst, src):
+    ops.copy_batch_(rows, rows, [16 * i for i in dst], [16 * i for i in src], 16)
+
+
+@test(over=[(rows_as_views,), (rows_as_pieces,)])
+def a_compiled_batch_in_one_tensor_is_right_or_raises(device, run):
+    def plain(rows, dst, src):
+        for to, at in zip(dst, src, strict=True):
+            rows[to] = rows[at]
+
+    def compiled(rows, dst, src):
+        torch.compiler.reset()
+        torch.compile(run, fullgraph=True, backend="aot_eager")(rows, dst, src)
+
+    (rows,) = tensors(device, (6, 4))
+    expected = rows.clone()
+    plain(expected, [1, 3, 2, 4], [0, 2, 4, 5])
+    compiled(rows, [1, 3, 2, 4], [0, 2, 4, 5])
+    same(rows, expected)
+    with raises(Exception, "copy 3 of the batch reads bytes"):
+        compiled(rows, [1, 3, 2, 4], [0, 0, 0, 3])
+
+
 @test
 def wrong_calls_raise(device):
     a, b = tensors(device, (4, 4), (4, 4))
@@ -146,6 +173,9 @@ def wrong_calls_raise(device):
         ops.copy_(a, b[:2])
     with raises(TypeError, "go together"):
         ops.copy_batch_(a, b, [0], [0])
+    for table in ([True, False], [1.5, 0]):
+        with raises(TypeError, "has integers"):
+            ops.copy_pages_(a, b, table, [0, 1])
 
 
 finish()

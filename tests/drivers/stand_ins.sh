@@ -33,7 +33,7 @@ check_layers() {
     done
     # In these layers, a test that is not given a device never meets the driver.
     filter=" on $1"
-    for layer in copy link prefetch prepare lower; do
+    for layer in copy file link prefetch prepare lower; do
         check "$1" "$2" "$tests/$layer"/*.test
     done
     filter=

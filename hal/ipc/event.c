@@ -246,6 +246,11 @@ weir_status weir_event_export(weir_event *event, weir_export *out_export)
                            wr_segment_release, wr_segment_retain(segment), out_export);
 }
 
+weir_device *weir_event_device(const weir_event *event)
+{
+    return event->device;
+}
+
 static weir_status import(weir_device *device, const wr_offer *offer, weir_event **out_event)
 {
     wr_segment *segment;

@@ -49,6 +49,9 @@ WEIR_API weir_status weir_buffer_import(weir_device *device, const weir_export *
  * weir_event_native() and weir_event_elapsed() know only this process's records. */
 WEIR_API weir_status weir_event_export(weir_event *event, weir_export *out_export);
 
+/** Returns the device whose streams can record the event, without adding a reference. */
+WEIR_API weir_device *weir_event_device(const weir_event *event);
+
 /** Gives an exported event, as one that streams of `device` can record. That need not be the
  * exporter's device. Fails as weir_buffer_import() does. */
 WEIR_API weir_status weir_event_import(weir_device *device, const weir_export *exported,

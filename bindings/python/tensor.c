@@ -239,6 +239,11 @@ static PyObject *to_numpy(PyObject *self, PyObject *args, PyObject *kwargs)
     return PyObject_CallMethod(wp_frameworks, "to_numpy", "OOO", self, dtype, copy);
 }
 
+static PyObject *to_jax(PyObject *self, PyObject *Py_UNUSED(unused))
+{
+    return PyObject_CallMethod(wp_frameworks, "to_jax", "(O)", self);
+}
+
 static PyObject *query(PyObject *self, PyObject *Py_UNUSED(unused))
 {
     return wp_query((wp_awaited){.tensor = ((wp_tensor *)self)->handle});
@@ -291,6 +296,8 @@ static PyMethodDef methods[] = {
     WP_METHOD("__array__", to_numpy,
               "__array__($self, /, dtype=None, copy=None)\n--\n\n"
               "Wait for a tensor in host memory, and return NumPy's view of it."),
+    {"__jax_array__", to_jax, METH_NOARGS,
+     "__jax_array__($self, /)\n--\n\nReturn a copy for jax.numpy.asarray()."},
     {"data_ptr", get_address, METH_NOARGS,
      "data_ptr($self, /)\n--\n\nReturn the address of the first element, or 0 if there is none."},
     {"is_contiguous", is_contiguous, METH_NOARGS,

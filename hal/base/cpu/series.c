@@ -16,6 +16,7 @@
 
 /* A result may take its operand's place, but overlaps it in no other way. */
 #ifdef __clang__
+#pragma clang diagnostic ignored "-Wpass-failed" /* Some operations, and sanitizers, cannot be. */
 #define VECTORISED _Pragma("clang loop vectorize(assume_safety) unroll(disable)")
 #else
 #define VECTORISED _Pragma("GCC ivdep") _Pragma("GCC unroll 4")

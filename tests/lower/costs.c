@@ -1,5 +1,6 @@
 /* Programs that work on each element: their values, and that their work keeps in step with them. */
 #include "hal/base/text.h"
+#include "hal/core/device.h"
 #include "tests/lower/harness.h"
 #include "tests/support/random.h"
 
@@ -15,6 +16,7 @@ typedef struct program {
     const char *text;        /* Of the entry or, if there are `trips`, of a loop's body. */
     const char *trips;
     bool has_vectors; /* The loop carries four integers in each of c and d, and not one. */
+    bool is_chain;    /* It carries several integers. On a GPU they take a launch an iteration. */
 } program;
 
 static const char computations[] =
@@ -152,7 +154,7 @@ static const program programs[] = {
      "$N"},
     {"scalar carries that depend on each other", coupled_carries, 3, 80,
      "c2 = $C add(d, v) d2 = $C xor(c, v) a2 = $A dynamic-update-slice(a, s32[1] reshape(c), i)",
-     "$N"},
+     "$N", false, true},
     {"positions that rise evenly", even_positions, 2, 24,
      "c2 = $C add(c, $C broadcast(s32[] constant(3))) d2 = $C copy(d)\n"
      "a2 = $A scatter(a, c, $C broadcast(i)), $X, to_apply=second",
@@ -160,7 +162,7 @@ static const program programs[] = {
     {"positions that rise by data", uneven_positions, 3, 32,
      "c2 = $C add(c, $C broadcast(s32[] remainder(v, s32[] constant(4)))) d2 = $C copy(d)\n"
      "a2 = $A scatter(a, c, $C broadcast(i)), $X, to_apply=second",
-     "$H", true},
+     "$H", true, true},
 };
 
 static weir_executable_info describe(weir_plan *plan, weir_device *device, uint64_t flags,
@@ -202,6 +204,7 @@ static void check_values(const program *p, weir_plan *plan, weir_device *device,
 
 static void work_keeps_in_step_with_the_input(weir_device *device)
 {
+    const bool on_host = wr_device_has(device, WEIR_DEVICE_HAS_HOST_MEMORY);
     for (const program *p = programs; p < programs + COUNT_OF(programs); p++) {
         tap_context("%s", p->name);
         weir_plan *plan = lower_for(p, 1003);
@@ -211,7 +214,8 @@ static void work_keeps_in_step_with_the_input(weir_device *device)
         const int32_t longer = 40001;
         plan = lower_for(p, longer);
         const weir_executable_info info = describe(plan, device, 0, "element by element: ");
-        if (info.launches > p->max_launches || info.read_backs > 0 ||
+        const uint64_t chained = p->is_chain && !on_host ? info.iterations : 0;
+        if (info.launches > p->max_launches + chained || info.read_backs > 0 ||
             info.index_operations > p->max_operations * (uint64_t)longer)
             FAIL("%d launches, and %d operations for each element", (int)info.launches,
                  (int)(info.index_operations / (uint64_t)longer));

@@ -6,7 +6,7 @@
 #include <inttypes.h>
 
 enum {
-    MAX_NARROW_WINDOW = 16
+    MAX_NARROW_WINDOW = 4
 };
 
 /* What each of the two calls its dimension numbers. */

@@ -1,6 +1,8 @@
 /* Finds the dependences between a statement's instances, and estimates each way to run them. */
 #include "hal/plan/fuse/choice.h"
 
+#include "hal/core/device.h"
+
 #include <math.h>
 
 /* Rough costs on a GPU, in nanoseconds. Only their ratios matter. */
@@ -12,6 +14,10 @@ static const double COLLIDING_ITEM_COST = 2;
 static const double SERIAL_BYTE_COST = 0.05;
 static const double SERIAL_ITEM_COST = 500;
 
+/* A serial item whose indices load: one thread of a GPU takes almost as long as a launch does. */
+static const double LOADING_ITEM_COST = 3000;
+static const double LOADING_ITEM_COST_ON_HOST = 100;
+
 static const double MAX_ITEMS = 0x1p40; /* In one launch, if they need no scratch. */
 
 enum {
@@ -22,6 +28,7 @@ enum {
 typedef struct diagnosis {
     wr_dependences from[WR_MAX_NEST_DEPTH + 1];
     bool tiled;
+    bool loads;
     int64_t independent_trips; /* Consecutive iterations of dimension 0 without a flow, or 0. */
 } diagnosis;
 
@@ -80,6 +87,7 @@ static weir_status diagnose(const weir_executable *executable, const wr_statemen
     WR_TRY(wr_move_find_overlaps(executable, &alone, statement->depth + statement->rank));
     const weir_status status = wr_list_move(executable, &alone, &accesses);
     const wr_block_access write = wr_move_write(executable, &alone);
+    out->loads = status == WEIR_OK && accesses.items[0].is_load; /* Loads are listed first. */
     out->tiled = wr_same_or_disjoint(executable, &write, &write);
     const unsigned harmless = wr_move_is_scalar(&alone) ? WR_MOVE_TABLES_OVERLAP : 0;
     out->from[statement->rank] =
@@ -106,6 +114,14 @@ static bool can_pad(const weir_executable *executable, const wr_statement *state
             padding *= (double)wr_extent(executable, dimension);
     }
     return padding <= MAX_PADDING;
+}
+
+static double serial_item_cost(const weir_executable *executable, const diagnosis *found)
+{
+    if (!found->loads)
+        return SERIAL_ITEM_COST;
+    const bool on_host = wr_device_has(executable->device, WEIR_DEVICE_HAS_HOST_MEMORY);
+    return on_host ? LOADING_ITEM_COST_ON_HOST : LOADING_ITEM_COST;
 }
 
 /* The cost of making the dimensions from `k` on items; infinite if that would be wrong. */
@@ -136,10 +152,11 @@ static wr_choice price_items(const weir_executable *executable, const wr_stateme
         return priced;
 
     const double launches = fmax(ceil(items / priced.most_items), 1) * (priced.flags ? 2 : 1);
-    priced.cost = launches * LAUNCH_COST + (priced.flags ? items * size * BYTE_COST : 0) +
-                  items * (way == WR_AT_ONCE ? (tied.collides ? COLLIDING_ITEM_COST : ITEM_COST) +
-                                                   size * BYTE_COST
-                                             : SERIAL_ITEM_COST + size * SERIAL_BYTE_COST);
+    const double each = way == WR_AT_ONCE
+                            ? (tied.collides ? COLLIDING_ITEM_COST : ITEM_COST) + size * BYTE_COST
+                            : serial_item_cost(executable, found) + size * SERIAL_BYTE_COST;
+    priced.cost =
+        launches * LAUNCH_COST + (priced.flags ? items * size * BYTE_COST : 0) + items * each;
     return priced;
 }
 

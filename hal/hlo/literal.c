@@ -89,9 +89,12 @@ static weir_status check_not_elided(wr_scanner in)
     if (!wr_scan_accept_text(&in, "..."))
         return WEIR_OK;
     return wr_fail(WEIR_MALFORMED,
-                   "the constant's value was elided, as {...}. Print the module with its large "
-                   "constants: set print_large_constants in HloPrintOptions, or dump it with "
-                   "XLA_FLAGS=--xla_dump_large_constants=true");
+                   "the constant's value was elided, as {...}. Dump the module with "
+                   "XLA_FLAGS=--xla_dump_large_constants=true, or give weir.compile() JAX's object "
+                   "in place of its text, or print `compiled` with\n"
+                   "from jaxlib._hlo import HloPrintOptions; options = HloPrintOptions(); "
+                   "options.print_large_constants = True; "
+                   "text = compiled.runtime_executable().hlo_modules()[0].to_string(options)");
 }
 
 /* Old releases of XLA repeat an array's shape before its value. */

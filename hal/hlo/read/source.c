@@ -5,9 +5,13 @@
 #include <errno.h>
 #include <iconv.h>
 
-#define HOW_TO_PRINT                                                                               \
-    "In JAX, print HLO text with jit(f).lower(...).as_text(dialect=\"hlo\"), or "                  \
-    ".compile().as_text()"
+#define HOW_TO_PRINT "In JAX, print HLO text with jit(f).lower(...).as_text(dialect=\"hlo\")"
+
+#define HOW_TO_CONVERT                                                                             \
+    HOW_TO_PRINT ". Or convert the file with\n"                                                    \
+                 "python3 -c 'import sys; from jaxlib._jax import mlir; print(mlir."               \
+                 "mlir_module_to_xla_computation(sys.stdin.buffer.read()).as_hlo_text(True))' "    \
+                 "<f.mlir >f.hlo"
 
 enum {
     SNIFFED_BYTES = 4096
@@ -66,7 +70,7 @@ static bool is_binary(wr_scanner text)
 static const char *describe_binary(wr_scanner text)
 {
     if (begins_with(text, "ML\xefR"))
-        return "StableHLO (MLIR) bytecode, not HLO text. " HOW_TO_PRINT;
+        return "StableHLO (MLIR) bytecode, not HLO text. " HOW_TO_CONVERT;
     if (begins_with(text, "\x93NUMPY"))
         return "a NumPy array, not HLO text";
     if (begins_with(text, "\x1f\x8b"))
@@ -82,7 +86,7 @@ static const char *describe_text(wr_scanner text)
 {
     if (wr_scan_accept_word(&text, "module") || wr_scan_accept_word(&text, "func.func") ||
         wr_scan_accept_text(&text, "#loc") || wr_scan_accept_text(&text, "\"builtin.module\""))
-        return "StableHLO (MLIR) text, not HLO text. " HOW_TO_PRINT;
+        return "StableHLO (MLIR) text, not HLO text. " HOW_TO_CONVERT;
     while (wr_scan_accept(&text, '#'))
         while (text.at < text.end && *text.at != '\n')
             text.at++;

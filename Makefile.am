@@ -73,6 +73,7 @@ include tests/copy/Makefile.mk
 include tests/file/Makefile.mk
 include tests/prefetch/Makefile.mk
 include tests/kernels/Makefile.mk
+include tests/convert/Makefile.mk
 include tests/plan/Makefile.mk
 include tests/prepare/Makefile.mk
 include tests/wire/Makefile.mk

@@ -3,6 +3,7 @@ pkginclude_HEADERS += include/weir/status.h include/weir/index_program.h
 libinternal_la_SOURCES += \
 	hal/base/arena.c hal/base/arena.h \
 	hal/base/arithmetic.h \
+	hal/base/convert.c hal/base/convert.h \
 	hal/base/error.c hal/base/error.h \
 	hal/base/evaluate.h \
 	hal/base/file.c hal/base/file.h \

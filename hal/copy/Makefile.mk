@@ -3,6 +3,8 @@ pkginclude_HEADERS += include/weir/copy.h include/weir/descriptor.h
 libinternal_la_SOURCES += \
 	hal/copy/batch.c \
 	hal/copy/conflict.c hal/copy/conflict.h \
+	hal/copy/convert.c hal/copy/convert.h \
+	hal/copy/convert_batch.c hal/copy/convert_batch.h \
 	hal/copy/copier.c hal/copy/copier.h \
 	hal/copy/cut.c hal/copy/cut.h \
 	hal/copy/describe.c hal/copy/describe.h \
@@ -25,4 +27,4 @@ libinternal_la_SOURCES += \
 	hal/copy/task.c hal/copy/task.h \
 	hal/copy/touch.c hal/copy/touch.h \
 	hal/copy/tuning.h \
-	hal/copy/view.c
+	hal/copy/view.c hal/copy/view.h

@@ -3,6 +3,7 @@
  * conflict. A round in which some do is halved until none does.
  */
 #include "hal/copy/conflict.h"
+#include "hal/copy/convert_batch.h"
 #include "hal/copy/dispatch.h"
 #include "hal/copy/in_place.h"
 #include "hal/copy/piece.h"
@@ -109,9 +110,14 @@ weir_status weir_stream_copy_batch(weir_stream *stream, const weir_piece *pieces
                                    const weir_copy_options *options)
 {
     WR_REQUIRE(stream);
-    if (count > 0) {
+    if (count > 0)
         WR_REQUIRE(pieces);
+    wr_conversion room;
+    const wr_conversion *conversion;
+    WR_TRY(wr_conversion_read(options, &room, &conversion));
+    if (conversion && conversion->changes_values)
+        return wr_convert_batch(stream, conversion, pieces, count, options);
+    if (count > 0)
         WR_TRY(check_pieces(pieces, count));
-    }
     return wr_copier_run(stream, "copy batch", options, copy_batch, &(batch){pieces, count});
 }

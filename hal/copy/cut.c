@@ -52,6 +52,7 @@ void wr_task_take_range(wr_task *task, uint32_t axis, int64_t first, int64_t cou
     const weir_descriptor_axis *along = axis < move->rank ? &move->axes[axis] : &bytes;
     move->dst.address += (uint64_t)(first * along->dst_stride);
     move->src.address += (uint64_t)(first * along->src_stride);
+    move->conversion.scale += (uint64_t)(first * along->scale_stride);
     *(axis < move->rank ? &move->axes[axis].count : &move->extent) = count;
     wr_move_normalize(move);
 }
@@ -80,6 +81,9 @@ static weir_status cut_block(const cutter *cut, wr_task *task)
         axis = order[move->rank - 1];
         count = move->axes[axis].count;
         step = WR_MAX(cut->max_size / (size / count), 1);
+        /* A conversion's axes count elements, and its chunks too should begin aligned. */
+        if (move->kind == WEIR_DESCRIPTOR_CONVERT && step > unit)
+            step -= step % unit;
     }
     for (int64_t first = 0; first < count; first += step) {
         wr_task chunk = *task;
@@ -98,6 +102,7 @@ static weir_status cut_views(const cutter *cut, const wr_task *task)
         if (first > 0) {
             chunk.dst.views += first;
             chunk.src.views += first;
+            chunk.move.conversion.scale += (uint64_t)(first * task->move.conversion.view_stride);
         }
         WR_TRY(cut_block(cut, &chunk));
     }
@@ -143,7 +148,7 @@ static int64_t lay_out_block(const wr_task *task, bool like_dst, bool as_dst,
 {
     weir_descriptor_side *side = as_dst ? &half->dst : &half->src;
     uint32_t order[WEIR_MAX_RANK];
-    int64_t size = task->move.extent;
+    int64_t size = wr_extent_on(&task->move, like_dst);
     wr_move_sort_axes(&task->move, like_dst, order);
     for (uint32_t i = 0; i < task->move.rank; i++) {
         weir_descriptor_axis *axis = &half->axes[order[i]];
@@ -155,6 +160,17 @@ static int64_t lay_out_block(const wr_task *task, bool like_dst, bool as_dst,
             size *= axis->count;
     }
     return size;
+}
+
+/* Makes the half of a conversion that is on one side of its staging a plain copy. */
+static void keep_type(wr_task *half, bool dst)
+{
+    weir_descriptor_move *move = &half->move;
+    move->extent = wr_extent_on(move, dst);
+    move->kind = WEIR_DESCRIPTOR_COPY;
+    half->scale = NULL;
+    for (uint32_t axis = 0; axis < move->rank; axis++)
+        move->axes[axis].scale_stride = 0;
 }
 
 /* Makes the staging the destination of `half`, or its source. Page tables stay, with strides of 0,
@@ -188,8 +204,10 @@ static void make_half(const wr_task *task, wr_binding staging, bool like_dst, bo
         side->item_stride = 0;
     if (as_dst)
         move->order = WEIR_ORDER_ANY;
-    else
+    else if (!wr_has_source(move))
         move->kind = WEIR_DESCRIPTOR_COPY;
+    if (move->kind == WEIR_DESCRIPTOR_CONVERT && as_dst != like_dst)
+        keep_type(half, like_dst);
     wr_move_normalize(move);
 }
 

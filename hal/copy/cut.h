@@ -28,8 +28,8 @@ typedef struct wr_halves {
 } wr_halves;
 
 /*
- * The staging has wr_task_size() bytes, and is dense, in the order of one of the task's sides. With
- * a NULL buffer, the halves serve only to be routed.
+ * The staging has wr_task_size() bytes, and is dense, in the order and the element type of one of
+ * the task's sides. With a NULL buffer, the halves serve only to be routed.
  */
 weir_status wr_task_halve(const wr_task *task, wr_binding staging, bool like_dst,
                           wr_halves *out_halves);

@@ -141,6 +141,17 @@ static weir_status describe_program(description *work, const wr_task *task,
                          &out->tables);
 }
 
+static weir_status describe_conversion(description *work, const wr_task *task,
+                                       weir_descriptor_conversion *out)
+{
+    if (work->reader == KERNEL)
+        work->inline_room = WEIR_DESCRIPTOR_MAX_CONVERT_INLINE;
+    if (!task->scale)
+        return WEIR_OK;
+    out->scale += (uintptr_t)address_of(work, task->scale);
+    return keep(work, task->scale);
+}
+
 static weir_status describe_scratch(description *work, weir_descriptor_move *move)
 {
     weir_buffer *scratch;
@@ -212,6 +223,8 @@ static weir_status describe(description *work, const wr_task *task, weir_descrip
 {
     *move = task->move;
     work->inline_room = work->reader == KERNEL ? WEIR_DESCRIPTOR_MAX_INLINE : SIZE_MAX;
+    if (move->kind == WEIR_DESCRIPTOR_CONVERT)
+        WR_TRY(describe_conversion(work, task, &move->conversion));
     work->address_bits = 0;
     if (task->pieces)
         return describe_pieces(work, task, move);

@@ -1,17 +1,19 @@
 #include "hal/copy/dispatch.h"
 
+#include "hal/copy/convert.h"
 #include "hal/copy/cut.h"
 #include "hal/copy/describe.h"
 #include "hal/copy/driver.h"
 #include "hal/copy/file.h"
 #include "hal/copy/stage.h"
+#include "hal/tensor/view.h"
 
 #include <string.h>
 
 /* A side without a buffer stands for pinned staging that is not yet taken. */
 static inline wr_place place_of_side(const wr_copier *copier, const wr_task *task, bool dst)
 {
-    const wr_task_side *side = wr_side(task, dst || task->move.kind != WEIR_DESCRIPTOR_COPY);
+    const wr_task_side *side = wr_side(task, dst || !wr_has_source(&task->move));
     if (side->buffer)
         return side->lent ? WR_LENT : wr_place_of(side->buffer, copier->device);
     return wr_device_has(copier->device, WEIR_DEVICE_HAS_HOST_MEMORY) ? WR_LOCAL : WR_PINNED;
@@ -46,10 +48,12 @@ static wr_route route_of(const wr_copier *copier, const wr_task *task, bool alon
         .size = wr_task_size(task),
         .extent = move->extent,
         .plain = move->kind == WEIR_DESCRIPTOR_COPY,
+        .converts = move->kind == WEIR_DESCRIPTOR_CONVERT,
+        .growth = move->conversion.dst_size - move->conversion.src_size,
         .contiguous = (move->placement == WEIR_PLACE_ONCE && move->rank == 0) || task->pieces,
         .alone = alone && !task->pieces,
-        .listable = move->kind == WEIR_DESCRIPTOR_COPY && move->order != WEIR_ORDER_SERIAL &&
-                    wr_task_is_known(task),
+        .listable =
+            wr_has_source(move) && move->order != WEIR_ORDER_SERIAL && wr_task_is_known(task),
         .kernels = copier->kernels,
         .batches = copier->batches && move->order == WEIR_ORDER_ANY,
         .capturing = copier->capturing,
@@ -64,26 +68,37 @@ static wr_route route_of(const wr_copier *copier, const wr_task *task, bool alon
     return wr_route_choose(&in);
 }
 
-weir_status wr_list_gather(wr_copier *copier, wr_list *list, size_t entry_size, int64_t stride,
-                           weir_memory memory)
+/* Gives a dense copy of a view that is not empty, as wr_list_gather() does of a list. */
+static weir_status gather(wr_copier *copier, const weir_view *view, weir_memory memory,
+                          weir_buffer **out_buffer)
 {
-    const wr_list old = *list;
-    weir_status status = wr_copier_scratch(copier, memory, old.size, &list->buffer);
+    const size_t size = (size_t)wr_element_count(view->rank, view->shape) * view->element_size;
+    weir_view dense = *view;
+    weir_status status = wr_copier_scratch(copier, memory, size, &dense.buffer);
     if (status == WEIR_OUT_OF_MEMORY && memory == WEIR_MEMORY_DEVICE)
-        status = wr_copier_scratch(copier, WEIR_MEMORY_PINNED, old.size, &list->buffer);
+        status = wr_copier_scratch(copier, WEIR_MEMORY_PINNED, size, &dense.buffer);
     WR_TRY(status);
-    list->offset = 0;
     wr_task task;
-    wr_task_of_piece(&task, &(weir_piece){list->buffer, 0, old.buffer, old.offset});
-    (void)wr_move_set_block(&task.move, (uint32_t)entry_size, 1,
-                            &(int64_t){(int64_t)(old.size / entry_size)},
-                            &(int64_t){(int64_t)entry_size}, &stride);
-    /* A list is no part of what the caller's rate and report are about. */
+    dense.offset = 0;
+    wr_dense_strides(view->element_size, view->rank, view->shape, NULL, dense.strides);
+    (void)wr_task_of_views(&task, &dense, view);
+    /* It is no part of what the caller's rate and report are about. */
     const uint64_t methods = copier->report.methods;
     task.unpaced = true;
     status = wr_copy_tasks(copier, &task, 1);
     copier->report.methods = methods;
+    *out_buffer = dense.buffer;
     return status;
+}
+
+weir_status wr_list_gather(wr_copier *copier, wr_list *list, size_t entry_size, int64_t stride,
+                           weir_memory memory)
+{
+    const weir_view entries = {
+        list->buffer, list->offset, (uint32_t)entry_size, 1, {(int64_t)(list->size / entry_size)},
+        {stride}};
+    list->offset = 0;
+    return gather(copier, &entries, memory, &list->buffer);
 }
 
 static bool can_read(const wr_copier *copier, const wr_list *table, bool kernels)
@@ -125,6 +140,20 @@ static weir_status with_tables(wr_copier *copier, const wr_task *task, bool kern
     return status;
 }
 
+/* The same, and with a copy of a conversion's factors too if its reader needs one. */
+static weir_status with_factors(wr_copier *copier, const wr_task *task, bool kernels,
+                                wr_method_fn method)
+{
+    if (!task->scale || wr_can_read_factors(copier, task, kernels))
+        return with_tables(copier, task, kernels, method);
+    wr_task ours = *task;
+    const weir_view factors = wr_task_factors(task);
+    WR_TRY(
+        gather(copier, &factors, kernels ? WEIR_MEMORY_DEVICE : WEIR_MEMORY_PINNED, &ours.scale));
+    wr_move_pack_factors(&ours.move);
+    return with_tables(copier, &ours, kernels, method);
+}
+
 /* The most items in one launch. Where the last of many wins, each takes device scratch. */
 static int64_t launch_limit(const wr_copier *copier, const wr_task *task)
 {
@@ -154,12 +183,12 @@ static weir_status launch_in_parts(wr_copier *copier, const wr_task *task)
 
 static weir_status by_kernel(wr_copier *copier, const wr_task *task)
 {
-    return with_tables(copier, task, true, launch_in_parts);
+    return with_factors(copier, task, true, launch_in_parts);
 }
 
 static weir_status by_host(wr_copier *copier, const wr_task *task)
 {
-    return with_tables(copier, task, false, wr_copy_by_host);
+    return with_factors(copier, task, false, wr_copy_by_host);
 }
 
 static weir_status by_driver(wr_copier *copier, const wr_task *task)
@@ -257,7 +286,8 @@ static weir_status send(wr_copier *copier, const wr_task *task, wr_route route)
 
 static bool can_share_launch(const wr_copier *copier, const wr_task *task)
 {
-    return task->move.count <= launch_limit(copier, task) && can_read_tables(copier, task, true);
+    return task->move.count <= launch_limit(copier, task) && can_read_tables(copier, task, true) &&
+           (!task->scale || wr_can_read_factors(copier, task, true));
 }
 
 /* How many tasks go in one launch with the first. One that crosses a link has few blocks, which

@@ -225,7 +225,7 @@ weir_status wr_copy_by_driver(wr_copier *copier, const wr_task *task)
 bool wr_driver_takes(const weir_device *device, const wr_task *task, unsigned places)
 {
     const weir_descriptor_move *move = &task->move;
-    if (move->kind == WEIR_DESCRIPTOR_COPY)
+    if (wr_has_source(move))
         return !(places & WR_ON_OTHER_DEVICE) || device->backend->copy_peer;
     return move->kind == WEIR_DESCRIPTOR_FILL && places == WR_LOCAL && task->dst.buffer &&
            move->pattern_size <= sizeof(uint32_t) && move->pattern_size != 3 &&

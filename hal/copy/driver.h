@@ -6,7 +6,8 @@
 #include "hal/copy/copier.h"
 #include "hal/copy/task.h"
 
-/* Whether the driver has the calls for a task whose sides are in `places`, if it reaches those. */
+/* Whether the driver has the calls for a task whose sides are in `places`, if it reaches those. For
+ * a conversion, the answer is about its plain half. */
 bool wr_driver_takes(const weir_device *device, const wr_task *task, unsigned places);
 
 /* Enqueues such a task, whose items are not serial, and whose tables the host can reach. */

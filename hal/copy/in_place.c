@@ -52,7 +52,7 @@ static wr_region block_of(const wr_task *task, bool dst)
     const weir_descriptor_move *move = &task->move;
     const wr_binding base = wr_side_base(wr_side(task, dst), 0);
     const uint64_t offset = (uint64_t)base.offset + (dst ? &move->dst : &move->src)->address;
-    wr_region region = {(int64_t)wr_byte_number(base.buffer, offset), move->extent};
+    wr_region region = {(int64_t)wr_byte_number(base.buffer, offset), wr_extent_on(move, dst)};
     for (uint32_t axis = 0; axis < move->rank; axis++)
         wr_region_repeat(&region, move->axes[axis].count, wr_stride(&move->axes[axis], dst));
     return region;
@@ -121,8 +121,7 @@ static bool keeps_its_spot(const wr_task *task)
 
 weir_status wr_copy_overlapping(wr_copier *copier, const wr_task *tasks, size_t count)
 {
-    const bool one_block =
-        tasks->move.placement == WEIR_PLACE_ONCE && tasks->move.kind == WEIR_DESCRIPTOR_COPY;
+    const bool one_block = tasks->move.placement == WEIR_PLACE_ONCE && wr_has_source(&tasks->move);
     return count == 1 && (one_block || keeps_its_spot(tasks))
                ? copy_in_parts(copier, tasks, 0)
                : copy_at_once(copier, tasks, count, 0);

@@ -5,6 +5,7 @@
  */
 #include "hal/base/memory.h"
 #include "hal/base/options.h"
+#include "hal/copy/convert.h"
 #include "hal/copy/cut.h"
 #include "hal/copy/dispatch.h"
 #include "hal/copy/in_place.h"
@@ -26,7 +27,8 @@ typedef struct view_pair {
 } view_pair;
 
 typedef struct page_copy {
-    weir_page_copy asked; /* With `view_count` filled in. */
+    weir_page_copy asked;            /* With `view_count` filled in. */
+    const wr_conversion *conversion; /* Or NULL. */
     wr_copier *copier;
     wr_page_table dst_table;
     wr_page_table src_table;
@@ -68,9 +70,23 @@ static weir_status check_views(weir_page_copy *copy)
     return wr_error_raise(&copy->dst->refusal);
 }
 
-static weir_status check_slots(size_t view, const weir_view *dst, const weir_view *src)
+/* A scale broadcasts to the views of the destination and then the axes of a slot. */
+static weir_status check_conversion(const page_copy *work, const weir_view *dst,
+                                    const weir_view *src)
 {
-    if (dst->element_size == src->element_size && dst->rank == src->rank &&
+    weir_view slots = {.element_size = dst->element_size,
+                       .rank = dst->rank + 1,
+                       .shape = {(int64_t)work->asked.dst->view_count}};
+    memcpy(slots.shape + 1, dst->shape, dst->rank * sizeof *dst->shape);
+    return wr_conversion_check(work->conversion, &slots, src->element_size);
+}
+
+static weir_status check_slots(const page_copy *work, size_t view, const weir_view *dst,
+                               const weir_view *src)
+{
+    if (work->conversion)
+        WR_TRY(check_conversion(work, dst, src));
+    if ((dst->element_size == src->element_size || work->conversion) && dst->rank == src->rank &&
         memcmp(dst->shape, src->shape, sizeof dst->shape) == 0)
         return WEIR_OK;
     return wr_fail(
@@ -103,7 +119,7 @@ static weir_status pair_views(page_copy *work, const weir_device *device)
         pair->dst_place = wr_place_of(pair->dst->base.buffer, device);
         pair->src_place = wr_place_of(pair->src->base.buffer, device);
         if (i == 0 || !alike(pair, pair - 1))
-            WR_TRY(check_slots(view, &copy->dst->layouts[pair->dst->layout].slot,
+            WR_TRY(check_slots(work, view, &copy->dst->layouts[pair->dst->layout].slot,
                                &copy->src->layouts[pair->src->layout].slot));
     }
     return WEIR_OK;
@@ -148,6 +164,23 @@ static weir_descriptor_pages describe_side(const wr_page_table *table, const wei
     return side;
 }
 
+/* Gives a task its block, whose last axis is the slots, for the views from `view` on. */
+static bool set_conversion(const page_copy *work, wr_task *task, const wr_paged_view *view,
+                           const weir_view *dst, const int64_t *src_strides)
+{
+    const weir_view *given = work->conversion->scale;
+    if (!given)
+        return wr_task_set_conversion(task, work->conversion, dst, src_strides, NULL);
+    weir_view scale = *given;
+    const bool by_view = given->rank == dst->rank && given->shape[0] > 1;
+    if (given->rank == dst->rank)
+        (void)weir_view_at(&scale, 0, by_view ? view - work->asked.dst->views : 0);
+    scale.shape[scale.rank++] = 1;
+    const bool any = wr_task_set_conversion(task, work->conversion, dst, src_strides, &scale);
+    task->move.conversion.view_stride = by_view ? given->strides[0] : 0;
+    return any;
+}
+
 /* Adds the task for some items of `slots` slots, in the alike pairs from `first` to `end`. */
 static weir_status add_task(page_copy *work, size_t first, size_t end, int64_t first_item,
                             int64_t items, int64_t slots)
@@ -173,18 +206,24 @@ static weir_status add_task(page_copy *work, size_t first, size_t end, int64_t f
     to.shape[to.rank] = slots;
     to.strides[to.rank] = dst->slot_stride;
     from.strides[to.rank] = src->slot_stride;
-    work->tasks.count += wr_move_set_block(&task->move, to.element_size, to.rank + 1, to.shape,
-                                           to.strides, from.strides);
+    to.rank++;
+    work->tasks.count += work->conversion && work->conversion->changes_values
+                             ? set_conversion(work, task, work->pairs[first].dst, &to, from.strides)
+                             : wr_move_set_block(&task->move, to.element_size, to.rank, to.shape,
+                                                 to.strides, from.strides);
     return WEIR_OK;
 }
 
 static weir_status add_tasks(page_copy *work, size_t first, size_t end, int64_t first_item,
                              int64_t items, int64_t slots)
 {
+    /* The views of one task find their factors in even steps. */
+    const bool scaled = work->conversion && work->conversion->scale;
     for (size_t next; first < end; first = next) {
         next = first + 1;
         while (next < end && next - first < WR_MAX_TASK_VIEWS &&
-               alike(&work->pairs[next], &work->pairs[first]))
+               alike(&work->pairs[next], &work->pairs[first]) &&
+               (!scaled || work->pairs[next].dst == work->pairs[next - 1].dst + 1))
             next++;
         WR_TRY(add_task(work, first, next, first_item, items, slots));
     }
@@ -313,6 +352,9 @@ static weir_status check_and_copy(weir_stream *stream, page_copy *work,
                                   const weir_copy_options *options)
 {
     WR_TRY(check_views(&work->asked));
+    if (work->conversion && work->conversion->scale &&
+        wr_pages_meet(work->asked.dst, work->conversion->scale))
+        return wr_fail(WEIR_INVALID_ARGUMENT, "the scale shares memory with the destination");
     if (work->asked.count > 0 && work->asked.view_count > 0) {
         WR_TRY(read_tables(work));
         WR_TRY(pair_views(work, weir_stream_device(stream)));
@@ -324,9 +366,11 @@ weir_status weir_stream_copy_pages(weir_stream *stream, const weir_page_copy *co
                                    const weir_copy_options *options)
 {
     page_copy work = {0};
+    wr_conversion conversion;
     WR_REQUIRE(stream);
     WR_REQUIRE(copy);
     WR_TRY(WR_READ_STRUCT(&work.asked, copy));
+    WR_TRY(wr_conversion_read(options, &conversion, &work.conversion));
     const weir_status status = check_and_copy(stream, &work, options);
     free(work.tasks.items);
     wr_arena_free(&work.arena);

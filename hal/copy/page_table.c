@@ -106,24 +106,13 @@ weir_status wr_page_table_read(const weir_page_table *table, int64_t stride,
     return listed ? read_list(table, stride, (size_t)end, arena, out_table) : WEIR_OK;
 }
 
-static bool lies_in(const weir_view *entries, const weir_pages *pages)
-{
-    const wr_region region = wr_numbered_region(entries);
-    const wr_span span = wr_region_span(&region);
-    if (span.end <= pages->hull.first || pages->hull.end <= span.first)
-        return false;
-    for (size_t i = 0; i < pages->view_count; i++)
-        if (wr_regions_overlap(&region, &pages->views[i].region, NULL) != WR_DISJOINT)
-            return true;
-    return false;
-}
-
 weir_status wr_page_table_list(wr_copier *copier, const wr_page_table *table, const weir_pages *dst,
                                wr_list *out_list)
 {
     const weir_view entries = view_of_entries(table, entry_count(table));
     *out_list = table->list;
-    if (!entries.buffer || (table->stride == (int64_t)table->entry_size && !lies_in(&entries, dst)))
+    if (!entries.buffer ||
+        (table->stride == (int64_t)table->entry_size && !wr_pages_meet(dst, &entries)))
         return WEIR_OK;
     const bool on_host = wr_is_in(WR_ON_HOST_SIDE, entries.buffer, copier->device);
     WR_TRY(wr_list_gather(copier, out_list, table->entry_size, table->stride,

@@ -184,3 +184,15 @@ void weir_pages_release(weir_pages *pages)
     free(pages->layouts);
     free(pages);
 }
+
+bool wr_pages_meet(const weir_pages *pages, const weir_view *view)
+{
+    const wr_region region = wr_numbered_region(view);
+    const wr_span span = wr_region_span(&region);
+    if (span.end <= pages->hull.first || pages->hull.end <= span.first)
+        return false;
+    for (size_t i = 0; i < pages->view_count; i++)
+        if (wr_regions_overlap(&region, &pages->views[i].region, NULL) != WR_DISJOINT)
+            return true;
+    return false;
+}

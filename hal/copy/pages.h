@@ -34,4 +34,7 @@ struct weir_pages {
     wr_error refusal; /* Why it cannot be a destination, if it cannot. */
 };
 
+/* Whether a checked view may share a byte with the pages. */
+bool wr_pages_meet(const weir_pages *pages, const weir_view *view);
+
 #endif

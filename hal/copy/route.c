@@ -18,7 +18,8 @@ enum {
     HOST_MEMORY = 1 << 8,
     SRC_IS_LONGER = 1 << 9, /* The source alone has longer extents than the copy. */
     DST_IS_LONGER = 1 << 10,
-    FILE_ORDER = 1 << 11 /* It is a plain copy that keeps the extents of a file, or long ones. */
+    FILE_ORDER = 1 << 11, /* It is a plain copy that keeps the extents of a file, or long ones. */
+    CONVERTS = 1 << 12
 };
 
 enum {
@@ -36,11 +37,12 @@ enum {
 typedef enum direction {
     EITHER_WAY,
     TO_FIRST,
-    FROM_FIRST
+    FROM_FIRST,
+    NARROW_FIRST /* Either way, in a conversion whose narrower type is on the first side. */
 } direction;
 
 /* A rule serves copies between two sets of places, of which all of `needs` is true. Any staging is
- * laid out like the side that is in `first`. */
+ * laid out like the side that is in `first`, and holds that side's type. */
 typedef struct rule {
     unsigned first;
     unsigned second;
@@ -59,6 +61,10 @@ static const rule rules[] = {
     {PINNED, PINNED, EITHER_WAY, KERNELS | SMALL, WR_BY_KERNEL},
     {HOST, HOST, EITHER_WAY, 0, WR_BY_HOST},
 
+    /* The host converts if its type is the wider, so that the narrower one crosses the link. */
+    {LOCAL, PINNED, EITHER_WAY, CONVERTS | KERNELS | SMALL, WR_BY_KERNEL},
+    {LOCAL, HOST, NARROW_FIRST, CONVERTS, WR_VIA_PINNED},
+
     /* Where kernels reach both sides. The driver's copy engines take no multiprocessor from the
      * caller's work, so they carry all that they can carry at full speed. */
     {LOCAL, PINNED, EITHER_WAY, KERNELS | LONG_EXTENTS, WR_BY_DRIVER},
@@ -73,6 +79,7 @@ static const rule rules[] = {
 
     /* Another device does the copy itself, or else its half of one through the host. */
     {OTHER, ANY, EITHER_WAY, OWNER_CAN, WR_BY_OWNER},
+    {ANY, OTHER, NARROW_FIRST, CONVERTS, WR_VIA_PINNED},
     {OTHER, ANY, EITHER_WAY, 0, WR_VIA_PINNED},
 
     /* Only the host reaches pageable memory. Kernels do the rearranging if they may; else it. */
@@ -81,6 +88,7 @@ static const rule rules[] = {
 
     /* Short extents and no kernels. The host rearranges, if that leaves the driver longer ones. */
     {LOCAL, LOCAL, EITHER_WAY, HOST_MEMORY, WR_BY_HOST},
+    {LOCAL, ANY, EITHER_WAY, CONVERTS, WR_VIA_PINNED},
     {LOCAL, ANY, FROM_FIRST, SRC_IS_LONGER, WR_VIA_PINNED},
     {LOCAL, ANY, TO_FIRST, DST_IS_LONGER, WR_VIA_PINNED},
     {LOCAL, ANY, EITHER_WAY, DRIVER_CAN, WR_BY_DRIVER},
@@ -125,14 +133,16 @@ static unsigned facts_of(const wr_route_input *in)
     const bool few = in->extent >= thresholds->short_extent || in->size / FEW_EXTENTS <= in->extent;
     const wr_route_side *file = in->dst.place == WR_FILE ? &in->dst : &in->src;
     const bool file_order = in->plain && (file->extent <= in->extent || in->extent >= LONG_IN_FILE);
-    return (file_order ? FILE_ORDER : 0U) | (in->kernels ? KERNELS : 0U) |
-           (in->size < thresholds->host_copy ? SMALL : 0U) |
-           (in->extent >= enough ? LONG_EXTENTS : 0U) | (packs ? PACKS_LONG : 0U) |
-           (few ? FEW_CALLS : 0U) | (in->driver_can ? DRIVER_CAN : 0U) |
-           (in->owner_can ? OWNER_CAN : 0U) | (in->capturing ? CAPTURING : 0U) |
-           (in->host_memory ? HOST_MEMORY : 0U) |
-           (in->src.extent > in->extent ? SRC_IS_LONGER : 0U) |
-           (in->dst.extent > in->extent ? DST_IS_LONGER : 0U);
+    const unsigned facts = (file_order ? FILE_ORDER : 0U) | (in->kernels ? KERNELS : 0U) |
+                           (in->size < thresholds->host_copy ? SMALL : 0U) |
+                           (in->extent >= enough ? LONG_EXTENTS : 0U) | (packs ? PACKS_LONG : 0U) |
+                           (few ? FEW_CALLS : 0U) | (in->driver_can ? DRIVER_CAN : 0U) |
+                           (in->owner_can ? OWNER_CAN : 0U) | (in->capturing ? CAPTURING : 0U) |
+                           (in->host_memory ? HOST_MEMORY : 0U) |
+                           (in->src.extent > in->extent ? SRC_IS_LONGER : 0U) |
+                           (in->dst.extent > in->extent ? DST_IS_LONGER : 0U);
+    /* The driver can carry only the plain half of a conversion. */
+    return in->converts ? (facts | CONVERTS) & ~(unsigned)(LONG_EXTENTS | DRIVER_CAN) : facts;
 }
 
 wr_route wr_route_choose(const wr_route_input *input)
@@ -143,9 +153,11 @@ wr_route wr_route_choose(const wr_route_input *input)
     for (const rule *next = rules;; next++) {
         if (next->needs & ~facts)
             continue;
-        if (next->way != FROM_FIRST && (dst & next->first) && (src & next->second))
+        if (next->way != FROM_FIRST && (dst & next->first) && (src & next->second) &&
+            (next->way != NARROW_FIRST || input->growth < 0))
             return (wr_route){next->method, true};
-        if (next->way != TO_FIRST && (src & next->first) && (dst & next->second))
+        if (next->way != TO_FIRST && (src & next->first) && (dst & next->second) &&
+            (next->way != NARROW_FIRST || input->growth > 0))
             return (wr_route){next->method, false};
     }
 }

@@ -54,6 +54,8 @@ typedef struct wr_route_input {
     int64_t size;
     int64_t extent;  /* Bytes that are contiguous on both sides. */
     bool plain;      /* It copies bytes as they are. */
+    bool converts;   /* Then `size` and `extent` are of the wider type. */
+    int growth;      /* If it does: the bytes that an element gains, or loses. */
     bool contiguous; /* It is one extent, or a list of pieces. */
     bool alone;      /* There are no other copies with which it could share a launch. */
     bool listable;   /* It is a copy whose extents the host can list now, without waiting. */

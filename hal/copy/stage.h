@@ -1,6 +1,6 @@
 /*
  * The staging pipeline. It cuts a task into chunks, and takes each through staging buffers in two
- * or three hops, whose methods are chosen already; see dispatch.h. Several chunks are on their way
+ * to four hops, whose methods are chosen already; see dispatch.h. Several chunks are on their way
  * at once, so that the link works on one while the host or a kernel works on another.
  *
  * As a rule every hop is queued, and the chunks take turns on a few streams. But where one end is
@@ -15,7 +15,7 @@
 #include "hal/copy/task.h"
 
 enum {
-    WR_MAX_HOPS = 3
+    WR_MAX_HOPS = 4
 };
 
 typedef weir_status (*wr_method_fn)(wr_copier *copier, const wr_task *task);

@@ -72,7 +72,9 @@ static void orient_axes(weir_descriptor_move *move)
         if (axis.dst_stride <= 0) {
             move->dst.address += (uint64_t)((axis.count - 1) * axis.dst_stride);
             move->src.address += (uint64_t)((axis.count - 1) * axis.src_stride);
-            axis = (weir_descriptor_axis){axis.count, -axis.dst_stride, -axis.src_stride};
+            move->conversion.scale += (uint64_t)((axis.count - 1) * axis.scale_stride);
+            axis = (weir_descriptor_axis){axis.count, -axis.dst_stride, -axis.src_stride,
+                                          -axis.scale_stride};
         }
         if (axis.dst_stride == 0)
             continue;
@@ -97,11 +99,12 @@ void wr_move_normalize(weir_descriptor_move *move)
     for (uint32_t i = 0; i < move->rank; i++) {
         const weir_descriptor_axis axis = move->axes[i];
         weir_descriptor_axis *last = &move->axes[kept > 0 ? kept - 1 : 0];
-        if (kept == 0 && axis.dst_stride == move->extent &&
+        if (kept == 0 && axis.dst_stride == move->extent && move->kind != WEIR_DESCRIPTOR_CONVERT &&
             (axis.src_stride == move->extent || move->kind != WEIR_DESCRIPTOR_COPY))
             move->extent *= axis.count;
         else if (kept > 0 && continues(last->dst_stride, last->count, axis.dst_stride) &&
-                 continues(last->src_stride, last->count, axis.src_stride))
+                 continues(last->src_stride, last->count, axis.src_stride) &&
+                 continues(last->scale_stride, last->count, axis.scale_stride))
             last->count *= axis.count;
         else
             move->axes[kept++] = axis;
@@ -128,7 +131,7 @@ void wr_move_sort_axes(const weir_descriptor_move *move, bool dst, uint32_t *out
 int64_t wr_move_side_extent(const weir_descriptor_move *move, bool dst)
 {
     uint32_t order[WEIR_MAX_RANK];
-    int64_t extent = move->extent;
+    int64_t extent = wr_extent_on(move, dst);
     wr_move_sort_axes(move, dst, order);
     for (uint32_t i = 0; i < move->rank; i++) {
         const uint64_t step = step_length(move, order[i], dst);
@@ -167,17 +170,28 @@ static uint64_t side_bits(const weir_descriptor_side *side)
 uint32_t wr_task_alignment(const wr_task *task, uint64_t address_bits)
 {
     const weir_descriptor_move *move = &task->move;
-    uint64_t bits = WR_MAX_ALIGNMENT | address_bits | task->offset_bits | (uint64_t)move->extent |
-                    side_bits(&move->dst) | side_bits(&move->src);
+    uint64_t bits = WR_MAX_ALIGNMENT | address_bits | task->offset_bits | side_bits(&move->dst) |
+                    side_bits(&move->src);
+    if (move->kind == WEIR_DESCRIPTOR_CONVERT)
+        return (uint32_t)(bits & (0 - bits));
+    bits |= (uint64_t)move->extent;
     for (uint32_t axis = 0; axis < move->rank; axis++)
         bits |= (uint64_t)(move->axes[axis].dst_stride | move->axes[axis].src_stride);
     return (uint32_t)(bits & (0 - bits));
 }
 
+static int64_t side_block_size(const weir_descriptor_move *move, bool dst)
+{
+    int64_t size = wr_extent_on(move, dst);
+    for (uint32_t axis = 0; axis < move->rank; axis++)
+        size *= move->axes[axis].count;
+    return size;
+}
+
 int64_t wr_task_adjacent_views(const wr_task *task, bool dst)
 {
     const wr_binding *views = wr_side(task, dst)->views;
-    const int64_t block = wr_block_size(&task->move);
+    const int64_t block = side_block_size(&task->move, dst);
     int64_t adjacent = 0;
     for (int64_t view = 1; view < task->move.view_count; view++)
         adjacent += views[view].buffer == views[view - 1].buffer &&
@@ -189,7 +203,7 @@ int64_t wr_task_merged_extent(const wr_task *task, bool dst, int64_t extent)
 {
     const weir_descriptor_move *move = &task->move;
     const weir_descriptor_side *side = dst ? &move->dst : &move->src;
-    if (extent < wr_block_size(move))
+    if (extent < side_block_size(move, dst))
         return extent;
     const int64_t adjacent = wr_task_adjacent_views(task, dst);
     if (adjacent > 0)

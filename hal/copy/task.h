@@ -48,6 +48,7 @@ typedef struct wr_task {
     wr_list scalars;
     wr_list *tables;
     uint32_t table_count;
+    weir_buffer *scale; /* The factors of a conversion, or NULL. */
     /* For WEIR_PLACE_PIECES. They are all between the same two places as the sides' buffers. */
     weir_piece *pieces;
     bool pipelined; /* It is one of several chunks that are in flight at once. */

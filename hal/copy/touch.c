@@ -1,5 +1,6 @@
 #include "hal/copy/touch.h"
 
+#include "hal/copy/convert.h"
 #include "hal/copy/describe.h"
 #include "hal/core/observer.h"
 
@@ -53,7 +54,7 @@ static weir_use use_of_block(const weir_descriptor_move *move, wr_binding at, bo
     for (uint32_t axis = move->rank; axis-- > 0;)
         add_axis(&use.view, move->axes[axis].count, wr_stride(&move->axes[axis], dst));
     if (move->extent <= UINT32_MAX)
-        use.view.element_size = (uint32_t)move->extent;
+        use.view.element_size = (uint32_t)wr_extent_on(move, dst);
     else
         add_axis(&use.view, move->extent, 1);
     return use;
@@ -113,6 +114,8 @@ static void touch_unknown_side(wr_copier *copier, const wr_task *task, bool dst)
 
 static weir_status touch_task(wr_copier *copier, const wr_task *task)
 {
+    if (task->scale)
+        wr_submit_touch(&copier->submission, &(weir_use){wr_task_factors(task), WEIR_READ}, true);
     if (wr_task_is_known(task))
         return wr_task_walk(copier, task, touch_item, &(toucher){copier, &task->move});
     for (uint32_t i = 0; i < task->table_count; i++)

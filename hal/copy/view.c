@@ -1,19 +1,17 @@
 /* Plain copies, and copies between strided views. */
-#include "hal/tensor/view.h"
+#include "hal/copy/view.h"
 
 #include "hal/copy/dispatch.h"
 #include "hal/copy/in_place.h"
+#include "hal/copy/move_list.h"
 #include "hal/copy/overlap.h"
 #include "hal/copy/piece.h"
 #include "hal/copy/touch.h"
 #include "hal/core/observer.h"
 #include "hal/tensor/type.h"
+#include "hal/tensor/view.h"
 
 #include <string.h>
-
-enum {
-    PAIRS_AT_ONCE = 1024
-};
 
 /* Most plain copies are one call of the driver, which must cost little more than that call. They
  * skip the router, whose answer for them never varies. */
@@ -66,12 +64,24 @@ weir_status weir_stream_copy(weir_stream *stream, weir_buffer *dst, size_t dst_o
     return wr_submit_end(&submission, copy_simply(&submission, &piece));
 }
 
-static weir_status check_views(const weir_view *dst, const weir_view *src)
+weir_status wr_views_check_conversion(const wr_conversion *conversion, const weir_view *dst,
+                                      const weir_view *src)
+{
+    WR_TRY(wr_conversion_check(conversion, dst, src->element_size));
+    if (conversion->scale && wr_views_meet(dst, conversion->scale))
+        return wr_fail(WEIR_INVALID_ARGUMENT, "the scale shares memory with the destination");
+    return WEIR_OK;
+}
+
+static weir_status check_views(const wr_conversion *conversion, const weir_view *dst,
+                               const weir_view *src)
 {
     WR_TRY(wr_view_check(dst, "the destination"));
     WR_TRY(wr_view_check(src, "the source"));
     WR_TRY(wr_buffer_check(dst->buffer, 0, 0, WEIR_WRITE, "the destination"));
-    if (dst->element_size != src->element_size)
+    if (conversion)
+        WR_TRY(wr_views_check_conversion(conversion, dst, src));
+    else if (dst->element_size != src->element_size)
         return wr_fail(WEIR_INVALID_ARGUMENT,
                        "the destination has elements of %u bytes, and the source of %u",
                        dst->element_size, src->element_size);
@@ -82,10 +92,20 @@ static weir_status check_views(const weir_view *dst, const weir_view *src)
     return wr_check_distinct(dst, "the destination");
 }
 
-static weir_status copy_view(wr_copier *copier, const weir_view *dst, const weir_view *src)
+static bool task_of_pair(wr_task *task, const wr_conversion *conversion, const weir_view *dst,
+                         const weir_view *src)
+{
+    if (!conversion)
+        return wr_task_of_views(task, dst, src);
+    wr_task_of_piece(task, &(weir_piece){dst->buffer, dst->offset, src->buffer, src->offset});
+    return wr_task_set_conversion(task, conversion, dst, src->strides, conversion->scale);
+}
+
+static weir_status copy_view(wr_copier *copier, const wr_conversion *conversion,
+                             const weir_view *dst, const weir_view *src)
 {
     wr_task task;
-    if (!wr_task_of_views(&task, dst, src))
+    if (!task_of_pair(&task, conversion, dst, src))
         return WEIR_OK;
     WR_TRY(wr_views_meet(dst, src) ? wr_copy_overlapping(copier, &task, 1)
                                    : wr_copy_tasks(copier, &task, 1));
@@ -96,6 +116,7 @@ typedef struct view_batch {
     const weir_view *dsts;
     const weir_view *srcs;
     size_t count;
+    const wr_conversion *conversion; /* NULL unless values change. */
 } view_batch;
 
 static weir_status copy_and_touch(wr_copier *copier, const wr_task *tasks, size_t count)
@@ -115,7 +136,7 @@ static weir_status copy_independent(wr_copier *copier, const view_batch *work, w
         const weir_view *src = &work->srcs[i];
         const weir_descriptor_move *move = &tasks[task_count].move;
         if (wr_views_meet(dst, src)) {
-            WR_TRY(copy_view(copier, dst, src));
+            WR_TRY(copy_view(copier, NULL, dst, src));
         } else if (!wr_task_of_views(&tasks[task_count], dst, src)) {
             continue;
         } else if (move->rank == 0) {
@@ -131,25 +152,76 @@ static weir_status copy_independent(wr_copier *copier, const view_batch *work, w
     return wr_touch_pieces(copier, pieces, piece_count);
 }
 
+static bool differ_only_in_offset(const weir_view *a, const weir_view *b)
+{
+    const size_t size = a->rank * sizeof(int64_t);
+    return a->buffer == b->buffer && a->rank == b->rank && memcmp(a->shape, b->shape, size) == 0 &&
+           memcmp(a->strides, b->strides, size) == 0;
+}
+
+/* Pairs in a row that differ only in their offsets are the items of one task. */
+static weir_status convert_independent(wr_copier *copier, const view_batch *work)
+{
+    int64_t dst_offsets[WR_PAIRS_AT_ONCE];
+    int64_t src_offsets[WR_PAIRS_AT_ONCE];
+    for (size_t first = 0, count; first < work->count; first += WR_MAX(count, 1)) {
+        const weir_view *dst = &work->dsts[first];
+        const weir_view *src = &work->srcs[first];
+        wr_task task;
+        for (count = 0;
+             first + count < work->count && differ_only_in_offset(dst, &dst[count]) &&
+             differ_only_in_offset(src, &src[count]) && !wr_views_meet(&dst[count], &src[count]);
+             count++) {
+            dst_offsets[count] = (int64_t)(dst[count].offset - dst->offset);
+            src_offsets[count] = (int64_t)(src[count].offset - src->offset);
+        }
+        if (count <= 1) {
+            WR_TRY(copy_view(copier, work->conversion, dst, src));
+        } else if (task_of_pair(&task, work->conversion, dst, src)) {
+            task.move.count = (int64_t)count;
+            wr_task_set_offsets(&task, dst_offsets, src_offsets);
+            WR_TRY(copy_and_touch(copier, &task, 1));
+        }
+    }
+    return WEIR_OK;
+}
+
 /* Pairs are halved until they are few enough, and none conflict. */
 static weir_status copy_views(wr_copier *copier, void *context)
 {
     const view_batch *work = context;
     const size_t half = work->count / 2;
-    bool halve = work->count > PAIRS_AT_ONCE;
+    bool halve = work->count > WR_PAIRS_AT_ONCE;
     if (half == 0)
-        return work->count == 1 ? copy_view(copier, work->dsts, work->srcs) : WEIR_OK;
+        return work->count == 1 ? copy_view(copier, work->conversion, work->dsts, work->srcs)
+                                : WEIR_OK;
     if (!halve && !(copier->options.flags & WEIR_COPY_UNIQUE))
         WR_TRY(wr_views_conflict(work->dsts, work->srcs, work->count, &halve, NULL));
     if (halve) {
-        WR_TRY(copy_views(copier, &(view_batch){work->dsts, work->srcs, half}));
-        return copy_views(copier,
-                          &(view_batch){work->dsts + half, work->srcs + half, work->count - half});
+        WR_TRY(copy_views(copier, &(view_batch){work->dsts, work->srcs, half, work->conversion}));
+        return copy_views(copier, &(view_batch){work->dsts + half, work->srcs + half,
+                                                work->count - half, work->conversion});
     }
+    if (work->conversion)
+        return convert_independent(copier, work);
     weir_piece *pieces = wr_allocate(work->count, sizeof *pieces);
     const weir_status status = pieces ? copy_independent(copier, work, pieces) : WEIR_OUT_OF_MEMORY;
     free(pieces);
     return status;
+}
+
+static view_batch batch_of(const wr_conversion *conversion, const weir_view *dsts,
+                           const weir_view *srcs, size_t count)
+{
+    return (view_batch){dsts, srcs, count,
+                        conversion && conversion->changes_values ? conversion : NULL};
+}
+
+weir_status wr_copy_views(wr_copier *copier, const wr_conversion *conversion, const weir_view *dsts,
+                          const weir_view *srcs, size_t count)
+{
+    view_batch work = batch_of(conversion, dsts, srcs, count);
+    return copy_views(copier, &work);
 }
 
 weir_status weir_stream_copy_view(weir_stream *stream, const weir_view *dst, const weir_view *src,
@@ -158,8 +230,12 @@ weir_status weir_stream_copy_view(weir_stream *stream, const weir_view *dst, con
     WR_REQUIRE(stream);
     WR_REQUIRE(dst);
     WR_REQUIRE(src);
-    WR_TRY(check_views(dst, src));
-    return wr_copier_run(stream, "copy view", options, copy_views, &(view_batch){dst, src, 1});
+    wr_conversion room;
+    const wr_conversion *conversion;
+    WR_TRY(wr_conversion_read(options, &room, &conversion));
+    WR_TRY(check_views(conversion, dst, src));
+    view_batch work = batch_of(conversion, dst, src, 1);
+    return wr_copier_run(stream, "copy view", options, copy_views, &work);
 }
 
 weir_status weir_stream_copy_views(weir_stream *stream, const weir_view *dsts,
@@ -171,11 +247,14 @@ weir_status weir_stream_copy_views(weir_stream *stream, const weir_view *dsts,
         WR_REQUIRE(dsts);
         WR_REQUIRE(srcs);
     }
+    wr_conversion room;
+    const wr_conversion *conversion;
+    WR_TRY(wr_conversion_read(options, &room, &conversion));
     for (size_t i = 0; i < count; i++) {
-        const weir_status status = check_views(&dsts[i], &srcs[i]);
+        const weir_status status = check_views(conversion, &dsts[i], &srcs[i]);
         if (status != WEIR_OK)
             return wr_fail_in(status, "pair %zu", i);
     }
-    return wr_copier_run(stream, "copy views", options, copy_views,
-                         &(view_batch){dsts, srcs, count});
+    view_batch work = batch_of(conversion, dsts, srcs, count);
+    return wr_copier_run(stream, "copy views", options, copy_views, &work);
 }

@@ -16,15 +16,17 @@
 
 #include <weir/backend.h>
 #include <weir/index_program.h>
+#include <weir/view.h>
 
 /** The version that this header describes, and its limits. */
 enum {
-    WEIR_DESCRIPTOR_VERSION = 1,
+    WEIR_DESCRIPTOR_VERSION = 2,
     WEIR_DESCRIPTOR_MAX_INLINE = 3072, /**< Inline bytes in a move, each list rounded up to 8. */
-    WEIR_DESCRIPTOR_MAX_PATTERN = 16,  /**< Bytes in the pattern of a fill. */
-    WEIR_DESCRIPTOR_MAX_PIECE = 65536, /**< Bytes in a piece. */
-    WEIR_DESCRIPTOR_FEW_ITEMS = 256,   /**< Items among which the last wins without scratch. */
-    WEIR_DESCRIPTOR_ITEM_SCRATCH = 64  /**< Bytes of scratch for each item, where there are more. */
+    WEIR_DESCRIPTOR_MAX_CONVERT_INLINE = 2048, /**< The same in a conversion. */
+    WEIR_DESCRIPTOR_MAX_PATTERN = 16,          /**< Bytes in the pattern of a fill. */
+    WEIR_DESCRIPTOR_MAX_PIECE = 65536,         /**< Bytes in a piece. */
+    WEIR_DESCRIPTOR_FEW_ITEMS = 256,  /**< Items among which the last wins without scratch. */
+    WEIR_DESCRIPTOR_ITEM_SCRATCH = 64 /**< Bytes of scratch for each item, where there are more. */
 };
 
 /** An array that a move refers to. An inline one is in ordinary host memory until the slot returns,
@@ -37,9 +39,10 @@ typedef struct weir_descriptor_list {
 
 /** An axis of a block, with strides in bytes. */
 typedef struct weir_descriptor_axis {
-    int64_t count;      /**< At least 2. */
-    int64_t dst_stride; /**< Positive. */
-    int64_t src_stride; /**< Of any sign, or 0. */
+    int64_t count;        /**< At least 2. */
+    int64_t dst_stride;   /**< Positive. */
+    int64_t src_stride;   /**< Of any sign, or 0. */
+    int64_t scale_stride; /**< Likewise, between the factors of a conversion; else 0. */
 } weir_descriptor_axis;
 
 /** An item of WEIR_PLACE_PIECES. */
@@ -55,8 +58,25 @@ typedef enum weir_descriptor_kind {
     /** Byte i of each extent becomes `pattern[i % pattern_size]`. */
     WEIR_DESCRIPTOR_FILL = 1,
     /** Likewise, with the little-endian bytes of the program's `src_register` as the pattern. */
-    WEIR_DESCRIPTOR_STORE = 2
+    WEIR_DESCRIPTOR_STORE = 2,
+    /** Each element of the source, in the destination's type. Not with programs or pieces. */
+    WEIR_DESCRIPTOR_CONVERT = 3
 } weir_descriptor_kind;
+
+/** The types and factors of a WEIR_DESCRIPTOR_CONVERT, with the meaning that weir_conversion gives
+ * them. In such a move the axes count elements, `extent` is the larger of the two element sizes,
+ * and `alignment` holds only for where each block begins: elements need not be aligned. */
+typedef struct weir_descriptor_conversion {
+    uint64_t scale;      /**< The address of the first factor, an aligned f32; or 0 for `factor`. */
+    int64_t view_stride; /**< Bytes from the factors of one view to those of the next. */
+    float factor;
+    weir_type dst_type;
+    weir_type src_type;
+    uint8_t dst_size; /**< Of an element, in bytes. */
+    uint8_t src_size;
+    bool saturates;
+    bool scales; /**< Else there is no factor. */
+} weir_descriptor_conversion;
 
 /** Where a side's block begins for item i: at `address + i * item_stride`, plus what follows. */
 typedef enum weir_descriptor_placement {
@@ -148,6 +168,7 @@ typedef struct weir_descriptor_move {
     weir_descriptor_side dst;
     weir_descriptor_side src;
     weir_descriptor_program program;
+    weir_descriptor_conversion conversion;
     weir_descriptor_axis axes[WEIR_MAX_RANK];
 } weir_descriptor_move;
 

@@ -191,12 +191,13 @@ static weir_status copy_batch(void *device, void *stream, weir_direction directi
 static void check_block(void *device, const weir_descriptor_move *move, uint64_t address,
                         int64_t run, bool dst)
 {
-    uint64_t size = (uint64_t)run;
-    PROMISED((address | size) % move->alignment == 0);
+    const bool converts = move->kind == WEIR_DESCRIPTOR_CONVERT;
+    uint64_t size = (uint64_t)(converts ? wr_extent_on(move, dst) : run);
+    PROMISED(address % move->alignment == 0 && (converts || size % move->alignment == 0));
     for (uint32_t axis = 0; axis < move->rank; axis++) {
         const int64_t stride = dst ? move->axes[axis].dst_stride : move->axes[axis].src_stride;
         const int64_t reach = stride * (move->axes[axis].count - 1);
-        PROMISED(stride % move->alignment == 0);
+        PROMISED(converts || stride % move->alignment == 0);
         address += (uint64_t)WR_MIN(reach, 0);
         size += wr_magnitude(reach);
     }
@@ -215,7 +216,7 @@ static void check_items(void *device, const weir_descriptor *descriptor,
             continue;
         PROMISED(move->placement != WEIR_PLACE_PIECES || item.extent <= move->max_piece);
         check_block(device, move, item.dst + wr_view_base(&move->dst, view), item.extent, true);
-        if (move->kind == WEIR_DESCRIPTOR_COPY)
+        if (wr_has_source(move))
             check_block(device, move, item.src + wr_view_base(&move->src, view), item.extent,
                         false);
     }
@@ -233,14 +234,18 @@ static void check_form(void *device, const weir_descriptor_move *move)
         PROMISED(!lists[i].address || lists[i].inline_size ||
                  lies_in(device, (uintptr_t)lists[i].address, 1, false));
     }
-    PROMISED(inline_size <= WEIR_DESCRIPTOR_MAX_INLINE);
+    PROMISED(inline_size <= (move->kind == WEIR_DESCRIPTOR_CONVERT
+                                 ? WEIR_DESCRIPTOR_MAX_CONVERT_INLINE
+                                 : WEIR_DESCRIPTOR_MAX_INLINE));
+    const uint64_t scale = move->kind == WEIR_DESCRIPTOR_CONVERT ? move->conversion.scale : 0;
+    PROMISED(scale == 0 || (scale % sizeof(float) == 0 && lies_in(device, scale, 1, false)));
     PROMISED(move->count > 0 && move->view_count > 0 && move->extent > 0);
     PROMISED(move->count == 1 || move->placement != WEIR_PLACE_ONCE);
-    PROMISED(move->kind == WEIR_DESCRIPTOR_COPY || move->extent % move->pattern_size == 0);
+    PROMISED(wr_has_source(move) || move->extent % move->pattern_size == 0);
     for (uint32_t axis = 0; axis < move->rank; axis++)
         PROMISED(move->axes[axis].count > 1 &&
                  move->axes[axis].dst_stride >=
-                     (axis ? move->axes[axis - 1].dst_stride : move->extent));
+                     (axis ? move->axes[axis - 1].dst_stride : wr_extent_on(move, true)));
     if (move->order != WEIR_ORDER_LAST_WINS)
         return;
     PROMISED(move->placement == WEIR_PLACE_PROGRAM || move->placement == WEIR_PLACE_PAGES);

@@ -123,6 +123,10 @@ static void run_kernel()
         weir_copy_general(argument<wr_general_arguments>(0));
     else if (is_running("weir_copy_tiles"))
         weir_copy_tiles(argument<wr_tiles>(0));
+    else if (is_running("weir_convert"))
+        weir_convert(argument<wr_convert_arguments>(0));
+    else if (is_running("weir_convert_tiles"))
+        weir_convert_tiles(argument<wr_convert_arguments>(0));
     else if (is_running("weir_delay"))
         weir_delay(argument<uint64_t>(0), argument<uint64_t>(1));
     else

@@ -2,6 +2,8 @@
 libinternal_la_SOURCES += \
 	backends/gpu/kernels/arguments.h \
 	backends/gpu/kernels/box.c backends/gpu/kernels/box.h \
+	backends/gpu/kernels/convert.c backends/gpu/kernels/convert.h \
+	backends/gpu/kernels/convert_arguments.h \
 	backends/gpu/kernels/general.c backends/gpu/kernels/general.h \
 	backends/gpu/kernels/launch.c backends/gpu/kernels/launch.h \
 	backends/gpu/kernels/launcher.c backends/gpu/kernels/launcher.h \
@@ -14,6 +16,9 @@ libinternal_la_SOURCES += \
 EXTRA_DIST += \
 	backends/gpu/kernels/cells.cuh \
 	backends/gpu/kernels/common.cuh \
+	backends/gpu/kernels/convert.cuh \
+	backends/gpu/kernels/convert_cells.cuh \
+	backends/gpu/kernels/convert_native.cuh \
 	backends/gpu/kernels/general.cuh \
 	backends/gpu/kernels/items.cuh \
 	backends/gpu/kernels/kernels.cu \

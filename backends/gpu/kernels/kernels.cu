@@ -5,7 +5,9 @@
  *     over_link   long, aligned pages or pieces, on the few blocks that fill a link
  *     tiles       transposes, through shared memory
  *     general     any move, and several in one launch; `simple` is its form for the common ones
+ *     convert     conversions; `convert_tiles` for those that transpose too
  */
+#include "backends/gpu/kernels/convert.cuh"
 #include "backends/gpu/kernels/general.cuh"
 #include "backends/gpu/kernels/link.cuh"
 #include "backends/gpu/kernels/rows.cuh"
@@ -34,6 +36,16 @@ WR_KERNEL(WR_MAX_THREADS, 1) weir_copy_general(WR_IN_PLACE wr_general_arguments 
 WR_KERNEL(WR_MAX_TILE_THREADS, 2) weir_copy_tiles(WR_IN_PLACE wr_tiles tiles)
 {
     copy_tiles(*(const wr_tiles *)WR_ADDRESS_OF(tiles));
+}
+
+WR_KERNEL(WR_MAX_THREADS, 1) weir_convert(WR_IN_PLACE wr_convert_arguments job)
+{
+    convert_straight(*(const wr_convert_arguments *)WR_ADDRESS_OF(job));
+}
+
+WR_KERNEL(WR_MAX_THREADS, 1) weir_convert_tiles(WR_IN_PLACE wr_convert_arguments job)
+{
+    convert_tiles(*(const wr_convert_arguments *)WR_ADDRESS_OF(job));
 }
 
 /* Holds its stream until the word at `flag` is not 0, or for `ticks`. */

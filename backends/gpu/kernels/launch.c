@@ -1,6 +1,7 @@
 /* Gives each move of a descriptor to the kernel that suits it. */
 #include "backends/gpu/kernels/launch.h"
 
+#include "backends/gpu/kernels/convert.h"
 #include "backends/gpu/kernels/general.h"
 #include "backends/gpu/kernels/link.h"
 #include "backends/gpu/kernels/rows.h"
@@ -13,9 +14,14 @@
 const char *wr_kernel_name(size_t kernel)
 {
     static const char *const names[WR_KERNEL_COUNT] = {
-        [WR_KERNEL_ROWS] = "weir_copy_rows",     [WR_KERNEL_LINK] = "weir_copy_over_link",
-        [WR_KERNEL_SIMPLE] = "weir_copy_simple", [WR_KERNEL_GENERAL] = "weir_copy_general",
-        [WR_KERNEL_TILES] = "weir_copy_tiles",   [WR_KERNEL_DELAY] = "weir_delay",
+        [WR_KERNEL_ROWS] = "weir_copy_rows",
+        [WR_KERNEL_LINK] = "weir_copy_over_link",
+        [WR_KERNEL_SIMPLE] = "weir_copy_simple",
+        [WR_KERNEL_GENERAL] = "weir_copy_general",
+        [WR_KERNEL_TILES] = "weir_copy_tiles",
+        [WR_KERNEL_CONVERT] = "weir_convert",
+        [WR_KERNEL_CONVERT_TILES] = "weir_convert_tiles",
+        [WR_KERNEL_DELAY] = "weir_delay",
     };
     return names[kernel];
 }
@@ -63,6 +69,10 @@ weir_status wr_kernels_copy(const wr_kernels *kernels, void *stream,
     wr_general_begin(&general, &launcher);
     for (uint32_t at = 0; at < descriptor->move_count; at++) {
         const weir_descriptor_move *move = &descriptor->moves[at];
+        if (move->kind == WEIR_DESCRIPTOR_CONVERT) {
+            WR_TRY(wr_convert_launch(&launcher, move));
+            continue;
+        }
         if (wr_needs_claims(move))
             WR_TRY(wr_general_claim(&general, move));
         wr_tile_launch tiles;

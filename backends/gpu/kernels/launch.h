@@ -10,6 +10,8 @@ typedef enum wr_kernel {
     WR_KERNEL_SIMPLE,
     WR_KERNEL_GENERAL,
     WR_KERNEL_TILES,
+    WR_KERNEL_CONVERT,
+    WR_KERNEL_CONVERT_TILES,
     WR_KERNEL_DELAY,
     WR_KERNEL_COUNT
 } wr_kernel;

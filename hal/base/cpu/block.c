@@ -225,17 +225,6 @@ static bool extend(wr_axis_group *group, wr_axis_group *rest, int64_t extent, bo
     return false;
 }
 
-/* The axis with the shortest steps in the source, leaving aside those that repeat it. */
-static uint32_t source_axis(const weir_descriptor_move *move)
-{
-    uint32_t best = 0;
-    for (uint32_t axis = 1; axis < move->rank; axis++)
-        if (move->axes[axis].src_stride != 0 &&
-            wr_magnitude(move->axes[axis].src_stride) < wr_magnitude(move->axes[best].src_stride))
-            best = axis;
-    return best;
-}
-
 /* Makes tiles as square as the groups allow, and all of about one size. */
 static void choose_sides(wr_block_plan *plan)
 {
@@ -271,7 +260,7 @@ static bool plan_tiles(wr_block_plan *plan, uint32_t down_axis)
 
 void wr_block_plan_init(wr_block_plan *plan, const weir_descriptor_move *move)
 {
-    const uint32_t down_axis = source_axis(move);
+    const uint32_t down_axis = wr_source_axis(move);
     plan->move = move;
     plan->parts = (int64_t)wr_divide_up((uint64_t)move->extent, PART_BYTES);
     plan->tiled = down_axis != 0 && move->extent < LONG_EXTENT && plan_tiles(plan, down_axis);

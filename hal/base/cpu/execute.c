@@ -1,6 +1,7 @@
 #include "hal/base/cpu/execute.h"
 
 #include "hal/base/arithmetic.h"
+#include "hal/base/cpu/convert.h"
 #include "hal/base/cpu/serial.h"
 #include "hal/base/cpu/strip.h"
 #include "hal/base/error.h"
@@ -8,6 +9,7 @@
 #include "hal/base/thread.h"
 #include "hal/base/workers.h"
 
+#include <fenv.h>
 #include <string.h>
 #include <time.h>
 
@@ -57,8 +59,12 @@ static void move_item(progress *work, int64_t index, int64_t first, int64_t end)
     for (int64_t view = first != 0 ? first / units : 0; view * units < end; view++) {
         const wr_item in_view = {item.dst + wr_view_base(&move->dst, view),
                                  item.src + wr_view_base(&move->src, view), item.extent};
-        wr_block_move(&work->plan, &in_view, WR_MAX(first - view * units, 0),
-                      WR_MIN(end - view * units, units));
+        const int64_t from = WR_MAX(first - view * units, 0);
+        const int64_t to = WR_MIN(end - view * units, units);
+        if (move->kind == WEIR_DESCRIPTOR_CONVERT)
+            wr_block_convert(move, &in_view, view, from, to);
+        else
+            wr_block_move(&work->plan, &in_view, from, to);
     }
     if (work->descriptor->max_bytes_per_second != 0)
         pace(work, &item, end - first);
@@ -70,6 +76,7 @@ static bool move_together(const progress *work, int64_t first, int64_t end)
     const weir_descriptor_move *move = work->plan.move;
     const bool has_program = move->placement == WEIR_PLACE_PROGRAM;
     if (end - first < MIN_TOGETHER || work->descriptor->max_bytes_per_second != 0 ||
+        move->kind == WEIR_DESCRIPTOR_CONVERT ||
         (!has_program && move->placement != WEIR_PLACE_OFFSETS))
         return false;
     if (move->order == WEIR_ORDER_SERIAL)
@@ -105,12 +112,13 @@ static void run_items(progress *work, int64_t first, int64_t count, unsigned thr
     wr_parallel_for(steps, threads, run_step, work);
 }
 
-static void run_move(progress *work, const weir_descriptor_move *move)
+/* Carries out the move that is planned. */
+static void run_move(progress *work)
 {
+    const weir_descriptor_move *move = work->plan.move;
     const weir_descriptor *descriptor = work->descriptor;
     const unsigned threads = descriptor->max_bytes_per_second ? 1 : descriptor->max_multiprocessors;
     const int64_t block = wr_block_size(move);
-    wr_block_plan_init(&work->plan, move);
     work->step_units = WR_MAX(STEP_BYTES / ((block + ITEM_BYTES) / work->plan.units), 1);
     if (work->step_units > work->plan.units)
         work->step_units -= work->step_units % work->plan.units;
@@ -124,14 +132,32 @@ static void run_move(progress *work, const weir_descriptor_move *move)
     }
 }
 
+/* The program may have changed the rounding, or have subnormals flushed to zero. */
+static void run_conversion(progress *work, const weir_descriptor_move *move)
+{
+    fenv_t theirs;
+    work->plan.move = move;
+    work->plan.units = wr_conversion_tiles(move);
+    fegetenv(&theirs);
+    fesetenv(FE_DFL_ENV);
+    run_move(work);
+    fesetenv(&theirs);
+}
+
 void wr_cpu_execute(const weir_descriptor *descriptor)
 {
     progress work;
     work.descriptor = descriptor;
     work.start = descriptor->max_bytes_per_second != 0 ? wr_now() : 0;
     work.moved = 0;
-    for (uint32_t i = 0; i < descriptor->move_count; i++)
-        run_move(&work, &descriptor->moves[i]);
+    for (uint32_t i = 0; i < descriptor->move_count; i++) {
+        if (descriptor->moves[i].kind == WEIR_DESCRIPTOR_CONVERT) {
+            run_conversion(&work, &descriptor->moves[i]);
+        } else {
+            wr_block_plan_init(&work.plan, &descriptor->moves[i]);
+            run_move(&work);
+        }
+    }
 }
 
 void wr_cpu_copy(void *dst, const void *src, size_t size, unsigned threads)

@@ -2,6 +2,8 @@
 #ifndef WEIR_BASE_CPU_ITEM_H
 #define WEIR_BASE_CPU_ITEM_H
 
+#include "hal/base/arithmetic.h"
+
 #include <weir/descriptor.h>
 
 typedef enum wr_item_state {
@@ -54,6 +56,30 @@ static inline int64_t wr_block_size(const weir_descriptor_move *move)
     for (uint32_t axis = 0; axis < move->rank; axis++)
         size *= move->axes[axis].count;
     return size;
+}
+
+static inline bool wr_has_source(const weir_descriptor_move *move)
+{
+    return move->kind == WEIR_DESCRIPTOR_COPY || move->kind == WEIR_DESCRIPTOR_CONVERT;
+}
+
+/* The bytes that a move's extent takes on one side. They differ only in a conversion. */
+static inline int64_t wr_extent_on(const weir_descriptor_move *move, bool dst)
+{
+    if (move->kind != WEIR_DESCRIPTOR_CONVERT)
+        return move->extent;
+    return dst ? move->conversion.dst_size : move->conversion.src_size;
+}
+
+/* The axis with the shortest steps in the source, leaving aside those that repeat it. */
+static inline uint32_t wr_source_axis(const weir_descriptor_move *move)
+{
+    uint32_t best = 0;
+    for (uint32_t axis = 1; axis < move->rank; axis++)
+        if (move->axes[axis].src_stride != 0 &&
+            wr_magnitude(move->axes[axis].src_stride) < wr_magnitude(move->axes[best].src_stride))
+            best = axis;
+    return best;
 }
 
 /* Descriptors hold addresses as numbers, because most are not the host's. */

@@ -27,6 +27,8 @@ static weir_status check_options(const weir_prepare_options *options, weir_copy_
     if (out_copy->report)
         return wr_fail(WEIR_INVALID_ARGUMENT,
                        "a plan's copies have no report; see weir_executable_describe()");
+    if (out_copy->convert)
+        return wr_fail(WEIR_INVALID_ARGUMENT, "a plan's copies cannot convert");
     return wr_check_flags(out_copy->flags, WEIR_COPY_NO_KERNELS, "the options of a plan's copies");
 }
 

@@ -281,11 +281,13 @@ static PyMethodDef methods[] = {
      "Enqueue dst[...] = value, for any strides. `value` is a number that the type can hold."},
     WP_METHOD(
         "run", wp_stream_run,
-        "run($self, executable, /, *inputs, out=None, parameters=())\n--\n\n"
+        "run($self, executable, /, *inputs, out=None, parameters=(), **keywords)\n--\n\n"
         "Enqueue a run, and return a tuple of its results, with tuples flattened.\n\n"
         "Results are new Tensors, or those in `out`, or the inputs that the module aliases\n"
         "them to. An aliased input that is NumPy's, JAX's or read-only is left alone, and its\n"
-        "result is a new Tensor. `parameters` are the integers of a saved plan."),
+        "result is a new Tensor. `parameters` are the integers of a saved plan.\n\n"
+        "If it was compiled from JAX's own object, it takes the function's arguments instead,\n"
+        "and the results and `out` have the function's structure."),
     WP_METHOD(
         "record_use", wp_stream_record_use,
         "record_use($self, /, reads=(), writes=(), name=None)\n--\n\n"

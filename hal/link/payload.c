@@ -3,6 +3,7 @@
 
 #include "hal/base/map.h"
 #include "hal/base/options.h"
+#include "hal/copy/convert.h"
 #include "hal/copy/overlap.h"
 #include "hal/copy/page_table.h"
 #include "hal/tensor/view.h"
@@ -103,6 +104,8 @@ static weir_status add_part(wr_payload *payload, size_t index)
     part.sent_type = asked->convert != WEIR_TYPE_INVALID ? asked->convert : part.type;
     WR_TRY(asked->pages ? describe_paged(&part, asked->pages, asked->first_view + index)
                         : describe_view(&part, &asked->views[index], payload->receiving));
+    const weir_conversion conversion = wr_payload_conversion(payload, &part);
+    WR_TRY(wr_conversion_init(&(wr_conversion){0}, &conversion));
     return place_part(payload, &part);
 }
 

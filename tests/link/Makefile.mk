@@ -13,3 +13,11 @@ TESTS += tests/link/nccl_abi.test
 endif
 tests_link_nccl_abi_test_SOURCES = tests/link/nccl_abi.c
 tests_link_nccl_abi_test_CPPFLAGS = $(AM_CPPFLAGS) $(CUDA_CPPFLAGS)
+
+# namespaces.py needs root, so only CI's stage "links" runs it, as it does the two examples.
+TESTS += tests/link/with_torch.py
+EXTRA_DIST += \
+	tests/link/namespaces.py \
+	tests/link/ranks.py \
+	tests/link/with_torch.py \
+	tools/bench/links.py

@@ -11,7 +11,7 @@ Counts: TypeAlias = Mapping[str, Any]
 MAX_SCRATCH = 128 << 20
 
 # What a call may lose in the worst case, such as a loop that turns out to have no iterations.
-_TOLERANCE = 20_000
+_TOLERANCE = 15_000
 
 
 class DeclinedError(Exception):
@@ -43,17 +43,18 @@ class Prices:
     serial_byte: float
 
 
+# From tools/bench/jax_loops.py on an H200.
 GPU = Prices(
-    xla_iteration=3000,
+    xla_iteration=4000,
     xla_byte=0.0002,
-    xla_test=20_000,
-    call=8000,
-    launch=6000,
+    xla_test=15_000,
+    call=10_000,
+    launch=10_000,
     read_back=20_000,
     item=2,
     index_operation=0.02,
     byte=0.001,
-    serial_item=1000,
+    serial_item=7000,
     serial_byte=0.05,
 )
 

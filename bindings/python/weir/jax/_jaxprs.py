@@ -21,7 +21,7 @@ _MOVES = {
     *("bitcast_convert_type", "broadcast_in_dim", "concatenate", "copy", "dynamic_slice"),
     *("dynamic_update_slice", "empty", "empty2", "gather", "iota", "name", "pad", "reshape", "rev"),
     *("scatter", "select_n", "slice", "split", "squeeze", "stack", "stop_gradient", "tile"),
-    *("pvary", "transpose", "unstack"),
+    *("optimization_barrier", "pvary", "transpose", "unstack"),
 }
 
 # Each element of the result is the same, however many others are computed with it.
@@ -78,12 +78,10 @@ def _is_plain(atom: Atom) -> bool:
     )
 
 
-def kind_of(equation: Equation) -> Kind:
-    """The kind of an equation that holds no jaxpr to run."""
+def _kind_of(equation: Equation) -> Kind:
+    """The kind of an equation on plain arrays that holds no jaxpr to run."""
     name = equation.primitive.name
     atoms = [*equation.invars, *equation.outvars]
-    if not all(map(_is_plain, atoms)):
-        return Kind.OTHER
     if name in _MOVES:
         return Kind.MOVE if equation.params.get("update_jaxpr") is None else Kind.OTHER
     if name == "convert_element_type" and atoms[0].aval.dtype == atoms[1].aval.dtype:
@@ -164,21 +162,19 @@ def without_marks(equation: Equation) -> Equation:
 
 def hardest(equation: Equation) -> tuple[Kind, Equation]:
     """The hardest kind within an equation, and the first equation of that kind."""
-
-    def judge(inner: Equation) -> tuple[Kind, Equation]:
-        if not is_control(inner):
-            return kind_of(inner), inner
-        is_plain = all(map(_is_plain, [*inner.invars, *inner.outvars]))
-        return Kind.MOVE if is_plain else Kind.OTHER, inner
-
-    return max(map(judge, walk(equation)), key=lambda pair: pair[0])
+    kinds = ((Kind.MOVE if is_control(e) else _kind_of(e), e) for e in walk(equation))
+    return max(kinds, key=lambda pair: pair[0])
 
 
 def describe(equation: Equation) -> str:
     """Such as "dot_general of float32[8,64]"."""
-    atoms = [*equation.invars, *equation.outvars]
-    shown = next((atom for atom in atoms if not _is_plain(atom)), atoms[0])
-    return f"{equation.primitive.name} of {shown.aval.str_short()}"
+    first = [*equation.invars, *equation.outvars][:1]
+    return " of ".join([equation.primitive.name, *(atom.aval.str_short() for atom in first)])
+
+
+def find_unusual_array(loop: Equation) -> Atom | None:
+    atoms = (atom for inner in walk(loop) for atom in [*inner.invars, *inner.outvars])
+    return next((atom for atom in atoms if not _is_plain(atom)), None)
 
 
 def needed(equations: Sequence[Equation], wanted: Iterable[Atom], given: Any) -> list[Equation]:

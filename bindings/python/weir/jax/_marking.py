@@ -58,6 +58,10 @@ def _find_obstacle(loop: Equation) -> str | None:
     """Says why weir cannot take a loop on any device."""
     if loop.effects:
         return "it has side effects, or communicates"
+    if (unusual := _jaxprs.find_unusual_array(loop)) is not None:
+        return (
+            f"it holds {unusual.aval.str_short()}, and weir takes only plain arrays on the device"
+        )
     kind, culprit = _jaxprs.hardest(loop)
     if kind == Kind.OTHER:
         return f"it computes {_jaxprs.describe(culprit)}"

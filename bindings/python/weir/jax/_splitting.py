@@ -108,8 +108,10 @@ class Split:
         self.late_carries = self._carries_following(results)
         late = self._following(self.late_carries)
         for equation in arithmetic:
+            if _jaxprs.is_control(equation):
+                raise DeclinedError(f"it computes within an inner {equation.primitive.name}")
             if not late.isdisjoint(variables(equation.invars)):
-                what = _jaxprs.describe(_jaxprs.hardest(equation)[1])
+                what = _jaxprs.describe(equation)
                 raise DeclinedError(f"it computes {what} from what earlier iterations computed")
         varying = self._following([*self.carries, *self.xs])
         computed = self._frontier(self.outputs, results)

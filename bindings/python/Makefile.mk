@@ -11,6 +11,7 @@ python_files = \
 	bindings/python/weir/_dtypes.py \
 	bindings/python/weir/_errors.py \
 	bindings/python/weir/_frameworks.py \
+	bindings/python/weir/_jax.py \
 	bindings/python/weir/_owners.py \
 	bindings/python/weir/_pytorch.py \
 	bindings/python/weir/_weir.pyi \
@@ -27,6 +28,7 @@ check_DATA += bindings/python/site/stamp
 endif
 
 bindings_python__weir_abi3_so_SOURCES = \
+	bindings/python/binder.c bindings/python/binder.h \
 	bindings/python/borrow.c bindings/python/borrow.h \
 	bindings/python/call.c bindings/python/call.h \
 	bindings/python/convert.c bindings/python/convert.h \

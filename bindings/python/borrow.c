@@ -24,6 +24,7 @@ typedef struct foreign_tensor {
     wp_storage_range storage;
     PyObject *owner; /* NULL for a capsule, and for PyTorch if its table has given the tensor. */
     long flags;
+    const weir_dlpack_type *type; /* What its integers stand for, or NULL. */
 } foreign_tensor;
 
 static PyObject *names[NAMES];
@@ -255,6 +256,9 @@ static wp_tensor *import_by_protocol(const foreign_tensor *given, weir_stream *s
     PyObject *capsule = ask_for_capsule(given->owner, stream);
     const bool opened = capsule && open_capsule(capsule, &original);
     Py_XDECREF(capsule);
+    if (opened && given->type)
+        (original.versioned ? &original.versioned->tensor : &original.legacy->tensor)->type =
+            *given->type;
     return opened ? import(given, original, freed_in_order) : NULL;
 }
 
@@ -320,6 +324,36 @@ static wp_tensor *borrow_object(foreign_tensor *given)
     return given->owner || find_owner(given) ? borrow_by_protocol(given) : NULL;
 }
 
+static wp_tensor *borrow(foreign_tensor given);
+
+/* NumPy refuses to export the types that ml_dtypes adds to it, such as bfloat16, but exports their
+ * bits. For anything else this keeps the exception that is set. */
+static wp_tensor *borrow_bits(const foreign_tensor *refused)
+{
+    PyObject *kind;
+    PyObject *value;
+    PyObject *traceback;
+    PyErr_Fetch(&kind, &value, &traceback);
+    PyObject *found = PyObject_CallMethod(wp_frameworks, "numpy_bits", "(O)", refused->object);
+    if (found == Py_None) {
+        Py_DECREF(found);
+        PyErr_Restore(kind, value, traceback);
+        return NULL;
+    }
+    Py_XDECREF(kind);
+    Py_XDECREF(value);
+    Py_XDECREF(traceback);
+    weir_tensor_info element;
+    weir_dlpack_type type;
+    foreign_tensor bits = {NULL, refused->offered, refused->for_work, .type = &type};
+    const bool known = found &&
+                       PyArg_ParseTuple(found, "OO&", &bits.object, wp_to_type, &element) &&
+                       wp_check(weir_type_to_dlpack(element.shape.type, &type));
+    wp_tensor *tensor = known ? borrow(bits) : NULL;
+    Py_XDECREF(found);
+    return tensor;
+}
+
 static wp_tensor *borrow(foreign_tensor given)
 {
     weir_dlpack original;
@@ -330,7 +364,7 @@ static wp_tensor *borrow(foreign_tensor given)
     wp_tensor *tensor = borrow_object(&given);
     wp_torch_release(given.torch);
     Py_XDECREF(given.owner);
-    return tensor;
+    return !tensor && PyErr_ExceptionMatches(PyExc_BufferError) ? borrow_bits(&given) : tensor;
 }
 
 wp_tensor *wp_borrow(PyObject *object, const wp_stream *offered)

@@ -1,72 +1,9 @@
 /* weir.compile and weir.Executable. */
 #include "bindings/python/executable.h"
 
-#include "bindings/python/call.h"
+#include "bindings/python/binder.h"
 
-#include <weir/lower.h>
 #include <weir/wire.h>
-
-/* As WP_CALL(), where an instruction may turn out to have no function. */
-#define WP_COMPILE(call) (wp_suspend(), wp_resume((call), "from_lowering"))
-
-/* Gives a borrowed reference, or NULL. It is called without the GIL. */
-static PyObject *find_function(PyObject *calls, const char *name)
-{
-    const PyGILState_STATE state = PyGILState_Ensure();
-    PyObject *function = PyDict_GetItemString(calls, name);
-    PyGILState_Release(state);
-    return function;
-}
-
-/* A custom call is known by its target, and any instruction by its name. */
-typedef struct call_lookup {
-    PyObject *calls;
-    char *target; /* Of the latest instruction. */
-} call_lookup;
-
-static weir_status bind(void *user, const weir_hlo_instruction *instruction,
-                        weir_hlo_binding *binding)
-{
-    call_lookup *names = user;
-    weir_hlo_instruction_info info = {sizeof info};
-    WP_TRY(weir_hlo_instruction_describe(instruction, &info));
-    binding->kind = WEIR_THUNK_FOREIGN_CALL;
-    if (find_function(names->calls, info.name))
-        return WEIR_OK;
-    weir_free(names->target);
-    names->target = NULL;
-    WP_TRY(
-        weir_hlo_attribute_string(instruction, "custom_call_target", NULL, &names->target, NULL));
-    binding->name = names->target;
-    return find_function(names->calls, names->target) ? WEIR_OK : WEIR_NOT_FOUND;
-}
-
-static weir_status resolve(void *calls, weir_device *Py_UNUSED(device), weir_thunk_kind kind,
-                           const char *name, const void *Py_UNUSED(payload),
-                           size_t Py_UNUSED(payload_size), weir_target *out_target)
-{
-    PyObject *function = find_function(calls, name);
-    if (kind != WEIR_THUNK_FOREIGN_CALL)
-        return weir_error_set(WEIR_UNSUPPORTED, 0, "Python can stand only for a foreign call");
-    if (!function)
-        return weir_error_set(WEIR_NOT_FOUND, 0, "calls has no function of that name");
-    *out_target = (weir_target){.function = wp_call_python, .user = function};
-    return WEIR_OK;
-}
-
-static weir_status make_plan(const char *text, size_t size, wp_executable *executable)
-{
-    if (weir_plan_recognize(text, size))
-        return weir_plan_decode(text, size, &executable->plan);
-    call_lookup names = {executable->calls};
-    const weir_lower_options options = {sizeof options, bind, &names};
-    weir_hlo_module *module;
-    WP_TRY(weir_hlo_read(text, size, NULL, &module));
-    const weir_status status = weir_hlo_lower(module, &options, &executable->plan);
-    weir_free(names.target);
-    weir_hlo_module_release(module);
-    return status;
-}
 
 static bool copy_calls(PyObject *given, wp_executable *executable)
 {
@@ -83,16 +20,29 @@ static bool copy_calls(PyObject *given, wp_executable *executable)
     return true;
 }
 
-static weir_status prepare(wp_executable *executable, bool in_order)
+static weir_status prepare(wp_executable *executable, wp_binder *binder, bool in_order)
 {
     const weir_prepare_options options = {sizeof options, in_order ? WEIR_PREPARE_IN_ORDER : 0,
-                                          resolve, executable->calls};
+                                          wp_binder_resolve, binder};
     weir_executable_info info = {sizeof info};
     WP_TRY(weir_plan_prepare(executable->plan, executable->device->handle, &options,
                              &executable->handle));
     WP_TRY(weir_executable_describe(executable->handle, &info));
     executable->reads_back = info.read_backs > 0;
     return WEIR_OK;
+}
+
+static bool build(wp_executable *executable, const char *text, size_t size, bool in_order)
+{
+    wp_binder binder = {executable->calls, PyDict_Copy(executable->calls)};
+    const bool built = binder.unused &&
+                       (weir_plan_recognize(text, size)
+                            ? WP_CALL(weir_plan_decode(text, size, &executable->plan))
+                            : wp_binder_lower(&binder, text, size, &executable->plan)) &&
+                       WP_CALL(prepare(executable, &binder, in_order)) &&
+                       wp_binder_require_all_used(&binder);
+    Py_XDECREF(binder.unused);
+    return built;
 }
 
 static bool list_bindings(wp_executable *executable)
@@ -138,22 +88,48 @@ static bool require_program(const char *text, size_t size)
                    text);
 }
 
+/* Gives the text of what jax.jit(f).lower() or its compile() made, or else `program` itself. */
+static PyObject *to_text(PyObject *program)
+{
+    if (PyUnicode_Check(program) || PyObject_CheckBuffer(program))
+        return Py_NewRef(program);
+    PyObject *helpers = PyImport_ImportModule("weir._jax");
+    PyObject *text = helpers ? PyObject_CallMethod(helpers, "text_of", "(O)", program) : NULL;
+    Py_XDECREF(helpers);
+    return text;
+}
+
+static bool add_signature(wp_executable *executable, PyObject *program)
+{
+    PyObject *helpers = PyImport_ImportModule("weir._jax");
+    if (helpers)
+        executable->signature =
+            PyObject_CallMethod(helpers, "Signature", "OO", program, executable);
+    Py_XDECREF(helpers);
+    return executable->signature != NULL;
+}
+
 PyObject *wp_compile(PyObject *Py_UNUSED(module), PyObject *args, PyObject *kwargs)
 {
-    const char *text;
-    Py_ssize_t size;
+    PyObject *program;
     PyObject *name = Py_None;
     PyObject *calls = Py_None;
     int in_order = false;
-    if (!wp_parse(args, kwargs, "s#|O$Op:compile", WP_KEYWORDS("", "device", "calls", "in_order"),
-                  &text, &size, &name, &calls, &in_order) ||
-        !require_program(text, (size_t)size))
+    if (!wp_parse(args, kwargs, "O|O$Op:compile", WP_KEYWORDS("", "device", "calls", "in_order"),
+                  &program, &name, &calls, &in_order))
         return NULL;
-    wp_executable *executable = wp_new(wp_executable_class.type);
-    if (executable && !(wp_to_device(name, &executable->device) && copy_calls(calls, executable) &&
-                        WP_COMPILE(make_plan(text, (size_t)size, executable)) &&
-                        WP_CALL(prepare(executable, in_order)) && list_bindings(executable)))
+    PyObject *source = to_text(program);
+    const char *text = NULL;
+    Py_ssize_t size = 0;
+    const bool is_read =
+        source && PyArg_Parse(source, "s#", &text, &size) && require_program(text, (size_t)size);
+    wp_executable *executable = is_read ? wp_new(wp_executable_class.type) : NULL;
+    if (executable &&
+        !(wp_to_device(name, &executable->device) && copy_calls(calls, executable) &&
+          build(executable, text, (size_t)size, in_order) && list_bindings(executable) &&
+          (source == program || add_signature(executable, program))))
         Py_CLEAR(executable);
+    Py_XDECREF(source);
     return (PyObject *)executable;
 }
 
@@ -161,6 +137,7 @@ static int traverse(wp_executable *executable, visitproc visit, void *arg)
 {
     Py_VISIT(Py_TYPE((PyObject *)executable));
     Py_VISIT(executable->calls);
+    Py_VISIT(executable->signature);
     return 0;
 }
 
@@ -170,6 +147,7 @@ static void destroy(wp_executable *executable)
     WP_RELEASE(weir_executable_release(executable->handle));
     WP_RELEASE(weir_plan_release(executable->plan));
     Py_XDECREF(executable->calls);
+    Py_XDECREF(executable->signature);
     free(executable->bindings);
     wp_free(executable);
 }

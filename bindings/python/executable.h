@@ -17,7 +17,8 @@ typedef struct wp_executable {
     weir_executable *handle;
     weir_plan *plan;
     wp_device *device;
-    PyObject *calls; /* A dict of our own, which keeps the functions that the plan calls. */
+    PyObject *calls;     /* A dict of our own, which keeps the functions that the plan calls. */
+    PyObject *signature; /* A weir._jax.Signature if it was made of JAX's object, else NULL. */
     wp_binding *bindings;
     size_t binding_count;
     size_t input_count; /* In-outs too. The other bindings are outputs. */

@@ -41,6 +41,8 @@ static PyMethodDef functions[] = {
     WP_METHOD("compile", wp_compile,
               "compile(program, /, device=None, *, calls=None, in_order=False)\n--\n\n"
               "Fuse and schedule HLO text, or the bytes of a saved plan, for Stream.run().\n\n"
+              "It also takes jax.jit(f).lower(...), or that compiled. A run then takes f's\n"
+              "arguments, but for the static ones, and returns f's structure.\n\n"
               "weir moves data and computes only indices. `calls` maps the name of any other\n"
               "instruction, or a custom call's target, to function(stream, *operands, *results),\n"
               "which a run calls with Tensors so that it enqueues the work on that stream.\n"

@@ -131,7 +131,7 @@ static bool bind_all(wp_operation *operation, run_state *state, PyObject *args, 
         const bool is_input = wanted->role != WEIR_ROLE_OUTPUT;
         if (is_input)
             state->arguments[i].given = PyTuple_GetItem(args, 1 + input);
-        else if (outputs)
+        else if (outputs && PyTuple_GetItem(outputs, output) != Py_None)
             state->arguments[i].given = PyTuple_GetItem(outputs, output);
         if (!bind(operation, wanted, &state->arguments[i], &state->buffers[i]))
             return is_input ? wp_blame("input %zd", input) : wp_blame("output %zd", output);
@@ -266,12 +266,35 @@ static PyObject *run_executable(wp_stream *stream, PyObject *args, PyObject *out
     return results;
 }
 
+/* The signature turns a JAX function's arguments into inputs, and the results into its own. */
+static PyObject *run_function(PyObject *stream, PyObject *signature, PyObject *args,
+                              PyObject *kwargs)
+{
+    PyObject *flat =
+        PyObject_CallMethod(signature, "flatten", "OO", args, kwargs ? kwargs : Py_None);
+    PyObject *inputs;
+    PyObject *outputs;
+    PyObject *out;
+    PyObject *results =
+        flat && PyArg_ParseTuple(flat, "O!OO", &PyTuple_Type, &inputs, &outputs, &out)
+            ? run_executable((wp_stream *)stream, inputs, outputs == Py_None ? NULL : outputs, NULL)
+            : NULL;
+    PyObject *tree =
+        results ? PyObject_CallMethod(signature, "unflatten", "OOO", stream, results, out) : NULL;
+    Py_XDECREF(results);
+    Py_XDECREF(flat);
+    return tree;
+}
+
 PyObject *wp_stream_run(PyObject *self, PyObject *args, PyObject *kwargs)
 {
     PyObject *out = Py_None;
     PyObject *parameters = NULL;
     if (PyTuple_Size(args) == 0 || !wp_is(PyTuple_GetItem(args, 0), &wp_executable_class))
         return PyErr_Format(PyExc_TypeError, "run() takes an Executable, then its inputs");
+    PyObject *signature = ((wp_executable *)PyTuple_GetItem(args, 0))->signature;
+    if (signature)
+        return run_function(self, signature, args, kwargs);
     PyObject *no_args = PyTuple_New(0);
     const bool parsed = no_args && wp_parse(no_args, kwargs, "|$OO:run",
                                             WP_KEYWORDS("out", "parameters"), &out, &parameters);

@@ -1,7 +1,7 @@
 jax_tests = tests/jax/abi.test tests/jax/handler.test
 
 # They skip without JAX.
-jax_scripts = tests/jax/fuse.py tests/jax/seeded.py
+jax_scripts = tests/jax/compile.py tests/jax/fuse.py tests/jax/seeded.py
 
 check_PROGRAMS += $(jax_tests)
 TESTS += $(jax_tests) $(jax_scripts)

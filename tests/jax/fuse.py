@@ -1,7 +1,10 @@
 """weir.jax.fuse: which loops it takes, and that a fused function is used as the function is."""
 
+import contextlib
 import functools
 import inspect
+import io
+import re
 import subprocess
 import sys
 import tempfile
@@ -219,6 +222,22 @@ def a_donated_array_is_updated_in_place(device):
 
 
 @test
+def a_loop_around_a_taken_one_copies_nothing(device):
+    def decode(table, updates, where):
+        def step(_, state):
+            table, updates = state
+            table = scatter(table, updates, where)
+            return table, jnp.tanh(updates + table[0])
+
+        return lax.fori_loop(0, 5, step, (table, updates))[0]
+
+    with on(device):
+        check(decode, ARGUMENTS, [False, True])
+        text = jax.jit(forced(decode), donate_argnums=0).lower(*ARGUMENTS).compile().as_text()
+    assert not re.search(r"f32\[16,8\]\S* copy\(", text)
+
+
+@test
 def derivatives_are_those_of_the_function(device):
     table, updates, where = ARGUMENTS
 
@@ -378,6 +397,17 @@ def calls_may_be_queued_from_many_threads(device):
     with ThreadPoolExecutor(4) as pool:
         results = list(pool.map(functools.partial(repeat, fused), batches))
     assert_same(results, [repeat(reference, arguments) for arguments in batches])
+
+
+@test
+def the_examples_in_the_guide_run():
+    names = {}
+    for block in re.findall(
+        r"(?s)```python\n(.*?)```", (harness.SOURCE / "docs/jax.md").read_text()
+    ):
+        with contextlib.redirect_stdout(io.StringIO()):
+            exec(block, names)
+    assert names["head"] == 7 and names["ring"].all() and names["cache"].all()
 
 
 CACHED = """

@@ -130,6 +130,28 @@ def mistakes_are_named():
 
 
 @test
+def all_that_calls_lacks_or_has_in_vain_is_listed():
+    both = "2 functions in all:\n  y: custom-call of twice, line 4\n  minus: negate, line 5"
+    with raises(NotImplementedError, both):
+        weir.compile(DOUBLE, "host")
+    with raises(NotImplementedError, "line 5\nAnd these keys of `calls` are neither"):
+        weir.compile(DOUBLE, "host", calls={"twice": print, "negate": print})
+    with raises(ValueError, "an instruction that computes: ['z', 3]"):
+        weir.compile(DOUBLE, "host", calls=dict.fromkeys(["y", "twice", "minus", "z", 3], print))
+
+    converts = """HloModule converts
+    ENTRY main {
+      p = pred[4] parameter(0)
+      mask = f32[4] convert(p)
+      ROOT e = f32[4] exponential(mask)
+    }"""
+    with raises(NotImplementedError, "1 function in all:\n  e: exponential"):
+        weir.compile(converts, "host")
+    with raises(NotImplementedError, "in all:\n  mask: convert, line 4\n  e: exponential"):
+        weir.compile(converts.replace("pred", "f64"), "host")
+
+
+@test
 def a_function_cannot_write_its_operands_or_return_its_result():
     stream, x = weir.Stream("host"), np.ones((2, 3), np.float32)
 

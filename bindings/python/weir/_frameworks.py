@@ -95,6 +95,19 @@ def returned_arrays(result: object) -> list[object]:
     return [result] if is_array or isinstance(result, float | complex) else []
 
 
+def _added_type(name: str) -> Any:
+    """The type that ml_dtypes adds to NumPy under that name, if it fills whole bytes."""
+    is_whole = name == "bfloat16" or name.startswith("float8_")
+    return getattr(sys.modules.get("ml_dtypes"), name, None) if is_whole else None
+
+
+def numpy_bits(array: Any) -> tuple[Any, str] | None:
+    """Gives a NumPy array of such a type as integers, and the type's name."""
+    if not (_library_of(array, "numpy", "ndarray") and _added_type(array.dtype.name)):
+        return None
+    return array.view(f"u{array.itemsize}"), array.dtype.name
+
+
 class _Uncopied:
     """Has NumPy, which heeds the read-only flag, take even the operand of a call as it is."""
 
@@ -113,5 +126,16 @@ def to_numpy(tensor: Any, dtype: object, copy: bool | None) -> Any:
     if tensor.__dlpack_device__()[0] not in _ON_HOST:
         raise TypeError(f"NumPy cannot read {tensor}; use weir.from_dlpack(x, device='host') first")
     numpy = sys.modules["numpy"]
-    view = numpy.from_dlpack(_Uncopied(tensor))
+    if added := _added_type(tensor.dtype):
+        bits = tensor.view(f"u{numpy.dtype(added).itemsize}")
+        view = numpy.from_dlpack(_Uncopied(bits)).view(added)
+    else:
+        view = numpy.from_dlpack(_Uncopied(tensor))
     return numpy.asarray(view, dtype) if copy is None else numpy.array(view, dtype, copy=copy)
+
+
+def to_jax(tensor: Any) -> Any:
+    """Copies, since JAX's arrays never change and a Tensor may. JAX itself would copy later."""
+    jax = sys.modules["jax"]
+    device = "host" if jax.default_backend() == "cpu" else None
+    return jax.numpy.from_dlpack(sys.modules["weir"].from_dlpack(tensor, device=device, copy=True))

@@ -101,57 +101,57 @@ weir_status wr_list_gather(wr_copier *copier, wr_list *list, size_t entry_size, 
     return gather(copier, &entries, memory, &list->buffer);
 }
 
-static bool can_read(const wr_copier *copier, const wr_list *table, bool kernels)
+static inline bool can_read(const wr_copier *copier, const wr_list *table, bool kernels)
 {
     return table->size == 0 || table->host ||
            (kernels ? wr_is_in(WR_IN_KERNELS_REACH, table->buffer, copier->device)
                     : table->buffer->host_address != NULL);
 }
 
-static bool can_read_tables(const wr_copier *copier, const wr_task *task, bool kernels)
+static inline bool can_read_all(const wr_copier *copier, const wr_task *task, bool kernels)
 {
     for (size_t i = 0; i < task->table_count; i++)
         if (!can_read(copier, &task->tables[i], kernels))
             return false;
     return can_read(copier, &task->dst.table, kernels) &&
-           can_read(copier, &task->src.table, kernels);
+           can_read(copier, &task->src.table, kernels) &&
+           (!task->scale || wr_can_read_factors(copier, task, kernels));
 }
 
-/* Calls `method`, with copies of the tables that its reader, kernels or the host, cannot reach. */
+/* Gives a task copies of the tables and factors that its reader, kernels or the host, cannot reach.
+ */
+static weir_status bring_in_reach(wr_copier *copier, wr_task *task, bool kernels)
+{
+    const weir_memory memory = kernels ? WEIR_MEMORY_DEVICE : WEIR_MEMORY_PINNED;
+    for (size_t i = 0; i < task->table_count + 2; i++) {
+        wr_list *table = i == 0   ? &task->dst.table
+                         : i == 1 ? &task->src.table
+                                  : &task->tables[i - 2];
+        if (!can_read(copier, table, kernels))
+            WR_TRY(wr_list_gather(copier, table, 1, 1, memory));
+    }
+    if (!task->scale || wr_can_read_factors(copier, task, kernels))
+        return WEIR_OK;
+    const weir_view factors = wr_task_factors(task);
+    wr_move_pack_factors(&task->move);
+    return gather(copier, &factors, memory, &task->scale);
+}
+
+/* Calls `method`, with all that it reads in its reach. */
 static weir_status with_tables(wr_copier *copier, const wr_task *task, bool kernels,
                                wr_method_fn method)
 {
-    if (can_read_tables(copier, task, kernels))
+    if (can_read_all(copier, task, kernels))
         return copier->dry_run ? WEIR_OK : method(copier, task);
     const size_t older_scratch = copier->scratch.count;
     wr_task ours = *task;
     ours.tables = wr_duplicate(task->tables, task->table_count, sizeof *task->tables);
-    weir_status status = ours.tables ? WEIR_OK : WEIR_OUT_OF_MEMORY;
-    for (size_t i = 0; status == WEIR_OK && i < ours.table_count + 2; i++) {
-        wr_list *table = i == 0 ? &ours.dst.table : i == 1 ? &ours.src.table : &ours.tables[i - 2];
-        if (!can_read(copier, table, kernels))
-            status = wr_list_gather(copier, table, 1, 1,
-                                    kernels ? WEIR_MEMORY_DEVICE : WEIR_MEMORY_PINNED);
-    }
+    weir_status status = ours.tables ? bring_in_reach(copier, &ours, kernels) : WEIR_OUT_OF_MEMORY;
     if (status == WEIR_OK && !copier->dry_run)
         status = method(copier, &ours);
     wr_copier_drop_scratch(copier, older_scratch);
     free(ours.tables);
     return status;
-}
-
-/* The same, and with a copy of a conversion's factors too if its reader needs one. */
-static weir_status with_factors(wr_copier *copier, const wr_task *task, bool kernels,
-                                wr_method_fn method)
-{
-    if (!task->scale || wr_can_read_factors(copier, task, kernels))
-        return with_tables(copier, task, kernels, method);
-    wr_task ours = *task;
-    const weir_view factors = wr_task_factors(task);
-    WR_TRY(
-        gather(copier, &factors, kernels ? WEIR_MEMORY_DEVICE : WEIR_MEMORY_PINNED, &ours.scale));
-    wr_move_pack_factors(&ours.move);
-    return with_tables(copier, &ours, kernels, method);
 }
 
 /* The most items in one launch. Where the last of many wins, each takes device scratch. */
@@ -183,12 +183,12 @@ static weir_status launch_in_parts(wr_copier *copier, const wr_task *task)
 
 static weir_status by_kernel(wr_copier *copier, const wr_task *task)
 {
-    return with_factors(copier, task, true, launch_in_parts);
+    return with_tables(copier, task, true, launch_in_parts);
 }
 
 static weir_status by_host(wr_copier *copier, const wr_task *task)
 {
-    return with_factors(copier, task, false, wr_copy_by_host);
+    return with_tables(copier, task, false, wr_copy_by_host);
 }
 
 static weir_status by_driver(wr_copier *copier, const wr_task *task)
@@ -286,8 +286,7 @@ static weir_status send(wr_copier *copier, const wr_task *task, wr_route route)
 
 static bool can_share_launch(const wr_copier *copier, const wr_task *task)
 {
-    return task->move.count <= launch_limit(copier, task) && can_read_tables(copier, task, true) &&
-           (!task->scale || wr_can_read_factors(copier, task, true));
+    return task->move.count <= launch_limit(copier, task) && can_read_all(copier, task, true);
 }
 
 /* How many tasks go in one launch with the first. One that crosses a link has few blocks, which

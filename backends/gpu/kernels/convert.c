@@ -74,8 +74,11 @@ static void cut_into_accesses(const weir_descriptor_move *move, wr_convert_argum
     const uint32_t elements = common_access(move);
     out->dst_access = access_of(move, true, 0, elements);
     out->src_access = access_of(move, false, 0, elements);
-    for (uint32_t axis = 0; axis < move->rank; axis++)
+    for (uint32_t axis = 0; axis < move->rank; axis++) {
         out->axes[axis] = in_steps(&move->axes[axis], axis == 0 ? elements : 1);
+        if (move->axes[axis].scale_stride != 0)
+            out->scale_rank = axis + 1;
+    }
 }
 
 /* A tile is longer on the side with the smaller elements, if that has enough of them. */

@@ -69,6 +69,18 @@ WR_DEVICE bool find_block(const wr_convert_arguments &job, const convert_task &t
     return task.places[item].size != 0;
 }
 
+/* Where a cell's factors are. Finding that apart from the rest keeps it out of the registers while
+ * the loads are in flight. */
+WR_DEVICE uint64_t find_factors(const wr_convert_arguments &job, const convert_task &task,
+                                uint32_t number)
+{
+    uint64_t address = task.origin.scale;
+    WR_NO_UNROLL
+    for (uint32_t at = 0; at < job.scale_rank; at++)
+        address += (uint64_t)take_digit(number, job.axes[at].count) * job.axes[at].scale_stride;
+    return address;
+}
+
 /* Does WR_DEPTH cells for each thread. */
 template <int COUNT>
 WR_DEVICE void convert_round(const wr_convert_arguments &job, const convert_task &task,
@@ -79,11 +91,11 @@ WR_DEVICE void convert_round(const wr_convert_arguments &job, const convert_task
     bool live[WR_DEPTH];
     WR_UNROLL
     for (int k = 0; k < WR_DEPTH; k++) {
-        numbers[k] = first + k * blockDim.x + threadIdx.x;
+        numbers[k] = first + k * blockDim.x + opaque(threadIdx.x);
         live[k] = find_block(job, task, numbers[k], cells[k]);
     }
     WR_NO_UNROLL
-    for (uint32_t at = 0; at < job.rank; at++) {
+    for (uint32_t at = 0; at + 1 < job.rank; at++) {
         const wr_convert_axis axis = job.axes[at];
         WR_UNROLL
         for (int k = 0; k < WR_DEPTH; k++)
@@ -93,8 +105,11 @@ WR_DEVICE void convert_round(const wr_convert_arguments &job, const convert_task
     uint64_t sources[WR_DEPTH];
     packet packets[WR_DEPTH];
     WR_UNROLL
-    for (int k = 0; k < WR_DEPTH; k++)
+    for (int k = 0; k < WR_DEPTH; k++) {
+        advance(cells[k], job.axes[job.rank - 1], numbers[k]);
         sources[k] = cells[k].src;
+        cells[k].dst = opaque(cells[k].dst);
+    }
     load_packets<COUNT>(job.src_access, sources, live, packets);
     WR_UNROLL
     for (int k = 0; k < WR_DEPTH; k++) {
@@ -106,7 +121,11 @@ WR_DEVICE void convert_round(const wr_convert_arguments &job, const convert_task
                             packet_of(wr_wide_to_double(&job.converter, low_bits(packets[k]))));
         } else {
             decode(job, packets[k], values);
-            scale_and_store(job, cells[k].dst, cells[k].scale, values);
+            if (job.conversion.scales)
+                apply_factors(job,
+                              find_factors(job, task, opaque(first) + k * blockDim.x + threadIdx.x),
+                              values);
+            store_packet<COUNT>(job.dst_access, cells[k].dst, encode(job, values));
         }
     }
 }
@@ -159,7 +178,7 @@ WR_DEVICE void fill_tile(const wr_convert_arguments &job, const convert_tile &ti
     for (uint32_t first = 0; first < tile.width << height_bits;
          first += blockDim.x * WR_DEPTH * COUNT) {
         /* A block has threads for whole columns, so each thread keeps to its rows. */
-        const uint32_t mine = first + threadIdx.x * COUNT;
+        const uint32_t mine = first + opaque(threadIdx.x) * COUNT;
         const uint32_t y = mine & ((1U << height_bits) - 1);
         const uint32_t x = mine >> height_bits;
         const uint32_t step = blockDim.x * COUNT >> height_bits;
@@ -206,18 +225,20 @@ WR_DEVICE void take_values(const wr_convert_arguments &job, uint32_t x, uint32_t
 template <int COUNT>
 WR_DEVICE void empty_tile(const wr_convert_arguments &job, const convert_tile &tile)
 {
-    const uint32_t x = threadIdx.x * COUNT & ((1U << job.width_bits) - 1);
+    const uint32_t mine = opaque(threadIdx.x) * COUNT;
+    const uint32_t x = mine & ((1U << job.width_bits) - 1);
     const uint32_t step = blockDim.x * COUNT >> job.width_bits;
     operands column = tile.origin;
     advance(column, job.across, x);
     WR_NO_UNROLL
-    for (uint32_t y = threadIdx.x * COUNT >> job.width_bits; x < tile.width && y < tile.height;
-         y += step) {
+    for (uint32_t y = mine >> job.width_bits; x < tile.width && y < tile.height; y += step) {
         operands at = column;
         float values[COUNT];
         advance(at, job.down, y);
         take_values(job, x, y, values);
-        scale_and_store(job, at.dst, at.scale, values);
+        if (job.conversion.scales)
+            apply_factors(job, at.scale, values);
+        store_packet<COUNT>(job.dst_access, at.dst, encode(job, values));
     }
 }
 

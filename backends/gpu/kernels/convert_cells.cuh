@@ -99,6 +99,10 @@ WR_DEVICE void decode_as(const wr_converter &converter, const packet &bytes, flo
 template <int COUNT>
 WR_DEVICE void decode(const wr_convert_arguments &job, const packet &bytes, float (&values)[COUNT])
 {
+    /* The commonest source is spared the switch, which takes longer than decoding it does. */
+    constexpr wr_number_kind usual = COUNT == 8 ? WR_BFLOAT : WR_FLOAT;
+    if (job.converter.src.kind == usual)
+        return decode_as < usual, COUNT == 8 ? 2 : 4 > (job.converter, bytes, values);
     if constexpr (COUNT > 1)
         if (decode_natively<COUNT>(job.conversion, bytes.words, values))
             return;
@@ -169,15 +173,6 @@ WR_DEVICE void apply_factors(const wr_convert_arguments &job, uint64_t address,
         for (int at = 0; at < COUNT; at++)
             values[at] *= *global<const float>(address + at * step);
     }
-}
-
-template <int COUNT>
-WR_DEVICE void scale_and_store(const wr_convert_arguments &job, uint64_t dst, uint64_t scale,
-                               float (&values)[COUNT])
-{
-    if (job.conversion.scales)
-        apply_factors(job, scale, values);
-    store_packet<COUNT>(job.dst_access, dst, encode(job, values));
 }
 
 #endif

@@ -46,6 +46,8 @@ include hal/tensor/Makefile.mk
 include hal/file/Makefile.mk
 include hal/copy/Makefile.mk
 include hal/prefetch/Makefile.mk
+include hal/ipc/Makefile.mk
+include hal/link/Makefile.mk
 include hal/plan/Makefile.mk
 include hal/hlo/Makefile.mk
 include hal/hlo/lower/Makefile.mk
@@ -72,6 +74,8 @@ include tests/drivers/Makefile.mk
 include tests/copy/Makefile.mk
 include tests/file/Makefile.mk
 include tests/prefetch/Makefile.mk
+include tests/ipc/Makefile.mk
+include tests/link/Makefile.mk
 include tests/kernels/Makefile.mk
 include tests/convert/Makefile.mk
 include tests/plan/Makefile.mk

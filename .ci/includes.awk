@@ -19,6 +19,8 @@ BEGIN {
     stands_on["hal/hlo/read"] = "hal/hlo"
     stands_on["hal/hlo/lower"] = "hal/hlo hal/plan/builder"
     stands_on["hal/prefetch"] = "hal/copy"
+    stands_on["hal/ipc"] = "hal/core"
+    stands_on["hal/link"] = "hal/copy"
     stands_on["hal/dlpack"] = "hal/copy"
     stands_on["hal/debug"] = "hal/tensor"
     stands_on["bindings/python"] = "bindings/xla"

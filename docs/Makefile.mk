@@ -12,7 +12,9 @@ nobase_dist_doc_DATA += \
 	docs/formats.md \
 	docs/gpus.md \
 	docs/hlo.md \
+	docs/jax.md \
 	docs/kernels.md \
+	docs/links.md \
 	docs/pjrt.md \
 	docs/performance.md \
 	docs/plans.md \

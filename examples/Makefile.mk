@@ -68,9 +68,11 @@ nobase_dist_doc_DATA = \
 	examples/load_weights.c \
 	examples/matmul.c \
 	examples/matmul.h \
+	examples/mpi_link.c \
 	examples/own_backend.c \
 	examples/pipeline.c \
 	examples/prefetch_layers.c \
+	examples/remote_prefill.py \
 	examples/ring_buffer.c \
 	examples/scattered_rows.hlo \
 	examples/time_copy.c \

@@ -12,6 +12,7 @@ python_files = \
 	bindings/python/weir/_errors.py \
 	bindings/python/weir/_frameworks.py \
 	bindings/python/weir/_jax.py \
+	bindings/python/weir/_ipc.py \
 	bindings/python/weir/_owners.py \
 	bindings/python/weir/_pytorch.py \
 	bindings/python/weir/_weir.pyi \
@@ -43,6 +44,8 @@ bindings_python__weir_abi3_so_SOURCES = \
 	bindings/python/import.c \
 	bindings/python/integers.c bindings/python/integers.h \
 	bindings/python/interpreter.c bindings/python/interpreter.h \
+	bindings/python/ipc.c \
+	bindings/python/link.c bindings/python/link.h \
 	bindings/python/memory.c \
 	bindings/python/module.c \
 	bindings/python/native.c \

@@ -1,5 +1,7 @@
 /* weir.empty, weir.empty_cache and weir.pin. */
 #include "bindings/python/borrow.h"
+#include "bindings/python/dlpack.h"
+#include "bindings/python/link.h"
 
 #include <weir/pool.h>
 
@@ -23,16 +25,25 @@ PyObject *wp_empty(PyObject *Py_UNUSED(module), PyObject *args, PyObject *kwargs
     PyObject *name = Py_None;
     int pinned = false;
     int packed = false;
+    int shared = false;
     wp_device *device;
-    if (!wp_parse(args, kwargs, "O&O&|$Opp:empty",
-                  WP_KEYWORDS("shape", "dtype", "device", "pinned", "packed"), wp_to_extents,
-                  &layout.shape, wp_to_type, &layout, &name, &pinned, &packed) ||
-        !wp_to_device(name, &device) || !make_row_major(&layout))
+    if (!wp_parse(args, kwargs, "O&O&|$Oppp:empty",
+                  WP_KEYWORDS("shape", "dtype", "device", "pinned", "packed", "shared"),
+                  wp_to_extents, &layout.shape, wp_to_type, &layout, &name, &pinned, &packed,
+                  &shared) ||
+        !make_row_major(&layout))
+        return NULL;
+    if (shared && !pinned && name == Py_None)
+        device = wp_device_of_label((weir_dlpack_device){WP_DL_CPU, 0});
+    else if (!wp_to_device(name, &device))
+        device = NULL;
+    if (!device)
         return NULL;
     if (packed && weir_type_bits(layout.shape.type) * layout.lanes % 8 != 0)
         layout.flags = WEIR_TENSOR_PACKED;
-    return (PyObject *)wp_tensor_allocate(device, pinned ? WEIR_MEMORY_PINNED : WEIR_MEMORY_DEVICE,
-                                          NULL, &layout);
+    const weir_memory memory = pinned ? WEIR_MEMORY_PINNED : WEIR_MEMORY_DEVICE;
+    return (PyObject *)(shared ? wp_tensor_allocate_shared(device, memory, &layout)
+                               : wp_tensor_allocate(device, memory, NULL, &layout));
 }
 
 PyObject *wp_empty_cache(PyObject *Py_UNUSED(module), PyObject *args, PyObject *kwargs)

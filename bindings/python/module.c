@@ -1,5 +1,6 @@
 /* The module weir._weir. Its state is the process's, as weir's own is. */
 #include "bindings/python/borrow.h"
+#include "bindings/python/link.h"
 #include "bindings/python/proxy.h"
 #include "bindings/python/recent.h"
 #include "bindings/python/xla.h"
@@ -23,12 +24,14 @@ static PyMethodDef functions[] = {
         "`file` is a descriptor or has fileno(), and may be closed afterwards. A writable file\n"
         "grows as far as needed. With `cached`, the page cache is never bypassed. With\n"
         "`blocking`, a copy from the file may wait for its stream, which makes it faster."),
-    WP_METHOD("empty", wp_empty,
-              "empty(shape, dtype, *, device=None, pinned=False, packed=False)\n--\n\n"
-              "Allocate a contiguous Tensor on `device` or, pinned for it, on the host.\n\n"
-              "`dtype` is a name such as 'bfloat16', or a type of NumPy, PyTorch or JAX. Elements\n"
-              "narrower than a byte take one each, or share bytes if `packed`. The memory comes\n"
-              "from the device's cache, and goes back there."),
+    WP_METHOD(
+        "empty", wp_empty,
+        "empty(shape, dtype, *, device=None, pinned=False, packed=False, shared=False)\n--\n\n"
+        "Allocate a contiguous Tensor on `device` or, pinned for it, on the host.\n\n"
+        "`dtype` is a name such as 'bfloat16', or a type of NumPy, PyTorch or JAX. Elements\n"
+        "narrower than a byte take one each, or share bytes if `packed`. The memory comes\n"
+        "from the device's cache, and goes back there. With `shared` it is memory that\n"
+        "multiprocessing can pass to another process, and by default on the host."),
     WP_METHOD("empty_cache", wp_empty_cache,
               "empty_cache(device=None)\n--\n\n"
               "Give the idle memory in weir's caches, pinned too, back to the driver.\n\n"
@@ -67,13 +70,14 @@ static bool fill(PyObject *module)
 {
     wp_class *const classes[] = {&wp_device_class, &wp_stream_class,     &wp_event_class,
                                  &wp_tensor_class, &wp_executable_class, &wp_pages_class,
-                                 &wp_trace_class,  &wp_prefetcher_class};
+                                 &wp_trace_class,  &wp_prefetcher_class, &wp_link_class};
     for (size_t i = 0; i < WP_COUNT(classes); i++) {
         classes[i]->type = (PyTypeObject *)PyType_FromSpec(&classes[i]->spec);
         if (!classes[i]->type || PyModule_AddType(module, classes[i]->type) != 0)
             return false;
     }
     return wp_import_helpers() && wp_borrow_prepare() && wp_xla_add(module) &&
+           PyModule_AddFunctions(module, wp_ipc_functions) == 0 &&
            PyModule_AddStringConstant(module, "__version__", weir_version()) == 0 &&
            (pthread_atfork(NULL, NULL, start_afresh) == 0 || PyErr_NoMemory());
 }

@@ -1,6 +1,7 @@
 /* weir.Pages and Stream.copy_pages. */
 #include "bindings/python/borrow.h"
 #include "bindings/python/integers.h"
+#include "bindings/python/link.h"
 #include "bindings/python/operation.h"
 
 typedef struct wp_pages {
@@ -9,6 +10,8 @@ typedef struct wp_pages {
     PyObject *layers; /* A tuple of Tensors and plain tensors. */
     size_t page_count;
     size_t slots_per_page;
+    uint32_t page_axis;
+    uint32_t slot_axis;
 } wp_pages;
 
 /* One side of a copy, as it was passed and as it was understood. */
@@ -92,6 +95,8 @@ static bool describe(wp_pages *pages, int64_t page_axis, PyObject *slot_axis, we
         (slot_axis != Py_None && !(wp_to_integer(slot_axis, &slot_number) &&
                                    wp_to_axis(slot_number, views[0].rank, &axes[1]))))
         return false;
+    pages->page_axis = axes[0];
+    pages->slot_axis = axes[1];
     pages->page_count = (size_t)views[0].shape[axes[0]];
     pages->slots_per_page = slot_axis == Py_None ? 1 : (size_t)views[0].shape[axes[1]];
     return WP_CALL(weir_pages_create(views, count, axes[0], axes[1], &pages->handle));
@@ -305,6 +310,25 @@ PyObject *wp_stream_copy_pages(PyObject *self, PyObject *args, PyObject *kwargs)
     return wp_none_if(enqueued);
 }
 
+bool wp_select_pages(wp_operation *operation, const wp_selection *given, bool written,
+                     weir_payload *payload)
+{
+    paged_side end = {written ? "dst" : "src", given->memory, given->pages, given->slots};
+    bool read = read_side(operation, &end) &&
+                (select_layers(given->layers, &end) || wp_blame("layers")) &&
+                choose_count(given->count, &end, &end, &payload->count);
+    for (size_t i = end.first_layer; read && i < end.first_layer + end.layer_count; i++)
+        read = wp_operation_add(operation, layer_of(end.pages, i), written) ||
+               wp_blame("layer %zu", i);
+    payload->pages = end.pages ? weir_pages_retain(end.pages->handle) : NULL;
+    payload->first_view = end.first_layer;
+    payload->view_count = end.layer_count;
+    payload->table = end.table;
+    payload->table_stride = end.table_stride;
+    Py_XDECREF((PyObject *)end.pages);
+    return read;
+}
+
 /* Python must not see a plain tensor, so it gets a Tensor of the same view. */
 static PyObject *show_layer(wp_tensor *layer)
 {
@@ -338,8 +362,21 @@ static PyObject *get_slots_per_page(PyObject *self, void *Py_UNUSED(closure))
     return PyLong_FromSize_t(((wp_pages *)self)->slots_per_page);
 }
 
+static PyObject *get_page_axis(PyObject *self, void *Py_UNUSED(closure))
+{
+    return PyLong_FromUnsignedLong(((wp_pages *)self)->page_axis);
+}
+
+static PyObject *get_slot_axis(PyObject *self, void *Py_UNUSED(closure))
+{
+    const uint32_t axis = ((wp_pages *)self)->slot_axis;
+    return axis == WEIR_NO_AXIS ? Py_NewRef(Py_None) : PyLong_FromUnsignedLong(axis);
+}
+
 static PyGetSetDef properties[] = {
     {"layers", get_layers, NULL, "The layers, as Tensors."},
+    {"page_axis", get_page_axis, NULL, "The axis that is cut into pages."},
+    {"slot_axis", get_slot_axis, NULL, "The axis that cuts a page into slots, or None."},
     {"page_count", get_page_count, NULL, "The pages in each layer."},
     {"slots_per_page", get_slots_per_page, NULL, "1 if pages are not cut."},
     {NULL},

@@ -2,6 +2,7 @@
 python_offloaders = \
 	bindings/python/weir/torch/__init__.py \
 	bindings/python/weir/torch/_device.py \
+	bindings/python/weir/torch/_link.py \
 	bindings/python/weir/torch/_offload.py \
 	bindings/python/weir/torch/_operators.py \
 	bindings/python/weir/torch/_spans.py \

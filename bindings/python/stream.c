@@ -1,4 +1,5 @@
 /* weir.Stream: creating and wrapping one, its waits and its callbacks. */
+#include "bindings/python/link.h"
 #include "bindings/python/proxy.h"
 #include "bindings/python/wait.h"
 
@@ -276,6 +277,19 @@ static PyMethodDef methods[] = {
               "with a negative entry is skipped. `count` moves only the first slots that are\n"
               "listed. `layers` is an index or a slice for both sides, and `dst_layers` and\n"
               "`src_layers` for one each. The rest is as for copy_batch()."),
+    WP_METHOD("send", wp_stream_send,
+              "send($self, link, src, /, pages=None, *, slots=None, count=None, layers=None, "
+              "convert=None)\n--\n\n"
+              "Send a tensor, a list of them, or Pages over a weir.torch.Link.\n\n"
+              "`pages`, `slots`, `count` and `layers` select as for one side of copy_pages().\n"
+              "Elements go tensor by tensor in row-major order, and the peer's receive() must\n"
+              "take as many, of the same type. `convert` is a type for them to travel in. Over\n"
+              "NCCL the call only enqueues, and synchronize() raises a failure; over Gloo it\n"
+              "blocks."),
+    WP_METHOD("receive", wp_stream_receive,
+              "receive($self, link, dst, /, pages=None, *, slots=None, count=None, layers=None, "
+              "convert=None)\n--\n\n"
+              "Receive what the peer's send() sends, in any layout. The arguments are as there."),
     {"fill", wp_stream_fill, METH_VARARGS,
      "fill($self, dst, value, /)\n--\n\n"
      "Enqueue dst[...] = value, for any strides. `value` is a number that the type can hold."},

@@ -285,7 +285,8 @@ weir_status weir_stream_wait_event(weir_stream *stream, weir_event *event)
     WR_REQUIRE(stream);
     WR_REQUIRE(event);
     WR_TRY(wr_device_check(event->device));
-    const wr_record record = wr_event_current(event);
+    wr_record record;
+    WR_TRY(wr_event_latest(event, &record));
     if (record.native->wrapped && record.capture == 0 &&
         event->device->backend != stream->device->backend)
         return wait_through_relay(stream, record);

@@ -48,7 +48,9 @@
 #include <weir/file.h>
 #include <weir/hlo.h>
 #include <weir/index.h>
+#include <weir/ipc.h>
 #include <weir/kernel.h>
+#include <weir/link.h>
 #include <weir/lower.h>
 #include <weir/plan.h>
 #include <weir/pool.h>

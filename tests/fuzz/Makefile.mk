@@ -7,6 +7,8 @@ fuzz_targets = \
 	tests/fuzz/exercise.c tests/fuzz/exercise.h \
 	tests/fuzz/hlo.c \
 	tests/fuzz/hlo_mutator.c \
+	tests/fuzz/ipc.c \
+	tests/fuzz/link.c \
 	tests/fuzz/messages.c tests/fuzz/messages.h \
 	tests/fuzz/npy.c \
 	tests/fuzz/plan.c \

@@ -28,7 +28,8 @@ void tap_fail(const char *file, int line, const char *format, ...)
 
 WEIR_API int LLVMFuzzerInitialize(const int *argc, char **const *argv)
 {
-    const target *const targets[] = {&dlpack_target, &hlo_target, &npy_target, &plan_target};
+    const target *const targets[] = {&dlpack_target, &hlo_target, &ipc_target,
+                                     &link_target,   &npy_target, &plan_target};
     for (int i = 1; i < *argc; i++)
         for (size_t j = 0; j < WR_COUNT(targets); j++)
             if (strncmp((*argv)[i], "--", 2) == 0 && strcmp((*argv)[i] + 2, targets[j]->name) == 0)

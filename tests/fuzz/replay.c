@@ -20,10 +20,8 @@ typedef struct subject {
 } subject;
 
 static subject subjects[] = {
-    {&dlpack_target, dlpack_seeds},
-    {&hlo_target, hlo_seeds},
-    {&npy_target, npy_seeds},
-    {&plan_target, plan_seeds},
+    {&dlpack_target, dlpack_seeds}, {&hlo_target, hlo_seeds}, {&ipc_target, ipc_seeds},
+    {&link_target, link_seeds},     {&npy_target, npy_seeds}, {&plan_target, plan_seeds},
 };
 
 static const target *running;

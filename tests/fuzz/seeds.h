@@ -9,6 +9,8 @@ typedef void (*seed_fn)(const void *bytes, size_t size);
 /* Each shows `use` the seeds of its target. */
 void dlpack_seeds(seed_fn use);
 void hlo_seeds(seed_fn use);
+void ipc_seeds(seed_fn use);
+void link_seeds(seed_fn use);
 void npy_seeds(seed_fn use);
 void plan_seeds(seed_fn use);
 

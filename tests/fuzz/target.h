@@ -16,7 +16,7 @@ typedef struct target {
     mutate_fn mutate;                               /* May be NULL. */
 } target;
 
-extern const target dlpack_target, hlo_target, npy_target, plan_target;
+extern const target dlpack_target, hlo_target, ipc_target, link_target, npy_target, plan_target;
 
 size_t mutate_hlo(rng *random, uint8_t *bytes, size_t size, size_t capacity);
 

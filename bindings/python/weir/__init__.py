@@ -6,7 +6,7 @@ stream.copy(dst, src.T)  # PyTorch, CuPy, JAX or NumPy; ordered with their own w
 
 import atexit as _atexit
 
-from weir import _weir
+from weir import _ipc, _weir
 from weir._errors import DeviceLostError, Error, RaceError
 from weir._weir import (
     Device,
@@ -47,4 +47,5 @@ __all__ = [
 
 __version__: str = _weir.__version__
 
+_ipc.register()
 _atexit.register(_weir._close)

@@ -119,6 +119,10 @@ class Pages:
     @property
     def layers(self) -> tuple[Tensor, ...]: ...
     @property
+    def page_axis(self) -> int: ...
+    @property
+    def slot_axis(self) -> int | None: ...
+    @property
     def page_count(self) -> int: ...
     @property
     def slots_per_page(self) -> int: ...
@@ -145,6 +149,21 @@ class Executable:
     @property
     def outputs(self) -> list[tuple[tuple[int, ...], str]]: ...
     def explain(self) -> str: ...
+
+class Link:
+    def __init__(
+        self,
+        device: _DeviceLike,
+        transport: bytes | Callable[[memoryview | None, memoryview | None], object],
+        /,
+        *,
+        rank: int = 0,
+        staging_bytes: int = 0,
+        timeout: float = 0,
+    ) -> None: ...
+    def close(self) -> None: ...
+    @staticmethod
+    def _create_nccl_id(device: _DeviceLike, /) -> bytes: ...
 
 @final
 class Prefetcher:
@@ -225,6 +244,30 @@ class Stream:
         max_multiprocessors: int = 0,
         max_bytes_per_second: int = 0,
     ) -> None: ...
+    def send(
+        self,
+        link: Link,
+        src: Pages | _Tensors,
+        /,
+        pages: _Integers | None = None,
+        *,
+        slots: _Integers | None = None,
+        count: int | None = None,
+        layers: int | slice | None = None,
+        convert: object = None,
+    ) -> None: ...
+    def receive(
+        self,
+        link: Link,
+        dst: Pages | _Tensors,
+        /,
+        pages: _Integers | None = None,
+        *,
+        slots: _Integers | None = None,
+        count: int | None = None,
+        layers: int | slice | None = None,
+        convert: object = None,
+    ) -> None: ...
     def fill(self, dst: _TensorLike, value: complex, /) -> None: ...
     def run(
         self,
@@ -268,6 +311,7 @@ def empty(
     device: _DeviceLike | None = None,
     pinned: bool = False,
     packed: bool = False,
+    shared: bool = False,
 ) -> Tensor: ...
 def empty_cache(device: _DeviceLike | None = None) -> None: ...
 def pin(x: _TensorLike | Buffer, /, device: _DeviceLike | None = None) -> Tensor: ...
@@ -279,6 +323,10 @@ def compile(
     calls: Mapping[str, Callable[..., object]] | None = None,
     in_order: bool = False,
 ) -> Executable: ...
+def _export_tensor(tensor: Tensor, /) -> bytes: ...
+def _import_tensor(device: _DeviceLike, exported: bytes, /) -> Tensor: ...
+def _export_event(event: Event, /) -> tuple[str, bytes]: ...
+def _import_event(device: _DeviceLike, exported: bytes, /) -> Event: ...
 def _close() -> None: ...
 def _describe(executable: Executable, /) -> dict[str, Any]: ...
 

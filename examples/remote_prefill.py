@@ -12,7 +12,6 @@ from typing import Any
 import torch
 import torch.distributed as dist
 import transformers
-
 import weir
 import weir.torch
 

@@ -77,7 +77,7 @@ if WEIR_WITH_CUDA
 check_PROGRAMS += tests/drivers/stand_in/libnccl.so.2
 endif
 tests_drivers_stand_in_libnccl_so_2_SOURCES = tests/drivers/stand_in/nccl.c
-tests_drivers_stand_in_libnccl_so_2_CFLAGS = $(driver_flags) -DDRIVER='"libcuda.so.1"'
+tests_drivers_stand_in_libnccl_so_2_CFLAGS = $(driver_flags)
 tests_drivers_stand_in_libnccl_so_2_LINK = $(CC) $(as_driver)
 tests_drivers_stand_in_libnccl_so_2_LDADD =
 

@@ -22,6 +22,7 @@ static const char *running_name;
 static paired_fn running_test;
 static pairing running;
 static bool killed;
+static weir_device *extra_device;
 
 void prepare_pairs(int argc, char **argv)
 {
@@ -31,6 +32,11 @@ void prepare_pairs(int argc, char **argv)
     setenv("NCCL_HOSTID", asked_test ? "weir-test-1" : "weir-test-0", 1);
     setenv("NCCL_SOCKET_IFNAME", "lo", 1);
     setenv("NCCL_IB_DISABLE", "1", 1);
+}
+
+void add_paired_device(weir_device *device)
+{
+    extra_device = device;
 }
 
 static void start_peer(void)
@@ -70,6 +76,7 @@ static void run_as_first(weir_device *device)
     end_peer();
     running.device = device;
     killed = false;
+    alarm(3 * PATIENCE_SECONDS);
     start_peer();
     running_test(&running);
     if (killed)
@@ -77,6 +84,11 @@ static void run_as_first(weir_device *device)
     CHECK(waitpid(running.peer, &outcome, 0) == running.peer);
     running.peer = 0;
     CHECK_EQUAL(outcome, 0);
+}
+
+static void run_on_extra_device(void)
+{
+    run_as_first(extra_device);
 }
 
 /* Outside tap_run(), a failed check ends the process. */
@@ -99,6 +111,11 @@ void run_paired(const char *name, paired_fn test, int variant)
     running_test = test;
     running.variant = variant;
     run_on_devices(name, run_as_first);
+    if (extra_device && !getenv("WEIR_TEST_DEVICES")) {
+        char title[256];
+        snprintf(title, sizeof title, "%s on %s", name, weir_device_name(extra_device));
+        tap_run(title, run_on_extra_device);
+    }
     end_peer();
 }
 

@@ -20,6 +20,9 @@ typedef void (*paired_fn)(pairing *pair);
 /* Call it first. */
 void prepare_pairs(int argc, char **argv);
 
+/* Has the tests run on one more device, which the caller keeps open. */
+void add_paired_device(weir_device *device);
+
 /* Runs a test on every device. The peer must pass too, unless it is meant to be killed. */
 #define RUN_PAIRED(test) run_paired(#test, test, 0)
 void run_paired(const char *name, paired_fn test, int variant);

@@ -1,4 +1,5 @@
 /* Transfers between two processes, over each kind of transport, with the race checker on. */
+#include "tests/copy/linked.h"
 #include "tests/link/layouts.h"
 #include "tests/link/transports.h"
 
@@ -118,6 +119,34 @@ static void a_batch_may_mix_types(pairing *pair)
     CHECK_OK(transfer(&end, pair->rank == 0));
     read_buffer(buffer, 0, found, SIZE);
     CHECK_BYTES(found + 1, sent + 1, SIZE - 1);
+    close_end(&end);
+}
+
+/* Whole numbers below 2048 are exact in f16. The receiver's are in pages, in reverse. */
+static void both_ends_convert(pairing *pair)
+{
+    static float words[WORDS];
+    link_end end;
+    open_end(&end, pair, PATIENCE_NS);
+    const weir_view rows = {end.view.buffer, 0, 4, 2, {2, WORDS / 2}, {SIZE / 2, 4}};
+    const int32_t entries[] = {1, 0};
+    if (pair->rank == 0) {
+        static int32_t integers[WORDS];
+        for (int32_t i = 0; i < WORDS; i++)
+            integers[i] = i % 2048;
+        write_buffer(end.view.buffer, 0, integers, SIZE);
+        end.payload.type = WEIR_S32;
+    } else {
+        end.payload = (weir_payload){sizeof end.payload, .table = {entries, .type = WEIR_S32},
+                                     .count = 2, .type = WEIR_F32};
+        CHECK_OK(weir_pages_create(&rows, 1, 0, WEIR_NO_AXIS, &end.payload.pages));
+    }
+    end.payload.convert = WEIR_F16;
+    CHECK_OK(transfer(&end, pair->rank == 0));
+    read_buffer(end.view.buffer, 0, words, SIZE);
+    for (int i = 0; pair->rank == 1 && i < WORDS; i++)
+        CHECK(words[(i + WORDS / 2) % WORDS] == (float)(i % 2048));
+    weir_pages_release(end.payload.pages);
     close_end(&end);
 }
 
@@ -281,6 +310,29 @@ static void the_checker_sees_both_ends(pairing *pair)
     close_end(&end);
 }
 
+static void a_trace_shows_a_transfer(pairing *pair)
+{
+    static char text[1 << 17];
+    char path[64];
+    link_end end;
+    weir_trace *trace;
+    NEED(pair->device, WEIR_DEVICE_HAS_TIMING);
+    open_end(&end, pair, PATIENCE_NS);
+    end.view = (weir_view){end.view.buffer, 0, 4, 1, {WORDS / 2}, {8}};
+    CHECK_OK(weir_trace_start(pair->device, &trace));
+    CHECK_OK(transfer(&end, pair->rank == 0));
+    snprintf(path, sizeof path, "link-trace-%d.json", (int)getpid());
+    CHECK_OK(weir_trace_save(trace, path));
+    weir_trace_release(trace);
+    FILE *file = fopen(path, "r");
+    CHECK(file && unlink(path) == 0);
+    text[fread(text, 1, sizeof text - 1, file)] = '\0';
+    fclose(file);
+    CHECK(strstr(text, "\"copy "));
+    CHECK(pair->variant == BLOCKING || strstr(text, pair->rank == 0 ? "\"send\"" : "\"receive\""));
+    close_end(&end);
+}
+
 #define RUN_STREAMED(test) run_paired(#test " streamed", test, STREAMED)
 #define RUN_BOTH(test) (run_paired(#test " blocking", test, BLOCKING), RUN_STREAMED(test))
 
@@ -288,15 +340,20 @@ int main(int argc, char **argv)
 {
     setenv("WEIR_CHECK", "1", 1);
     prepare_pairs(argc, argv);
+    weir_device *linked = open_linked("linked:0");
+    add_paired_device(linked);
     RUN_BOTH(any_layout_reaches_any_other);
     RUN_BOTH(a_batch_may_mix_types);
+    RUN_BOTH(both_ends_convert);
     RUN_BOTH(a_negative_entry_sends_zeros);
     RUN_BOTH(a_wrong_argument_is_no_transfer);
     RUN_BOTH(the_checker_sees_both_ends);
+    RUN_BOTH(a_trace_shows_a_transfer);
     RUN_STREAMED(neither_call_waits);
     RUN_BOTH(a_mismatch_fails_both_and_writes_nothing);
     RUN_BOTH(a_senders_failure_reaches_the_receiver);
     RUN_BOTH(a_dead_peer_is_an_error);
     RUN_STREAMED(a_stalled_peer_times_out);
+    weir_device_release(linked);
     return tap_finish();
 }

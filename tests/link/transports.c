@@ -5,13 +5,19 @@
 
 #include <errno.h>
 #include <poll.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
+enum {
+    MOST_TEST_MESSAGE = 4096
+};
+
 /* The transport has a socket of its own, so that the pair's stays free. */
 typedef struct socket_transport {
     weir_device *device;
+    weir_buffer *pinned;
     int socket;
     atomic_bool failed;
     atomic_bool aborted;
@@ -46,12 +52,24 @@ static void run_queued(void *argument)
     free(queued);
 }
 
+/* The callback cannot reach device memory, so both messages pass through pinned memory. */
 static weir_status enqueue(void *user, const weir_exchange *messages)
 {
     socket_transport *self = user;
-    return self->device->backend->callback(
-        self->device->native, messages->stream, run_queued,
-        wr_duplicate(&(queued_exchange){self, *messages}, 1, sizeof(queued_exchange)));
+    const weir_backend *backend = self->device->backend;
+    void *device = self->device->native;
+    char *out = weir_buffer_host_address(self->pinned);
+    char *in = out + MOST_TEST_MESSAGE;
+    const queued_exchange queued = {self, {out, messages->send_size, in, messages->receive_size}};
+    if (messages->send_size > 0)
+        WR_TRY(backend->copy(device, messages->stream, WEIR_DEVICE_TO_HOST, out, messages->send,
+                             messages->send_size));
+    WR_TRY(backend->callback(device, messages->stream, run_queued,
+                             wr_duplicate(&queued, 1, sizeof queued)));
+    if (messages->receive_size == 0)
+        return WEIR_OK;
+    return backend->copy(device, messages->stream, WEIR_HOST_TO_DEVICE, messages->receive, in,
+                         messages->receive_size);
 }
 
 static weir_status check(void *user)
@@ -70,8 +88,10 @@ static void abort_queued(void *user)
 
 static void release(void *user)
 {
-    close(((socket_transport *)user)->socket);
-    free(user);
+    socket_transport *self = user;
+    close(self->socket);
+    weir_buffer_release(self->pinned);
+    free(self);
 }
 
 /* Rank 0 makes a pair of sockets, and passes one on. */
@@ -98,20 +118,24 @@ static int share_socket(const pairing *pair)
     return ends[0];
 }
 
+/* Gives NULL if the device has no such library. */
 static weir_link *new_nccl_link(const pairing *pair, const weir_link_options *options)
 {
-    weir_nccl_id id;
+    struct {
+        weir_status status;
+        weir_nccl_id id;
+    } offer = {0};
     weir_link *link;
     if (pair->rank == 0) {
-        const weir_status status = weir_nccl_create_id(pair->device, &id);
-        if (status == WEIR_UNAVAILABLE || status == WEIR_UNSUPPORTED)
-            tap_skip("%s", weir_error_message());
-        CHECK_OK(status);
-        tell_peer(pair, &id, sizeof id);
+        offer.status = weir_nccl_create_id(pair->device, &offer.id);
+        tell_peer(pair, &offer, sizeof offer);
     } else {
-        hear_peer(pair, &id, sizeof id);
+        hear_peer(pair, &offer, sizeof offer);
     }
-    CHECK_OK(weir_link_connect_nccl(pair->device, &id, pair->rank, options, &link));
+    if (offer.status == WEIR_UNAVAILABLE || offer.status == WEIR_UNSUPPORTED)
+        return NULL;
+    CHECK_OK(offer.status);
+    CHECK_OK(weir_link_connect_nccl(pair->device, &offer.id, pair->rank, options, &link));
     return link;
 }
 
@@ -119,11 +143,15 @@ weir_link *new_link(const pairing *pair, size_t staging_bytes, uint64_t timeout_
 {
     const weir_link_options options = {sizeof options, staging_bytes, timeout_ns};
     const bool streamed = pair->variant == STREAMED;
-    weir_link *link;
     meet_peer(pair);
-    if (streamed && !wr_device_has(pair->device, WEIR_DEVICE_HAS_HOST_MEMORY))
-        return new_nccl_link(pair, &options);
-    const socket_transport state = {pair->device, share_socket(pair)};
+    weir_link *link = streamed ? new_nccl_link(pair, &options) : NULL;
+    if (streamed && pair->rank == 0 && pair->device->backend->nccl_library)
+        printf("# over %s\n", link ? pair->device->backend->nccl_library : "a socket");
+    if (link)
+        return link;
+    const socket_transport state = {
+        pair->device, new_buffer(pair->device, WEIR_MEMORY_PINNED, 2 * (size_t)MOST_TEST_MESSAGE),
+        share_socket(pair)};
     const weir_transport table = {sizeof table,
                                   streamed ? WEIR_TRANSPORT_IN_STREAM : 0,
                                   wr_duplicate(&state, 1, sizeof state),

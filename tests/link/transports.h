@@ -8,11 +8,11 @@
 
 /* A pairing's variant. */
 enum {
-    BLOCKING, /* Over the pair's socket. */
-    STREAMED  /* On the host over that socket too, and on a GPU over NCCL or RCCL. */
+    BLOCKING, /* Over a socket. */
+    STREAMED  /* Over NCCL or RCCL if the device has it, and else over a socket too. */
 };
 
-/* Skips the test if the device has no such transport. 0 is the default for either number. */
+/* `staging_bytes` is 8192 at most. */
 weir_link *new_link(const pairing *pair, size_t staging_bytes, uint64_t timeout_ns);
 
 #endif

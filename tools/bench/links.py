@@ -20,7 +20,6 @@ from typing import Any
 import torch
 import torch.distributed as dist
 import torch.multiprocessing
-
 import weir
 import weir.torch
 

@@ -18,6 +18,10 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#ifndef DRIVER
+#define DRIVER "libcuda.so.1"
+#endif
+
 enum {
     SYSTEM_ERROR = 2,
     INVALID_USAGE = 5,

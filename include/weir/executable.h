@@ -86,8 +86,7 @@ typedef struct weir_executable_info {
     uint64_t bytes;          /**< In those blocks. */
     uint64_t serial_items;   /**< Those of the items that each wait for the one before. */
     uint64_t serial_bytes;   /**< In those. */
-    /** Steps of index arithmetic that the device does, over all the items of all launches. If the
-     * number of a launch's items varies, the most that it can have is counted. */
+    /** Instructions of index arithmetic that the device runs for all those items. */
     uint64_t index_operations;
 } weir_executable_info;
 

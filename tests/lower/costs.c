@@ -36,6 +36,15 @@ static const char loop[] =
     "  w = $S while(s), condition=test, body=body\n"
     "  ROOT r = $A get-tuple-element(w), index=3 }";
 
+static const char by_single_elements[] = "update_window_dims={}, inserted_window_dims={0}, "
+                                         "scatter_dims_to_operand_dims={0}, index_vector_dim=1";
+
+static const char unpack[] =
+    "s = $S parameter(0) i = s32[] get-tuple-element(s), index=0\n"
+    "c = $C get-tuple-element(s), index=1\n d = $C get-tuple-element(s), index=2\n"
+    "a = $A get-tuple-element(s), index=3\n x = $A get-tuple-element(s), index=4\n"
+    "u = s32[1] dynamic-slice(x, i), dynamic_slice_sizes={1}\n v = s32[] reshape(u)\n";
+
 static void expand(wr_text *out, const char *text, const program *p, int32_t n)
 {
     const char *const marks[128] = {
@@ -46,12 +55,8 @@ static void expand(wr_text *out, const char *text, const program *p, int32_t n)
         ['P'] = p->text,
         ['S'] = "(s32[], $C, $C, $A, $A)",
         ['T'] = p->trips,
-        ['U'] = "s = $S parameter(0) i = s32[] get-tuple-element(s), index=0\n"
-                "c = $C get-tuple-element(s), index=1\n d = $C get-tuple-element(s), index=2\n"
-                "a = $A get-tuple-element(s), index=3\n x = $A get-tuple-element(s), index=4\n"
-                "u = s32[1] dynamic-slice(x, i), dynamic_slice_sizes={1}\n v = s32[] reshape(u)\n",
-        ['X'] = "update_window_dims={}, inserted_window_dims={0}, "
-                "scatter_dims_to_operand_dims={0}, index_vector_dim=1"};
+        ['U'] = unpack,
+        ['X'] = by_single_elements};
     for (; *text; text++) {
         if (*text != '$')
             wr_text_append(out, text, 1);

@@ -163,7 +163,7 @@ static void division_by_a_constant_is_exact(void)
     static program p;
     static wr_series_registers strip;
     rng random = {1};
-    int64_t numbers[64];
+    static int64_t numbers[64];
     p.tables[0] = (unsigned char *)numbers;
     for (unsigned turn = 0; turn < tap_cases(5000); turn++) {
         const int64_t divisor = rng_between(&random, 1, INT32_MAX >> rng_below(&random, 31));

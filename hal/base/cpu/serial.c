@@ -86,7 +86,7 @@ bool wr_serial_move(const wr_block_plan *plan, int64_t first, int64_t end)
     const weir_descriptor_move *move = plan->move;
     const weir_descriptor_program *program = &move->program;
     wr_series_registers strip;
-    int64_t registers[WEIR_PROGRAM_MAX_REGISTERS];
+    int64_t registers[WEIR_PROGRAM_MAX_REGISTERS] = {0};
     halves both;
     if (program->length > MAX_LENGTH || !split(program, &both))
         return false;

@@ -75,13 +75,18 @@ wr_record wr_event_current(weir_event *event)
     return record;
 }
 
-weir_status wr_event_latest(weir_event *event, wr_record *out_record)
+static weir_status find_latest(weir_event *event, wr_record *out_record, uint64_t *out_own)
 {
     wr_event_sharing *sharing = event->sharing;
     if (sharing)
-        return sharing->find_latest(sharing, event, out_record);
+        return sharing->find_latest(sharing, event, out_record, out_own);
     *out_record = wr_event_current(event);
     return WEIR_OK;
+}
+
+weir_status wr_event_latest(weir_event *event, wr_record *out_record)
+{
+    return find_latest(event, out_record, &(uint64_t){0});
 }
 
 static weir_status create_event(weir_device *device, bool timing, void *foreign,
@@ -281,8 +286,11 @@ weir_status wr_event_await(weir_event *event, uint64_t deadline)
     if (deadline != 0)
         WR_TRY(wr_refuse_in_callback("waiting for an event"));
     wr_record record;
-    WR_TRY(wr_event_latest(event, &record));
+    uint64_t own = 0;
+    WR_TRY(find_latest(event, &record, &own));
     const weir_status status = await_record(&record, deadline);
+    if (status == WEIR_OK && own != 0)
+        event->sharing->confirm(event->sharing, own);
     wr_record_release(&record);
     return status;
 }

@@ -28,8 +28,11 @@ typedef struct wr_record {
 typedef struct wr_event_sharing {
     /* Follows each record, outside the submission. */
     weir_status (*publish)(struct wr_event_sharing *self, weir_stream *stream);
+    /* Also gives the number of a record that is this process's, or else 0. */
     weir_status (*find_latest)(struct wr_event_sharing *self, weir_event *event,
-                               wr_record *out_record);
+                               wr_record *out_record, uint64_t *out_own);
+    /* Says that such a record has succeeded, since the process may now exit at once. */
+    void (*confirm)(struct wr_event_sharing *self, uint64_t own);
     void (*end)(struct wr_event_sharing *self);
 } wr_event_sharing;
 

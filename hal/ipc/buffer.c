@@ -118,8 +118,10 @@ weir_status weir_buffer_export(weir_buffer *buffer, weir_export *out_export)
     WR_REQUIRE(buffer);
     WR_REQUIRE(out_export);
     WR_TRY(wr_device_check(buffer->device));
-    if (buffer->memory == WEIR_MEMORY_MANAGED)
-        return wr_fail(WEIR_UNSUPPORTED, "managed memory cannot be shared with another process");
+    if (buffer->memory > WEIR_MEMORY_PAGEABLE)
+        return wr_fail(WEIR_UNSUPPORTED, "%s cannot be shared with another process",
+                       buffer->memory == WEIR_MEMORY_MANAGED ? "managed memory"
+                                                             : "a file's buffer");
     wr_offer offer = {WR_OFFER_HOST_MEMORY, buffer->read_only, .size = buffer->size};
     if (buffer->size > 0)
         WR_TRY(buffer->host_address ? describe_host_memory(buffer, &offer)

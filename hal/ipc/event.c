@@ -102,6 +102,18 @@ static weir_status await_ticket(void *argument)
                    (int)sizeof record->cause, record->cause);
 }
 
+static void set_over(shared_record *record, uint64_t number)
+{
+    uint64_t old = record->over;
+    while (old < number && !atomic_compare_exchange_weak(&record->over, &old, number)) {
+    }
+}
+
+static void confirm(wr_event_sharing *sharing, uint64_t own)
+{
+    set_over(record_of(WR_CONTAINER(sharing, shared_event, sharing)->segment, own), own);
+}
+
 static void mark(void *argument, weir_status status)
 {
     const record_ticket *ticket = argument;
@@ -110,7 +122,7 @@ static void mark(void *argument, weir_status status)
         (void)snprintf(record->cause, sizeof record->cause, "%s", weir_error_message());
         record->failed = ticket->number;
     }
-    record->over = ticket->number;
+    set_over(record, ticket->number);
     free_ticket(argument);
 }
 
@@ -166,12 +178,14 @@ static weir_status stand_in_for(shared_event *self, uint64_t number)
     return WEIR_OK;
 }
 
-static weir_status find_latest(wr_event_sharing *sharing, weir_event *event, wr_record *out_record)
+static weir_status find_latest(wr_event_sharing *sharing, weir_event *event, wr_record *out_record,
+                               uint64_t *out_own)
 {
     shared_event *self = WR_CONTAINER(sharing, shared_event, sharing);
     pthread_mutex_lock(&self->lock);
     const uint64_t latest = table_of(self->segment)->latest;
     const bool is_own = latest == self->own;
+    *out_own = is_own ? latest : 0;
     const weir_status status =
         is_own || latest == self->stood_for ? WEIR_OK : stand_in_for(self, latest);
     if (status == WEIR_OK)
@@ -200,7 +214,7 @@ static weir_status create_sharing(wr_segment *segment, shared_event **out_self)
         wr_segment_release(segment);
         return WEIR_OUT_OF_MEMORY;
     }
-    *self = (shared_event){{publish, find_latest, end_sharing}, segment};
+    *self = (shared_event){{publish, find_latest, confirm, end_sharing}, segment};
     pthread_mutex_init(&self->lock, NULL);
     return WEIR_OK;
 }

@@ -33,7 +33,7 @@ check_layers() {
     done
     # In these layers, a test that is not given a device never meets the driver.
     filter=" on $1"
-    for layer in copy file link prefetch prepare lower; do
+    for layer in copy file prefetch prepare lower; do
         check "$1" "$2" "$tests/$layer"/*.test
     done
     filter=
@@ -46,6 +46,7 @@ done
 if [ -f "$tests/drivers/stand_in/libcuda.so.1" ]; then
     check cuda 13000 "$@"
     check_layers cuda 13000
+    check cuda 13000 "$tests/link/transfers.test"
     check cuda 12080 "$@"
     check cuda 12000 "$@"
 fi
@@ -54,7 +55,7 @@ if [ -f "$tests/drivers/stand_in/libamdhip64.so.7" ]; then
         check hip "$version" "$@"
         check_layers hip "$version"
     done
-    check hip 71500000 "$@"
-    check hip 50200000 "$@"
+    check hip 71500000 "$@" "$tests/link/transfers.test"
+    check hip 50200000 "$@" "$tests/ipc/sharing.test"
 fi
 echo "1..$count"

@@ -271,6 +271,31 @@ static void an_event_reports_failure_and_death(pairing *pair)
     weir_stream_release(stream);
 }
 
+static void block_for_ever(void *unused, weir_status status)
+{
+    (void)unused;
+    (void)status;
+    for (;;)
+        pause();
+}
+
+/* The peer's callbacks on completion are stuck, as they are in effect once it exits. */
+static void a_process_may_end_once_it_has_waited(pairing *pair)
+{
+    weir_stream *stream = new_stream(pair->device);
+    weir_event *event = share_event(pair, NULL);
+    if (pair->rank == 1) {
+        CHECK_OK(weir_stream_on_completion(stream, block_for_ever, NULL));
+        CHECK_OK(weir_stream_record_event(stream, event));
+        CHECK_OK(weir_event_synchronize(event));
+        await_kill(pair);
+    }
+    kill_peer(pair);
+    CHECK_OK(weir_event_query(event));
+    weir_event_release(event);
+    weir_stream_release(stream);
+}
+
 static void an_export_is_good_for_one_import(pairing *pair)
 {
     static atomic_bool ended;
@@ -312,6 +337,7 @@ int main(int argc, char **argv)
     RUN_PAIRED(host_memory_outlasts_its_exporter);
     RUN_PAIRED(an_event_orders_both_ways);
     RUN_PAIRED(an_event_reports_failure_and_death);
+    RUN_PAIRED(a_process_may_end_once_it_has_waited);
     RUN_PAIRED(an_export_is_good_for_one_import);
     return tap_finish();
 }

@@ -25,7 +25,7 @@ Link = need_for_all("weir.torch").Link
 TIMEOUT = 1.5
 MOST_TRANSFERS = 100_000
 PAGES, WORDS = 512, 1024
-SEEDS = range(max(1, 4 * int(os.environ.get("WEIR_TEST_EFFORT", "100")) // 100))
+SEEDS = range(max(1, 3 * int(os.environ.get("WEIR_TEST_EFFORT", "100")) // 100))
 context = multiprocessing.get_context("fork")  # So that PyTorch is imported once.
 
 

@@ -6,7 +6,7 @@ import sys
 import time
 
 import ranks
-from harness import SOURCE, Skip, need, need_for_all, raises, test, weir
+from harness import SOURCE, Skip, finish, need, need_for_all, raises, test, weir
 
 torch = need_for_all("torch")
 dist = need_for_all("torch.distributed")
@@ -185,4 +185,5 @@ def the_example_decodes_the_same_tokens(backend):
     ranks.launch(example, backend)
 
 
-ranks.finish(globals())
+if __name__ == "__main__":
+    finish()

@@ -41,8 +41,7 @@ typedef struct new_access {
 
 static int64_t address_of(const weir_buffer *buffer)
 {
-    return (int64_t)(uintptr_t)(buffer->host_address ? buffer->host_address
-                                                     : buffer->device_address);
+    return (int64_t)wr_buffer_start(buffer);
 }
 
 /* If a table on the device picks the bytes of one access, a conflict is certain only when the other
@@ -99,10 +98,11 @@ static weir_status check_access(checker *owner, wr_timeline *timeline, wr_operat
                                 const weir_use *use, bool exact)
 {
     const weir_buffer *buffer = use->view.buffer;
+    const bool on_device = !buffer->host_address && buffer->memory != WEIR_MEMORY_FILE;
     new_access next = {owner, buffer};
     next.access = (wr_access){.operation = operation,
                               .root = buffer->root->borrowed ? NULL : buffer->root,
-                              .space = buffer->host_address ? 0 : buffer->device->id + 1,
+                              .space = on_device ? buffer->device->id + 1 : 0,
                               .writes = use->access != WEIR_READ,
                               .exact = exact,
                               .region = wr_region_of_view(&use->view)};

@@ -130,7 +130,8 @@ def to_numpy(tensor: Any, dtype: object, copy: bool | None) -> Any:
         bits = tensor.view(f"u{numpy.dtype(added).itemsize}")
         view = numpy.from_dlpack(_Uncopied(bits)).view(added)
     else:
-        view = numpy.from_dlpack(_Uncopied(tensor))
+        is_read = tensor.memory == "file" and copy is not False
+    view = numpy.from_dlpack(tensor if is_read else _Uncopied(tensor))
     return numpy.asarray(view, dtype) if copy is None else numpy.array(view, dtype, copy=copy)
 
 

@@ -13,6 +13,7 @@ libinternal_la_SOURCES += \
 	hal/copy/file.c \
 	hal/copy/file.h \
 	hal/copy/fill.c \
+	hal/copy/host_pool.c \
 	hal/copy/in_place.c hal/copy/in_place.h \
 	hal/copy/move_list.c hal/copy/move_list.h \
 	hal/copy/overlap.c hal/copy/overlap.h \

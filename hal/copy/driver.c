@@ -139,6 +139,14 @@ static size_t call_size(const weir_piece *piece, size_t size)
                             wr_buffer_extent(piece->dst, piece->dst_offset, size));
 }
 
+/* The layers of one pool may be buffers of their own, if they were wrapped one by one. */
+static bool can_join(const weir_piece *last, const weir_piece *next)
+{
+    return wr_bytes_adjoin(last->dst, last->dst_offset + last->size, next->dst, next->dst_offset) &&
+           wr_bytes_adjoin(last->src, last->src_offset + last->size, next->src, next->src_offset) &&
+           call_size(last, last->size + next->size) == last->size + next->size;
+}
+
 static weir_status add_copy(queue *work, weir_piece rest)
 {
     while (rest.size > 0) {
@@ -146,8 +154,11 @@ static weir_status add_copy(queue *work, weir_piece rest)
         part.size = call_size(&rest, rest.size);
         WR_TRY(admit(work, &part.size));
         weir_piece *last = &work->pieces[work->count > 0 ? work->count - 1 : 0];
-        if (work->count > 0 && wr_piece_continues(last, &part) &&
-            call_size(last, last->size + part.size) == last->size + part.size) {
+        if (work->count > 0 && can_join(last, &part)) {
+            if (part.dst != last->dst || part.src != last->src) {
+                WR_TRY(wr_copier_submit(work->copier));
+                WR_TRY(keep_piece(&work->copier->submission, &part));
+            }
             last->size += part.size;
         } else {
             if (work->count == work->limit)

@@ -154,6 +154,8 @@ weir_status weir_pages_create(const weir_view *views, size_t view_count, uint32_
     if (!pages)
         return WEIR_OUT_OF_MEMORY;
     atomic_init(&pages->references, 1);
+    pages->page_axis = page_axis;
+    pages->slot_axis = slot_axis;
     pages->page_count = views->shape[page_axis];
     pages->slot_count = slots_in_page(views, axes);
     pages->hull.first = INT64_MAX;
@@ -164,6 +166,33 @@ weir_status weir_pages_create(const weir_view *views, size_t view_count, uint32_
     }
     wr_error_save(&pages->refusal, check_writable(views, view_count));
     *out_pages = pages;
+    return WEIR_OK;
+}
+
+weir_status weir_pages_view(const weir_pages *pages, size_t index, weir_view *out_view)
+{
+    WR_REQUIRE(pages);
+    WR_REQUIRE(out_view);
+    if (index >= pages->view_count)
+        return wr_fail(WEIR_OUT_OF_RANGE, "there is no view %zu among %zu", index,
+                       pages->view_count);
+    const wr_binding *base = &pages->views[index].base;
+    const wr_page_layout *layout = &pages->layouts[pages->views[index].layout];
+    const weir_view *slot = &layout->slot;
+    *out_view = (weir_view){base->buffer, (size_t)base->offset, slot->element_size,
+                            slot->rank + (pages->slot_axis != WEIR_NO_AXIS ? 2 : 1)};
+    for (uint32_t axis = 0, next = 0; axis < out_view->rank; axis++) {
+        if (axis == pages->page_axis) {
+            out_view->shape[axis] = pages->page_count;
+            out_view->strides[axis] = layout->page_stride;
+        } else if (axis == pages->slot_axis) {
+            out_view->shape[axis] = pages->slot_count;
+            out_view->strides[axis] = layout->slot_stride;
+        } else {
+            out_view->shape[axis] = slot->shape[next];
+            out_view->strides[axis] = slot->strides[next++];
+        }
+    }
     return WEIR_OK;
 }
 

@@ -23,6 +23,8 @@ typedef struct wr_paged_view {
 /* Immutable. */
 struct weir_pages {
     wr_references references;
+    uint32_t page_axis;
+    uint32_t slot_axis;
     int64_t page_count;
     int64_t slot_count; /* In a page. */
     wr_span hull;       /* Of the views. */

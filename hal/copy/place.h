@@ -47,4 +47,17 @@ static inline uint64_t wr_byte_number(const weir_buffer *buffer, size_t offset)
     return (wr_buffer_start(buffer) + offset) | (buffer->host_address ? 0 : UINT64_C(1) << 62);
 }
 
+/* Whether byte `offset` of `next` is byte `end` of `buffer`, in the same allocation, so that one
+ * call of the driver can go on across it. Two buffers are known to be of one if they overlap. */
+static inline bool wr_bytes_adjoin(const weir_buffer *buffer, size_t end, const weir_buffer *next,
+                                   size_t offset)
+{
+    if (next == buffer)
+        return offset == end;
+    return wr_byte_number(buffer, end) == wr_byte_number(next, offset) &&
+           next->device == buffer->device && next->memory == buffer->memory &&
+           next->chunked == buffer->chunked &&
+           (next->root == buffer->root || end < buffer->size || offset > 0);
+}
+
 #endif

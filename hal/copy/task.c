@@ -1,6 +1,7 @@
 #include "hal/copy/task.h"
 
 #include "hal/base/error.h"
+#include "hal/copy/place.h"
 
 #include <string.h>
 
@@ -194,8 +195,9 @@ int64_t wr_task_adjacent_views(const wr_task *task, bool dst)
     const int64_t block = side_block_size(&task->move, dst);
     int64_t adjacent = 0;
     for (int64_t view = 1; view < task->move.view_count; view++)
-        adjacent += views[view].buffer == views[view - 1].buffer &&
-                    views[view].offset - views[view - 1].offset == block;
+        adjacent +=
+            wr_bytes_adjoin(views[view - 1].buffer, (size_t)(views[view - 1].offset + block),
+                            views[view].buffer, (size_t)views[view].offset);
     return adjacent;
 }
 

@@ -18,7 +18,7 @@
  * with, because neither kernels nor the driver reach its memory from here. The other is a page copy
  * without kernels whose table is in a buffer: it blocks until the host can read that table.
  *
- * Guide: copies.md. Examples: load_weights.c.
+ * Guide: copies.md, conversion.md. Examples: load_weights.c.
  */
 #ifndef WEIR_COPY_H
 #define WEIR_COPY_H
@@ -67,8 +67,7 @@ enum {
  *
  * Each value is rounded once, to nearest even, subnormals included. With a factor, the value is
  * first multiplied by it in f32. A NaN stays a NaN. Too large a value becomes an infinity, or
- * saturates if the type has none. Between the host and a GPU, the narrower type crosses the link.
- * The struct is read before the call returns. See conversion.md. */
+ * saturates if the type has none. The struct is read before the call returns. See conversion.md. */
 typedef struct weir_conversion {
     size_t struct_size;
     uint64_t flags; /**< WEIR_CONVERT_* flags. */
@@ -228,6 +227,18 @@ WEIR_API weir_status weir_views_check_disjoint(const weir_view *views, size_t co
 WEIR_API weir_status weir_pages_create(const weir_view *views, size_t view_count,
                                        uint32_t page_axis, uint32_t slot_axis,
                                        weir_pages **out_pages);
+
+/** Allocates pinned host memory for `page_count` pages like those of `cache`, in the layout that
+ * swaps fastest: a page of each view lies right after the same page of the view before. The pool
+ * has views of the same shapes and axes, apart from their number of pages, and undefined content.
+ * Its elements have `element_size` bytes, for copies that convert; 0 keeps those of `cache`. The
+ * memory is freed with the last reference to the pool. Blocks while the driver pins it. */
+WEIR_API weir_status weir_pages_allocate_host_pool(const weir_pages *cache, size_t page_count,
+                                                   uint32_t element_size, weir_pages **out_pages);
+
+/** Gives one of the views, whose buffer is valid while `pages` is. Answers WEIR_OUT_OF_RANGE if
+ * there is no such view. Does not block. */
+WEIR_API weir_status weir_pages_view(const weir_pages *pages, size_t index, weir_view *out_view);
 
 /** Adds a reference and returns `pages`. Does not block. */
 WEIR_API weir_pages *weir_pages_retain(weir_pages *pages);

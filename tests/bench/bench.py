@@ -21,6 +21,7 @@ COUNTS = {
     "gemm": 12,
     "layout": 9,
     "permute": 204,
+    "convert": 14,
     "pageable": 2,
     "prepare": 1,
     "read": 6,
@@ -112,15 +113,16 @@ def test_the_table_shows_ratios():
 
 def test_wrong_bytes_fail_their_case_and_the_command():
     spoilt = "loop/256B,batch/up/4KiB,swap/whole/down/block,layout/u8,pageable/up,prepare"
+    spoilt += ",convert/transposed/f32,convert/swap/down"
     done = bench("--json", f"{spoilt},pageable/down", program=FAULTY_WEIR, shrink=128, status=1)
     cases = cases_of(done)
     assert cases.pop("pageable/down")["outcome"] == "measured"
-    assert len(cases) == 7
+    assert len(cases) == 9
     for case in cases.values():
         assert case["outcome"] == "failed", case
-        assert case["reason"].startswith("weir: wrong bytes"), case
+        assert case["reason"].startswith(("weir: wrong bytes", "as fp8: wrong bytes")), case
     assert cases["loop/256B"]["reason"].endswith(f"offset {1024 * 256 - 1}")
-    assert "7 of 8 cases failed" in done.stderr
+    assert "9 of 10 cases failed" in done.stderr
 
 
 def peers_on_stand_in(backend, library):

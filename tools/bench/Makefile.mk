@@ -1,6 +1,7 @@
 tools_weir_SOURCES += \
 	tools/bench/batch.c \
 	tools/bench/bench.c tools/bench/bench.h \
+	tools/bench/convert.c \
 	tools/bench/data.c tools/bench/data.h \
 	tools/bench/driver.c tools/bench/driver.h \
 	tools/bench/enqueue.c \

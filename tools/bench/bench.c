@@ -16,13 +16,14 @@ static const char about[] =
     "  gemm      that swap beside a cuBLAS GEMM\n"
     "  layout    eight common transposes\n"
     "  permute   50 random transposes for each size of element\n"
+    "  convert   copies that change the type, on the device and in a swap\n"
     "  pageable  ordinary memory to and from the device\n"
     "  prepare   preparing a long loop\n"
     "  read      reading, numbering, lowering and scheduling large modules";
 
 static void (*const groups[])(bench *) = {
-    bench_loop,   bench_enqueue, bench_batch,    bench_swap,    bench_gemm,
-    bench_layout, bench_permute, bench_pageable, bench_prepare, bench_read,
+    bench_loop,    bench_enqueue, bench_batch,    bench_swap,    bench_gemm, bench_layout,
+    bench_permute, bench_convert, bench_pageable, bench_prepare, bench_read,
 };
 
 size_t bench_scale(const bench *b, size_t on_gpu, size_t on_host)

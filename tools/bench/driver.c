@@ -186,6 +186,9 @@ weir_status driver_synchronize(const driver *d)
 
 weir_status driver_copy_batch(const driver *d, const raw_batch *batch)
 {
+    enum {
+        BEST_BATCH = 256 /* The driver starts on a batch only when it has read all of it. */
+    };
     /* CUmemcpyAttributes, for sources that are read in the order of the stream. */
     struct {
         int access_order;
@@ -193,9 +196,13 @@ weir_status driver_copy_batch(const driver *d, const raw_batch *batch)
         unsigned flags;
     } attributes = {.access_order = 1};
     size_t first = 0;
-    return driver_status(d->copy_batch(batch->dsts, batch->srcs, batch->sizes, batch->count,
-                                       &attributes, &first, 1, d->stream),
-                         "copy a batch");
+    int result = 0;
+    for (size_t at = 0; result == 0 && at < batch->count; at += BEST_BATCH) {
+        const size_t count = batch->count - at < BEST_BATCH ? batch->count - at : BEST_BATCH;
+        result = d->copy_batch(batch->dsts + at, batch->srcs + at, batch->sizes + at, count,
+                               &attributes, &first, 1, d->stream);
+    }
+    return driver_status(result, "copy a batch");
 }
 
 static bool is_on_device(const weir_buffer *buffer)

@@ -59,6 +59,8 @@ void driver_close(driver *d);
 weir_status driver_status(int result, const char *what);
 
 weir_status driver_synchronize(const driver *d);
+
+/* Gives the driver the pieces in batches of the length with which it is fastest. */
 weir_status driver_copy_batch(const driver *d, const raw_batch *batch);
 
 void set_raw_piece(raw_batch *batch, size_t index, const weir_piece *piece);

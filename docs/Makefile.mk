@@ -6,6 +6,7 @@ nobase_dist_doc_DATA += \
 	docs/backends.md \
 	docs/command.md \
 	docs/contributing.md \
+	docs/conversion.md \
 	docs/copies.md \
 	docs/debugging.md \
 	docs/dlpack.md \

@@ -13,9 +13,7 @@ class Offloader:
         self.stream = weir.Stream(cache[0].device)
         # Imported layers get no waits but those placed below, so swaps overlap the model.
         self.device = weir.Pages([weir.from_dlpack(layer) for layer in cache], page_axis=1)
-        shape = (host_blocks, len(cache), *cache[0][:, 0].shape)  # A block's layers lie together.
-        pool = weir.empty(shape, cache[0].dtype, device=self.stream.device, pinned=True)
-        self.host = weir.Pages([pool[:, layer] for layer in range(len(cache))])
+        self.host = self.device.host_pool(host_blocks)
 
     def store(self, blocks: Sequence[int], host_blocks: Sequence[int]) -> weir.Event:
         """The blocks are free for reuse once the event is complete."""

@@ -32,6 +32,7 @@ bindings_python__weir_abi3_so_SOURCES = \
 	bindings/python/binder.c bindings/python/binder.h \
 	bindings/python/borrow.c bindings/python/borrow.h \
 	bindings/python/call.c bindings/python/call.h \
+	bindings/python/casting.c bindings/python/casting.h \
 	bindings/python/convert.c bindings/python/convert.h \
 	bindings/python/copy.c \
 	bindings/python/device.c \

@@ -1,19 +1,26 @@
 /* Stream.copy and Stream.copy_batch. */
+#include "bindings/python/casting.h"
 #include "bindings/python/integers.h"
-#include "bindings/python/operation.h"
 
 typedef struct tensor_pair {
     const wp_tensor *dst;
     const wp_tensor *src;
-    weir_copy_options options;
 } tensor_pair;
+
+typedef struct copy_request {
+    const weir_view *dst;
+    weir_view src;
+    weir_copy_options options;
+} copy_request;
 
 /* A list of pieces, or else of pairs of views. */
 typedef struct batch_request {
     weir_piece *pieces;
     weir_view *dsts;
     weir_view *srcs;
+    weir_conversion *conversions; /* One for each pair, or one for all pieces. */
     size_t count;
+    wp_casting casting;
     weir_copy_options options;
 } batch_request;
 
@@ -31,13 +38,28 @@ typedef struct column {
     int64_t constant;
 } column;
 
-static bool require_same_shape(const wp_tensor *dst, const wp_tensor *src)
+static bool have_same_shape(const wp_tensor *dst, const wp_tensor *src)
 {
     const weir_shape *to = &dst->info.shape;
     const weir_shape *from = &src->info.shape;
-    return (to->rank == from->rank &&
-            memcmp(to->dimensions, from->dimensions, to->rank * sizeof *to->dimensions) == 0) ||
-           wp_fail(PyExc_ValueError, "cannot copy %R to %R, whose shape differs", src, dst);
+    return to->rank == from->rank &&
+           memcmp(to->dimensions, from->dimensions, to->rank * sizeof *to->dimensions) == 0;
+}
+
+/* As NumPy's `dst[...] = src` does, it lines up the last axes, and repeats those of one entry. */
+static bool broadcast(const weir_view *dst, const weir_view *src, weir_view *out_src)
+{
+    *out_src = (weir_view){src->buffer, src->offset, src->element_size, dst->rank};
+    memcpy(out_src->shape, dst->shape, sizeof dst->shape);
+    for (uint32_t back = 1; back <= src->rank; back++) {
+        const int64_t count = src->shape[src->rank - back];
+        if (count == 1)
+            continue;
+        if (back > dst->rank || count != dst->shape[dst->rank - back])
+            return false;
+        out_src->strides[dst->rank - back] = src->strides[src->rank - back];
+    }
+    return true;
 }
 
 static bool require_dense(const wp_tensor *tensor, const char *name)
@@ -53,17 +75,36 @@ static bool borrow_pair(wp_operation *operation, PyObject *dst, PyObject *src, t
            ((pair->src = wp_operation_borrow(operation, src, false)) || wp_blame("src"));
 }
 
-static bool require_alike(const tensor_pair *pair)
+/* Gives the source's view in the shape of the destination. */
+static bool fit_source(const tensor_pair *pair, weir_view *out_src)
 {
-    return wp_require_same_type(pair->dst, pair->src) && require_same_shape(pair->dst, pair->src) &&
-           wp_require_whole_bytes(pair->dst) && wp_require_whole_bytes(pair->src);
+    const weir_tensor_info *src = &pair->src->info;
+    if (have_same_shape(pair->dst, pair->src))
+        *out_src = src->view;
+    else if ((src->flags & WEIR_TENSOR_PACKED) ||
+             !broadcast(&pair->dst->info.view, &src->view, out_src))
+        return wp_fail(PyExc_ValueError, "cannot broadcast %R to the shape of %R", pair->src,
+                       pair->dst);
+    return wp_require_whole_bytes(pair->dst) && wp_require_whole_bytes(pair->src);
 }
 
 static weir_status enqueue_copy(weir_stream *stream, void *argument)
 {
-    const tensor_pair *copy = argument;
-    return weir_stream_copy_view(stream, &copy->dst->info.view, &copy->src->info.view,
-                                 &copy->options);
+    const copy_request *copy = argument;
+    return weir_stream_copy_view(stream, copy->dst, &copy->src, &copy->options);
+}
+
+static bool copy_pair(wp_operation *operation, const tensor_pair *pair, const wp_casting *casting,
+                      const wp_limits *limits)
+{
+    weir_conversion conversion;
+    copy_request copy;
+    if (!wp_casting_choose(casting, pair->dst, pair->src, &conversion) ||
+        !fit_source(pair, &copy.src))
+        return false;
+    copy.dst = &pair->dst->info.view;
+    copy.options = wp_with_conversion(wp_copy_options(limits), &conversion);
+    return wp_operation_perform(operation, enqueue_copy, &copy);
 }
 
 PyObject *wp_stream_copy(PyObject *self, PyObject *args, PyObject *kwargs)
@@ -71,13 +112,16 @@ PyObject *wp_stream_copy(PyObject *self, PyObject *args, PyObject *kwargs)
     PyObject *dst;
     PyObject *src;
     wp_limits limits = WP_NO_LIMITS;
-    if (!wp_parse(args, kwargs, "OO|$" WP_LIMIT_FORMAT ":copy",
-                  WP_KEYWORDS("", "", WP_LIMIT_KEYWORDS), &dst, &src, WP_LIMIT_OUTPUTS(limits)))
+    wp_casting casting = WP_NO_CASTING;
+    if (!wp_parse(args, kwargs, "OO|$" WP_CASTING_FORMAT WP_LIMIT_FORMAT ":copy",
+                  WP_KEYWORDS("", "", WP_CASTING_KEYWORDS, WP_LIMIT_KEYWORDS), &dst, &src,
+                  WP_CASTING_OUTPUTS(casting), WP_LIMIT_OUTPUTS(limits)))
         return NULL;
     wp_operation operation = {(wp_stream *)self};
-    tensor_pair copy = {.options = wp_copy_options(&limits)};
-    const bool enqueued = borrow_pair(&operation, dst, src, &copy) && require_alike(&copy) &&
-                          wp_operation_perform(&operation, enqueue_copy, &copy);
+    tensor_pair pair;
+    const bool enqueued = borrow_pair(&operation, dst, src, &pair) &&
+                          wp_casting_read_scale(&casting, &operation) &&
+                          copy_pair(&operation, &pair, &casting, &limits);
     wp_operation_free(&operation);
     return wp_none_if(enqueued);
 }
@@ -99,8 +143,12 @@ static bool set_piece(batch_request *list, size_t index, const tensor_pair *pair
     list->pieces[index] =
         (weir_piece){dst->buffer, dst->offset + (size_t)numbers[DST_OFFSETS], src->buffer,
                      src->offset + (size_t)numbers[SRC_OFFSETS], (size_t)numbers[SIZES]};
-    return require_within(pair->dst, index, numbers[DST_OFFSETS], numbers[SIZES]) &&
-           require_within(pair->src, index, numbers[SRC_OFFSETS], numbers[SIZES]);
+    if (!require_within(pair->dst, index, numbers[DST_OFFSETS], numbers[SIZES]))
+        return false;
+    const int64_t src_size = list->casting.convert
+                                 ? numbers[SIZES] / dst->element_size * src->element_size
+                                 : numbers[SIZES];
+    return require_within(pair->src, index, numbers[SRC_OFFSETS], src_size);
 }
 
 static bool list_pairs(wp_operation *operation, PyObject *dsts, PyObject *srcs, batch_request *list)
@@ -112,15 +160,16 @@ static bool list_pairs(wp_operation *operation, PyObject *dsts, PyObject *srcs, 
                        wp_plural(PyTuple_Size(srcs)));
     list->count = (size_t)count;
     if (!(list->dsts = wp_allocate(list->count, sizeof *list->dsts)) ||
-        !(list->srcs = wp_allocate(list->count, sizeof *list->srcs)))
+        !(list->srcs = wp_allocate(list->count, sizeof *list->srcs)) ||
+        !(list->conversions = wp_allocate(list->count, sizeof *list->conversions)))
         return false;
     for (Py_ssize_t i = 0; i < count; i++) {
         tensor_pair pair;
         if (!borrow_pair(operation, PyTuple_GetItem(dsts, i), PyTuple_GetItem(srcs, i), &pair) ||
-            !require_alike(&pair))
+            !wp_casting_choose(&list->casting, pair.dst, pair.src, &list->conversions[i]) ||
+            !fit_source(&pair, &list->srcs[i]))
             return wp_blame("pair %zd", i);
         list->dsts[i] = pair.dst->info.view;
-        list->srcs[i] = pair.src->info.view;
     }
     return true;
 }
@@ -168,6 +217,14 @@ static bool read_columns(PyObject *const *objects, column *columns, size_t *out_
     return true;
 }
 
+/* Unless a keyword says otherwise, pieces are bytes, whatever the types of their tensors. */
+static bool choose_for_pieces(batch_request *list, const tensor_pair *pair)
+{
+    const wp_casting *casting = &list->casting;
+    return (!casting->convert && !casting->saturate && casting->scale == Py_None) ||
+           wp_casting_choose(casting, pair->dst, pair->src, list->conversions);
+}
+
 static bool read_pieces(wp_operation *operation, PyObject *dst, PyObject *src,
                         PyObject *const *objects, batch_request *list)
 {
@@ -175,7 +232,9 @@ static bool read_pieces(wp_operation *operation, PyObject *dst, PyObject *src,
     tensor_pair pair;
     bool listed = borrow_pair(operation, dst, src, &pair) && require_dense(pair.dst, "dst") &&
                   require_dense(pair.src, "src") && read_columns(objects, columns, &list->count) &&
-                  (list->pieces = wp_allocate(list->count, sizeof *list->pieces));
+                  (list->pieces = wp_allocate(list->count, sizeof *list->pieces)) &&
+                  (list->conversions = wp_allocate(1, sizeof *list->conversions)) &&
+                  choose_for_pieces(list, &pair);
     for (size_t piece = 0; listed && piece < list->count; piece++) {
         int64_t numbers[COLUMNS];
         for (size_t i = 0; i < COLUMNS; i++)
@@ -187,12 +246,35 @@ static bool read_pieces(wp_operation *operation, PyObject *dst, PyObject *src,
     return listed;
 }
 
+/* Pairs in a row that have the same types go in one call. If `checking`, each call has no pairs. */
+static weir_status enqueue_pairs(weir_stream *stream, const batch_request *list, bool checking)
+{
+    weir_status status = WEIR_OK;
+    size_t first = 0;
+    do {
+        const weir_conversion *conversion = &list->conversions[first];
+        size_t end = first;
+        while (end < list->count && !wp_conversions_differ(conversion, &list->conversions[end]))
+            end++;
+        const weir_copy_options options =
+            end > first ? wp_with_conversion(list->options, conversion) : list->options;
+        if (!checking || first > 0)
+            status = weir_stream_copy_views(stream, list->dsts + first, list->srcs + first,
+                                            checking ? 0 : end - first, &options);
+        first = end;
+    } while (status == WEIR_OK && first < list->count);
+    return status;
+}
+
 static weir_status enqueue_batch(weir_stream *stream, void *argument)
 {
     const batch_request *list = argument;
-    if (list->pieces)
-        return weir_stream_copy_batch(stream, list->pieces, list->count, &list->options);
-    return weir_stream_copy_views(stream, list->dsts, list->srcs, list->count, &list->options);
+    if (list->pieces) {
+        const weir_copy_options options = wp_with_conversion(list->options, list->conversions);
+        return weir_stream_copy_batch(stream, list->pieces, list->count, &options);
+    }
+    const weir_status status = enqueue_pairs(stream, list, true);
+    return status == WEIR_OK ? enqueue_pairs(stream, list, false) : status;
 }
 
 PyObject *wp_stream_copy_batch(PyObject *self, PyObject *args, PyObject *kwargs)
@@ -201,22 +283,25 @@ PyObject *wp_stream_copy_batch(PyObject *self, PyObject *args, PyObject *kwargs)
     PyObject *src;
     PyObject *objects[COLUMNS] = {Py_None, Py_None, Py_None};
     wp_limits limits = WP_NO_LIMITS;
-    if (!wp_parse(
-            args, kwargs, "OO|OOO$p" WP_LIMIT_FORMAT ":copy_batch",
-            WP_KEYWORDS("", "", "dst_offsets", "src_offsets", "sizes", "unique", WP_LIMIT_KEYWORDS),
-            &dst, &src, &objects[DST_OFFSETS], &objects[SRC_OFFSETS], &objects[SIZES],
-            &limits.unique, WP_LIMIT_OUTPUTS(limits)))
+    wp_casting casting = WP_NO_CASTING;
+    if (!wp_parse(args, kwargs, "OO|OOO$p" WP_CASTING_FORMAT WP_LIMIT_FORMAT ":copy_batch",
+                  WP_KEYWORDS("", "", "dst_offsets", "src_offsets", "sizes", "unique",
+                              WP_CASTING_KEYWORDS, WP_LIMIT_KEYWORDS),
+                  &dst, &src, &objects[DST_OFFSETS], &objects[SRC_OFFSETS], &objects[SIZES],
+                  &limits.unique, WP_CASTING_OUTPUTS(casting), WP_LIMIT_OUTPUTS(limits)))
         return NULL;
     wp_operation operation = {(wp_stream *)self};
-    batch_request list = {.options = wp_copy_options(&limits)};
+    batch_request list = {.casting = casting, .options = wp_copy_options(&limits)};
     const bool pairs = objects[DST_OFFSETS] == Py_None && objects[SRC_OFFSETS] == Py_None &&
                        objects[SIZES] == Py_None;
-    const bool enqueued = (pairs ? read_pairs(&operation, dst, src, &list)
+    const bool enqueued = wp_casting_read_scale(&list.casting, &operation) &&
+                          (pairs ? read_pairs(&operation, dst, src, &list)
                                  : read_pieces(&operation, dst, src, objects, &list)) &&
                           wp_operation_perform(&operation, enqueue_batch, &list);
     free(list.pieces);
     free(list.dsts);
     free(list.srcs);
+    free(list.conversions);
     wp_operation_free(&operation);
     return wp_none_if(enqueued);
 }

@@ -133,9 +133,6 @@ size_t wp_tensor_size(const wp_tensor *tensor);
 /* Whether the host can read the tensor's memory and a GPU does not own it. */
 bool wp_tensor_is_on_host(const wp_tensor *tensor);
 
-/* Fails unless two tensors have the same element type. */
-bool wp_require_same_type(const wp_tensor *dst, const wp_tensor *src);
-
 /* Fails if its packed elements share bytes with elements that are not its own. */
 bool wp_require_whole_bytes(const wp_tensor *tensor);
 

@@ -1,8 +1,8 @@
 /* weir.Pages and Stream.copy_pages. */
 #include "bindings/python/borrow.h"
+#include "bindings/python/casting.h"
 #include "bindings/python/integers.h"
 #include "bindings/python/link.h"
-#include "bindings/python/operation.h"
 
 typedef struct wp_pages {
     PyObject base;
@@ -244,12 +244,31 @@ static bool choose_layers(PyObject *both, paged_side *dst, paged_side *src)
                     wp_plural((Py_ssize_t)src->layer_count), dst->layer_count));
 }
 
+/* One call makes one conversion, or none. */
+static bool choose_conversion(const wp_casting *casting, const paged_side *dst,
+                              const paged_side *src, weir_conversion *out_conversion)
+{
+    *out_conversion = (weir_conversion){0};
+    for (size_t i = 0; i < dst->layer_count; i++) {
+        const weir_conversion before = *out_conversion;
+        if (!wp_casting_choose(casting, layer_of(dst->pages, dst->first_layer + i),
+                               layer_of(src->pages, src->first_layer + i), out_conversion))
+            return wp_blame("dst: layer %zu", dst->first_layer + i);
+        if (i > 0 && wp_conversions_differ(&before, out_conversion))
+            return wp_fail(
+                PyExc_TypeError,
+                "layer %zu has other types than the layer before; convert it in a call of its own",
+                dst->first_layer + i);
+    }
+    return true;
+}
+
 static bool add_layers(wp_operation *operation, const paged_side *dst, const paged_side *src)
 {
     for (size_t i = 0; i < dst->layer_count; i++) {
         wp_tensor *to = layer_of(dst->pages, dst->first_layer + i);
         wp_tensor *from = layer_of(src->pages, src->first_layer + i);
-        if (!wp_require_same_type(to, from) || !wp_operation_add(operation, to, true))
+        if (!wp_operation_add(operation, to, true))
             return wp_blame("dst: layer %zu", dst->first_layer + i);
         if (!wp_operation_add(operation, from, false))
             return wp_blame("src: layer %zu", src->first_layer + i);
@@ -267,17 +286,19 @@ static weir_status enqueue(weir_stream *stream, void *argument)
 }
 
 static bool copy_pages(wp_operation *operation, paged_side *dst, paged_side *src, PyObject *count,
-                       PyObject *layers, const wp_limits *limits)
+                       PyObject *layers, wp_casting *casting, const wp_limits *limits)
 {
+    weir_conversion conversion;
     if (!read_side(operation, dst) || !read_side(operation, src) ||
-        !choose_layers(layers, dst, src))
+        !choose_layers(layers, dst, src) || !wp_casting_read_scale(casting, operation) ||
+        !choose_conversion(casting, dst, src, &conversion))
         return false;
     page_request asked = {
         {sizeof asked.copy, dst->pages->handle, src->pages->handle, dst->table, src->table,
          .first_view = dst->first_layer, .view_count = dst->layer_count,
          .src_view_shift = (int64_t)src->first_layer - (int64_t)dst->first_layer,
          .dst_table_stride = dst->table_stride, .src_table_stride = src->table_stride},
-        wp_copy_options(limits)};
+        wp_with_conversion(wp_copy_options(limits), &conversion)};
     return choose_count(count, dst, src, &asked.copy.count) && add_layers(operation, dst, src) &&
            wp_operation_perform(operation, enqueue, &asked);
 }
@@ -294,16 +315,18 @@ PyObject *wp_stream_copy_pages(PyObject *self, PyObject *args, PyObject *kwargs)
     paged_side src = {"src", NULL, Py_None, Py_None, Py_None};
     PyObject *count = Py_None;
     PyObject *layers = Py_None;
+    wp_casting casting = WP_NO_CASTING;
     wp_limits limits = WP_NO_LIMITS;
     wp_operation operation = {(wp_stream *)self};
     const bool enqueued =
-        wp_parse(args, kwargs, "OO|OO$OOOOOOp" WP_LIMIT_FORMAT ":copy_pages",
+        wp_parse(args, kwargs, "OO|OO$OOOOOOp" WP_CASTING_FORMAT WP_LIMIT_FORMAT ":copy_pages",
                  WP_KEYWORDS("", "", "dst_pages", "src_pages", "dst_slots", "src_slots", "count",
-                             "layers", "dst_layers", "src_layers", "unique", WP_LIMIT_KEYWORDS),
+                             "layers", "dst_layers", "src_layers", "unique", WP_CASTING_KEYWORDS,
+                             WP_LIMIT_KEYWORDS),
                  &dst.memory, &src.memory, &dst.page_table, &src.page_table, &dst.slot_table,
                  &src.slot_table, &count, &layers, &dst.layer_key, &src.layer_key, &limits.unique,
-                 WP_LIMIT_OUTPUTS(limits)) &&
-        copy_pages(&operation, &dst, &src, count, layers, &limits);
+                 WP_CASTING_OUTPUTS(casting), WP_LIMIT_OUTPUTS(limits)) &&
+        copy_pages(&operation, &dst, &src, count, layers, &casting, &limits);
     free_side(&dst);
     free_side(&src);
     wp_operation_free(&operation);
@@ -373,6 +396,63 @@ static PyObject *get_slot_axis(PyObject *self, void *Py_UNUSED(closure))
     return axis == WEIR_NO_AXIS ? Py_NewRef(Py_None) : PyLong_FromUnsignedLong(axis);
 }
 
+/* The layers are aliases of one tensor, as views of one allocation are. */
+static PyObject *layers_of_pool(const weir_pages *pool, const wp_pages *cache,
+                                const weir_tensor_info *type)
+{
+    weir_view view;
+    (void)weir_pages_view(pool, 0, &view);
+    view = (weir_view){view.buffer, 0, 1, 1, {(int64_t)weir_buffer_size(view.buffer)}, {1}};
+    wp_tensor *whole = wp_tensor_create(&view, WEIR_U8);
+    PyObject *layers = whole ? PyTuple_New((Py_ssize_t)count_layers(cache)) : NULL;
+    for (size_t i = 0; layers && i < count_layers(cache); i++) {
+        const weir_tensor_info *like = type->lanes != 0 ? type : &layer_of(cache, i)->info;
+        weir_tensor *handle;
+        (void)weir_pages_view(pool, i, &view);
+        wp_tensor *layer = wp_check(weir_tensor_reinterpret(whole->handle, &view, like->shape.type,
+                                                            like->lanes, &handle))
+                               ? wp_tensor_from_alias(whole, handle)
+                               : NULL;
+        if (!layer || PyTuple_SetItem(layers, (Py_ssize_t)i, (PyObject *)layer) != 0)
+            Py_CLEAR(layers);
+    }
+    Py_XDECREF((PyObject *)whole);
+    return layers;
+}
+
+static PyObject *host_pool(PyObject *self, PyObject *args, PyObject *kwargs)
+{
+    const wp_pages *cache = (wp_pages *)self;
+    size_t page_count;
+    PyObject *dtype = Py_None;
+    weir_tensor_info type = {0};
+    if (!wp_parse(args, kwargs, "O&|O:host_pool", WP_KEYWORDS("page_count", "dtype"), wp_to_size,
+                  &page_count, &dtype) ||
+        (dtype != Py_None && !wp_to_type(dtype, &type)))
+        return NULL;
+    const uint32_t element_size = (weir_type_bits(type.shape.type) * type.lanes + 7) / 8;
+    wp_pages *pool = wp_new(wp_pages_class.type);
+    if (!pool)
+        return NULL;
+    pool->page_axis = cache->page_axis;
+    pool->slot_axis = cache->slot_axis;
+    pool->page_count = page_count;
+    pool->slots_per_page = cache->slots_per_page;
+    if (!WP_CALL(weir_pages_allocate_host_pool(cache->handle, page_count, element_size,
+                                               &pool->handle)) ||
+        !(pool->layers = layers_of_pool(pool->handle, cache, &type)))
+        Py_CLEAR(pool);
+    return (PyObject *)pool;
+}
+
+static PyMethodDef methods[] = {
+    WP_METHOD("host_pool", host_pool,
+              "host_pool($self, /, page_count, dtype=None)\n--\n\n"
+              "Allocate pinned Pages like these, in the layout that swaps fastest.\n\n"
+              "Their values are undefined. With another `dtype`, swaps take convert=True."),
+    {NULL},
+};
+
 static PyGetSetDef properties[] = {
     {"layers", get_layers, NULL, "The layers, as Tensors."},
     {"page_axis", get_page_axis, NULL, "The axis that is cut into pages."},
@@ -392,11 +472,8 @@ static const char documentation[] =
     "copies overlap a framework's work, import the layers with from_dlpack() first.";
 
 static PyType_Slot slots[] = {
-    {Py_tp_doc, (void *)documentation},
-    {Py_tp_new, create},
-    {Py_tp_dealloc, destroy},
-    {Py_tp_getset, properties},
-    {0},
+    {Py_tp_doc, (void *)documentation}, {Py_tp_new, create},        {Py_tp_dealloc, destroy},
+    {Py_tp_methods, methods},           {Py_tp_getset, properties}, {0},
 };
 
 wp_class wp_pages_class = {{"weir.Pages", sizeof(wp_pages), 0, WP_TYPE_FLAGS, slots}};

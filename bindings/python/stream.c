@@ -245,6 +245,7 @@ static PyGetSetDef properties[] = {
     {NULL},
 };
 
+#define CASTING "convert=False, scale=None, saturate=False, "
 #define LIMITS "kernels=True, max_multiprocessors=0, max_bytes_per_second=0"
 
 static PyMethodDef methods[] = {
@@ -253,30 +254,36 @@ static PyMethodDef methods[] = {
      "Return a Stream that enqueues on another library's stream, and keeps that alive.\n\n"
      "`stream` is PyTorch's, CuPy's, any object with __cuda_stream__, or a native handle. The\n"
      "last two need `device` unless they are on the first GPU."},
-    WP_METHOD("copy", wp_stream_copy,
-              "copy($self, dst, src, /, *, " LIMITS ")\n--\n\n"
-              "Enqueue dst[...] = src, for one shape and type and any strides and devices.\n\n"
-              "`kernels=False` keeps to the copy engines; the two caps leave room for other work."),
+    WP_METHOD(
+        "copy", wp_stream_copy,
+        "copy($self, dst, src, /, *, " CASTING LIMITS ")\n--\n\n"
+        "Enqueue dst[...] = src, for any strides and devices. `src` broadcasts as in NumPy.\n\n"
+        "With `convert` the types may differ: values are rounded to nearest even, to a\n"
+        "floating-point type. `scale` multiplies them first, in float32; it is a number, or\n"
+        "a float32 tensor that broadcasts. With `saturate`, no value becomes an infinity.\n"
+        "`kernels=False` keeps to the copy engines; the two caps leave room for other work."),
     WP_METHOD(
         "copy_batch", wp_stream_copy_batch,
         "copy_batch($self, dst, src, /, dst_offsets=None, src_offsets=None, sizes=None, *, "
-        "unique=False, " LIMITS ")\n--\n\n"
+        "unique=False, " CASTING LIMITS ")\n--\n\n"
         "Enqueue many copies, with the result of making them in order.\n\n"
         "`dst` and `src` are two lists of tensors with any strides, which are copied pair by\n"
         "pair. Or they are two contiguous tensors, and the other three give each piece in\n"
         "bytes: as lists or arrays, or one number for all. `unique` promises that no byte\n"
-        "is written twice, or both read and written."),
+        "is written twice, or both read and written. The rest is as for copy(); where pieces\n"
+        "are converted, `sizes` count the bytes of `dst`."),
     WP_METHOD("copy_pages", wp_stream_copy_pages,
               "copy_pages($self, dst, src, /, dst_pages=None, src_pages=None, *, dst_slots=None, "
               "src_slots=None, count=None, layers=None, dst_layers=None, src_layers=None, "
-              "unique=False, " LIMITS ")\n--\n\n"
+              "unique=False, " CASTING LIMITS ")\n--\n\n"
               "Enqueue dst[dst_pages] = src[src_pages] in each layer.\n\n"
               "A side is Pages, or what Pages() takes. Its table lists pages, or single slots as\n"
               "page * slots_per_page + slot; without one, pages follow in order. A table that is\n"
               "a Tensor or on a GPU is read in the order of the stream, any other at once. A pair\n"
               "with a negative entry is skipped. `count` moves only the first slots that are\n"
               "listed. `layers` is an index or a slice for both sides, and `dst_layers` and\n"
-              "`src_layers` for one each. The rest is as for copy_batch()."),
+              "`src_layers` for one each. `scale` broadcasts to (the layers of dst, *the shape of\n"
+              "a slot). The rest is as for copy_batch()."),
     WP_METHOD("send", wp_stream_send,
               "send($self, link, src, /, pages=None, *, slots=None, count=None, layers=None, "
               "convert=None)\n--\n\n"

@@ -128,14 +128,6 @@ static PyObject *get_dtype(PyObject *self, void *Py_UNUSED(closure))
     return wp_from_type(info_of(self)->shape.type, info_of(self)->lanes);
 }
 
-bool wp_require_same_type(const wp_tensor *dst, const wp_tensor *src)
-{
-    if (dst->info.shape.type == src->info.shape.type && dst->info.lanes == src->info.lanes &&
-        !((dst->info.flags ^ src->info.flags) & WEIR_TENSOR_PACKED))
-        return true;
-    return wp_fail(PyExc_TypeError, "a copy cannot convert %R to the type of %R", src, dst);
-}
-
 /* Where its rows do not fill bytes, the view of a packed tensor is of all bytes that it spans. */
 bool wp_require_whole_bytes(const wp_tensor *tensor)
 {

@@ -31,24 +31,26 @@ static void the_swap_moves_the_chosen_blocks(weir_device *device)
         BLOCKS = 3
     };
     const size_t layers = LAYERS, block_count = 2;
+    const size_t pool_blocks = BLOCKS;
     const int32_t gpu_blocks[] = {0, 2}, host_blocks[] = {1, 0};
     weir_stream *stream = new_stream(device);
     weir_buffer *cache = new_buffer(device, WEIR_MEMORY_DEVICE, VIEWS * BLOCKS);
-    weir_buffer *store = new_buffer(device, WEIR_MEMORY_PINNED, VIEWS * BLOCKS);
-    weir_view gpu_views[VIEWS], host_views[VIEWS];
+    weir_view gpu_views[VIEWS], store;
     weir_event *loaded[LAYERS];
     char result[VIEWS * BLOCKS];
     write_buffer(cache, 0, "............", sizeof result);
-    write_buffer(store, 0, "abcdefghijkl", sizeof result);
-    for (size_t i = 0; i < VIEWS; i++) {
+    for (size_t i = 0; i < VIEWS; i++)
         gpu_views[i] = (weir_view){cache, i * BLOCKS, 1, 1, {BLOCKS}, {1}};
-        host_views[i] = (weir_view){store, i * BLOCKS, 1, 1, {BLOCKS}, {1}};
-    }
     for (size_t i = 0; i < LAYERS; i++)
         CHECK_OK(weir_event_create(device, 0, &loaded[i]));
 
+    gate *held = close_gate(stream);
+
 #include "tests/docs/copies-1.inc"
 
+    CHECK_OK(weir_pages_view(host, 0, &store));
+    memcpy(weir_buffer_host_address(store.buffer), "adgjbehkcfil", sizeof result);
+    open_gate(held);
     CHECK_OK(weir_event_synchronize(loaded[LAYERS - 1]));
     read_buffer(cache, 0, result, sizeof result);
     CHECK_BYTES(result, "b.ae.dh.gk.j", sizeof result);
@@ -56,8 +58,28 @@ static void the_swap_moves_the_chosen_blocks(weir_device *device)
         weir_event_release(loaded[i]);
     weir_pages_release(gpu);
     weir_pages_release(host);
-    weir_buffer_release(store);
     weir_buffer_release(cache);
+    weir_stream_release(stream);
+}
+
+static void the_weights_are_dequantized(weir_device *device)
+{
+    weir_stream *stream = new_stream(device);
+    weir_buffer *buffer = new_buffer(device, WEIR_MEMORY_DEVICE, 20);
+    const weir_view weights = {buffer, 0, 2, 2, {2, 2}, {4, 2}};
+    const weir_view factors = {buffer, 8, 4, 2, {2, 1}, {4, 4}};
+    const weir_view quantized = {buffer, 16, 1, 2, {2, 2}, {2, 1}};
+    const uint16_t expected[] = {0x3f00, 0xbf80, 0x40c0, 0x4100}; /* 0.5, -1, 6 and 8. */
+    uint16_t result[4];
+    write_buffer(buffer, factors.offset, (float[]){0.5F, 2}, 8);
+    write_buffer(buffer, quantized.offset, (int8_t[]){1, -2, 3, 4}, 4);
+
+#include "tests/docs/conversion-1.inc"
+
+    CHECK_OK(weir_stream_synchronize(stream));
+    read_buffer(buffer, 0, result, sizeof result);
+    CHECK_BYTES(result, expected, sizeof result);
+    weir_buffer_release(buffer);
     weir_stream_release(stream);
 }
 
@@ -178,6 +200,7 @@ int main(void)
 {
     RUN(the_whole_programs_succeed);
     RUN_ON_DEVICES(the_swap_moves_the_chosen_blocks);
+    RUN_ON_DEVICES(the_weights_are_dequantized);
     RUN_ON_DEVICES(the_plan_streams_each_layer);
     RUN_ON_DEVICES(the_kernel_in_a_file_adds);
     RUN(a_module_is_lowered);

@@ -1,5 +1,6 @@
 python_tests = \
 	tests/python/allocator.py \
+	tests/python/conversion.py \
 	tests/python/copies.py \
 	tests/python/frameworks.py \
 	tests/python/gpu.py \

@@ -110,8 +110,8 @@ def a_batch_takes_lists_of_tensors(device):
         stream.copy_batch(targets, sources[:2])
     with raises(ValueError, "is 1 destination for 2"):
         stream.copy_batch(targets[:1], sources[:2])
-    with raises(ValueError, "pair 1: cannot copy"):
-        stream.copy_batch(targets[:2], [sources[0], numbers(1)])
+    with raises(ValueError, "pair 1: cannot broadcast"):
+        stream.copy_batch(targets[:2], [sources[0], numbers(2)])
     with raises(TypeError, "pair 1: src: expected a tensor"):
         stream.copy_batch(targets[:2], [sources[0], 1])
 

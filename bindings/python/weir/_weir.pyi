@@ -126,6 +126,7 @@ class Pages:
     def page_count(self) -> int: ...
     @property
     def slots_per_page(self) -> int: ...
+    def host_pool(self, page_count: int, dtype: object = None) -> Pages: ...
 
 @final
 class Event:
@@ -207,6 +208,9 @@ class Stream:
         src: _TensorLike,
         /,
         *,
+        convert: bool = False,
+        scale: float | _TensorLike | None = None,
+        saturate: bool = False,
         kernels: bool = True,
         max_multiprocessors: int = 0,
         max_bytes_per_second: int = 0,
@@ -221,6 +225,9 @@ class Stream:
         sizes: _Integers | int | None = None,
         *,
         unique: bool = False,
+        convert: bool = False,
+        scale: float | _TensorLike | None = None,
+        saturate: bool = False,
         kernels: bool = True,
         max_multiprocessors: int = 0,
         max_bytes_per_second: int = 0,
@@ -240,6 +247,9 @@ class Stream:
         dst_layers: int | slice | None = None,
         src_layers: int | slice | None = None,
         unique: bool = False,
+        convert: bool = False,
+        scale: float | _TensorLike | None = None,
+        saturate: bool = False,
         kernels: bool = True,
         max_multiprocessors: int = 0,
         max_bytes_per_second: int = 0,

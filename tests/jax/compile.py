@@ -6,7 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from common import assert_same, harness, jax, jnp, np, on
+from common import assert_same, harness, jax, jax_device, jnp, np, on
 
 test, raises, weir = harness.test, harness.raises, harness.weir
 ORDER = np.random.default_rng(0).permutation(40)
@@ -52,6 +52,7 @@ def check(device, stage, function, *args, **kwargs):
 
 @test(over=STAGES)
 def a_run_takes_and_gives_what_the_function_does(device, stage):
+    jax_device(device)  # Keys are arrays of JAX's.
 
     def function(state, unused, key, position, fill, *, flag, out):
         table = state["table"][ORDER].at[position].set(fill)
@@ -95,6 +96,7 @@ def elements_narrower_than_a_byte_are_taken():
 
 @test
 def results_can_be_given_back(device):
+    jax_device(device)  # Keys are arrays of JAX's.
     step = jax.jit(
         lambda c, i, key: ({"c": c["c"].at[i].set(i), "i": i + 1}, key), donate_argnums=0
     )

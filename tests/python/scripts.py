@@ -50,7 +50,7 @@ def the_manual_has_torch_compute_for_jax():
     jax, np, torch = need("jax"), need("numpy"), need("torch")
     x = np.ones(3, np.float32)
     names = {"jax": jax, "torch": torch, "weir": weir, "stream": weir.Stream("host"), "x": x}
-    names["f"] = jax.numpy.tanh
+    names["jnp"] = jax.numpy
     exec(block("docs/python.md", 2), names)
     assert np.allclose(np.from_dlpack(names["y"]), np.tanh(x))
 

@@ -26,8 +26,10 @@ check() {
     done
 }
 
-# check_layers BACKEND VERSION
+# check_layers BACKEND VERSION LEAST_EFFORT
+# They take long, so a build that is tested with less effort leaves them out.
 check_layers() {
+    [ "${WEIR_TEST_EFFORT:-100}" -ge "$3" ] || return 0
     for layer in core dlpack debug pjrt jax ipc; do
         check "$1" "$2" "$tests/$layer"/*.test
     done
@@ -45,16 +47,16 @@ for program in capture events launch mappings native; do
 done
 if [ -f "$tests/drivers/stand_in/libcuda.so.1" ]; then
     check cuda 13000 "$@"
-    check_layers cuda 13000
+    check_layers cuda 13000 10
     check cuda 13000 "$tests/link/transfers.test"
     check cuda 12080 "$@"
     check cuda 12000 "$@"
 fi
 if [ -f "$tests/drivers/stand_in/libamdhip64.so.7" ]; then
-    for version in 70200000 60300000; do
-        check hip "$version" "$@"
-        check_layers hip "$version"
-    done
+    check hip 70200000 "$@"
+    check_layers hip 70200000 100
+    check hip 60300000 "$@"
+    check_layers hip 60300000 15
     check hip 71500000 "$@" "$tests/link/transfers.test"
     check hip 50200000 "$@" "$tests/ipc/sharing.test"
 fi

@@ -320,6 +320,66 @@ static void a_prefetcher_streams_from_a_file(weir_device *device)
     weir_stream_release(stream);
 }
 
+static void floats_are_converted_on_the_way(weir_device *device)
+{
+    for (unsigned seed = 0; seed < GREATER(tap_cases(64), 16); seed++) {
+        trial t = begin_trial(device, seed, MIB);
+        const bool widens = rng_chance(&t.random, 50);
+        const weir_conversion conversion = {sizeof conversion, 0, widens ? WEIR_F64 : WEIR_F32,
+                                            widens ? WEIR_S16 : WEIR_F64};
+        const int64_t shape[] = {3, rng_between(&t.random, 1, 9), rng_between(&t.random, 1, 500)};
+        const weir_view dst = random_view(&t.random, &t.dst, widens ? 8 : 4, shape, false);
+        const weir_view src = random_view(&t.random, &t.src, widens ? 2 : 8, shape, true);
+        for (int64_t i = 0; !widens && i < shape[0] * shape[1] * shape[2]; i++)
+            memcpy(t.src.expected + offset_of(&src, i), &(double){(double)i / 3}, 8);
+        CHECK_OK(weir_stream_upload(t.stream, src.buffer, 0, t.src.expected, MIB));
+        for (int64_t i = 0; i < shape[0] * shape[1] * shape[2]; i++) {
+            union {
+                int16_t integer;
+                double wide;
+            } from;
+            char *to = t.dst.expected + offset_of(&dst, i);
+            memcpy(&from, t.src.expected + offset_of(&src, i), src.element_size);
+            if (widens)
+                memcpy(to, &(double){from.integer}, 8);
+            else
+                memcpy(to, &(float){(float)from.wide}, 4);
+        }
+        t.options.convert = &conversion;
+        CHECK_OK(weir_stream_copy_view(t.stream, &dst, &src, &t.options));
+        end_trial(&t);
+    }
+}
+
+/* It knows one file through two buffers, and tells it from another. */
+static void the_race_checker_sees_files(void)
+{
+    rng random = {5};
+    weir_device *device;
+    CHECK_OK(weir_device_open(
+        "host", &(weir_device_options){sizeof(weir_device_options), WEIR_DEVICE_CHECK_RACES},
+        &device));
+    weir_stream *streams[] = {new_stream(device), new_stream(device)};
+    known files[] = {new_known(device, WEIR_MEMORY_FILE, 100, 0, &random),
+                     new_known(device, WEIR_MEMORY_FILE, 100, 0, &random)};
+    weir_buffer *again;
+    CHECK_OK(weir_buffer_from_file(device, files[0].fd, files[0].offset + 50, 50, NULL, &again));
+    for (size_t i = 0; i < 2; i++) {
+        CHECK_OK(weir_stream_copy(streams[i], files[i].buffer, 0, files[i].buffer, 50, 50));
+        memcpy(files[i].expected, files[i].expected + 50, 50);
+    }
+    CHECK_OK(weir_stream_synchronize(streams[1]));
+    CHECK_OK(
+        weir_stream_record_use(streams[1], "a write", &(weir_use){{again, 0, 1}, WEIR_WRITE}, 1));
+    CHECK_FAILS(weir_stream_synchronize(streams[0]), WEIR_RACE, "weir-test-");
+    weir_buffer_release(again);
+    for (size_t i = 0; i < 2; i++) {
+        check_and_free(&files[i]);
+        weir_stream_release(streams[i]);
+    }
+    weir_device_release(device);
+}
+
 static void a_file_that_shrank_is_a_failure(weir_device *device)
 {
     for (uint64_t flags = 0; flags <= WEIR_FILE_BLOCKING; flags += WEIR_FILE_BLOCKING) {
@@ -382,6 +442,8 @@ int main(void)
     RUN_ON_DEVICES(a_file_is_used_in_stream_order);
     RUN_ON_DEVICES(a_graph_reads_the_file_anew);
     RUN_ON_DEVICES(a_prefetcher_streams_from_a_file);
+    RUN_ON_DEVICES(floats_are_converted_on_the_way);
+    RUN(the_race_checker_sees_files);
     RUN_ON_DEVICES(a_file_that_shrank_is_a_failure);
     RUN(what_cannot_work_is_refused);
     return tap_finish();

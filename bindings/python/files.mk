@@ -7,4 +7,5 @@ python_checkpoints = \
 	bindings/python/weir/checkpoint/_open.py \
 	bindings/python/weir/checkpoint/_replace.py \
 	bindings/python/weir/checkpoint/_save.py \
-	bindings/python/weir/checkpoint/_tensors.py
+	bindings/python/weir/checkpoint/_tensors.py \
+	bindings/python/weir/torch/_stored.py

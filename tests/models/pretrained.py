@@ -34,6 +34,29 @@ def a_model_gives_its_own_tokens(device, name):
     assert cache.bytes_streamed > 2 * cache.bytes_stored > cache.peak_bytes
 
 
+def as_in_gpt2(name, tensor):
+    """Its file is that of the model without a head, and has masks that are no longer kept."""
+    return None if name.endswith(".attn.bias") else (f"transformer.{name}", tensor)
+
+
+@test(over=[("openai-community/gpt2", as_in_gpt2), ("HuggingFaceTB/SmolLM2-135M", None)])
+def a_checkpoint_gives_the_logits_of_from_pretrained(device, name, select):
+    """SmolLM2's file is in bfloat16, so it is converted."""
+    classes, tokens = transformers.AutoModelForCausalLM, torch.arange(3, 99, 9, device=device)[None]
+    model = classes.from_pretrained(name, dtype=torch.float32).to(device).requires_grad_(False)
+    folder = Path(transformers.utils.cached_file(name, "model.safetensors")).parent
+    expected = model(tokens).logits
+    for parameter in model.parameters():
+        parameter.data = torch.full_like(parameter, torch.nan)
+    need("weir.checkpoint").load(folder, model.state_dict(), select=select)
+    same(model(tokens).logits, expected)
+
+    with torch.device("meta"):
+        model = classes.from_config(model.config, dtype=torch.float32).eval()
+    offload(model.requires_grad_(False), device, 200e6, checkpoint=folder)
+    same(model(tokens).logits, expected)
+
+
 @test
 def the_guides_example_runs(device):
     page = (Path(__file__).parents[2] / "docs/offloading.md").read_text()

@@ -9,9 +9,12 @@ from typing import Any
 import torch
 
 from weir._weir import Prefetcher
+from weir.checkpoint._load import Select
+from weir.checkpoint._open import AnyPath
 from weir.torch._device import Target, align
 from weir.torch._spans import Span, become, find_spans, is_ordinary
-from weir.torch._tensor import OffloadedTensor, Pipeline, Weight
+from weir.torch._stored import Sources, StoredSpan, make_unsaved_values
+from weir.torch._tensor import OffloadedTensor, PinnedWeight, Pipeline, Weight
 
 _MARGIN = 0.2
 """The share of the free memory that is left for activations and caches by default."""
@@ -33,11 +36,38 @@ def _tensors_of(model: torch.nn.Module) -> Iterator[tuple[str, _Slot, torch.Tens
                 yield f"{prefix}.{name}".lstrip("."), (module, name), tensor
 
 
-def _check(name: str, tensor: torch.Tensor) -> None:
+def _check(name: str, tensor: torch.Tensor, *, may_be_meta: bool) -> None:
     if isinstance(tensor, OffloadedTensor):
         raise ValueError(f"{name} is offloaded already; call undo() on its handle first")
-    if torch.nn.parameter.is_lazy(tensor) or tensor.is_meta:
-        raise ValueError(f"{name} has no values yet; load or initialise the model first")
+    if torch.nn.parameter.is_lazy(tensor) or (tensor.is_meta and not may_be_meta):
+        raise ValueError(
+            f"{name} has no values yet; load or initialise it first, "
+            "or pass a checkpoint= that has it"
+        )
+
+
+def _find_sources(
+    model: torch.nn.Module, found: _Found, path: AnyPath | None, select: Select | None
+) -> Sources | None:
+    if path is None:
+        if select:
+            raise TypeError("select= chooses from a checkpoint, so it needs checkpoint=")
+        return None
+    for name, _, tensor in found:
+        _check(name, tensor, may_be_meta=True)
+    sources = Sources(model, path, select)
+    with torch.inference_mode(False), torch.no_grad():
+        make_unsaved_values(model)
+    return sources
+
+
+def _find_spans(found: _Found, sources: Sources | None) -> list[Span]:
+    stored = sources.spans() if sources else []
+    in_file = {id(span.tensors[0]) for span in stored}
+    for name, _, tensor in found:
+        _check(name, tensor, may_be_meta=id(tensor) in in_file)
+    ordinary = {id(each): each for _, _, each in found if is_ordinary(each) and not each.is_meta}
+    return find_spans(ordinary.values()) + stored
 
 
 def _bytes_of(tensor: torch.Tensor) -> int:
@@ -141,20 +171,20 @@ class Offload:
         return f"<weir.torch.Offload to {self._target.weir.name}: {counters}>"
 
     def _restore(self, weight: Weight, origin: torch.device) -> None:
-        data = weight.host.to(origin, copy=True)
+        data = weight.move_out(origin)
         for reference in weight.tensors:
             if isinstance(tensor := reference(), OffloadedTensor):
                 become(tensor, tensor.within(data))
-        weight.move_out(data)
         del self._weights[weight]
 
     def _restore_others(self, found: list[tuple[_Slot, torch.Tensor]]) -> None:
         for _, tensor in found:
-            if isinstance(tensor, OffloadedTensor) and tensor._weight.pinned is None:
+            if isinstance(tensor, OffloadedTensor) and tensor._weight.is_out:
                 become(tensor, tensor.in_place())  # The model has taken a view of a weight.
         for origin in set(self._origins.values()):
             slots = [(slot, tensor) for slot, tensor in found if self._origins.get(slot) == origin]
-            _move_ordinary(find_spans(each for _, each in slots if is_ordinary(each)), origin)
+            away = (each for _, each in slots if is_ordinary(each) and not each.is_meta)
+            _move_ordinary(find_spans(away), origin)
             _move_unusual([slot for slot in slots if not is_ordinary(slot[1])], origin)
 
     def _pin(self, slab: list[Span]) -> None:
@@ -162,11 +192,26 @@ class Offload:
         pinned, address = Prefetcher.allocate_pinned(size, self._target.weir)
         offset = 0
         for span in slab:
-            weight = Weight(self._target, pinned[offset : offset + span.size], address + offset)
-            weight.tensors = [weakref.ref(tensor) for tensor in span.tensors]
-            span.move(weight.host, weight.mapped, functools.partial(OffloadedTensor.wrap, weight))
-            self._weights[weight] = span.device
+            part = pinned[offset : offset + span.size]
+            weight = PinnedWeight(self._target, part, address + offset)
+            wrap = functools.partial(OffloadedTensor.wrap, weight)
+            span.move(weight.host, weight.on_device(), wrap)
+            self._add(weight, span)
             offset += align(span.size)
+
+    def _add(self, weight: Weight, span: Span) -> None:
+        weight.tensors = [weakref.ref(tensor) for tensor in span.tensors]
+        self._weights[weight] = span.device
+
+    def _take(self, streamed: list[Span]) -> None:
+        pinned = []
+        for span in streamed:
+            if isinstance(span, StoredSpan) and span.can_stay():
+                self._add(span.stay(self._target), span)
+            else:
+                pinned.append(span)
+        for slab in _slabs(pinned):
+            self._pin(slab)
 
     def _start(self, size: int) -> None:
         """The model is expected to use its tensors in the order in which it declares them, and to
@@ -181,12 +226,22 @@ class Offload:
         )
 
 
-def offload(model: torch.nn.Module, device: Any, memory: float | None = None) -> Offload:
+def offload(
+    model: torch.nn.Module,
+    device: Any,
+    memory: float | None = None,
+    *,
+    checkpoint: AnyPath | None = None,
+    select: Select | None = None,
+) -> Offload:
     """Makes `model` run on `device` with at most `memory` bytes of its weights there.
 
     It takes the place of `model.to(device)`, and changes the model in place. Parameters and buffers
     that do not fit move to pinned host memory, and are uploaded ahead of their use. `device` is a
     GPU, or "host" to try it without one. `memory` is by default four fifths of what is free.
+
+    With `checkpoint`, the values come from there; it and `select` are as in weir.checkpoint.load().
+    Tensors on the meta device that do not fit then stay in the files, and take no host memory.
 
     Raises ValueError, and leaves the model alone, if `memory` is less than the largest tensor.
     """
@@ -194,9 +249,8 @@ def offload(model: torch.nn.Module, device: Any, memory: float | None = None) ->
         raise TypeError(f"expected a torch.nn.Module, not {type(model)}")
     target = Target(device)
     found = list(_tensors_of(model))
-    for name, _, tensor in found:
-        _check(name, tensor)
-    spans = find_spans({id(each): each for _, _, each in found if is_ordinary(each)}.values())
+    sources = _find_sources(model, found, checkpoint, select)
+    spans = _find_spans(found, sources)
     unusual = [(slot, tensor) for _, slot, tensor in found if not is_ordinary(tensor)]
     fixed = sum({id(tensor): _bytes_of(tensor) for _, tensor in unusual}.values())
     if memory is None:
@@ -213,8 +267,9 @@ def offload(model: torch.nn.Module, device: Any, memory: float | None = None) ->
     handle._bytes_streamed = sum(span.size for span in kept if span.device != target.torch)
     try:
         with torch.inference_mode(False), torch.no_grad():
-            for slab in _slabs(streamed):
-                handle._pin(slab)
+            if sources:
+                sources.fill_others()
+            handle._take(streamed)
             _move_ordinary(list(kept), target.torch, compact=bool(streamed))
             _move_unusual(unusual, target.torch)
             _update_scripts(found)

@@ -6,6 +6,7 @@ An operator that reads it is given the prefetcher's copy instead. A view of it i
 so nothing that a model keeps ever points into memory that the prefetcher reuses.
 """
 
+import abc
 import contextlib
 import functools
 import weakref
@@ -32,50 +33,60 @@ class Pipeline:
         self.bytes_read_in_place = 0
 
 
-class Weight:
+class Weight(abc.ABC):
     """The bytes of one tensor, or of several that overlap: one item of the prefetcher."""
 
-    def __init__(self, target: Target, pinned: weir.Tensor, address: int) -> None:
+    def __init__(self, target: Target, contents: weir.Tensor) -> None:
         self.target = target
-        self.pinned: weir.Tensor | None = pinned
-        self._host = torch.from_dlpack(pinned)
-        self.mapped = target.map_pinned(pinned, address)
-        self.size = pinned.nbytes
+        self.contents = contents
+        self.size = contents.nbytes
         self.pipeline: Pipeline | None = None
         self.item = 0
-        self.changed = False
+        self.is_out = False  # The offloading has been undone.
         self.tensors: list[weakref.ref[torch.Tensor]] = []
+        self._changed = False
         self._versions = 0
         self._aliases: list[StorageWeakRef] = []
 
     @property
+    @abc.abstractmethod
     def host(self) -> torch.Tensor:
-        """Pickling for another process moves a storage to shared memory, away from the weight."""
-        if self.pinned is not None and self._host.is_shared():
-            self._host = torch.from_dlpack(self.pinned)
-        return self._host
+        """The bytes, for the host to read."""
 
+    @abc.abstractmethod
+    def on_device(self) -> torch.Tensor:
+        """Gives the bytes for the device to read, without the prefetcher."""
+
+    @abc.abstractmethod
     def alias(self) -> torch.Tensor:
         """Gives the bytes to a tensor whose writes cannot be seen. As long as that lives, each use
         of the weight uploads it again."""
-        if self.pinned is None:
-            return self.mapped
-        data = self.target.map_pinned(self.pinned, self.mapped.data_ptr())
-        self._aliases = [*self._live_aliases(), StorageWeakRef(data.untyped_storage())]
-        return data
+
+    @abc.abstractmethod
+    def move_out(self, device: torch.device) -> torch.Tensor:
+        """Ends the offloading, and gives the bytes on `device`."""
+
+    def holds(self, tensor: torch.Tensor) -> bool:
+        """Whether an ordinary tensor lies in the weight's own memory."""
+        return False
+
+    def note_change(self) -> None:
+        self._changed = True
+
+    def in_arena(self, tensor: "OffloadedTensor", arena: Arena, offset: int) -> torch.Tensor:
+        """Gives a view of the weight, of the copy that is at `offset` of the arena."""
+        offset += tensor.storage_offset() * tensor.element_size()
+        return _with_flags_of(
+            tensor, arena.view(tensor.dtype, tensor.shape, tensor.stride(), offset)
+        )
 
     def _live_aliases(self) -> list[StorageWeakRef]:
         return [alias for alias in self._aliases if not alias.expired()]
 
     def join(self, pipeline: Pipeline) -> None:
-        self.item = pipeline.prefetcher.add(self.pinned)
+        self.item = pipeline.prefetcher.add(self.contents)
         self.pipeline = pipeline
         self._versions = self._count_versions()
-
-    def move_out(self, data: torch.Tensor) -> None:
-        """Has views that outlive the offloading follow the weight to its new bytes."""
-        self._host = self.mapped = data
-        self.pinned = self.pipeline = None
 
     def _count_versions(self) -> int:
         """These count the writes that went round the dispatcher, as weir's own copies do."""
@@ -84,7 +95,7 @@ class Weight:
     def acquire(self, pipeline: Pipeline, stream: weir.Stream | None) -> int | None:
         """Returns the offset in the arena, or None if the weight is to be read where it is."""
         versions = self._count_versions()
-        if self.changed or self._aliases or versions != self._versions:
+        if self._changed or self._aliases or versions != self._versions:
             aliases = self._live_aliases()
             self.target.synchronize()
             try:
@@ -92,12 +103,46 @@ class Weight:
             except weir.Error:  # Another thread's operator has the old copy.
                 pipeline.bytes_read_in_place += self.size
                 return None
-            self.changed, self._aliases, self._versions = False, aliases, versions
+            self._changed, self._aliases, self._versions = False, aliases, versions
         try:
             return pipeline.prefetcher.acquire(self.item, stream)
         except MemoryError:  # The operator's other weights fill the arena.
             pipeline.bytes_read_in_place += self.size
             return None
+
+
+class PinnedWeight(Weight):
+    def __init__(self, target: Target, pinned: weir.Tensor, address: int) -> None:
+        super().__init__(target, pinned)
+        self._host = torch.from_dlpack(pinned)
+        self._mapped = target.map_pinned(pinned, address)
+
+    @property
+    def host(self) -> torch.Tensor:
+        """Pickling for another process moves a storage to shared memory, away from the weight."""
+        if not self.is_out and self._host.is_shared():
+            self._host = torch.from_dlpack(self.contents)
+        return self._host
+
+    def on_device(self) -> torch.Tensor:
+        return self._mapped
+
+    def alias(self) -> torch.Tensor:
+        if self.is_out:
+            return self._mapped
+        data = self.target.map_pinned(self.contents, self._mapped.data_ptr())
+        self._aliases = [*self._live_aliases(), StorageWeakRef(data.untyped_storage())]
+        return data
+
+    def move_out(self, device: torch.device) -> torch.Tensor:
+        """Views that outlive the offloading follow the weight to its new bytes."""
+        self._host = self._mapped = self.host.to(device, copy=True)
+        self.is_out = True
+        del self.contents
+        return self._mapped
+
+    def holds(self, tensor: torch.Tensor) -> bool:
+        return _lies_in(tensor, self._mapped.data_ptr(), self.size)
 
 
 def view_like(tensor: torch.Tensor, data: torch.Tensor, offset: int) -> torch.Tensor:
@@ -131,14 +176,14 @@ class OffloadedTensor(torch.Tensor):
     @classmethod
     @torch.compiler.disable
     def __torch_dispatch__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        return _handler(func)(func, args, kwargs or {})
+        return handler_for(func)(func, args, kwargs or {})
 
     def within(self, data: torch.Tensor) -> torch.Tensor:
         """Gives this view of other bytes of the weight."""
         return view_like(self, data, self.storage_offset() * self.element_size())
 
     def in_place(self) -> torch.Tensor:
-        return self.within(self._weight.mapped) if self._weight.pinned is None else self._plain
+        return self.within(self._weight.on_device()) if self._weight.is_out else self._plain
 
     def as_alias(self) -> torch.Tensor:
         return self.within(self._weight.alias())
@@ -159,22 +204,22 @@ class OffloadedTensor(torch.Tensor):
             raise _refusal("given other memory, only other values as by copy_()")
 
     def data_ptr(self) -> int:
-        self._weight.changed = True  # Whoever asks may write there.
+        self._weight.note_change()  # Whoever asks may write there.
         return int(super().data_ptr())
 
     def untyped_storage(self) -> torch.UntypedStorage:
-        self._weight.changed = True
+        self._weight.note_change()
         return super().untyped_storage()
 
     def __dlpack__(self, **options: Any) -> Any:
         return self.as_alias().requires_grad_(self.requires_grad).__dlpack__(**options)
 
     def apply_(self, function: Any) -> Any:
-        self._weight.changed = True
+        self._weight.note_change()
         return super().apply_(function)
 
     def map_(self, other: torch.Tensor, function: Any) -> Any:
-        self._weight.changed = True
+        self._weight.note_change()
         return super().map_(other, function)
 
     def share_memory_(self) -> Any:
@@ -205,7 +250,7 @@ class OffloadedTensor(torch.Tensor):
 
     def __deepcopy__(self, memo: dict[int, Any]) -> torch.Tensor:
         if id(self._weight) not in memo:
-            memo[id(self._weight)] = self._weight.mapped.clone()
+            memo[id(self._weight)] = self._weight.on_device().clone()
         return self._as_plain(self.within(memo[id(self._weight)]).detach())
 
 
@@ -235,17 +280,17 @@ def _offloaded_in(*values: Any) -> list[OffloadedTensor]:
     return [tensor for tensor in _tensors_in(values) if isinstance(tensor, OffloadedTensor)]
 
 
-def _replace(value: Any, kind: type, function: Callable[[Any], Any]) -> Any:
+def replace(value: Any, kind: type, function: Callable[[Any], Any]) -> Any:
     if isinstance(value, kind):
         return function(value)
     if type(value) in (list, tuple):
-        return type(value)([_replace(each, kind, function) for each in value])
+        return type(value)([replace(each, kind, function) for each in value])
     return value
 
 
 def _bind(func: Any, args: Any, kwargs: Any, unwrap: Callable[[OffloadedTensor], Any]) -> Any:
-    named = {name: _replace(value, OffloadedTensor, unwrap) for name, value in kwargs.items()}
-    return functools.partial(func, *_replace(args, OffloadedTensor, unwrap), **named)
+    named = {name: replace(value, OffloadedTensor, unwrap) for name, value in kwargs.items()}
+    return functools.partial(func, *replace(args, OffloadedTensor, unwrap), **named)
 
 
 def _lies_in(tensor: torch.Tensor, address: int, size: int) -> bool:
@@ -264,20 +309,20 @@ def _parts_of(tensor: torch.Tensor) -> list[torch.Tensor]:
     return [tensor]
 
 
-def _run_in_place(func: Any, args: Any, kwargs: Any) -> Any:
+def run_in_place(func: Any, args: Any, kwargs: Any) -> Any:
     """For an operator that reads few bytes or none, as a view does."""
     weights = [tensor._weight for tensor in _offloaded_in(*args, *kwargs.values())]
 
     def wrap(result: torch.Tensor) -> torch.Tensor:
         for weight in weights:
-            if _lies_in(result, weight.mapped.data_ptr(), weight.size):
+            if weight.holds(result):
                 return OffloadedTensor.wrap(weight, result)
         return result
 
-    return _replace(_bind(func, args, kwargs, OffloadedTensor.in_place)(), torch.Tensor, wrap)
+    return replace(_bind(func, args, kwargs, lambda each: each.in_place())(), torch.Tensor, wrap)
 
 
-def _run_on_device(func: Any, args: Any, kwargs: Any) -> Any:
+def run_on_device(func: Any, args: Any, kwargs: Any) -> Any:
     """Runs an operator on the prefetcher's copies of its weights."""
     weights = dict.fromkeys(tensor._weight for tensor in _offloaded_in(*args, *kwargs.values()))
     places: dict[Weight, tuple[Pipeline, weir.Stream | None, int]] = {}
@@ -287,9 +332,7 @@ def _run_on_device(func: Any, args: Any, kwargs: Any) -> Any:
         if tensor._weight not in places:
             return tensor.in_place()
         pipeline, _, offset = places[tensor._weight]
-        offset += tensor.storage_offset() * tensor.element_size()
-        view = pipeline.arena.view(tensor.dtype, tensor.shape, tensor.stride(), offset)
-        view = _with_flags_of(tensor, view)
+        view = tensor._weight.in_arena(tensor, pipeline.arena, offset)
         return view.requires_grad_() if inferring and tensor.requires_grad else view
 
     try:
@@ -309,7 +352,7 @@ def _run_on_device(func: Any, args: Any, kwargs: Any) -> Any:
     parts = [part for tensor in _tensors_in([result]) for part in _parts_of(tensor)]
     if any(_lies_in(part, arena.address, arena.size) for part in parts for arena in arenas):
         is_sparse = any(each.layout != torch.strided for each in _tensors_in([result]))
-        return (_run_on_aliases if is_sparse else _run_in_place)(func, args, kwargs)
+        return (_run_on_aliases if is_sparse else run_in_place)(func, args, kwargs)
     return result
 
 
@@ -329,32 +372,33 @@ def _run_writing(func: Any, args: Any, kwargs: Any) -> Any:
     given = dict(zip((each.name for each in func._schema.arguments), args, strict=False)) | kwargs
     written = _offloaded_in(*(given.get(name) for name in _written_by(func, given)))
     if not written:
-        run = _run_on_aliases if torch.Tag.inplace_view in func.tags else _run_on_device
+        run = _run_on_aliases if torch.Tag.inplace_view in func.tags else run_on_device
         return run(func, args, kwargs)
     if torch.Tag.inplace_view in func.tags:
         raise _refusal(f"reshaped in place by {func}")
     if written[0].is_cuda and torch.cuda.is_current_stream_capturing():
         raise _refusal("written by a graph, whose replays would go unseen")
     for tensor in written:
-        tensor._weight.changed = True
-    return _run_in_place(func, args, kwargs)
+        tensor._weight.note_change()
+    return run_in_place(func, args, kwargs)
 
 
 def _written_by(func: Any, given: dict[str, Any]) -> list[str]:
     arguments = func._schema.arguments
     names = [each.name for each in arguments if each.alias_info and each.alias_info.is_write]
     # The normalisations update their statistics without declaring it.
-    if given.get("training", given.get("use_input_stats", True)):
+    is_backward = "backward" in func._schema.name
+    if not is_backward and given.get("training", given.get("use_input_stats", True)):
         names += [each.name for each in arguments if each.name in ("running_mean", "running_var")]
     return names
 
 
-def _look_up(func: Any, args: Any, kwargs: Any) -> Any:
+def look_up(func: Any, args: Any, kwargs: Any) -> Any:
     """A few rows of a table are read where they are, which spares its upload."""
     table, indices = args[:2]
     if not isinstance(table, OffloadedTensor) or indices.numel() >= len(table):
-        return _run_on_device(func, args, kwargs)
-    rows = _run_in_place(func, args, kwargs)
+        return run_on_device(func, args, kwargs)
+    rows = run_in_place(func, args, kwargs)
     if pipeline := table._weight.pipeline:
         pipeline.bytes_read_in_place += rows.nbytes
     return rows
@@ -367,7 +411,7 @@ def _convert(func: Any, args: Any, kwargs: Any) -> Any:
     torch.autocast_decrement_nesting()
     if depth > 0:
         torch.set_autocast_cache_enabled(False)
-    return _run_on_device(func, args, kwargs)
+    return run_on_device(func, args, kwargs)
 
 
 def _decompose(func: Any, args: Any, kwargs: Any) -> Any:
@@ -380,7 +424,7 @@ def _refuse_collective(func: Any, args: Any, kwargs: Any) -> Any:
 
 
 @functools.cache
-def _handler(func: Any) -> _Handler:
+def handler_for(func: Any) -> _Handler:
     name = func.overloadpacket.__name__
     composite = torch._C.DispatchKey.CompositeImplicitAutograd
     if func.namespace == "c10d":
@@ -388,8 +432,8 @@ def _handler(func: Any) -> _Handler:
     if _written_by(func, {}):
         return _run_writing
     if func.is_view:
-        return _decompose if func.has_kernel_for_dispatch_key(composite) else _run_in_place
+        return _decompose if func.has_kernel_for_dispatch_key(composite) else run_in_place
     if func.namespace == "aten" and (name.startswith("new_") or name.endswith("_like")):
-        return _run_in_place
-    special = {aten.embedding.default: _look_up, aten._to_copy.default: _convert}
-    return special.get(func, _run_on_device)
+        return run_in_place
+    special = {aten.embedding.default: look_up, aten._to_copy.default: _convert}
+    return special.get(func, run_on_device)

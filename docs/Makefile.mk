@@ -4,6 +4,7 @@ nobase_dist_doc_DATA += \
 	README.md \
 	docs/architecture.md \
 	docs/backends.md \
+	docs/checkpoints.md \
 	docs/command.md \
 	docs/contributing.md \
 	docs/conversion.md \

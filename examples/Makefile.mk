@@ -38,6 +38,12 @@ examples_weight_streaming_SOURCES = \
 	examples/weight_streaming.c
 examples_weight_streaming_LDADD = libweir.la -lm
 
+if WEIR_WITH_JANSSON
+noinst_PROGRAMS += examples/load_safetensors
+endif
+examples_load_safetensors_SOURCES = examples/load_safetensors.c examples/example.h
+examples_load_safetensors_LDADD = libweir.la -ljansson
+
 # It is linked as a program is, since Libtool makes no shared library under --disable-shared.
 examples_own_backend_so_SOURCES = examples/own_backend.c
 examples_own_backend_so_CFLAGS = $(AM_CFLAGS) -fPIC
@@ -65,6 +71,7 @@ nobase_dist_doc_DATA = \
 	examples/example.h \
 	examples/find_race.c \
 	examples/kv_offload.py \
+	examples/load_safetensors.c \
 	examples/load_weights.c \
 	examples/matmul.c \
 	examples/matmul.h \

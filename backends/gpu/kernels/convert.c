@@ -92,6 +92,7 @@ static void cut_into_tiles(const weir_descriptor_move *move, uint32_t down,
     out->width_bits = wide ? WR_CONVERT_TILE_BITS - SHORT_SIDE_BITS : SHORT_SIDE_BITS;
     out->dst_access = access_of(move, true, 0, MAX_ACCESS);
     out->src_access = access_of(move, false, down, MAX_ACCESS);
+    out->src_access_bits = wr_divisor_of(out->src_access.elements).shift;
     out->down = in_steps(&move->axes[down], 1);
     out->axes[0] = in_steps(&move->axes[0], 1 << out->width_bits);
     out->axes[1] = in_steps(&move->axes[down], 1 << (WR_CONVERT_TILE_BITS - out->width_bits));

@@ -166,7 +166,7 @@ struct convert_tile {
  */
 WR_DEVICE float *waiting_value(const wr_convert_arguments &job, uint32_t x, uint32_t y)
 {
-    const uint32_t access = y >> (__ffs(job.src_access.elements) - 1);
+    const uint32_t access = y >> job.src_access_bits;
     return (float *)shared_memory() + (y << job.width_bits) + (x ^ access % 8 * 4 ^ (x >> 3 & 4));
 }
 
@@ -198,7 +198,7 @@ WR_DEVICE void fill_tile(const wr_convert_arguments &job, const convert_tile &ti
             if (!live[k])
                 continue;
             decode(job, packets[k], values);
-            float *column = waiting_value(job, x + k * step, y);
+            float *column = waiting_value(job, opaque(x) + k * step, y);
             WR_UNROLL
             for (int at = 0; at < COUNT; at++)
                 column[at << job.width_bits] = values[at];

@@ -42,8 +42,9 @@ typedef struct wr_convert_arguments {
     wr_divisor item_cells;
     float ticks_per_element; /* The pace of one block, or 0. */
     uint32_t rank;
-    uint32_t scale_rank; /* The axes up to the last along which the factors vary. */
-    uint32_t width_bits; /* A tile has 2^width_bits elements across. */
+    uint32_t scale_rank;      /* The axes up to the last along which the factors vary. */
+    uint32_t width_bits;      /* A tile has 2^width_bits elements across. */
+    uint32_t src_access_bits; /* It is filled 2^src_access_bits elements at a time. */
     wr_convert_access dst_access;
     wr_convert_access src_access;
     bool placed;

@@ -6,27 +6,46 @@
 
 enum {
     CALLS_IN_FLIGHT = 20,
+    VALUES = 128, /* A sign, eight exponents, and three bits of mantissa. */
     COLUMNS = 8192,
     PAGE_ELEMENTS = 16 * KIB /* A block of one layer. */
 };
 
 DEFINE_RELEASE(pages)
 
-/* Value `number`, times 2^doublings, in one of four types. */
-static uint32_t code_of(weir_type type, size_t number, uint32_t doublings)
+/* One of four types: the bytes of an element, and the code of each value and of its double. */
+typedef struct code_table {
+    size_t size;
+    uint32_t codes[2][VALUES];
+} code_table;
+
+static code_table codes_of(weir_type type)
 {
     const uint32_t bits = weir_type_bits(type);
     const uint32_t exponent_bits = type == WEIR_F8E4M3FN ? 4 : type == WEIR_F16 ? 5 : 8;
-    const uint32_t random = (uint32_t)(random_word(number / 8) >> number % 8 * 8);
     const uint32_t bias = (UINT32_C(1) << (exponent_bits - 1)) - 1;
-    const uint32_t magnitude = ((bias - 4 + doublings) << 3) + random % 64;
-    return (random >> 6 & 1) << (bits - 1) | magnitude << (bits - exponent_bits - 4);
+    code_table table = {bits / 8};
+    for (uint32_t i = 0; i < 2 * VALUES; i++) {
+        const uint32_t magnitude = ((bias - 4 + i / VALUES) << 3) + i % 64;
+        table.codes[i / VALUES][i % VALUES] =
+            (i >> 6 & 1) << (bits - 1) | magnitude << (bits - exponent_bits - 4);
+    }
+    return table;
 }
 
-static void put_code(uint8_t *out, uint32_t code, size_t size)
+static inline size_t value_at(size_t number)
 {
-    for (size_t i = 0; i < size; i++)
-        out[i] = (uint8_t)(code >> 8 * i);
+    return (random_word(number / 8) >> number % 8 * 8) % VALUES;
+}
+
+static inline void put_code(uint8_t *out, uint32_t code, size_t size)
+{
+    if (size == sizeof code)
+        memcpy(out, &code, sizeof code);
+    else if (size == sizeof(uint16_t))
+        memcpy(out, &(uint16_t){(uint16_t)code}, sizeof(uint16_t));
+    else
+        *out = (uint8_t)code;
 }
 
 typedef struct matrix {
@@ -39,10 +58,11 @@ typedef struct matrix {
 static void generate_matrix(const void *context, size_t offset, size_t size, uint8_t *out)
 {
     const matrix *m = context;
-    const size_t element = weir_type_size(m->type);
+    const code_table table = codes_of(m->type);
+    const size_t element = table.size;
     for (size_t i = offset / element; size > 0; i++, size -= element, out += element) {
         const size_t number = m->transposed ? i % COLUMNS * m->rows + i / COLUMNS : i;
-        put_code(out, code_of(m->type, number, m->scaled ? i / COLUMNS % 2 : 0), element);
+        put_code(out, table.codes[m->scaled ? i / COLUMNS % 2 : 0][value_at(number)], element);
     }
 }
 
@@ -110,8 +130,8 @@ static weir_status run_matrix(bench *b, void *given)
          .result = &(content){&copy->dst.buffer, 1, generate_matrix, &result}},
         plain_copy("one copy", &whole),
     };
-    TRY(measure(b, &(timing){written, .calls = bench_scale(b, CALLS_IN_FLIGHT, 1)}, ways,
-                COUNT(ways)));
+    TRY(measure(b, &(timing){written, .calls = bench_scale(b, CALLS_IN_FLIGHT, 1), .budget = 0.05},
+                ways, COUNT(ways)));
     report_ratio(&b->report, "share of one copy", ways[1].seconds / ways[0].seconds);
     return WEIR_OK;
 }
@@ -150,16 +170,19 @@ typedef struct paged {
 static void generate_pages(const void *context, size_t offset, size_t size, uint8_t *out)
 {
     const paged *side = context;
-    const size_t element = weir_type_size(side->type);
+    const code_table table = codes_of(side->type);
     const size_t blocks = 2 * side->tables->blocks;
-    for (size_t i = offset / element; size > 0; i++, size -= element, out += element) {
+    for (size_t i = offset / table.size, end = (offset + size) / table.size; i < end;) {
         const size_t page = i / PAGE_ELEMENTS;
         const size_t layer = side->on_host ? page % SWAP_LAYERS : page / blocks;
         const size_t block = side->on_host ? page / SWAP_LAYERS : page % blocks;
         const size_t origin = side->is_dst ? side->tables->origins[block] : block;
-        const size_t number = (origin * SWAP_LAYERS + layer) * PAGE_ELEMENTS + i % PAGE_ELEMENTS;
-        put_code(out, origin != UNTOUCHED ? code_of(side->type, number, 0) : POISON * 0x0101U,
-                 element);
+        const size_t first = (origin * SWAP_LAYERS + layer) * PAGE_ELEMENTS;
+        for (; i < end && i / PAGE_ELEMENTS == page; i++, out += table.size)
+            put_code(out,
+                     origin != UNTOUCHED ? table.codes[0][value_at(first + i % PAGE_ELEMENTS)]
+                                         : POISON * 0x0101U,
+                     table.size);
     }
 }
 

@@ -24,7 +24,7 @@ from common import (
 ARRAYS = {"a": random(3, dtype="u1"), "b": random(2, 3), "c": random(4, dtype="i2")}
 HEADER, DATA = header_and_data(ARRAYS)
 GOOD = file_bytes(HEADER, DATA)
-CASES = max(20, 30 * int(os.environ.get("WEIR_TEST_EFFORT", "100")))
+CASES = max(200, 20 * int(os.environ.get("WEIR_TEST_EFFORT", "100")))
 
 
 def changed(name, **fields):

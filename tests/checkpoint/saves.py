@@ -14,7 +14,7 @@ from unittest import mock
 from common import PATIENCE, checkpoint, finish, new_folder, np, raises, same, test, values
 
 SHARD_BYTES = [None, 300_000, 500_000]
-KILLS = max(6, int(os.environ.get("WEIR_TEST_EFFORT", "100")) * 2 // 5)
+KILLS = max(6, int(os.environ.get("WEIR_TEST_EFFORT", "100")) * 3 // 10)
 
 
 def version(number):

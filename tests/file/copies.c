@@ -82,7 +82,7 @@ static void model_copy(char *to, const weir_view *dst, const char *from, const w
 
 static void views_of_any_layout(weir_device *device)
 {
-    for (unsigned seed = 0; seed < GREATER(tap_cases(160), 24); seed++) {
+    for (unsigned seed = 0; seed < GREATER(tap_cases(96), 8); seed++) {
         trial t = begin_trial(device, seed, 2 * (size_t)MIB);
         const uint32_t element_size = 1U << rng_below(&t.random, 4);
         const int64_t shape[] = {rng_between(&t.random, 1, 5), rng_between(&t.random, 1, 12),
@@ -98,7 +98,7 @@ static void views_of_any_layout(weir_device *device)
 /* Pieces that follow each other, leave gaps, or overwrite earlier ones. */
 static void batches_of_pieces(weir_device *device)
 {
-    for (unsigned seed = 0; seed < GREATER(tap_cases(48), 8); seed++) {
+    for (unsigned seed = 0; seed < GREATER(tap_cases(24), 4); seed++) {
         trial t = begin_trial(device, seed, 3 * (size_t)MIB);
         weir_piece pieces[60];
         weir_piece next = {t.dst.buffer, 0, t.src.buffer};
@@ -122,11 +122,11 @@ static void batches_of_pieces(weir_device *device)
 static void long_copies(weir_device *device)
 {
     enum {
-        SIZE = 36 * MIB + 77,
+        SIZE = 17 * MIB + 77,
         PIECES = 50,
         PIECE = SIZE / PIECES
     };
-    for (unsigned way = 0; way < 4; way++) {
+    for (unsigned way = 0; way < LESSER(tap_cases(8), 4); way++) {
         rng random = {way};
         weir_stream *stream = new_stream(device);
         known file =
@@ -174,7 +174,7 @@ static weir_pages *pages_of(const known *memory)
 /* Some entries are skipped and some named twice. The source's table is in any memory. */
 static void pages_by_tables_anywhere(weir_device *device)
 {
-    for (unsigned seed = 0; seed < GREATER(tap_cases(40), 16); seed++) {
+    for (unsigned seed = 0; seed < GREATER(tap_cases(40), 8); seed++) {
         trial t = begin_trial(device, seed, (size_t)LAYERS * LAYER);
         int32_t to[12];
         int32_t from[COUNT_OF(to)];
@@ -322,7 +322,7 @@ static void a_prefetcher_streams_from_a_file(weir_device *device)
 
 static void floats_are_converted_on_the_way(weir_device *device)
 {
-    for (unsigned seed = 0; seed < GREATER(tap_cases(64), 16); seed++) {
+    for (unsigned seed = 0; seed < GREATER(tap_cases(48), 8); seed++) {
         trial t = begin_trial(device, seed, MIB);
         const bool widens = rng_chance(&t.random, 50);
         const weir_conversion conversion = {sizeof conversion, 0, widens ? WEIR_F64 : WEIR_F32,

@@ -189,6 +189,23 @@ def a_file_is_a_tier_of_pages(device):
     np.testing.assert_array_equal(values(back)[:, [0, 5]], random(2, 6, 500)[:, [4, 1]])
 
 
+REVERSAL = """HloModule reversal
+ENTRY main {
+  rows = f32[64,96] parameter(0)
+  ROOT reversed = f32[64,96] reverse(rows), dimensions={0}
+}
+"""
+
+
+@test
+def a_program_takes_a_file_as_its_input_and_output(device):
+    with (new_folder() / "result").open("w+b") as file:
+        result = weir.from_file(file, 64 * 96 * 4).view("float32").reshape(64, 96)
+    stream, rows = weir.Stream(device), checkpoint.open(new_file(ARRAYS))["matrix"]
+    stream.run(weir.compile(REVERSAL, device), rows, out=result)
+    np.testing.assert_array_equal(np.asarray(result), ARRAYS["matrix"][::-1])
+
+
 @test
 def a_file_that_is_cut_during_a_load_is_named(device):
     path = new_file(ARRAYS)

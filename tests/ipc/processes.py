@@ -39,6 +39,7 @@ def values(tensor):
 def swap(pages, ready, done, pipe):
     stream = weir.Stream(pages.layers[0].device)
     assert (pages.page_axis, pages.slot_axis, pages.page_count) == (1, 0, 3)
+    pipe.send("started")
     pipe.recv()
     stream.wait_event(ready)
     stream.copy_pages(pages, pages, [2], [0])
@@ -56,7 +57,7 @@ def pages_and_events_are_shared(device, pinned):
     ready, done = stream.record_event(), stream.record_event()
     ours, theirs = context.Pipe()
     child = run(swap, weir.Pages([pool[:, 0].T, pool[:, 1].T], 1, 0), ready, done, theirs)
-    ours.poll(0.5)
+    assert ours.poll(PATIENCE) and ours.recv()
     keep_busy(stream, 1)
     stream.fill(pool[0], 7)
     ready.record(stream)

@@ -178,8 +178,9 @@ def example(rank, device):
     steps.serve(transformers.LlamaForCausalLM(config).eval().to(device), list(range(3, 40)))
 
 
-@test(over=[("gloo",), ("nccl",)])
+@test(over=[("nccl",)])
 def the_example_decodes_the_same_tokens(backend):
+    """CI runs the example itself over Gloo."""
     require(backend)
     need("transformers")
     ranks.launch(example, backend)

@@ -187,8 +187,10 @@ def run(rank: int, ranks: int, case: str, store: str, options: Any, queue: Any) 
     own.rank = rank
     engines = "gloo" if options.engine == "gloo" else "cpu:gloo,cuda:nccl"
     dist.init_process_group(engines, f"file://{store}", world_size=ranks, rank=rank)
-    cases = {"pages": pages, "split": split, "nixl": nixl, "ipc": partial(ipc, queue=queue)}
-    cases[case](own)
+    if case == "ipc":
+        ipc(own, queue)
+    else:
+        {"pages": pages, "split": split, "nixl": nixl}[case](own)
     own.settle()
     dist.destroy_process_group()
 

@@ -135,7 +135,9 @@ static bool select_views(wp_operation *operation, PyObject *memory, bool written
     for (size_t i = 0; read && i < payload->view_count; i++) {
         const wp_tensor *tensor =
             wp_operation_borrow(operation, PyTuple_GetItem(tensors, (Py_ssize_t)i), written);
-        read = tensor && wp_require_whole_bytes(tensor);
+        read = tensor && (!(tensor->info.flags & WEIR_TENSOR_PACKED) ||
+                          wp_fail(PyExc_TypeError,
+                                  "the elements of %R share bytes; view it as uint8", tensor));
         if (read)
             views[i] = tensor->info.view;
         else if (is_list)

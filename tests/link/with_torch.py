@@ -79,6 +79,10 @@ def wrong_arguments_are_no_transfer(rank, device, link, stream):
             stream.send(link, values, convert=True)
         with raises((ValueError, NotImplementedError), "s32"):
             stream.send(link, values, convert="int32")
+        packed = weir.empty(8, "int4", device="host", packed=True)
+        assert packed.view("uint8").shape == (4,)
+        with raises(TypeError, "view it as uint8"):
+            stream.send(link, packed)
         with raises(ValueError, "not two members"):
             Link(0)
     (stream.send if rank == 0 else stream.receive)(link, [])

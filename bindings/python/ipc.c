@@ -106,7 +106,7 @@ static bool parse_import(PyObject *args, wp_device **out_device, void *out_state
 static PyObject *import_tensor(PyObject *Py_UNUSED(module), PyObject *args)
 {
     wp_device *device;
-    tensor_export state;
+    tensor_export state = {0};
     return parse_import(args, &device, &state, sizeof state) &&
                    WP_CALL(weir_buffer_import(device->handle, &state.memory, &state.view.buffer))
                ? (PyObject *)adopt(&state.view, state.type, state.lanes)

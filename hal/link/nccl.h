@@ -9,14 +9,14 @@ enum {
 
 /* Calls X(name, result, parameters...) for each function, given the names of NCCL's types. */
 #define WR_NCCL_FUNCTIONS(X, communicator, stream, id, result, type)                               \
-    X(ncclGetUniqueId, result, id *)                                                               \
-    X(ncclCommInitRank, result, communicator *, int ranks, id, int rank)                           \
+    X(ncclGetUniqueId, result, __typeof__(id) *)                                                   \
+    X(ncclCommInitRank, result, __typeof__(communicator) *, int ranks, id, int rank)               \
     X(ncclCommDestroy, result, communicator)                                                       \
     X(ncclCommAbort, result, communicator)                                                         \
     X(ncclCommCount, result, communicator, int *)                                                  \
     X(ncclCommCuDevice, result, communicator, int *)                                               \
     X(ncclCommUserRank, result, communicator, int *)                                               \
-    X(ncclCommGetAsyncError, result, communicator, result *)                                       \
+    X(ncclCommGetAsyncError, result, communicator, __typeof__(result) *)                           \
     X(ncclGetErrorString, const char *, result)                                                    \
     X(ncclGetLastError, const char *, communicator)                                                \
     X(ncclGroupStart, result, void)                                                                \

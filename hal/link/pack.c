@@ -19,7 +19,7 @@ typedef struct packer {
     /* The blocks that wait for the next call, and what they have in common. */
     view_list own;
     view_list staged;
-    const wr_payload_part *model;
+    const wr_payload_part *model; /* NULL if there are none. */
     size_t first_slot;
     size_t slots;
     weir_conversion conversion;
@@ -96,7 +96,7 @@ static weir_status copy_as_pages(packer *work)
 static weir_status flush(packer *work)
 {
     const bool in = work->payload->receiving;
-    if (work->own.count == 0)
+    if (!work->model)
         return WEIR_OK;
     const weir_copy_options options = options_for(work);
     const weir_status status =
@@ -106,6 +106,7 @@ static weir_status flush(packer *work)
                                      (in ? work->staged : work->own).items, work->own.count,
                                      &options);
     work->own.count = work->staged.count = 0;
+    work->model = NULL;
     return status;
 }
 

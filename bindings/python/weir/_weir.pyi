@@ -3,7 +3,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import EllipsisType
 from typing import Any, Literal, Protocol, Self, SupportsIndex, TypeAlias, final
 
-from typing_extensions import Buffer, CapsuleType
+from typing_extensions import Buffer, CapsuleType, disjoint_base
 
 class _SupportsDLPack(Protocol):
     def __dlpack__(self, /, *, stream: Any = ...) -> Any: ...
@@ -151,6 +151,7 @@ class Executable:
     def outputs(self) -> list[tuple[tuple[int, ...], str]]: ...
     def explain(self) -> str: ...
 
+@disjoint_base
 class Link:
     def __init__(
         self,

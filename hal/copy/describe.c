@@ -221,7 +221,7 @@ static weir_status describe_pieces(description *work, const wr_task *task,
 
 static weir_status describe(description *work, const wr_task *task, weir_descriptor_move *move)
 {
-    *move = task->move;
+    memcpy(move, &task->move, wr_bytes_in_use(task->move.rank));
     work->inline_room = work->reader == KERNEL ? WEIR_DESCRIPTOR_MAX_INLINE : SIZE_MAX;
     if (move->kind == WEIR_DESCRIPTOR_CONVERT)
         WR_TRY(describe_conversion(work, task, &move->conversion));

@@ -7,7 +7,10 @@
 
 void wr_task_of_piece(wr_task *task, const weir_piece *piece)
 {
-    *task = (wr_task){.dst.buffer = piece->dst, .src.buffer = piece->src};
+    memset(&task->move, 0, wr_bytes_in_use(0));
+    memset((char *)task + sizeof task->move, 0, sizeof *task - sizeof task->move);
+    task->dst.buffer = piece->dst;
+    task->src.buffer = piece->src;
     task->move.count = task->move.view_count = 1;
     task->move.extent = (int64_t)piece->size;
     task->move.dst.address = piece->dst_offset;

@@ -55,6 +55,12 @@ typedef struct wr_task {
     bool unpaced;   /* The caller's cap on the rate is not for this task. */
 } wr_task;
 
+/* The bytes of a move that mean anything. The rest, which is half of it, is room for more axes. */
+static inline size_t wr_bytes_in_use(uint32_t rank)
+{
+    return offsetof(weir_descriptor_move, axes) + WR_MAX(rank, 1) * sizeof(weir_descriptor_axis);
+}
+
 static inline const wr_task_side *wr_side(const wr_task *task, bool dst)
 {
     return dst ? &task->dst : &task->src;

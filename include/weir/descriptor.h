@@ -169,7 +169,7 @@ typedef struct weir_descriptor_move {
     weir_descriptor_side src;
     weir_descriptor_program program;
     weir_descriptor_conversion conversion;
-    weir_descriptor_axis axes[WEIR_MAX_RANK];
+    weir_descriptor_axis axes[WEIR_MAX_RANK]; /**< Those past `rank` are undefined. */
 } weir_descriptor_move;
 
 /** Flags of weir_descriptor: a side of some move is across a link, on the host or a peer. The

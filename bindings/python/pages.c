@@ -337,7 +337,7 @@ bool wp_select_pages(wp_operation *operation, const wp_selection *given, bool wr
                      weir_payload *payload)
 {
     paged_side end = {written ? "dst" : "src", given->memory, given->pages, given->slots};
-    bool read = read_side(operation, &end) &&
+    bool read = read_side(operation, &end) && end.pages &&
                 (select_layers(given->layers, &end) || wp_blame("layers")) &&
                 choose_count(given->count, &end, &end, &payload->count);
     for (size_t i = end.first_layer; read && i < end.first_layer + end.layer_count; i++)

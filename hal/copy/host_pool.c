@@ -8,11 +8,10 @@ static bool pack_page(weir_view *view, uint32_t page_axis, int64_t *out_size)
     uint32_t done = UINT32_C(1) << page_axis;
     *out_size = view->element_size;
     for (uint32_t left = view->rank - 1; left > 0; left--) {
-        uint32_t next = WEIR_NO_AXIS;
+        uint32_t next = page_axis; /* None yet. */
         for (uint32_t axis = view->rank; axis-- > 0;)
-            if (!(done >> axis & 1) &&
-                (next == WEIR_NO_AXIS ||
-                 wr_magnitude(view->strides[axis]) < wr_magnitude(view->strides[next])))
+            if (!(done >> axis & 1) && (next == page_axis || wr_magnitude(view->strides[axis]) <
+                                                                 wr_magnitude(view->strides[next])))
                 next = axis;
         done |= UINT32_C(1) << next;
         view->strides[next] = *out_size;

@@ -51,7 +51,7 @@ static const real_type reals[WEIR_F8E8M0FNU + 1] = {
 
 static uint64_t ones(int count)
 {
-    return UINT64_MAX >> 1 >> (63 - count);
+    return count < 64 ? (UINT64_C(1) << count) - 1 : UINT64_MAX;
 }
 
 static uint64_t code_at(weir_type type, const void *element)

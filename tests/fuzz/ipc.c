@@ -4,6 +4,7 @@
 #include "tests/fuzz/seeds.h"
 #include "tests/fuzz/target.h"
 
+#include <sys/resource.h>
 #include <weir/ipc.h>
 
 enum {
@@ -35,6 +36,15 @@ static weir_export damage(const weir_export *whole, const uint8_t *bytes, size_t
     return damaged;
 }
 
+/* An export keeps its descriptor for a moment after its end, and a fuzzer makes thousands. */
+static void allow_many_descriptors(void)
+{
+    struct rlimit limit;
+    CHECK(getrlimit(RLIMIT_NOFILE, &limit) == 0);
+    limit.rlim_cur = limit.rlim_max;
+    (void)setrlimit(RLIMIT_NOFILE, &limit);
+}
+
 static bool run(const uint8_t *bytes, size_t size)
 {
     weir_device *device = weir_stream_device(host_stream());
@@ -42,6 +52,7 @@ static bool run(const uint8_t *bytes, size_t size)
     weir_event *event = NULL;
     if (size == 0)
         return false;
+    allow_many_descriptors();
     const weir_export whole = offer(device, bytes[0] & 1);
     const weir_export damaged = damage(&whole, bytes + 1, size - 1);
     const bool taken = accepted(bytes[0] & 2 ? weir_event_import(device, &damaged, &event)

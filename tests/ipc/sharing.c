@@ -1,4 +1,5 @@
 /* Buffers and events that two processes share. */
+#include "hal/core/device.h"
 #include "tests/ipc/peer.h"
 #include "tests/support/random.h"
 
@@ -17,11 +18,23 @@ enum {
 #define BRIEFLY_NS UINT64_C(50000000)
 #define PATIENTLY_NS UINT64_C(30000000000)
 
+/* Both processes call it first, so that a skip leaves nothing behind. */
+static void need_sharing(const pairing *pair, weir_memory memory)
+{
+    const weir_device *device = pair->device;
+    const bool can = memory == WEIR_MEMORY_PINNED
+                         ? wr_device_has(device, WEIR_DEVICE_HAS_REGISTRATION)
+                         : memory == WEIR_MEMORY_PAGEABLE || device->backend->memory_export ||
+                               wr_device_has(device, WEIR_DEVICE_HAS_HOST_MEMORY);
+    if (!can && pair->rank == 1)
+        _exit(EXIT_SUCCESS);
+    if (!can)
+        tap_skip("%s cannot share such memory", device->name);
+}
+
 static weir_buffer *new_shared(weir_device *device, weir_memory memory)
 {
     weir_buffer *buffer;
-    if (memory == WEIR_MEMORY_PINNED)
-        NEED(device, WEIR_DEVICE_HAS_REGISTRATION);
     CHECK_OK(weir_buffer_allocate_shared(device, memory, SIZE, &buffer));
     return buffer;
 }
@@ -29,11 +42,7 @@ static weir_buffer *new_shared(weir_device *device, weir_memory memory)
 static weir_export export_buffer(weir_buffer *buffer)
 {
     weir_export exported;
-    const weir_status status = weir_buffer_export(buffer, &exported);
-    if (status == WEIR_UNSUPPORTED &&
-        strstr(weir_device_name(weir_buffer_device(buffer)), "minimal"))
-        tap_skip("%s", weir_error_message());
-    CHECK_OK(status);
+    CHECK_OK(weir_buffer_export(buffer, &exported));
     return exported;
 }
 
@@ -87,6 +96,7 @@ static void check_filled(weir_stream *stream, weir_buffer *buffer, size_t offset
 /* Two slices of one allocation, so that the importer maps it once for both. */
 static void both_see_the_same_bytes(pairing *pair)
 {
+    need_sharing(pair, (weir_memory)pair->variant);
     weir_stream *stream = new_stream(pair->device);
     if (pair->rank == 0) {
         weir_buffer *buffer = new_shared(pair->device, (weir_memory)pair->variant);
@@ -146,6 +156,7 @@ static void await_flag(const atomic_bool *flag)
 
 static void the_exporter_keeps_memory_until_the_importer_dies(pairing *pair)
 {
+    need_sharing(pair, WEIR_MEMORY_DEVICE);
     static atomic_bool ended;
     if (pair->rank == 1) {
         CHECK(weir_buffer_is_read_only(take_buffer(pair)));
@@ -204,6 +215,7 @@ static void host_memory_outlasts_its_exporter(pairing *pair)
 /* The first record is from before the export. After it the two take turns. */
 static void an_event_orders_both_ways(pairing *pair)
 {
+    need_sharing(pair, WEIR_MEMORY_DEVICE);
     weir_stream *stream = new_stream(pair->device);
     weir_buffer *buffer = pair->rank == 0 ? new_shared(pair->device, WEIR_MEMORY_DEVICE) : NULL;
     weir_event *event = NULL;
@@ -298,6 +310,7 @@ static void a_process_may_end_once_it_has_waited(pairing *pair)
 
 static void an_export_is_good_for_one_import(pairing *pair)
 {
+    need_sharing(pair, WEIR_MEMORY_DEVICE);
     static atomic_bool ended;
     if (pair->rank == 1)
         return;

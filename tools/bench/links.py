@@ -156,6 +156,8 @@ def nixl(own: Rank) -> None:
     for way in ways.values():
         own.check(way, sends, place)
     own.compare("Host pages of 4 KiB over TCP", ways)
+    if sends:
+        agent.release_xfer_handle(write)
 
 
 def ipc(own: Rank, queue: Any) -> None:

@@ -11,7 +11,6 @@ enum {
 
 /* The streams of an asynchronous instruction. */
 typedef struct stream_pair {
-    uint32_t index; /* In its computation. */
     uint64_t source;
     uint64_t destination;
 } stream_pair;
@@ -22,15 +21,13 @@ typedef struct visit {
     uint32_t position; /* Among the caller's callees. */
     const weir_hlo_instruction *caller;
     uint64_t stream;
-    size_t first_pair; /* Its pairs follow each other, in the order of its instructions. */
-    size_t pair_count;
 } visit;
 
 struct weir_hlo_streams {
     wr_references references;
     weir_hlo_module *module;
-    visit *visits; /* By computation. */
-    WR_ARRAY(stream_pair) pairs;
+    visit *visits;      /* By computation. */
+    stream_pair *pairs; /* By instruction. */
 };
 
 /* A large module does not fit a cache, so only one pass goes over it. It lists the few instructions
@@ -54,22 +51,6 @@ bool weir_hlo_is_async(const weir_hlo_instruction *instruction)
     return instruction &&
            (instruction->opcode == WR_HLO_COPY_START || instruction->opcode == WR_HLO_ASYNC_START ||
             continues_async(instruction));
-}
-
-static int compare_to_pair(const void *index, const void *pair)
-{
-    const uint32_t wanted = *(const uint32_t *)index;
-    const uint32_t found = ((const stream_pair *)pair)->index;
-    return (wanted > found) - (wanted < found);
-}
-
-/* Of an asynchronous instruction in a computation that has been numbered. */
-static stream_pair *pair_of(const weir_hlo_streams *streams,
-                            const weir_hlo_instruction *instruction)
-{
-    const visit *reached = &streams->visits[instruction->computation->id];
-    return bsearch(&instruction->index, streams->pairs.items + reached->first_pair,
-                   reached->pair_count, sizeof(stream_pair), compare_to_pair);
 }
 
 static uint64_t next_stream(numbering *n)
@@ -119,46 +100,39 @@ static weir_status queue_callees(numbering *n, const weir_hlo_instruction *calle
 }
 
 static weir_status number_instruction(numbering *n, const weir_hlo_instruction *instruction,
-                                      uint32_t index, uint64_t stream)
+                                      uint64_t stream)
 {
-    stream_pair pair = {.index = index, .source = stream};
     switch (instruction->opcode) {
     case WR_HLO_CALL:
     case WR_HLO_WHILE:
     case WR_HLO_CONDITIONAL:
-        return WR_APPEND(&n->callers, instruction);
     case WR_HLO_ASYNC_START:
-        WR_TRY(WR_APPEND(&n->callers, instruction));
-        break;
+        return WR_APPEND(&n->callers, instruction);
     case WR_HLO_ASYNC_UPDATE:
     case WR_HLO_ASYNC_DONE:
-        WR_TRY(WR_APPEND(&n->continuations, instruction));
-        break;
+        return WR_APPEND(&n->continuations, instruction);
     case WR_HLO_COPY_START:
-        pair.destination = next_stream(n);
-        break;
+        n->streams->pairs[instruction->id] = (stream_pair){stream, next_stream(n)};
+        return WEIR_OK;
     default:
         return WEIR_OK;
     }
-    return WR_APPEND(&n->streams->pairs, pair);
 }
 
 /* As in XLA, a computation's copies all get their streams before its other starts do. */
 static weir_status number_computation(numbering *n, const weir_hlo_computation *computation)
 {
-    visit *reached = &n->streams->visits[computation->id];
+    const visit *reached = &n->streams->visits[computation->id];
     n->callers.count = 0;
-    reached->first_pair = n->streams->pairs.count;
     for (uint32_t i = 0; i < computation->instruction_count; i++)
-        WR_TRY(number_instruction(n, computation->instructions[i], i, reached->stream));
-    reached->pair_count = n->streams->pairs.count - reached->first_pair;
+        WR_TRY(number_instruction(n, computation->instructions[i], reached->stream));
 
     for (size_t i = 0; i < n->callers.count; i++) {
         const weir_hlo_instruction *caller = n->callers.items[i];
         uint64_t stream = reached->stream;
         if (caller->opcode == WR_HLO_ASYNC_START) {
             WR_TRY(choose_destination(n, caller, &stream));
-            pair_of(n->streams, caller)->destination = stream;
+            n->streams->pairs[caller->id] = (stream_pair){reached->stream, stream};
         }
         WR_TRY(queue_callees(n, caller, stream));
     }
@@ -231,15 +205,15 @@ static weir_status follow_start(const numbering *n, const weir_hlo_instruction *
     if (!start)
         return wr_hlo_fail(step, WEIR_MALFORMED, "the operand of %s comes from no start",
                            step->opcode_text);
-    const stream_pair *first = pair_of(n->streams, start);
-    *pair_of(n->streams, step) = (stream_pair){step->index, first->source, first->destination};
+    n->streams->pairs[step->id] = n->streams->pairs[start->id];
     return WEIR_OK;
 }
 
 static weir_status number_module(numbering *n, const weir_hlo_module *module)
 {
     n->streams->visits = wr_allocate(module->computation_count, sizeof(visit));
-    if (!n->streams->visits)
+    n->streams->pairs = wr_allocate(module->instruction_count, sizeof(stream_pair));
+    if (!n->streams->visits || !n->streams->pairs)
         return WEIR_OUT_OF_MEMORY;
     n->streams->visits[module->entry->id].reached = true;
     WR_TRY(WR_APPEND(&n->queue, module->entry));
@@ -288,7 +262,7 @@ void weir_hlo_streams_release(weir_hlo_streams *streams)
         return;
     weir_hlo_module_release(streams->module);
     free(streams->visits);
-    free(streams->pairs.items);
+    free(streams->pairs);
     free(streams);
 }
 
@@ -328,7 +302,7 @@ weir_status weir_hlo_streams_get_async(const weir_hlo_streams *streams,
     WR_REQUIRE(out_source);
     WR_REQUIRE(out_destination);
     WR_TRY(check_numbered(streams, instruction, true));
-    const stream_pair *pair = pair_of(streams, instruction);
+    const stream_pair *pair = &streams->pairs[instruction->id];
     *out_source = pair->source;
     *out_destination = pair->destination;
     return WEIR_OK;

@@ -85,13 +85,15 @@ static weir_status share_usages(wr_block *to, wr_block *from)
     return WEIR_OK;
 }
 
-/* Lets a block take over the one above it. Both are free, and neither is in a bin. If this fails
- * they stay apart, which only wastes room. */
+/* Lets a free block take over the free one above it, which leaves its bin. If this fails they stay
+ * apart, which only wastes room. */
 static bool join(wr_block *block)
 {
     wr_block *above = block->above;
     if (share_usages(block, above) != WEIR_OK)
         return false;
+    if (above->link)
+        unbin(above);
     block->extent += above->extent;
     block->above = above->above;
     if (block->above)
@@ -119,18 +121,11 @@ void wr_heap_put(wr_heap *heap, wr_block *block)
 {
     wr_resource_prune(&block->buffer.resource);
     wr_resource_follow_joins(&block->buffer.resource);
-    if (is_alike(block, block->above)) {
-        unbin(block->above);
-        if (!join(block))
-            bin(heap, block->above);
-    }
+    if (is_alike(block, block->above))
+        (void)join(block);
     wr_block *below = block->below;
-    if (is_alike(block, below)) {
-        if (join(unbin(below)))
-            block = below;
-        else
-            bin(heap, below);
-    }
+    if (is_alike(block, below) && join(below))
+        block = unbin(below);
     bin(heap, block);
 }
 
@@ -171,14 +166,9 @@ weir_status wr_heap_shrink(wr_heap *heap, wr_block *block, size_t extent)
 }
 
 /* Joins a block that is in no bin with all the free ones above it that suit. */
-static void join_upwards(wr_heap *heap, wr_block *block, const wr_block_request *request)
+static void join_upwards(wr_block *block, const wr_block_request *request)
 {
-    while (block->above && block->above->link && suits(block->above, request)) {
-        unbin(block->above);
-        if (!join(block)) {
-            bin(heap, block->above);
-            return;
-        }
+    while (block->above && block->above->link && suits(block->above, request) && join(block)) {
     }
 }
 
@@ -192,7 +182,7 @@ void wr_heap_sweep(wr_heap *heap, const wr_block_request *request)
     while (pending) {
         wr_block *block = unbin(pending);
         if (suits(block, request))
-            join_upwards(heap, block, request);
+            join_upwards(block, request);
         else
             wr_resource_expect(&block->buffer.resource);
         bin(heap, block);

@@ -139,7 +139,7 @@ weir_status wr_stream_scratch_in_order(weir_stream *stream, weir_memory memory, 
     wr_block_request request;
     WR_TRY(wr_pool_request(stream, size, &request));
     request.short_lived = request.stream != NULL;
-    return wr_pool_allocate(stream->device->cache[memory], &request, size, out_buffer);
+    return wr_pool_allocate(stream->device->cache[memory], &request, out_buffer);
 }
 
 weir_status wr_cache_allocate_idle(weir_device *device, weir_memory memory, size_t size,
@@ -148,7 +148,7 @@ weir_status wr_cache_allocate_idle(weir_device *device, weir_memory memory, size
     wr_block_request request;
     WR_TRY(wr_device_check(device));
     WR_TRY(wr_pool_request(NULL, size, &request));
-    return wr_pool_allocate(device->cache[memory], &request, size, out_buffer);
+    return wr_pool_allocate(device->cache[memory], &request, out_buffer);
 }
 
 weir_status wr_stream_scratch(weir_stream *stream, weir_memory memory, size_t size,
@@ -172,16 +172,16 @@ static bool has_backlog(weir_pool *pool, const wr_block_request *request)
 /* A host that runs ahead of the device would otherwise take new memory at every turn of a loop.
  * But the work may be waiting for this very thread. So the wait is bounded, and after one in vain
  * the backlog has to double before the next. */
-static weir_status await_backlog(weir_pool *pool, const wr_block_request *request, size_t size,
+static weir_status await_backlog(weir_pool *pool, const wr_block_request *request,
                                  weir_buffer **out_buffer)
 {
     const uint64_t deadline = wr_deadline(PATIENCE_NS);
     for (;;) {
-        WR_TRY(wr_pool_reuse(pool, request, size, out_buffer));
+        WR_TRY(wr_pool_reuse(pool, request, out_buffer));
         if (*out_buffer)
             return WEIR_OK;
         if (!has_backlog(pool, request))
-            return wr_pool_allocate(pool, request, size, out_buffer);
+            return wr_pool_allocate(pool, request, out_buffer);
         wr_quarantine_flush(pool, 0);
         if (!wr_await_briefly(deadline))
             pool->stuck_bytes = wr_pool_totals(pool, request).busy;
@@ -203,7 +203,7 @@ weir_status weir_buffer_allocate_cached(weir_device *device, weir_memory memory,
     wr_block_request request;
     weir_buffer *buffer = NULL;
     WR_TRY(wr_pool_request(stream, size, &request));
-    WR_TRY(await_backlog(device->cache[memory], &request, size, &buffer));
+    WR_TRY(await_backlog(device->cache[memory], &request, &buffer));
     wr_resource_keep_open(&buffer->resource);
     if (stream)
         WR_NOTIFY(device, WR_NOTICE_POOLED, stream, stream->submitted, .buffer = buffer);

@@ -26,6 +26,7 @@ typedef struct wr_heap {
 
 /* Who asks for a block, and so which usages stand in the way. */
 typedef struct wr_block_request {
+    size_t size; /* Of the buffer. */
     size_t extent;
     weir_stream *stream; /* Its own work is no obstacle. NULL asks for idle memory. */
     bool any;            /* No work is: the caller will wait for it. */

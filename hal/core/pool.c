@@ -94,16 +94,18 @@ static void recycle(wr_resource *resource)
 }
 
 /* Cuts a block that was taken to size, and makes it a live buffer. Needs the pool's lock. */
-static weir_status hand_out(weir_pool *pool, wr_block *block, size_t extent, wr_block **out_block)
+static weir_status hand_out(weir_pool *pool, wr_block *block, const wr_block_request *request,
+                            weir_buffer **out_buffer)
 {
     weir_pool_info *statistics = &pool->statistics;
-    WR_TRY(wr_heap_shrink(&pool->heap, block, extent));
-    statistics->used += extent;
+    WR_TRY(wr_heap_shrink(&pool->heap, block, request->extent));
+    statistics->used += request->extent;
     statistics->peak_used = WR_MAX(statistics->peak_used, statistics->used);
     block->pool = weir_pool_retain(pool);
     atomic_store_explicit(&block->buffer.resource.references, 1, memory_order_relaxed);
     block->buffer.resource.recycle = recycle;
-    *out_block = block;
+    wr_buffer_point_into(&block->buffer, block->segment, block->offset, request->size);
+    *out_buffer = &block->buffer;
     return WEIR_OK;
 }
 
@@ -119,8 +121,8 @@ static size_t largest_segment(const weir_pool *pool, const wr_block_request *req
                   (size_t)LARGEST_SHARED_SEGMENT);
 }
 
-/* Leaves `*out_block` alone if nothing that is free suits. */
-static weir_status reuse(weir_pool *pool, const wr_block_request *request, wr_block **out_block)
+weir_status wr_pool_reuse(weir_pool *pool, const wr_block_request *request,
+                          weir_buffer **out_buffer)
 {
     const size_t largest = largest_segment(pool, request);
     pthread_mutex_lock(&pool->lock);
@@ -129,7 +131,7 @@ static weir_status reuse(weir_pool *pool, const wr_block_request *request, wr_bl
         wr_heap_sweep(&pool->heap, request);
         block = wr_heap_take(&pool->heap, request, largest, SIZE_MAX);
     }
-    const weir_status status = block ? hand_out(pool, block, request->extent, out_block) : WEIR_OK;
+    const weir_status status = block ? hand_out(pool, block, request, out_buffer) : WEIR_OK;
     pthread_mutex_unlock(&pool->lock);
     return status;
 }
@@ -160,14 +162,13 @@ static size_t reserve(weir_pool *pool, const wr_block_request *request, bool exa
 }
 
 static weir_status grow(weir_pool *pool, const wr_block_request *request, bool exactly,
-                        wr_block **out_block)
+                        weir_buffer **out_buffer)
 {
-    const size_t extent = request->extent;
     const size_t size = reserve(pool, request, exactly);
     if (size == 0)
         return wr_fail(WEIR_OUT_OF_MEMORY,
                        "a pool of at most %zu bytes has no room for another %zu in one piece",
-                       pool->max_bytes, extent);
+                       pool->max_bytes, request->extent);
     weir_buffer *segment;
     wr_block *block = NULL;
     weir_status status = wr_buffer_allocate(pool->device, pool->memory, size, &segment);
@@ -177,7 +178,7 @@ static weir_status grow(weir_pool *pool, const wr_block_request *request, bool e
     pthread_mutex_lock(&pool->lock);
     if (block) {
         statistics->peak_reserved = WR_MAX(statistics->peak_reserved, statistics->reserved);
-        status = hand_out(pool, block, extent, out_block);
+        status = hand_out(pool, block, request, out_buffer);
     } else {
         statistics->reserved -= size;
     }
@@ -225,28 +226,28 @@ static weir_status outlast(weir_stream *stream, const wr_usage *usage)
 
 /* Takes memory that other work still uses. */
 static weir_status reuse_busy(weir_pool *pool, const wr_block_request *request,
-                              wr_block **out_block)
+                              weir_buffer **out_buffer)
 {
     wr_block_request any = *request;
     any.any = true;
-    wr_block *block = NULL;
+    weir_buffer *buffer = NULL;
     wr_quarantine_await(pool, wr_deadline(PATIENCE_NS));
-    WR_TRY(reuse(pool, &any, &block));
-    if (!block)
+    WR_TRY(wr_pool_reuse(pool, &any, &buffer));
+    if (!buffer)
         return WEIR_OK;
     /* Scratch may be asked for with the stream locked, so a cache cannot have the stream wait. */
     weir_stream *follower = pool->is_cache ? NULL : request->stream;
-    wr_resource *resource = &block->buffer.resource;
+    wr_resource *resource = &buffer->resource;
     for (size_t i = 0; i < resource->usage_count; i++) {
         const wr_usage *usage = wr_resource_usage(resource, i);
         const weir_status status =
             usage->stream == request->stream ? WEIR_OK : outlast(follower, usage);
         if (status != WEIR_OK) {
-            weir_buffer_release(&block->buffer);
+            weir_buffer_release(buffer);
             return status;
         }
     }
-    *out_block = block;
+    *out_buffer = buffer;
     return WEIR_OK;
 }
 
@@ -262,20 +263,21 @@ static void make_room(weir_pool *pool)
 }
 
 /* Growing comes before waiting, which would tie streams together that have nothing in common. */
-static weir_status find_block(weir_pool *pool, const wr_block_request *request,
-                              wr_block **out_block)
+weir_status wr_pool_allocate(weir_pool *pool, const wr_block_request *request,
+                             weir_buffer **out_buffer)
 {
-    WR_TRY(reuse(pool, request, out_block));
-    if (*out_block)
+    *out_buffer = NULL;
+    WR_TRY(wr_pool_reuse(pool, request, out_buffer));
+    if (*out_buffer)
         return WEIR_OK;
-    const weir_status status = grow(pool, request, false, out_block);
+    const weir_status status = grow(pool, request, false, out_buffer);
     if (status != WEIR_OUT_OF_MEMORY)
         return status;
-    if (reuse_busy(pool, request, out_block) == WEIR_OK && *out_block)
+    if (reuse_busy(pool, request, out_buffer) == WEIR_OK && *out_buffer)
         return WEIR_OK;
     if (request->extent <= pool->max_bytes)
         make_room(pool);
-    return grow(pool, request, true, out_block);
+    return grow(pool, request, true, out_buffer);
 }
 
 weir_status wr_pool_request(weir_stream *stream, size_t size, wr_block_request *out_request)
@@ -285,35 +287,10 @@ weir_status wr_pool_request(weir_stream *stream, size_t size, wr_block_request *
         WR_TRY(wr_stream_capture(stream, &capture));
     /* A graph can be launched on any stream, so its memory must be idle. */
     const bool in_order = stream && capture == 0 && !stream->per_thread;
-    *out_request = (wr_block_request){.stream = in_order ? stream : NULL};
+    *out_request = (wr_block_request){.size = size, .stream = in_order ? stream : NULL};
     if (size > PTRDIFF_MAX / 4 ||
         !wr_round_up(WR_MAX(size, 1), WR_BUFFER_ALIGNMENT, &out_request->extent))
         return wr_fail(WEIR_OUT_OF_MEMORY, "%zu bytes are more than an address space", size);
-    return WEIR_OK;
-}
-
-static weir_buffer *buffer_of(wr_block *block, size_t size)
-{
-    wr_buffer_point_into(&block->buffer, block->segment, block->offset, size);
-    return &block->buffer;
-}
-
-weir_status wr_pool_reuse(weir_pool *pool, const wr_block_request *request, size_t size,
-                          weir_buffer **out_buffer)
-{
-    wr_block *block = NULL;
-    WR_TRY(reuse(pool, request, &block));
-    if (block)
-        *out_buffer = buffer_of(block, size);
-    return WEIR_OK;
-}
-
-weir_status wr_pool_allocate(weir_pool *pool, const wr_block_request *request, size_t size,
-                             weir_buffer **out_buffer)
-{
-    wr_block *block = NULL;
-    WR_TRY(find_block(pool, request, &block));
-    *out_buffer = buffer_of(block, size);
     return WEIR_OK;
 }
 
@@ -327,9 +304,11 @@ weir_status weir_pool_allocate(weir_pool *pool, weir_stream *stream, size_t size
         return wr_fail(WEIR_INVALID_ARGUMENT, "the pool is of %s, and the stream of %s",
                        pool->device->name, stream->device->name);
     wr_block_request request;
+    weir_buffer *buffer;
     WR_TRY(wr_pool_request(stream, size, &request));
-    WR_TRY(wr_pool_allocate(pool, &request, size, out_buffer));
-    WR_NOTIFY(pool->device, WR_NOTICE_POOLED, stream, stream->submitted, .buffer = *out_buffer);
+    WR_TRY(wr_pool_allocate(pool, &request, &buffer));
+    WR_NOTIFY(pool->device, WR_NOTICE_POOLED, stream, stream->submitted, .buffer = buffer);
+    *out_buffer = buffer;
     return WEIR_OK;
 }
 

@@ -31,11 +31,12 @@ weir_status wr_pool_create(weir_device *device, weir_memory memory, weir_pool **
 weir_status wr_pool_request(weir_stream *stream, size_t size, wr_block_request *out_request);
 
 /* Gives a buffer of memory that the pool has already, or leaves `*out_buffer` alone. */
-weir_status wr_pool_reuse(weir_pool *pool, const wr_block_request *request, size_t size,
+weir_status wr_pool_reuse(weir_pool *pool, const wr_block_request *request,
                           weir_buffer **out_buffer);
 
-/* Reuses, grows or waits. A cache locks no stream, so it can be asked within a submission. */
-weir_status wr_pool_allocate(weir_pool *pool, const wr_block_request *request, size_t size,
+/* Reuses, grows or waits, and gives NULL on failure. A cache locks no stream, so it can be asked
+ * within a submission. */
+weir_status wr_pool_allocate(weir_pool *pool, const wr_block_request *request,
                              weir_buffer **out_buffer);
 
 /* Bytes that are reserved, but in no buffer. Needs the pool's lock. */

@@ -157,11 +157,8 @@ weir_status weir_device_query(weir_device *device, weir_device_key key, int64_t 
     if ((unsigned)key >= WR_DEVICE_KEY_COUNT || !(device->answered >> key & 1))
         return wr_fail(WEIR_UNSUPPORTED, "%s has no number for key %d", device->name, (int)key);
     int64_t value = device->numbers[key];
-    if (key == WEIR_DEVICE_FREE_MEMORY) {
-        wr_device_scope scope;
-        WR_TRY(wr_device_enter(device, &scope));
-        WR_TRY(wr_device_leave(&scope, device->backend->device_query(device->native, key, &value)));
-    }
+    if (key == WEIR_DEVICE_FREE_MEMORY)
+        WR_TRY_ON(device, device->backend->device_query(device->native, key, &value));
     *out_value = value;
     return WEIR_OK;
 }
@@ -176,9 +173,7 @@ weir_status weir_device_query_text(weir_device *device, weir_device_text_key key
     if (key != WEIR_DEVICE_BACKEND) {
         if (!backend->device_query_text)
             return wr_fail(WEIR_UNSUPPORTED, "%s has no text for key %d", device->name, (int)key);
-        wr_device_scope scope;
-        WR_TRY(wr_device_enter(device, &scope));
-        WR_TRY(wr_device_leave(&scope, backend->device_query_text(device->native, key, &text)));
+        WR_TRY_ON(device, backend->device_query_text(device->native, key, &text));
     }
     *out_text = text;
     return WEIR_OK;
@@ -202,10 +197,7 @@ static weir_status add_peer(weir_device *device, weir_device *peer)
     if (device->backend != peer->backend || !device->backend->device_enable_peer)
         return wr_fail(WEIR_UNSUPPORTED, "%s cannot reach the memory of %s", device->name,
                        peer->name);
-    wr_device_scope scope;
-    WR_TRY(wr_device_enter(device, &scope));
-    WR_TRY(
-        wr_device_leave(&scope, device->backend->device_enable_peer(device->native, peer->native)));
+    WR_TRY_ON(device, device->backend->device_enable_peer(device->native, peer->native));
     wr_peer *added = wr_allocate(1, sizeof *added);
     if (!added)
         return WEIR_OUT_OF_MEMORY;

@@ -84,6 +84,14 @@ weir_status wr_device_enter(weir_device *device, wr_device_scope *scope);
 /* Ends the scope, and returns `status`, the outcome of its calls. WEIR_DEVICE_LOST latches. */
 weir_status wr_device_leave(wr_device_scope *scope, weir_status status);
 
+/* Makes a call in a scope of its own, and returns from the calling function if either fails. */
+#define WR_TRY_ON(device, call)                                                                    \
+    do {                                                                                           \
+        wr_device_scope wr_scope;                                                                  \
+        WR_TRY(wr_device_enter((device), &wr_scope));                                              \
+        WR_TRY(wr_device_leave(&wr_scope, (call)));                                                \
+    } while (0)
+
 /* Whether kernels on `device` can address the device memory of `peer`, which may be itself. */
 bool wr_device_reaches(const weir_device *device, const weir_device *peer);
 
@@ -132,6 +140,16 @@ weir_status wr_device_note(weir_device *device, weir_status status);
 
 /* As wr_device_enter(), for a release, which cannot fail: it works on a lost device too. */
 bool wr_device_enter_to_free(weir_device *device, wr_device_scope *scope);
+
+/* Makes a call that frees something in such a scope. */
+#define WR_FREE_ON(device, call)                                                                   \
+    do {                                                                                           \
+        wr_device_scope wr_scope;                                                                  \
+        if (wr_device_enter_to_free((device), &wr_scope)) {                                        \
+            (call);                                                                                \
+            (void)wr_device_leave(&wr_scope, WEIR_OK);                                             \
+        }                                                                                          \
+    } while (0)
 
 /* Keeps one of our threads from ruining a caller's capture, whatever a deleter on it may call. */
 void wr_device_relax_thread(weir_device *device);

@@ -11,11 +11,7 @@ static void unload(wr_resource *resource)
 {
     weir_module *module = WR_CONTAINER(resource, weir_module, resource);
     weir_device *device = resource->device;
-    wr_device_scope scope;
-    if (wr_device_enter_to_free(device, &scope)) {
-        device->backend->module_unload(device->native, module->native);
-        (void)wr_device_leave(&scope, WEIR_OK);
-    }
+    WR_FREE_ON(device, device->backend->module_unload(device->native, module->native));
     free(module);
 }
 
@@ -177,10 +173,7 @@ weir_status weir_module_find_kernel(weir_module *module, const char *name, weir_
     WR_REQUIRE(out_kernel);
     weir_device *device = module->resource.device;
     void *native = NULL;
-    wr_device_scope scope;
-    WR_TRY(wr_device_enter(device, &scope));
-    WR_TRY(wr_device_leave(
-        &scope, device->backend->module_find(device->native, module->native, name, &native)));
+    WR_TRY_ON(device, device->backend->module_find(device->native, module->native, name, &native));
     return create_kernel(device, name, module, native, NULL, out_kernel);
 }
 

@@ -40,11 +40,8 @@ static void free_device(wr_job *closing)
         wr_await(WR_FOREVER);
     wr_unlock();
     wr_observers_destroy(device);
-    wr_device_scope scope;
-    if (device->spare_markers && wr_device_enter_to_free(device, &scope)) {
-        wr_progress_free_markers(device);
-        (void)wr_device_leave(&scope, WEIR_OK);
-    }
+    if (device->spare_markers)
+        WR_FREE_ON(device, wr_progress_free_markers(device));
     device->backend->device_close(device->native);
     wr_callbacks_free_abandoned(device);
     pthread_mutex_destroy(&device->attaching);

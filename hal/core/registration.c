@@ -252,13 +252,9 @@ static void run_deleter(wr_job *job)
 static void unregister(registration *unused)
 {
     weir_device *device = unused->range.device;
-    wr_device_scope scope;
     unused->in_driver = true;
     wr_unlock();
-    if (wr_device_enter_to_free(device, &scope)) {
-        unregister_chunks(&unused->range, unused->range.size);
-        (void)wr_device_leave(&scope, WEIR_OK);
-    }
+    WR_FREE_ON(device, unregister_chunks(&unused->range, unused->range.size));
     wr_lock();
     remove_from_tree(unused);
     for (wr_job *job; (job = unused->deleters);) {

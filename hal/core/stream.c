@@ -160,10 +160,7 @@ weir_status weir_stream_wrap(weir_device *device, void *native, weir_stream **ou
     if (!device->backend->stream_describe)
         return wr_fail(WEIR_UNSUPPORTED, "%s cannot wrap a stream", device->name);
     weir_backend_stream_info info = {0};
-    wr_device_scope scope;
-    WR_TRY(wr_device_enter(device, &scope));
-    WR_TRY(
-        wr_device_leave(&scope, device->backend->stream_describe(device->native, native, &info)));
+    WR_TRY_ON(device, device->backend->stream_describe(device->native, native, &info));
     weir_stream *stream = allocate_stream(device);
     if (!stream)
         return WEIR_OUT_OF_MEMORY;
@@ -179,11 +176,8 @@ static void destroy(wr_job *destruction)
 {
     weir_stream *stream = WR_CONTAINER(destruction, weir_stream, destruction);
     weir_device *device = stream->device;
-    wr_device_scope scope;
-    if (!stream->wrapped && wr_device_enter_to_free(device, &scope)) {
-        device->backend->stream_destroy(device->native, stream->native);
-        (void)wr_device_leave(&scope, WEIR_OK);
-    }
+    if (!stream->wrapped)
+        WR_FREE_ON(device, device->backend->stream_destroy(device->native, stream->native));
     wr_lock();
     device->ended_streams -= !stream->wrapped;
     *stream->link = stream->next;

@@ -186,11 +186,9 @@ static weir_status mark_origin(weir_trace *trace)
 static weir_status start(weir_trace *trace)
 {
     static const wr_attachment_kind kind = {create_tracer, leave_tracer};
-    wr_device_scope scope;
     weir_trace *none = NULL;
     void *state;
-    WR_TRY(wr_device_enter(trace->device, &scope));
-    WR_TRY(wr_device_leave(&scope, mark_origin(trace)));
+    WR_TRY_ON(trace->device, mark_origin(trace));
     WR_TRY(wr_device_attachment(trace->device, &kind, &state));
     trace->tracer = state;
     if (!atomic_compare_exchange_strong(&trace->tracer->trace, &none, trace))
@@ -240,15 +238,13 @@ static weir_status read_marks(weir_trace *trace)
 
 weir_status weir_trace_save(weir_trace *trace, const char *path)
 {
-    wr_device_scope scope;
     wr_text text = {0};
     char *json;
     size_t size;
     WR_REQUIRE(trace);
     WR_REQUIRE(path);
     stop(trace);
-    WR_TRY(wr_device_enter(trace->device, &scope));
-    WR_TRY(wr_device_leave(&scope, read_marks(trace)));
+    WR_TRY_ON(trace->device, read_marks(trace));
     wr_trace_write(trace, &text);
     WR_TRY(wr_text_finish(&text, &json, &size));
     const weir_status status = wr_file_replace(path, json, size);

@@ -168,12 +168,6 @@ static weir_status create_device(const weir_backend *backend, int ordinal, weir_
     return WEIR_OK;
 }
 
-static weir_status equip(weir_device *device)
-{
-    WR_TRY(wr_device_learn(device));
-    return wr_cache_create(device);
-}
-
 weir_device *wr_device_find_open(const weir_backend *backend, int ordinal)
 {
     wr_lock();
@@ -190,7 +184,9 @@ static weir_status find_or_open(const weir_backend *backend, int ordinal, weir_d
     weir_device *device = wr_device_find_open(backend, ordinal);
     if (!device) {
         WR_TRY(create_device(backend, ordinal, &device));
-        const weir_status status = equip(device);
+        weir_status status = wr_device_learn(device);
+        if (status == WEIR_OK)
+            status = wr_cache_create(device);
         if (status != WEIR_OK) {
             destroy_keeping_cause(device);
             return status;
@@ -218,21 +214,6 @@ static weir_status open_device(const char *backend_name, int ordinal, weir_devic
     return status;
 }
 
-static weir_status open_named(const char *name, weir_device **out_device)
-{
-    char backend[WR_BACKEND_NAME_CAPACITY];
-    const size_t length = strcspn(name, ":");
-    const char *digits = name[length] == ':' ? name + length + 1 : "0";
-    const unsigned long ordinal = strtoul(digits, NULL, 10);
-    if (length == 0 || length >= sizeof backend || *digits == '\0' ||
-        digits[strspn(digits, "0123456789")] != '\0' || ordinal > INT_MAX)
-        return wr_fail(WEIR_INVALID_ARGUMENT,
-                       "\"%s\" does not name a device; the forms are host, cuda:N and hip:N", name);
-    memcpy(backend, name, length);
-    backend[length] = '\0';
-    return open_device(backend, (int)ordinal, out_device);
-}
-
 /* The host is listed after the GPUs, and always has a device. */
 static const char *default_backend(void)
 {
@@ -246,7 +227,19 @@ static const char *default_backend(void)
 
 weir_status wr_device_open(const char *name, weir_device **out_device)
 {
-    return open_named(name ? name : default_backend(), out_device);
+    if (!name)
+        name = default_backend();
+    char backend[WR_BACKEND_NAME_CAPACITY];
+    const size_t length = strcspn(name, ":");
+    const char *digits = name[length] == ':' ? name + length + 1 : "0";
+    const unsigned long ordinal = strtoul(digits, NULL, 10);
+    if (length == 0 || length >= sizeof backend || *digits == '\0' ||
+        digits[strspn(digits, "0123456789")] != '\0' || ordinal > INT_MAX)
+        return wr_fail(WEIR_INVALID_ARGUMENT,
+                       "\"%s\" does not name a device; the forms are host, cuda:N and hip:N", name);
+    memcpy(backend, name, length);
+    backend[length] = '\0';
+    return open_device(backend, (int)ordinal, out_device);
 }
 
 void wr_devices_forget_after_fork(void)

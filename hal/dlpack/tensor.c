@@ -159,8 +159,11 @@ static void skip_waiting(weir_buffer *buffer)
         wr_resource_forget(&buffer->resource);
 }
 
-static void destroy(weir_tensor *tensor)
+void weir_tensor_release(weir_tensor *tensor)
 {
+    if (!tensor || !wr_reference_drop(&tensor->references))
+        return;
+    weir_tensor *aliased = tensor->root != tensor ? tensor->root : NULL;
     free_points(&tensor->ready);
     free_points(&tensor->first_values);
     if (tensor->has_no_deleter)
@@ -168,17 +171,7 @@ static void destroy(weir_tensor *tensor)
     weir_buffer_release(tensor->info.view.buffer);
     pthread_mutex_destroy(&tensor->lock);
     free(tensor);
-}
-
-void weir_tensor_release(weir_tensor *tensor)
-{
-    if (!tensor || !wr_reference_drop(&tensor->references))
-        return;
-    weir_tensor *root = tensor->root;
-    if (root != tensor)
-        destroy(tensor);
-    if (root == tensor || wr_reference_drop(&root->references))
-        destroy(root);
+    weir_tensor_release(aliased);
 }
 
 weir_status weir_tensor_describe(const weir_tensor *tensor, weir_tensor_info *out_info)

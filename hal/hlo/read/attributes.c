@@ -10,36 +10,30 @@ enum {
 };
 
 typedef struct callee_attribute {
-    wr_word name;
+    const char *name;
     bool is_list;
     bool is_second; /* In XLA's order of an instruction's callees. */
 } callee_attribute;
 
-#define NAME(string)                                                                               \
-    {                                                                                              \
-        string, sizeof(string) - 1                                                                 \
-    }
-
 static const callee_attribute callee_attributes[] = {
-    {NAME("calls")},
-    {NAME("to_apply")},
-    {NAME("body")},
-    {NAME("condition"), .is_second = true},
-    {NAME("true_computation")},
-    {NAME("false_computation"), .is_second = true},
-    {NAME("select")},
-    {NAME("scatter"), .is_second = true},
-    {NAME("branch_computations"), .is_list = true},
-    {NAME("called_computations"), .is_list = true},
+    {"calls"},
+    {"to_apply"},
+    {"body"},
+    {"condition", .is_second = true},
+    {"true_computation"},
+    {"false_computation", .is_second = true},
+    {"select"},
+    {"scatter", .is_second = true},
+    {"branch_computations", .is_list = true},
+    {"called_computations", .is_list = true},
 };
 
 static const callee_attribute *find_callee_attribute(wr_word name)
 {
-    for (size_t i = 0; i < WR_COUNT(callee_attributes); i++) {
-        const wr_word known = callee_attributes[i].name;
-        if (known.length == name.length && memcmp(known.text, name.text, name.length) == 0)
+    for (size_t i = 0; i < WR_COUNT(callee_attributes); i++)
+        if (callee_attributes[i].name[0] == name.text[0] &&
+            wr_word_is(name, callee_attributes[i].name))
             return &callee_attributes[i];
-    }
     return NULL;
 }
 
@@ -99,23 +93,6 @@ static weir_status read_callees(wr_reader *r, const weir_hlo_instruction *caller
     return status;
 }
 
-static weir_status read_predecessors(wr_reader *r, wr_read_scope *scope,
-                                     weir_hlo_instruction *instruction)
-{
-    const size_t base = r->open_operands.count;
-    weir_status status;
-    WR_TRY(wr_scan_expect(&r->in, '{'));
-    while (wr_scan_next_item(&r->in, '}', instruction->predecessor_count, &status)) {
-        const weir_hlo_instruction *predecessor;
-        WR_TRY(wr_read_reference(r, scope, &predecessor));
-        WR_TRY(WR_APPEND(&r->open_operands, predecessor));
-        instruction->predecessor_count++;
-    }
-    WR_TRY(status);
-    instruction->predecessors = WR_READ_POP(r, &r->open_operands, base);
-    return instruction->predecessors ? WEIR_OK : WEIR_OUT_OF_MEMORY;
-}
-
 static weir_status check_new(const wr_reader *r, uint32_t count, wr_word name)
 {
     if (count == MAX_ATTRIBUTES)
@@ -139,7 +116,8 @@ static weir_status read_one(wr_reader *r, wr_read_scope *scope, weir_hlo_instruc
     if (callees)
         WR_TRY(read_callees(r, instruction, callees));
     else if (wr_word_is(name, "control-predecessors"))
-        WR_TRY(read_predecessors(r, scope, instruction));
+        WR_TRY(wr_read_list(r, scope, "{}", wr_read_reference, &instruction->predecessors,
+                            &instruction->predecessor_count));
     else
         WR_TRY(skip_value(&r->in, name));
     const weir_hlo_attribute attribute = {

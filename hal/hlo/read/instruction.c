@@ -116,21 +116,21 @@ static weir_status read_operand(wr_reader *r, wr_read_scope *scope,
     return WEIR_OK;
 }
 
-static weir_status read_operands(wr_reader *r, wr_read_scope *scope,
-                                 weir_hlo_instruction *instruction)
+weir_status wr_read_list(wr_reader *reader, wr_read_scope *scope, const char *brackets,
+                         wr_item_reader read_item, const weir_hlo_instruction *const **out_items,
+                         uint32_t *count)
 {
-    const size_t base = r->open_operands.count;
+    const size_t base = reader->open_operands.count;
     weir_status status;
-    WR_TRY(wr_scan_expect(&r->in, '('));
-    while (wr_scan_next_item(&r->in, ')', instruction->operand_count, &status)) {
-        const weir_hlo_instruction *operand;
-        WR_TRY(read_operand(r, scope, &operand));
-        WR_TRY(WR_APPEND(&r->open_operands, operand));
-        instruction->operand_count++;
+    WR_TRY(wr_scan_expect(&reader->in, brackets[0]));
+    for (; wr_scan_next_item(&reader->in, brackets[1], *count, &status); ++*count) {
+        const weir_hlo_instruction *item;
+        WR_TRY(read_item(reader, scope, &item));
+        WR_TRY(WR_APPEND(&reader->open_operands, item));
     }
     WR_TRY(status);
-    instruction->operands = WR_READ_POP(r, &r->open_operands, base);
-    return instruction->operands ? WEIR_OK : WEIR_OUT_OF_MEMORY;
+    *out_items = WR_READ_POP(reader, &reader->open_operands, base);
+    return *out_items ? WEIR_OK : WEIR_OUT_OF_MEMORY;
 }
 
 static weir_status read_parameter_number(wr_scanner *in, weir_hlo_instruction *parameter)
@@ -255,7 +255,8 @@ static weir_status read_arguments(wr_reader *r, wr_read_scope *scope,
         return read_parameter_number(&r->in, instruction);
     if (instruction->opcode == WR_HLO_CONSTANT)
         return read_literal(r, instruction);
-    return read_operands(r, scope, instruction);
+    return wr_read_list(r, scope, "()", read_operand, &instruction->operands,
+                        &instruction->operand_count);
 }
 
 /* All that follows the shape. An instruction in an operand's place has no name, nor attributes. */

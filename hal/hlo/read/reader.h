@@ -106,6 +106,11 @@ weir_status wr_read_add_instruction(wr_reader *reader, wr_read_scope *scope,
 weir_status wr_read_instruction(wr_reader *reader, wr_read_scope *scope);
 weir_status wr_read_reference(wr_reader *reader, wr_read_scope *scope,
                               const weir_hlo_instruction **out_instruction);
+typedef weir_status (*wr_item_reader)(wr_reader *, wr_read_scope *, const weir_hlo_instruction **);
+/* A list of instructions between two brackets. `*count` starts at 0. */
+weir_status wr_read_list(wr_reader *reader, wr_read_scope *scope, const char *brackets,
+                         wr_item_reader read_item, const weir_hlo_instruction *const **out_items,
+                         uint32_t *count);
 
 /* attributes.c */
 weir_status wr_read_attribute(wr_reader *reader, wr_word *out_name, wr_word *out_value);

@@ -162,7 +162,7 @@ static weir_status check_decodable(const decoder *d)
                        wr_hlo_shape_format(d->shape).text);
     if (d->shape->element_count > 0)
         WR_TRY(check_not_elided(d->in));
-    if (d->shape->element_count > d->in.end - d->in.at)
+    if (d->shape->element_count > d->in.end - d->in.at) /* So short text allocates little. */
         return wr_fail(WEIR_MALFORMED, "the value has too few entries for %s",
                        wr_hlo_shape_format(d->shape).text);
     return WEIR_OK;
@@ -194,13 +194,6 @@ static weir_status decode(const weir_hlo_instruction *constant, uint32_t leaf, v
     return status;
 }
 
-weir_status wr_hlo_literal_decode(const weir_hlo_instruction *constant, uint32_t leaf,
-                                  void **out_bytes)
-{
-    const weir_status status = decode(constant, leaf, out_bytes);
-    return status == WEIR_OK ? WEIR_OK : wr_hlo_fail_in(constant, status);
-}
-
 weir_status weir_hlo_literal(const weir_hlo_instruction *constant, size_t leaf, void **out_bytes,
                              size_t *out_size)
 {
@@ -213,7 +206,9 @@ weir_status weir_hlo_literal(const weir_hlo_instruction *constant, size_t leaf, 
     if (leaf >= constant->shape->leaf_count)
         return wr_hlo_fail(constant, WEIR_OUT_OF_RANGE, "%s has no leaf %zu",
                            wr_hlo_shape_format(constant->shape).text, leaf);
-    WR_TRY(wr_hlo_literal_decode(constant, (uint32_t)leaf, out_bytes));
+    const weir_status status = decode(constant, (uint32_t)leaf, out_bytes);
+    if (status != WEIR_OK)
+        return wr_hlo_fail_in(constant, status);
     const weir_hlo_shape *shape = wr_hlo_shape_leaf(constant->shape, (uint32_t)leaf);
     *out_size = (size_t)shape->element_count * weir_type_size(shape->type);
     return WEIR_OK;

@@ -16,8 +16,8 @@ static weir_status decode(wr_lowering *l, wr_hlo_step *step, uint32_t leaf, wr_l
     if (shape->kind != WEIR_HLO_ARRAY)
         return WEIR_OK;
     void *decoded;
-    WR_TRY(wr_hlo_literal_decode(step->instruction, leaf, &decoded));
-    const size_t size = (size_t)shape->element_count * weir_type_size(shape->type);
+    size_t size;
+    WR_TRY(weir_hlo_literal(step->instruction, leaf, &decoded, &size));
     void *bytes = wr_lowering_allocate(l, size, 1);
     if (bytes)
         *out_lazy = wr_storage_constant(l, shape->type, shape->rank, shape->dimensions,

@@ -14,7 +14,7 @@ typedef enum wr_notice_kind {
      * record timing events, say. In a capture submission->capture is set, and positions are 0. */
     WR_NOTICE_BEGIN,    /* stream, position */
     WR_NOTICE_TOUCH,    /* stream, position, use, exact */
-    WR_NOTICE_END,      /* stream, position, status */
+    WR_NOTICE_END,      /* stream, position */
     WR_NOTICE_RECORDED, /* stream, position */
     WR_NOTICE_WAITED,   /* stream, position; source and source_position, unless the event was
                            recorded outside weir. Waiting for a stream is a record and a wait. */
@@ -45,7 +45,6 @@ typedef struct wr_notice {
     wr_submission *submission;
     const weir_use *use;
     bool exact;
-    weir_status status;
     const weir_stream *source;
     uint64_t source_position;
     const weir_buffer *buffer;

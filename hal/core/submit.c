@@ -129,7 +129,7 @@ weir_status wr_submit_begin(wr_submission *submission, weir_stream *stream, wr_w
 weir_status wr_submit_end(wr_submission *submission, weir_status status)
 {
     if (submission->observed)
-        notify(submission, (wr_notice){.kind = WR_NOTICE_END, .status = status});
+        notify(submission, (wr_notice){.kind = WR_NOTICE_END});
     return wr_order_end(submission, status);
 }
 

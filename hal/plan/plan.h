@@ -122,7 +122,6 @@ struct weir_plan {
     WR_ARRAY(size_t) results;
     WR_ARRAY(weir_target) targets; /* To release. */
     const weir_thunk *root;
-    size_t thunk_count;
 };
 
 /* While the plan is being built, valid until the next slice is made. */

@@ -282,7 +282,7 @@ void exercise(weir_plan *plan, bool defined)
     weir_free(uses);
     weir_executable *executable = prepare(plan, 0);
     if (executable)
-        explain(executable, plan->thunk_count % 2 ? WEIR_EXPLAIN_TEXT : WEIR_EXPLAIN_DOT);
+        explain(executable, plan->slices.count % 2 ? WEIR_EXPLAIN_TEXT : WEIR_EXPLAIN_DOT);
     weir_executable_release(executable);
     if (is_small(plan))
         run_each_way(plan, defined);

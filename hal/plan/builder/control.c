@@ -35,7 +35,6 @@ static weir_status add_child(weir_builder *builder, weir_thunk_kind kind, weir_t
         thunk->stream = open_thunk(builder, 0)->stream;
         thunk->pinned = open_thunk(builder, 0)->pinned;
     }
-    builder->plan->thunk_count++;
     *out_thunk = thunk;
     return WR_APPEND(&builder->pending, thunk);
 }

@@ -262,7 +262,8 @@ void wr_device_detach_all(weir_device *device)
 {
     for (wr_attachment *attachment; (attachment = device->attachments); free(attachment)) {
         device->attachments = attachment->next;
-        attachment->kind->destroy(attachment->state);
+        if (attachment->kind->destroy)
+            attachment->kind->destroy(attachment->state);
     }
     for (wr_peer *peer; (peer = device->peers); free(peer))
         device->peers = peer->next;

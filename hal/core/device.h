@@ -98,7 +98,7 @@ bool wr_device_reaches(const weir_device *device, const weir_device *peer);
 /* State that a layer keeps with each device. The address of this struct is its key. */
 typedef struct wr_attachment_kind {
     weir_status (*create)(weir_device *device, void **out_state);
-    void (*destroy)(void *state); /* On closing, after queued work but before the backend. */
+    void (*destroy)(void *state); /* Optional. On closing, after queued work, before the backend. */
 } wr_attachment_kind;
 
 /* Finds the state, without a lock, or creates it once. `create` must not ask for another. */

@@ -160,12 +160,6 @@ static weir_status create_tracer(weir_device *device, void **out_state)
     return WEIR_OK;
 }
 
-/* The tracer ends as an observer, after the last notice. */
-static void leave_tracer(void *state)
-{
-    (void)state;
-}
-
 /* Makes the first mark, from which all times count. The device is current. */
 static weir_status mark_origin(weir_trace *trace)
 {
@@ -185,7 +179,7 @@ static weir_status mark_origin(weir_trace *trace)
 
 static weir_status start(weir_trace *trace)
 {
-    static const wr_attachment_kind kind = {create_tracer, leave_tracer};
+    static const wr_attachment_kind kind = {create_tracer}; /* It ends as an observer, later. */
     weir_trace *none = NULL;
     void *state;
     WR_TRY_ON(trace->device, mark_origin(trace));

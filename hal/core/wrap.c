@@ -1,5 +1,4 @@
 /* Buffers of memory that the caller owns: wrapped as it is, or registered with the driver. */
-#include "hal/base/arithmetic.h"
 #include "hal/base/memory.h"
 #include "hal/base/options.h"
 #include "hal/core/cache.h"

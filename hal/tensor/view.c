@@ -5,7 +5,6 @@
 #include "hal/tensor/type.h"
 
 #include <inttypes.h>
-#include <string.h>
 
 static weir_status check_rank(uint32_t rank)
 {

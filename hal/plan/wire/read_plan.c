@@ -1,5 +1,4 @@
 /* Reading what a plan declares, and the definitions that its thunks refer to. */
-#include "hal/base/arithmetic.h"
 #include "hal/plan/wire/reader.h"
 
 #include <inttypes.h>

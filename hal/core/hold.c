@@ -98,36 +98,38 @@ void wr_hold_end(const weir_device *device)
     wr_announce();
 }
 
-void wr_free_post(wr_job *job, weir_device *device)
+/* If a stream is held the job is put off, and is run again when none is. */
+static void run_free(wr_job *job)
 {
-    all.frees_posted++;
-    wr_job_queue_post(&device->frees, job, device);
-}
-
-bool wr_free_begin(wr_job *job)
-{
+    weir_device *device = job->device; /* Its queue is busy, so it cannot close. */
     wr_lock();
-    const bool may_begin = all.holds == 0 || !wr_device_has_driver(job->device);
+    const bool may_begin = all.holds == 0 || !wr_device_has_driver(device);
     if (may_begin) {
         all.frees_running++;
     } else {
         job->next = all.deferred;
         all.deferred = job;
-        job->device->deferred_frees++;
+        device->deferred_frees++;
         wr_announce();
     }
     wr_unlock();
-    return may_begin;
-}
-
-void wr_free_end(weir_device *device)
-{
+    if (!may_begin)
+        return;
+    job->driver_free(job);
     wr_lock();
     all.frees_running--;
     all.frees_ended++;
     device->awaited_frees--;
     wr_announce();
     wr_unlock();
+}
+
+void wr_free_post(wr_job *job, void (*driver_free)(wr_job *), weir_device *device)
+{
+    job->run = run_free;
+    job->driver_free = driver_free;
+    all.frees_posted++;
+    wr_job_queue_post(&device->frees, job, device);
 }
 
 void wr_holds_forget_after_fork(void)

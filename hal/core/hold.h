@@ -25,14 +25,9 @@ void wr_hold_end(const weir_device *device);
 /* Whether any free is waiting for a hold to end. */
 bool wr_frees_are_deferred(void);
 
-/* Queues a job that frees through the driver of `device`. The caller has counted it in
- * `awaited_frees`, and has the core lock. */
-void wr_free_post(wr_job *job, weir_device *device);
-
-/* Such a job begins and ends with these. If a stream is held the first gives false; the job then
- * returns, and is run again when none is. */
-bool wr_free_begin(wr_job *job);
-void wr_free_end(weir_device *device);
+/* Has `job` call `driver_free`, which frees through the driver of `device`, when no stream is held.
+ * The caller has counted it in `awaited_frees`, and has the core lock. */
+void wr_free_post(wr_job *job, void (*driver_free)(wr_job *), weir_device *device);
 
 void wr_holds_forget_after_fork(void);
 

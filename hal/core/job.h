@@ -14,7 +14,8 @@
 typedef struct wr_job {
     struct wr_job *next;
     void (*run)(struct wr_job *job);
-    weir_device *device; /* Whose draining and closing wait for it. */
+    void (*driver_free)(struct wr_job *job); /* See wr_free_post(). */
+    weir_device *device;                     /* Whose draining and closing wait for it. */
 } wr_job;
 
 /* Zero is an empty list. */

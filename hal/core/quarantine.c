@@ -57,13 +57,9 @@ static bool clear_blocks(weir_pool *pool)
 static void flush_in_job(wr_job *job)
 {
     weir_pool *pool = WR_CONTAINER(job, weir_pool, quarantine.job);
-    weir_device *device = pool->device;
-    if (!wr_free_begin(job))
-        return;
     if (clear_blocks(pool) && !pool->is_cache)
         wr_quarantine_flush(pool, 0); /* Nobody else looks after what came meanwhile. */
     weir_pool_release(pool);
-    wr_free_end(device);
 }
 
 void wr_quarantine_flush(weir_pool *pool, uint64_t age_ns)
@@ -72,11 +68,10 @@ void wr_quarantine_flush(weir_pool *pool, uint64_t age_ns)
     pthread_mutex_lock(&pool->lock);
     if (quarantine->blocks && !quarantine->flushing && wr_now() - quarantine->since >= age_ns) {
         quarantine->flushing = true;
-        quarantine->job.run = flush_in_job;
         weir_pool_retain(pool);
         wr_lock();
         pool->device->awaited_frees++;
-        wr_free_post(&quarantine->job, pool->device);
+        wr_free_post(&quarantine->job, flush_in_job, pool->device);
         wr_unlock();
     }
     pthread_mutex_unlock(&pool->lock);

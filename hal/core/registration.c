@@ -268,8 +268,6 @@ static void unregister_if_unused(wr_job *job)
 {
     registration *due = WR_CONTAINER(job, registration, job);
     weir_device *device = job->device;
-    if (!wr_free_begin(job))
-        return;
     wr_lock();
     const bool unused = due->pins == 0;
     if (unused)
@@ -277,7 +275,6 @@ static void unregister_if_unused(wr_job *job)
     due->last_user->awaited_unpins--;
     due->last_user = NULL;
     wr_unlock();
-    wr_free_end(device);
     if (unused) {
         free(due);
         wr_device_object_ended(device);
@@ -306,8 +303,7 @@ void wr_pin_end(wr_pin *pin, weir_device *last_user)
         shared->last_user = last_user;
         last_user->awaited_unpins++;
         shared->range.device->awaited_frees++;
-        shared->job.run = unregister_if_unused;
-        wr_free_post(&shared->job, shared->range.device);
+        wr_free_post(&shared->job, unregister_if_unused, shared->range.device);
     }
     wr_unlock();
     if (!delete_later)

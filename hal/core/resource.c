@@ -151,15 +151,6 @@ static void clean_up_in_job(wr_job *job)
     wr_unlock();
 }
 
-static void free_in_job(wr_job *job)
-{
-    weir_device *device = job->device;
-    if (!wr_free_begin(job))
-        return;
-    destroy(WR_CONTAINER(job, wr_resource, job));
-    wr_free_end(device);
-}
-
 /* `last_user` is the device whose drain is to wait for the job. */
 static void stop_awaiting(wr_resource *resource, weir_device *last_user)
 {
@@ -168,8 +159,7 @@ static void stop_awaiting(wr_resource *resource, weir_device *last_user)
     if (--resource->awaited > 0)
         return;
     if (resource->disposal == WR_DISPOSE_BY_DRIVER) {
-        job->run = free_in_job;
-        wr_free_post(job, device);
+        wr_free_post(job, destroy_in_job, device);
         return;
     }
     const bool by_user = resource->disposal == WR_DISPOSE_BY_USER;

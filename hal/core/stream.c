@@ -189,26 +189,17 @@ static void destroy(wr_job *destruction)
     wr_device_object_ended(device);
 }
 
-/* HIP waits for held streams here, as it does in a free. */
-static void destroy_as_a_free(wr_job *destruction)
-{
-    weir_device *device = destruction->device;
-    if (!wr_free_begin(destruction))
-        return;
-    destroy(destruction);
-    wr_free_end(device);
-}
-
 void wr_stream_post_destruction(weir_stream *stream)
 {
     weir_device *device = stream->device;
-    const bool by_driver = !stream->wrapped && wr_device_has_driver(device);
-    stream->destruction.run = by_driver ? destroy_as_a_free : destroy;
-    device->awaited_frees += by_driver;
-    if (by_driver)
-        wr_free_post(&stream->destruction, device);
-    else
+    if (!stream->wrapped && wr_device_has_driver(device)) {
+        /* HIP waits for held streams here, as it does in a free. */
+        device->awaited_frees++;
+        wr_free_post(&stream->destruction, destroy, device);
+    } else {
+        stream->destruction.run = destroy;
         wr_job_queue_post(&device->cleanups, &stream->destruction, device);
+    }
 }
 
 /* Returns `others` with the spare substreams of `parent` in front. Needs the core lock. */

@@ -23,10 +23,8 @@ static weir_status define(wr_wire_writer *writer, wr_map *numbers, uint32_t key,
                           int64_t *out_number)
 {
     wr_pb_messages *definitions = &writer->message.definitions;
-    wr_pb_definition *definition =
-        wr_pb_append_message(&writer->arena, definitions, sizeof *definition);
-    if (!definition)
-        return WEIR_OUT_OF_MEMORY;
+    wr_pb_definition *definition;
+    WR_ADD_MESSAGE(writer, definitions, definition);
     definition->kind = kind;
     *out_number = (int64_t)definitions->count;
     return wr_map_add(numbers, key, definitions->count);
@@ -37,9 +35,8 @@ static weir_status write_table(wr_wire_writer *writer, int64_t table, int64_t *o
     wr_pb_messages *tables = &writer->message.tables;
     if (wr_map_get(&writer->tables, (uint64_t)table) == WR_MAP_NONE) {
         const wr_table *known = &writer->plan->indices.tables.items[table];
-        wr_pb_table *saved = wr_pb_append_message(&writer->arena, tables, sizeof *saved);
-        if (!saved)
-            return WEIR_OUT_OF_MEMORY;
+        wr_pb_table *saved;
+        WR_ADD_MESSAGE(writer, tables, saved);
         saved->entries = (wr_pb_integers){known->entries, known->count};
         WR_TRY(wr_map_add(&writer->tables, (uint64_t)table, tables->count - 1));
     }
@@ -91,9 +88,8 @@ weir_status wr_wire_write_slice(wr_wire_writer *writer, uint32_t slice, int64_t 
                            {known->shape, known->rank},
                            {known->strides, known->rank}};
     for (uint32_t i = 0; i < known->term_count; i++) {
-        wr_pb_term *term = wr_pb_append_message(&writer->arena, &saved->terms, sizeof *term);
-        if (!term)
-            return WEIR_OUT_OF_MEMORY;
+        wr_pb_term *term;
+        WR_ADD_MESSAGE(writer, &saved->terms, term);
         term->limit = known->terms[i].limit;
         term->stride = known->terms[i].stride;
         WR_TRY(wr_wire_write_index(writer, known->terms[i].index, &term->index));
@@ -103,10 +99,8 @@ weir_status wr_wire_write_slice(wr_wire_writer *writer, uint32_t slice, int64_t 
 
 static weir_status write_buffer(wr_wire_writer *writer, const wr_plan_buffer *buffer)
 {
-    wr_pb_buffer *saved =
-        wr_pb_append_message(&writer->arena, &writer->message.buffers, sizeof *saved);
-    if (!saved)
-        return WEIR_OUT_OF_MEMORY;
+    wr_pb_buffer *saved;
+    WR_ADD_MESSAGE(writer, &writer->message.buffers, saved);
     saved->name = wr_wire_write_string(buffer->name);
     saved->role = buffer->role;
     saved->may_overlap = (buffer->flags & WEIR_PLAN_BUFFER_MAY_OVERLAP) != 0;
@@ -117,10 +111,8 @@ static weir_status write_buffer(wr_wire_writer *writer, const wr_plan_buffer *bu
 static weir_status write_parameter(wr_wire_writer *writer, const wr_parameter *parameter)
 {
     const wr_range range = wr_index_node(&writer->plan->indices, parameter->index)->range;
-    wr_pb_parameter *saved =
-        wr_pb_append_message(&writer->arena, &writer->message.parameters, sizeof *saved);
-    if (!saved)
-        return WEIR_OUT_OF_MEMORY;
+    wr_pb_parameter *saved;
+    WR_ADD_MESSAGE(writer, &writer->message.parameters, saved);
     *saved = (wr_pb_parameter){wr_wire_write_string(parameter->name), range.low, range.high};
     return WEIR_OK;
 }

@@ -11,9 +11,8 @@ static weir_status write_children(wr_wire_writer *writer, const weir_thunk *sequ
                                   wr_pb_sequence *out)
 {
     for (size_t i = 0; i < sequence->child_count; i++) {
-        wr_pb_thunk *child = wr_pb_append_message(&writer->arena, &out->thunks, sizeof *child);
-        if (!child)
-            return WEIR_OUT_OF_MEMORY;
+        wr_pb_thunk *child;
+        WR_ADD_MESSAGE(writer, &out->thunks, child);
         WR_TRY(wr_wire_write_thunk(writer, sequence->children[i], child));
     }
     return WEIR_OK;
@@ -29,19 +28,18 @@ static weir_status write_sequence(wr_wire_writer *writer, const weir_thunk *sequ
 static weir_status write_group(wr_wire_writer *writer, uint32_t member, const weir_thunk *sequence,
                                wr_pb_choice *out)
 {
-    wr_pb_sequence *saved = NULL;
-    const weir_status status = write_sequence(writer, sequence, &saved);
+    wr_pb_sequence *saved;
+    WR_NEW_MESSAGE(writer, saved);
     *out = (wr_pb_choice){member, saved};
-    return status;
+    return write_children(writer, sequence, saved);
 }
 
 static weir_status write_branches(wr_wire_writer *writer, const weir_thunk *thunk,
                                   wr_pb_messages *out)
 {
     for (size_t i = 0; i < thunk->child_count; i++) {
-        wr_pb_sequence *branch = wr_pb_append_message(&writer->arena, out, sizeof *branch);
-        if (!branch)
-            return WEIR_OUT_OF_MEMORY;
+        wr_pb_sequence *branch;
+        WR_ADD_MESSAGE(writer, out, branch);
         WR_TRY(write_children(writer, thunk->children[i], branch));
     }
     return WEIR_OK;
@@ -166,10 +164,8 @@ static weir_status write_call(wr_wire_writer *writer, uint32_t member,
     saved->independent = (call->flags & WEIR_CALL_INDEPENDENT) != 0;
     for (size_t i = 0; i < call->operand_count; i++) {
         const weir_operand *given = &call->operands[i];
-        wr_pb_operand *operand =
-            wr_pb_append_message(&writer->arena, &saved->operands, sizeof *operand);
-        if (!operand)
-            return WEIR_OUT_OF_MEMORY;
+        wr_pb_operand *operand;
+        WR_ADD_MESSAGE(writer, &saved->operands, operand);
         operand->access = given->access;
         operand->data = (wr_pb_bytes){given->bytes, given->size};
         WR_TRY(wr_wire_write_slice(writer, given->slice.id, &operand->slice));

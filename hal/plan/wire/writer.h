@@ -31,6 +31,14 @@ typedef struct wr_wire_writer {
             return WEIR_OUT_OF_MEMORY;                                                             \
     } while (0)
 
+/* The same for one that is appended to a list. */
+#define WR_ADD_MESSAGE(writer, list, pointer)                                                      \
+    do {                                                                                           \
+        (pointer) = wr_pb_append_message(&(writer)->arena, (list), sizeof *(pointer));             \
+        if (!(pointer))                                                                            \
+            return WEIR_OUT_OF_MEMORY;                                                             \
+    } while (0)
+
 static inline wr_pb_bytes wr_wire_write_string(const char *string)
 {
     return (wr_pb_bytes){string, strlen(string)};

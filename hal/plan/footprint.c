@@ -26,18 +26,6 @@ wr_region wr_slice_reach(const weir_plan *plan, const wr_slice *slice)
     return region;
 }
 
-typedef struct load_search {
-    const wr_indices *pool;
-    wr_access_visitor visit;
-    void *context;
-} load_search;
-
-static weir_status visit_load(void *context, const wr_node *load)
-{
-    const load_search *search = context;
-    return search->visit(search->context, (uint32_t)load->value, WEIR_READ);
-}
-
 static weir_status visit_call_indices(const weir_thunk *thunk, wr_roots_visitor visit,
                                       void *context)
 {
@@ -74,36 +62,5 @@ weir_status wr_thunk_visit_indices(const weir_thunk *thunk, wr_roots_visitor vis
                      1);
     if (thunk->kind == WEIR_THUNK_CONDITIONAL)
         return visit(context, &thunk->conditional.branch, 1);
-    return WEIR_OK;
-}
-
-static weir_status visit_loads(void *context, const wr_index *roots, size_t count)
-{
-    const load_search *search = context;
-    return wr_index_visit(search->pool, roots, count, true, visit_load, context);
-}
-
-static weir_status visit_slices(const weir_thunk *thunk, wr_access_visitor visit, void *context)
-{
-    if (wr_thunk_is_move(thunk)) {
-        if (thunk->move.src)
-            WR_TRY(visit(context, thunk->move.src, WEIR_READ));
-        return visit(context, thunk->move.dst, WEIR_WRITE);
-    }
-    for (size_t i = 0; wr_thunk_is_call(thunk) && i < thunk->call->operand_count; i++) {
-        const weir_operand *operand = &thunk->call->operands[i];
-        if (operand->slice.id)
-            WR_TRY(visit(context, operand->slice.id, operand->access));
-    }
-    return WEIR_OK;
-}
-
-weir_status wr_tree_visit_accesses(const weir_thunk *thunk, wr_access_visitor visit, void *context)
-{
-    load_search search = {&thunk->plan->indices, visit, context};
-    WR_TRY(wr_thunk_visit_indices(thunk, visit_loads, &search));
-    WR_TRY(visit_slices(thunk, visit, context));
-    for (size_t i = 0; i < thunk->child_count; i++)
-        WR_TRY(wr_tree_visit_accesses(thunk->children[i], visit, context));
     return WEIR_OK;
 }

@@ -1,4 +1,4 @@
-/* Finds the bytes that a thunk may read and write, and the indices that it evaluates. */
+/* Finds the bytes that a slice may cover, and the indices that a thunk evaluates. */
 #ifndef WEIR_PLAN_FOOTPRINT_H
 #define WEIR_PLAN_FOOTPRINT_H
 
@@ -8,16 +8,11 @@
 /* The bytes of its buffer that a slice can cover, over all values of its indices. */
 wr_region wr_slice_reach(const weir_plan *plan, const wr_slice *slice);
 
-typedef weir_status (*wr_access_visitor)(void *context, uint32_t slice, weir_access access);
-
 /* Is given indices that are evaluated together. Any of them may be WR_NO_INDEX. */
 typedef weir_status (*wr_roots_visitor)(void *context, const wr_index *roots, size_t count);
 
 /* Visits the indices of a thunk, but not those of its children. A move's come in one call: the two
  * positions, the value, the condition, and last the count of items. */
 weir_status wr_thunk_visit_indices(const weir_thunk *thunk, wr_roots_visitor visit, void *context);
-
-/* Visits the slices that a thunk and all below it touch, in order, loads included. */
-weir_status wr_tree_visit_accesses(const weir_thunk *thunk, wr_access_visitor visit, void *context);
 
 #endif

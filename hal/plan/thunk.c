@@ -2,6 +2,7 @@
 #include "hal/base/error.h"
 #include "hal/base/options.h"
 #include "hal/plan/footprint.h"
+#include "hal/plan/index/analysis.h"
 
 const char *wr_thunk_kind_name(weir_thunk_kind kind)
 {
@@ -85,13 +86,40 @@ typedef struct use_list {
     WR_ARRAY(weir_thunk_use) uses;
 } use_list;
 
-static weir_status add_use(void *context, uint32_t number, weir_access access)
+static weir_status add_use(use_list *list, uint32_t number, weir_access access)
 {
-    use_list *list = context;
+    if (number == 0)
+        return WEIR_OK;
     const wr_slice *slice = wr_plan_slice(list->plan, number);
     const wr_region reach = wr_slice_reach(list->plan, slice);
     return WR_APPEND(&list->uses,
                      (weir_thunk_use){slice->buffer, access, wr_region_view(&reach, NULL)});
+}
+
+static weir_status add_load(void *list, const wr_node *load)
+{
+    return add_use(list, (uint32_t)load->value, WEIR_READ);
+}
+
+static weir_status add_loads(void *context, const wr_index *roots, size_t count)
+{
+    use_list *list = context;
+    return wr_index_visit(&list->plan->indices, roots, count, true, add_load, list);
+}
+
+/* Adds the slices that a thunk and all below it touch, in order, loads included. */
+static weir_status add_uses(use_list *list, const weir_thunk *thunk)
+{
+    WR_TRY(wr_thunk_visit_indices(thunk, add_loads, list));
+    if (wr_thunk_is_move(thunk)) {
+        WR_TRY(add_use(list, thunk->move.src, WEIR_READ));
+        WR_TRY(add_use(list, thunk->move.dst, WEIR_WRITE));
+    }
+    for (size_t i = 0; wr_thunk_is_call(thunk) && i < thunk->call->operand_count; i++)
+        WR_TRY(add_use(list, thunk->call->operands[i].slice.id, thunk->call->operands[i].access));
+    for (size_t i = 0; i < thunk->child_count; i++)
+        WR_TRY(add_uses(list, thunk->children[i]));
+    return WEIR_OK;
 }
 
 weir_status weir_thunk_uses(const weir_thunk *thunk, weir_thunk_use **out_uses, size_t *out_count)
@@ -100,7 +128,7 @@ weir_status weir_thunk_uses(const weir_thunk *thunk, weir_thunk_use **out_uses, 
     WR_REQUIRE(out_uses);
     WR_REQUIRE(out_count);
     use_list list = {thunk->plan};
-    const weir_status status = wr_tree_visit_accesses(thunk, add_use, &list);
+    const weir_status status = add_uses(&list, thunk);
     if (status != WEIR_OK) {
         free(list.uses.items);
         return status;

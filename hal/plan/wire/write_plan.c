@@ -8,6 +8,9 @@ void wr_wire_writer_free(wr_wire_writer *writer)
     wr_map_free(&writer->slices);
     wr_map_free(&writer->tables);
     wr_map_free(&writer->starts);
+    for (size_t i = 0; i < writer->offsets.count; i++)
+        weir_free(writer->offsets.items[i]);
+    free(writer->offsets.items);
     wr_arena_free(&writer->arena);
 }
 

@@ -85,21 +85,6 @@ static weir_status write_copy(wr_wire_writer *writer, const wr_move_thunk *move,
     return WEIR_OK;
 }
 
-static weir_status keep_offsets(wr_wire_writer *writer, const weir_offsets *table,
-                                wr_pb_offsets **out)
-{
-    const int64_t *src =
-        wr_arena_duplicate(&writer->arena, table->src, table->src_count, sizeof *src);
-    const int64_t *dst =
-        wr_arena_duplicate(&writer->arena, table->dst, table->dst_count, sizeof *dst);
-    if (!src || !dst)
-        return WEIR_OUT_OF_MEMORY;
-    WR_NEW_MESSAGE(writer, *out);
-    **out =
-        (wr_pb_offsets){table->depends_on_loop, {src, table->src_count}, {dst, table->dst_count}};
-    return WEIR_OK;
-}
-
 static int64_t most_operations(const weir_plan *plan, uint32_t slice)
 {
     const wr_node *position = wr_index_node(&plan->indices, wr_plan_slice(plan, slice)->position);
@@ -131,11 +116,14 @@ static weir_status write_dynamic_memcpy(wr_wire_writer *writer, const weir_thunk
     wr_pb_copy *copy;
     weir_offsets *table;
     WR_TRY(write_sides(writer, &thunk->move, &copy));
-    WR_TRY(weir_thunk_offsets(thunk, &table));
-    const weir_status status = keep_offsets(writer, table, &copy->offsets);
-    weir_free(table);
     *out = (wr_pb_choice){WR_PB_DYNAMIC_MEMCPY_THUNK, copy};
-    return status;
+    WR_NEW_MESSAGE(writer, copy->offsets);
+    WR_TRY(WR_RESERVE(&writer->offsets, 1));
+    WR_TRY(weir_thunk_offsets(thunk, &table));
+    writer->offsets.items[writer->offsets.count++] = table;
+    *copy->offsets = (wr_pb_offsets){
+        table->depends_on_loop, {table->src, table->src_count}, {table->dst, table->dst_count}};
+    return WEIR_OK;
 }
 
 /* Whether a fill repeats one little-endian word, which it then gives. */

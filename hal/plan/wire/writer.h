@@ -16,11 +16,12 @@ typedef struct wr_wire_writer {
     bool xla_only; /* A lone thunk, which has no definitions to refer to. */
     wr_arena arena;
     wr_pb_plan message;
-    wr_map indices;    /* The definition of each index that has one. */
-    wr_map slices;     /* Likewise. */
-    wr_map tables;     /* The saved number of each table. */
-    wr_map starts;     /* The number of each async start, by its address. */
-    int64_t tabulated; /* Iterations whose offsets were written out. */
+    wr_map indices;                   /* The definition of each index that has one. */
+    wr_map slices;                    /* Likewise. */
+    wr_map tables;                    /* The saved number of each table. */
+    wr_map starts;                    /* The number of each async start, by its address. */
+    int64_t tabulated;                /* Iterations whose offsets were written out. */
+    WR_ARRAY(weir_offsets *) offsets; /* Those tables, which messages point into. */
 } wr_wire_writer;
 
 /* Points `pointer` at a new, zeroed message, or returns from the calling function. */

@@ -41,16 +41,11 @@ typedef struct numbering {
     WR_ARRAY(const weir_hlo_instruction *) continuations;
 } numbering;
 
-static bool continues_async(const weir_hlo_instruction *instruction)
-{
-    return instruction->opcode == WR_HLO_ASYNC_UPDATE || instruction->opcode == WR_HLO_ASYNC_DONE;
-}
-
 bool weir_hlo_is_async(const weir_hlo_instruction *instruction)
 {
     return instruction &&
            (instruction->opcode == WR_HLO_COPY_START || instruction->opcode == WR_HLO_ASYNC_START ||
-            continues_async(instruction));
+            instruction->opcode == WR_HLO_ASYNC_UPDATE || instruction->opcode == WR_HLO_ASYNC_DONE);
 }
 
 static uint64_t next_stream(numbering *n)

@@ -80,17 +80,11 @@ weir_slice weir_builder_buffer(weir_builder *builder, const char *name, weir_rol
     return whole;
 }
 
-static weir_status pin_buffer(weir_plan *plan, uint32_t buffer)
-{
-    if (buffer >= plan->buffers.count)
-        return wr_fail(WEIR_INTERNAL, "there is no buffer %" PRIu32 " to pin", buffer);
-    plan->buffers.items[buffer].memory = WEIR_MEMORY_PINNED;
-    return WEIR_OK;
-}
-
 weir_status wr_builder_pin_buffer(weir_builder *builder, uint32_t buffer)
 {
-    return WR_BUILD(builder, pin_buffer(builder->plan, buffer));
+    WR_TRY(weir_builder_status(builder));
+    builder->plan->buffers.items[buffer].memory = WEIR_MEMORY_PINNED;
+    return WEIR_OK;
 }
 
 static weir_status merge_buffers(weir_builder *builder, uint32_t output, uint32_t scratch)
@@ -161,7 +155,7 @@ weir_index weir_builder_parameter(weir_builder *builder, const char *name, int64
     return index;
 }
 
-static weir_status set_results(weir_builder *builder, const size_t *buffers, size_t count)
+weir_status wr_builder_set_results(weir_builder *builder, const size_t *buffers, size_t count)
 {
     weir_plan *plan = builder->plan;
     plan->results.count = 0;
@@ -174,9 +168,4 @@ static weir_status set_results(weir_builder *builder, const size_t *buffers, siz
         WR_TRY(WR_APPEND(&plan->results, buffers[i]));
     }
     return WEIR_OK;
-}
-
-weir_status wr_builder_set_results(weir_builder *builder, const size_t *buffers, size_t count)
-{
-    return WR_BUILD(builder, set_results(builder, buffers, count));
 }

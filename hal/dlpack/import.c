@@ -23,7 +23,6 @@ typedef struct incoming {
     const wr_dl_tensor *tensor;
     weir_release_fn deleter;
     void *managed;
-    bool has_no_deleter;
     bool strides_wrapped; /* See read_stride(). */
     uint64_t flags;
     weir_import_options options;
@@ -32,15 +31,13 @@ typedef struct incoming {
 static void delete_legacy(void *managed)
 {
     wr_dl_legacy *legacy = managed;
-    if (legacy->deleter)
-        legacy->deleter(legacy);
+    legacy->deleter(legacy);
 }
 
 static void delete_versioned(void *managed)
 {
     wr_dl_versioned *versioned = managed;
-    if (versioned->deleter)
-        versioned->deleter(versioned);
+    versioned->deleter(versioned);
 }
 
 /* For a struct without a deleter, which may be gone by then. A buffer with no deleter at all would
@@ -57,10 +54,11 @@ static weir_status open_struct(weir_dlpack managed, incoming *in)
     if (!versioned == !legacy)
         return wr_fail(WEIR_INVALID_ARGUMENT, "exactly one of DLPack's two structs must be given");
     if (legacy) {
-        *in = (incoming){&legacy->tensor, delete_legacy, legacy, !legacy->deleter};
+        *in = (incoming){&legacy->tensor, legacy->deleter ? delete_legacy : delete_nothing, legacy};
         return WEIR_OK;
     }
-    *in = (incoming){&versioned->tensor, delete_versioned, versioned, !versioned->deleter};
+    *in = (incoming){&versioned->tensor, versioned->deleter ? delete_versioned : delete_nothing,
+                     versioned};
     if (versioned->version.major != WR_DL_MAJOR)
         return wr_fail(WEIR_UNSUPPORTED,
                        "it has version %" PRIu32 ".%" PRIu32 ", and weir reads %d.x",
@@ -184,13 +182,11 @@ static weir_status require_storage(const wr_location *location, const weir_buffe
 static weir_status wrap_on(const wr_location *location, incoming *in, weir_tensor_info *info,
                            weir_tensor **out)
 {
-    weir_wrap_options options = {sizeof options};
+    weir_wrap_options options = {sizeof options, .deleter = in->deleter, .user = in->managed};
     if (in->flags & WR_DL_READ_ONLY)
         options.flags |= WEIR_BUFFER_READ_ONLY;
-    if (in->options.flags & WEIR_IMPORT_QUICK_DELETER || in->has_no_deleter)
+    if (in->options.flags & WEIR_IMPORT_QUICK_DELETER || in->deleter == delete_nothing)
         options.flags |= WEIR_BUFFER_QUICK_DELETER;
-    options.deleter = in->has_no_deleter ? delete_nothing : in->deleter;
-    options.user = in->managed;
     size_t size;
     size_t first_byte;
     void *start;
@@ -205,7 +201,7 @@ static weir_status wrap_on(const wr_location *location, incoming *in, weir_tenso
     if (status == WEIR_OK)
         status = wr_tensor_create(info, first_byte, out);
     if (status == WEIR_OK)
-        (*out)->has_no_deleter = in->has_no_deleter;
+        (*out)->has_no_deleter = options.deleter == delete_nothing;
     weir_buffer_release(info->view.buffer);
     return status;
 }

@@ -36,6 +36,10 @@ static inline void wr_reference_add(wr_references *references)
     atomic_fetch_add_explicit(references, 1, memory_order_relaxed);
 }
 
+/* The body of a handle's retain function: adds to its `references` unless it is NULL, and yields
+ * it. */
+#define WR_RETAIN(handle) ((handle) ? (wr_reference_add(&(handle)->references), (handle)) : NULL)
+
 /* True for the last reference, whose holder then sees all that the others wrote. */
 static inline bool wr_reference_drop(wr_references *references)
 {

@@ -122,9 +122,7 @@ void weir_device_release(weir_device *device)
 
 weir_device *weir_device_retain(weir_device *device)
 {
-    if (device)
-        wr_reference_add(&device->references);
-    return device;
+    return WR_RETAIN(device);
 }
 
 bool wr_device_revive(weir_device *device)

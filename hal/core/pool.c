@@ -49,9 +49,7 @@ weir_status weir_pool_create(weir_device *device, const weir_pool_options *optio
 
 weir_pool *weir_pool_retain(weir_pool *pool)
 {
-    if (pool)
-        wr_reference_add(&pool->references);
-    return pool;
+    return WR_RETAIN(pool);
 }
 
 void weir_pool_release(weir_pool *pool)

@@ -135,9 +135,7 @@ weir_status weir_tensor_pin(weir_tensor *tensor, weir_device *device, weir_tenso
 
 weir_tensor *weir_tensor_retain(weir_tensor *tensor)
 {
-    if (tensor)
-        wr_reference_add(&tensor->references);
-    return tensor;
+    return WR_RETAIN(tensor);
 }
 
 static void free_points(wr_ready_points *points)

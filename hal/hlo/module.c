@@ -11,9 +11,7 @@ void wr_hlo_locate_error(const weir_hlo_instruction *instruction)
 
 weir_hlo_module *weir_hlo_module_retain(weir_hlo_module *module)
 {
-    if (module)
-        wr_reference_add(&module->references);
-    return module;
+    return WR_RETAIN(module);
 }
 
 void weir_hlo_module_release(weir_hlo_module *module)

@@ -246,9 +246,7 @@ weir_status weir_hlo_streams_create(const weir_hlo_module *module,
 
 weir_hlo_streams *weir_hlo_streams_retain(weir_hlo_streams *streams)
 {
-    if (streams)
-        wr_reference_add(&streams->references);
-    return streams;
+    return WR_RETAIN(streams);
 }
 
 void weir_hlo_streams_release(weir_hlo_streams *streams)

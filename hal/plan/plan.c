@@ -48,9 +48,7 @@ void wr_target_release(const weir_target *target)
 
 weir_plan *weir_plan_retain(weir_plan *plan)
 {
-    if (plan)
-        wr_reference_add(&plan->references);
-    return plan;
+    return WR_RETAIN(plan);
 }
 
 void weir_plan_release(weir_plan *plan)

@@ -9,8 +9,7 @@
 
 enum {
     MIN_STAGING_BYTES = 4096,
-    DEVICE_STAGING_BYTES = 32 << 20,
-    HOST_STAGING_BYTES = 16 << 20,
+    DEFAULT_STAGING_BYTES = 32 << 20,
     MAX_MESSAGE_SIZE = 1 << 30 /* MPI counts in an int. */
 };
 
@@ -140,14 +139,13 @@ static weir_status greet(weir_link *link)
     return status;
 }
 
-weir_status wr_link_read_options(const weir_link_options *options, bool streamed,
-                                 weir_link_options *out_options)
+weir_status wr_link_read_options(const weir_link_options *options, weir_link_options *out_options)
 {
     WR_TRY(WR_READ_STRUCT(out_options, options));
     if (out_options->timeout_ns == 0)
         out_options->timeout_ns = DEFAULT_TIMEOUT_NS;
     if (out_options->staging_bytes == 0)
-        out_options->staging_bytes = streamed ? DEVICE_STAGING_BYTES : HOST_STAGING_BYTES;
+        out_options->staging_bytes = DEFAULT_STAGING_BYTES;
     if (out_options->staging_bytes < MIN_STAGING_BYTES)
         return wr_fail(WEIR_INVALID_ARGUMENT, "a link needs %d bytes of staging, not %zu",
                        MIN_STAGING_BYTES, out_options->staging_bytes);
@@ -160,7 +158,7 @@ static weir_status allocate_link(weir_device *device, const weir_transport *tran
     const bool streamed = (transport->flags & WEIR_TRANSPORT_IN_STREAM) != 0;
     weir_link_options chosen;
     WR_TRY(wr_refuse_in_callback("creating a link"));
-    WR_TRY(wr_link_read_options(options, streamed, &chosen));
+    WR_TRY(wr_link_read_options(options, &chosen));
     WR_TRY(wr_check_flags(transport->flags, WEIR_TRANSPORT_IN_STREAM, "transport->flags"));
     if (!transport->exchange || (streamed && !transport->abort))
         return wr_fail(WEIR_INVALID_ARGUMENT, "the transport has no function `%s`",

@@ -53,8 +53,7 @@ struct weir_link {
 };
 
 /* Checks a caller's options, and fills in the defaults. */
-weir_status wr_link_read_options(const weir_link_options *options, bool streamed,
-                                 weir_link_options *out_options);
+weir_status wr_link_read_options(const weir_link_options *options, weir_link_options *out_options);
 
 /* Breaks the link if `status` is a failure. Raises the first that it has had, if any. */
 weir_status wr_link_note(weir_link *link, weir_status status);

@@ -160,7 +160,7 @@ weir_status weir_link_create_nccl(weir_device *device, void *communicator, int p
     WR_REQUIRE(device);
     WR_REQUIRE(communicator);
     WR_REQUIRE(out_link);
-    WR_TRY(wr_link_read_options(options, true, &chosen));
+    WR_TRY(wr_link_read_options(options, &chosen));
     WR_TRY(create_transport(device, peer, &self));
     self->communicator = communicator;
     return create_link(self, check_communicator(self), &chosen, out_link);
@@ -195,7 +195,7 @@ weir_status weir_link_connect_nccl(weir_device *device, const weir_nccl_id *id, 
     WR_REQUIRE(device);
     WR_REQUIRE(id);
     WR_REQUIRE(out_link);
-    WR_TRY(wr_link_read_options(options, true, &chosen));
+    WR_TRY(wr_link_read_options(options, &chosen));
     if (rank != 0 && rank != 1)
         return wr_fail(WEIR_INVALID_ARGUMENT, "the ends of a link are ranks 0 and 1, not %d", rank);
     WR_TRY(create_transport(device, 1 - rank, &self));

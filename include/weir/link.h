@@ -68,7 +68,7 @@ typedef struct weir_transport {
 typedef struct weir_link_options {
     size_t struct_size;
     /** A bound on the link's staging memory, at least 4096. The lower of the two ends' bounds
-     * decides the size of messages. By default 32 MiB on a device, and 16 MiB on the host. */
+     * decides the size of messages. By default 32 MiB. */
     size_t staging_bytes;
     /** With WEIR_TRANSPORT_IN_STREAM, how long a transfer may take once its stream has reached it,
      * which includes waiting for the peer. By default 10 minutes. It then fails with WEIR_IO_ERROR

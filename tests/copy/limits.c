@@ -164,10 +164,10 @@ static void pages_can_have_very_many_layers(weir_device *device)
     enum {
         LAYERS = 100000
     };
+    NEED(device, WEIR_DEVICE_HAS_COPY_KERNELS);
     weir_view *views = must_allocate(2 * LAYERS * sizeof *views);
     weir_page_copy copy = {sizeof copy, .count = 2};
     world place;
-    NEED(device, WEIR_DEVICE_HAS_COPY_KERNELS);
     world_begin(&place, device, 1);
     const area *pool = world_add(&place, ON_DEVICE, 4 * LAYERS);
     for (size_t i = 0; i < 2 * LAYERS; i++)

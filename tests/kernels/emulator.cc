@@ -19,7 +19,7 @@
 #endif
 
 enum {
-    STACK_BYTES = 32 * 1024,
+    STACK_BYTES = 96 * 1024, /* AddressSanitizer keeps a copy of every kernel's arguments. */
     MAX_SHARED_BYTES = 48 * 1024,
     DOZE_NS = 1000
 };

@@ -217,4 +217,23 @@ def a_link_is_replaced_and_permissions_stay():
     assert version_in(blobs) == 1 and path.lstat().st_mode & 0o777 == 0o640
 
 
+@test(over=[(None, [1]), (1, [1]), (1, [None]), (1, [None, 1])])
+def a_reader_that_saves_overtake_gets_one_whole_checkpoint(old, news):
+    """After a single file, shards have their usual names again, so a reader could mix two sets."""
+    module = sys.modules["weir.checkpoint._open"]
+    reading = module._reading
+    for overtaken in range(5 if old else 1):
+        folder, opened = new_folder(), []
+        save_version(folder, 0, shard_bytes=old)
+
+        def overtake(path, folder=folder, opened=opened, overtaken=overtaken):
+            for number, new in enumerate(news if len(opened) == overtaken else [], 1):
+                save_version(folder, number, shard_bytes=new)
+            opened.append(path)
+            return reading(path)
+
+        with mock.patch.object(module, "_reading", overtake):
+            assert version_in(folder) == len(news)
+
+
 finish()

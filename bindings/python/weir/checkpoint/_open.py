@@ -21,6 +21,8 @@ INDEX = ".index.json"
 SHARD_NUMBER = r"-\d{5,}-of-\d{5,}(\.[0-9a-f]{8})?"
 """What a shard's name has before its suffix."""
 
+_ATTEMPTS = 100
+
 AnyPath = str | os.PathLike[str]
 
 
@@ -37,9 +39,22 @@ class Checkpoint(Mapping[str, Tensor]):
     """That of the header; for shards, that of all of them."""
 
     def __init__(self, path: AnyPath, *, cached: bool = False, blocking: bool = False) -> None:
-        self.path = _locate(Path(path))
-        self.metadata = {}
         self._options = {"cached": cached, "blocking": blocking}
+        for _ in range(_ATTEMPTS):  # A save may replace the files while they are being opened.
+            version = _version(Path(path))
+            self.path = version[0]
+            try:
+                self._add_all()
+            except (FileNotFoundError, ValueError):
+                if _version(Path(path)) == version:
+                    raise
+            else:
+                if self.path.suffix != ".json" or _version(Path(path)) == version:
+                    return
+        raise OSError(errno.EBUSY, "saves keep replacing the checkpoint", os.fspath(path))
+
+    def _add_all(self) -> None:
+        self.metadata = {}
         self._tensors: dict[str, tuple[Data, Entry]] = {}
         if self.path.suffix != ".json":
             self._add(self.path, None)
@@ -94,6 +109,16 @@ def _locate(path: Path) -> Path:
         path /= _name_in(path)
     index = Path(f"{path}{INDEX}")
     return index if not os.path.lexists(path) and os.path.lexists(index) else path
+
+
+def _version(path: Path) -> tuple[Path, tuple[int, int] | None]:
+    """Gives the file or index to read, and what tells it from others that have had its name."""
+    found = _locate(path)
+    try:
+        status = found.stat()
+    except FileNotFoundError:
+        return found, None
+    return found, (status.st_ino, status.st_mtime_ns)
 
 
 def _name_in(folder: Path) -> str:

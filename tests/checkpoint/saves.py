@@ -236,4 +236,14 @@ def a_reader_that_saves_overtake_gets_one_whole_checkpoint(old, news):
             assert version_in(folder) == len(news)
 
 
+@test
+def a_save_from_an_exit_handler_is_finished():
+    folder = new_folder()
+    code = "import atexit, os, sys, time, numpy, weir.checkpoint as c\n"
+    code += "os.fsync = lambda fd: time.sleep(0.1)\n"
+    code += "atexit.register(c.save, sys.argv[1], {'a': numpy.ones(9)}, wait=False)"
+    subprocess.run([sys.executable, "-c", code, folder], check=True, timeout=PATIENCE)
+    assert values(checkpoint.open(folder)["a"]).sum() == 9
+
+
 finish()

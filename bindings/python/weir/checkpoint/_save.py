@@ -119,11 +119,13 @@ def save(
 
 
 def _start(function: Callable[..., None], *arguments: Any) -> None:
-    """The interpreter waits for such a thread before it exits. One that is exiting starts none."""
-    try:
-        threading.Thread(target=function, args=arguments, name="weir-save", daemon=False).start()
-    except RuntimeError:
-        function(*arguments)
+    """The interpreter waits for such a thread before it exits, but not if it is exiting already."""
+    if threading.main_thread().is_alive():
+        thread = threading.Thread(target=function, args=arguments, name="weir-save", daemon=False)
+        with contextlib.suppress(RuntimeError):
+            thread.start()
+            return
+    function(*arguments)
 
 
 def _end_turn(target: Path, earlier: threading.Event | None, ended: threading.Event) -> None:

@@ -11,7 +11,18 @@ import time
 from random import Random
 from unittest import mock
 
-from common import PATIENCE, checkpoint, finish, new_folder, np, raises, same, test, values
+from common import (
+    PATIENCE,
+    checkpoint,
+    eventually,
+    finish,
+    new_folder,
+    np,
+    raises,
+    same,
+    test,
+    values,
+)
 
 SHARD_BYTES = [None, 300_000, 500_000]
 KILLS = max(6, int(os.environ.get("WEIR_TEST_EFFORT", "100")) * 3 // 10)
@@ -244,6 +255,31 @@ def a_save_from_an_exit_handler_is_finished():
     code += "atexit.register(c.save, sys.argv[1], {'a': numpy.ones(9)}, wait=False)"
     subprocess.run([sys.executable, "-c", code, folder], check=True, timeout=PATIENCE)
     assert values(checkpoint.open(folder)["a"]).sum() == 9
+
+
+@test
+def processes_that_wait_for_each_others_saves_both_go_on():
+    """To the system, which does not tell a process's threads apart, that looks like a deadlock."""
+    ours, theirs = new_folder(), new_folder()
+    code = "import fcntl, sys\nfirst, second = (open(name, 'a') for name in sys.argv[1:])\n"
+    code += "fcntl.lockf(first, fcntl.LOCK_EX); print(flush=True)\n"
+    code += "fcntl.lockf(second, fcntl.LOCK_EX)"
+    locks = [folder / ".model.safetensors.lock" for folder in (theirs, ours)]
+    gate, patch = held_syncs()
+    with patch:
+        first = save_version(ours, 1, wait=False)
+        eventually(lambda: len(names_in(ours)) == 2)
+        with subprocess.Popen(
+            [sys.executable, "-c", code, *locks], stdout=subprocess.PIPE
+        ) as child:
+            child.stdout.readline()
+            time.sleep(0.1)
+            second = save_version(theirs, 2, wait=False)
+            time.sleep(0.1)
+            gate.set()
+        first.result(PATIENCE)
+        second.result(PATIENCE)
+    assert (version_in(ours), version_in(theirs)) == (1, 2)
 
 
 finish()

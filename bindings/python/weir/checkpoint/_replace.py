@@ -12,6 +12,7 @@ import os
 import re
 import secrets
 import stat
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
@@ -47,6 +48,9 @@ def _locked(path: Path) -> Iterator[None]:
             try:
                 fcntl.lockf(file, fcntl.LOCK_EX)
             except OSError as error:
+                if error.errno == errno.EDEADLK:  # It is none: another thread has that other lock.
+                    time.sleep(0.05)
+                    continue
                 if error.errno not in _NO_LOCKS:
                     raise
             try:

@@ -8,8 +8,9 @@ import subprocess
 import sys
 import threading
 import time
+from pathlib import Path
 from random import Random
-from unittest import mock
+from unittest import TestCase, mock
 
 from common import (
     PATIENCE,
@@ -280,6 +281,28 @@ def processes_that_wait_for_each_others_saves_both_go_on():
         first.result(PATIENCE)
         second.result(PATIENCE)
     assert (version_in(ours), version_in(theirs)) == (1, 2)
+
+
+@test
+def a_failure_in_the_background_is_told_and_keeps_no_file():
+    folder, module = new_folder(), sys.modules["weir.checkpoint._tensors"]
+    copy_batch = module._copy_batch
+
+    def fail(*arguments, **options):
+        if threading.current_thread() is not threading.main_thread():
+            raise OSError("the disk is full")
+        copy_batch(*arguments, **options)
+
+    def open_files():
+        return [
+            each for each in Path("/proc/self/fd").iterdir() if folder in each.resolve().parents
+        ]
+
+    with mock.patch.object(module, "_copy_batch", fail), TestCase().assertLogs("weir") as logged:
+        future = save_version(folder, 1, wait=False)
+        assert isinstance(future.exception(PATIENCE), OSError)
+    assert f"{folder}/model.safetensors: the disk is full" in logged.output[0]
+    eventually(lambda: not open_files())
 
 
 finish()

@@ -3,9 +3,11 @@
 import contextlib
 import itertools
 import json
+import logging
 import math
 import os
 import threading
+import traceback
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from pathlib import Path
@@ -114,7 +116,7 @@ def save(
     if copy is None:
         future.set_result(None)
     else:
-        _start(_write_copy, write, copy, future)
+        _start(_write_copy, target, write, copy, future)
     return future
 
 
@@ -145,14 +147,19 @@ def _end_turn(target: Path, earlier: threading.Event | None, ended: threading.Ev
         end()
 
 
-def _write_copy(write: Callable[[_Fill], None], copy: list[Tensor], future: Future[None]) -> None:
+def _write_copy(
+    target: Path, write: Callable[[_Fill], None], copy: list[Tensor], future: Future[None]
+) -> None:
     def fill(index: int, data: Tensor) -> None:
         copy_all([(describe(copy[index], copy[index]), data)], saving=True)
 
     try:
         write(fill)
     except BaseException as error:
-        copy.clear()  # The traceback would keep the memory.
+        copy.clear()  # The traceback would keep the memory, and the unfinished file's disk space.
+        traceback.clear_frames(error.__traceback__)
+        # The caller may never ask the future.
+        logging.getLogger("weir").error("could not save %s: %s", target, str(error))
         future.set_exception(error)
     else:
         future.set_result(None)

@@ -42,7 +42,8 @@ def gc_paused() -> Iterator[None]:
     """Planning makes several objects for each tensor. With a framework loaded, the collections that
     those set off would take a third of its time."""
     was_enabled = gc.isenabled()
-    gc.disable()
+    if was_enabled:  # Else another thread's pause may just have ended, and none would undo this.
+        gc.disable()
     try:
         yield
     finally:

@@ -127,11 +127,11 @@ def to_numpy(tensor: Any, dtype: object, copy: bool | None) -> Any:
         raise TypeError(f"NumPy cannot read {tensor}; use weir.from_dlpack(x, device='host') first")
     numpy = sys.modules["numpy"]
     if added := _added_type(tensor.dtype):
-        bits = tensor.view(f"u{numpy.dtype(added).itemsize}")
-        view = numpy.from_dlpack(_Uncopied(bits)).view(added)
-    else:
-        is_read = tensor.memory == "file" and copy is not False
+        tensor = tensor.view(f"u{numpy.dtype(added).itemsize}")
+    is_read = tensor.memory == "file" and copy is not False
     view = numpy.from_dlpack(tensor if is_read else _Uncopied(tensor))
+    if added:
+        view = view.view(added)
     return numpy.asarray(view, dtype) if copy is None else numpy.array(view, dtype, copy=copy)
 
 

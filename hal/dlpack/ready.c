@@ -34,11 +34,22 @@ static bool capture_has_ended(const wr_ready_point *point, uint64_t live)
     return current != point->capture;
 }
 
+/* Clearing waits for the stream's work, so nothing is left of the point but its failure. */
+static bool was_cleared(const wr_ready_point *point)
+{
+    if (!wr_has_failed(point->failure))
+        return false;
+    wr_lock();
+    const bool cleared = point->stream->failure != point->failure;
+    wr_unlock();
+    return cleared;
+}
+
 /* What was captured runs when its graph is launched, and is ordered by whoever does that. */
-static void forget_ended_captures(wr_ready_points *points, uint64_t live)
+static void forget_outdated_points(wr_ready_points *points, uint64_t live)
 {
     for (size_t i = points->count; i-- > 0;)
-        if (capture_has_ended(&points->items[i], live))
+        if (capture_has_ended(&points->items[i], live) || was_cleared(&points->items[i]))
             forget_point(points, i);
 }
 
@@ -52,7 +63,7 @@ static bool has_passed(const wr_ready_point *point)
 /* Keeps the list as short as the streams that are busy with the tensor. */
 static void forget_passed_points(wr_ready_points *points)
 {
-    forget_ended_captures(points, 0);
+    forget_outdated_points(points, 0);
     for (size_t i = points->count; i-- > 0;)
         if (has_passed(&points->items[i]))
             forget_point(points, i);
@@ -82,7 +93,8 @@ weir_status wr_tensor_add_event(weir_tensor *tensor, weir_event *event, bool fir
     weir_tensor *root = tensor->root;
     WR_TRY(wr_device_check(event->device));
     wr_record record = wr_event_current(event);
-    const wr_ready_point point = {record.stream, record.position, record.capture, event};
+    const wr_ready_point point = {record.stream, record.position, record.capture, event,
+                                  record.failure};
     wr_record_release(&record);
     if (!point.stream)
         return wr_fail(WEIR_FAILED_PRECONDITION, "weir has not recorded the event");
@@ -137,7 +149,7 @@ static weir_status wait_for_points(weir_stream *stream, wr_ready_points *points)
     uint64_t capture = 0;
     if (points->count > 0)
         WR_TRY(wr_stream_capture(stream, &capture));
-    forget_ended_captures(points, capture);
+    forget_outdated_points(points, capture);
     for (size_t i = points->count; i-- > 0;) {
         wr_ready_point *point = &points->items[i];
         const bool follows =
@@ -183,7 +195,7 @@ weir_status weir_tensor_query(weir_tensor *tensor)
     WR_REQUIRE(tensor);
     weir_tensor *root = tensor->root;
     WR_TRY(lock_points(root));
-    forget_ended_captures(&root->ready, 0);
+    forget_outdated_points(&root->ready, 0);
     for (size_t i = 0; i < root->ready.count && status == WEIR_OK; i++)
         status = weir_event_query(root->ready.items[i].event);
     pthread_mutex_unlock(&root->lock);
@@ -194,7 +206,7 @@ weir_status weir_tensor_query(weir_tensor *tensor)
 static weir_status list_events(weir_tensor *root, weir_event ***out_events, size_t *out_count)
 {
     WR_TRY(lock_points(root));
-    forget_ended_captures(&root->ready, 0);
+    forget_outdated_points(&root->ready, 0);
     weir_event **events = wr_allocate(root->ready.count, sizeof *events);
     *out_count = events ? root->ready.count : 0;
     for (size_t i = 0; i < *out_count; i++)

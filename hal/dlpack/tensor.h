@@ -14,6 +14,7 @@ typedef struct wr_ready_point {
     uint64_t position;
     uint64_t capture;
     weir_event *event;
+    const struct wr_failure_state *failure; /* The event's. */
     uint64_t follower; /* The id of the stream that last waited for it outside a capture, or 0. */
 } wr_ready_point;
 

@@ -224,6 +224,23 @@ def a_file_that_is_cut_during_a_load_is_named(device):
 
 
 @test
+def a_tensor_whose_writer_failed_is_not_saved(device):
+    good, cut = new_file(ARRAYS), new_file({"w": np.ones(9000, "u1")})
+    source = checkpoint.open(cut)["w"]
+    with open(cut, "r+b") as file:
+        file.truncate(100)
+    stream, broken = weir.Stream(device), weir.empty(9000, "uint8", device=device)
+    stream.copy(broken, source)
+    with raises(OSError, f'cannot read "{cut}" at offset'):
+        checkpoint.save(good, {"w": broken})
+    same(checkpoint.open(good), ARRAYS)
+    stream.clear_failure()
+    stream.fill(broken, 7)
+    checkpoint.save(good, {"w": broken})
+    same(checkpoint.open(good), {"w": np.full(9000, 7, "u1")})
+
+
+@test
 def wrong_arguments_are_refused():
     path = new_file(ARRAYS)
     with raises(TypeError, "either tensors to fill or a device"):

@@ -76,8 +76,7 @@ def _examine(value: Any) -> Given:
         where = device, value.nbytes, value.data_ptr() or object(), value.stride()
         return Given(value, tuple(value.shape), dtype, *where)
     if isinstance(value, Tensor):
-        with contextlib.suppress(OSError):  # An earlier load or save has raised that.
-            value.synchronize()  # Nothing else orders weir's own tensors.
+        value.synchronize()  # Nothing else orders weir's own tensors.
     tensor = value if isinstance(value, Tensor) else from_dlpack(value)
     if tensor.packed:
         elements = as_elements(tensor)
@@ -136,5 +135,5 @@ def copy_all(
     except BaseException:
         for stream in streams.values():
             with contextlib.suppress(Exception):
-                stream.synchronize()
+                stream.clear_failure()  # It is raised here, and the tensors can be used again.
         raise

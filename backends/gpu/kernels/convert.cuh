@@ -91,7 +91,7 @@ WR_DEVICE void convert_round(const wr_convert_arguments &job, const convert_task
     bool live[WR_DEPTH];
     WR_UNROLL
     for (int k = 0; k < WR_DEPTH; k++) {
-        numbers[k] = first + k * blockDim.x + opaque(threadIdx.x);
+        numbers[k] = first + k * blockDim.x + opaque<uint32_t>(threadIdx.x);
         live[k] = find_block(job, task, numbers[k], cells[k]);
     }
     WR_NO_UNROLL
@@ -178,7 +178,7 @@ WR_DEVICE void fill_tile(const wr_convert_arguments &job, const convert_tile &ti
     for (uint32_t first = 0; first < tile.width << height_bits;
          first += blockDim.x * WR_DEPTH * COUNT) {
         /* A block has threads for whole columns, so each thread keeps to its rows. */
-        const uint32_t mine = first + opaque(threadIdx.x) * COUNT;
+        const uint32_t mine = first + opaque<uint32_t>(threadIdx.x) * COUNT;
         const uint32_t y = mine & ((1U << height_bits) - 1);
         const uint32_t x = mine >> height_bits;
         const uint32_t step = blockDim.x * COUNT >> height_bits;
@@ -225,7 +225,7 @@ WR_DEVICE void take_values(const wr_convert_arguments &job, uint32_t x, uint32_t
 template <int COUNT>
 WR_DEVICE void empty_tile(const wr_convert_arguments &job, const convert_tile &tile)
 {
-    const uint32_t mine = opaque(threadIdx.x) * COUNT;
+    const uint32_t mine = opaque<uint32_t>(threadIdx.x) * COUNT;
     const uint32_t x = mine & ((1U << job.width_bits) - 1);
     const uint32_t step = blockDim.x * COUNT >> job.width_bits;
     operands column = tile.origin;

@@ -22,6 +22,12 @@ function escape_code(text) {
     return text
 }
 
+# A path may be longer than a line.
+function breakable(path) {
+    gsub(/\//, "/\\:", path)
+    return path
+}
+
 # `code` is set in italics, and function() in bold.
 function mark_up(text,    done) {
     text = escape(text)
@@ -126,7 +132,7 @@ function put_return_value(d,    sentences, count, i) {
 function put_files(label, subfolder, pattern, text) {
     for (; match(text, pattern); text = substr(text, RSTART + RLENGTH)) {
         put(label == "" ? ".br" : ".TP\n" label)
-        put(".I " escape_code(docdir "/" subfolder "/" substr(text, RSTART, RLENGTH)))
+        put(".I " breakable(escape_code(docdir)) "/" subfolder "/" escape_code(substr(text, RSTART, RLENGTH)))
         label = ""
     }
 }

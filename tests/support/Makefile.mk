@@ -1,6 +1,6 @@
 # Programs named *.test and scripts named *.sh or *.py speak TAP.
 TEST_EXTENSIONS = .test .sh .py
-tap_driver = env AM_TAP_AWK='$(AWK)' $(SHELL) $(srcdir)/build-aux/tap-driver.sh
+tap_driver = env AM_TAP_AWK='$(AWK)' $(SHELL) $(srcdir)/build-aux/tap-driver.sh --comments
 TEST_LOG_DRIVER = $(tap_driver)
 SH_LOG_DRIVER = $(tap_driver)
 SH_LOG_COMPILER = $(SHELL)
@@ -10,7 +10,14 @@ AM_TESTS_ENVIRONMENT = \
 	WEIR_SOURCE_DIR='$(abs_srcdir)' WEIR_BUILD_DIR='$(abs_builddir)' PYTHON='$(PYTHON)'; \
 	export WEIR_SOURCE_DIR WEIR_BUILD_DIR PYTHON;
 
-EXTRA_DIST += tests/support/run-python
+EXTRA_DIST += tests/support/run-python tests/support/run-test
+
+# prove is given the tests on its input, since it would look for its arguments in the build folder.
+.PHONY: prove
+prove:
+	$(AM_V_at)$(MAKE) $(AM_MAKEFLAGS) check TESTS= >/dev/null
+	$(AM_V_at)$(AM_TESTS_ENVIRONMENT) printf '%s\n' $(TESTS) | \
+		prove $(PROVEFLAGS) --exec '$(SHELL) $(srcdir)/tests/support/run-test' -
 
 check_LTLIBRARIES += tests/support/libsupport.la
 tests_support_libsupport_la_SOURCES = \
@@ -22,8 +29,9 @@ tests_support_libsupport_la_SOURCES = \
 	tests/support/random.h \
 	tests/support/tap.c tests/support/tap.h
 
-# What a test links unless it says otherwise.
-LDADD = tests/support/libsupport.la libinternal.la
+# What a test links unless it says otherwise. Link-time optimisation would compile the library again
+# for each, and would bypass --wrap. The flag is here so that it comes after the user's LDFLAGS.
+LDADD = tests/support/libsupport.la libinternal.la $(WEIR_NO_LTO)
 
 # The LDFLAGS of a test that uses tests/support/faults.h.
 fault_ldflags = -Wl,--wrap=calloc -Wl,--wrap=realloc

@@ -17,6 +17,7 @@ enum {
 typedef struct candidate {
     char name[64];
     weir_device *device;
+    bool absent;      /* One skipped test has said so, for all of the program's. */
     bool synchronous; /* It does its work within the call that enqueues it. */
     void (*test)(weir_device *device);
 } candidate;
@@ -67,8 +68,10 @@ static void run_candidate(void *argument)
     candidate *chosen = argument;
     if (!chosen->device) {
         const weir_status status = try_to_open_device(chosen->name, &chosen->device);
-        if (status == WEIR_UNAVAILABLE && !lists_backend(getenv("WEIR_TEST_REQUIRE"), chosen->name))
-            tap_skip("%s", weir_error_message());
+        chosen->absent =
+            status == WEIR_UNAVAILABLE && !lists_backend(getenv("WEIR_TEST_REQUIRE"), chosen->name);
+        if (chosen->absent)
+            tap_skip("with all others on %s: %s", chosen->name, weir_error_message());
         if (status != WEIR_OK)
             FAIL("cannot open %s: %s", chosen->name, weir_error_message());
         chosen->synchronous =
@@ -83,9 +86,9 @@ void run_on_devices(const char *name, void (*test)(weir_device *device))
     const char *list = getenv("WEIR_TEST_DEVICES");
     list = list && *list ? list : usual_devices;
     for (size_t i = 0; i < MOST_DEVICES && *list; i++, list = next_entry(list)) {
-        if (lists_backend("linked", list)) /* Only tests/copy has it. */
-            continue;
         candidate *chosen = &candidates[i];
+        if (chosen->absent || lists_backend("linked", list)) /* Only tests/copy has that. */
+            continue;
         char title[256];
         (void)snprintf(chosen->name, sizeof chosen->name, "%.*s", (int)strcspn(list, ","), list);
         (void)snprintf(title, sizeof title, "%.180s on %.63s", name, chosen->name);

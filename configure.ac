@@ -12,14 +12,18 @@ AM_SILENT_RULES([yes])
 AC_SUBST([WEIR_LIBTOOL_VERSION], [1:0:1])
 
 AC_PROG_CC
+WEIR_PLATFORM
 AC_PROG_CXX
 AC_PROG_AWK
 AC_SYS_LARGEFILE
 AM_PROG_AR
 LT_INIT([pic-only])
 AM_CONDITIONAL([STATIC_ONLY], [test "$enable_shared" = no])
+AC_SUBST([enable_shared])
+WEIR_LOADER_PATH
 
 WEIR_COMPILER_FLAGS
+WEIR_NO_LTO_FLAG
 WEIR_CXX17
 AC_SEARCH_LIBS([pthread_create], [pthread], [], [AC_MSG_ERROR([weir needs POSIX threads])])
 AC_SEARCH_LIBS([dlopen], [dl], [], [AC_MSG_ERROR([weir needs dlopen])])
@@ -32,7 +36,8 @@ AC_CHECK_HEADER([jansson.h], [AC_CHECK_LIB([jansson], [json_loadb], [weir_jansso
 AM_CONDITIONAL([WEIR_WITH_JANSSON], [test "$weir_jansson" = yes])
 
 AC_CONFIG_HEADERS([config.h])
-AC_CONFIG_FILES([Makefile weir.pc bindings/pjrt/weir-pjrt.pc])
+AC_CONFIG_FILES([Makefile weir.pc bindings/pjrt/weir-pjrt.pc
+  packaging/cmake/weir-config.cmake packaging/cmake/weir-config-version.cmake])
 AC_OUTPUT
 
 AC_MSG_NOTICE([

@@ -44,10 +44,9 @@ endif
 examples_load_safetensors_SOURCES = examples/load_safetensors.c examples/example.h
 examples_load_safetensors_LDADD = libweir.la -ljansson
 
-# It is linked as a program is, since Libtool makes no shared library under --disable-shared.
 examples_own_backend_so_SOURCES = examples/own_backend.c
 examples_own_backend_so_CFLAGS = $(AM_CFLAGS) -fPIC
-examples_own_backend_so_LINK = $(CC) $(CFLAGS) $(LDFLAGS) -shared -o $@
+examples_own_backend_so_LINK = $(link_module)
 examples_own_backend_so_LDADD =
 
 example_kernel = $(srcdir)/examples/add_to_words.cu

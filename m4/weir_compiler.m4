@@ -24,3 +24,16 @@ AC_DEFUN([WEIR_COMPILER_FLAGS], [
   AS_IF([test "$enable_werror" = yes], [WEIR_CFLAGS="$WEIR_CFLAGS -Werror"])
   AC_SUBST([WEIR_CFLAGS])
 ])
+
+# WEIR_NO_LTO_FLAG
+# Sets WEIR_NO_LTO to the flag that links without link-time optimisation, if CFLAGS allows that.
+AC_DEFUN([WEIR_NO_LTO_FLAG], [
+  AC_MSG_CHECKING([whether objects link with -fno-lto])
+  WEIR_NO_LTO=
+  AC_COMPILE_IFELSE([AC_LANG_PROGRAM()], [
+    $CC $CFLAGS $LDFLAGS conftest.$OBJEXT -fno-lto -o conftest$EXEEXT >&AS_MESSAGE_LOG_FD 2>&1 &&
+      WEIR_NO_LTO=-fno-lto])
+  rm -f conftest$EXEEXT
+  AS_IF([test -n "$WEIR_NO_LTO"], [AC_MSG_RESULT([yes])], [AC_MSG_RESULT([no])])
+  AC_SUBST([WEIR_NO_LTO])
+])

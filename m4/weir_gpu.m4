@@ -84,7 +84,7 @@ AC_DEFUN([WEIR_GPU_CHOOSE_ARCHS], [
     [weir_$1_no_kernels="the kernel compiler cannot compile for$weir_refused"])
 ])
 
-# WEIR_GPU_CONCLUDE(NAME, PREFIX)
+# WEIR_GPU_CONCLUDE(NAME, PREFIX, COMPILER-VARIABLE)
 # Stops at a request that cannot be met. Otherwise defines the results and weir_NAME_summary.
 AC_DEFUN([WEIR_GPU_CONCLUDE], [
   weir_$1=no
@@ -95,8 +95,12 @@ AC_DEFUN([WEIR_GPU_CONCLUDE], [
         [AC_MSG_ERROR([the $1 backend was asked for, but: $weir_$1_missing])])
       weir_$1_summary="no ($weir_$1_missing)"],
     [test -n "$weir_$1_no_kernels"], [
-      AS_CASE([$with_$1_arch], [auto|no], [],
-        [AC_MSG_ERROR([$1 kernels were asked for, but $weir_$1_no_kernels; see config.log])])
+      # A compiler that is there and fails is a fault, if the backend was asked for.
+      AS_CASE([$with_$1_arch:$with_$1:$$3], [no:*], [],
+        [auto:auto:*|auto:*:],
+        [AC_MSG_WARN([the $1 backend will have no kernels, and be slow: $weir_$1_no_kernels])],
+        [AC_MSG_ERROR([cannot build the $1 kernels: $weir_$1_no_kernels. See config.log, or do
+without them: --without-$1-arch])])
       weir_$1=yes
       weir_$1_summary="yes, without kernels ($weir_$1_no_kernels)"
       AC_DEFINE_UNQUOTED([WEIR_$2_NO_KERNELS], ["$weir_$1_no_kernels"],

@@ -31,7 +31,7 @@ AC_DEFUN([WEIR_HIP], [
     AC_PATH_PROG([HIPCC], [hipcc], [], [${weir_hip_dir:+$weir_hip_dir/bin$PATH_SEPARATOR}$PATH])
     WEIR_HIP_KERNELS])
   AC_SUBST([HIP_ARCH_FLAGS])
-  WEIR_GPU_CONCLUDE([hip], [HIP])
+  WEIR_GPU_CONCLUDE([hip], [HIP], [HIPCC])
 ])
 
 # WEIR_HIP_SHIM

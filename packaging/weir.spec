@@ -89,6 +89,7 @@ find %{buildroot} -name '*.la' -delete
 %{_includedir}/weir/
 %{_libdir}/libweir.so
 %{_libdir}/libweir-pjrt.so
+%{_libdir}/cmake/weir/
 %{_libdir}/pkgconfig/weir*.pc
 %{_mandir}/man3/weir*.3*
 %{_datadir}/weir/

@@ -71,8 +71,7 @@ bindings_python__weir_abi3_so_SOURCES = \
 bindings_python__weir_abi3_so_CFLAGS = $(AM_CFLAGS) $(PYTHON_CPPFLAGS) -fPIC -Wno-pedantic
 
 # weir is linked in and hidden, so that it cannot clash with another copy in the process.
-bindings_python__weir_abi3_so_LINK = \
-	$(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,--exclude-libs,ALL -o $@
+bindings_python__weir_abi3_so_LINK = $(link_module) -Wl,--exclude-libs,ALL
 bindings_python__weir_abi3_so_LDADD = .libs/libinternal.a -lm
 bindings_python__weir_abi3_so_DEPENDENCIES = libinternal.la
 

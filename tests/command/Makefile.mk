@@ -7,9 +7,8 @@ command_tests = \
 TESTS += $(command_tests)
 EXTRA_DIST += $(command_tests) tests/command/common.sh
 
-# Linked as a program is, so that --disable-shared has it too.
 check_PROGRAMS += tests/command/careless.so
 tests_command_careless_so_SOURCES = tests/command/careless.c
 tests_command_careless_so_CFLAGS = $(AM_CFLAGS) -fPIC
-tests_command_careless_so_LINK = $(CC) $(CFLAGS) $(LDFLAGS) -shared -o $@
+tests_command_careless_so_LINK = $(link_module)
 tests_command_careless_so_LDADD =

@@ -19,6 +19,11 @@ need_library() {
     [ -f "$lib/$1" ] || skip "$1 is not built"
 }
 
+# The path of an installed program, which configure may have been told to rename.
+program_path() {
+    echo "$root$WEIR_BINDIR/$(echo "$1" | sed "$WEIR_TRANSFORM")"
+}
+
 in_build() {
     (cd "$WEIR_BUILD_DIR" && MAKEFLAGS='' $WEIR_MAKE -s "$1" DESTDIR="$root")
 }
@@ -86,7 +91,33 @@ program_runs() {
 }
 
 command_runs() {
-    LD_LIBRARY_PATH=$lib "$root$WEIR_BINDIR/weir" info | grep host
+    installed weir info | grep host
+}
+
+the_readmes_program_runs() {
+    use_language "$1"
+    need_command pkg-config
+    awk '/^```/ { inside = /^```c$/; next } inside' "$root$WEIR_DOCDIR/README.md" >readme.c
+    $compiler $(flags --cflags) readme.c -o readme $(flags --static --libs) &&
+        LD_LIBRARY_PATH=$lib ./readme
+}
+
+cmake_finds_it() {
+    need_command cmake
+    cat >CMakeLists.txt <<END
+cmake_minimum_required(VERSION 3.13)
+project(user C)
+find_package(weir 99 QUIET PATHS "$lib/cmake" NO_DEFAULT_PATH)
+if(weir_FOUND)
+  message(FATAL_ERROR "a later release was asked for")
+endif()
+find_package(weir 0.1 REQUIRED PATHS "$lib/cmake" NO_DEFAULT_PATH)
+add_executable(user "$WEIR_SOURCE_DIR/tests/install/user.c")
+target_link_libraries(user weir::pjrt)
+END
+    export CC="$WEIR_CC" MAKEFLAGS=
+    cmake -S . -B build && cmake --build build && LD_LIBRARY_PATH=$lib build/user >output &&
+        echo "$WEIR_VERSION: there and back" | diff - output
 }
 
 # build_backend OUTPUT [SED SCRIPT]: from the installed example, and linked to nothing of weir's.
@@ -101,7 +132,7 @@ installed() {
     program=$1
     shift
     LD_LIBRARY_PATH=$lib WEIR_CONFORMANCE_DIR=$root$WEIR_CONFORMANCEDIR WEIR_TEST_EFFORT=5 \
-        "$root$WEIR_BINDIR/$program" "$@"
+        "$(program_path "$program")" "$@"
 }
 
 an_outside_backend_conforms() {
@@ -138,10 +169,11 @@ info_names_the_backends_that_did_not_load() {
 }
 
 the_guides_links_lead_to_what_is_installed() {
-    cd "$root$WEIR_DOCDIR/docs" || return
-    grep -ho '](\.\./examples/[^)#]*' ./*.md | cut -c3- | while read -r link; do
-        [ -e "$link" ] || fail "$link is not installed"
-    done
+    cd "$root$WEIR_DOCDIR" || return
+    grep -oE ']\([A-Za-z_./-]+[#)]' README.md CHANGELOG.md docs/*.md | sed 's/:](/ /; s/.$//' |
+        while read -r page link; do
+            [ -e "$(dirname "$page")/$link" ] || fail "$page links to $link, which is not installed"
+        done
 }
 
 # Older C libraries keep threads and dlopen in files of their own.
@@ -156,7 +188,7 @@ needs_only_the_c_library() {
 no_rpath_leads_elsewhere() {
     need_library libweir.so
     case $WEIR_CC in *-rpath*) skip "LDFLAGS asks for an rpath" ;; esac
-    readelf -d "$root$WEIR_BINDIR/weir" $(find "$lib"/libweir* "$lib"/weir* -name '*.so') >dynamic &&
+    readelf -d "$(program_path weir)" $(find "$lib"/libweir* "$lib"/weir* -name '*.so') >dynamic &&
         ! grep -E 'RPATH|RUNPATH' dynamic | grep -vF "[$WEIR_LIBDIR]"
 }
 
@@ -180,7 +212,9 @@ for language in c c++; do
     check each_header_compiles $language
     check program_runs $language libweir.so
     check program_runs $language libweir.a
+    check the_readmes_program_runs $language
 done
+check cmake_finds_it
 check command_runs
 check an_outside_backend_conforms
 check a_broken_backend_does_not_conform

@@ -22,8 +22,8 @@ tests_lower_errors_test_SOURCES = tests/lower/errors.c $(lower_harness)
 tests_lower_errors_test_LDFLAGS = $(fault_ldflags)
 tests_lower_plans_test_SOURCES = tests/lower/plans.c $(lower_harness)
 
-# For `weir run --bind`. It is linked as a program is, so that --disable-shared has it too.
+# For `weir run --bind`.
 tests_lower_binder_so_SOURCES = tests/lower/binder.c
 tests_lower_binder_so_CFLAGS = $(AM_CFLAGS) -fPIC
-tests_lower_binder_so_LINK = $(CC) $(CFLAGS) $(LDFLAGS) -shared -o $@
+tests_lower_binder_so_LINK = $(link_module)
 tests_lower_binder_so_LDADD = -lm

@@ -70,7 +70,9 @@ include backends/cuda/Makefile.mk
 include backends/hip/Makefile.mk
 include tools/Makefile.mk
 include tools/bench/Makefile.mk
+if WEIR_WITH_PJRT
 include bindings/pjrt/Makefile.mk
+endif
 include bindings/python/Makefile.mk
 include examples/Makefile.mk
 include docs/Makefile.mk

@@ -31,6 +31,12 @@ AC_SEARCH_LIBS([dlopen], [dl], [], [AC_MSG_ERROR([weir needs dlopen])])
 WEIR_GPU_BACKENDS
 WEIR_PYTHON
 
+AC_ARG_ENABLE([pjrt],
+  [AS_HELP_STRING([--disable-pjrt], [leave out libweir-pjrt and the PJRT plugin])],
+  [], [enable_pjrt=yes])
+AC_SUBST([enable_pjrt])
+AM_CONDITIONAL([WEIR_WITH_PJRT], [test "$enable_pjrt" = yes])
+
 # Only examples/load_safetensors.c needs it.
 AC_CHECK_HEADER([jansson.h], [AC_CHECK_LIB([jansson], [json_loadb], [weir_jansson=yes])])
 AM_CONDITIONAL([WEIR_WITH_JANSSON], [test "$weir_jansson" = yes])
@@ -50,4 +56,5 @@ AC_MSG_NOTICE([
     cuda       $weir_cuda_summary
     hip        $weir_hip_summary
     python     $weir_python_summary
+    pjrt       $enable_pjrt
 ])

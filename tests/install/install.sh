@@ -73,7 +73,8 @@ structs_that_grow_end_without_padding() {
 }
 
 all_headers_are_installed() {
-    diff -r "$WEIR_SOURCE_DIR/include/weir" "$include/weir"
+    [ -f "$lib/pkgconfig/weir-pjrt.pc" ] || set -- -x pjrt.h
+    diff -r "$@" "$WEIR_SOURCE_DIR/include/weir" "$include/weir"
 }
 
 # program_runs LANGUAGE LIBRARY
@@ -113,7 +114,7 @@ if(weir_FOUND)
 endif()
 find_package(weir 0.1 REQUIRED PATHS "$lib/cmake" NO_DEFAULT_PATH)
 add_executable(user "$WEIR_SOURCE_DIR/tests/install/user.c")
-target_link_libraries(user weir::pjrt)
+target_link_libraries(user weir::weir \$<TARGET_NAME_IF_EXISTS:weir::pjrt>)
 END
     export CC="$WEIR_CC" MAKEFLAGS=
     cmake -S . -B build && cmake --build build && LD_LIBRARY_PATH=$lib build/user >output &&

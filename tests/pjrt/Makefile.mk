@@ -2,11 +2,14 @@ pjrt_tests = \
 	tests/pjrt/abi.test tests/pjrt/client.test tests/pjrt/consumer.test tests/pjrt/sharing.test \
 	tests/pjrt/transfers.test
 pjrt_scripts = tests/pjrt/with_jax.py tests/pjrt/with_torch.py
-check_PROGRAMS += $(pjrt_tests)
-TESTS += $(pjrt_tests) $(pjrt_scripts)
 EXTRA_DIST += $(pjrt_scripts) tests/pjrt/harness.py
 
+if WEIR_WITH_PJRT
+check_PROGRAMS += $(pjrt_tests)
+TESTS += $(pjrt_tests) $(pjrt_scripts)
 check_LTLIBRARIES += tests/pjrt/libcaller.la
+endif
+
 tests_pjrt_libcaller_la_SOURCES = tests/pjrt/caller.c tests/pjrt/caller.h
 tests_pjrt_libcaller_la_LIBADD = \
 	bindings/pjrt/libplugin.la bindings/pjrt/libconsumer.la bindings/pjrt/libcommon.la

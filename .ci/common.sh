@@ -59,14 +59,19 @@ run_tests() {
     return "$status"
 }
 
+# list_tests DIRECTORY
+list_tests() {
+    # shellcheck disable=SC2016
+    make -s -C "$1" --eval 'list: ; @printf "%s\n" $(TESTS)' list
+}
+
 # test_sanitized NAME SANITIZERS [PATTERN]
 # Leaves out the tests whose paths match the pattern.
 test_sanitized() {
     local make=(make -s -C "build-ci/$1" -j"$(nproc)") tests
     configure_build "$1" \
         {C,CXX}FLAGS="-O1 -g1 -fsanitize=$2 -fno-sanitize-recover=all -fno-omit-frame-pointer"
-    # shellcheck disable=SC2016
-    tests=$("${make[@]}" --eval 'list: ; @printf "%s\n" $(TESTS)' list | grep -vE "${3:-^$}" | xargs)
+    tests=$(list_tests "build-ci/$1" | grep -vE "${3:-^$}" | xargs)
     # Several goals in one parallel make, from nothing, must be safe too.
     WEIR_TEST_EFFORT=${WEIR_TEST_EFFORT:-15} run_tests "build-ci/$1" \
         "${make[@]}" all python check TESTS="$tests"

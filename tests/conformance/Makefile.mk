@@ -11,6 +11,10 @@ conformance_PROGRAMS = \
 	tests/conformance/streams \
 	tests/conformance/views
 
+# The parts keep their names under --program-prefix. Automake must not see its own targets here.
+install_conformance = install-conformancePROGRAMS uninstall-conformancePROGRAMS
+$(install_conformance): transform = s,x,x,
+
 noinst_LTLIBRARIES += tests/conformance/libpublic.la
 tests_conformance_libpublic_la_SOURCES = \
 	tests/conformance/public.c \

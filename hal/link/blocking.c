@@ -122,7 +122,7 @@ weir_status wr_transfer_blocking(weir_link *link, weir_stream *stream, const wr_
 {
     blocking_transfer work = {link, stream, payload};
     if (payload->size > 0)
-        WR_TRY(prepare(link, stream));
+        WR_TRY(wr_link_note(link, prepare(link, stream)));
     link->transfers++;
     WR_TRY(compare(link, header));
     if (payload->size > 0)

@@ -7,6 +7,8 @@
 #include "hal/core/event.h"
 #include "hal/core/synchronize.h"
 
+#include <string.h>
+
 enum {
     MIN_STAGING_BYTES = 4096,
     DEFAULT_STAGING_BYTES = 32 << 20,
@@ -65,7 +67,10 @@ static weir_status create_staging(wr_link_staging *staging, weir_stream *stream,
     WR_TRY(weir_event_create(stream->device, 0, &staging->handed_over));
     WR_TRY(weir_buffer_allocate(stream->device, memory, size, &staging->buffer));
     WR_TRY(weir_buffer_set_name(staging->buffer, "a link's staging"));
-    WR_TRY(weir_stream_zero(stream, staging->buffer, 0, size));
+    if (memory == WEIR_MEMORY_PINNED) /* A caller's stream may have failed, and take no work. */
+        memset(weir_buffer_host_address(staging->buffer), 0, size);
+    else
+        WR_TRY(weir_stream_zero(stream, staging->buffer, 0, size));
     return weir_stream_record_event(stream, staging->handed_over);
 }
 
@@ -201,6 +206,7 @@ weir_status weir_link_create(weir_device *device, const weir_transport *transpor
     return wr_error_raise(&outcome);
 }
 
+/* A stream that has failed is not refused. Its transfer counts, or the ends would lose step. */
 static weir_status check_stream(const weir_link *link, weir_stream *stream)
 {
     uint64_t capture;
@@ -209,7 +215,7 @@ static weir_status check_stream(const weir_link *link, weir_stream *stream)
     if (is_streamed(link) && stream->device != link->device)
         return wr_fail(WEIR_INVALID_ARGUMENT, "the link serves streams of %s, not of %s",
                        link->device->name, stream->device->name);
-    WR_TRY(wr_stream_admit(stream));
+    WR_TRY(wr_device_check(stream->device));
     WR_TRY(wr_stream_capture(stream, &capture));
     return capture == 0 ? WEIR_OK : wr_refuse_capture(stream, "a transfer over a link");
 }

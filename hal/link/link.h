@@ -67,7 +67,7 @@ weir_status wr_link_prepare_staging(weir_link *link, weir_stream *stream, weir_m
 /* Judges the peer's header or trailer, and takes the size of messages from a greeting. */
 weir_status wr_link_judge(weir_link *link, const wr_header *ours, const wr_header *theirs);
 
-/* The two ways to make a transfer. Each counts it, unless it fails before anything is sent. */
+/* The two ways to make a transfer. Each either counts it or breaks the link. */
 weir_status wr_transfer_blocking(weir_link *link, weir_stream *stream, const wr_payload *payload,
                                  const wr_header *header);
 weir_status wr_transfer_streamed(weir_link *link, weir_stream *stream, const wr_payload *payload,

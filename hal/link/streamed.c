@@ -229,7 +229,7 @@ weir_status wr_transfer_streamed(weir_link *link, weir_stream *stream, const wr_
                                  const wr_header *header)
 {
     streamed_transfer *work;
-    WR_TRY(create_transfer(link, header, &work));
+    WR_TRY(wr_link_note(link, create_transfer(link, header, &work)));
     link->transfers++;
     const weir_status status = enqueue_transfer(work, stream, payload, header->message_size);
     if (status != WEIR_OK) {
@@ -246,6 +246,7 @@ weir_status wr_link_prepare_wire(weir_link *link, weir_stream *stream)
 {
     const weir_stream_options options = {sizeof options, "link", WEIR_PRIORITY_HIGHEST};
     WR_TRY(weir_stream_create(link->device, &options, &link->wire));
+    link->wire->serves_peer = true; /* The caller's streams report its failures. */
     WR_TRY(weir_event_create(link->device, 0, &link->tail));
     WR_TRY(weir_buffer_allocate(link->device, WEIR_MEMORY_DEVICE, sizeof(mailbox), &link->headers));
     WR_TRY(weir_stream_zero(stream, link->headers, 0, sizeof(mailbox)));

@@ -9,9 +9,10 @@
  * both fail with WEIR_INVALID_ARGUMENT and nothing is written. A transfer succeeds only once the
  * peer has confirmed its half. After any other failure the receiver's destination is undefined.
  *
- * A link is "broken" once its transport has failed or timed out, and a link whose transport has
- * WEIR_TRANSPORT_IN_STREAM also by any other transfer that fails. All later transfers then fail
- * with the same cause. Calls here work from any thread; those on one link take turns.
+ * A link is "broken" once its transport has failed or timed out, or it finds no memory for its
+ * staging. A link whose transport has WEIR_TRANSPORT_IN_STREAM is also broken by any other transfer
+ * that fails. All later transfers then fail with the same cause. Calls here work from any thread;
+ * those on one link take turns.
  *
  * Guide: links.md. Examples: mpi_link.c.
  */

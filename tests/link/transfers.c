@@ -225,12 +225,15 @@ static weir_status fail_late(void *unused)
     return fail_call(unused);
 }
 
-static void a_senders_failure_reaches_the_receiver(pairing *pair)
+static void send_on_a_failing_stream(pairing *pair, bool beforehand)
 {
     link_end end;
     open_end(&end, pair, PATIENCE_NS);
     if (pair->rank == 0)
-        CHECK_OK(weir_stream_add_callback(end.stream, fail_late, NULL, NULL));
+        CHECK_OK(
+            weir_stream_add_callback(end.stream, beforehand ? fail_call : fail_late, NULL, NULL));
+    if (pair->rank == 0 && beforehand)
+        CHECK_FAILS(weir_stream_synchronize(end.stream), WEIR_IO_ERROR, "the disk is full");
     const weir_status status = transfer(&end, pair->rank == 0);
     /* A streamed link may be aborted before its trailer has gone. */
     if (pair->rank == 0 || pair->variant == BLOCKING)
@@ -240,6 +243,16 @@ static void a_senders_failure_reaches_the_receiver(pairing *pair)
     if (pair->variant == BLOCKING)
         CHECK_OK(transfer(&end, pair->rank == 0));
     close_end(&end);
+}
+
+static void a_senders_failure_reaches_the_receiver(pairing *pair)
+{
+    send_on_a_failing_stream(pair, false);
+}
+
+static void a_transfer_on_a_failed_stream_counts(pairing *pair)
+{
+    send_on_a_failing_stream(pair, true);
 }
 
 /* Whichever comes first reports it: the engine, or the time-out. */
@@ -352,6 +365,7 @@ int main(int argc, char **argv)
     RUN_STREAMED(neither_call_waits);
     RUN_BOTH(a_mismatch_fails_both_and_writes_nothing);
     RUN_BOTH(a_senders_failure_reaches_the_receiver);
+    RUN_BOTH(a_transfer_on_a_failed_stream_counts);
     RUN_BOTH(a_dead_peer_is_an_error);
     RUN_STREAMED(a_stalled_peer_times_out);
     weir_device_release(linked);

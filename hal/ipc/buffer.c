@@ -32,18 +32,25 @@ typedef struct device_import {
     device_mapping *mapping; /* NULL if the memory is this process's own. */
 } device_import;
 
-/* Makes a buffer of a range of a segment, and takes the reference. All of it is pinned, since the
+/* The claim lasts as long as the buffer, or the exporter might reuse the range. */
+typedef struct host_import {
+    wr_segment *segment;
+    wr_claim claim; /* Its ledger is NULL until the import has succeeded. */
+} host_import;
+
+/* Makes a buffer of a range of a segment, and takes its `owner`. All of it is pinned, since the
  * drivers refuse ranges that overlap in part. */
-static weir_status wrap_segment(weir_device *device, wr_segment *segment, const wr_offer *range,
+static weir_status wrap_segment(weir_device *device, const wr_segment *segment,
+                                const wr_offer *range, weir_release_fn release, void *owner,
                                 weir_buffer **out_buffer)
 {
     const weir_wrap_options options = {sizeof options, range->read_only ? WEIR_BUFFER_READ_ONLY : 0,
-                                       wr_segment_release, segment};
+                                       release, owner};
     weir_buffer *whole;
     weir_status status = (range->pinned ? weir_buffer_register : weir_buffer_wrap)(
         device, segment->bytes, segment->size, &options, &whole);
     if (status != WEIR_OK) {
-        wr_segment_release(segment);
+        release(owner);
         return status;
     }
     status = weir_buffer_slice(whole, range->offset, range->size, out_buffer);
@@ -63,7 +70,7 @@ weir_status weir_buffer_allocate_shared(weir_device *device, weir_memory memory,
     WR_TRY(wr_segment_create(size, &segment));
     return wrap_segment(device, segment,
                         &(wr_offer){.pinned = memory == WEIR_MEMORY_PINNED, .size = size},
-                        out_buffer);
+                        wr_segment_release, segment, out_buffer);
 }
 
 static weir_status name_card(weir_device *device, char *out_name, size_t capacity)
@@ -244,16 +251,37 @@ static weir_status import_device_memory(weir_device *device, const wr_claim *cla
     return WEIR_OK;
 }
 
-static weir_status import_host_memory(weir_device *device, wr_offer offer, weir_buffer **out_buffer)
+static void free_host_import(void *argument)
 {
+    host_import *import = argument;
+    if (import->claim.ledger)
+        (void)wr_claim_end(&import->claim, WEIR_OK);
+    wr_segment_release(import->segment);
+    free(import);
+}
+
+/* Takes the claim if it succeeds. */
+static weir_status import_host_memory(weir_device *device, const wr_claim *claim,
+                                      weir_buffer **out_buffer)
+{
+    wr_offer offer = claim->offer;
     wr_segment *segment;
     if (offer.kind != WR_OFFER_HOST_MEMORY)
         return wr_fail(WEIR_INVALID_ARGUMENT, "the export is of an event, not of a buffer");
-    if (offer.size == 0)
-        return weir_buffer_allocate(device, WEIR_MEMORY_DEVICE, 0, out_buffer);
+    if (offer.size == 0) {
+        WR_TRY(weir_buffer_allocate(device, WEIR_MEMORY_DEVICE, 0, out_buffer));
+        return wr_claim_end(claim, WEIR_OK);
+    }
     WR_TRY(wr_segment_open(&offer.segment, &segment));
+    host_import *import = wr_duplicate(&(host_import){segment}, 1, sizeof *import);
+    if (!import) {
+        wr_segment_release(segment);
+        return WEIR_OUT_OF_MEMORY;
+    }
     offer.pinned = offer.pinned && wr_device_has(device, WEIR_DEVICE_HAS_REGISTRATION);
-    return wrap_segment(device, segment, &offer, out_buffer);
+    WR_TRY(wrap_segment(device, segment, &offer, free_host_import, import, out_buffer));
+    import->claim = *claim;
+    return WEIR_OK;
 }
 
 weir_status weir_buffer_import(weir_device *device, const weir_export *exported,
@@ -267,5 +295,6 @@ weir_status weir_buffer_import(weir_device *device, const weir_export *exported,
     WR_TRY(wr_ledger_claim(exported, &claim));
     if (claim.offer.kind == WR_OFFER_DEVICE_MEMORY)
         return import_device_memory(device, &claim, out_buffer);
-    return wr_claim_end(&claim, import_host_memory(device, claim.offer, out_buffer));
+    const weir_status status = import_host_memory(device, &claim, out_buffer);
+    return status == WEIR_OK ? status : wr_claim_end(&claim, status);
 }

@@ -167,6 +167,10 @@ static weir_status claim_entry(const export_fields *fields, wr_claim *claim)
     pthread_mutex_unlock(&lock);
     if (claim->ledger->size != ENTRIES * sizeof(wr_ledger_entry))
         return wr_fail(WEIR_MALFORMED, "the export names memory that is no list of exports");
+    /* An earlier import may have kept the ledger mapped. */
+    if (!claim->is_own && wr_process_has_ended(fields->ledger.process))
+        return wr_fail(WEIR_NOT_FOUND, "the exporter, process %d, has ended",
+                       (int)fields->ledger.process);
     uint64_t state = claim->offered = offered_state(fields);
     claim->entry = entry_at(claim->ledger, fields->index);
     if (!atomic_compare_exchange_strong(&claim->entry->state, &state,

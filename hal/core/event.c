@@ -242,12 +242,12 @@ weir_status weir_stream_record_event(weir_stream *stream, weir_event *event)
                        stream->device->name, event->device->name);
     wr_submission submission;
     WR_TRY(wr_order_begin(&submission, stream));
-    wr_event_sharing *sharing = event->sharing;
     WR_TRY(wr_order_end(&submission,
-                        sharing && submission.capture != 0
+                        event->sharing && submission.capture != 0
                             ? wr_refuse_capture(stream, "recording an event that is shared")
                             : wr_event_record(&submission, event, NULL)));
-    return sharing ? sharing->publish(sharing, stream) : WEIR_OK;
+    wr_event_sharing *sharing = event->sharing; /* Read last: an export may be under way. */
+    return sharing ? sharing->publish(sharing, stream, submission.position) : WEIR_OK;
 }
 
 weir_status wr_record_outcome(const wr_record *record)

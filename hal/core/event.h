@@ -27,7 +27,7 @@ typedef struct wr_record {
 /* How an event that other processes share learns of their records, and tells them of its own. */
 typedef struct wr_event_sharing {
     /* Follows each record, outside the submission. */
-    weir_status (*publish)(struct wr_event_sharing *self, weir_stream *stream);
+    weir_status (*publish)(struct wr_event_sharing *self, weir_stream *stream, uint64_t position);
     /* Also gives the number of a record that is this process's, or else 0. */
     weir_status (*find_latest)(struct wr_event_sharing *self, weir_event *event,
                                wr_record *out_record, uint64_t *out_own);

@@ -20,6 +20,12 @@ enum {
     LIVENESS_NS = 20000000
 };
 
+/* Identifies a record of this process. The stream is only compared. */
+typedef struct record_point {
+    const weir_stream *stream;
+    uint64_t position;
+} record_point;
+
 /* Records take these in turn, so each field has the number of the last that it holds for. */
 typedef struct shared_record {
     _Atomic uint64_t over;
@@ -38,9 +44,10 @@ typedef struct shared_event {
     wr_event_sharing sharing;
     wr_segment *segment;
     pthread_mutex_t lock;
-    uint64_t own;        /* The latest record by this handle. */
-    weir_device *host;   /* Once it has waited for another's. */
-    weir_stream *waiter; /* The stream that `stand_in` was last recorded on. */
+    uint64_t own;           /* The latest record by this handle, */
+    record_point own_point; /* and where it was made. */
+    weir_device *host;      /* Once it has waited for another's. */
+    weir_stream *waiter;    /* The stream that `stand_in` was last recorded on. */
     weir_event *stand_in;
     uint64_t stood_for;
 } shared_event;
@@ -126,9 +133,11 @@ static void mark(void *argument, weir_status status)
     free_ticket(argument);
 }
 
-static weir_status publish(wr_event_sharing *sharing, weir_stream *stream)
+/* Numbers the record at `point`, which `stream` has reached or waits for. One from before the event
+ * was shared gives way to any other. */
+static weir_status publish_on(shared_event *self, weir_stream *stream, record_point point,
+                              bool earlier)
 {
-    shared_event *self = WR_CONTAINER(sharing, shared_event, sharing);
     record_table *table = table_of(self->segment);
     record_ticket *ticket = create_ticket(self->segment, 0);
     if (!ticket)
@@ -144,9 +153,21 @@ static weir_status publish(wr_event_sharing *sharing, weir_stream *stream)
         return status;
     }
     pthread_mutex_lock(&self->lock);
-    table->latest = self->own = number;
+    uint64_t none = 0;
+    if (!earlier)
+        table->latest = number;
+    if (!earlier || atomic_compare_exchange_strong(&table->latest, &none, number)) {
+        self->own = number;
+        self->own_point = point;
+    }
     pthread_mutex_unlock(&self->lock);
     return WEIR_OK;
+}
+
+static weir_status publish(wr_event_sharing *sharing, weir_stream *stream, uint64_t position)
+{
+    return publish_on(WR_CONTAINER(sharing, shared_event, sharing), stream,
+                      (record_point){stream, position}, false);
 }
 
 /* A stream that is still waiting, or has failed, would pass that on to this record. */
@@ -161,6 +182,7 @@ static weir_status stand_in_for(shared_event *self, uint64_t number)
         weir_stream_release(self->waiter);
         self->waiter = NULL;
         WR_TRY(weir_stream_create(self->host, &options, &self->waiter));
+        self->waiter->serves_peer = true; /* The event reports its failures, so a drain need not. */
     }
     record_ticket *ticket = create_ticket(self->segment, number);
     if (!ticket)
@@ -185,11 +207,14 @@ static weir_status find_latest(wr_event_sharing *sharing, weir_event *event, wr_
     pthread_mutex_lock(&self->lock);
     const uint64_t latest = table_of(self->segment)->latest;
     const bool is_own = latest == self->own;
-    *out_own = is_own ? latest : 0;
     const weir_status status =
         is_own || latest == self->stood_for ? WEIR_OK : stand_in_for(self, latest);
     if (status == WEIR_OK)
         *out_record = wr_event_current(is_own ? event : self->stand_in);
+    /* Another thread may have made a record that it has yet to publish. */
+    const bool published = is_own && out_record->stream == self->own_point.stream &&
+                           out_record->position == self->own_point.position;
+    *out_own = published ? latest : 0;
     pthread_mutex_unlock(&self->lock);
     return status;
 }
@@ -223,12 +248,15 @@ static weir_status create_sharing(wr_segment *segment, shared_event **out_self)
 static weir_status publish_earlier(shared_event *self, weir_event *event)
 {
     weir_stream *stream;
-    if (wr_event_await(event, 0) == WEIR_OK)
+    if (table_of(self->segment)->latest != 0 || wr_event_await(event, 0) == WEIR_OK)
         return WEIR_OK;
+    wr_record record = wr_event_current(event);
+    const record_point point = {record.stream, record.position};
+    wr_record_release(&record);
     WR_TRY(weir_stream_create(event->device, NULL, &stream));
     weir_status status = weir_stream_wait_event(stream, event);
     if (status == WEIR_OK)
-        status = publish(&self->sharing, stream);
+        status = publish_on(self, stream, point, true);
     weir_stream_release(stream);
     return status;
 }
@@ -240,13 +268,12 @@ static weir_status share(weir_event *event)
     wr_event_sharing *none = NULL;
     WR_TRY(wr_segment_create(sizeof(record_table), &segment));
     WR_TRY(create_sharing(segment, &self));
-    const weir_status status = publish_earlier(self, event);
-    if (status != WEIR_OK ||
-        !atomic_compare_exchange_strong(&event->sharing, &none, &self->sharing))
+    if (!atomic_compare_exchange_strong(&event->sharing, &none, &self->sharing))
         end_sharing(&self->sharing);
-    return status;
+    return WEIR_OK;
 }
 
+/* The event is shared first, so a record meanwhile is published by its own thread or by this. */
 weir_status weir_event_export(weir_event *event, weir_export *out_export)
 {
     WR_REQUIRE(event);
@@ -255,9 +282,10 @@ weir_status weir_event_export(weir_event *event, weir_export *out_export)
     if (!event->sharing)
         WR_TRY(share(event));
     wr_event_sharing *sharing = event->sharing;
-    wr_segment *segment = WR_CONTAINER(sharing, shared_event, sharing)->segment;
-    return wr_ledger_offer(&(wr_offer){WR_OFFER_EVENT, .segment = segment->name},
-                           wr_segment_release, wr_segment_retain(segment), out_export);
+    shared_event *self = WR_CONTAINER(sharing, shared_event, sharing);
+    WR_TRY(publish_earlier(self, event));
+    return wr_ledger_offer(&(wr_offer){WR_OFFER_EVENT, .segment = self->segment->name},
+                           wr_segment_release, wr_segment_retain(self->segment), out_export);
 }
 
 weir_device *weir_event_device(const weir_event *event)

@@ -46,6 +46,7 @@ WEIR_API weir_status weir_buffer_import(weir_device *device, const weir_export *
 /** Exports an event. From now on it is one event in all the processes that import it: any of them
  * may record it, except in a capture, and a wait is for the latest record by any. Such a wait
  * fails if the recorded work does, or with WEIR_IO_ERROR if its process ends first.
+ * Recording it blocks while the record 1,024 before this one is still pending.
  * weir_event_native() and weir_event_elapsed() know only this process's records. */
 WEIR_API weir_status weir_event_export(weir_event *event, weir_export *out_export);
 

@@ -169,7 +169,7 @@ static void the_exporter_keeps_memory_until_the_importer_dies(pairing *pair)
     weir_buffer_release(wrapper);
     meet_peer(pair);
     usleep(BRIEFLY_NS / 1000 * 2);
-    CHECK(!ended || weir_buffer_host_address(memory)); /* The importer has host memory itself. */
+    CHECK(!ended);
     kill_peer(pair);
     await_flag(&ended);
     weir_buffer_release(memory);
@@ -277,6 +277,7 @@ static void an_event_reports_failure_and_death(pairing *pair)
     kill_peer(pair);
     CHECK_FAILS(weir_stream_synchronize_for(stream, PATIENTLY_NS), WEIR_IO_ERROR, "ended before");
     CHECK_OK(weir_stream_clear_failure(stream));
+    CHECK_OK(weir_device_drain(pair->device));
     CHECK_OK(weir_stream_record_event(stream, event));
     CHECK_OK(weir_event_synchronize(event));
     weir_event_release(event);

@@ -229,9 +229,11 @@ weir_status wr_transfer_streamed(weir_link *link, weir_stream *stream, const wr_
                                  const wr_header *header)
 {
     streamed_transfer *work;
-    WR_TRY(wr_link_note(link, create_transfer(link, header, &work)));
+    weir_status status = create_transfer(link, header, &work);
+    if (status != WEIR_OK)
+        return wr_link_note(link, status);
     link->transfers++;
-    const weir_status status = enqueue_transfer(work, stream, payload, header->message_size);
+    status = enqueue_transfer(work, stream, payload, header->message_size);
     if (status != WEIR_OK) {
         /* The wire may be reading the caller's memory. */
         (void)wr_link_note(link, status);

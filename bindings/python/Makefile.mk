@@ -1,9 +1,7 @@
 # `make python` puts the package together in bindings/python/site, for the tests and for pip. It is
 # not installed: pip does that, through backend/weir_build.py.
 
-include bindings/python/files.mk
-include bindings/python/prefetcher.mk
-include bindings/python/xla.mk
+include bindings/xla/Makefile.mk
 
 python_package = bindings/python/site/weir
 python_files = \
@@ -17,9 +15,31 @@ python_files = \
 	bindings/python/weir/_pytorch.py \
 	bindings/python/weir/_weir.pyi \
 	bindings/python/weir/py.typed \
-	$(python_jax) \
-	$(python_checkpoints) \
-	$(python_offloaders)
+	bindings/python/weir/checkpoint/__init__.py \
+	bindings/python/weir/checkpoint/_format.py \
+	bindings/python/weir/checkpoint/_load.py \
+	bindings/python/weir/checkpoint/_memory.py \
+	bindings/python/weir/checkpoint/_open.py \
+	bindings/python/weir/checkpoint/_replace.py \
+	bindings/python/weir/checkpoint/_save.py \
+	bindings/python/weir/checkpoint/_tensors.py \
+	bindings/python/weir/jax/__init__.py \
+	bindings/python/weir/jax/_costs.py \
+	bindings/python/weir/jax/_jaxprs.py \
+	bindings/python/weir/jax/_lowering.py \
+	bindings/python/weir/jax/_marking.py \
+	bindings/python/weir/jax/_splitting.py \
+	bindings/python/weir/torch/__init__.py \
+	bindings/python/weir/torch/_device.py \
+	bindings/python/weir/torch/_link.py \
+	bindings/python/weir/torch/_offload.py \
+	bindings/python/weir/torch/_operators.py \
+	bindings/python/weir/torch/_spans.py \
+	bindings/python/weir/torch/_stored.py \
+	bindings/python/weir/torch/_tensor.py \
+	bindings/python/weir/transformers/__init__.py \
+	bindings/python/weir/transformers/_cache.py \
+	bindings/python/weir/transformers/_store.py
 
 EXTRA_DIST += $(python_files) bindings/python/backend/weir_build.py pyproject.toml
 

@@ -189,7 +189,7 @@ weir_status wr_gpu_device_enable_peer(void *device, void *peer)
     int reaches = 0;
     wr_gpu_result result = driver->device_reaches_peer(&reaches, gpu->ordinal, other->ordinal);
     if (result == 0 && !reaches)
-        return wr_fail(WEIR_UNSUPPORTED, "%s:%d has no link to the memory of %s:%d", driver->name,
+        return wr_fail(WEIR_UNSUPPORTED, "%s:%d cannot reach the memory of %s:%d", driver->name,
                        gpu->ordinal, driver->name, other->ordinal);
     if (result == 0)
         result = driver->enable_peer(other);

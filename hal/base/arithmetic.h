@@ -53,7 +53,7 @@ typedef struct wr_span {
     int64_t end;
 } wr_span;
 
-/* Finds the span of a strided array. False for a negative extent, or if the span overflows. */
+/* Finds the span of a strided array. False for a negative size, or if the span overflows. */
 static inline bool wr_strided_span(int64_t offset, int64_t element_size, uint32_t rank,
                                    const int64_t *shape, const int64_t *strides, wr_span *out)
 {

@@ -1,5 +1,5 @@
 /*
- * A link carries a piece of 4 KiB in less time than it takes to sort one. But small pieces are
+ * The bus carries a piece of 4 KiB in less time than it takes to sort one. But small pieces are
  * mostly pages, which lie on a grid, and there a bit for each cell tells the same. Only others are
  * sorted.
  */

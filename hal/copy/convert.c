@@ -123,7 +123,7 @@ weir_view wr_task_factors(const wr_task *task)
     return factors;
 }
 
-/* Kernels read a factor again and again, so it should not be across a link. */
+/* Kernels read a factor again and again, so it should not be across the bus. */
 bool wr_can_read_factors(const wr_copier *copier, const wr_task *task, bool kernels)
 {
     const weir_view factors = wr_task_factors(task);

@@ -57,7 +57,7 @@ static weir_status add_scratch(description *work, weir_memory memory, size_t siz
     return keep(work, *out_buffer);
 }
 
-/* Kernels read a list again and again, so it should not stay across the link, if there is room. */
+/* Kernels read a list again and again, so it should not stay across the bus, if there is room. */
 static weir_status upload(description *work, weir_buffer *pinned, weir_descriptor_list *out)
 {
     const wr_submission *on = &work->copier->submission;
@@ -213,7 +213,7 @@ static weir_status describe_pieces(description *work, const wr_task *task,
     weir_buffer *pinned;
     WR_TRY(add_scratch(work, WEIR_MEMORY_PINNED, size, &pinned));
     WR_TRY(list_pieces(work, task, (void *)pinned->host_address, move));
-    /* The few blocks that work a link can read the list where it is. Many would stall on it. */
+    /* The few blocks that work the bus can read the list where it is. Many would stall on it. */
     move->dst.table.address = address_of(work, pinned);
     return wr_remote_flags(work->copier->device, task) ? WEIR_OK
                                                        : upload(work, pinned, &move->dst.table);

@@ -261,7 +261,7 @@ static weir_status add_hops(const wr_copier *copier, const wr_task *task, wr_rou
         return add_hop(path, task, route.method);
     wr_halves halves;
     WR_TRY(wr_task_halve(task, (wr_binding){0}, route.like_dst, &halves));
-    /* If both halves kept to a rate, they would take twice as long. The one on the link does. */
+    /* If both halves kept to a rate, they would take twice as long. The one on the bus does. */
     const bool down = place_of_side(copier, task, true) & WR_ON_HOST_SIDE;
     (down ? &halves.second : &halves.first)->unpaced = true;
     WR_TRY(add_hops(copier, &halves.first, route_of_half(copier, &halves.first), path));
@@ -289,7 +289,7 @@ static bool can_share_launch(const wr_copier *copier, const wr_task *task)
     return task->move.count <= launch_limit(copier, task) && can_read_all(copier, task, true);
 }
 
-/* How many tasks go in one launch with the first. One that crosses a link has few blocks, which
+/* How many tasks go in one launch with the first. One that crosses the bus has few blocks, which
  * would hold back those that do not. */
 static size_t launch_length(const wr_copier *copier, const wr_task *tasks, size_t count)
 {

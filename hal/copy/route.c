@@ -57,11 +57,11 @@ static const rule rules[] = {
     {LOCAL | PEER, LOCAL | PEER, EITHER_WAY, KERNELS | LONG_EXTENTS, WR_BY_DRIVER},
     {LOCAL, LOCAL, TO_FIRST, KERNELS, WR_BY_KERNEL},
 
-    /* Within the host. A kernel would take the bytes over the link and back. */
+    /* Within the host. A kernel would take the bytes over the bus and back. */
     {PINNED, PINNED, EITHER_WAY, KERNELS | SMALL, WR_BY_KERNEL},
     {HOST, HOST, EITHER_WAY, 0, WR_BY_HOST},
 
-    /* The host converts if its type is the wider, so that the narrower one crosses the link. */
+    /* The host converts if its type is the wider, so that the narrower one crosses the bus. */
     {LOCAL, PINNED, EITHER_WAY, CONVERTS | KERNELS | SMALL, WR_BY_KERNEL},
     {LOCAL, HOST, NARROW_FIRST, CONVERTS, WR_VIA_PINNED},
 

@@ -82,7 +82,7 @@ static weir_status stage_on_streams(pipeline pipe, const wr_task *task, size_t s
     return status;
 }
 
-/* A worker's pinned staging. It has two, and works on one while the link works on the other. */
+/* A worker's pinned staging. It has two, and works on one while the bus works on the other. */
 typedef struct bounce {
     weir_buffer *buffer;
     weir_event *event;    /* Follows the chunk's queued hops. */
@@ -128,7 +128,7 @@ static weir_status make_callers_hop(const workers *all, wr_task *half)
     return path->hops[all->up ? 0 : path->count - 1].method(all->pipe.copiers[0], half);
 }
 
-/* Waits until the link is done with a bounce buffer, and empties it if the chunk came that way. */
+/* Waits until the bus is done with a bounce buffer, and empties it if the chunk came that way. */
 static weir_status finish_chunk(const workers *all, bounce *through)
 {
     const wr_task *chunk = through->chunk;

@@ -1,7 +1,7 @@
 /*
  * The staging pipeline. It cuts a task into chunks, and takes each through staging buffers in two
  * to four hops, whose methods are chosen already; see dispatch.h. Several chunks are on their way
- * at once, so that the link works on one while the host or a kernel works on another.
+ * at once, so that the bus works on one while the host or a kernel works on another.
  *
  * As a rule every hop is queued, and the chunks take turns on a few streams. But where one end is
  * memory that the caller has only lent, the hop at that end is made before the call returns. Worker

@@ -31,7 +31,7 @@ enum {
     WR_SHORT_LIST = 512,
 
     /* The pieces of a batch go in growing rounds, so that the device starts while the host prepares
-     * more. The host prepares three pieces of 4 KiB while a link carries one. */
+     * more. The host prepares three pieces of 4 KiB while the bus carries one. */
     WR_FIRST_ROUND = 512,
     WR_ROUND_GROWTH = 3,
     WR_LARGEST_ROUND = 16384,

@@ -278,7 +278,7 @@ weir_status wr_use_check(const weir_use *use, const char *role)
     wr_span span;
     if (view->offset > INT64_MAX || !wr_strided_span((int64_t)view->offset, view->element_size,
                                                      view->rank, view->shape, view->strides, &span))
-        return wr_fail(WEIR_INVALID_ARGUMENT, "%s has a negative extent, or spans over 63 bits",
+        return wr_fail(WEIR_INVALID_ARGUMENT, "%s has a negative size, or spans over 63 bits",
                        role);
     if (span.first < 0)
         return wr_fail(WEIR_OUT_OF_RANGE, "%s begins %" PRIu64 " bytes before \"%s\"", role,

@@ -116,7 +116,7 @@ static weir_status read_geometry(incoming *in, weir_tensor_info *info)
                        tensor->shape ? "" : " and no shape");
     shape->rank = (uint32_t)tensor->rank;
     const weir_status status =
-        wr_extents_check((uint32_t)wr_tensor_element_bits(info), shape->rank, tensor->shape);
+        wr_dimensions_check((uint32_t)wr_tensor_element_bits(info), shape->rank, tensor->shape);
     if (status != WEIR_OK)
         return status == WEIR_LIMIT_EXCEEDED ? status : WEIR_MALFORMED;
     for (uint32_t axis = 0; axis < shape->rank; axis++)

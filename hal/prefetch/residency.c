@@ -2,7 +2,7 @@
 #include "hal/base/arithmetic.h"
 #include "hal/prefetch/prefetcher.h"
 
-/* The link carries this in about a millisecond, which bridges the usual pauses of a caller. */
+/* The bus carries this in about a millisecond, which bridges the usual pauses of a caller. */
 #define AMPLE_RING ((size_t)64 << 20)
 
 /* An item that was used in the period. */

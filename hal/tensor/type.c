@@ -107,7 +107,7 @@ weir_status weir_shape_size(const weir_shape *shape, size_t *out_bytes)
     const uint32_t element_size = weir_type_size(shape->type);
     if (element_size == 0)
         return wr_fail(WEIR_INVALID_ARGUMENT, "%d is not an element type", (int)shape->type);
-    WR_TRY(wr_extents_check(element_size, shape->rank, shape->dimensions));
+    WR_TRY(wr_dimensions_check(element_size, shape->rank, shape->dimensions));
     *out_bytes = (size_t)wr_element_count(shape->rank, shape->dimensions) * element_size;
     return WEIR_OK;
 }

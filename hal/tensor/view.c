@@ -14,7 +14,7 @@ static weir_status check_rank(uint32_t rank)
     return WEIR_OK;
 }
 
-weir_status wr_extents_check(uint32_t element_size, uint32_t rank, const int64_t *shape)
+weir_status wr_dimensions_check(uint32_t element_size, uint32_t rank, const int64_t *shape)
 {
     int64_t bytes = element_size;
     WR_TRY(check_rank(rank));
@@ -22,9 +22,9 @@ weir_status wr_extents_check(uint32_t element_size, uint32_t rank, const int64_t
         return wr_fail(WEIR_INVALID_ARGUMENT, "the element size is 0");
     for (uint32_t axis = 0; axis < rank; axis++) {
         if (shape[axis] < 0)
-            return wr_fail(WEIR_INVALID_ARGUMENT, "shape %s has a negative extent",
+            return wr_fail(WEIR_INVALID_ARGUMENT, "shape %s has a negative size",
                            wr_shape_format(WEIR_TYPE_INVALID, rank, shape).text);
-        /* An empty array has strides too, so its other extents must fit. */
+        /* An empty array has strides too, so its other sizes must fit. */
         if (!wr_multiply(bytes, WR_MAX(shape[axis], 1), &bytes))
             return wr_fail(WEIR_OUT_OF_RANGE, "the size of shape %s overflows",
                            wr_shape_format(WEIR_TYPE_INVALID, rank, shape).text);
@@ -80,7 +80,7 @@ weir_status wr_permutation_check(uint32_t rank, const uint32_t *order)
 /* Checks all of a view but its buffer. Afterwards no offset of an element can overflow. */
 static weir_status check_geometry(const weir_view *view, wr_span *out_span)
 {
-    WR_TRY(wr_extents_check(view->element_size, view->rank, view->shape));
+    WR_TRY(wr_dimensions_check(view->element_size, view->rank, view->shape));
     if (view->offset > INT64_MAX ||
         !wr_strided_span((int64_t)view->offset, view->element_size, view->rank, view->shape,
                          view->strides, out_span))
@@ -121,7 +121,7 @@ weir_status weir_view_dense(weir_buffer *buffer, size_t offset, uint32_t element
     WR_REQUIRE(out_view);
     if (rank > 0)
         WR_REQUIRE(shape);
-    WR_TRY(wr_extents_check(element_size, rank, shape));
+    WR_TRY(wr_dimensions_check(element_size, rank, shape));
     for (uint32_t axis = 0; axis < rank; axis++)
         view.shape[axis] = shape[axis];
     wr_dense_strides(element_size, rank, view.shape, NULL, view.strides);
@@ -130,13 +130,13 @@ weir_status weir_view_dense(weir_buffer *buffer, size_t offset, uint32_t element
     return WEIR_OK;
 }
 
-static bool range_fits(int64_t start, int64_t count, int64_t step, int64_t extent)
+static bool range_fits(int64_t start, int64_t count, int64_t step, int64_t size)
 {
     int64_t last;
     if (count <= 0)
         return count == 0;
-    return start >= 0 && start < extent && wr_multiply(count - 1, step, &last) &&
-           wr_add(last, start, &last) && last >= 0 && last < extent;
+    return start >= 0 && start < size && wr_multiply(count - 1, step, &last) &&
+           wr_add(last, start, &last) && last >= 0 && last < size;
 }
 
 weir_status weir_view_range(weir_view *view, uint32_t axis, int64_t start, int64_t count,
@@ -196,7 +196,7 @@ weir_status weir_view_broadcast(weir_view *view, uint32_t axis, int64_t count)
     }
     wider.shape[axis] = count;
     wider.strides[axis] = 0;
-    WR_TRY(wr_extents_check(wider.element_size, wider.rank, wider.shape));
+    WR_TRY(wr_dimensions_check(wider.element_size, wider.rank, wider.shape));
     *view = wider;
     return WEIR_OK;
 }
@@ -211,8 +211,8 @@ static bool restride(const weir_view *old, weir_view *reshaped)
     int64_t left = 1;
     int64_t stride = old->element_size;
     for (uint32_t axis = reshaped->rank; axis-- > 0;) {
-        const int64_t extent = WR_MAX(reshaped->shape[axis], 1);
-        while (left % extent != 0 && untaken-- > 0) {
+        const int64_t size = WR_MAX(reshaped->shape[axis], 1);
+        while (left % size != 0 && untaken-- > 0) {
             int64_t next;
             if (old->shape[untaken] == 1)
                 continue;
@@ -223,8 +223,8 @@ static bool restride(const weir_view *old, weir_view *reshaped)
             left *= old->shape[untaken];
         }
         reshaped->strides[axis] = stride;
-        left /= extent;
-        if (!wr_multiply(stride, extent, &stride))
+        left /= size;
+        if (!wr_multiply(stride, size, &stride))
             stride = 0; /* Only past the last entry, where no stride is used. */
     }
     return true;
@@ -237,7 +237,7 @@ weir_status weir_view_reshape(weir_view *view, uint32_t rank, const int64_t *sha
     if (rank > 0)
         WR_REQUIRE(shape);
     WR_TRY(check_geometry(view, &span));
-    WR_TRY(wr_extents_check(view->element_size, rank, shape));
+    WR_TRY(wr_dimensions_check(view->element_size, rank, shape));
     weir_view reshaped = {view->buffer, view->offset, view->element_size, rank};
     for (uint32_t axis = 0; axis < rank; axis++)
         reshaped.shape[axis] = shape[axis];

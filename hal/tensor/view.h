@@ -7,10 +7,10 @@
 /* Checks a view's fields, and that it lies within its buffer. `name` says which view it is. */
 weir_status wr_view_check(const weir_view *view, const char *name);
 
-/* Refuses a rank above WEIR_MAX_RANK, a negative extent, and more than INT64_MAX bytes. */
-weir_status wr_extents_check(uint32_t element_size, uint32_t rank, const int64_t *shape);
+/* Refuses a rank above WEIR_MAX_RANK, a negative size, and more than INT64_MAX bytes. */
+weir_status wr_dimensions_check(uint32_t element_size, uint32_t rank, const int64_t *shape);
 
-/* The number of elements of extents that were checked. */
+/* The number of elements of dimensions that were checked. */
 int64_t wr_element_count(uint32_t rank, const int64_t *shape);
 
 /* Fills in the strides of a dense array. A NULL `minor_to_major` means row-major. */

@@ -77,7 +77,7 @@ typedef struct weir_backend_stream_info {
 /** The sizes, in bytes, at which copies on a device change method. An extent is a range that is
  * contiguous in both the source and the destination. INT64_MAX means never. */
 typedef struct weir_backend_thresholds {
-    /** Over a link, the extent from which the driver keeps up with a kernel, if it can batch. */
+    /** Over the bus, the extent from which the driver keeps up with a kernel, if it can batch. */
     int64_t batch_extent;
     int64_t call_extent;  /**< The same, where each extent takes a call of its own. */
     int64_t local_extent; /**< Within the device, the extent that is worth a call of its own. */

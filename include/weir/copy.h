@@ -222,7 +222,7 @@ WEIR_API weir_status weir_stream_fill_view(weir_stream *stream, const weir_view 
 WEIR_API weir_status weir_views_check_disjoint(const weir_view *views, size_t count);
 
 /** Describes paged memory: each view is cut into pages along `page_axis`, and those into slots
- * along `slot_axis`, which may be WEIR_NO_AXIS. All views have the same extents along those two.
+ * along `slot_axis`, which may be WEIR_NO_AXIS. All views have the same sizes along those two.
  * The handle keeps the buffers alive. Does not block. */
 WEIR_API weir_status weir_pages_create(const weir_view *views, size_t view_count,
                                        uint32_t page_axis, uint32_t slot_axis,

@@ -31,7 +31,7 @@ enum {
 
 /** An array that a move refers to. An inline one is in ordinary host memory until the slot returns,
  * and can travel in a kernel's arguments. Any other is read in the order of the stream, and may be
- * pinned memory across the link. Either is aligned for its entries. */
+ * pinned memory across the bus. Either is aligned for its entries. */
 typedef struct weir_descriptor_list {
     const void *address; /**< NULL if there is no such list. */
     size_t inline_size;  /**< In bytes; 0 if it is not inline. */
@@ -172,8 +172,8 @@ typedef struct weir_descriptor_move {
     weir_descriptor_axis axes[WEIR_MAX_RANK]; /**< Those past `rank` are undefined. */
 } weir_descriptor_move;
 
-/** Flags of weir_descriptor: a side of some move is across a link, on the host or a peer. The
- * backend should then use no more multiprocessors than fill the link. */
+/** Flags of weir_descriptor: a side of some move is across the bus, on the host or a peer. The
+ * backend should then use no more multiprocessors than fill the bus. */
 enum {
     WEIR_DESCRIPTOR_REMOTE_DST = 1 << 0,
     WEIR_DESCRIPTOR_REMOTE_SRC = 1 << 1

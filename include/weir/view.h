@@ -52,7 +52,7 @@ typedef enum weir_type {
     WEIR_F6E2M3FN = 36
 } weir_type;
 
-/** An array's element type and extents. */
+/** An array's element type and dimensions. */
 typedef struct weir_shape {
     weir_type type;
     uint32_t rank;

@@ -1,6 +1,6 @@
 /* What the tests usually get from inside the library, made here from its public calls, or skipped.
  */
-#include "tests/copy/linked.h"
+#include "tests/copy/discrete.h"
 #include "tests/support/devices.h"
 #include "tests/support/graphs.h"
 
@@ -29,7 +29,7 @@ void read_buffer(weir_buffer *buffer, size_t offset, void *bytes, size_t size)
     weir_stream_release(stream);
 }
 
-weir_device *open_linked(const char *name)
+weir_device *open_discrete(const char *name)
 {
     tap_skip("%s is not part of the suite", name);
 }

@@ -1,6 +1,6 @@
 /* Conversion in each kind of copy, between each kind of memory. */
 #include "tests/convert/reference.h"
-#include "tests/copy/linked.h"
+#include "tests/copy/discrete.h"
 #include "tests/copy/world.h"
 
 #include <stdlib.h>
@@ -313,7 +313,7 @@ static void pages_take_factors_by_view_and_channel(weir_device *device)
 }
 
 /* Converts between bytes and f32, where one side is on the host, and tells how that went. */
-static uint64_t methods_over_the_link(weir_device *device, bool up, bool host_is_wider)
+static uint64_t methods_over_the_bus(weir_device *device, bool up, bool host_is_wider)
 {
     enum {
         COUNT = 1 << 19
@@ -337,20 +337,20 @@ static uint64_t methods_over_the_link(weir_device *device, bool up, bool host_is
 }
 
 /* Whoever holds the wider type converts, and the driver carries the other. */
-static void the_narrower_type_crosses_the_link(void)
+static void the_narrower_type_crosses_the_bus(void)
 {
-    weir_device *device = open_linked("linked:0");
+    weir_device *device = open_discrete("discrete:0");
     const uint64_t carried = WEIR_COPY_BY_STAGING | WEIR_COPY_BY_DRIVER;
     for (int up = 0; up < 2; up++) {
-        CHECK_EQUAL(methods_over_the_link(device, up, false), carried | WEIR_COPY_BY_KERNEL);
-        CHECK_EQUAL(methods_over_the_link(device, up, true), carried | WEIR_COPY_BY_HOST);
+        CHECK_EQUAL(methods_over_the_bus(device, up, false), carried | WEIR_COPY_BY_KERNEL);
+        CHECK_EQUAL(methods_over_the_bus(device, up, true), carried | WEIR_COPY_BY_HOST);
     }
     weir_device_release(device);
 }
 
 static void a_graph_reads_the_factors_each_time(void)
 {
-    weir_device *device = open_linked("linked:0");
+    weir_device *device = open_discrete("discrete:0");
     for (unsigned seed = 0; seed < 8; seed++) {
         world place;
         world_begin(&place, device, seed);
@@ -363,16 +363,16 @@ static void a_graph_reads_the_factors_each_time(void)
         const weir_view src = dense_view(world_add(&place, seed & 4 ? PINNED : ON_DEVICE, 1 << 16),
                                          WEIR_S8, 2, shape);
         const weir_copy_options options = converting(plain_options(&place), &types);
-        linked_begin_capture(place.stream);
+        discrete_begin_capture(place.stream);
         CHECK_OK(weir_stream_copy_view(place.stream, &dst, &src, &options));
         for (int run = 0; run < 2; run++) {
             random_factors(&place.random, factors->model, 128);
             memcpy(weir_buffer_device_address(factors->buffer), factors->model, factors->size);
-            linked_run_graph();
+            discrete_run_graph();
             model_conversion(&place, &types, &dst, &src);
             world_check(&place);
         }
-        linked_destroy_graph();
+        discrete_destroy_graph();
         world_end(&place);
     }
     weir_device_release(device);
@@ -461,7 +461,7 @@ int main(void)
     RUN_EVERYWHERE(a_source_that_is_overwritten_is_read_first);
     RUN_EVERYWHERE(batches_convert_in_order);
     RUN_EVERYWHERE(pages_take_factors_by_view_and_channel);
-    RUN(the_narrower_type_crosses_the_link);
+    RUN(the_narrower_type_crosses_the_bus);
     RUN(a_graph_reads_the_factors_each_time);
     RUN(the_race_checker_sees_each_operand_at_its_size);
     RUN_ON_DEVICES(wrong_conversions_are_refused);

@@ -124,7 +124,7 @@ static void layers_that_are_wrapped_one_by_one_go_as_a_pool_does(weir_device *de
     weir_pages *wrapped = wrap_one_by_one(device, pool);
     const weir_copy_report by_layer = swap_out_and_in(&place, cache, wrapped);
     const weir_copy_report whole = swap_out_and_in(&place, cache, pool);
-    if (strncmp(weir_device_name(device), "linked", strlen("linked")) == 0) {
+    if (strncmp(weir_device_name(device), "discrete", strlen("discrete")) == 0) {
         CHECK(whole.methods & WEIR_COPY_BY_DRIVER_BATCH);
         CHECK_EQUAL(by_layer.methods, whole.methods);
         CHECK_EQUAL(by_layer.operations, whole.operations);

@@ -1,6 +1,6 @@
 check_LTLIBRARIES += tests/copy/libworld.la
 tests_copy_libworld_la_SOURCES = \
-	tests/copy/linked.c tests/copy/linked.h \
+	tests/copy/discrete.c tests/copy/discrete.h \
 	tests/copy/world.c tests/copy/world.h
 copy_test_libraries = tests/copy/libworld.la $(LDADD)
 

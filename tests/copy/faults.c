@@ -4,7 +4,7 @@
 #include "hal/base/error.h"
 #include "hal/copy/move_list.h"
 #include "hal/core/stream.h"
-#include "tests/copy/linked.h"
+#include "tests/copy/discrete.h"
 #include "tests/copy/world.h"
 #include "tests/support/minimal.h"
 
@@ -128,7 +128,7 @@ static void fail_relay(weir_device *device, fault_switch arm, weir_status expect
 
 static void allocations_fail_with_kernels(void)
 {
-    fail_relay(open_linked("linked:0"), fail_allocation, WEIR_OUT_OF_MEMORY);
+    fail_relay(open_discrete("discrete:0"), fail_allocation, WEIR_OUT_OF_MEMORY);
 }
 
 static void allocations_fail_without_kernels(void)
@@ -219,7 +219,7 @@ static void borrowed_streams_are_joined_whatever_fails(void)
 static void a_loss_frees_no_memory_that_a_helper_still_uses(void)
 {
     weir_device *doomed = open_device("minimal:1");
-    weir_device *sound = open_linked("linked:0");
+    weir_device *sound = open_discrete("discrete:0");
     weir_stream *stream = new_stream(doomed);
     weir_stream *own = new_stream(sound);
     weir_stream *helper;

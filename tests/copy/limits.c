@@ -1,6 +1,6 @@
 /* Copies at the edges: on a full device, with little staging, with a bad entry, and in a capture.
  */
-#include "tests/copy/linked.h"
+#include "tests/copy/discrete.h"
 #include "tests/copy/world.h"
 
 #include <stdlib.h>
@@ -56,7 +56,7 @@ static void copy_view(world *place, weir_view dst, weir_view src, const weir_cop
 
 static void a_full_device_can_be_emptied(void)
 {
-    weir_device *device = open_linked("linked:1");
+    weir_device *device = open_discrete("discrete:1");
     world place;
     world_begin(&place, device, 1);
     for (int32_t i = 0; i < PAGES; i++)
@@ -69,14 +69,14 @@ static void a_full_device_can_be_emptied(void)
     const weir_view rows = {cache->buffer, 0, 4, 2, {1000, 1000}, {4000, 4}};
     const weir_view columns = {cache->buffer, 0, 4, 2, {1000, 1000}, {4, 4000}};
     const weir_view outside = {pageable->buffer, 0, 4, 2, {1000, 1000}, {4000, 4}};
-    linked_set_full(true);
+    discrete_set_full(true);
     const weir_status outcomes[] = {
         scatter(&place, pinned, cache, 1, PAGE_SIZE, NULL, NULL),
         scatter(&place, cache, pinned, 1, PAGE_SIZE, table, NULL),
         scatter(&place, cache, cache, 1, PAGE_SIZE, table, NULL),
         weir_stream_copy_view(place.stream, &rows, &columns, NULL),
         weir_stream_copy_view(place.stream, &outside, &columns, &chunks)};
-    linked_set_full(false);
+    discrete_set_full(false);
     for (size_t i = 0; i < COUNT_OF(outcomes); i++)
         CHECK_OK(outcomes[i]);
     model_view_copy(&place, &rows, &columns);
@@ -92,7 +92,7 @@ static void copies_in_place_need_little_staging(weir_device *device)
     world_begin(&place, device, 1);
     const area *layers = world_add(&place, ON_DEVICE, SIZE);
     world_add(&place, ON_DEVICE, SIZE);
-    const size_t before = linked_allocated(WEIR_MEMORY_DEVICE);
+    const size_t before = discrete_allocated(WEIR_MEMORY_DEVICE);
     const weir_view upper = {layers->buffer, 0, 4, 2, {PAGES - 1, 500}, {PAGE_SIZE, 4}};
     const weir_view lower = {layers->buffer, PAGE_SIZE, 4, 2, {PAGES - 1, 500}, {PAGE_SIZE, 4}};
     const weir_view mirrored = {layers->buffer, 1996, 4, 2, {PAGES - 1, 500}, {PAGE_SIZE, -4}};
@@ -105,7 +105,7 @@ static void copies_in_place_need_little_staging(weir_device *device)
     for (int32_t i = 0; i < PAGES; i++)
         entries[i] = 11 * i % (PAGES / 2);
     CHECK_OK(scatter(&place, layers, layers, 2, 2 * PAGE_SIZE, NULL, &options));
-    CHECK(linked_allocated(WEIR_MEMORY_DEVICE) - before < SIZE / 2 + SIZE / 4);
+    CHECK(discrete_allocated(WEIR_MEMORY_DEVICE) - before < SIZE / 2 + SIZE / 4);
     world_end(&place);
 }
 
@@ -141,17 +141,17 @@ static void a_bad_entry_stops_no_other_page(weir_device *device)
 
 static void a_refused_batch_adds_nothing_to_a_graph(void)
 {
-    weir_device *device = open_linked("linked:1");
+    weir_device *device = open_discrete("discrete:1");
     world place;
     world_begin(&place, device, 1);
     weir_buffer *ours = world_add(&place, ON_DEVICE, 64)->buffer;
     weir_buffer *theirs = world_add(&place, ON_STRANGER, 64)->buffer;
     const weir_piece pieces[] = {{ours, 0, ours, 8, 8}, {theirs, 0, ours, 16, 8}};
-    linked_begin_capture(place.stream);
+    discrete_begin_capture(place.stream);
     const weir_status status = weir_stream_copy_batch(place.stream, pieces, 2, NULL);
-    const size_t captured = linked_graph_size();
-    linked_run_graph();
-    linked_destroy_graph();
+    const size_t captured = discrete_graph_size();
+    discrete_run_graph();
+    discrete_destroy_graph();
     CHECK_FAILS(status, WEIR_FAILED_PRECONDITION, "cannot be captured");
     CHECK_EQUAL(captured, 0);
     world_end(&place);

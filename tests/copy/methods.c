@@ -2,7 +2,7 @@
 #include "hal/base/arithmetic.h"
 #include "hal/base/thread.h"
 #include "hal/core/stream.h"
-#include "tests/copy/linked.h"
+#include "tests/copy/discrete.h"
 #include "tests/copy/world.h"
 #include "tests/support/minimal.h"
 
@@ -42,19 +42,19 @@ static void methods_follow_the_thresholds(void)
         {ON_DEVICE, ON_DEVICE, 1, 4096, false, 0, DRIVER},
         {ON_DEVICE, ON_DEVICE, 100, 4096, false, 0, KERNEL},
         {ON_DEVICE, PINNED, 100, 4096, false, 0, KERNEL},
-        {ON_DEVICE, PINNED, 4, LINKED_BATCH_EXTENT, false, 0, BATCH},
-        {PINNED, ON_DEVICE, LINKED_PACKED_COPY / 4096, 4096, true, 0, STAGING | KERNEL | DRIVER},
-        {PINNED, ON_DEVICE, 100, LINKED_SHORT_EXTENT, false, WEIR_COPY_NO_KERNELS, BATCH},
+        {ON_DEVICE, PINNED, 4, DISCRETE_BATCH_EXTENT, false, 0, BATCH},
+        {PINNED, ON_DEVICE, DISCRETE_PACKED_COPY / 4096, 4096, true, 0, STAGING | KERNEL | DRIVER},
+        {PINNED, ON_DEVICE, 100, DISCRETE_SHORT_EXTENT, false, WEIR_COPY_NO_KERNELS, BATCH},
         {ON_DEVICE, PINNED, 100, 8, true, WEIR_COPY_NO_KERNELS, STAGING | HOST | DRIVER},
         {ON_DEVICE, PAGEABLE, 1, 4096, false, 0, STAGING | HOST | DRIVER},
         {ON_DEVICE, PAGEABLE, 100, 8, false, 0, STAGING | HOST | KERNEL},
         {PINNED, PINNED, 100, 8, false, 0, KERNEL},
-        {PINNED, PINNED, 1, LINKED_HOST_COPY, false, 0, HOST},
+        {PINNED, PINNED, 1, DISCRETE_HOST_COPY, false, 0, HOST},
         {PINNED, PAGEABLE, 100, 8, false, 0, HOST},
         {ON_DEVICE, ON_SIBLING, 4, 4096, false, 0, DRIVER},
         {ON_DEVICE, ON_SIBLING, 100, 8, false, 0, STAGING | KERNEL},
     };
-    weir_device *device = open_linked("linked:1");
+    weir_device *device = open_discrete("discrete:1");
     for (size_t i = 0; i < WR_COUNT(cases); i++) {
         world place;
         world_begin(&place, device, i);
@@ -70,25 +70,25 @@ static void methods_follow_the_thresholds(void)
 
 static void runs_that_cannot_be_batched_stay_with_a_kernel(void)
 {
-    weir_device *device = open_linked("linked:1");
+    weir_device *device = open_discrete("discrete:1");
     world place;
     world_begin(&place, device, 1);
-    const area *dst = world_add(&place, ON_DEVICE, 8 * LINKED_BATCH_EXTENT);
-    const area *src = world_add(&place, PINNED, 8 * LINKED_BATCH_EXTENT);
+    const area *dst = world_add(&place, ON_DEVICE, 8 * DISCRETE_BATCH_EXTENT);
+    const area *src = world_add(&place, PINNED, 8 * DISCRETE_BATCH_EXTENT);
     const weir_copy_options options = plain_options(&place);
     weir_piece pieces[8];
     for (size_t i = 0; i < WR_COUNT(pieces); i++) {
-        const size_t to = i * LINKED_BATCH_EXTENT, from = (7 - i) * LINKED_BATCH_EXTENT;
-        pieces[i] = (weir_piece){dst->buffer, to, src->buffer, from, LINKED_BATCH_EXTENT};
-        memcpy(dst->model + to, src->model + from, LINKED_BATCH_EXTENT);
+        const size_t to = i * DISCRETE_BATCH_EXTENT, from = (7 - i) * DISCRETE_BATCH_EXTENT;
+        pieces[i] = (weir_piece){dst->buffer, to, src->buffer, from, DISCRETE_BATCH_EXTENT};
+        memcpy(dst->model + to, src->model + from, DISCRETE_BATCH_EXTENT);
     }
     CHECK_OK(weir_stream_copy_batch(place.stream, pieces, WR_COUNT(pieces), &options));
     CHECK_EQUAL(place.report.methods, BATCH);
     world_check(&place);
-    linked_begin_capture(place.stream);
+    discrete_begin_capture(place.stream);
     CHECK_OK(weir_stream_copy_batch(place.stream, pieces, WR_COUNT(pieces), &options));
-    linked_run_graph();
-    linked_destroy_graph();
+    discrete_run_graph();
+    discrete_destroy_graph();
     CHECK_EQUAL(place.report.methods, KERNEL);
     CHECK_EQUAL(place.report.operations, 1);
     world_end(&place);
@@ -99,8 +99,8 @@ static void runs_that_cannot_be_batched_stay_with_a_kernel(void)
 static void swap_long_pages(world *place, const weir_copy_options *options, bool device_is_full)
 {
     enum {
-        SIZE = LINKED_BATCH_EXTENT / 2,
-        COUNT = LINKED_PACKED_COPY / (2 * SIZE) + 4
+        SIZE = DISCRETE_BATCH_EXTENT / 2,
+        COUNT = DISCRETE_PACKED_COPY / (2 * SIZE) + 4
     };
     int32_t entries[COUNT];
     weir_view near[2];
@@ -124,26 +124,26 @@ static void swap_long_pages(world *place, const weir_copy_options *options, bool
     const weir_page_copy down = {sizeof down, pages[1], pages[0], .dst_table = table,
                                  .count = COUNT};
     const weir_page_copy up = {sizeof up, pages[0], pages[1], .src_table = table, .count = COUNT};
-    linked_set_full(device_is_full);
+    discrete_set_full(device_is_full);
     CHECK_OK(weir_stream_copy_pages(place->stream, &down, options));
     CHECK_OK(weir_stream_zero(place->stream, near[1].buffer, 0, 5 * SIZE));
     CHECK_OK(weir_stream_copy_pages(place->stream, &up, options));
-    linked_set_full(false);
+    discrete_set_full(false);
     weir_pages_release(pages[0]);
     weir_pages_release(pages[1]);
 }
 
 static void block_major_pages_are_gathered(weir_device *device)
 {
-    const bool linked = strncmp(weir_device_name(device), "linked", strlen("linked")) == 0;
-    for (unsigned round = 0; round < (linked ? 3 : 2); round++) {
+    const bool discrete = strncmp(weir_device_name(device), "discrete", strlen("discrete")) == 0;
+    for (unsigned round = 0; round < (discrete ? 3 : 2); round++) {
         world place;
-        const bool full = linked && round == 0;
+        const bool full = discrete && round == 0;
         world_begin(&place, device, round);
         weir_copy_options options = plain_options(&place);
-        options.staging_bytes = round == 1 ? LINKED_PACKED_COPY : 0;
+        options.staging_bytes = round == 1 ? DISCRETE_PACKED_COPY : 0;
         swap_long_pages(&place, &options, full);
-        if (linked)
+        if (discrete)
             CHECK_EQUAL(place.report.methods & (KERNEL | BATCH), full ? KERNEL : KERNEL | BATCH);
         world_end(&place);
     }
@@ -151,15 +151,15 @@ static void block_major_pages_are_gathered(weir_device *device)
 
 static void kernels_reach_a_peer_that_is_enabled(void)
 {
-    weir_device *device = open_linked("linked:0");
-    weir_device *peer = open_linked("linked:1");
+    weir_device *device = open_discrete("discrete:0");
+    weir_device *peer = open_discrete("discrete:1");
     world place;
     world_begin(&place, device, 1);
     const weir_copy_options options = plain_options(&place);
     CHECK_OK(weir_device_enable_peer(device, peer));
     copy_rows(&place, ON_SIBLING, ON_DEVICE, 100, 8, false, &options);
     CHECK_EQUAL(place.report.methods, KERNEL);
-    CHECK_EQUAL(linked_last_descriptor().flags, WEIR_DESCRIPTOR_REMOTE_DST);
+    CHECK_EQUAL(discrete_last_descriptor().flags, WEIR_DESCRIPTOR_REMOTE_DST);
     world_end(&place);
     weir_device_release(peer);
     weir_device_release(device);
@@ -167,7 +167,7 @@ static void kernels_reach_a_peer_that_is_enabled(void)
 
 static void managed_memory_needs_no_staging(void)
 {
-    weir_device *device = open_linked("linked:1");
+    weir_device *device = open_discrete("discrete:1");
     world place;
     world_begin(&place, device, 1);
     const weir_copy_options options = plain_options(&place);
@@ -175,10 +175,10 @@ static void managed_memory_needs_no_staging(void)
     const area *pinned = world_add(&place, PINNED, 800);
     weir_view dst = {NULL, 0, 8, 2, {10, 10}, {8, 80}};
     const weir_view src = {pinned->buffer, 0, 8, 2, {10, 10}, {80, 8}};
-    linked_set_managed(true);
+    discrete_set_managed(true);
     CHECK_OK(weir_buffer_wrap(device, weir_buffer_device_address(backing->buffer), 800, NULL,
                               &dst.buffer));
-    linked_set_managed(false);
+    discrete_set_managed(false);
     CHECK_EQUAL(weir_buffer_memory(dst.buffer), WEIR_MEMORY_MANAGED);
     CHECK_OK(weir_stream_copy_view(place.stream, &dst, &src, &options));
     CHECK_EQUAL(place.report.methods, KERNEL);
@@ -192,29 +192,29 @@ static void managed_memory_needs_no_staging(void)
 
 static void the_backend_chooses_its_blocks(void)
 {
-    weir_device *device = open_linked("linked:1");
+    weir_device *device = open_discrete("discrete:1");
     world place;
     world_begin(&place, device, 1);
     weir_copy_options options = plain_options(&place);
     copy_rows(&place, ON_DEVICE, PINNED, 100, 64, false, &options);
-    CHECK_EQUAL(linked_last_descriptor().flags, WEIR_DESCRIPTOR_REMOTE_SRC);
-    CHECK_EQUAL(linked_last_descriptor().max_multiprocessors, 0);
+    CHECK_EQUAL(discrete_last_descriptor().flags, WEIR_DESCRIPTOR_REMOTE_SRC);
+    CHECK_EQUAL(discrete_last_descriptor().max_multiprocessors, 0);
     options.max_multiprocessors = 7;
     copy_rows(&place, ON_DEVICE, ON_DEVICE, 1, 6400, false, &options);
-    CHECK_EQUAL(linked_last_descriptor().max_multiprocessors, 7);
+    CHECK_EQUAL(discrete_last_descriptor().max_multiprocessors, 7);
     world_end(&place);
     weir_device_release(device);
 }
 
 static void a_stream_without_batches_gets_a_kernel(void)
 {
-    weir_device *device = open_linked("linked:1");
+    weir_device *device = open_discrete("discrete:1");
     world place;
     world_begin(&place, device, 1);
     const weir_copy_options options = plain_options(&place);
-    linked_set_batches(false);
-    copy_rows(&place, ON_DEVICE, PINNED, 8, LINKED_BATCH_EXTENT, false, &options);
-    linked_set_batches(true);
+    discrete_set_batches(false);
+    copy_rows(&place, ON_DEVICE, PINNED, 8, DISCRETE_BATCH_EXTENT, false, &options);
+    discrete_set_batches(true);
     CHECK_EQUAL(place.report.methods, KERNEL);
     world_end(&place);
     weir_device_release(device);
@@ -254,7 +254,7 @@ static void a_cap_on_the_rate_holds_on_every_path(weir_device *device)
 
 static void staging_is_bounded(void)
 {
-    weir_device *device = open_linked("linked:1");
+    weir_device *device = open_discrete("discrete:1");
     world place;
     world_begin(&place, device, 1);
     weir_copy_options options = plain_options(&place);
@@ -263,10 +263,10 @@ static void staging_is_bounded(void)
     const area *dst = world_add(&place, ON_DEVICE, size);
     const area *src = world_add(&place, PAGEABLE, size);
     const weir_piece piece = {dst->buffer, 0, src->buffer, 0, size};
-    const size_t before = linked_allocated(WEIR_MEMORY_PINNED);
+    const size_t before = discrete_allocated(WEIR_MEMORY_PINNED);
     gate *closed = close_gate(place.stream);
     CHECK_OK(weir_stream_copy_batch(place.stream, &piece, 1, &options));
-    const size_t taken = linked_allocated(WEIR_MEMORY_PINNED) - before;
+    const size_t taken = discrete_allocated(WEIR_MEMORY_PINNED) - before;
     open_gate(closed);
     memcpy(dst->model, src->model, size);
     world_end(&place);
@@ -277,18 +277,18 @@ static void staging_is_bounded(void)
 /* The other device fills the staging on a stream of its own, which the call has joined. */
 static void queued_copies_between_devices_share_their_staging(void)
 {
-    weir_device *device = open_linked("linked:1");
+    weir_device *device = open_discrete("discrete:1");
     world place;
     world_begin(&place, device, 1);
     const size_t size = 1 << 20;
     const area *dst = world_add(&place, ON_DEVICE, size);
     const area *src = world_add(&place, ON_STRANGER, size);
-    const size_t before = linked_allocated(WEIR_MEMORY_PINNED);
+    const size_t before = discrete_allocated(WEIR_MEMORY_PINNED);
     gate *closed = close_gate(place.stream);
     weir_status status = WEIR_OK;
     for (int copy = 0; status == WEIR_OK && copy < 20; copy++)
         status = weir_stream_copy(place.stream, dst->buffer, 0, src->buffer, 0, size);
-    const size_t taken = linked_allocated(WEIR_MEMORY_PINNED) - before;
+    const size_t taken = discrete_allocated(WEIR_MEMORY_PINNED) - before;
     open_gate(closed);
     CHECK_OK(status);
     memcpy(dst->model, src->model, size);
@@ -300,7 +300,7 @@ static void queued_copies_between_devices_share_their_staging(void)
 /* The stream on which the other device works is kept from one copy to the next. */
 static void a_helper_passes_on_neither_a_wait_nor_a_failure(void)
 {
-    weir_device *device = open_linked("linked:1");
+    weir_device *device = open_discrete("discrete:1");
     world place;
     world_begin(&place, device, 1);
     const area *dst = world_add(&place, ON_STRANGER, 8);
@@ -408,7 +408,7 @@ static void replay_round_trip(world *place)
     const area *areas = place->areas;
     rng_fill(&place->random, areas[0].model, areas[0].size);
     memcpy(weir_buffer_host_address(areas[0].buffer), areas[0].model, areas[0].size);
-    linked_run_graph();
+    discrete_run_graph();
     memcpy(areas[2].model, areas[0].model, areas[0].size);
     for (size_t i = 0; i < PAGES; i++)
         memcpy(areas[1].model + 8 * i, areas[0].model + 8 * (PAGES - 1 - i), 8);
@@ -418,14 +418,14 @@ static void replay_round_trip(world *place)
 static void a_graph_owns_its_tables_and_staging(void)
 {
     static captured trip;
-    weir_device *device = open_linked("linked:1");
+    weir_device *device = open_discrete("discrete:1");
     for (memory_kind kind = PINNED; kind <= PAGEABLE; kind++) {
         world *place = &trip.place;
         world_begin(place, device, kind);
         describe_round_trip(&trip, kind);
         weir_copy_options options = plain_options(place);
         options.staging_bytes = 9000;
-        linked_begin_capture(place->stream);
+        discrete_begin_capture(place->stream);
         CHECK_OK(weir_stream_copy_pages(place->stream, &trip.copy, &options));
         CHECK_OK(weir_stream_copy_batch(place->stream, trip.pieces, PAGES, &options));
         weir_pages_release(trip.copy.dst);
@@ -436,7 +436,7 @@ static void a_graph_owns_its_tables_and_staging(void)
         copy_rows(place, ON_DEVICE, PAGEABLE, PAGES, 8, false, &options);
         world_check(place);
         replay_round_trip(place);
-        linked_destroy_graph();
+        discrete_destroy_graph();
         world_end(place);
     }
     weir_device_release(device);
@@ -446,7 +446,7 @@ static void what_waits_cannot_be_captured(void)
 {
     static captured trip;
     const weir_copy_options no_kernels = {sizeof no_kernels, WEIR_COPY_NO_KERNELS};
-    weir_device *device = open_linked("linked:1");
+    weir_device *device = open_discrete("discrete:1");
     world *place = &trip.place;
     char byte = 0;
     world_begin(place, device, 1);
@@ -456,13 +456,13 @@ static void what_waits_cannot_be_captured(void)
     weir_buffer *stranger = world_add(place, ON_STRANGER, 8)->buffer;
     trip.copy.dst_table = (weir_page_table){.buffer = buffer, .type = WEIR_S32};
     trip.copy.count = 4;
-    linked_begin_capture(place->stream);
+    discrete_begin_capture(place->stream);
     const weir_status outcomes[] = {weir_stream_upload(place->stream, buffer, 0, &byte, 1),
                                     weir_stream_download(place->stream, &byte, buffer, 0, 1),
                                     weir_stream_copy(place->stream, buffer, 0, stranger, 0, 8),
                                     weir_stream_copy_pages(place->stream, &trip.copy, &no_kernels)};
-    linked_run_graph();
-    linked_destroy_graph();
+    discrete_run_graph();
+    discrete_destroy_graph();
     for (size_t i = 0; i < WR_COUNT(outcomes); i++)
         CHECK_EQUAL(outcomes[i], WEIR_FAILED_PRECONDITION);
     weir_pages_release(trip.copy.dst);

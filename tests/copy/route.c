@@ -89,7 +89,7 @@ static void short_extents_without_kernels(void)
         CHECK_EQUAL(letter_of(changed), letter);                                                   \
     } while (0)
 
-static void the_driver_takes_long_extents_over_a_link(void)
+static void the_driver_takes_long_extents_over_the_bus(void)
 {
     const wr_route_input up = scattered(WR_LOCAL, WR_PINNED);
     CHECK_EQUAL(letter_of(with_extent(up, 999)), 'K');
@@ -156,7 +156,7 @@ int main(void)
     RUN(one_extent);
     RUN(short_extents);
     RUN(short_extents_without_kernels);
-    RUN(the_driver_takes_long_extents_over_a_link);
+    RUN(the_driver_takes_long_extents_over_the_bus);
     RUN(short_extents_are_packed_for_a_long_far_side);
     RUN(within_a_device_or_the_host);
     RUN(without_kernels_the_host_rearranges);

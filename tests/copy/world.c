@@ -1,30 +1,30 @@
 #include "tests/copy/world.h"
 
-#include "tests/copy/linked.h"
+#include "tests/copy/discrete.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 
 static void (*running_test)(weir_device *device);
 
-static void run_linked(void *name)
+static void run_discrete(void *name)
 {
-    weir_device *device = open_linked(name);
+    weir_device *device = open_discrete(name);
     running_test(device);
     weir_device_release(device);
 }
 
 void run_everywhere(const char *name, void (*test)(weir_device *device))
 {
-    static char device[] = "linked:0";
+    static char device[] = "discrete:0";
     const char *chosen = getenv("WEIR_TEST_DEVICES");
     char title[200];
     run_on_devices(name, test);
-    if (chosen && !strstr(chosen, "linked"))
+    if (chosen && !strstr(chosen, "discrete"))
         return;
     snprintf(title, sizeof title, "%s on %s", name, device);
     running_test = test;
-    tap_run_with(title, run_linked, device);
+    tap_run_with(title, run_discrete, device);
 }
 
 void *must_allocate(size_t size)

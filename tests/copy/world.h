@@ -10,7 +10,7 @@
 
 #include <weir/copy.h>
 
-/* As RUN_ON_DEVICES(), and also on the device of linked.h. */
+/* As RUN_ON_DEVICES(), and also on the device of discrete.h. */
 #define RUN_EVERYWHERE(test) run_everywhere(#test, test)
 void run_everywhere(const char *name, void (*test)(weir_device *device));
 

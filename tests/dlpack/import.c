@@ -190,7 +190,7 @@ static void malformed_tensors_are_refused_and_returned(weir_device *device)
     CHECK_SPOILED(managed.tensor.type.lanes = 0, WEIR_MALFORMED, "no lanes");
     CHECK_SPOILED(managed.tensor.type.bits = 24, WEIR_UNSUPPORTED, "code 0 with 24 bits");
     CHECK_SPOILED(managed.tensor.device.type = 7, WEIR_UNSUPPORTED, "device type 7");
-    CHECK_SPOILED(shape[1] = -2, WEIR_MALFORMED, "negative extent");
+    CHECK_SPOILED(shape[1] = -2, WEIR_MALFORMED, "negative size");
     CHECK_SPOILED(shape[0] = INT64_MAX, WEIR_MALFORMED, "overflows");
     CHECK_SPOILED(strides[0] = INT64_MIN, WEIR_MALFORMED, "overflow");
 }

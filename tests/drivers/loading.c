@@ -209,12 +209,12 @@ static void hip_keeps_no_error_of_ours(void)
     weir_device_release(device);
 }
 
-static void devices_without_a_link(void)
+static void devices_out_of_reach(void)
 {
     controls->unlinked = true;
     weir_device *first = open_device(backend_name);
     weir_device *second = open_device(is_cuda(first) ? "cuda:1" : "hip:1");
-    CHECK_FAILS(weir_device_enable_peer(first, second), WEIR_UNSUPPORTED, "no link");
+    CHECK_FAILS(weir_device_enable_peer(first, second), WEIR_UNSUPPORTED, "cannot reach");
     weir_device_release(second);
     weir_device_release(first);
 }
@@ -258,7 +258,7 @@ int main(void)
     RUN_ON_STAND_IN("hip", hip_5_is_not_given_foreign_code);
     RUN_ON_STAND_IN("hip", hip_6_1_is_not_given_a_compressed_bundle);
     RUN_ON_STAND_IN("hip", hip_keeps_no_error_of_ours);
-    RUN_ON_STAND_INS(devices_without_a_link);
+    RUN_ON_STAND_INS(devices_out_of_reach);
     RUN_ON_STAND_IN("cuda", pins_writable_pages_without_the_read_only_flag);
     return tap_finish();
 }

@@ -270,7 +270,7 @@ static void pages_with_skips_faults_and_repeats(void)
     }
 }
 
-static void long_items_on_few_blocks_take_the_link_kernel(void)
+static void long_items_on_few_blocks_take_the_bus_kernel(void)
 {
     enum {
         MAX_COUNT = 40
@@ -297,7 +297,7 @@ static void long_items_on_few_blocks_take_the_link_kernel(void)
             list_pieces(&test, pieces, &shape.move);
         }
         trial_check(&test, &shape.move, 1);
-        CHECK_EQUAL(test.machine.launches[WR_KERNEL_LINK], 1);
+        CHECK_EQUAL(test.machine.launches[WR_KERNEL_BUS], 1);
     }
 }
 
@@ -308,6 +308,6 @@ int main(void)
     RUN(aligned_rows_take_the_row_kernel);
     RUN(programs_in_every_order);
     RUN(pages_with_skips_faults_and_repeats);
-    RUN(long_items_on_few_blocks_take_the_link_kernel);
+    RUN(long_items_on_few_blocks_take_the_bus_kernel);
     return tap_finish();
 }

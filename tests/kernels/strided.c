@@ -132,7 +132,7 @@ static uint32_t blocks_for(uint32_t flags, int64_t size, int64_t total, uint32_t
     return blocks;
 }
 
-static void launches_over_a_link_leave_room(void)
+static void launches_over_the_bus_leave_room(void)
 {
     CHECK(blocks_for(0, 4096, 16 << 20, 0) >= 100);
     CHECK_EQUAL(blocks_for(WEIR_DESCRIPTOR_REMOTE_SRC, 4096, 16 << 20, 0), 4);
@@ -236,7 +236,7 @@ int main(void)
     RUN(fills_repeat_their_pattern);
     RUN(many_moves_share_few_launches);
     RUN(a_rate_sets_the_time);
-    RUN(launches_over_a_link_leave_room);
+    RUN(launches_over_the_bus_leave_room);
     RUN(more_than_32_bits_of_elements);
     RUN(huge_serial_items_are_refused);
     RUN(divisors_are_exact);

@@ -264,7 +264,7 @@ def a_model_that_fits_is_only_moved(device):
 
 
 @test
-def only_the_rows_of_an_embedding_cross_the_link(device):
+def only_the_rows_of_an_embedding_cross_the_bus(device):
     model = nn.Sequential(nn.Embedding(4 * WIDTH, WIDTH), linears(bias=False))
     plain = copy.deepcopy(model).to(device)
     handle = offload(model, device, memory=6 * LAYER)

@@ -87,7 +87,7 @@ void run_on_devices(const char *name, void (*test)(weir_device *device))
     list = list && *list ? list : usual_devices;
     for (size_t i = 0; i < MOST_DEVICES && *list; i++, list = next_entry(list)) {
         candidate *chosen = &candidates[i];
-        if (chosen->absent || lists_backend("linked", list)) /* Only tests/copy has that. */
+        if (chosen->absent || lists_backend("discrete", list)) /* Only tests/copy has that. */
             continue;
         char title[256];
         (void)snprintf(chosen->name, sizeof chosen->name, "%.*s", (int)strcspn(list, ","), list);

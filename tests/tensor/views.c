@@ -33,7 +33,7 @@ static void shapes_are_checked(void)
     CHECK_OK(weir_shape_size(&(weir_shape){WEIR_C128, 2, {3, 5}}, &size));
     CHECK_EQUAL(size, 240);
     CHECK_FAILS(weir_shape_size(&(weir_shape){WEIR_F32, 2, {3, -5}}, &size), WEIR_INVALID_ARGUMENT,
-                "[3,-5] has a negative extent");
+                "[3,-5] has a negative size");
     CHECK_FAILS(weir_shape_size(&(weir_shape){WEIR_F32, 3, {0, INT64_MAX, 2}}, &size),
                 WEIR_OUT_OF_RANGE, "overflows");
     CHECK_FAILS(weir_shape_size(&(weir_shape){WEIR_F32, 17}, &size), WEIR_LIMIT_EXCEEDED,

@@ -193,12 +193,12 @@ static weir_status pace_alone(gemm *g, double *out_seconds)
 }
 
 /* The limits that docs/copies.md advises for a kernel that runs beside a model. */
-static void limit_swap(swap *s, double link_rate)
+static void limit_swap(swap *s, double bus_rate)
 {
     if (s->kind.up)
         s->options.max_multiprocessors = 3;
     else
-        s->options.max_bytes_per_second = (uint64_t)(0.87 * link_rate);
+        s->options.max_bytes_per_second = (uint64_t)(0.87 * bus_rate);
 }
 
 static weir_status compare(bench *b, gemm *g, swap *s)

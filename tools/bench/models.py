@@ -1,4 +1,4 @@
-"""Times weir's offloaders end to end, beside the model on the GPU, the link and today's offloaders.
+"""Times weir's offloaders end to end, beside the model on the GPU, the bus and today's offloaders.
 
 The models have random weights and are made on the GPU, so nothing is downloaded. It needs PyTorch,
 transformers, accelerate and diffusers, 60 GB on the GPU and 80 GB on the host.
@@ -49,7 +49,7 @@ def median_seconds(work: Callable[[], Any], repeats: int = 3) -> tuple[float, An
     return statistics.median(b - a for a, b in itertools.pairwise(ends)), result
 
 
-def link_rate() -> float:
+def bus_rate() -> float:
     """The mean rate of plain copies of 1 GiB. On a shared machine it drifts by a few percent, so
     it is taken again beside each figure that is compared with it."""
     host = torch.empty(1 << 30, dtype=torch.uint8, pin_memory=True)
@@ -102,8 +102,8 @@ def show(way: str, seconds: float, remark: str = "") -> None:
 
 
 def show_limit(size: int, rate_before: float, ours: float) -> None:
-    rate = (rate_before + link_rate()) / 2
-    show("the link's limit", size / rate, f"{size / 1e9:.2f} GB at {rate / 1e9:.1f} GB/s")
+    rate = (rate_before + bus_rate()) / 2
+    show("the bus's limit", size / rate, f"{size / 1e9:.2f} GB at {rate / 1e9:.1f} GB/s")
     show("weir", ours, f"{size / rate / ours:.1%} of the limit")
 
 
@@ -134,7 +134,7 @@ def time_cache(model: Any, peers: bool) -> None:
     plain = Decoding(model, prompt, count)
     show("all on the GPU", plain.seconds)
     cache = weir.transformers.OffloadedCache(model.config)
-    rate = link_rate()
+    rate = bus_rate()
     ours = Decoding(model, prompt, count, past_key_values=cache).check(plain)
     show_limit(cache.bytes_stored, rate, ours.seconds)
     print(f"  weir held {cache.peak_bytes / 1e9:.2f} GB of {cache.bytes_stored / 1e9:.2f}")
@@ -169,7 +169,7 @@ def time_weights(model: Any, peers: bool) -> None:
     print(f"A token, with {memory / 1e9:.2f} GB of {size / 1e9:.2f} on the GPU")
     show("all on the GPU", plain.seconds)
     show("offload() itself, once", now() - start)
-    rate = link_rate()
+    rate = bus_rate()
     ours = Decoding(model, prompt, count).check(plain)
     # A token needs one row of the embeddings, so no offloader has to move or keep the others.
     show_limit(size - model.get_input_embeddings().weight.nbytes - memory, rate, ours.seconds)
@@ -210,7 +210,7 @@ def time_diffusion(layers: int, peers: bool) -> None:
     plain, expected = time_steps(model)
     show("all on the GPU", plain)
     handle = weir.torch.offload(model, "cuda", memory=size // 4)
-    rate = link_rate()
+    rate = bus_rate()
     ours, sample = time_steps(model)
     require(torch.equal(sample, expected), "samples")
     show_limit(size - size // 4, rate, ours)

@@ -8,7 +8,7 @@ libinternal_la_SOURCES += \
 	backends/gpu/kernels/launch.c backends/gpu/kernels/launch.h \
 	backends/gpu/kernels/launcher.c backends/gpu/kernels/launcher.h \
 	backends/gpu/kernels/layout.c backends/gpu/kernels/layout.h \
-	backends/gpu/kernels/link.c backends/gpu/kernels/link.h \
+	backends/gpu/kernels/bus.c backends/gpu/kernels/bus.h \
 	backends/gpu/kernels/rows.c backends/gpu/kernels/rows.h \
 	backends/gpu/kernels/tiles.c backends/gpu/kernels/tiles.h \
 	backends/gpu/kernels/tuning.h
@@ -22,7 +22,7 @@ EXTRA_DIST += \
 	backends/gpu/kernels/general.cuh \
 	backends/gpu/kernels/items.cuh \
 	backends/gpu/kernels/kernels.cu \
-	backends/gpu/kernels/link.cuh \
+	backends/gpu/kernels/bus.cuh \
 	backends/gpu/kernels/portable.cuh \
 	backends/gpu/kernels/rows.cuh \
 	backends/gpu/kernels/tile_load.cuh \

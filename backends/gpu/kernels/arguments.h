@@ -69,7 +69,7 @@ typedef struct wr_rows {
     uint32_t vectors;
 } wr_rows;
 
-/* The link kernel. */
+/* The bus kernel. */
 
 enum {
     WR_TEAM = 32, /* Threads that share a stretch. */
@@ -77,7 +77,7 @@ enum {
     WR_STRETCH = 2 * WR_TEAM_ROUND /* Bytes of an item that one look-up is for. */
 };
 
-typedef struct wr_link_arguments {
+typedef struct wr_bus_arguments {
     uint64_t dst;
     uint64_t src;
     uint32_t extent;
@@ -86,7 +86,7 @@ typedef struct wr_link_arguments {
     wr_divisor view_items;
     wr_items items;
     uint64_t lists[WEIR_DESCRIPTOR_MAX_INLINE / sizeof(uint64_t)];
-} wr_link_arguments;
+} wr_bus_arguments;
 
 /* The general kernels. */
 

@@ -15,7 +15,7 @@ enum {
     MIN_TILE_SIDE = 16,     /* With less, neighbouring threads share sectors without a tile. */
     SHORT_SIDE_BITS = WR_CONVERT_TILE_BITS / 2,
     MAX_BATCH = 1024,
-    /* A few blocks leave a link idle while they look items up, so their tasks are long, */
+    /* A few blocks leave the bus idle while they look items up, so their tasks are long, */
     LIMITED_ROUNDS = 16,
     /* as long as each block or multiprocessor still gets this many. */
     TASKS_EACH = 8
@@ -213,7 +213,7 @@ weir_status wr_convert_launch(const wr_launcher *launcher, const weir_descriptor
     weir_descriptor_move whole = *move;
     /* A thread has half as many bytes of a narrow type in flight as it has in a plain copy. */
     if (launcher->descriptor->flags != 0 && launcher->descriptor->max_multiprocessors == 0)
-        ours.block_limit = WR_MIN(2 * WR_LINK_BLOCKS, launcher->kernels->multiprocessors);
+        ours.block_limit = WR_MIN(2 * WR_BUS_BLOCKS, launcher->kernels->multiprocessors);
     if (whole.rank == 0)
         whole.axes[whole.rank++] = (weir_descriptor_axis){1};
     if (wr_needs_claims(move)) {

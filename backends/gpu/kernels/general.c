@@ -82,7 +82,7 @@ static void size_many_tasks(const wr_general_queue *queue, const weir_descriptor
 }
 
 /*
- * A few blocks leave a link idle whenever they stop to look items up. So their batches are large,
+ * A few blocks leave the bus idle whenever they stop to look items up. So their batches are large,
  * and unless there are enough of those to balance, all blocks share each.
  */
 static void size_few_tasks(const wr_general_queue *queue, const weir_descriptor_move *move,

@@ -2,14 +2,14 @@
  * The entry points of weir's own kernels, for CUDA and HIP alike. launch.c chooses among them:
  *
  *     rows        aligned rows of one size within a device; the quickest to start
- *     over_link   long, aligned pages or pieces, on the few blocks that fill a link
+ *     over_bus    long, aligned pages or pieces, on the few blocks that fill the bus
  *     tiles       transposes, through shared memory
  *     general     any move, and several in one launch; `simple` is its form for the common ones
  *     convert     conversions; `convert_tiles` for those that transpose too
  */
+#include "backends/gpu/kernels/bus.cuh"
 #include "backends/gpu/kernels/convert.cuh"
 #include "backends/gpu/kernels/general.cuh"
-#include "backends/gpu/kernels/link.cuh"
 #include "backends/gpu/kernels/rows.cuh"
 #include "backends/gpu/kernels/tiles.cuh"
 
@@ -18,9 +18,9 @@ WR_KERNEL(WR_MAX_THREADS, 1) weir_copy_rows(WR_IN_PLACE wr_rows rows)
     copy_rows(rows);
 }
 
-WR_KERNEL(WR_MAX_THREADS, 1) weir_copy_over_link(WR_IN_PLACE wr_link_arguments stretches)
+WR_KERNEL(WR_MAX_THREADS, 1) weir_copy_over_bus(WR_IN_PLACE wr_bus_arguments stretches)
 {
-    copy_over_link(*(const wr_link_arguments *)WR_ADDRESS_OF(stretches));
+    copy_over_bus(*(const wr_bus_arguments *)WR_ADDRESS_OF(stretches));
 }
 
 WR_KERNEL(WR_MAX_THREADS, 1) weir_copy_simple(WR_IN_PLACE wr_simple_arguments arguments)

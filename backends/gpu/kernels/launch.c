@@ -1,9 +1,9 @@
 /* Gives each move of a descriptor to the kernel that suits it. */
 #include "backends/gpu/kernels/launch.h"
 
+#include "backends/gpu/kernels/bus.h"
 #include "backends/gpu/kernels/convert.h"
 #include "backends/gpu/kernels/general.h"
-#include "backends/gpu/kernels/link.h"
 #include "backends/gpu/kernels/rows.h"
 #include "backends/gpu/kernels/tiles.h"
 #include "backends/gpu/kernels/tuning.h"
@@ -15,7 +15,7 @@ const char *wr_kernel_name(size_t kernel)
 {
     static const char *const names[WR_KERNEL_COUNT] = {
         [WR_KERNEL_ROWS] = "weir_copy_rows",
-        [WR_KERNEL_LINK] = "weir_copy_over_link",
+        [WR_KERNEL_BUS] = "weir_copy_over_bus",
         [WR_KERNEL_SIMPLE] = "weir_copy_simple",
         [WR_KERNEL_GENERAL] = "weir_copy_general",
         [WR_KERNEL_TILES] = "weir_copy_tiles",
@@ -26,20 +26,20 @@ const char *wr_kernel_name(size_t kernel)
     return names[kernel];
 }
 
-/* Writes that queue for a link hold up other work's memory, so they get no more than they need. */
-static uint32_t blocks_over_link(const weir_descriptor *descriptor)
+/* Writes that queue for the bus hold up other work's memory, so they get no more than they need. */
+static uint32_t blocks_over_bus(const weir_descriptor *descriptor)
 {
     const weir_descriptor_move *move = descriptor->moves;
     const bool long_write =
         descriptor->flags == WEIR_DESCRIPTOR_REMOTE_DST &&
-        move->count * move->view_count >= WR_LONG_LINK_WRITE / wr_block_size(move);
+        move->count * move->view_count >= WR_LONG_BUS_WRITE / wr_block_size(move);
     if (!long_write)
-        return WR_LINK_BLOCKS;
+        return WR_BUS_BLOCKS;
     const bool listed = move->placement == WEIR_PLACE_PAGES || move->placement == WEIR_PLACE_PIECES;
-    const bool unbroken = listed && move->rank == 0 && move->extent >= WR_UNBROKEN_LINK_EXTENT &&
+    const bool unbroken = listed && move->rank == 0 && move->extent >= WR_UNBROKEN_BUS_EXTENT &&
                           move->alignment == WR_VECTOR && move->order == WEIR_ORDER_ANY &&
                           descriptor->max_bytes_per_second == 0;
-    return unbroken ? WR_LINK_BLOCKS / 2 : WR_LINK_BLOCKS - 1;
+    return unbroken ? WR_BUS_BLOCKS / 2 : WR_BUS_BLOCKS - 1;
 }
 
 /* Blocks that keep a pace must all run at once, so a rate limits them too. */
@@ -47,7 +47,7 @@ static uint32_t block_limit(const wr_kernels *kernels, const weir_descriptor *de
 {
     uint32_t limit = descriptor->max_multiprocessors;
     if (limit == 0 && descriptor->flags != 0)
-        limit = blocks_over_link(descriptor);
+        limit = blocks_over_bus(descriptor);
     if (limit != 0)
         return WR_MIN(limit, kernels->multiprocessors);
     return descriptor->max_bytes_per_second ? kernels->multiprocessors : 0;
@@ -62,8 +62,8 @@ weir_status wr_kernels_copy(const wr_kernels *kernels, void *stream,
     const wr_launcher launcher = {kernels, stream, descriptor, block_limit(kernels, descriptor)};
     if (wr_rows_suit(&launcher))
         return wr_rows_launch(&launcher);
-    if (wr_link_suits(&launcher))
-        return wr_link_launch(&launcher);
+    if (wr_bus_suits(&launcher))
+        return wr_bus_launch(&launcher);
 
     wr_general_queue general;
     wr_general_begin(&general, &launcher);

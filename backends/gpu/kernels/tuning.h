@@ -3,13 +3,13 @@
 #define WEIR_GPU_KERNELS_TUNING_H
 
 enum {
-    /* Blocks that fill a link. Each keeps a multiprocessor from the caller's work. */
-    WR_LINK_BLOCKS = 4,
+    /* Blocks that fill the bus. Each keeps a multiprocessor from the caller's work. */
+    WR_BUS_BLOCKS = 4,
     /* One block fewer fills it with writes, if a launch has this many bytes to make up its start.
      */
-    WR_LONG_LINK_WRITE = 16 << 20,
+    WR_LONG_BUS_WRITE = 16 << 20,
     /* Half as many blocks fill it with writes of aligned pages or pieces that are this long. */
-    WR_UNBROKEN_LINK_EXTENT = 4 << 10,
+    WR_UNBROKEN_BUS_EXTENT = 4 << 10,
 
     /* Threads in a block, unless blocks are limited: those few are as large as can be. */
     WR_ROW_THREADS = 64,

@@ -31,7 +31,7 @@ wr_lazy *wr_lazy_begin(wr_lowering *l, wr_lazy_kind kind, weir_type type, uint32
                        const int64_t *dimensions, uint32_t operand_count)
 {
     if (!wr_lowering_spend(l, 1 + operand_count / 4) ||
-        !wr_lowering_note(l, wr_extents_check(weir_type_size(type), rank, dimensions)))
+        !wr_lowering_note(l, wr_dimensions_check(weir_type_size(type), rank, dimensions)))
         return NULL;
     wr_lazy *lazy = wr_lowering_allocate(l, 1, sizeof *lazy);
     int64_t *extents = wr_lowering_allocate(l, rank, sizeof *extents);

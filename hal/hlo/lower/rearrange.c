@@ -155,7 +155,7 @@ wr_lazy *wr_lazy_rearrange(wr_lowering *l, wr_lazy *lazy, uint32_t rank, const i
         return l->nothing;
     if (is_identity(lazy, rank, dimensions, map))
         return lazy;
-    if (!wr_lowering_note(l, wr_extents_check(weir_type_size(lazy->type), rank, dimensions)))
+    if (!wr_lowering_note(l, wr_dimensions_check(weir_type_size(lazy->type), rank, dimensions)))
         return l->nothing;
     if (lazy->kind == WR_LAZY_UNDEFINED || wr_element_count(rank, dimensions) == 0)
         return wr_lazy_undefined(l, lazy->type, rank, dimensions);

@@ -71,7 +71,7 @@ static wr_lazy *create(wr_lowering *l, const wr_storage *description, uint32_t r
 {
     const uint32_t element_size = weir_type_size(description->type);
     wr_storage *storage = wr_lowering_allocate(l, 1, sizeof *storage);
-    if (!storage || !wr_lowering_note(l, wr_extents_check(element_size, rank, dimensions)))
+    if (!storage || !wr_lowering_note(l, wr_dimensions_check(element_size, rank, dimensions)))
         return l->nothing;
     *storage = *description;
     storage->memory = placement.memory;

@@ -115,7 +115,7 @@ static weir_status add_slice(weir_builder *builder, const wr_slice *given, weir_
                        slice.buffer, builder->plan->buffers.count);
     if (!weir_type_name(slice.type))
         return wr_fail(WEIR_INVALID_ARGUMENT, "%d is not an element type", (int)slice.type);
-    WR_TRY(wr_extents_check(weir_type_size(slice.type), slice.rank, slice.shape));
+    WR_TRY(wr_dimensions_check(weir_type_size(slice.type), slice.rank, slice.shape));
 
     /* The stride of an axis with one entry, and all offsets of an empty slice, are never used. They
      * are reset, so that no later arithmetic on them can overflow. */

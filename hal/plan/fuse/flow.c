@@ -87,7 +87,7 @@ static void trace_origin(const flow *work, uint32_t number)
     if (origin->lent &&
         wr_move_direction(work->executable, &work->statements[origin->statement].move) ==
             WR_DIRECTION_UP)
-        return; /* Each reader would fetch it over the link again. */
+        return; /* Each reader would fetch it over the bus again. */
     origin->lent = true;
     reader->origin = writer->origin;
     reader->reads = origin->reads;

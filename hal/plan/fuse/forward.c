@@ -190,7 +190,7 @@ static bool reads_long_pieces(const wr_symbolic_move *reader, const int64_t *str
            (fastest == reader->rank || strides[fastest] == reader->dst.strides[fastest]);
 }
 
-/* Whether forwarding pays. Bytes that came over the link must not cross it again, nor in smaller
+/* Whether forwarding pays. Bytes that came over the bus must not cross it again, nor in smaller
  * pieces. */
 static bool is_cheaper(const forwarder *work, const wr_symbolic_move *writer,
                        const wr_symbolic_move *reader, const int64_t *strides)

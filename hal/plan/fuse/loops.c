@@ -9,14 +9,14 @@
 enum {
     LISTING_BUDGET = 16 * WR_MAX_LISTED, /* For a whole plan. */
     MAX_REORDERED = 64,                  /* Statements: a bit for each. */
-    PIPELINED_SIZE = 1 << 20 /* Bytes over the link that take far longer than a launch. */
+    PIPELINED_SIZE = 1 << 20 /* Bytes over the bus that take far longer than a launch. */
 };
 
 /* How the statements of a nest depend on each other. */
 typedef struct relations {
     bool any;
     bool backward;  /* One depends on an earlier iteration of a later one. */
-    bool pipelines; /* A large transfer over the link could overlap what depends on it. */
+    bool pipelines; /* A large transfer over the bus could overlap what depends on it. */
     uint64_t needs[MAX_REORDERED]; /* If they are few: those that each depends on. */
 } relations;
 
@@ -114,7 +114,7 @@ static weir_status emit_nest(wr_fuser *fuser, wr_nest *nest, wr_sequence *out)
     const size_t count = nest->statements.count;
     const relations found = find_relations(nest);
     if (found.pipelines) {
-        nest->obstacle = "its transfers over the link are large, and can overlap its other work";
+        nest->obstacle = "its transfers over the bus are large, and can overlap its other work";
         return WEIR_OK;
     }
 

@@ -1,5 +1,5 @@
 /*
- * Picks streams by what a step occupies: the link in either direction, the host, or the device.
+ * Picks streams by what a step occupies: the bus in either direction, the host, or the device.
  * Steps that compete for one of them would gain nothing from separate streams, unless a hint says
  * so.
  */
@@ -8,7 +8,7 @@
 #include <string.h>
 
 enum {
-    LONG_TRANSFER = 256 << 10, /* Bytes over the link: several times the cost of a wait. */
+    LONG_TRANSFER = 256 << 10, /* Bytes over the bus: several times the cost of a wait. */
     LONG_COPY = 16 << 20       /* The same, within the device. */
 };
 

@@ -12,7 +12,7 @@ weir_status wr_wire_read_shape(const wr_pb_shape *shape, weir_shape *out_shape,
         return wr_fail(WEIR_MALFORMED, "a shape is missing");
     const size_t rank = shape->dimensions.count;
     const wr_pb_integers *order = shape->layout ? &shape->layout->minor_to_major : NULL;
-    WR_TRY(wr_extents_check(1, (uint32_t)rank, shape->dimensions.items));
+    WR_TRY(wr_dimensions_check(1, (uint32_t)rank, shape->dimensions.items));
     if (order && order->count != rank && order->count != 0)
         return wr_fail(WEIR_MALFORMED, "a shape of rank %zu has a layout of %zu axes", rank,
                        order->count);

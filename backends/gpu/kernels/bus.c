@@ -1,9 +1,9 @@
-#include "backends/gpu/kernels/link.h"
+#include "backends/gpu/kernels/bus.h"
 
 #include "hal/base/arithmetic.h"
 
-_Static_assert(offsetof(wr_link_arguments, lists) ==
-                   offsetof(wr_link_arguments, items) + sizeof(wr_items),
+_Static_assert(offsetof(wr_bus_arguments, lists) ==
+                   offsetof(wr_bus_arguments, items) + sizeof(wr_items),
                "inline lists follow their items");
 
 static int64_t longest_item(const weir_descriptor_move *move)
@@ -22,7 +22,7 @@ static bool fills_its_stretches(const weir_descriptor_move *move)
     return move->extent >= item_stretches(move) * (WR_STRETCH / 2);
 }
 
-bool wr_link_suits(const wr_launcher *launcher)
+bool wr_bus_suits(const wr_launcher *launcher)
 {
     const weir_descriptor *descriptor = launcher->descriptor;
     const weir_descriptor_move *move = descriptor->moves;
@@ -35,10 +35,10 @@ bool wr_link_suits(const wr_launcher *launcher)
            item_stretches(move) <= WR_MAX_INDEX / move->count / move->view_count;
 }
 
-weir_status wr_link_launch(const wr_launcher *launcher)
+weir_status wr_bus_launch(const wr_launcher *launcher)
 {
     const weir_descriptor_move *move = launcher->descriptor->moves;
-    wr_link_arguments work = {
+    wr_bus_arguments work = {
         .dst = move->dst.address,
         .src = move->src.address,
         .extent = (uint32_t)move->extent,
@@ -49,5 +49,5 @@ weir_status wr_link_launch(const wr_launcher *launcher)
     wr_pack_items(launcher, move, WR_MAX_THREADS, &work.items);
     const uint64_t blocks = wr_divide_up(work.count, WR_MAX_THREADS / WR_TEAM);
     const wr_geometry geometry = {wr_blocks_for(launcher, blocks), WR_MAX_THREADS, 0};
-    return wr_launch_copy(launcher, WR_KERNEL_LINK, geometry, &work, sizeof work);
+    return wr_launch_copy(launcher, WR_KERNEL_BUS, geometry, &work, sizeof work);
 }

@@ -1,15 +1,15 @@
 /*
- * The link kernel, for pages and pieces that are long and aligned, on few blocks. The general
- * kernel looks items up a block at a time, and a link is idle meanwhile. Here each team of threads
+ * The bus kernel, for pages and pieces that are long and aligned, on few blocks. The general
+ * kernel looks items up a block at a time, and the bus is idle meanwhile. Here each team of threads
  * looks up its own, and none waits for another.
  */
-#ifndef WEIR_GPU_KERNELS_LINK_CUH
-#define WEIR_GPU_KERNELS_LINK_CUH
+#ifndef WEIR_GPU_KERNELS_BUS_CUH
+#define WEIR_GPU_KERNELS_BUS_CUH
 
 #include "backends/gpu/kernels/items.cuh"
 
 /* Gives the addresses of an item, and as its size the bytes to copy. */
-WR_DEVICE wr_found_item find_whole_item(const wr_link_arguments &work, uint32_t number)
+WR_DEVICE wr_found_item find_whole_item(const wr_bus_arguments &work, uint32_t number)
 {
     const wr_items &items = work.items;
     if (items.placement == WEIR_PLACE_PIECES)
@@ -37,7 +37,7 @@ WR_DEVICE void copy_round(const wr_found_item &item, uint32_t first)
             *global<uint4>(item.dst + first + k * STEP) = values[k];
 }
 
-WR_DEVICE void copy_over_link(const wr_link_arguments &work)
+WR_DEVICE void copy_over_bus(const wr_bus_arguments &work)
 {
     const uint32_t thread = blockIdx.x * blockDim.x + threadIdx.x;
     const uint32_t teams = gridDim.x * blockDim.x / WR_TEAM;

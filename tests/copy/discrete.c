@@ -1,5 +1,5 @@
 /* The streams and events are the minimal backend's, and all work is a callback in them. */
-#include "tests/copy/linked.h"
+#include "tests/copy/discrete.h"
 
 #include "hal/base/arithmetic.h"
 #include "hal/base/cpu/execute.h"
@@ -34,7 +34,7 @@ static struct {
     pthread_mutex_t mutex;
     WR_ARRAY(allocation) allocations;
     void *peering; /* The device that reaches the other. */
-    void *second;  /* "linked:1". */
+    void *second;  /* "discrete:1". */
     size_t allocated[WEIR_MEMORY_PINNED + 1];
     bool no_batches;
     bool full;
@@ -47,7 +47,7 @@ static struct {
 
 _Noreturn static void broken(const char *promise)
 {
-    fprintf(stderr, "linked: it was promised that %s\n", promise);
+    fprintf(stderr, "discrete: it was promised that %s\n", promise);
     abort();
 }
 
@@ -373,18 +373,18 @@ static bool stream_batches(void *device, void *stream)
 
 static const weir_backend_thresholds *thresholds(void *device)
 {
-    static const weir_backend_thresholds low = {LINKED_BATCH_EXTENT, LINKED_CALL_EXTENT,
-                                                LINKED_CALL_EXTENT,  LINKED_SHORT_EXTENT,
-                                                LINKED_PACKED_COPY,  LINKED_HOST_COPY};
+    static const weir_backend_thresholds low = {DISCRETE_BATCH_EXTENT, DISCRETE_CALL_EXTENT,
+                                                DISCRETE_CALL_EXTENT,  DISCRETE_SHORT_EXTENT,
+                                                DISCRETE_PACKED_COPY,  DISCRETE_HOST_COPY};
     (void)device;
     return &low;
 }
 
-weir_device *open_linked(const char *name)
+weir_device *open_discrete(const char *name)
 {
     static bool registered;
     weir_backend backend = minimal_backend;
-    backend.name = "linked";
+    backend.name = "discrete";
     backend.device_open = open_numbered;
     backend.device_query = query;
     backend.memory_allocate = allocate;
@@ -408,7 +408,7 @@ weir_device *open_linked(const char *name)
     return open_device(name);
 }
 
-weir_descriptor linked_last_descriptor(void)
+weir_descriptor discrete_last_descriptor(void)
 {
     pthread_mutex_lock(&state.mutex);
     const weir_descriptor last = state.last;
@@ -416,7 +416,7 @@ weir_descriptor linked_last_descriptor(void)
     return last;
 }
 
-size_t linked_allocated(weir_memory memory)
+size_t discrete_allocated(weir_memory memory)
 {
     pthread_mutex_lock(&state.mutex);
     const size_t size = state.allocated[memory];
@@ -424,41 +424,41 @@ size_t linked_allocated(weir_memory memory)
     return size;
 }
 
-void linked_set_full(bool full)
+void discrete_set_full(bool full)
 {
     state.full = full;
 }
 
-void linked_set_managed(bool managed)
+void discrete_set_managed(bool managed)
 {
     state.managed = managed;
 }
 
-void linked_set_batches(bool batches)
+void discrete_set_batches(bool batches)
 {
     state.no_batches = !batches;
 }
 
-size_t linked_graph_size(void)
+size_t discrete_graph_size(void)
 {
     return state.graph.count;
 }
 
-void linked_begin_capture(weir_stream *stream)
+void discrete_begin_capture(weir_stream *stream)
 {
     static uint64_t captures;
     (void)weir_stream_native(stream); /* As whoever captures a stream must. */
     state.capture = ++captures;
 }
 
-void linked_run_graph(void)
+void discrete_run_graph(void)
 {
     state.capture = 0;
     for (size_t i = 0; i < state.graph.count; i++)
         run_step(&state.graph.items[i]);
 }
 
-void linked_destroy_graph(void)
+void discrete_destroy_graph(void)
 {
     for (size_t i = 0; i < state.graph.count; i++)
         if (state.graph.items[i].owned)

@@ -253,7 +253,7 @@ state == "comment" {
 }
 
 # A declaration ends at the first blank line outside braces.
-state == "code" {
+state == "code" && $0 != "WEIR_NODISCARD" {
     depth += ($0 ~ /\{$/) - ($0 ~ /^\}/)
     if ($0 != "" || depth > 0)
         code[declarations] = code[declarations] (code[declarations] == "" ? "" : "\n") $0

@@ -148,7 +148,7 @@ void program_close(program *p)
     weir_executable_release(p->executable);
     weir_plan_release(p->plan);
     if (p->device) /* A failure that it returns has reached the run already. */
-        weir_device_drain(p->device);
+        (void)weir_device_drain(p->device);
     if (p->binder.release)
         p->binder.release(p->binder.user);
     weir_device_release(p->device);

@@ -25,7 +25,7 @@
 #define WP_EXCHANGE(call) (wp_suspend(), wp_resume((call), "from_exchange"))
 
 /* Likewise for a call that cannot fail. */
-#define WP_RELEASE(call) ((void)WP_CALL(((call), WEIR_OK)))
+#define WP_RELEASE(call) ((void)WP_CALL(((void)(call), WEIR_OK)))
 
 #define WP_TRY(call)                                                                               \
     do {                                                                                           \

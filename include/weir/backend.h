@@ -264,6 +264,7 @@ typedef struct weir_backend {
 
 /** Adds a backend, whose devices then open as "NAME:N". The table is copied; its name and its
  * functions must stay valid until the process ends. Does not block, and works from any thread. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_backend_register(const weir_backend *backend);
 
 /** The type of weir_error_set(). */

@@ -86,6 +86,7 @@ typedef struct weir_use {
 /** Allocates `size` bytes of undefined content, aligned to 256, as cudaMalloc() or cudaHostAlloc()
  * does. Freeing them makes other threads' calls of the driver wait for the device, so in a loop use
  * weir_buffer_allocate_cached() or a pool. May block. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_buffer_allocate(weir_device *device, weir_memory memory, size_t size,
                                           weir_buffer **out_buffer);
 
@@ -94,6 +95,7 @@ WEIR_API weir_status weir_buffer_allocate(weir_device *device, weir_memory memor
  * weir_buffer_register() pinned it, it stays pinned for as long as this buffer lives. Does not
  * block.
  */
+WEIR_NODISCARD
 WEIR_API weir_status weir_buffer_wrap(weir_device *device, void *address, size_t size,
                                       const weir_wrap_options *options, weir_buffer **out_buffer);
 
@@ -102,11 +104,13 @@ WEIR_API weir_status weir_buffer_wrap(weir_device *device, void *address, size_t
  * wrapped again, and all of it stays pinned until the last of those buffers ends. Unmap or free the
  * memory in the deleter or, without one, after weir_device_drain(). On a GPU, a range that is only
  * partly pinned already is refused. May block. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_buffer_register(weir_device *device, void *address, size_t size,
                                           const weir_wrap_options *options,
                                           weir_buffer **out_buffer);
 
 /** Makes a buffer of a range of `buffer`, which it keeps alive. Does not block. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_buffer_slice(weir_buffer *buffer, size_t offset, size_t size,
                                        weir_buffer **out_buffer);
 
@@ -117,6 +121,7 @@ WEIR_API weir_buffer *weir_buffer_retain(weir_buffer *buffer);
 WEIR_API void weir_buffer_release(weir_buffer *buffer);
 
 /** Names the buffer in errors, race reports and traces. `name` is copied. Does not block. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_buffer_set_name(weir_buffer *buffer, const char *name);
 
 /** Returns the buffer's device, without adding a reference. */
@@ -140,6 +145,7 @@ WEIR_API void *weir_buffer_device_address(const weir_buffer *buffer);
 
 /** Asks the device's driver what `address` points to. The caller sets `out_info->struct_size`.
  * Does not block. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_device_describe_pointer(weir_device *device, const void *address,
                                                   weir_pointer_info *out_info);
 

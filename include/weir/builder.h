@@ -128,17 +128,20 @@ typedef struct weir_call_options {
 } weir_call_options;
 
 /** Creates an empty builder. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_builder_create(weir_builder **out_builder);
 
 /** Frees a builder that will not be finished. */
 WEIR_API void weir_builder_release(weir_builder *builder);
 
 /** Returns the builder's first failure, or WEIR_OK. weir_error_message() then gives its cause. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_builder_status(const weir_builder *builder);
 
 /** Gives the plan, which the caller releases, or returns the builder's first failure. It returns
  * WEIR_FAILED_PRECONDITION if something that was begun has not ended, and WEIR_LIMIT_EXCEEDED if
  * the indices exceed the limits in formats.md. It frees the builder either way. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_builder_finish(weir_builder *builder, weir_plan **out_plan);
 
 /** Declares a buffer, and returns a slice of all of it. Buffers are numbered from 0, in the order

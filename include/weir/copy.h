@@ -156,18 +156,21 @@ typedef struct weir_page_copy {
 /** Enqueues a copy of `size` bytes. Unlike cudaMemcpyAsync(), it reads even a pageable source in
  * the order of the stream: refill the source, or read the destination, only once the copy is done.
  */
+WEIR_NODISCARD
 WEIR_API weir_status weir_stream_copy(weir_stream *stream, weir_buffer *dst, size_t dst_offset,
                                       weir_buffer *src, size_t src_offset, size_t size);
 
 /** Copies from any host memory to a buffer. `src` has been read when the call returns, and may then
  * be changed or freed; `dst` is written in the order of the stream. A copy of more than 256 KiB may
  * wait for the work that is queued before it. Cannot be captured. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_stream_upload(weir_stream *stream, weir_buffer *dst, size_t dst_offset,
                                         const void *src, size_t size);
 
 /** Copies from a buffer to any host memory, after the work that is queued on the stream, and blocks
  * until `dst` holds the bytes. Like weir_stream_synchronize(), it returns a failure of that work,
  * or WEIR_RACE if the race checker has found one. Cannot be captured. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_stream_download(weir_stream *stream, void *dst, weir_buffer *src,
                                           size_t src_offset, size_t size);
 
@@ -177,36 +180,43 @@ WEIR_API weir_status weir_stream_download(weir_stream *stream, void *dst, weir_b
  * call returns, and a pageable destination has been written; such a call may wait for queued work,
  * and cannot be captured. On the host device, all memory counts as pageable except what weir has
  * allocated or registered. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_stream_memcpy(weir_stream *stream, void *dst, const void *src,
                                         size_t size);
 
 /** As weir_stream_memcpy(), for `height` rows of `width` bytes. A pitch is the distance in bytes
  * from the start of one row to the start of the next, and is at least `width`. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_stream_memcpy_2d(weir_stream *stream, void *dst, size_t dst_pitch,
                                            const void *src, size_t src_pitch, size_t width,
                                            size_t height);
 
 /** Sets `size` bytes at any pointer to the low byte of `value`. It waits, and can be captured, as
  * weir_stream_memcpy() does for the same destination. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_stream_memset(weir_stream *stream, void *dst, int value, size_t size);
 
 /** As weir_stream_memset(), for `height` rows of `width` bytes that begin `pitch` bytes apart. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_stream_memset_2d(weir_stream *stream, void *dst, size_t pitch, int value,
                                            size_t width, size_t height);
 
 /** Enqueues a list of copies, with the result of making them one after another. Adjacent pieces
  * merge. If any piece is wrong, none is copied. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_stream_copy_batch(weir_stream *stream, const weir_piece *pieces,
                                             size_t count, const weir_copy_options *options);
 
 /** Enqueues a copy between views of one shape and element size. A `dst` in which two elements
  * share a byte is refused. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_stream_copy_view(weir_stream *stream, const weir_view *dst,
                                            const weir_view *src, const weir_copy_options *options);
 
 /** Enqueues a copy from `srcs[i]` to `dsts[i]` for each of `count` pairs, with the result of
  * calling weir_stream_copy_view() for one pair after another. Pairs that do not depend on each
  * other share launches. If any pair is wrong, the error gives its index and nothing is copied. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_stream_copy_views(weir_stream *stream, const weir_view *dsts,
                                             const weir_view *srcs, size_t count,
                                             const weir_copy_options *options);
@@ -214,16 +224,19 @@ WEIR_API weir_status weir_stream_copy_views(weir_stream *stream, const weir_view
 /** Enqueues a fill that sets every element of `view` to the `view->element_size` bytes at `value`.
  * `value` is read before the call returns. Elements may coincide, as in a broadcast view or in
  * sliding windows. Does not block, and can be captured. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_stream_fill_view(weir_stream *stream, const weir_view *view,
                                            const void *value);
 
 /** Answers WEIR_INVALID_ARGUMENT, with a message that gives their indices, if two of the views
  * share a byte, even through different buffers. Does not block. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_views_check_disjoint(const weir_view *views, size_t count);
 
 /** Describes paged memory: each view is cut into pages along `page_axis`, and those into slots
  * along `slot_axis`, which may be WEIR_NO_AXIS. All views have the same sizes along those two.
  * The handle keeps the buffers alive. Does not block. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_pages_create(const weir_view *views, size_t view_count,
                                        uint32_t page_axis, uint32_t slot_axis,
                                        weir_pages **out_pages);
@@ -233,11 +246,13 @@ WEIR_API weir_status weir_pages_create(const weir_view *views, size_t view_count
  * has views of the same shapes and axes, apart from their number of pages, and undefined content.
  * Its elements have `element_size` bytes, for copies that convert; 0 keeps those of `cache`. The
  * memory is freed with the last reference to the pool. Blocks while the driver pins it. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_pages_allocate_host_pool(const weir_pages *cache, size_t page_count,
                                                    uint32_t element_size, weir_pages **out_pages);
 
 /** Gives one of the views, whose buffer is valid while `pages` is. Answers WEIR_OUT_OF_RANGE if
  * there is no such view. Does not block. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_pages_view(const weir_pages *pages, size_t index, weir_view *out_view);
 
 /** Adds a reference and returns `pages`. Does not block. */
@@ -254,6 +269,7 @@ WEIR_API void weir_pages_release(weir_pages *pages);
  * Tables and source pages are read before any page is written. But if views of `dst` share memory
  * with each other, as layers that share one cache do, the result is that of copying one view after
  * another. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_stream_copy_pages(weir_stream *stream, const weir_page_copy *copy,
                                             const weir_copy_options *options);
 

@@ -36,6 +36,7 @@ WEIR_API bool weir_device_is_checked(const weir_device *device);
  * work that the host has not waited for uses those bytes and either side writes them, or if an
  * earlier race has not been returned yet. On a device that is not checked it returns WEIR_OK at
  * once, without looking at `uses`. Does not block. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_device_record_host_use(weir_device *device, const char *name,
                                                  const weir_use *uses, size_t use_count);
 
@@ -43,6 +44,7 @@ WEIR_API weir_status weir_device_record_host_use(weir_device *device, const char
  * wait returns those races afterwards. A race that recurs is reported once. The caller frees the
  * text with weir_free(). It returns WEIR_FAILED_PRECONDITION if the device is not checked. Does not
  * block. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_device_take_races(weir_device *device, char **out_text,
                                             size_t *out_count);
 
@@ -53,10 +55,12 @@ WEIR_API weir_status weir_device_take_races(weir_device *device, char **out_text
  * Work on a native stream is declared only after it is enqueued, so its span begins where the
  * operation before it ended. For an exact start, also call weir_stream_record_use() with no uses
  * just before you enqueue it. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_trace_start(weir_device *device, weir_trace **out_trace);
 
 /** Stops tracing, blocks until the traced work is done, and writes it as JSON that Perfetto opens.
  * If that fails, an old file stays whole. The file is written even if the result is WEIR_RACE. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_trace_save(weir_trace *trace, const char *path);
 
 /** Stops tracing, and frees the trace. Does not block. */

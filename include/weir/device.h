@@ -72,6 +72,7 @@ typedef enum weir_device_text_key {
  *
  * The environment variable WEIR_BACKENDS lists such paths, separated by colons. They are loaded
  * when a backend is first counted, named or opened. A set-uid or set-gid program ignores it. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_backend_load(const char *path);
 
 /** Returns the number of backends. It counts those that were left out of this build, and each
@@ -84,11 +85,13 @@ WEIR_API const char *weir_backend_name(size_t index);
 
 /** Counts a backend's devices. Blocks while the driver is opened. WEIR_UNAVAILABLE says why there
  * are none: not built, not loaded, no driver, too old a driver, or no device. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_backend_count_devices(const char *backend, int *out_count);
 
 /** Opens "host", "cuda:N", "hip:N" or a device of a loaded backend; ":0" may be left out. NULL
  * opens the first CUDA or HIP device, else the host. A device that is already open gives another
  * reference to the same handle. May block. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_device_open(const char *name, const weir_device_options *options,
                                       weir_device **out_device);
 
@@ -105,16 +108,19 @@ WEIR_API const char *weir_device_name(const weir_device *device);
 
 /** Gives a number that describes the device. It returns WEIR_UNSUPPORTED if the device has no such
  * number. Does not block. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_device_query(weir_device *device, weir_device_key key,
                                        int64_t *out_value);
 
 /** Gives a string that describes the device, and is valid while the device is open. It returns
  * WEIR_UNSUPPORTED if the device has no such string. Does not block. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_device_query_text(weir_device *device, weir_device_text_key key,
                                             const char **out_text);
 
 /** Lets kernels on `device` reach the memory of `peer`, or returns WEIR_UNSUPPORTED. Copies between
  * devices work without it, through the host where they must. May block. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_device_enable_peer(weir_device *device, weir_device *peer);
 
 /** Waits for all of weir's streams on this device, as cudaDeviceSynchronize does: it blocks until
@@ -127,6 +133,7 @@ WEIR_API weir_status weir_device_enable_peer(weir_device *device, weir_device *p
  * launched, and by then its stream may have been released; the next drain returns that failure,
  * once. It returns WEIR_RACE if the race checker has found a race. In a callback or a deleter it
  * would wait for itself, and returns WEIR_FAILED_PRECONDITION. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_device_drain(weir_device *device);
 
 #ifdef __cplusplus

@@ -140,40 +140,49 @@ WEIR_API weir_dlpack_version weir_dlpack_current_version(void);
 
 /** Gives the type of one number in an element of DLPack's `type`, or returns WEIR_UNSUPPORTED. Does
  * not block. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_type_from_dlpack(weir_dlpack_type type, weir_type *out_type);
 
 /** Gives DLPack's type for elements that are one number of `type`. Does not block. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_type_to_dlpack(weir_type type, weir_dlpack_type *out_type);
 
 /** Opens the device that a DLDevice means. May block, as weir_device_open() does. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_device_open_dlpack(weir_dlpack_device device, weir_device **out_device);
 
 /** Gives the DLDevice of one kind of a device's memory, or WEIR_UNSUPPORTED. Does not block. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_device_to_dlpack(weir_device *device, weir_memory memory,
                                            weir_dlpack_device *out_device);
 
 /** Gives a reference to one of a few streams that the device keeps for hand-overs: an idle one if
  * there is one, and never one that has failed or is being captured. Pass it to a producer, so that
  * your own streams need not wait for that producer's work. May block to create the stream. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_device_external_stream(weir_device *device, weir_stream **out_stream);
 
 /** Gives the integer that stands for `stream` in a call of `__dlpack__`. Returns WEIR_UNSUPPORTED
  * on the host, whose producers take no stream. Does not block. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_stream_to_dlpack(weir_stream *stream, int64_t *out_number);
 
 /** Gives the native stream, for weir_stream_wrap(), that the integer passed to `__dlpack__` stands
  * for on `device`. `number` is NULL if none was passed. Does not block. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_stream_native_from_dlpack(weir_device *device, const int64_t *number,
                                                     void **out_native);
 
 /** Makes a tensor of a view, ready at once. Its strides must be whole elements, of a byte or more.
  * Does not block. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_tensor_create(const weir_view *view, weir_type type,
                                         weir_tensor **out_tensor);
 
 /** Makes a tensor with undefined values, in memory from weir_buffer_allocate_cached(), which takes
  * the first three arguments. Of `layout` it reads the shape, the strides, the lanes and
  * WEIR_TENSOR_PACKED. Blocks only if the cache has to grow. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_tensor_allocate(weir_device *device, weir_memory memory,
                                           weir_stream *stream, const weir_tensor_info *layout,
                                           weir_tensor **out_tensor);
@@ -181,16 +190,19 @@ WEIR_API weir_status weir_tensor_allocate(weir_device *device, weir_memory memor
 /** Makes a tensor of another view of `tensor`'s buffer. The two share one list of events, so work
  * that is recorded on either counts for both. WEIR_TYPE_INVALID keeps the type and its lanes, which
  * is refused for packed elements. Does not block. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_tensor_alias(weir_tensor *tensor, const weir_view *view, weir_type type,
                                        weir_tensor **out_tensor);
 
 /** As weir_tensor_alias(), for elements that hold `lanes` numbers of `type`. Does not block. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_tensor_reinterpret(weir_tensor *tensor, const weir_view *view,
                                              weir_type type, uint32_t lanes,
                                              weir_tensor **out_tensor);
 
 /** Pins the buffer of a tensor in host memory for `device`, as weir_buffer_register() does, and
  * gives an alias of the tensor that uses it as pinned. May block. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_tensor_pin(weir_tensor *tensor, weir_device *device,
                                      weir_tensor **out_tensor);
 
@@ -200,6 +212,7 @@ WEIR_API weir_status weir_tensor_pin(weir_tensor *tensor, weir_device *device,
  * a deleter leaves it to the caller to keep the memory until then. Memory that is labelled as the
  * CPU's, but that an open GPU knows to be pinned, is used as pinned. Blocks only to open a device
  * or to allocate. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_tensor_import(weir_dlpack managed, const weir_import_options *options,
                                         weir_tensor **out_tensor);
 
@@ -208,6 +221,7 @@ WEIR_API weir_status weir_tensor_import(weir_dlpack managed, const weir_import_o
  * queued on the device at that time. The legacy struct cannot say read-only, so such a tensor is
  * copied. Blocks for a consumer on the host, and to allocate. A default stream cannot wait for work
  * in a capture: that returns WEIR_FAILED_PRECONDITION, and leaves the capture valid. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_tensor_export(weir_tensor *tensor, const weir_export_options *options,
                                         weir_dlpack *out_managed);
 
@@ -215,6 +229,7 @@ WEIR_API weir_status weir_tensor_export(weir_tensor *tensor, const weir_export_o
  * tensor. The copy is dense, unless it has packed elements in rows that are not whole bytes.
  * `stream` must be on `device` or, if that is the host, on the tensor's device. Blocks only to
  * allocate. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_stream_clone_tensor(weir_stream *stream, weir_tensor *tensor,
                                               weir_device *device, weir_tensor **out_tensor);
 
@@ -225,6 +240,7 @@ WEIR_API weir_tensor *weir_tensor_retain(weir_tensor *tensor);
 WEIR_API void weir_tensor_release(weir_tensor *tensor);
 
 /** Describes a tensor. The caller sets `out_info->struct_size`. Does not block. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_tensor_describe(const weir_tensor *tensor, weir_tensor_info *out_info);
 
 /** Returns the address of the first element: the host's if it has one, and NULL if the tensor is
@@ -240,6 +256,7 @@ WEIR_API void *weir_tensor_address(weir_tensor *tensor);
  * what was enqueued, so memory that is freed in the order of that stream may be freed as soon as
  * the call returns. Where the host or a default stream would have to wait for captured work,
  * `function` is not called, and the result is WEIR_FAILED_PRECONDITION. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_stream_enqueue_shared(weir_stream *stream,
                                                 const weir_shared_tensor *tensors, size_t count,
                                                 weir_enqueue_fn function, void *user,
@@ -248,24 +265,30 @@ WEIR_API weir_status weir_stream_enqueue_shared(weir_stream *stream,
 /** Records an event on `stream`, and adds it to those that the tensor waits for. Call it after
  * enqueueing work that a consumer must wait for. An event in a capture is dropped when the capture
  * ends. Does not block. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_stream_record_tensor(weir_stream *stream, weir_tensor *tensor);
 
 /** Adds an event that weir has recorded to those that the tensor waits for, so that one event can
  * serve many tensors. The tensor retains the event; do not record it again. Does not block. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_tensor_add_event(weir_tensor *tensor, weir_event *event);
 
 /** Makes later work on `stream` wait until the tensor is ready. The host does not wait. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_stream_wait_tensor(weir_stream *stream, weir_tensor *tensor);
 
 /** Returns WEIR_OK if the tensor is ready, WEIR_NOT_READY if not, or the failure of the work that
  * it waits for. Does not block. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_tensor_query(weir_tensor *tensor);
 
 /** Blocks until the tensor is ready. Returns the failure of the work that it waited for, if any, or
  * WEIR_RACE if the race checker has found one. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_tensor_synchronize(weir_tensor *tensor);
 
 /** As weir_tensor_synchronize(), but gives up with WEIR_TIMED_OUT after `timeout_ns`. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_tensor_synchronize_for(weir_tensor *tensor, uint64_t timeout_ns);
 
 #ifdef __cplusplus

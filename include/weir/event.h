@@ -40,12 +40,14 @@ enum {
 };
 
 /** Creates an event that streams of `device` can record. Does not block. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_event_create(weir_device *device, uint32_t flags, weir_event **out_event);
 
 /** Wraps a CUevent or hipEvent_t, which must outlive the wrapper. Does not block.
  *
  * HIP has two more rules for an event made with hipEventDisableTiming. Query it, or wait for it on
  * the host, only while the stream that recorded it still exists and is not being captured. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_event_wrap(weir_device *device, void *native, weir_event **out_event);
 
 /** Adds a reference and returns `event`. Does not block. */
@@ -61,6 +63,7 @@ WEIR_API void *weir_event_native(weir_event *event);
 
 /** Records `event` after the work that is now on `stream`. Both must be of the same device. Does
  * not block. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_stream_record_event(weir_stream *stream, weir_event *event);
 
 /** Makes later work on `stream` wait for `event`, which may be of any device. It blocks only in
@@ -69,30 +72,37 @@ WEIR_API weir_status weir_stream_record_event(weir_stream *stream, weir_event *e
  * If the event was recorded during a graph capture, the stream joins that capture, as in CUDA. A
  * stream that is being captured can wait only for events of the same capture, and for events that
  * are already complete; any other gives WEIR_FAILED_PRECONDITION. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_stream_wait_event(weir_stream *stream, weir_event *event);
 
 /** Returns WEIR_OK if the event is complete, WEIR_NOT_READY if not, or the failure of the work
  * before it. Does not block. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_event_query(weir_event *event);
 
 /** Blocks until the event is complete, and returns the failure of the work before it, if any. With
  * the race checker it returns WEIR_RACE, once, if a race was found on the device; the event is then
  * complete too. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_event_synchronize(weir_event *event);
 
 /** As weir_event_synchronize(), but gives up with WEIR_TIMED_OUT after `timeout_ns`. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_event_synchronize_for(weir_event *event, uint64_t timeout_ns);
 
 /** Gives the device's time from `start` to `stop`, two recorded timing events of one device.
  * Answers WEIR_NOT_READY until both are complete. Does not block. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_event_elapsed(weir_event *start, weir_event *stop, int64_t *out_ns);
 
 /** Starts timing the work that follows on `stream`. Cannot be captured. With WEIR_TIMER_DELAY it
  * may block as weir_stream_add_callback() does. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_timer_start(weir_stream *stream, uint32_t flags, weir_timer **out_timer);
 
 /** Blocks until the work queued since the start is done, and gives the device's time for it. A
  * second call is WEIR_FAILED_PRECONDITION. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_timer_stop(weir_timer *timer, int64_t *out_ns);
 
 /** Frees the timer. If WEIR_TIMER_DELAY still pauses the stream, it goes on. Does not block. */

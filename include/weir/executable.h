@@ -100,6 +100,7 @@ typedef enum weir_explain_format {
  * be NULL. It returns WEIR_NOT_FOUND if a call has no target, and WEIR_INVALID_ARGUMENT if the
  * operands of a launch differ from its kernel's parameters. It may block while it uploads
  * constants. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_plan_prepare(weir_plan *plan, weir_device *device,
                                        const weir_prepare_options *options,
                                        weir_executable **out_executable);
@@ -111,11 +112,13 @@ WEIR_API weir_executable *weir_executable_retain(weir_executable *executable);
 WEIR_API void weir_executable_release(weir_executable *executable);
 
 /** Counts the work of one run. The caller sets `out_info->struct_size`. Does not block. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_executable_describe(const weir_executable *executable,
                                               weir_executable_info *out_info);
 
 /** Gives a text that says what a run enqueues, what was fused, and why the rest was not. The caller
  * frees it with weir_free(). Does not block. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_executable_explain(const weir_executable *executable,
                                              weir_explain_format format, char **out_text);
 
@@ -134,6 +137,7 @@ WEIR_API weir_status weir_executable_explain(const weir_executable *executable,
  * If a buffer or a parameter does not suit the plan, it returns WEIR_INVALID_ARGUMENT or
  * WEIR_OUT_OF_RANGE, and enqueues nothing. After any other failure the outputs may be partly
  * written, and `stream` still waits for all that was enqueued. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_stream_run(weir_stream *stream, weir_executable *executable,
                                      const weir_run *run);
 

@@ -51,6 +51,7 @@ typedef struct weir_file_options {
  * reserved; for a read-only one the result is WEIR_OUT_OF_RANGE. A pipe, a device, or a descriptor
  * with O_APPEND or O_DIRECT is WEIR_INVALID_ARGUMENT. A range must end within 64 TiB, and at most
  * 32,768 files can have buffers at once; beyond that it is WEIR_LIMIT_EXCEEDED. May block. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_buffer_from_file(weir_device *device, int fd, uint64_t offset,
                                            size_t size, const weir_file_options *options,
                                            weir_buffer **out_buffer);

@@ -118,6 +118,7 @@ typedef struct weir_hlo_shape_info {
  * for a mistake in the text, with a message that begins with `file_name` (which may be NULL) and
  * the line. It returns WEIR_LIMIT_EXCEEDED beyond 4 GiB of text, rank 64, 64 levels of tuples, or
  * 256 levels of brackets or calls. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_hlo_read(const void *text, size_t size, const char *file_name,
                                    weir_hlo_module **out_module);
 
@@ -128,18 +129,22 @@ WEIR_API weir_hlo_module *weir_hlo_module_retain(weir_hlo_module *module);
 WEIR_API void weir_hlo_module_release(weir_hlo_module *module);
 
 /** Describes a module. The caller sets `out_info->struct_size`. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_hlo_module_describe(const weir_hlo_module *module,
                                               weir_hlo_module_info *out_info);
 
 /** Describes a computation. The caller sets `out_info->struct_size`. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_hlo_computation_describe(const weir_hlo_computation *computation,
                                                    weir_hlo_computation_info *out_info);
 
 /** Describes an instruction. The caller sets `out_info->struct_size`. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_hlo_instruction_describe(const weir_hlo_instruction *instruction,
                                                    weir_hlo_instruction_info *out_info);
 
 /** Describes a shape. The caller sets `out_info->struct_size`. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_hlo_shape_describe(const weir_hlo_shape *shape,
                                              weir_hlo_shape_info *out_info);
 
@@ -151,6 +156,7 @@ WEIR_API const char *weir_hlo_attribute_text(const weir_hlo_instruction *instruc
 /** Decodes an attribute that is an integer or a list of them in braces. "slice" gives start, limit
  * and stride for each dimension, and "padding" low, high and interior. It returns WEIR_NOT_FOUND if
  * it is absent, and WEIR_OUT_OF_RANGE if it has more than `capacity` integers. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_hlo_attribute_integers(const weir_hlo_instruction *instruction,
                                                  const char *name, size_t capacity,
                                                  int64_t *out_values, size_t *out_count);
@@ -159,6 +165,7 @@ WEIR_API weir_status weir_hlo_attribute_integers(const weir_hlo_instruction *ins
  * weir_free(). With a `key`, it gives that entry of an attribute such as "frontend_attributes" or
  * "metadata". It returns WEIR_NOT_FOUND if either is absent. `out_size` may be NULL; a NUL follows
  * the bytes. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_hlo_attribute_string(const weir_hlo_instruction *instruction,
                                                const char *name, const char *key, char **out_string,
                                                size_t *out_size);
@@ -167,6 +174,7 @@ WEIR_API weir_status weir_hlo_attribute_string(const weir_hlo_instruction *instr
  * is 0, or counts the arrays of a tuple depth first. Elements are in row-major order whatever the
  * layout, and take weir_type_size() bytes each, so one narrower than a byte has zeros above it. A
  * value that the text leaves out, as `{...}`, is an error. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_hlo_literal(const weir_hlo_instruction *constant, size_t leaf,
                                       void **out_bytes, size_t *out_size);
 
@@ -181,6 +189,7 @@ typedef struct weir_hlo_streams_options {
  * the next stream, except that an async-start with the frontend attribute `_xla_stream_annotation`
  * takes that one. A computation with several callers runs where the first to be visited puts it.
  * The result keeps the module alive, and never changes. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_hlo_streams_create(const weir_hlo_module *module,
                                              const weir_hlo_streams_options *options,
                                              weir_hlo_streams **out_streams);
@@ -198,12 +207,14 @@ WEIR_API bool weir_hlo_is_async(const weir_hlo_instruction *instruction);
 /** Gives the stream of a synchronous instruction. It returns WEIR_NOT_FOUND for one that the entry
  * does not reach, or reaches only inside a fusion, a reducer or the like, and for a copy-start. Any
  * other asynchronous instruction is an invalid argument. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_hlo_streams_get_sync(const weir_hlo_streams *streams,
                                                const weir_hlo_instruction *instruction,
                                                uint64_t *out_stream);
 
 /** Gives the stream that starts an asynchronous instruction's work, and the one that does it.
  * It returns WEIR_NOT_FOUND as above. A synchronous instruction is an invalid argument. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_hlo_streams_get_async(const weir_hlo_streams *streams,
                                                 const weir_hlo_instruction *instruction,
                                                 uint64_t *out_source, uint64_t *out_destination);

@@ -26,12 +26,14 @@ typedef struct weir_export {
 
 /** As weir_buffer_allocate(), for memory that can be exported. Host memory can be exported only if
  * it comes from here, and each such allocation takes a file descriptor. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_buffer_allocate_shared(weir_device *device, weir_memory memory,
                                                  size_t size, weir_buffer **out_buffer);
 
 /** Exports a buffer, which may be a slice, a wrapper or from a pool. Returns WEIR_UNSUPPORTED, with
  * the cause, for host memory that is not shared, and for device memory that the driver cannot
  * share. The importer's process maps the whole allocation that the buffer lies in. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_buffer_export(weir_buffer *buffer, weir_export *out_export);
 
 /** Gives an ordinary buffer of exported memory, which is read-only or pinned if the exporter's was.
@@ -40,6 +42,7 @@ WEIR_API weir_status weir_buffer_export(weir_buffer *buffer, weir_export *out_ex
  *
  * Returns WEIR_MALFORMED for bytes that are no export, and WEIR_NOT_FOUND if they have been used or
  * cancelled, or if their process is gone. After any other failure they can be used again. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_buffer_import(weir_device *device, const weir_export *exported,
                                         weir_buffer **out_buffer);
 
@@ -48,6 +51,7 @@ WEIR_API weir_status weir_buffer_import(weir_device *device, const weir_export *
  * fails if the recorded work does, or with WEIR_IO_ERROR if its process ends first.
  * Recording it blocks while the record 1,024 before this one is still pending.
  * weir_event_native() and weir_event_elapsed() know only this process's records. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_event_export(weir_event *event, weir_export *out_export);
 
 /** Returns the device whose streams can record the event, without adding a reference. */
@@ -55,11 +59,13 @@ WEIR_API weir_device *weir_event_device(const weir_event *event);
 
 /** Gives an exported event, as one that streams of `device` can record. That need not be the
  * exporter's device. Fails as weir_buffer_import() does. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_event_import(weir_device *device, const weir_export *exported,
                                        weir_event **out_event);
 
 /** Withdraws an export that nobody has imported, which would otherwise keep its memory until the
  * exporter ends. Either process may call it. Returns WEIR_NOT_FOUND if it is too late. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_export_cancel(const weir_export *exported);
 
 #ifdef __cplusplus

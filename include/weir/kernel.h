@@ -64,6 +64,7 @@ typedef struct weir_launch {
 
 /** Loads PTX, a cubin, a fatbin or a HIP code object. `image` is not needed after the call, and PTX
  * need not end in a NUL. May block. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_module_load(weir_device *device, const void *image, size_t size,
                                       weir_module **out_module);
 
@@ -74,21 +75,25 @@ WEIR_API weir_module *weir_module_retain(weir_module *module);
 WEIR_API void weir_module_release(weir_module *module);
 
 /** Finds a kernel by its symbol, and loads it so that its first launch does not. May block. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_module_find_kernel(weir_module *module, const char *name,
                                              weir_kernel **out_kernel);
 
 /** Loads a module from a file of less than 2 GiB, and finds one kernel in it. Each call loads the
  * file again. It returns WEIR_IO_ERROR if the file cannot be read, and WEIR_NOT_FOUND if it has no
  * such kernel. May block. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_kernel_load(weir_device *device, const char *path, const char *name,
                                       weir_kernel **out_kernel);
 
 /** Wraps a CUfunction or hipFunction_t, which must stay loaded while its launches are queued.
  * `name` labels it in errors and traces. May block, if the driver has yet to load the function. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_kernel_wrap(weir_device *device, const char *name, void *native,
                                       weir_kernel **out_kernel);
 
 /** Makes a kernel of a C function. It needs WEIR_DEVICE_HAS_HOST_KERNELS. Does not block. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_kernel_create_host(weir_device *device, const char *name,
                                              weir_host_kernel_fn function,
                                              weir_kernel **out_kernel);
@@ -98,6 +103,7 @@ WEIR_API weir_status weir_kernel_create_host(weir_device *device, const char *na
  * object that is not compressed. So this is for the other kernels, such as a C function or a
  * wrapped hipFunction_t. It returns WEIR_INVALID_ARGUMENT if they differ from what is known
  * already. `sizes` is copied. Does not block. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_kernel_declare_parameters(weir_kernel *kernel, const size_t *sizes,
                                                     size_t count);
 
@@ -117,6 +123,7 @@ WEIR_API void *weir_kernel_native(const weir_kernel *kernel);
  * arguments differ from the kernel's parameters, where weir knows those; see
  * weir_kernel_declare_parameters(). A launch that is beyond the device is WEIR_LIMIT_EXCEEDED or
  * WEIR_UNSUPPORTED. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_stream_launch(weir_stream *stream, weir_kernel *kernel,
                                         const weir_launch *launch);
 
@@ -129,6 +136,7 @@ WEIR_API weir_status weir_stream_launch(weir_stream *stream, weir_kernel *kernel
  * or keep them until the launch is done; the race checker sees only those that are listed. A host
  * kernel needs weir_kernel_declare_parameters() first, or the result is WEIR_FAILED_PRECONDITION.
  */
+WEIR_NODISCARD
 WEIR_API weir_status weir_stream_launch_args(weir_stream *stream, weir_kernel *kernel,
                                              const weir_launch *launch, void *const *args);
 

@@ -108,6 +108,7 @@ typedef struct weir_nccl_id {
 /** Creates one end of a link, and blocks until the peer has created the other. The table is copied.
  * With WEIR_TRANSPORT_IN_STREAM the link serves streams of `device`; otherwise it serves those of
  * any device. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_link_create(weir_device *device, const weir_transport *transport,
                                       const weir_link_options *options, weir_link **out_link);
 
@@ -116,15 +117,18 @@ WEIR_API weir_status weir_link_create(weir_device *device, const weir_transport 
  * NCCL from waiting for a dead peer; ncclCommSplit() makes one for the purpose. weir destroys it
  * with the link, or when this call fails for any cause but a wrong argument or a missing library.
  */
+WEIR_NODISCARD
 WEIR_API weir_status weir_link_create_nccl(weir_device *device, void *communicator, int peer,
                                            const weir_link_options *options, weir_link **out_link);
 
 /** Calls ncclGetUniqueId() in the library that goes with `device`. One end of a link calls this,
  * and passes the result to the other by any means. May block. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_nccl_create_id(weir_device *device, weir_nccl_id *out_id);
 
 /** As weir_link_create_nccl(), over a new communicator of just the two ends. They give the same
  * `id`, and the ranks 0 and 1. While NCCL waits for the peer to join, only its own limits apply. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_link_connect_nccl(weir_device *device, const weir_nccl_id *id, int rank,
                                             const weir_link_options *options, weir_link **out_link);
 
@@ -133,6 +137,7 @@ WEIR_API weir_status weir_link_connect_nccl(weir_device *device, const weir_nccl
 WEIR_API void weir_link_destroy(weir_link *link);
 
 /** Returns WEIR_OK, or the failure that broke the link. Does not block. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_link_query(weir_link *link);
 
 /** Sends `src`, which is read in the order of the stream and may be in any memory.
@@ -141,12 +146,14 @@ WEIR_API weir_status weir_link_query(weir_link *link);
  * would wait too, and a failure that it does not return latches on the stream. With any other
  * transport it blocks until the transfer is over, and returns its outcome. A wrong argument is
  * refused before anything is sent, and does not count as a transfer. Cannot be captured. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_stream_send(weir_stream *stream, weir_link *link,
                                       const weir_payload *src);
 
 /** Receives into `dst`, which is written in the order of the stream. Nothing that the peer sends
  * can make it write elsewhere. It blocks and fails as weir_stream_send() does; with
  * WEIR_TRANSPORT_IN_STREAM it also blocks if weir's kernels cannot be used on `dst`. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_stream_receive(weir_stream *stream, weir_link *link,
                                          const weir_payload *dst);
 

@@ -68,6 +68,7 @@ typedef struct weir_lower_options {
  * returns WEIR_MALFORMED if shapes or attributes are wrong, and WEIR_UNSUPPORTED if an instruction
  * computes and no binder takes it; the message names the file, line and instruction. `options` may
  * be NULL. It does not block, and several threads may lower one module at once. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_hlo_lower(const weir_hlo_module *module,
                                     const weir_lower_options *options, weir_plan **out_plan);
 
@@ -89,6 +90,7 @@ typedef struct weir_binder {
 typedef weir_status (*weir_binder_open_fn)(weir_device *device, weir_binder *binder);
 
 /** The entry point. A binder library defines it; libweir does not. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_binder_open_v1(weir_device *device, weir_binder *binder);
 
 #ifdef __cplusplus

@@ -24,11 +24,13 @@ struct PJRT_Device;
 
 /** Returns WEIR_OK if the plugin has the stream extension. If it has not, this and the other calls
  * return WEIR_UNSUPPORTED. Does not block. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_pjrt_find_stream_extension(const struct PJRT_Api *api);
 
 /** Makes later work on `stream` wait until `buffer` is ready. The caller keeps the buffer's memory
  * alive while that work runs, by an external reference. The host does not wait for the buffer,
  * though a plugin may block until it has enqueued the work that writes it. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_stream_wait_pjrt_buffer(weir_stream *stream, const struct PJRT_Api *api,
                                                   struct PJRT_Buffer *buffer);
 
@@ -36,6 +38,7 @@ WEIR_API weir_status weir_stream_wait_pjrt_buffer(weir_stream *stream, const str
  * for the work now on `stream`. Pass its handle to PJRT_Client_CreateViewOfDeviceBuffer(), and the
  * view becomes ready after that work. It fails if `stream` has failed, or is being captured; a
  * later failure does not reach the view. The host does not wait. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_stream_signal_pjrt_device(weir_stream *stream, const struct PJRT_Api *api,
                                                     struct PJRT_Device *device,
                                                     intptr_t *out_handle);

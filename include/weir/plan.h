@@ -131,6 +131,7 @@ WEIR_API size_t weir_plan_buffer_count(const weir_plan *plan);
 
 /** Describes the buffer of that number. The caller sets `out_info->struct_size`. It returns
  * WEIR_OUT_OF_RANGE if there is no such buffer. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_plan_describe_buffer(const weir_plan *plan, size_t buffer,
                                                weir_plan_buffer_info *out_info);
 
@@ -144,6 +145,7 @@ WEIR_API size_t weir_plan_parameter_count(const weir_plan *plan);
 
 /** Describes the parameter of that number. The caller sets `out_info->struct_size`. It returns
  * WEIR_OUT_OF_RANGE if there is no such parameter. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_plan_describe_parameter(const weir_plan *plan, size_t parameter,
                                                   weir_plan_parameter_info *out_info);
 
@@ -151,6 +153,7 @@ WEIR_API weir_status weir_plan_describe_parameter(const weir_plan *plan, size_t 
 WEIR_API const weir_thunk *weir_plan_root(const weir_plan *plan);
 
 /** Describes a thunk. The caller sets `out_info->struct_size`. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_thunk_describe(const weir_thunk *thunk, weir_thunk_info *out_info);
 
 /** Returns a child, or NULL past the last. */
@@ -158,14 +161,17 @@ WEIR_API const weir_thunk *weir_thunk_child(const weir_thunk *thunk, size_t inde
 
 /** Gives the array that a copy reads from. The copy's source offsets count from its start. It
  * returns WEIR_INVALID_ARGUMENT for a thunk that is not a copy. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_thunk_source(const weir_thunk *thunk, weir_shaped_slice *out_slice);
 
 /** Gives the array that a copy, fill or store writes to. It returns WEIR_INVALID_ARGUMENT for any
  * other thunk. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_thunk_destination(const weir_thunk *thunk, weir_shaped_slice *out_slice);
 
 /** Lists the bytes that a thunk and its children may read and write, including those that their
  * indices load. The caller frees the list with weir_free(). */
+WEIR_NODISCARD
 WEIR_API weir_status weir_thunk_uses(const weir_thunk *thunk, weir_thunk_use **out_uses,
                                      size_t *out_count);
 
@@ -173,6 +179,7 @@ WEIR_API weir_status weir_thunk_uses(const weir_thunk *thunk, weir_thunk_use **o
  * weir_free(). Unless the thunk was built from a table, its offsets may depend only on the counter
  * of the innermost loop, and that loop's trip count must be a constant; otherwise it returns
  * WEIR_FAILED_PRECONDITION. It returns WEIR_LIMIT_EXCEEDED if the table would be too long. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_thunk_offsets(const weir_thunk *thunk, weir_offsets **out_offsets);
 
 /** Returns whether two tables are the same in every field and entry. */

@@ -35,6 +35,7 @@ typedef struct weir_pool_info {
 } weir_pool_info;
 
 /** Creates an empty pool. May block. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_pool_create(weir_device *device, const weir_pool_options *options,
                                       weir_pool **out_pool);
 
@@ -47,14 +48,17 @@ WEIR_API void weir_pool_release(weir_pool *pool);
 /** Allocates `size` bytes, aligned to 256, for the work that follows on `stream`. Another stream
  * waits for `stream` before it uses them. Blocks only if the pool has to grow. If it cannot grow,
  * it gives released memory that other streams still use, and makes `stream` wait for them. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_pool_allocate(weir_pool *pool, weir_stream *stream, size_t size,
                                         weir_buffer **out_buffer);
 
 /** Gives the pool's statistics. The caller sets `out_info->struct_size`. Does not block. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_pool_describe(weir_pool *pool, weir_pool_info *out_info);
 
 /** Gives idle memory back to the device until at most `keep_bytes` are reserved, or none of it is
  * idle. May block. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_pool_trim(weir_pool *pool, size_t keep_bytes);
 
 /** Allocates `size` bytes of device or pinned memory, aligned to 256, from the device's cache: the
@@ -63,6 +67,7 @@ WEIR_API weir_status weir_pool_trim(weir_pool *pool, size_t keep_bytes);
  * that stream, as for weir_pool_allocate(). With NULL no queued work uses it, and the host may
  * write it at once. Blocks if the cache has to grow, or while the caller is far ahead of the
  * device. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_buffer_allocate_cached(weir_device *device, weir_memory memory,
                                                  weir_stream *stream, size_t size,
                                                  weir_buffer **out_buffer);
@@ -70,6 +75,7 @@ WEIR_API weir_status weir_buffer_allocate_cached(weir_device *device, weir_memor
 /** Gives all the memory that the device's cache does not lend out back to the driver. By itself the
  * cache keeps up to 256 MiB on the device, and as much pinned. Blocks until the memory is back, for
  * a few seconds at most; what queued work still uses then follows when that work is done. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_device_empty_cache(weir_device *device);
 
 #ifdef __cplusplus

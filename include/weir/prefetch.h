@@ -41,6 +41,7 @@ typedef struct weir_prefetcher_info {
 /** Creates a prefetcher that keeps its items in `memory`, at offsets that are multiples of 256. It
  * takes no other device memory. All earlier work on `memory` must be done, and from now on only the
  * parts that are acquired may be touched. May block. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_prefetcher_create(weir_buffer *memory, weir_prefetcher **out_prefetcher);
 
 /** Adds a reference and returns `prefetcher`. */
@@ -52,32 +53,38 @@ WEIR_API void weir_prefetcher_release(weir_prefetcher *prefetcher);
 /** Replaces the device memory, for example with more when the items have grown. Items are uploaded
  * again as they are needed. It is WEIR_FAILED_PRECONDITION while one is acquired, and
  * WEIR_OUT_OF_RANGE if one would not fit. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_prefetcher_set_memory(weir_prefetcher *prefetcher, weir_buffer *memory);
 
 /** Adds an item whose contents are the bytes of `buffers`, one after another, and gives its number.
  * Items are numbered from 0. Each buffer takes one copy, which is fastest from pinned memory. The
  * prefetcher keeps the buffers and may read them at any time; items must not share bytes that are
  * written back. An item that is larger than the device memory is WEIR_OUT_OF_RANGE. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_prefetcher_add_item(weir_prefetcher *prefetcher,
                                               weir_buffer *const *buffers, size_t count,
                                               size_t *out_item);
 
 /** Appends `buffer` to an item that is not acquired, as room for its contents to grow into. The
  * room is part of the item on the device, but is not uploaded until it has been written back. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_prefetcher_extend_item(weir_prefetcher *prefetcher, size_t item,
                                                  weir_buffer *buffer);
 
 /** Cuts an item's contents down to at most `size` bytes. The rest becomes room. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_prefetcher_truncate_item(weir_prefetcher *prefetcher, size_t item,
                                                    size_t size);
 
 /** Says that the caller has changed the buffers of an item that is not acquired, so that it is
  * uploaded again. Change them only between weir_prefetcher_synchronize() and the next call that
  * acquires, releases or expects any item, and make this call in that time too. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_prefetcher_invalidate_item(weir_prefetcher *prefetcher, size_t item);
 
 /** Says in which order items will be acquired, round and round, and begins to upload the first. An
  * item may be listed several times. Without this call, the first pass is not prefetched. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_prefetcher_expect(weir_prefetcher *prefetcher, const size_t *items,
                                             size_t count);
 
@@ -86,6 +93,7 @@ WEIR_API weir_status weir_prefetcher_expect(weir_prefetcher *prefetcher, const s
  * part of the device memory as a view of bytes, which work may use until the item is released.
  * Several items can be acquired at once, and one item several times. It is WEIR_OUT_OF_MEMORY if
  * the items that are acquired leave no gap that is large enough. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_prefetcher_acquire_item(weir_prefetcher *prefetcher, size_t item,
                                                   weir_stream *stream, weir_view *out_view);
 
@@ -93,24 +101,29 @@ WEIR_API weir_status weir_prefetcher_acquire_item(weir_prefetcher *prefetcher, s
  * copies only those to its buffers, beside the stream's later work. Call it for every write, and do
  * not write those bytes again before the next acquisition. The range may reach into the item's
  * room, and the contents then grow to its end; it must not begin past their end. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_prefetcher_write_back(weir_prefetcher *prefetcher, size_t item,
                                                 weir_stream *stream, size_t offset, size_t size);
 
 /** Ends one acquisition: the item's memory may be reused after the work now on `stream`. The race
  * checker is told that this work reads the item. If the call fails, the item stays acquired. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_prefetcher_release_item(weir_prefetcher *prefetcher, size_t item,
                                                   weir_stream *stream);
 
 /** Blocks until the uploads and write-backs that are enqueued are done, after which the host may
  * read the items' buffers. Returns the failure of any of them, or of work that they waited for. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_prefetcher_synchronize(weir_prefetcher *prefetcher);
 
 /** Blocks until the queued work on the items is over, and makes the prefetcher usable again after
  * a copy or a stream that used it has failed. No item may be acquired. Each is uploaded afresh;
  * bytes that were being written back are undefined. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_prefetcher_clear_failure(weir_prefetcher *prefetcher);
 
 /** Gives the statistics. The caller sets `out_info->struct_size`. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_prefetcher_describe(weir_prefetcher *prefetcher,
                                               weir_prefetcher_info *out_info);
 

@@ -19,6 +19,18 @@
 #define WEIR_API
 #endif
 
+/* Warns of a call whose result is ignored. gcc's own attribute would not be silenced by a cast to
+ * void, so gcc is given the standard one, which before C23 it takes as an extension. */
+#if defined(__clang__)
+#define WEIR_NODISCARD __attribute__((__warn_unused_result__))
+#elif defined(__GNUC__) && __GNUC__ >= 11 && !defined(__cplusplus)
+#define WEIR_NODISCARD __extension__ [[__nodiscard__]]
+#elif defined(__GNUC__) && __GNUC__ >= 7 && defined(__cplusplus) && __cplusplus >= 201103L
+#define WEIR_NODISCARD [[__nodiscard__]]
+#else
+#define WEIR_NODISCARD
+#endif
+
 #ifdef __cplusplus
 extern "C" {
 #endif
@@ -28,7 +40,8 @@ extern "C" {
 #define WEIR_VERSION_MINOR 2
 #define WEIR_VERSION_PATCH 0
 
-/** The outcome of a call. */
+/** The outcome of a call. The compiler warns if one is ignored, except from the calls of a builder,
+ * which remembers its first failure. To ignore one on purpose, cast the call to void. */
 typedef enum weir_status {
     WEIR_OK = 0,
     WEIR_INVALID_ARGUMENT = 1,    /**< An argument is wrong, whatever the state. */
@@ -56,7 +69,7 @@ typedef enum weir_status {
  */
 typedef void (*weir_release_fn)(void *user);
 
-/** Returns the version of the library in use, such as "0.1.0", as a static string. */
+/** Returns the version of the library in use, such as "0.2.0", as a static string. */
 WEIR_API const char *weir_version(void);
 
 /** Returns a code's name, such as "out of range", as a static string. */

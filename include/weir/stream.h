@@ -58,6 +58,7 @@ typedef weir_status (*weir_callback_fn)(void *user);
 typedef void (*weir_completion_fn)(void *user, weir_status status);
 
 /** Creates a stream that is not ordered with the driver's default stream. May block. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_stream_create(weir_device *device, const weir_stream_options *options,
                                         weir_stream **out_stream);
 
@@ -65,6 +66,7 @@ WEIR_API weir_status weir_stream_create(weir_device *device, const weir_stream_o
  * handles work too. Destroy the native stream only after the wrapper is released. If it is released
  * while the stream is being captured, weir has to look at the stream once more when the capture is
  * over: call weir_device_drain() before you destroy it. Does not block. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_stream_wrap(weir_device *device, void *native, weir_stream **out_stream);
 
 /** Gives a second stream for short use, with the priority of `parent`. Each stream keeps the
@@ -72,6 +74,7 @@ WEIR_API weir_status weir_stream_wrap(weir_device *device, void *native, weir_st
  * weir_stream_create(). The stream has not failed and is not being captured, but work from its last
  * user may still be on it. It is not ordered with `parent`: use weir_stream_wait_stream() for that.
  * May block. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_stream_substream(weir_stream *parent, weir_stream **out_stream);
 
 /** Adds a reference and returns `stream`. Does not block. */
@@ -91,6 +94,7 @@ WEIR_API void *weir_stream_native(weir_stream *stream);
 WEIR_API int32_t weir_stream_priority(const weir_stream *stream);
 
 /** Names the stream in the vendor's profiler, in race reports and in traces. `name` is copied. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_stream_set_name(weir_stream *stream, const char *name);
 
 /** Returns the stream's name. The string is valid while the stream is, also after a renaming. */
@@ -99,33 +103,40 @@ WEIR_API const char *weir_stream_name(const weir_stream *stream);
 /** Makes later work on `stream` wait for the work that is now on `other`, which may be on any
  * device. The host does not wait for that work. If the two are of different backends, the call may
  * block as weir_stream_add_callback() does. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_stream_wait_stream(weir_stream *stream, weir_stream *other);
 
 /** Returns WEIR_OK if all work is done, WEIR_NOT_READY if not, or the latched failure. Does not
  * block. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_stream_query(weir_stream *stream);
 
 /** Blocks until the work queued so far is done, and its callbacks of both kinds have run. Returns
  * the latched failure if there is one, or WEIR_RACE if the race checker has found a race. Called
  * from a completion callback or a deleter, it does not wait for completion callbacks. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_stream_synchronize(weir_stream *stream);
 
 /** As weir_stream_synchronize(), but gives up with WEIR_TIMED_OUT after `timeout_ns`. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_stream_synchronize_for(weir_stream *stream, uint64_t timeout_ns);
 
 /** Blocks until the work queued so far is over, then forgets the latched failure, so that the
  * stream takes work again. WEIR_DEVICE_LOST cannot be cleared, and is returned. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_stream_clear_failure(weir_stream *stream);
 
 /** Enqueues `function`; see weir_callback_fn. In a graph it runs at each replay. `release`, if
  * given, is called with `user` once the callback cannot run any more; if this call fails, it is
  * not. On a GPU the call may block while weir is freeing memory, which takes the driver as long as
  * the device's queued work. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_stream_add_callback(weir_stream *stream, weir_callback_fn function,
                                               void *user, weir_release_fn release);
 
 /** Has `function` called exactly once, when the work queued so far is done or has failed; see
  * weir_completion_fn. This works on a stream that has failed, too. Cannot be captured. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_stream_on_completion(weir_stream *stream, weir_completion_fn function,
                                                void *user);
 
@@ -133,18 +144,22 @@ WEIR_API weir_status weir_stream_on_completion(weir_stream *stream, weir_complet
  * cuBLAS, and of the memory that it touches. The buffers stay alive until that work is done, and
  * the race checker and the tracer show it as `name`. This works on a stream that has failed, too.
  * Does not block. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_stream_record_use(weir_stream *stream, const char *name,
                                             const weir_use *uses, size_t use_count);
 
 /** Enqueues setting `size` bytes to zero. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_stream_zero(weir_stream *stream, weir_buffer *dst, size_t offset,
                                       size_t size);
 
 /** Enqueues setting `size` bytes to `value`. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_stream_fill8(weir_stream *stream, weir_buffer *dst, size_t offset,
                                        size_t size, uint8_t value);
 
 /** Enqueues repeating `value` over `size` bytes. The address and `size` must be multiples of 4. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_stream_fill32(weir_stream *stream, weir_buffer *dst, size_t offset,
                                         size_t size, uint32_t value);
 

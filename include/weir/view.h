@@ -73,28 +73,35 @@ WEIR_API uint32_t weir_type_bits(weir_type type);
 WEIR_API uint32_t weir_type_size(weir_type type);
 
 /** Checks a shape, and gives the size of a dense array of it, at weir_type_size() an element. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_shape_size(const weir_shape *shape, size_t *out_bytes);
 
 /** Describes a dense, row-major array that begins at `offset` of `buffer`. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_view_dense(weir_buffer *buffer, size_t offset, uint32_t element_size,
                                      uint32_t rank, const int64_t *shape, weir_view *out_view);
 
 /** Slices an axis: keeps the `count` indices `start`, `start + step` and so on. `step` may be
  * negative. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_view_range(weir_view *view, uint32_t axis, int64_t start, int64_t count,
                                      int64_t step);
 
 /** Indexes an axis: keeps only `index`, and drops the axis. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_view_at(weir_view *view, uint32_t axis, int64_t index);
 
 /** Reorders the axes: new axis i is old axis `order[i]`. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_view_permute(weir_view *view, const uint32_t *order);
 
 /** Inserts an axis before `axis` that repeats the view `count` times. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_view_broadcast(weir_view *view, uint32_t axis, int64_t count);
 
 /** Gives the same elements, in row-major order, another shape. Answers WEIR_UNSUPPORTED if no
  * strides can express that. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_view_reshape(weir_view *view, uint32_t rank, const int64_t *shape);
 
 #ifdef __cplusplus

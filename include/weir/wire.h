@@ -22,10 +22,12 @@ extern "C" {
 #endif
 
 /** Serialises a plan. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_plan_encode(const weir_plan *plan, void **out_bytes, size_t *out_size);
 
 /** Makes a plan from what weir_plan_encode() gave. It returns WEIR_MALFORMED if the bytes are
  * damaged, and WEIR_UNSUPPORTED if they have a newer format. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_plan_decode(const void *bytes, size_t size, weir_plan **out_plan);
 
 /** Returns whether bytes begin as a saved plan does. It may still be of another version, damaged or
@@ -33,14 +35,17 @@ WEIR_API weir_status weir_plan_decode(const void *bytes, size_t size, weir_plan 
 WEIR_API bool weir_plan_recognize(const void *bytes, size_t size);
 
 /** Writes a saved plan to a file. If that fails or is interrupted, the old file stays whole. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_plan_save(const weir_plan *plan, const char *path);
 
 /** Reads a saved plan from a file. It fails as weir_plan_decode() does, or if the file cannot be
  * read. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_plan_load(const char *path, weir_plan **out_plan);
 
 /** Serialises a thunk and its children as XLA's ThunkProto. It returns WEIR_FAILED_PRECONDITION if
  * XLA's messages cannot express them. weir_plan_encode() has no such limit. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_thunk_to_proto(const weir_thunk *thunk, void **out_bytes,
                                          size_t *out_size);
 
@@ -51,10 +56,12 @@ WEIR_API weir_status weir_builder_thunk_from_proto(weir_builder *builder, const 
                                                    size_t size);
 
 /** Serialises a table as XLA's DynamicMemcpyThunkProto.Offsets. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_offsets_to_proto(const weir_offsets *offsets, void **out_bytes,
                                            size_t *out_size);
 
 /** Makes a table from a serialised DynamicMemcpyThunkProto.Offsets. */
+WEIR_NODISCARD
 WEIR_API weir_status weir_offsets_from_proto(const void *bytes, size_t size,
                                              weir_offsets **out_offsets);
 

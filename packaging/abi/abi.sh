@@ -86,7 +86,7 @@ describe() {
 list_constants() {
     include_headers >"$scratch/constants.c"
     ${CC:-cc} -E -P -dD -I"$include" "$scratch/constants.c" |
-        grep -vE '^#define WEIR_([A-Z0-9_]*_H *$|API|EXPORT|VERSION_|[A-Z0-9_]* ")' |
+        grep -vE '^#define WEIR_([A-Z0-9_]*_H *$|API|EXPORT|NODISCARD|VERSION_|[A-Z0-9_]* ")' |
         grep -owE 'WEIR_[A-Z0-9_]+' | sort -u >"$scratch/names"
     {
         printf '#include <stdio.h>\nint main(void) {\n'

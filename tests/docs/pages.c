@@ -17,6 +17,9 @@ int streams_main(void);
 #include "tests/docs/streams-1.inc"
 #undef main
 
+/* The other blocks are excerpts, which leave out the checks. */
+#pragma GCC diagnostic ignored "-Wunused-result"
+
 static void the_whole_programs_succeed(void)
 {
     CHECK_EQUAL(readme_main(), 0);

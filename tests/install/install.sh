@@ -72,6 +72,26 @@ structs_that_grow_end_without_padding() {
     $compiler -I"$include" -fsyntax-only sizes.c
 }
 
+# compiles_with STATEMENT
+compiles_with() {
+    printf '#include <weir/builder.h>\nvoid f(weir_builder *b) { %s; }\n' "$1" |
+        $compiler -I"$include" -fsyntax-only -
+}
+
+an_ignored_status_is_a_warning() {
+    use_language "$1"
+    printf '#if __GNUC__ < 11 && !defined(__clang__)\n#error\n#endif\n' | $compiler -E - ||
+        skip "gcc warns from version 11"
+    compiles_with 'weir_builder_end(b); (void)weir_builder_status(b)' || return
+    ! compiles_with 'weir_builder_status(b)' 2>messages && holds messages unused-result
+}
+
+# A builder remembers its first failure, and weir_error_set() returns its argument.
+every_status_must_be_used() {
+    ! awk '/^WEIR_API weir_status/ && before != "WEIR_NODISCARD"; { before = $0 }' "$include"/weir/*.h |
+        grep -vE ' weir_(builder_.*|error_set)\(' | sed 's/^/no WEIR_NODISCARD before: /' | grep .
+}
+
 all_headers_are_installed() {
     [ -f "$lib/pkgconfig/weir-pjrt.pc" ] || set -- -x pjrt.h
     diff -r "$@" "$WEIR_SOURCE_DIR/include/weir" "$include/weir"
@@ -208,9 +228,11 @@ uninstall_leaves_nothing() {
 
 [ $# -gt 0 ] || check in_build install
 check all_headers_are_installed
+check every_status_must_be_used
 check structs_that_grow_end_without_padding
 for language in c c++; do
     check each_header_compiles $language
+    check an_ignored_status_is_a_warning $language
     check program_runs $language libweir.so
     check program_runs $language libweir.a
     check the_readmes_program_runs $language

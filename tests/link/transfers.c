@@ -43,7 +43,7 @@ static void open_end(link_end *end, const pairing *pair, uint64_t timeout_ns)
 
 static void close_end(link_end *end)
 {
-    weir_link_destroy(end->link);
+    (void)weir_link_destroy(end->link);
     weir_buffer_release(end->view.buffer);
     weir_stream_release(end->stream);
 }
@@ -91,7 +91,7 @@ static void any_layout_reaches_any_other(pairing *pair)
             free_array(&arrays[i]);
         }
     }
-    weir_link_destroy(link);
+    (void)weir_link_destroy(link);
     weir_stream_release(streams[0]);
     weir_stream_release(streams[1]);
 }

@@ -64,14 +64,14 @@ typedef struct program {
 static weir_hlo_instruction_info describe(const weir_hlo_instruction *instruction)
 {
     weir_hlo_instruction_info info = {.struct_size = sizeof info};
-    weir_hlo_instruction_describe(instruction, &info);
+    (void)weir_hlo_instruction_describe(instruction, &info);
     return info;
 }
 
 static weir_hlo_computation_info callee_of(const weir_hlo_instruction_info *instruction)
 {
     weir_hlo_computation_info info = {.struct_size = sizeof info};
-    weir_hlo_computation_describe(instruction->callees[0], &info);
+    (void)weir_hlo_computation_describe(instruction->callees[0], &info);
     return info;
 }
 
@@ -106,7 +106,7 @@ typedef struct axis_list {
 static axis_list read_axes(const weir_hlo_instruction *instruction, const char *name)
 {
     axis_list list = {0};
-    weir_hlo_attribute_integers(instruction, name, MAX_AXES, list.items, &list.count);
+    (void)weir_hlo_attribute_integers(instruction, name, MAX_AXES, list.items, &list.count);
     return list;
 }
 

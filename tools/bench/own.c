@@ -25,8 +25,8 @@ void bench_release_all(bench *b)
 {
     /* A case that failed may have left work queued. Its failure is reported already. */
     driver_synchronize(&b->driver);
-    weir_device_drain(b->device);
-    weir_stream_clear_failure(b->stream);
+    (void)weir_device_drain(b->device);
+    (void)weir_stream_clear_failure(b->stream);
     while (b->possessions) {
         const struct possession possession = *b->possessions;
         free(b->possessions);
@@ -34,7 +34,7 @@ void bench_release_all(bench *b)
         possession.release(possession.object);
     }
     /* Memory is freed on another thread, which must not run into the next case's timing. */
-    weir_device_drain(b->device);
+    (void)weir_device_drain(b->device);
 }
 
 DEFINE_RELEASE(buffer)

@@ -10,7 +10,7 @@ static const char *const outcome_names[] = {"measured", "skipped", "failed"};
 static const char *product_of(weir_device *device)
 {
     const char *product = "unknown";
-    weir_device_query_text(device, WEIR_DEVICE_PRODUCT, &product);
+    (void)weir_device_query_text(device, WEIR_DEVICE_PRODUCT, &product);
     return product;
 }
 

@@ -45,6 +45,78 @@ weir_status wr_thread_start(pthread_t *thread, const char *name, void *(*functio
     return WEIR_OK;
 }
 
+/* Each background thread is joined by the next one to end. */
+static struct {
+    pthread_mutex_t mutex;
+    pthread_cond_t ended;
+    size_t running;
+    bool has_unjoined;
+    pthread_t unjoined;
+} background;
+
+/* Also runs in a forked child, which has none of the threads. */
+static void reset_background(void)
+{
+    pthread_mutex_init(&background.mutex, NULL);
+    wr_condition_init(&background.ended);
+    background.running = 0;
+    background.has_unjoined = false;
+}
+
+static void create_background(void)
+{
+    reset_background();
+    (void)pthread_atfork(NULL, NULL, reset_background);
+}
+
+static void lock_background(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, create_background);
+    pthread_mutex_lock(&background.mutex);
+}
+
+/* Joins the thread that ended last, after letting go of the mutex. */
+static void unlock_and_join(bool caller_ends)
+{
+    const bool had_unjoined = background.has_unjoined;
+    const pthread_t previous = background.unjoined;
+    background.has_unjoined = caller_ends;
+    background.unjoined = pthread_self();
+    pthread_mutex_unlock(&background.mutex);
+    if (had_unjoined)
+        pthread_join(previous, NULL);
+}
+
+static void *run_background(void *kind)
+{
+    ((const wr_background *)kind)->run();
+    lock_background();
+    background.running--;
+    pthread_cond_broadcast(&background.ended);
+    unlock_and_join(true);
+    return NULL;
+}
+
+weir_status wr_background_start(const wr_background *kind)
+{
+    pthread_t thread;
+    lock_background();
+    const weir_status status = wr_thread_start(&thread, kind->name, run_background, (void *)kind);
+    background.running += status == WEIR_OK;
+    pthread_mutex_unlock(&background.mutex);
+    return status;
+}
+
+void wr_background_join(uint64_t deadline)
+{
+    lock_background();
+    while (background.running > 0 &&
+           wr_condition_wait(&background.ended, &background.mutex, deadline)) {
+    }
+    unlock_and_join(false);
+}
+
 void wr_condition_init(pthread_cond_t *condition)
 {
     pthread_condattr_t attributes;

@@ -22,6 +22,18 @@ uint64_t wr_deadline(uint64_t timeout_ns);
 weir_status wr_thread_start(pthread_t *thread, const char *name, void *(*function)(void *),
                             void *argument);
 
+/* A kind of thread that ends by itself, and that no object owns. */
+typedef struct wr_background {
+    const char *name;
+    void (*run)(void);
+} wr_background;
+
+/* Starts one as wr_thread_start() does. `kind` must outlast it. */
+weir_status wr_background_start(const wr_background *kind);
+
+/* Waits until all have ended, or the deadline. A leak checker then finds nothing of them. */
+void wr_background_join(uint64_t deadline);
+
 /* Initialises a condition variable on the monotonic clock. */
 void wr_condition_init(pthread_cond_t *condition);
 

@@ -32,9 +32,8 @@ static struct {
     atomic_uint added;   /* Counts loops. */
     unsigned threads;
     unsigned busy;
+    bool dismissed; /* Threads end as soon as they are idle. */
 } pool;
-
-static pthread_once_t pool_once = PTHREAD_ONCE_INIT;
 
 /* Also runs in a forked child, which has none of the threads and none of their callers. */
 static void reset_pool(void)
@@ -50,6 +49,13 @@ static void create_pool(void)
 {
     reset_pool();
     (void)pthread_atfork(NULL, NULL, reset_pool);
+}
+
+static void lock_pool(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, create_pool);
+    pthread_mutex_lock(&pool.mutex);
 }
 
 /* False if no step was left. */
@@ -92,36 +98,34 @@ static void help(loop *job)
         pthread_cond_broadcast(&pool.left);
 }
 
-static void *work(void *unused)
+static void work(void)
 {
     pthread_mutex_lock(&pool.mutex);
     for (bool woken = true;;) {
         loop *job = choose_loop();
         if (job)
             help(job);
-        else if (!woken)
+        else if (!woken || pool.dismissed)
             break;
         woken = job || wr_condition_wait(&pool.work, &pool.mutex, wr_deadline(IDLE_NS));
     }
     pool.threads--;
     pthread_mutex_unlock(&pool.mutex);
-    return unused;
 }
 
 /* A thread that cannot be started only makes the loop slower. */
 static void add_loop(loop *job, unsigned helpers, unsigned most_threads)
 {
-    pthread_once(&pool_once, create_pool);
-    pthread_mutex_lock(&pool.mutex);
+    static const wr_background worker = {"weir-worker", work};
+    lock_pool();
     job->next = pool.loops;
     pool.loops = job;
     pool.added++;
     for (unsigned i = 0; i < helpers; i++)
         pthread_cond_signal(&pool.work);
-    for (pthread_t thread; pool.threads - pool.busy < helpers && pool.threads < most_threads &&
-                           wr_thread_start(&thread, "weir-worker", work, NULL) == WEIR_OK;
-         pool.threads++)
-        pthread_detach(thread);
+    while (pool.threads - pool.busy < helpers && pool.threads < most_threads &&
+           wr_background_start(&worker) == WEIR_OK)
+        pool.threads++;
     pthread_mutex_unlock(&pool.mutex);
 }
 
@@ -134,6 +138,14 @@ static void finish_loop(loop *job)
     *link = job->next;
     while (job->helpers > 0)
         pthread_cond_wait(&pool.left, &pool.mutex);
+    pthread_mutex_unlock(&pool.mutex);
+}
+
+void wr_workers_dismiss(void)
+{
+    lock_pool();
+    pool.dismissed = true;
+    pthread_cond_broadcast(&pool.work);
     pthread_mutex_unlock(&pool.mutex);
 }
 

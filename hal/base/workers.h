@@ -22,4 +22,7 @@ unsigned wr_worker_count(unsigned threads);
  */
 void wr_parallel_for(size_t count, unsigned threads, wr_step_fn step, void *context);
 
+/* For exit(): from now on, no idle thread waits for more work. */
+void wr_workers_dismiss(void);
+
 #endif

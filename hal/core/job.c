@@ -6,6 +6,7 @@
 #include "hal/core/job.h"
 
 #include "hal/base/arithmetic.h"
+#include "hal/base/workers.h"
 #include "hal/core/cache.h"
 #include "hal/core/progress.h"
 
@@ -14,7 +15,8 @@ enum {
     URGENT_PAUSE_NS = 200000, /* The longest between polls while somebody waits. */
     IDLE_PAUSE_NS = 1000000,  /* Between polls that only serve to free memory. */
     IDLE_THREAD_LINGER_NS = 1000000000,
-    EXIT_PATIENCE_NS = 200000000
+    EXIT_PATIENCE_NS = 200000000,
+    JOIN_PATIENCE_NS = 1000000000
 };
 
 typedef struct threads {
@@ -89,19 +91,12 @@ void wr_announce(void)
     pthread_cond_broadcast(&all.news);
 }
 
-static weir_status start_thread(const char *name, void *(*function)(void *))
-{
-    pthread_t thread;
-    WR_TRY(wr_thread_start(&thread, name, function, NULL));
-    pthread_detach(thread);
-    return WEIR_OK;
-}
-
-static void *run_jobs(void *unused);
+static void run_jobs(void);
 
 static weir_status start_job_thread(void)
 {
-    WR_TRY(start_thread("weir-job", run_jobs));
+    static const wr_background job_thread = {"weir-job", run_jobs};
+    WR_TRY(wr_background_start(&job_thread));
     all.job_threads++;
     all.job_thread_starting = true;
     return WEIR_OK;
@@ -203,7 +198,7 @@ static bool await_job(void)
     return true;
 }
 
-static void *run_jobs(void *unused)
+static void run_jobs(void)
 {
     in_job = true;
     wr_lock();
@@ -219,7 +214,6 @@ static void *run_jobs(void *unused)
     }
     all.job_threads--;
     wr_unlock();
-    return unused;
 }
 
 void wr_threads_wake_watcher(bool urgent)
@@ -246,7 +240,7 @@ static uint64_t poll_and_pause(uint64_t pause)
     return WR_MIN(pause + pause / 4, (uint64_t)URGENT_PAUSE_NS);
 }
 
-static void *run_watcher(void *unused)
+static void run_watcher(void)
 {
     uint64_t pause = SHORTEST_PAUSE_NS;
     wr_lock();
@@ -259,11 +253,11 @@ static void *run_watcher(void *unused)
     }
     all.has_watcher = false;
     wr_unlock();
-    return unused;
 }
 
 static weir_status start_threads(void)
 {
+    static const wr_background watcher = {"weir-watcher", run_watcher};
     if (!all.initialised) {
         wr_condition_init(&all.news);
         wr_condition_init(&all.work);
@@ -271,7 +265,7 @@ static weir_status start_threads(void)
         all.initialised = true;
     }
     if (!all.has_watcher)
-        WR_TRY(start_thread("weir-watcher", run_watcher));
+        WR_TRY(wr_background_start(&watcher));
     all.has_watcher = true;
     return all.job_threads > 0 ? WEIR_OK : start_job_thread();
 }
@@ -302,7 +296,12 @@ void wr_threads_pause_for_exit(void)
     while (first_call && all.working > (size_t)in_job &&
            wr_condition_wait(&all.news, &core_lock, deadline)) {
     }
+    const bool all_end = first_call && all.devices == 0 && !in_job;
     wr_unlock();
+    if (all_end) {
+        wr_workers_dismiss();
+        wr_background_join(wr_deadline(JOIN_PATIENCE_NS));
+    }
 }
 
 void wr_threads_forget_after_fork(void)

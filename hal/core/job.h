@@ -64,7 +64,7 @@ void wr_threads_release(void);
 void wr_threads_wake_watcher(bool urgent);
 
 /* Waits briefly for running jobs. From then on, only queues with `runs_at_exit` work, unless a
- * caller waits. */
+ * caller waits. If no device is open, it waits for the threads to end. */
 void wr_threads_pause_for_exit(void);
 
 void wr_threads_forget_after_fork(void);

@@ -201,6 +201,34 @@ static void a_long_loop_gives_up_threads_to_a_short_one(void)
     CHECK(both.short_ran_at_once);
 }
 
+static atomic_int threads_ended;
+
+static void count_end(void *unused)
+{
+    (void)unused;
+    usleep(20000);
+    threads_ended++;
+}
+
+static pthread_key_t at_end;
+
+static void ask_to_be_counted(void)
+{
+    (void)pthread_setspecific(at_end, &at_end);
+}
+
+/* A key's destructor runs after the thread's function, so only a join waits for it. */
+static void background_threads_are_joined(void)
+{
+    static const wr_background kind = {"test", ask_to_be_counted};
+    CHECK(pthread_key_create(&at_end, count_end) == 0);
+    for (int i = 0; i < 5; i++)
+        CHECK_OK(wr_background_start(&kind));
+    wr_workers_dismiss();
+    wr_background_join(WR_FOREVER);
+    CHECK_EQUAL(threads_ended, 5);
+}
+
 static int remove_entry(const char *path, const struct stat *about, int kind, struct FTW *walk)
 {
     (void)about, (void)kind, (void)walk;
@@ -213,6 +241,7 @@ int main(void)
     RUN(the_setting_only_lowers_the_count); /* These two fork before any count is kept. */
     RUN(the_affinity_is_the_processes_and_not_the_first_callers);
     RUN(a_long_loop_gives_up_threads_to_a_short_one);
+    RUN(background_threads_are_joined);
     CHECK(mkdtemp(folder) && chdir(folder) == 0);
     RUN(the_least_quota_of_nested_groups_counts);
     RUN(a_container_of_version_1_has_its_group_at_the_mount);

@@ -5,13 +5,38 @@
 
 #include <string.h>
 
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
+
 enum {
     PART_BYTES = 1 << 18,  /* Of a long extent. */
     LONG_EXTENT = 256,     /* From here on, extents use the cache well in any order. */
     TILE_ROW_BYTES = 512,  /* What a group of axes tries to reach. */
     MIN_TILE_ENTRIES = 64, /* A smaller tile costs more to set up than it saves. */
-    PATTERN_BYTES = 2048
+    PATTERN_BYTES = 2048,
+    CACHE_LINE = 64,
+    MIN_UNCACHED = 4096 /* For less, the fence costs more than the stores save. */
 };
+
+/* memcpy() does this too, but only for far more bytes than a thread's share of a copy. */
+static void copy_uncached(unsigned char *dst, const unsigned char *src, size_t size)
+{
+    size_t done = 0;
+#ifdef __SSE2__
+    if (size >= MIN_UNCACHED) {
+        done = -(uintptr_t)dst % CACHE_LINE;
+        memcpy(dst, src, done);
+        for (; size - done >= CACHE_LINE; done += CACHE_LINE)
+#pragma GCC unroll 4
+            for (size_t i = 0; i < CACHE_LINE; i += sizeof(__m128i))
+                _mm_stream_si128((void *)(dst + done + i),
+                                 _mm_loadu_si128((const void *)(src + done + i)));
+        _mm_sfence();
+    }
+#endif
+    memcpy(dst + done, src + done, size - done);
+}
 
 static inline __attribute__((always_inline)) void
 copy_sized(unsigned char *dst, const unsigned char *src, weir_descriptor_axis along, size_t size)
@@ -66,11 +91,14 @@ static void open_source(source *from, const weir_descriptor_move *move, const wr
 }
 
 /* Writes bytes `first` to `end` - 1 of the extent at `dst`, whose source is `src_offset` on. */
-static void put_part(unsigned char *dst, const source *from, int64_t src_offset, int64_t first,
-                     int64_t end)
+static void put_part(const wr_block_plan *plan, unsigned char *dst, const source *from,
+                     int64_t src_offset, int64_t first, int64_t end)
 {
     if (from->period == 0) {
-        memcpy(dst + first, from->bytes + src_offset + first, (size_t)(end - first));
+        if (plan->uncached)
+            copy_uncached(dst + first, from->bytes + src_offset + first, (size_t)(end - first));
+        else
+            memcpy(dst + first, from->bytes + src_offset + first, (size_t)(end - first));
         return;
     }
     for (int64_t phase = first % from->period; first < end; phase = 0) {
@@ -89,7 +117,7 @@ static void move_parts(const wr_block_plan *plan, const wr_item *item, const sou
     wr_cursor_seek(&at, move->axes, move->rank, first / plan->parts);
     for (int64_t part = first % plan->parts; first < end; part = 0) {
         const int64_t parts = WR_MIN(plan->parts - part, end - first);
-        put_part(dst + at.dst, from, at.src, part * PART_BYTES,
+        put_part(plan, dst + at.dst, from, at.src, part * PART_BYTES,
                  WR_MIN((part + parts) * PART_BYTES, item->extent));
         first += parts;
         wr_cursor_next(&at, move->axes, move->rank);
@@ -193,7 +221,7 @@ void wr_block_move(const wr_block_plan *plan, const wr_item *item, int64_t first
     source from;
     open_source(&from, move, item);
     if (move->rank == 0)
-        put_part(wr_pointer(item->dst), &from, 0, first * PART_BYTES,
+        put_part(plan, wr_pointer(item->dst), &from, 0, first * PART_BYTES,
                  WR_MIN(end * PART_BYTES, item->extent));
     else if (move->extent > PATTERN_BYTES)
         move_parts(plan, item, &from, first, end);
@@ -262,6 +290,7 @@ void wr_block_plan_init(wr_block_plan *plan, const weir_descriptor_move *move)
 {
     const uint32_t down_axis = wr_source_axis(move);
     plan->move = move;
+    plan->uncached = false;
     plan->parts = (int64_t)wr_divide_up((uint64_t)move->extent, PART_BYTES);
     plan->tiled = down_axis != 0 && move->extent < LONG_EXTENT && plan_tiles(plan, down_axis);
     plan->units = plan->tiled

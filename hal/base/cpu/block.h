@@ -19,6 +19,7 @@ typedef struct wr_block_plan {
     int64_t units;
     int64_t parts; /* Of each extent. */
     bool tiled;
+    bool uncached;        /* Long extents are written past the caches. The caller may set it. */
     wr_axis_group across; /* Even in the destination. */
     wr_axis_group down;   /* Even in the source. */
     wr_axis_group outer;  /* The other axes. */

@@ -17,7 +17,10 @@ enum {
     STEP_BYTES = 1 << 19, /* A thread's share at a time. Waking one for less does not pay. */
     ITEM_BYTES = 64,      /* What finding an item costs, in bytes that could be moved instead. */
     MIN_TOGETHER = 4,     /* Items. A step that is longer than one has only whole ones. */
-    LIST_COUNT = 7
+    LIST_COUNT = 7,
+    /* The least that is written past the caches: for a device to read, and for anyone. */
+    UNCACHED_REMOTE_BYTES = 2 << 20,
+    UNCACHED_BYTES = 32 << 20
 };
 
 /* Some items of a move, as a row of units that is cut into steps. */
@@ -112,6 +115,15 @@ static void run_items(progress *work, int64_t first, int64_t count, unsigned thr
     wr_parallel_for(steps, threads, run_step, work);
 }
 
+/* A device reads from a core's cache several times more slowly than from memory, and a long copy
+ * would only empty the caches. */
+static bool is_better_uncached(const weir_descriptor *descriptor, const weir_descriptor_move *move)
+{
+    const bool remote = descriptor->flags & WEIR_DESCRIPTOR_REMOTE_DST;
+    return (double)wr_block_size(move) * (double)move->count * (double)move->view_count >=
+           (remote ? UNCACHED_REMOTE_BYTES : UNCACHED_BYTES);
+}
+
 /* Carries out the move that is planned. */
 static void run_move(progress *work)
 {
@@ -155,6 +167,7 @@ void wr_cpu_execute(const weir_descriptor *descriptor)
             run_conversion(&work, &descriptor->moves[i]);
         } else {
             wr_block_plan_init(&work.plan, &descriptor->moves[i]);
+            work.plan.uncached = is_better_uncached(descriptor, &descriptor->moves[i]);
             run_move(&work);
         }
     }

@@ -2,12 +2,12 @@ check_PROGRAMS += tests/link/transfers.test
 TESTS += tests/link/transfers.test
 
 tests_link_transfers_test_SOURCES = \
-	tests/copy/linked.c tests/copy/linked.h \
+	tests/copy/discrete.c tests/copy/discrete.h \
 	tests/link/layouts.c tests/link/layouts.h \
 	tests/link/transfers.c \
 	tests/link/transports.c tests/link/transports.h \
 	$(paired_tests)
-# With flags of its own it has objects of its own, and linked.c is in a library too.
+# With flags of its own it has objects of its own, and discrete.c is in a library too.
 tests_link_transfers_test_CPPFLAGS = $(AM_CPPFLAGS)
 
 if WEIR_WITH_CUDA

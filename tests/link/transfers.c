@@ -1,5 +1,5 @@
 /* Transfers between two processes, over each kind of transport, with the race checker on. */
-#include "tests/copy/linked.h"
+#include "tests/copy/discrete.h"
 #include "tests/link/layouts.h"
 #include "tests/link/transports.h"
 
@@ -353,8 +353,8 @@ int main(int argc, char **argv)
 {
     setenv("WEIR_CHECK", "1", 1);
     prepare_pairs(argc, argv);
-    weir_device *linked = open_linked("linked:0");
-    add_paired_device(linked);
+    weir_device *discrete = open_discrete("discrete:0");
+    add_paired_device(discrete);
     RUN_BOTH(any_layout_reaches_any_other);
     RUN_BOTH(a_batch_may_mix_types);
     RUN_BOTH(both_ends_convert);
@@ -368,6 +368,6 @@ int main(int argc, char **argv)
     RUN_BOTH(a_transfer_on_a_failed_stream_counts);
     RUN_BOTH(a_dead_peer_is_an_error);
     RUN_STREAMED(a_stalled_peer_times_out);
-    weir_device_release(linked);
+    weir_device_release(discrete);
     return tap_finish();
 }

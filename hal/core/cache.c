@@ -61,7 +61,7 @@ static void trim(weir_pool *pool, size_t keep_bytes, uint64_t idle_ns)
     const size_t spare = spare_bytes(pool);
     if (spare > keep_bytes)
         (void)wr_pool_release_segments(
-            pool, &(wr_block_request){.extent = spare - keep_bytes, .idle_ns = idle_ns});
+            pool, &(wr_block_request){.capacity = spare - keep_bytes, .idle_ns = idle_ns});
 }
 
 void wr_cache_trim(weir_device *device, size_t keep_bytes)
@@ -166,7 +166,8 @@ static bool has_backlog(weir_pool *pool, const wr_block_request *request)
         pool->memory == WEIR_MEMORY_DEVICE ? part_of_device(pool, BACKLOG_FRACTION) : WR_CACHE_CAP;
     if (busy < pool->stuck_bytes)
         pool->stuck_bytes = busy;
-    return busy / 2 >= pool->stuck_bytes && busy > WR_MAX(usual, BACKLOG_BUFFERS * request->extent);
+    return busy / 2 >= pool->stuck_bytes &&
+           busy > WR_MAX(usual, BACKLOG_BUFFERS * request->capacity);
 }
 
 /* A host that runs ahead of the device would otherwise take new memory at every turn of a loop.

@@ -39,8 +39,7 @@ struct weir_device {
     /* Under the core lock. */
     weir_device *next;
     weir_stream *streams;
-    weir_stream
-        *peer_substreams; /* Spare substreams that it has for the streams of other devices. */
+    weir_stream *peer_substreams; /* Spare ones, for the streams of other devices. */
     struct wr_marker *spare_markers;
     struct wr_callback *abandoned_callbacks;
     size_t jobs;              /* Queued or running. */

@@ -131,9 +131,7 @@ weir_status weir_event_wrap(weir_device *device, void *native, weir_event **out_
 
 weir_event *weir_event_retain(weir_event *event)
 {
-    if (event)
-        wr_reference_add(&event->references);
-    return event;
+    return WR_RETAIN(event);
 }
 
 void weir_event_release(weir_event *event)

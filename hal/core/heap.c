@@ -11,7 +11,7 @@ static void free_block(wr_resource *resource)
     wr_buffer_free(&block->buffer);
 }
 
-static wr_block *create_block(weir_buffer *segment, size_t offset, size_t extent)
+static wr_block *create_block(weir_buffer *segment, size_t offset, size_t capacity)
 {
     wr_block *block = wr_allocate(1, sizeof *block);
     if (!block)
@@ -20,7 +20,7 @@ static wr_block *create_block(weir_buffer *segment, size_t offset, size_t extent
     wr_buffer_give_to_device(&block->buffer); /* The pool keeps the device open. */
     block->segment = weir_buffer_retain(segment);
     block->offset = offset;
-    block->extent = extent;
+    block->capacity = capacity;
     return block;
 }
 
@@ -39,9 +39,9 @@ wr_block *wr_heap_wrap_segment(weir_buffer *segment)
     return block;
 }
 
-static size_t bin_of(size_t extent)
+static size_t bin_of(size_t capacity)
 {
-    return 63 - (size_t)__builtin_clzll(extent);
+    return 63 - (size_t)__builtin_clzll(capacity);
 }
 
 static void push(wr_block **list, wr_block *block)
@@ -55,7 +55,7 @@ static void push(wr_block **list, wr_block *block)
 
 static void bin(wr_heap *heap, wr_block *block)
 {
-    push(&heap->bins[bin_of(block->extent)], block);
+    push(&heap->bins[bin_of(block->capacity)], block);
 }
 
 static wr_block *unbin(wr_block *block)
@@ -94,7 +94,7 @@ static bool join(wr_block *block)
         return false;
     if (above->link)
         unbin(above);
-    block->extent += above->extent;
+    block->capacity += above->capacity;
     block->above = above->above;
     if (block->above)
         block->above->below = block;
@@ -132,10 +132,10 @@ void wr_heap_put(wr_heap *heap, wr_block *block)
 wr_block *wr_heap_take(wr_heap *heap, const wr_block_request *request, size_t largest_segment,
                        size_t tries)
 {
-    for (size_t i = bin_of(request->extent); i < WR_COUNT(heap->bins); i++) {
+    for (size_t i = bin_of(request->capacity); i < WR_COUNT(heap->bins); i++) {
         wr_block *block = heap->bins[i];
         for (size_t tried = 0; block && tried < tries; block = block->next, tried++)
-            if (block->extent >= request->extent && block->segment->size <= largest_segment &&
+            if (block->capacity >= request->capacity && block->segment->size <= largest_segment &&
                 suits(block, request)) {
                 block->idle_since = 0;
                 return unbin(block);
@@ -144,11 +144,12 @@ wr_block *wr_heap_take(wr_heap *heap, const wr_block_request *request, size_t la
     return NULL;
 }
 
-weir_status wr_heap_shrink(wr_heap *heap, wr_block *block, size_t extent)
+weir_status wr_heap_shrink(wr_heap *heap, wr_block *block, size_t capacity)
 {
-    if (block->extent == extent)
+    if (block->capacity == capacity)
         return WEIR_OK;
-    wr_block *rest = create_block(block->segment, block->offset + extent, block->extent - extent);
+    wr_block *rest =
+        create_block(block->segment, block->offset + capacity, block->capacity - capacity);
     if (!rest || share_usages(rest, block) != WEIR_OK) {
         if (rest)
             discard(rest);
@@ -160,7 +161,7 @@ weir_status wr_heap_shrink(wr_heap *heap, wr_block *block, size_t extent)
     if (rest->above)
         rest->above->below = rest;
     block->above = rest;
-    block->extent = extent;
+    block->capacity = capacity;
     bin(heap, rest);
     return WEIR_OK;
 }
@@ -207,12 +208,12 @@ size_t wr_heap_release_segments(wr_heap *heap, const wr_block_request *request)
     size_t released = 0;
     wr_heap_sweep(heap, request);
     for (size_t i = WR_COUNT(heap->bins); i-- > 0;) {
-        for (wr_block *block = heap->bins[i], *next; block && released < request->extent;
+        for (wr_block *block = heap->bins[i], *next; block && released < request->capacity;
              block = next) {
             next = block->next;
             if (is_whole_segment(block) && suits(block, request) &&
                 has_idled(block, now, request->idle_ns)) {
-                released += block->extent;
+                released += block->capacity;
                 wr_resource_retire(&unbin(block)->buffer.resource);
             }
         }
@@ -228,8 +229,8 @@ wr_heap_totals wr_heap_count(wr_heap *heap, size_t largest_segment)
             if (block->segment->size > largest_segment)
                 continue;
             const bool may_join = block->above && block->above->link;
-            totals.busy += suits(block, &(wr_block_request){0}) ? 0 : block->extent;
-            totals.releasable += is_whole_segment(block) || may_join ? block->extent : 0;
+            totals.busy += suits(block, &(wr_block_request){0}) ? 0 : block->capacity;
+            totals.releasable += is_whole_segment(block) || may_join ? block->capacity : 0;
         }
     }
     return totals;

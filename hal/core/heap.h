@@ -13,7 +13,7 @@ typedef struct wr_block {
     weir_pool *pool;
     weir_buffer *segment; /* Retained. */
     size_t offset;
-    size_t extent;                  /* A multiple of WR_BUFFER_ALIGNMENT. */
+    size_t capacity;                /* A multiple of WR_BUFFER_ALIGNMENT. */
     struct wr_block *below, *above; /* Its neighbours in the segment. */
     struct wr_block *next, **link;  /* In its bin; `link` is NULL unless it is free. */
     uint64_t idle_since;            /* When it was first seen to be an idle, whole segment, or 0. */
@@ -21,13 +21,13 @@ typedef struct wr_block {
 
 /* Zero is an empty heap. */
 typedef struct wr_heap {
-    wr_block *bins[64]; /* Free blocks, by the highest bit of their extent. */
+    wr_block *bins[64]; /* Free blocks, by the highest bit of their capacity. */
 } wr_heap;
 
 /* Who asks for a block, and so which usages stand in the way. */
 typedef struct wr_block_request {
-    size_t size; /* Of the buffer. */
-    size_t extent;
+    size_t size;         /* Of the buffer. */
+    size_t capacity;     /* The size, rounded up. */
     weir_stream *stream; /* Its own work is no obstacle. NULL asks for idle memory. */
     bool any;            /* No work is: the caller will wait for it. */
     bool short_lived;    /* The buffer is released as soon as its work is enqueued. */
@@ -46,19 +46,19 @@ wr_block *wr_heap_wrap_segment(weir_buffer *segment);
 /* Puts a block that has no references among the free ones. */
 void wr_heap_put(wr_heap *heap, wr_block *block);
 
-/* Takes a free block of at least the extent, in a segment of at most `largest_segment` bytes, or
+/* Takes a free block of at least the capacity, in a segment of at most `largest_segment` bytes, or
  * gives NULL. It looks at the newest `tries` blocks of each bin. */
 wr_block *wr_heap_take(wr_heap *heap, const wr_block_request *request, size_t largest_segment,
                        size_t tries);
 
-/* Frees what a block that was taken has beyond `extent`. On failure the block is put back. */
-weir_status wr_heap_shrink(wr_heap *heap, wr_block *block, size_t extent);
+/* Frees what a block that was taken has beyond `capacity`. On failure the block is put back. */
+weir_status wr_heap_shrink(wr_heap *heap, wr_block *block, size_t capacity);
 
 /* Joins the neighbours that suit the request, and sees to it that the others are found idle when
  * they are. */
 void wr_heap_sweep(wr_heap *heap, const wr_block_request *request);
 
-/* Gives back wholly free segments that suit the request, up to its extent; returns their bytes.
+/* Gives back wholly free segments that suit the request, up to its capacity; returns their bytes.
  * Each is freed once its work is over. */
 size_t wr_heap_release_segments(wr_heap *heap, const wr_block_request *request);
 

@@ -76,7 +76,7 @@ static void recycle(wr_resource *resource)
     block->buffer.exported = false;
     resource->keeps_open = false;
     pthread_mutex_lock(&pool->lock);
-    pool->statistics.used -= block->extent;
+    pool->statistics.used -= block->capacity;
     if (exported)
         wr_quarantine_add(&pool->quarantine, block);
     else
@@ -96,8 +96,8 @@ static weir_status hand_out(weir_pool *pool, wr_block *block, const wr_block_req
                             weir_buffer **out_buffer)
 {
     weir_pool_info *statistics = &pool->statistics;
-    WR_TRY(wr_heap_shrink(&pool->heap, block, request->extent));
-    statistics->used += request->extent;
+    WR_TRY(wr_heap_shrink(&pool->heap, block, request->capacity));
+    statistics->used += request->capacity;
     statistics->peak_used = WR_MAX(statistics->peak_used, statistics->used);
     block->pool = weir_pool_retain(pool);
     atomic_store_explicit(&block->buffer.resource.references, 1, memory_order_relaxed);
@@ -112,10 +112,10 @@ static weir_status hand_out(weir_pool *pool, wr_block *block, const wr_block_req
  * is full. */
 static size_t largest_segment(const weir_pool *pool, const wr_block_request *request)
 {
-    const size_t extent = request->extent;
+    const size_t capacity = request->capacity;
     if (!pool->is_cache || request->any)
         return SIZE_MAX;
-    return WR_MAX(request->short_lived ? 4 * extent : extent + extent / 8,
+    return WR_MAX(request->short_lived ? 4 * capacity : capacity + capacity / 8,
                   (size_t)LARGEST_SHARED_SEGMENT);
 }
 
@@ -141,19 +141,19 @@ static size_t generous_size(const weir_pool *pool, const wr_block_request *reque
 {
     size_t size = WR_MIN(pool->statistics.reserved / 4, (size_t)LARGEST_SHARED_SEGMENT);
     if (request->short_lived)
-        size = WR_MAX(size, 2 * WR_MIN(wr_pool_spare(pool), request->extent));
-    return wr_divide_up(WR_MAX(size, request->extent), SEGMENT_UNIT) * SEGMENT_UNIT;
+        size = WR_MAX(size, 2 * WR_MIN(wr_pool_spare(pool), request->capacity));
+    return wr_divide_up(WR_MAX(size, request->capacity), SEGMENT_UNIT) * SEGMENT_UNIT;
 }
 
 /* Sets aside the size of a new segment, or gives 0 if there is no room. */
 static size_t reserve(weir_pool *pool, const wr_block_request *request, bool exactly)
 {
-    const size_t extent = request->extent;
+    const size_t capacity = request->capacity;
     pthread_mutex_lock(&pool->lock);
     const size_t reserved = pool->statistics.reserved;
     const size_t room = (pool->max_bytes - reserved) / WR_BUFFER_ALIGNMENT * WR_BUFFER_ALIGNMENT;
-    size_t size = exactly ? extent : generous_size(pool, request);
-    size = room < extent ? 0 : WR_MIN(size, room);
+    size_t size = exactly ? capacity : generous_size(pool, request);
+    size = room < capacity ? 0 : WR_MIN(size, room);
     pool->statistics.reserved += size;
     pthread_mutex_unlock(&pool->lock);
     return size;
@@ -166,7 +166,7 @@ static weir_status grow(weir_pool *pool, const wr_block_request *request, bool e
     if (size == 0)
         return wr_fail(WEIR_OUT_OF_MEMORY,
                        "a pool of at most %zu bytes has no room for another %zu in one piece",
-                       pool->max_bytes, request->extent);
+                       pool->max_bytes, request->capacity);
     weir_buffer *segment;
     wr_block *block = NULL;
     weir_status status = wr_buffer_allocate(pool->device, pool->memory, size, &segment);
@@ -206,7 +206,7 @@ bool wr_pool_release_segments(weir_pool *pool, const wr_block_request *request)
 void wr_pool_empty(weir_pool *pool)
 {
     wr_quarantine_await(pool, wr_deadline(PATIENCE_NS));
-    (void)wr_pool_release_segments(pool, &(wr_block_request){.extent = SIZE_MAX, .any = true});
+    (void)wr_pool_release_segments(pool, &(wr_block_request){.capacity = SIZE_MAX, .any = true});
 }
 
 /* Orders `stream` after another's use of a block: on the device if it can, else on the host. */
@@ -253,7 +253,7 @@ static weir_status reuse_busy(weir_pool *pool, const wr_block_request *request,
 static void make_room(weir_pool *pool)
 {
     const bool released =
-        wr_pool_release_segments(pool, &(wr_block_request){.extent = SIZE_MAX, .any = true});
+        wr_pool_release_segments(pool, &(wr_block_request){.capacity = SIZE_MAX, .any = true});
     if (pool->max_bytes == SIZE_MAX)
         wr_cache_make_room(pool->device, pool->memory);
     else if (released)
@@ -273,7 +273,7 @@ weir_status wr_pool_allocate(weir_pool *pool, const wr_block_request *request,
         return status;
     if (reuse_busy(pool, request, out_buffer) == WEIR_OK && *out_buffer)
         return WEIR_OK;
-    if (request->extent <= pool->max_bytes)
+    if (request->capacity <= pool->max_bytes)
         make_room(pool);
     return grow(pool, request, true, out_buffer);
 }
@@ -287,7 +287,7 @@ weir_status wr_pool_request(weir_stream *stream, size_t size, wr_block_request *
     const bool in_order = stream && capture == 0 && !stream->per_thread;
     *out_request = (wr_block_request){.size = size, .stream = in_order ? stream : NULL};
     if (size > PTRDIFF_MAX / 4 ||
-        !wr_round_up(WR_MAX(size, 1), WR_BUFFER_ALIGNMENT, &out_request->extent))
+        !wr_round_up(WR_MAX(size, 1), WR_BUFFER_ALIGNMENT, &out_request->capacity))
         return wr_fail(WEIR_OUT_OF_MEMORY, "%zu bytes are more than an address space", size);
     return WEIR_OK;
 }
@@ -330,7 +330,8 @@ weir_status weir_pool_trim(weir_pool *pool, size_t keep_bytes)
     if (info.reserved <= keep_bytes)
         return WEIR_OK;
     wr_quarantine_await(pool, wr_deadline(PATIENCE_NS));
-    if (wr_pool_release_segments(pool, &(wr_block_request){.extent = info.reserved - keep_bytes}) &&
+    if (wr_pool_release_segments(pool,
+                                 &(wr_block_request){.capacity = info.reserved - keep_bytes}) &&
         wr_device_has_driver(pool->device))
         wr_resources_reclaim(pool->device);
     return WEIR_OK;

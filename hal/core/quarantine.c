@@ -9,7 +9,7 @@ void wr_quarantine_add(wr_quarantine *quarantine, wr_block *block)
         quarantine->since = wr_now();
     block->next = quarantine->blocks;
     quarantine->blocks = block;
-    quarantine->bytes += block->extent;
+    quarantine->bytes += block->capacity;
     quarantine->count++;
 }
 
@@ -43,7 +43,7 @@ static bool clear_blocks(weir_pool *pool)
     pthread_mutex_lock(&pool->lock);
     for (wr_block *block; (block = blocks);) {
         blocks = block->next;
-        pool->quarantine.bytes -= block->extent;
+        pool->quarantine.bytes -= block->capacity;
         if (cleared)
             wr_heap_put(&pool->heap, block);
         else

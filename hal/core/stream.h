@@ -81,8 +81,7 @@ struct weir_stream {
     bool lends;                       /* It still takes substreams back. */
     _Atomic uint64_t completions_queued;
     wr_job_queue completions;
-    wr_job_queue
-        host_work; /* Jobs that the stream waits for: bridges, and the host's part of copies. */
+    wr_job_queue host_work; /* What the stream waits for: bridges, and the host's copies. */
 
     unsigned query_errors; /* The watcher's own. */
     wr_job destruction;

@@ -119,9 +119,7 @@ weir_status weir_prefetcher_create(weir_buffer *memory, weir_prefetcher **out_pr
 
 weir_prefetcher *weir_prefetcher_retain(weir_prefetcher *prefetcher)
 {
-    if (prefetcher)
-        wr_reference_add(&prefetcher->references);
-    return prefetcher;
+    return WR_RETAIN(prefetcher);
 }
 
 void weir_prefetcher_release(weir_prefetcher *prefetcher)

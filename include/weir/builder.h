@@ -72,8 +72,8 @@ typedef struct weir_move_options {
 /** What one dimension adds to an offset: `clamp(index, 0, size - slice_size) * byte_stride`. */
 typedef struct weir_dynamic_offset {
     weir_index index;
-    int64_t size;       /**< The dimension's extent. */
-    int64_t slice_size; /**< The extent of the part that is copied. */
+    int64_t size;       /**< The dimension's size. */
+    int64_t slice_size; /**< The size of the part that is copied. */
     int64_t byte_stride;
 } weir_dynamic_offset;
 
@@ -194,7 +194,7 @@ WEIR_API weir_slice weir_slice_reinterpret(weir_builder *builder, weir_slice sli
 WEIR_API weir_status weir_builder_annotate(weir_builder *builder,
                                            const weir_thunk_options *options);
 
-/** Adds a copy between slices of the same extents and element size. If they overlap, it reads
+/** Adds a copy between slices of the same shape and element size. If they overlap, it reads
  * before it writes. */
 WEIR_API weir_status weir_builder_copy(weir_builder *builder, weir_slice dst, weir_slice src,
                                        const weir_move_options *options);

@@ -5,9 +5,9 @@
  * normalised: nothing is empty, the device can reach every address, and a block overlaps neither
  * itself nor its own source, unless the two are the same bytes in the same order.
  *
- * The descriptor and its moves are valid only until the slot returns. A backend may take as many
- * launches as it likes. It must not write a byte beside a block, nor read one outside the span from
- * a block's first byte to its last.
+ * The descriptor and its moves are valid only until `copy_descriptor` returns. A backend may take
+ * as many launches as it likes. It must not write a byte beside a block, nor read one outside the
+ * span from a block's first byte to its last.
  *
  * Guide: backends.md.
  */
@@ -29,7 +29,7 @@ enum {
     WEIR_DESCRIPTOR_ITEM_SCRATCH = 64 /**< Bytes of scratch for each item, where there are more. */
 };
 
-/** An array that a move refers to. An inline one is in ordinary host memory until the slot returns,
+/** An array that a move refers to. An inline one is in ordinary host memory until the call returns,
  * and can travel in a kernel's arguments. Any other is read in the order of the stream, and may be
  * pinned memory across the bus. Either is aligned for its entries. */
 typedef struct weir_descriptor_list {
@@ -179,7 +179,7 @@ enum {
     WEIR_DESCRIPTOR_REMOTE_SRC = 1 << 1
 };
 
-/** What the copy_descriptor slot takes. It answers WEIR_UNSUPPORTED for another version. */
+/** What a backend's copy_descriptor takes. It answers WEIR_UNSUPPORTED for another version. */
 struct weir_descriptor {
     uint32_t version;
     uint32_t flags;                /**< WEIR_DESCRIPTOR_REMOTE_* flags. */

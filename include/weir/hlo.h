@@ -34,7 +34,7 @@ typedef struct weir_hlo_shape weir_hlo_shape;
 /** The streams that XLA gives a module's instructions. */
 typedef struct weir_hlo_streams weir_hlo_streams;
 
-/** The extent of a dimension that is written `?`. */
+/** The size of a dimension that is written `?`. */
 #define WEIR_HLO_UNBOUNDED (-1)
 
 /** What a shape describes. */

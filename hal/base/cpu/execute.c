@@ -24,7 +24,7 @@ enum {
 };
 
 /* Some items of a move, as a row of units that is cut into steps. */
-typedef struct progress {
+typedef struct unit_row {
     const weir_descriptor *descriptor;
     wr_block_plan plan;
     int64_t first_item;
@@ -32,7 +32,7 @@ typedef struct progress {
     int64_t step_units;
     uint64_t start;
     uint64_t moved; /* Kept only under a cap on the rate, where there is one thread. */
-} progress;
+} unit_row;
 
 static void report_fault(const weir_descriptor *descriptor)
 {
@@ -40,7 +40,7 @@ static void report_fault(const weir_descriptor *descriptor)
                           memory_order_relaxed);
 }
 
-static void pace(progress *work, const wr_item *item, int64_t units)
+static void pace(unit_row *work, const wr_item *item, int64_t units)
 {
     const weir_descriptor_move *move = work->plan.move;
     const int64_t block = move->rank > 0 ? wr_block_size(move) : item->extent;
@@ -49,7 +49,7 @@ static void pace(progress *work, const wr_item *item, int64_t units)
 }
 
 /* Moves a range of the units that one item has in all its views. */
-static void move_item(progress *work, int64_t index, int64_t first, int64_t end)
+static void move_item(unit_row *work, int64_t index, int64_t first, int64_t end)
 {
     const weir_descriptor_move *move = work->plan.move;
     const int64_t units = work->plan.units;
@@ -74,7 +74,7 @@ static void move_item(progress *work, int64_t index, int64_t first, int64_t end)
 }
 
 /* Moves whole items faster than move_item() does, if it can. */
-static bool move_together(const progress *work, int64_t first, int64_t end)
+static bool move_together(const unit_row *work, int64_t first, int64_t end)
 {
     const weir_descriptor_move *move = work->plan.move;
     const bool has_program = move->placement == WEIR_PLACE_PROGRAM;
@@ -90,7 +90,7 @@ static bool move_together(const progress *work, int64_t first, int64_t end)
 
 static void run_step(void *context, size_t step, unsigned worker)
 {
-    progress *work = context;
+    unit_row *work = context;
     const int64_t item_units = work->plan.units * work->plan.move->view_count;
     const int64_t first = (int64_t)step * work->step_units;
     const int64_t end = WR_MIN(first + work->step_units, work->units);
@@ -103,7 +103,7 @@ static void run_step(void *context, size_t step, unsigned worker)
                   WR_MIN(end - item * item_units, item_units));
 }
 
-static void run_items(progress *work, int64_t first, int64_t count, unsigned threads)
+static void run_items(unit_row *work, int64_t first, int64_t count, unsigned threads)
 {
     work->first_item = first;
     work->units = count * work->plan.move->view_count * work->plan.units;
@@ -125,7 +125,7 @@ static bool is_better_uncached(const weir_descriptor *descriptor, const weir_des
 }
 
 /* Carries out the move that is planned. */
-static void run_move(progress *work)
+static void run_move(unit_row *work)
 {
     const weir_descriptor_move *move = work->plan.move;
     const weir_descriptor *descriptor = work->descriptor;
@@ -145,7 +145,7 @@ static void run_move(progress *work)
 }
 
 /* The program may have changed the rounding, or have subnormals flushed to zero. */
-static void run_conversion(progress *work, const weir_descriptor_move *move)
+static void run_conversion(unit_row *work, const weir_descriptor_move *move)
 {
     fenv_t theirs;
     work->plan.move = move;
@@ -158,7 +158,7 @@ static void run_conversion(progress *work, const weir_descriptor_move *move)
 
 void wr_cpu_execute(const weir_descriptor *descriptor)
 {
-    progress work;
+    unit_row work;
     work.descriptor = descriptor;
     work.start = descriptor->max_bytes_per_second != 0 ? wr_now() : 0;
     work.moved = 0;

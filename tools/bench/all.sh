@@ -1,5 +1,5 @@
 #!/bin/sh
-# Takes every figure of docs/performance.md from one build, on the machine's first GPU.
+# Takes every figure of the manual from one build, on the machine's first GPU.
 #
 #   tools/bench/all.sh BUILD FOLDER
 #
@@ -15,6 +15,7 @@ build=$1
 folder=$2
 python=${PYTHON:-python3}
 status=0
+export PYTHONPATH="$build/bindings/python/site${PYTHONPATH:+:$PYTHONPATH}"
 
 # take FILE COMMAND...
 take() {
@@ -26,11 +27,11 @@ take() {
 
 mkdir -p "$folder" || exit
 take bench.json "$build/tools/weir" bench --json
-take speed.svg "$python" "$here/chart.py" "$folder/bench.json"
 take frameworks.txt "$python" "$here/frameworks.py" "$folder/bench.json"
 take host.json "$build/tools/weir" bench --json --device host layout
 take host.txt "$python" "$here/frameworks.py" "$folder/host.json"
 take streaming.txt "$build/examples/weight_streaming"
-take python.txt env PYTHONPATH="$build/bindings/python/site${PYTHONPATH:+:$PYTHONPATH}" \
-    "$python" "$here/package.py"
+take python.txt "$python" "$here/package.py"
+take models.txt "$python" "$here/models.py" --json "$folder/models.json"
+take speed.svg "$python" "$here/chart.py" "$folder/models.json"
 exit "$status"

@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
-"""Draws the README's chart: each job's speed as a share of one plain copy, beside the driver's way.
+"""Draws the README's chart: the speed of offloaded models, with weir and with its best peers.
 
-weir bench --json > bench.json
-python3 tools/bench/chart.py bench.json > docs/speed.svg
+python3 tools/bench/models.py --json models.json
+python3 tools/bench/chart.py models.json > docs/speed.svg
 """
 
 import argparse
@@ -11,50 +11,43 @@ from html import escape
 from pathlib import Path
 from typing import Any
 
-# A label, the case, the limit that it is measured against, and the driver's best way.
-JOBS = [
-    ("1,024 scattered rows of 4 KiB", "loop/4KiB", "one copy", "graph"),
-    ("KV-cache swap, to the GPU", "swap/whole/up/layer-major", "one copy", "driver batch"),
-    ("KV-cache swap, to the host", "swap/whole/down/layer-major", "one copy", "driver batch"),
-    ("Pieces of 4 KiB, to the GPU", "batch/up/4KiB", "one copy", "driver batch"),
-    ("Pageable memory, to the GPU", "pageable/up", "one pinned copy", "driver"),
-    ("Pageable memory, to the host", "pageable/down", "one pinned copy", "driver"),
-]
-WIDTH, LEFT, FULL, TOP, ROW, BAR = 760, 220, 380, 44, 44, 16
+WIDTH, LEFT, FULL, TOP, ROW, BAR = 760, 16, 480, 56, 74, 18
 OURS, THEIRS = "#1f6fb2", "#9aa3ab"
 
 
-def text(x: float, y: float, words: str, anchor: str = "start") -> str:
-    return f'<text x="{x:.0f}" y="{y:.0f}" text-anchor="{anchor}">{escape(words)}</text>'
+def text(x: float, y: float, words: str, weight: str = "normal") -> str:
+    return f'<text x="{x:.0f}" y="{y:.0f}" font-weight="{weight}">{escape(words)}</text>'
 
 
-def bar(y: int, share: float, name: str, colour: str) -> list[str]:
-    length = share * FULL
+def bar(y: int, name: str, seconds: float, limit: float, colour: str) -> list[str]:
+    length = limit / seconds * FULL
+    label = f"{limit / seconds:.0%}: {name}, {seconds * 1e3:,.0f} ms"
     return [
         f'<rect x="{LEFT}" y="{y}" width="{length:.1f}" height="{BAR}" fill="{colour}"/>',
-        text(LEFT + length + 6, y + BAR - 3, f"{share:.0%} {name}"),
+        text(LEFT + length + 6, y + BAR - 4, label),
     ]
 
 
 def draw(report: dict[str, Any]) -> str:
-    seconds = {case["name"]: case.get("seconds") for case in report["cases"]}
-    height = TOP + ROW * len(JOBS) + 4
+    height = TOP + ROW * len(report["works"]) - 16
     parts = [
         (
             f'<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{height}" '
             'font-family="sans-serif" font-size="13">'
         ),
         f'<rect width="{WIDTH}" height="{height}" fill="white"/>',
-        text(LEFT, 24, f"Speed as a share of one plain copy, on {report['product']}"),
+        text(
+            LEFT, 24, f"Speed as a share of what the bus allows, on an {report['product']}", "bold"
+        ),
     ]
-    for row, (label, case, limit, peer) in enumerate(JOBS):
-        times = seconds.get(case)
-        if not times or peer not in times:
-            raise SystemExit(f"the report has no figures for {case} beside the {peer}")
+    for row, work in enumerate(report["works"]):
+        if not work["peers"]:
+            raise SystemExit(f"the report has no peer for {work['work']}")
         y = TOP + row * ROW
-        parts.append(text(LEFT - 10, y + BAR + 5, label, "end"))
-        parts += bar(y, times[limit] / times["weir"], "weir", OURS)
-        parts += bar(y + BAR + 1, times[limit] / times[peer], peer, THEIRS)
+        best = min(work["peers"], key=work["peers"].get)
+        parts.append(text(LEFT, y, work["work"]))
+        parts += bar(y + 8, "weir", work["weir"], work["limit"], OURS)
+        parts += bar(y + 10 + BAR, best, work["peers"][best], work["limit"], THEIRS)
     return "\n".join([*parts, "</svg>"])
 
 
@@ -62,7 +55,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("report", type=Path, help="the output of `weir bench --json`")
+    parser.add_argument("report", type=Path, help="the file of `models.py --json`")
     print(draw(json.loads(parser.parse_args().report.read_text())))
 
 

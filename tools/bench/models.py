@@ -4,16 +4,20 @@ The models have random weights and are made on the GPU, so nothing is downloaded
 transformers, accelerate and diffusers, 60 GB on the GPU and 80 GB on the host.
 
     python tools/bench/models.py [cache] [weights] [diffusion] [--layers N] [--no-peers]
+                                 [--json FILE]
 """
 
 import argparse
 import copy
+import dataclasses
 import gc
 import itertools
+import json
 import statistics
 import time
 import warnings
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -101,14 +105,25 @@ def show(way: str, seconds: float, remark: str = "") -> None:
     print(f"  {way:<44}{seconds * 1e3:9.1f} ms  {remark}", flush=True)
 
 
-def show_limit(size: int, rate_before: float, ours: float) -> None:
+@dataclasses.dataclass
+class Result:
+    """The seconds that one piece of work takes."""
+
+    work: str
+    limit: float
+    weir: float
+    peers: dict[str, float] = dataclasses.field(default_factory=dict)
+
+    def add_peer(self, name: str, seconds: float) -> None:
+        show(name, seconds, f"{seconds / self.weir:.2f} times weir's")
+        self.peers[name] = seconds
+
+
+def beside_limit(work: str, size: int, rate_before: float, ours: float) -> Result:
     rate = (rate_before + bus_rate()) / 2
     show("the bus's limit", size / rate, f"{size / 1e9:.2f} GB at {rate / 1e9:.1f} GB/s")
     show("weir", ours, f"{size / rate / ours:.1%} of the limit")
-
-
-def show_peer(way: str, seconds: float, ours: float) -> None:
-    show(way, seconds, f"{seconds / ours:.2f} times weir's")
+    return Result(work, size / rate, ours)
 
 
 def build(create: Callable[[], Any]) -> Any:
@@ -128,7 +143,7 @@ def random_tokens(count: int) -> torch.Tensor:
     return torch.randint(LLAMA_3_8B["vocab_size"], (1, count), device="cuda")
 
 
-def time_cache(model: Any, peers: bool) -> None:
+def time_cache(model: Any, peers: bool) -> Result:
     prompt, count = random_tokens(32768), 24
     print("A token at 32k, with the cache on the host")
     plain = Decoding(model, prompt, count)
@@ -136,12 +151,14 @@ def time_cache(model: Any, peers: bool) -> None:
     cache = weir.transformers.OffloadedCache(model.config)
     rate = bus_rate()
     ours = Decoding(model, prompt, count, past_key_values=cache).check(plain)
-    show_limit(cache.bytes_stored, rate, ours.seconds)
+    work = "Llama-3-8B, a token with 32k of context on the host"
+    result = beside_limit(work, cache.bytes_stored, rate, ours.seconds)
     print(f"  weir held {cache.peak_bytes / 1e9:.2f} GB of {cache.bytes_stored / 1e9:.2f}")
     if peers:
         peer = transformers.DynamicCache(config=model.config, offloading=True)
         theirs = Decoding(model, prompt, 8, past_key_values=peer)
-        show_peer("DynamicCache(offloading=True)", theirs.seconds, ours.seconds)
+        result.add_peer("transformers' offloaded cache", theirs.seconds)
+    return result
 
 
 def time_accelerate(model: Any, memory: int, prompt: torch.Tensor) -> Decoding:
@@ -154,7 +171,7 @@ def time_accelerate(model: Any, memory: int, prompt: torch.Tensor) -> Decoding:
     return Decoding(accelerate.dispatch_model(model.cpu(), places, main_device=0), prompt, 3)
 
 
-def time_weights(model: Any, peers: bool) -> None:
+def time_weights(model: Any, peers: bool) -> Result:
     prompt, long_prompt, count = random_tokens(32), random_tokens(16384), 16
 
     def prefill() -> Any:
@@ -172,19 +189,22 @@ def time_weights(model: Any, peers: bool) -> None:
     rate = bus_rate()
     ours = Decoding(model, prompt, count).check(plain)
     # A token needs one row of the embeddings, so no offloader has to move or keep the others.
-    show_limit(size - model.get_input_embeddings().weight.nbytes - memory, rate, ours.seconds)
+    moved = size - model.get_input_embeddings().weight.nbytes - memory
+    work = "Llama-3-8B, a token with a quarter of the weights on the GPU"
+    result = beside_limit(work, moved, rate, ours.seconds)
     our_prefill, our_logits = median_seconds(prefill)
     require(torch.equal(our_logits, logits), "logits")
     handle.undo()
     if peers:
         theirs = time_accelerate(model, memory, prompt)
-        show_peer("accelerate, with the same memory", theirs.seconds, ours.seconds)
+        result.add_peer("accelerate", theirs.seconds)
     print("A prefill of 16k tokens, the same")
     show("all on the GPU", plain_prefill)
     show("weir", our_prefill, f"{our_prefill / plain_prefill:.3f} times that")
+    return result
 
 
-def time_diffusion(layers: int, peers: bool) -> None:
+def time_diffusion(layers: int, peers: bool) -> Result:
     import diffusers
 
     blocks = max(19 * layers // 32, 1)
@@ -213,7 +233,8 @@ def time_diffusion(layers: int, peers: bool) -> None:
     rate = bus_rate()
     ours, sample = time_steps(model)
     require(torch.equal(sample, expected), "samples")
-    show_limit(size - size // 4, rate, ours)
+    work = "FLUX.1, a step with a quarter of the weights on the GPU"
+    result = beside_limit(work, size - size // 4, rate, ours)
     handle.undo()
     for level, blocks_per_group in [("leaf_level", None), ("block_level", 1)] if peers else []:
         twin = copy.deepcopy(model)
@@ -225,9 +246,10 @@ def time_diffusion(layers: int, peers: bool) -> None:
             use_stream=True,
             record_stream=True,
         )
-        show_peer(f"group offloading with streams, {level}", time_steps(twin)[0], ours)
+        result.add_peer(f"diffusers' group offloading, {level}", time_steps(twin)[0])
         del twin
         gc.collect()
+    return result
 
 
 def main() -> None:
@@ -236,6 +258,7 @@ def main() -> None:
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)}; by default all")
     parser.add_argument("--layers", type=int, default=32, help="Llama's; FLUX is cut in proportion")
     parser.add_argument("--no-peers", dest="peers", action="store_false")
+    parser.add_argument("--json", type=Path, help="a file for the figures, which chart.py draws")
     options = parser.parse_args()
     if unknown := set(options.parts) - set(parts):
         parser.error(f"no such part: {', '.join(sorted(unknown))}")
@@ -248,6 +271,7 @@ def main() -> None:
     torch.set_grad_enabled(False)
 
     print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}")
+    results = []
     if "cache" in parts or "weights" in parts:
         config = transformers.LlamaConfig(
             **LLAMA_3_8B, num_hidden_layers=options.layers, eos_token_id=None
@@ -255,13 +279,17 @@ def main() -> None:
         model = build(lambda: transformers.LlamaForCausalLM(config))
         print(f"Llama-3-8B's shape with {options.layers} of its 32 layers, in bfloat16")
         if "cache" in parts:
-            time_cache(model, options.peers)
+            results.append(time_cache(model, options.peers))
         if "weights" in parts:
-            time_weights(model, options.peers)
+            results.append(time_weights(model, options.peers))
         del model
         gc.collect()
     if "diffusion" in parts:
-        time_diffusion(options.layers, options.peers)
+        results.append(time_diffusion(options.layers, options.peers))
+    if options.json:
+        works = [dataclasses.asdict(result) for result in results]
+        report = {"product": torch.cuda.get_device_name(), "works": works}
+        options.json.write_text(json.dumps(report, indent=1))
 
 
 if __name__ == "__main__":

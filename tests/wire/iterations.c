@@ -121,7 +121,10 @@ static void the_manuals_example_works(weir_device *device)
     weir_executable *executable = NULL;
     r.b = NULL;
 
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wunused-result" /* The excerpt leaves out the checks. */
 #include "tests/docs/plans-2.inc"
+#pragma GCC diagnostic pop
 
     CHECK_OK(weir_stream_synchronize(stream));
     for (int64_t word = 0; word < WORDS; word++)

@@ -6,24 +6,24 @@ typedef struct batch_case {
     size_t piece_size;
 } batch_case;
 
-typedef struct batch {
+typedef struct piece_list {
     weir_piece whole; /* That is cut into pieces. */
     uint64_t seed;
     weir_piece *pieces;
     size_t *order, *origins;
     raw_batch raw;
-} batch;
+} piece_list;
 
 static weir_status enqueue_batch(bench *b, void *work)
 {
-    const batch *list = work;
+    const piece_list *list = work;
     return weir_stream_copy_batch(b->stream, list->pieces, list->raw.count, NULL);
 }
 
 /* Lists the pieces anew, in an order that is random on both sides. */
 static void scatter(void *work)
 {
-    batch *list = work;
+    piece_list *list = work;
     const size_t size = list->whole.size / list->raw.count;
     random_order(&list->seed, list->order, list->raw.count);
     random_order(&list->seed, list->origins, list->raw.count);
@@ -35,7 +35,7 @@ static void scatter(void *work)
     }
 }
 
-static weir_status allocate_batch(bench *b, size_t count, batch *list)
+static weir_status allocate_batch(bench *b, size_t count, piece_list *list)
 {
     list->order = bench_array(b, count, sizeof *list->order);
     list->pieces = bench_array(b, count, sizeof *list->pieces);
@@ -53,7 +53,7 @@ static weir_status run_batch(bench *b, void *given)
     weir_buffer *src = NULL, *dst = NULL;
     TRY(random_buffer(b, c->up ? WEIR_MEMORY_PINNED : WEIR_MEMORY_DEVICE, bytes, &src));
     TRY(bench_buffer(b, c->up ? WEIR_MEMORY_DEVICE : WEIR_MEMORY_PINNED, bytes, &dst));
-    batch list = {{dst, 0, src, 0, bytes}};
+    piece_list list = {{dst, 0, src, 0, bytes}};
     TRY(allocate_batch(b, bytes / c->piece_size, &list));
     scatter(&list);
 

@@ -17,7 +17,7 @@ tools_weir_SOURCES += \
 	tools/bench/report.c tools/bench/report.h \
 	tools/bench/swap.c tools/bench/swap.h
 
-EXTRA_DIST += tools/bench/all.sh tools/bench/chart.py tools/bench/frameworks.py \
+EXTRA_DIST += tools/bench/all.sh tools/bench/calls.py tools/bench/chart.py tools/bench/frameworks.py \
 	tools/bench/package.py tools/bench/programs.py
 
 # The demo's module, as the bytes of an array.

@@ -88,7 +88,9 @@ def with_the_host(stream: weir.Stream, host: str, count: int) -> Iterator[Case]:
         wide = array(dst, count, 32, dtype=torch.int32)
         column = array(src, count, dtype=torch.int32)
         yield views(stream, f"y[:, 5] = x, s32, {way}", wide[:, 5], column)
-        yield views(stream, f"y[::2] = x, u8, {way}", array(dst, 8 * count)[::2], array(src, 4 * count))
+        yield views(
+            stream, f"y[::2] = x, u8, {way}", array(dst, 8 * count)[::2], array(src, 4 * count)
+        )
         for size in 4096, 65536, 1 << 20:
             yield views(stream, f"{size:,} B, {way}", array(dst, size), array(src, size), 20)
         for kind in "gather", "scatter":

@@ -102,9 +102,8 @@ static void sweep(void)
     }
 }
 
-static void *sweep_until_empty(void *unused)
+static void sweep_until_empty(void)
 {
-    (void)unused;
     for (bool more = true; more;) {
         nanosleep(&(struct timespec){0, SWEEP_NS}, NULL);
         lock_ledger();
@@ -112,18 +111,16 @@ static void *sweep_until_empty(void *unused)
         more = own.swept = own.listed > 0;
         pthread_mutex_unlock(&lock);
     }
-    return NULL;
 }
 
 /* Sets `first_free` to an entry that is. */
 static weir_status make_room(void)
 {
-    pthread_t thread;
+    static const wr_background sweeper = {"weir-exports", sweep_until_empty};
     if (!own.segment)
         WR_TRY(wr_segment_create(ENTRIES * sizeof(wr_ledger_entry), &own.segment));
     if (!own.swept) {
-        WR_TRY(wr_thread_start(&thread, "weir-exports", sweep_until_empty, NULL));
-        pthread_detach(thread);
+        WR_TRY(wr_background_start(&sweeper));
         own.swept = true;
     }
     while (own.first_free < own.kept.count && own.kept.items[own.first_free].release)

@@ -4,12 +4,18 @@
 
 #include "hal/base/arithmetic.h"
 #include "hal/base/memory.h"
-#include "hal/core/device.h"
+#include "hal/core/hold.h"
 #include "hal/core/synchronize.h"
 #include "hal/link/link.h"
 
 #include <dlfcn.h>
 #include <string.h>
+
+enum {
+    /* How long a link's release waits for NCCL, and how long for holds to end. */
+    DESTROY_PATIENCE_NS = 2000000000,
+    HOLD_PATIENCE_NS = 50000000
+};
 
 typedef struct nccl_functions {
     WR_NCCL_FUNCTIONS(WR_NCCL_MEMBER, void *, void *, weir_nccl_id, unsigned, unsigned)
@@ -21,6 +27,8 @@ typedef struct nccl_transport {
     void *communicator;
     int peer;
     atomic_bool aborted;
+    wr_job destruction;
+    wr_references references; /* Once it is released: the releasing thread's and the job's. */
 } nccl_transport;
 
 /* A library that the program has loaded has this name too, so it is the one that is found. It is
@@ -102,15 +110,46 @@ static void abort_communicator(void *user)
     (void)self->nccl.ncclCommAbort(self->communicator);
 }
 
-static void release(void *user)
+static void destroy_communicator(wr_job *job)
 {
-    nccl_transport *self = user;
+    nccl_transport *self = WR_CONTAINER(job, nccl_transport, destruction);
+    weir_device *device = self->device;
     wr_device_scope scope;
-    if (!self->aborted && wr_device_enter_to_free(self->device, &scope)) {
+    if (wr_device_enter_to_free(device, &scope)) {
         (void)self->nccl.ncclCommDestroy(self->communicator);
         (void)wr_device_leave(&scope, WEIR_OK);
     }
-    free(self);
+    if (wr_reference_drop(&self->references))
+        free(self);
+    wr_device_drop(device);
+}
+
+/* NCCL frees device memory, which would wait for another link's receive. So it runs as one of
+ * weir's frees. Unless that is put off, this waits for it, since the program may exit next and NCCL
+ * has yet to flush the last message. */
+static void destroy_when_unheld(nccl_transport *self)
+{
+    const uint64_t for_nccl = wr_deadline(DESTROY_PATIENCE_NS);
+    const uint64_t for_holds = wr_deadline(HOLD_PATIENCE_NS);
+    atomic_init(&self->references, 2);
+    weir_device_retain(self->device);
+    wr_lock();
+    self->device->awaited_frees++;
+    wr_free_post(&self->destruction, destroy_communicator, self->device);
+    while (self->references > 1 && wr_await(wr_frees_are_deferred() ? for_holds : for_nccl)) {
+    }
+    wr_unlock();
+    if (wr_reference_drop(&self->references))
+        free(self);
+}
+
+static void release(void *user)
+{
+    nccl_transport *self = user;
+    if (self->aborted)
+        free(self);
+    else
+        destroy_when_unheld(self);
 }
 
 static weir_status check_communicator(const nccl_transport *self)

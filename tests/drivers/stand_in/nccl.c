@@ -1,7 +1,8 @@
 /*
  * NCCL for two ranks, over a stand-in driver and a local socket. As in the real one, a message is a
  * kernel that waits for the peer, the first message of a communicator makes the host wait for it,
- * and after an error kernels wait until the communicator is aborted.
+ * after an error kernels wait until the communicator is aborted, and the end of a communicator
+ * frees memory, and so waits for the kernels of all others.
  */
 #include "hal/link/nccl.h"
 #include "tests/drivers/stand_in/controls.h"
@@ -39,7 +40,6 @@ typedef struct communicator {
     bool connected;
     atomic_uint error;
     atomic_bool aborted;
-    atomic_int kernels;
 } communicator;
 
 typedef struct kernel {
@@ -55,6 +55,7 @@ typedef struct kernel {
 WR_NCCL_FUNCTIONS(DECLARE, communicator *, void *, unique_id, unsigned, unsigned)
 
 static _Thread_local kernel group;
+static atomic_int kernels;
 
 static const stand_in_controls *driver(void)
 {
@@ -92,7 +93,7 @@ static void run_kernel(void *argument)
     }
     while (over->error != 0 && !over->aborted)
         poll(NULL, 0, NAP_MS);
-    over->kernels--;
+    kernels--;
     free(work);
 }
 
@@ -134,7 +135,7 @@ unsigned ncclCommInitRank(communicator **out, int ranks, unique_id id, int rank)
 
 unsigned ncclCommDestroy(communicator *ended)
 {
-    while (ended->kernels > 0)
+    while (kernels > 0)
         poll(NULL, 0, NAP_MS);
     close(ended->socket);
     free(ended);
@@ -217,7 +218,7 @@ unsigned ncclGroupEnd(void)
 {
     communicator *over = group.over;
     char hello = 0;
-    over->kernels++;
+    kernels++;
     over->connected =
         over->connected || (move(over, true, &hello, 1) && move(over, false, &hello, 1));
     kernel *work = over->connected ? malloc(sizeof *work) : NULL;
@@ -226,6 +227,6 @@ unsigned ncclGroupEnd(void)
     if (work && driver()->launch_function(group.stream, run_kernel, work) == RESULT_OK)
         return 0;
     free(work);
-    over->kernels--;
+    kernels--;
     return SYSTEM_ERROR;
 }

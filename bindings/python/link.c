@@ -13,6 +13,7 @@ typedef struct wp_link {
 typedef struct transfer_request {
     weir_link *link;
     bool receiving;
+    bool submitted; /* weir has had it, and has counted it or not. */
     weir_payload payload;
 } transfer_request;
 
@@ -167,21 +168,34 @@ static bool list_types(const wp_operation *operation, PyObject *convert, weir_pa
 /* To weir, no views of pages would mean all of them. */
 static weir_status enqueue(weir_stream *stream, void *argument)
 {
-    const transfer_request *request = argument;
+    transfer_request *request = argument;
     const weir_payload nothing = {sizeof nothing};
+    request->submitted = true;
     return (request->receiving ? weir_stream_receive : weir_stream_send)(
         stream, request->link, request->payload.view_count > 0 ? &request->payload : &nothing);
 }
 
-static bool perform(wp_operation *operation, wp_link *link, transfer_request *request)
+static bool argument_is_wrong(void)
 {
-    request->link = link->handle;
-    if (!link->handle)
-        return wp_fail(PyExc_ValueError, "the link is closed");
-    link->calls++;
-    const bool done = wp_operation_perform(operation, enqueue, request);
-    link->calls--;
-    return done;
+    PyObject *const kinds[] = {PyExc_TypeError,     PyExc_ValueError,  PyExc_IndexError,
+                               PyExc_OverflowError, PyExc_BufferError, PyExc_NotImplementedError};
+    for (size_t i = 0; i < WP_COUNT(kinds); i++)
+        if (PyErr_ExceptionMatches(kinds[i]))
+            return true;
+    return false;
+}
+
+/* Counts a transfer that has failed on its way to weir, for example in the wait for a tensor's
+ * producer. The exception stays set. */
+static void skip(weir_stream *stream, weir_link *link)
+{
+    PyObject *type;
+    PyObject *value;
+    PyObject *traceback;
+    (void)pass_on_exception();
+    PyErr_Fetch(&type, &value, &traceback);
+    (void)WP_CALL(weir_stream_skip_transfer(stream, link, weir_error_message()));
+    PyErr_Restore(type, value, traceback);
 }
 
 static PyObject *transfer(PyObject *self, PyObject *args, PyObject *kwargs, bool receiving)
@@ -194,15 +208,21 @@ static PyObject *transfer(PyObject *self, PyObject *args, PyObject *kwargs, bool
                   wp_link_class.type, &link, &given.memory, &given.pages, &given.slots,
                   &given.count, &given.layers, &convert))
         return NULL;
+    if (!link->handle)
+        return PyErr_Format(PyExc_ValueError, "the link is closed");
     const bool paged = wp_is(given.memory, &wp_pages_class) || given.pages != Py_None ||
                        given.slots != Py_None || given.count != Py_None || given.layers != Py_None;
     wp_operation operation = {(wp_stream *)self};
-    transfer_request request = {.receiving = receiving, .payload = {sizeof request.payload}};
+    transfer_request request = {link->handle, receiving, .payload = {sizeof request.payload}};
     weir_payload *payload = &request.payload;
+    link->calls++;
     const bool done = (paged ? wp_select_pages(&operation, &given, receiving, payload)
                              : select_views(&operation, given.memory, receiving, payload)) &&
                       list_types(&operation, convert, payload) &&
-                      perform(&operation, link, &request);
+                      wp_operation_perform(&operation, enqueue, &request);
+    if (!done && !request.submitted && !argument_is_wrong())
+        skip(operation.stream->handle, request.link);
+    link->calls--;
     WP_RELEASE(weir_pages_release(payload->pages));
     free((void *)payload->table.entries);
     free((void *)payload->views);

@@ -15,13 +15,18 @@ wr_header wr_header_create(wr_role role, uint64_t sequence, uint64_t message_siz
     return (wr_header){"weirlnk", VERSION, role, sequence, message_size};
 }
 
+void wr_header_set_cause(wr_header *header, const char *cause)
+{
+    (void)snprintf(header->cause, sizeof header->cause, "%.*s", (int)sizeof header->cause - 1,
+                   *cause ? cause : "it gave no cause");
+}
+
 wr_header wr_header_end(const wr_header *header, const char *cause)
 {
     wr_header trailer = *header;
     trailer.ended = 1;
     if (cause)
-        (void)snprintf(trailer.cause, sizeof trailer.cause, "%.*s", (int)sizeof trailer.cause - 1,
-                       *cause ? cause : "it gave no cause");
+        wr_header_set_cause(&trailer, cause);
     return trailer;
 }
 
@@ -84,8 +89,10 @@ static weir_status raise_cause(const wr_header *theirs)
 weir_status wr_header_judge(const wr_header *ours, const wr_header *theirs)
 {
     WR_TRY(check_framing(ours, theirs));
-    const weir_status status = check_agreement(ours, theirs);
-    if (!ours->ended)
-        return status;
-    return status == WEIR_OK ? raise_cause(theirs) : WEIR_MALFORMED;
+    if (ours->ended)
+        return check_agreement(ours, theirs) == WEIR_OK ? raise_cause(theirs) : WEIR_MALFORMED;
+    if (*ours->cause)
+        return wr_fail(WEIR_IO_ERROR, "this end skipped a transfer: %s", ours->cause);
+    WR_TRY(raise_cause(theirs));
+    return check_agreement(ours, theirs);
 }

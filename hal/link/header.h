@@ -1,7 +1,8 @@
 /*
  * All that a link parses from its peer. A transfer is three steps: the ends exchange headers, the
  * sender sends the elements in messages of a fixed size, and the ends exchange trailers. A trailer
- * is the header again, with the outcome at its end. A link begins with a greeting, which is a
+ * is the header again, with the outcome at its end. A header that has a cause already ends the
+ * transfer. A link begins with a greeting, which is a
  * transfer of nothing. Numbers are in the byte order of the machine, which the magic number shows.
  */
 #ifndef WEIR_LINK_HEADER_H
@@ -30,19 +31,22 @@ typedef struct wr_header {
     uint64_t digest; /* Of the types of the elements, in order. */
     uint32_t type;   /* Of all elements, or WEIR_TYPE_INVALID if they differ. */
     uint32_t ended;  /* 1 in a trailer. */
-    char cause[456]; /* In a trailer, why this end failed, or empty. */
+    char cause[456]; /* Why this end has failed or skips the transfer, or empty. */
 } wr_header;
 
 _Static_assert(sizeof(wr_header) == WR_HEADER_SIZE, "a header has no padding");
 
 wr_header wr_header_create(wr_role role, uint64_t sequence, uint64_t message_size);
 
+/* Says why this end cannot do its part. */
+void wr_header_set_cause(wr_header *header, const char *cause);
+
 /* The trailer for a header. `cause` is NULL if this end has done its part. */
 wr_header wr_header_end(const wr_header *header, const char *cause);
 
 /*
  * Judges the peer's header or trailer by our own. WEIR_MALFORMED means that the ends are out of
- * step for good. After WEIR_INVALID_ARGUMENT, a mismatch, and WEIR_IO_ERROR, the peer's failure,
+ * step for good. After WEIR_INVALID_ARGUMENT, a mismatch, and WEIR_IO_ERROR, an end's failure,
  * both ends know that the transfer is over.
  */
 weir_status wr_header_judge(const wr_header *ours, const wr_header *theirs);

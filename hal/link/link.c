@@ -116,14 +116,17 @@ void weir_link_destroy(weir_link *link)
     wr_link_release(link);
 }
 
+/* With a `cause`, this end skips the transfer. */
 static weir_status transfer_in_turn(weir_link *link, weir_stream *stream, const wr_payload *payload,
-                                    wr_role role)
+                                    wr_role role, const char *cause)
 {
     WR_TRY(weir_link_query(link));
     wr_header header = wr_header_create(role, link->transfers, link->message_size);
     header.elements = payload->elements;
     header.digest = payload->digest;
     header.type = payload->type;
+    if (cause)
+        wr_header_set_cause(&header, cause);
     return (is_streamed(link) ? wr_transfer_streamed : wr_transfer_blocking)(link, stream, payload,
                                                                              &header);
 }
@@ -136,7 +139,7 @@ static weir_status greet(weir_link *link)
     link->timeout_ns = WR_MAX(timeout_ns, LEAST_GREETING_NS);
     weir_status status = is_streamed(link) ? wr_link_prepare_wire(link, stream) : WEIR_OK;
     if (status == WEIR_OK)
-        status = transfer_in_turn(link, stream, &(wr_payload){0}, WR_GREETING);
+        status = transfer_in_turn(link, stream, &(wr_payload){0}, WR_GREETING, NULL);
     if (status == WEIR_OK)
         status = wr_link_note(link, wr_stream_finish(stream));
     link->timeout_ns = timeout_ns;
@@ -206,7 +209,8 @@ weir_status weir_link_create(weir_device *device, const weir_transport *transpor
     return wr_error_raise(&outcome);
 }
 
-/* A stream that has failed is not refused. Its transfer counts, or the ends would lose step. */
+/* A stream that has failed, or whose device is lost, is not refused. Its transfer counts, or the
+ * ends would lose step. */
 static weir_status check_stream(const weir_link *link, weir_stream *stream)
 {
     uint64_t capture;
@@ -215,9 +219,37 @@ static weir_status check_stream(const weir_link *link, weir_stream *stream)
     if (is_streamed(link) && stream->device != link->device)
         return wr_fail(WEIR_INVALID_ARGUMENT, "the link serves streams of %s, not of %s",
                        link->device->name, stream->device->name);
-    WR_TRY(wr_device_check(stream->device));
-    WR_TRY(wr_stream_capture(stream, &capture));
+    const weir_status status = wr_stream_capture(stream, &capture);
+    if (status != WEIR_OK)
+        return status == WEIR_DEVICE_LOST ? WEIR_OK : status;
     return capture == 0 ? WEIR_OK : wr_refuse_capture(stream, "a transfer over a link");
+}
+
+static weir_status take_turn(weir_link *link, weir_stream *stream, const wr_payload *payload,
+                             wr_role role, const char *cause)
+{
+    pthread_mutex_lock(&link->turn);
+    const weir_status status = transfer_in_turn(link, stream, payload, role, cause);
+    pthread_mutex_unlock(&link->turn);
+    return status;
+}
+
+/* The caller's stream may take no work, so the wire stands in for it. */
+static weir_status skip(weir_link *link, weir_stream *stream, const char *cause)
+{
+    if (is_streamed(link))
+        return take_turn(link, link->wire, &(wr_payload){0}, WR_SENDING, cause);
+    (void)take_turn(link, stream, &(wr_payload){0}, WR_SENDING, cause);
+    return weir_link_query(link);
+}
+
+/* Counts a transfer that cannot begin through no fault of its arguments, and raises why again. */
+static weir_status skip_for(weir_link *link, weir_stream *stream, weir_status status)
+{
+    wr_error cause;
+    wr_error_save(&cause, status);
+    (void)skip(link, stream, cause.message);
+    return wr_error_raise(&cause);
 }
 
 static weir_status transfer(weir_stream *stream, weir_link *link, const weir_payload *asked,
@@ -225,11 +257,14 @@ static weir_status transfer(weir_stream *stream, weir_link *link, const weir_pay
 {
     wr_payload payload;
     WR_TRY(check_stream(link, stream));
+    WR_TRY(weir_link_query(link));
     weir_status status = wr_payload_read(asked, role == WR_RECEIVING, &payload);
     if (status == WEIR_OK) {
-        pthread_mutex_lock(&link->turn);
-        status = transfer_in_turn(link, stream, &payload, role);
-        pthread_mutex_unlock(&link->turn);
+        status = wr_stream_admit(stream);
+        status = status == WEIR_OK ? take_turn(link, stream, &payload, role, NULL)
+                                   : skip_for(link, stream, status);
+    } else if (status == WEIR_DEVICE_LOST || status == WEIR_OUT_OF_MEMORY) {
+        status = skip_for(link, stream, status);
     }
     wr_payload_free(&payload);
     return status;
@@ -249,4 +284,15 @@ weir_status weir_stream_receive(weir_stream *stream, weir_link *link, const weir
     WR_REQUIRE(link);
     WR_REQUIRE(dst);
     return transfer(stream, link, dst, WR_RECEIVING);
+}
+
+weir_status weir_stream_skip_transfer(weir_stream *stream, weir_link *link, const char *cause)
+{
+    WR_REQUIRE(stream);
+    WR_REQUIRE(link);
+    WR_REQUIRE(cause);
+    wr_header kept; /* `cause` may be this thread's message, which the checks can overwrite. */
+    wr_header_set_cause(&kept, cause);
+    WR_TRY(check_stream(link, stream));
+    return skip(link, stream, kept.cause);
 }

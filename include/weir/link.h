@@ -133,7 +133,8 @@ WEIR_API weir_status weir_link_connect_nccl(weir_device *device, const weir_nccl
                                             const weir_link_options *options, weir_link **out_link);
 
 /** Blocks until the link's transfers are done or have failed, then releases its transport and frees
- * it. No other call may be using the link. NULL is ignored. */
+ * it. While another link has a transfer queued, NCCL's communicator is destroyed later.
+ * No other call may be using the link. NULL is ignored. */
 WEIR_API void weir_link_destroy(weir_link *link);
 
 /** Returns WEIR_OK, or the failure that broke the link. Does not block. */
@@ -144,8 +145,9 @@ WEIR_API weir_status weir_link_query(weir_link *link);
  *
  * With WEIR_TRANSPORT_IN_STREAM the call only enqueues, except where a copy of the same memory
  * would wait too, and a failure that it does not return latches on the stream. With any other
- * transport it blocks until the transfer is over, and returns its outcome. A wrong argument is
- * refused before anything is sent, and does not count as a transfer. Cannot be captured. */
+ * transport it blocks until the transfer is over, and returns its outcome. A wrong argument, or
+ * a stream that is being captured, is refused before anything is sent, and does not count as a
+ * transfer. Every other failure does. */
 WEIR_NODISCARD
 WEIR_API weir_status weir_stream_send(weir_stream *stream, weir_link *link,
                                       const weir_payload *src);
@@ -156,6 +158,17 @@ WEIR_API weir_status weir_stream_send(weir_stream *stream, weir_link *link,
 WEIR_NODISCARD
 WEIR_API weir_status weir_stream_receive(weir_stream *stream, weir_link *link,
                                          const weir_payload *dst);
+
+/** Takes the place of a send or a receive that this end cannot make, so that the peer's transfer
+ * does not meet the next one. That transfer fails with WEIR_IO_ERROR and the text `cause`, and
+ * writes nothing.
+ *
+ * With WEIR_TRANSPORT_IN_STREAM the call only enqueues, and the link breaks once the peer has been
+ * told. With any other transport it blocks until the peer has been told, and then
+ * returns WEIR_OK. */
+WEIR_NODISCARD
+WEIR_API weir_status weir_stream_skip_transfer(weir_stream *stream, weir_link *link,
+                                               const char *cause);
 
 #ifdef __cplusplus
 }

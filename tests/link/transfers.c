@@ -219,6 +219,26 @@ static void a_wrong_argument_is_no_transfer(pairing *pair)
     close_end(&end);
 }
 
+static void a_skipped_transfer_fails_its_peer(pairing *pair)
+{
+    for (int skipper = 0; skipper < 2; skipper++) {
+        link_end end;
+        open_end(&end, pair, PATIENCE_NS);
+        if (pair->rank == skipper)
+            CHECK_OK(weir_stream_skip_transfer(end.stream, end.link, "the request has gone"));
+        else
+            CHECK_FAILS(transfer(&end, pair->rank == 0), WEIR_IO_ERROR,
+                        "the peer failed: the request has gone");
+        check_holds(&end, end.value);
+        if (pair->variant == STREAMED)
+            CHECK_FAILS(transfer(&end, pair->rank == 0), WEIR_IO_ERROR, "the request has gone");
+        else
+            CHECK_OK(transfer(&end, pair->rank == 0));
+        check_holds(&end, pair->variant == STREAMED ? end.value : 1);
+        close_end(&end);
+    }
+}
+
 static weir_status fail_late(void *unused)
 {
     usleep(500000);
@@ -236,7 +256,7 @@ static void send_on_a_failing_stream(pairing *pair, bool beforehand)
         CHECK_FAILS(weir_stream_synchronize(end.stream), WEIR_IO_ERROR, "the disk is full");
     const weir_status status = transfer(&end, pair->rank == 0);
     /* A streamed link may be aborted before its trailer has gone. */
-    if (pair->rank == 0 || pair->variant == BLOCKING)
+    if (pair->rank == 0 || pair->variant == BLOCKING || beforehand)
         CHECK_FAILS(status, WEIR_IO_ERROR, "the disk is full");
     CHECK(status != WEIR_OK && status != WEIR_TIMED_OUT);
     CHECK_OK(weir_stream_clear_failure(end.stream));
@@ -309,6 +329,30 @@ static void neither_call_waits(pairing *pair)
     close_end(&end);
 }
 
+/* The peer sends only once the other link has ended. */
+static void a_link_ends_while_another_receives(pairing *pair)
+{
+    link_end end;
+    int64_t has_kernels;
+    CHECK_OK(weir_device_query(pair->device, WEIR_DEVICE_HAS_COPY_KERNELS, &has_kernels));
+    weir_link *idle = new_link(pair, LEAST_STAGING, PATIENCE_NS);
+    open_end(&end, pair, 10 * SECOND_NS);
+    if (pair->rank == 0) {
+        /* Without kernels a receive would block, and a send waits for the peer just as well. */
+        CHECK_OK((has_kernels ? weir_stream_receive : weir_stream_send)(end.stream, end.link,
+                                                                        &end.payload));
+        weir_link_destroy(idle);
+        meet_peer(pair);
+        CHECK_OK(weir_stream_synchronize(end.stream));
+    } else {
+        meet_peer(pair);
+        CHECK_OK(transfer(&end, has_kernels));
+        weir_link_destroy(idle);
+    }
+    check_holds(&end, has_kernels ? 2 : 1);
+    close_end(&end);
+}
+
 static void the_checker_sees_both_ends(pairing *pair)
 {
     link_end end;
@@ -363,6 +407,8 @@ int main(int argc, char **argv)
     RUN_BOTH(the_checker_sees_both_ends);
     RUN_BOTH(a_trace_shows_a_transfer);
     RUN_STREAMED(neither_call_waits);
+    RUN_STREAMED(a_link_ends_while_another_receives);
+    RUN_BOTH(a_skipped_transfer_fails_its_peer);
     RUN_BOTH(a_mismatch_fails_both_and_writes_nothing);
     RUN_BOTH(a_senders_failure_reaches_the_receiver);
     RUN_BOTH(a_transfer_on_a_failed_stream_counts);

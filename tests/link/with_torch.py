@@ -97,6 +97,31 @@ def a_mismatch_writes_nothing(rank, device, link, stream):
     assert found.eq(1).all()
 
 
+class FailedResult:
+    """A tensor whose producer has failed, as an asynchronous computation can."""
+
+    def __dlpack_device__(self):
+        return 1, 0
+
+    def __dlpack__(self, **options):
+        raise RuntimeError("the kernel has faulted")
+
+
+def a_failed_producer_fails_both_ends(rank, device, stream):
+    found = torch.full((100,), rank, device=device)
+    with Link(1 - rank, timeout=30) as link:
+        with raises((RuntimeError, OSError), "the kernel has faulted"):
+            if rank == 0:
+                stream.send(link, FailedResult())
+            stream.receive(link, found)
+            stream.synchronize(30)
+        stream.clear_failure()
+        assert found.eq(rank).all()
+        if dist.get_backend() == "gloo":
+            (stream.send if rank == 0 else stream.receive)(link, found)
+            assert found.eq(0).all()
+
+
 def transfers(rank, device):
     stream = weir.Stream(device)
     with Link(1 - rank, timeout=30, staging_bytes=20000) as link:
@@ -112,6 +137,7 @@ def transfers(rank, device):
             stream.synchronize(30)
     with raises(ValueError, "closed"):
         stream.send(link, [])
+    a_failed_producer_fails_both_ends(rank, device, stream)
 
     found = torch.zeros(1 << 20, device=device)
     with Link(1 - rank, timeout=10) as link:

@@ -8,7 +8,8 @@
 #include <time.h>
 
 enum {
-    NS_PER_SECOND = 1000000000
+    NS_PER_SECOND = 1000000000,
+    JOIN_PATIENCE_S = 1
 };
 
 uint64_t wr_now(void)
@@ -45,7 +46,7 @@ weir_status wr_thread_start(pthread_t *thread, const char *name, void *(*functio
     return WEIR_OK;
 }
 
-/* Each background thread is joined by the next one to end. */
+/* Each background thread is joined by the next one to end, and the last by wr_background_join(). */
 static struct {
     pthread_mutex_t mutex;
     pthread_cond_t ended;
@@ -76,25 +77,19 @@ static void lock_background(void)
     pthread_mutex_lock(&background.mutex);
 }
 
-/* Joins the thread that ended last, after letting go of the mutex. */
-static void unlock_and_join(bool caller_ends)
-{
-    const bool had_unjoined = background.has_unjoined;
-    const pthread_t previous = background.unjoined;
-    background.has_unjoined = caller_ends;
-    background.unjoined = pthread_self();
-    pthread_mutex_unlock(&background.mutex);
-    if (had_unjoined)
-        pthread_join(previous, NULL);
-}
-
 static void *run_background(void *kind)
 {
     ((const wr_background *)kind)->run();
     lock_background();
+    const bool has_previous = background.has_unjoined;
+    const pthread_t previous = background.unjoined;
+    background.has_unjoined = true;
+    background.unjoined = pthread_self();
     background.running--;
     pthread_cond_broadcast(&background.ended);
-    unlock_and_join(true);
+    pthread_mutex_unlock(&background.mutex);
+    if (has_previous)
+        pthread_join(previous, NULL);
     return NULL;
 }
 
@@ -108,13 +103,24 @@ weir_status wr_background_start(const wr_background *kind)
     return status;
 }
 
-void wr_background_join(uint64_t deadline)
+/* A thread runs the destructors of a user's thread-local objects as it ends, and one of those may
+ * wait for the caller. So even the join has a deadline. */
+void wr_background_join(bool await_running)
 {
+    const uint64_t deadline = wr_deadline((uint64_t)JOIN_PATIENCE_S * NS_PER_SECOND);
     lock_background();
-    while (background.running > 0 &&
+    while (await_running && background.running > 0 &&
            wr_condition_wait(&background.ended, &background.mutex, deadline)) {
     }
-    unlock_and_join(false);
+    const bool has_last = background.has_unjoined;
+    const pthread_t last = background.unjoined;
+    background.has_unjoined = false;
+    pthread_mutex_unlock(&background.mutex);
+    struct timespec until;
+    clock_gettime(CLOCK_REALTIME, &until);
+    until.tv_sec += JOIN_PATIENCE_S;
+    if (has_last)
+        (void)pthread_timedjoin_np(last, NULL, &until);
 }
 
 void wr_condition_init(pthread_cond_t *condition)

@@ -31,8 +31,9 @@ typedef struct wr_background {
 /* Starts one as wr_thread_start() does. `kind` must outlast it. */
 weir_status wr_background_start(const wr_background *kind);
 
-/* Waits until all have ended, or the deadline. A leak checker then finds nothing of them. */
-void wr_background_join(uint64_t deadline);
+/* For exit(): joins those that have ended, so that no leak checker reports them. It can first wait
+ * for all to end. It gives up on either step after a second. */
+void wr_background_join(bool await_running);
 
 /* Initialises a condition variable on the monotonic clock. */
 void wr_condition_init(pthread_cond_t *condition);

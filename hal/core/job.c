@@ -15,8 +15,7 @@ enum {
     URGENT_PAUSE_NS = 200000, /* The longest between polls while somebody waits. */
     IDLE_PAUSE_NS = 1000000,  /* Between polls that only serve to free memory. */
     IDLE_THREAD_LINGER_NS = 1000000000,
-    EXIT_PATIENCE_NS = 200000000,
-    JOIN_PATIENCE_NS = 1000000000
+    EXIT_PATIENCE_NS = 200000000
 };
 
 typedef struct threads {
@@ -279,12 +278,24 @@ weir_status wr_threads_retain(void)
     return status;
 }
 
+/* The threads end only if no device is open, and a job cannot wait for its own. */
+static void join_at_exit(bool all_closed)
+{
+    if (all_closed)
+        wr_workers_dismiss();
+    wr_background_join(all_closed && !in_job);
+}
+
 void wr_threads_release(void)
 {
     wr_lock();
-    if (--all.devices == 0)
+    const bool all_closed = --all.devices == 0;
+    const bool exiting = all.exiting;
+    if (all_closed)
         wake_threads();
     wr_unlock();
+    if (all_closed && exiting) /* In an exit handler that runs after weir's. */
+        join_at_exit(true);
 }
 
 void wr_threads_pause_for_exit(void)
@@ -296,12 +307,10 @@ void wr_threads_pause_for_exit(void)
     while (first_call && all.working > (size_t)in_job &&
            wr_condition_wait(&all.news, &core_lock, deadline)) {
     }
-    const bool all_end = first_call && all.devices == 0 && !in_job;
+    const bool all_closed = all.devices == 0;
     wr_unlock();
-    if (all_end) {
-        wr_workers_dismiss();
-        wr_background_join(wr_deadline(JOIN_PATIENCE_NS));
-    }
+    if (first_call)
+        join_at_exit(all_closed);
 }
 
 void wr_threads_forget_after_fork(void)

@@ -63,8 +63,8 @@ void wr_threads_release(void);
 /* Tells the watcher of more to poll, and whether to look at once. Needs the core lock. */
 void wr_threads_wake_watcher(bool urgent);
 
-/* Waits briefly for running jobs. From then on, only queues with `runs_at_exit` work, unless a
- * caller waits. If no device is open, it waits for the threads to end. */
+/* The exit handler. It waits briefly for running jobs. From then on, only queues with
+ * `runs_at_exit` work, unless a caller waits. The threads are joined once no device is open. */
 void wr_threads_pause_for_exit(void);
 
 void wr_threads_forget_after_fork(void);

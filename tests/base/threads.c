@@ -225,7 +225,7 @@ static void background_threads_are_joined(void)
     for (int i = 0; i < 5; i++)
         CHECK_OK(wr_background_start(&kind));
     wr_workers_dismiss();
-    wr_background_join(WR_FOREVER);
+    wr_background_join(true);
     CHECK_EQUAL(threads_ended, 5);
 }
 

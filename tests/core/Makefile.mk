@@ -2,6 +2,7 @@ core_tests = \
 	tests/core/cache.test \
 	tests/core/capture.test \
 	tests/core/devices.test \
+	tests/core/exit.test \
 	tests/core/faults.test \
 	tests/core/foreign.test \
 	tests/core/hangs.test \
@@ -17,6 +18,7 @@ EXTRA_DIST += tests/core/common.h
 tests_core_cache_test_SOURCES = tests/core/cache.c
 tests_core_capture_test_SOURCES = tests/core/capture.c
 tests_core_devices_test_SOURCES = tests/core/devices.c
+tests_core_exit_test_SOURCES = tests/core/exit.c
 tests_core_faults_test_SOURCES = tests/core/faults.c
 tests_core_faults_test_LDFLAGS = $(fault_ldflags)
 tests_core_foreign_test_SOURCES = tests/core/foreign.c

@@ -142,6 +142,14 @@ WR_EVALUATOR int64_t wr_apply(unsigned opcode, unsigned bits, bool is_signed, in
     }
 }
 
+/* Applies an operator to an element, of which `stored` has the bytes and zeros above them. */
+WR_EVALUATOR uint64_t wr_accumulate(unsigned opcode, unsigned bits, bool is_signed, uint64_t stored,
+                                    int64_t operand)
+{
+    const int64_t element = bits == 1 ? stored != 0 : wr_wrap(stored, bits, is_signed);
+    return wr_unwrapped_result(opcode, bits, is_signed, element, operand);
+}
+
 /* Reads a little-endian integer at any alignment. One narrower than a byte takes a whole byte. */
 WR_EVALUATOR int64_t wr_load_integer(const unsigned char *address, unsigned bits, bool is_signed)
 {

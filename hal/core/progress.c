@@ -41,12 +41,13 @@ static void advance(weir_stream *stream, uint64_t position)
     if (wr_stream_reached(stream, position))
         return;
     wr_failures_collect(); /* No work is seen to be over before its failure is seen. */
-    atomic_store_explicit(&stream->completed, position, memory_order_release);
     while (stream->first_waiter && stream->first_waiter->position <= position) {
         wr_waiter *waiter = stream->first_waiter;
         stream->first_waiter = waiter->next;
         waiter->reached(waiter, stream->device);
     }
+    /* Last, so that a thread which sees it without the lock knows that the waiters have run. */
+    atomic_store_explicit(&stream->completed, position, memory_order_release);
     wr_announce();
 }
 
@@ -76,6 +77,13 @@ void wr_stream_add_waiter(weir_stream *stream, wr_waiter *waiter)
     }
     stream->last_waiter = waiter;
     want(stream, waiter->position);
+}
+
+void wr_stream_add_urgent_waiter(weir_stream *stream, wr_waiter *waiter)
+{
+    stream->urgent = WR_MAX(stream->urgent, waiter->position);
+    wr_stream_add_waiter(stream, waiter);
+    wr_threads_wake_watcher(true);
 }
 
 static void free_marker(weir_device *device, wr_marker *marker)
@@ -301,8 +309,7 @@ bool wr_progress_poll(void)
         poll_stream(stream);
         stream->watched = false;
         if (!stop_watching(stream)) {
-            urgent |=
-                stream->first_waiter && stream->completions_queued > stream->completions.finished;
+            urgent |= !wr_stream_reached(stream, stream->urgent);
             watch(stream);
         }
     }

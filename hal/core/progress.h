@@ -15,6 +15,9 @@ void wr_stream_advance(weir_stream *stream, uint64_t position);
  * Follow it with wr_stream_try_mark(), unless within a submission on the stream. */
 void wr_stream_add_waiter(weir_stream *stream, wr_waiter *waiter);
 
+/* The same for a waiter that somebody waits for, so that the watcher polls more often. */
+void wr_stream_add_urgent_waiter(weir_stream *stream, wr_waiter *waiter);
+
 /* Has a marker recorded at or after `position`, so that the watcher will see it pass. Does not
  * block. */
 void wr_stream_expect(weir_stream *stream, uint64_t position);
@@ -31,7 +34,7 @@ void wr_stream_retire(weir_stream *stream);
 /* Whether the watcher has anything to poll. Needs the core lock. */
 bool wr_progress_pending(void);
 
-/* Polls once, and returns whether a completion callback is waiting. Needs the core lock, and lets
+/* Polls once, and returns whether an urgent waiter is left. Needs the core lock, and lets
  * go of it around calls of the driver. */
 bool wr_progress_poll(void);
 

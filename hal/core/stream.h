@@ -71,6 +71,7 @@ struct weir_stream {
     _Atomic uint64_t wanted;      /* What a marker has to cover. */
     atomic_bool replays_can_fail; /* A graph reports its failures here. */
     wr_waiter *first_waiter, *last_waiter;
+    uint64_t urgent; /* The position of the last waiter that somebody waits for. */
     struct wr_marker *first_marker, *last_marker;
     size_t calls; /* Callbacks in the stream that are running. */
     bool watched;
@@ -105,6 +106,11 @@ bool wr_stream_return_to_parent(weir_stream *stream);
 
 /* Needs the stream's lock, unless no other thread knows the stream yet. */
 weir_status wr_stream_create_tail(weir_stream *stream);
+
+struct wr_record;
+
+/* As weir_stream_wait_event(), for a record (event.h) of the stream's own backend. */
+weir_status wr_stream_wait_record(weir_stream *stream, const struct wr_record *record);
 
 /* Makes `joiner` wait for `side`. If that fails the host sees the work out, and is told why. */
 weir_status wr_stream_join(weir_stream *joiner, weir_stream *side);

@@ -254,8 +254,7 @@ static weir_status queue_completion(weir_stream *stream, completion *later)
     later->failure = wr_failure_state_retain(stream->failure);
     wr_lock();
     stream->completions_queued++;
-    wr_stream_add_waiter(stream, &later->waiter);
-    wr_threads_wake_watcher(true);
+    wr_stream_add_urgent_waiter(stream, &later->waiter);
     wr_unlock();
     return WEIR_OK;
 }

@@ -199,6 +199,11 @@ static weir_status submit_wait(weir_stream *stream, const wr_record *record, boo
     return status;
 }
 
+weir_status wr_stream_wait_record(weir_stream *stream, const wr_record *record)
+{
+    return submit_wait(stream, record, true);
+}
+
 /* Takes the record. */
 static weir_status wait_for(weir_stream *stream, wr_record record, bool share_failure)
 {

@@ -24,6 +24,7 @@ import torch.distributed as dist
 import torch.multiprocessing
 import weir
 import weir.torch
+from torch.multiprocessing.spawn import ProcessException
 
 Way = Callable[[], object]
 Place = tuple[torch.Tensor, torch.Tensor]
@@ -146,7 +147,8 @@ def split(own: Rank, engine: str) -> None:
 
 
 def nixl(own: Rank) -> None:
-    os.environ.update(UCX_TLS="tcp", UCX_NET_DEVICES="lo")
+    # Beside a GPU, NIXL insists on cuda_copy. Host memory does not use it.
+    os.environ.update(UCX_TLS="tcp,cuda_copy", UCX_NET_DEVICES="lo", NIXL_LOG_LEVEL="ERROR")
     api = importlib.import_module("nixl")
     agent = api.nixl_agent(f"rank {own.rank}", api.nixl_agent_config(backends=["UCX"]))
     sends = own.rank == 0
@@ -243,7 +245,7 @@ def run_case(name: str, options: argparse.Namespace) -> bool:
                 torch.multiprocessing.start_processes(
                     run_rank, arguments, case.ranks, start_method="fork"
                 )
-            except torch.multiprocessing.ProcessException as error:
+            except ProcessException as error:
                 print(f"{name}: failed{error}", flush=True)
                 return False
     return True

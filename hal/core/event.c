@@ -204,6 +204,9 @@ static weir_status record_locked(wr_submission *submission, weir_event *event)
 {
     wr_record *record = &event->record;
     wr_native_event *native = record->native;
+    wr_event_sharing *sharing = event->sharing;
+    if (sharing && submission->capture != 0)
+        return wr_refuse_capture(submission->stream, "recording an event that is shared");
     if (needs_new_native(record, submission->backend))
         WR_TRY(create_native(event->device, event->timing, NULL, &native));
     const weir_status status = submission->backend->event_record(
@@ -215,7 +218,7 @@ static weir_status record_locked(wr_submission *submission, weir_event *event)
     point_at(record, submission);
     WR_NOTIFY(event->device, WR_NOTICE_RECORDED, submission->stream, submission->position,
               submission);
-    return WEIR_OK;
+    return sharing ? sharing->publish(sharing, record) : WEIR_OK;
 }
 
 weir_status wr_event_record(wr_submission *submission, weir_event *event, wr_record *out_record)
@@ -240,12 +243,7 @@ weir_status weir_stream_record_event(weir_stream *stream, weir_event *event)
                        stream->device->name, event->device->name);
     wr_submission submission;
     WR_TRY(wr_order_begin(&submission, stream));
-    WR_TRY(wr_order_end(&submission,
-                        event->sharing && submission.capture != 0
-                            ? wr_refuse_capture(stream, "recording an event that is shared")
-                            : wr_event_record(&submission, event, NULL)));
-    wr_event_sharing *sharing = event->sharing; /* Read last: an export may be under way. */
-    return sharing ? sharing->publish(sharing, stream, submission.position) : WEIR_OK;
+    return wr_order_end(&submission, wr_event_record(&submission, event, NULL));
 }
 
 weir_status wr_record_outcome(const wr_record *record)

@@ -26,8 +26,8 @@ typedef struct wr_record {
 
 /* How an event that other processes share learns of their records, and tells them of its own. */
 typedef struct wr_event_sharing {
-    /* Follows each record, outside the submission. */
-    weir_status (*publish)(struct wr_event_sharing *self, weir_stream *stream, uint64_t position);
+    /* Follows each record, within its submission and under the event's lock. */
+    weir_status (*publish)(struct wr_event_sharing *self, const wr_record *record);
     /* Also gives the number of a record that is this process's, or else 0. */
     weir_status (*find_latest)(struct wr_event_sharing *self, weir_event *event,
                                wr_record *out_record, uint64_t *out_own);
@@ -43,7 +43,7 @@ struct weir_event {
     bool timing;
     pthread_mutex_t lock;
     wr_record record;
-    wr_event_sharing *_Atomic sharing; /* NULL until it is exported or imported. */
+    wr_event_sharing *_Atomic sharing; /* Set under `lock`, by an export or an import. */
 };
 
 /* Takes the current record. Its device must stay open until wr_record_release(). */

@@ -1,78 +1,61 @@
 /*
  * Events that several processes share. The drivers' own would leave a stream waiting for ever for a
- * process that was killed, and would not pass on a failure. So each record is numbered in a
- * segment, where its process marks it when the work is over. For another process's record, a stream
- * of the host device waits for that mark, and an ordinary event of that stream stands in.
+ * process that was killed, and would not pass on a failure. So each record is listed in shared
+ * memory (records.h).
+ *
+ * A record is listed under the event's lock, in the same step that makes it or, if it is older,
+ * that shares the event. It is ended by whichever thread first learns that its stream has reached
+ * it, before any wait for that stream returns, so the process may then exit at once. For another
+ * process's record, a stream of the host device waits, and an ordinary event of that stream stands
+ * in.
  */
 #include "hal/core/event.h"
 
 #include "hal/base/memory.h"
+#include "hal/core/progress.h"
 #include "hal/core/synchronize.h"
 #include "hal/ipc/ledger.h"
-
-#include <inttypes.h>
-#include <stdio.h>
-#include <string.h>
-#include <unistd.h>
-
-enum {
-    RECORDS = 1024, /* That can be pending at once. One more waits for the oldest. */
-    LIVENESS_NS = 20000000
-};
-
-/* Identifies a record of this process. The stream is only compared. */
-typedef struct record_point {
-    const weir_stream *stream;
-    uint64_t position;
-} record_point;
-
-/* Records take these in turn, so each field has the number of the last that it holds for. */
-typedef struct shared_record {
-    _Atomic uint64_t over;
-    _Atomic uint64_t failed;
-    _Atomic int32_t process;
-    char cause[236];
-} shared_record;
-
-typedef struct record_table {
-    _Atomic uint64_t issued;
-    _Atomic uint64_t latest; /* What a wait is for, or 0. */
-    shared_record records[RECORDS];
-} record_table;
+#include "hal/ipc/records.h"
 
 typedef struct shared_event {
     wr_event_sharing sharing;
     wr_segment *segment;
+    wr_record_id own; /* Of the event's `record`, and under the event's lock. */
+
+    /* For other processes' records. The lock is taken before any of core's. */
     pthread_mutex_t lock;
-    uint64_t own;           /* The latest record by this handle, */
-    record_point own_point; /* and where it was made. */
-    weir_device *host;      /* Once it has waited for another's. */
-    weir_stream *waiter;    /* The stream that `stand_in` was last recorded on. */
+    weir_device *host;
+    weir_stream *waiter; /* The stream that `stand_in` was last recorded on. */
     weir_event *stand_in;
-    uint64_t stood_for;
+    wr_record_id stood_for;
 } shared_event;
 
 /* A record, for a callback. It has a reference to the segment. */
 typedef struct record_ticket {
     wr_segment *segment;
-    uint64_t number;
+    wr_record_id id;
 } record_ticket;
 
-static record_table *table_of(const wr_segment *segment)
+/* A record of this process that its stream has yet to reach. */
+typedef struct pending_record {
+    wr_waiter waiter;
+    wr_job job;
+    record_ticket ticket;
+    weir_device *device;
+    wr_failure_state *failure;
+    uint64_t position;
+} pending_record;
+
+static shared_event *shared_of(wr_event_sharing *sharing)
 {
-    return (record_table *)(void *)segment->bytes;
+    return WR_CONTAINER(sharing, shared_event, sharing);
 }
 
-static shared_record *record_of(const wr_segment *segment, uint64_t number)
-{
-    return &table_of(segment)->records[number % RECORDS];
-}
-
-static record_ticket *create_ticket(wr_segment *segment, uint64_t number)
+static record_ticket *create_ticket(wr_segment *segment, wr_record_id id)
 {
     record_ticket *ticket = wr_allocate(1, sizeof *ticket);
     if (ticket)
-        *ticket = (record_ticket){wr_segment_retain(segment), number};
+        *ticket = (record_ticket){wr_segment_retain(segment), id};
     return ticket;
 }
 
@@ -82,109 +65,83 @@ static void free_ticket(void *ticket)
     free(ticket);
 }
 
-/* False if the record's process ends first. */
-static bool await_mark(const shared_record *record, uint64_t number)
+static void free_pending(wr_job *job)
 {
-    const uint64_t start = wr_now();
-    while (record->over < number) {
-        const uint64_t deadline = wr_deadline(LIVENESS_NS);
-        while (record->over < number && wr_pause(start, deadline)) {
-        }
-        if (record->over < number && wr_process_has_ended(record->process))
-            return record->over >= number;
+    pending_record *pending = WR_CONTAINER(job, pending_record, job);
+    wr_segment_release(pending->ticket.segment);
+    wr_failure_state_release(pending->failure);
+    free(pending);
+}
+
+/* It runs under the core lock. */
+static void end_pending(wr_waiter *waiter, weir_device *unused)
+{
+    (void)unused;
+    pending_record *pending = WR_CONTAINER(waiter, pending_record, waiter);
+    const wr_failure_state *failure = pending->failure;
+    const char *cause = failure->failed_at <= pending->position ? failure->error.message
+                        : pending->device->lost                 ? "its device was lost"
+                                                                : NULL;
+    wr_records_end(pending->ticket.segment, pending->ticket.id, cause);
+    wr_job_queue_post(&pending->device->cleanups, &pending->job, pending->device);
+}
+
+/* Lists the event's record. Needs the event's lock. */
+static weir_status publish(wr_event_sharing *sharing, const wr_record *record)
+{
+    shared_event *self = shared_of(sharing);
+    pending_record *pending = wr_allocate(1, sizeof *pending);
+    self->own = 0;
+    const weir_status status =
+        pending ? wr_records_add(self->segment, &self->own) : WEIR_OUT_OF_MEMORY;
+    if (status != WEIR_OK) {
+        free(pending);
+        return status;
     }
-    return true;
+    *pending = (pending_record){{.position = record->position, .reached = end_pending},
+                                {.run = free_pending},
+                                {wr_segment_retain(self->segment), self->own},
+                                record->native->device,
+                                wr_failure_state_retain(record->failure),
+                                record->position};
+    wr_lock();
+    wr_stream_add_urgent_waiter(record->stream, &pending->waiter);
+    wr_unlock();
+    return WEIR_OK;
+}
+
+static void confirm(wr_event_sharing *sharing, uint64_t own)
+{
+    wr_records_end(shared_of(sharing)->segment, own, NULL);
 }
 
 static weir_status await_ticket(void *argument)
 {
     const record_ticket *ticket = argument;
-    const shared_record *record = record_of(ticket->segment, ticket->number);
-    if (!await_mark(record, ticket->number))
-        return wr_fail(WEIR_IO_ERROR, "process %" PRId32 " ended before the event that it recorded",
-                       (int32_t)record->process);
-    if (record->failed != ticket->number)
-        return WEIR_OK;
-    return wr_fail(WEIR_IO_ERROR, "the work before the event failed in its own process: %.*s",
-                   (int)sizeof record->cause, record->cause);
+    return wr_records_await(ticket->segment, ticket->id);
 }
 
-static void set_over(shared_record *record, uint64_t number)
+/* A stream that is still waiting, or has failed, would pass that on to the next record. */
+static weir_status prepare_waiter(shared_event *self)
 {
-    uint64_t old = record->over;
-    while (old < number && !atomic_compare_exchange_weak(&record->over, &old, number)) {
-    }
-}
-
-static void confirm(wr_event_sharing *sharing, uint64_t own)
-{
-    set_over(record_of(WR_CONTAINER(sharing, shared_event, sharing)->segment, own), own);
-}
-
-static void mark(void *argument, weir_status status)
-{
-    const record_ticket *ticket = argument;
-    shared_record *record = record_of(ticket->segment, ticket->number);
-    if (status != WEIR_OK) {
-        (void)snprintf(record->cause, sizeof record->cause, "%s", weir_error_message());
-        record->failed = ticket->number;
-    }
-    set_over(record, ticket->number);
-    free_ticket(argument);
-}
-
-/* Numbers the record at `point`, which `stream` has reached or waits for. One from before the event
- * was shared gives way to any other. */
-static weir_status publish_on(shared_event *self, weir_stream *stream, record_point point,
-                              bool earlier)
-{
-    record_table *table = table_of(self->segment);
-    record_ticket *ticket = create_ticket(self->segment, 0);
-    if (!ticket)
-        return WEIR_OUT_OF_MEMORY;
-    const uint64_t number = ticket->number = ++table->issued;
-    shared_record *record = record_of(self->segment, number);
-    if (number > RECORDS)
-        (void)await_mark(record, number - RECORDS);
-    record->process = getpid();
-    const weir_status status = weir_stream_on_completion(stream, mark, ticket);
-    if (status != WEIR_OK) {
-        mark(ticket, status);
-        return status;
-    }
-    pthread_mutex_lock(&self->lock);
-    uint64_t none = 0;
-    if (!earlier)
-        table->latest = number;
-    if (!earlier || atomic_compare_exchange_strong(&table->latest, &none, number)) {
-        self->own = number;
-        self->own_point = point;
-    }
-    pthread_mutex_unlock(&self->lock);
-    return WEIR_OK;
-}
-
-static weir_status publish(wr_event_sharing *sharing, weir_stream *stream, uint64_t position)
-{
-    return publish_on(WR_CONTAINER(sharing, shared_event, sharing), stream,
-                      (record_point){stream, position}, false);
-}
-
-/* A stream that is still waiting, or has failed, would pass that on to this record. */
-static weir_status stand_in_for(shared_event *self, uint64_t number)
-{
+    const weir_stream_options options = {sizeof options, "shared event"};
     if (!self->host)
         WR_TRY(weir_device_open("host", NULL, &self->host));
     if (!self->stand_in)
         WR_TRY(weir_event_create(self->host, 0, &self->stand_in));
-    if (!self->waiter || weir_stream_query(self->waiter) != WEIR_OK) {
-        const weir_stream_options options = {sizeof options, "shared event"};
-        weir_stream_release(self->waiter);
-        self->waiter = NULL;
-        WR_TRY(weir_stream_create(self->host, &options, &self->waiter));
-        self->waiter->serves_peer = true; /* The event reports its failures, so a drain need not. */
-    }
-    record_ticket *ticket = create_ticket(self->segment, number);
+    if (self->waiter && weir_stream_query(self->waiter) == WEIR_OK)
+        return WEIR_OK;
+    weir_stream_release(self->waiter);
+    self->waiter = NULL;
+    WR_TRY(weir_stream_create(self->host, &options, &self->waiter));
+    self->waiter->serves_peer = true; /* The event reports its failures, so a drain need not. */
+    return WEIR_OK;
+}
+
+static weir_status record_stand_in(shared_event *self, wr_record_id id)
+{
+    WR_TRY(prepare_waiter(self));
+    record_ticket *ticket = create_ticket(self->segment, id);
     if (!ticket)
         return WEIR_OUT_OF_MEMORY;
     const weir_status status =
@@ -193,35 +150,42 @@ static weir_status stand_in_for(shared_event *self, uint64_t number)
         free_ticket(ticket);
     WR_TRY(status);
     WR_TRY(weir_stream_record_event(self->waiter, self->stand_in));
-    self->stood_for = number;
-    /* Else a query could find pending what another process has seen complete. */
-    if (record_of(self->segment, number)->over >= number)
-        (void)wr_stream_finish(self->waiter);
+    self->stood_for = id;
     return WEIR_OK;
+}
+
+static weir_status stand_in_for(shared_event *self, wr_record_id id, wr_record *out_record)
+{
+    pthread_mutex_lock(&self->lock);
+    const weir_status status = id == self->stood_for ? WEIR_OK : record_stand_in(self, id);
+    if (status == WEIR_OK) {
+        /* Else a query could find pending what another process has seen end. */
+        if (wr_records_outcome(self->segment, id) != WEIR_NOT_READY)
+            (void)wr_stream_finish(self->waiter);
+        *out_record = wr_event_current(self->stand_in);
+    }
+    pthread_mutex_unlock(&self->lock);
+    return status;
 }
 
 static weir_status find_latest(wr_event_sharing *sharing, weir_event *event, wr_record *out_record,
                                uint64_t *out_own)
 {
-    shared_event *self = WR_CONTAINER(sharing, shared_event, sharing);
-    pthread_mutex_lock(&self->lock);
-    const uint64_t latest = table_of(self->segment)->latest;
+    shared_event *self = shared_of(sharing);
+    pthread_mutex_lock(&event->lock);
+    const wr_record_id latest = wr_records_latest(self->segment);
     const bool is_own = latest == self->own;
-    const weir_status status =
-        is_own || latest == self->stood_for ? WEIR_OK : stand_in_for(self, latest);
-    if (status == WEIR_OK)
-        *out_record = wr_event_current(is_own ? event : self->stand_in);
-    /* Another thread may have made a record that it has yet to publish. */
-    const bool published = is_own && out_record->stream == self->own_point.stream &&
-                           out_record->position == self->own_point.position;
-    *out_own = published ? latest : 0;
-    pthread_mutex_unlock(&self->lock);
-    return status;
+    const bool is_at_hand = is_own || wr_records_outcome(self->segment, latest) == WEIR_OK;
+    if (is_at_hand) /* Another's that has succeeded is as good as no record. */
+        *out_record = wr_record_copy(is_own ? &event->record : &(wr_record){event->record.native});
+    pthread_mutex_unlock(&event->lock);
+    *out_own = is_own ? latest : 0;
+    return is_at_hand ? WEIR_OK : stand_in_for(self, latest, out_record);
 }
 
 static void end_sharing(wr_event_sharing *sharing)
 {
-    shared_event *self = WR_CONTAINER(sharing, shared_event, sharing);
+    shared_event *self = shared_of(sharing);
     weir_event_release(self->stand_in);
     weir_stream_release(self->waiter);
     if (self->host)
@@ -231,59 +195,90 @@ static void end_sharing(wr_event_sharing *sharing)
     free(self);
 }
 
-/* Takes the segment. */
-static weir_status create_sharing(wr_segment *segment, shared_event **out_self)
+/* Takes the segment. Needs the event's lock, unless no other thread knows the event yet. */
+static weir_status attach(weir_event *event, wr_segment *segment)
 {
-    shared_event *self = *out_self = wr_allocate(1, sizeof *self);
+    shared_event *self = wr_allocate(1, sizeof *self);
     if (!self) {
         wr_segment_release(segment);
         return WEIR_OUT_OF_MEMORY;
     }
     *self = (shared_event){{publish, find_latest, confirm, end_sharing}, segment};
     pthread_mutex_init(&self->lock, NULL);
-    return WEIR_OK;
+    const weir_status status =
+        event->record.stream ? publish(&self->sharing, &event->record) : WEIR_OK;
+    if (status == WEIR_OK)
+        event->sharing = &self->sharing;
+    else
+        end_sharing(&self->sharing);
+    return status;
 }
 
-/* Publishes the record that an event had before it was shared. */
-static weir_status publish_earlier(shared_event *self, weir_event *event)
+/* Needs the event's lock. */
+static weir_status share(weir_event *event)
+{
+    wr_segment *segment;
+    if (event->record.native->wrapped)
+        return wr_fail(WEIR_UNSUPPORTED, "a wrapped event cannot be shared, since other processes "
+                                         "would miss the records that are made without weir");
+    if (event->record.capture != 0)
+        return wr_fail(WEIR_FAILED_PRECONDITION,
+                       "an event that was recorded in a capture cannot be shared");
+    WR_TRY(wr_records_create(&segment));
+    return attach(event, segment);
+}
+
+static void end_ticket(void *argument, weir_status status)
+{
+    const record_ticket *ticket = argument;
+    wr_records_end(ticket->segment, ticket->id, status == WEIR_OK ? NULL : weir_error_message());
+    free_ticket(argument);
+}
+
+/* The watcher would see an older record only with the work that has been queued behind it since,
+ * which may wait for the importer. So a new stream waits for just that record. */
+static weir_status watch_alone(const shared_event *self, const wr_record *record, wr_record_id id)
 {
     weir_stream *stream;
-    if (table_of(self->segment)->latest != 0 || wr_event_await(event, 0) == WEIR_OK)
-        return WEIR_OK;
-    wr_record record = wr_event_current(event);
-    const record_point point = {record.stream, record.position};
-    wr_record_release(&record);
-    WR_TRY(weir_stream_create(event->device, NULL, &stream));
-    weir_status status = weir_stream_wait_event(stream, event);
+    WR_TRY(weir_stream_create(record->native->device, NULL, &stream));
+    record_ticket *ticket = create_ticket(self->segment, id);
+    weir_status status = ticket ? wr_stream_wait_record(stream, record) : WEIR_OUT_OF_MEMORY;
     if (status == WEIR_OK)
-        status = publish_on(self, stream, point, true);
+        status = weir_stream_on_completion(stream, end_ticket, ticket);
+    if (ticket && status != WEIR_OK)
+        free_ticket(ticket);
     weir_stream_release(stream);
     return status;
 }
 
-static weir_status share(weir_event *event)
+/* Has this handle's record ended as soon as its work is over. */
+static weir_status watch_own(shared_event *self, weir_event *event)
 {
-    wr_segment *segment;
-    shared_event *self;
-    wr_event_sharing *none = NULL;
-    WR_TRY(wr_segment_create(sizeof(record_table), &segment));
-    WR_TRY(create_sharing(segment, &self));
-    if (!atomic_compare_exchange_strong(&event->sharing, &none, &self->sharing))
-        end_sharing(&self->sharing);
-    return WEIR_OK;
+    pthread_mutex_lock(&event->lock);
+    wr_record record = wr_record_copy(&event->record);
+    const wr_record_id id = self->own;
+    pthread_mutex_unlock(&event->lock);
+    weir_status status = WEIR_OK;
+    if (id != 0 && wr_record_poll(&record, false) != WEIR_OK)
+        status = watch_alone(self, &record, id);
+    else if (id != 0)
+        wr_records_end(self->segment, id,
+                       wr_record_outcome(&record) == WEIR_OK ? NULL : weir_error_message());
+    wr_record_release(&record);
+    return status;
 }
 
-/* The event is shared first, so a record meanwhile is published by its own thread or by this. */
 weir_status weir_event_export(weir_event *event, weir_export *out_export)
 {
     WR_REQUIRE(event);
     WR_REQUIRE(out_export);
     WR_TRY(wr_device_check(event->device));
-    if (!event->sharing)
-        WR_TRY(share(event));
-    wr_event_sharing *sharing = event->sharing;
-    shared_event *self = WR_CONTAINER(sharing, shared_event, sharing);
-    WR_TRY(publish_earlier(self, event));
+    pthread_mutex_lock(&event->lock);
+    const weir_status status = event->sharing ? WEIR_OK : share(event);
+    pthread_mutex_unlock(&event->lock);
+    WR_TRY(status);
+    shared_event *self = shared_of(event->sharing);
+    WR_TRY(watch_own(self, event));
     return wr_ledger_offer(&(wr_offer){WR_OFFER_EVENT, .segment = self->segment->name},
                            wr_segment_release, wr_segment_retain(self->segment), out_export);
 }
@@ -296,20 +291,17 @@ weir_device *weir_event_device(const weir_event *event)
 static weir_status import(weir_device *device, const wr_offer *offer, weir_event **out_event)
 {
     wr_segment *segment;
-    shared_event *self;
+    weir_event *event;
     if (offer->kind != WR_OFFER_EVENT)
         return wr_fail(WEIR_INVALID_ARGUMENT, "the export is of a buffer, not of an event");
-    WR_TRY(wr_segment_open(&offer->segment, &segment));
-    if (segment->size != sizeof(record_table)) {
-        wr_segment_release(segment);
-        return wr_fail(WEIR_MALFORMED, "the export's memory is not an event's");
-    }
-    WR_TRY(create_sharing(segment, &self));
-    const weir_status status = weir_event_create(device, 0, out_event);
+    WR_TRY(weir_event_create(device, 0, &event));
+    weir_status status = wr_records_open(&offer->segment, &segment);
     if (status == WEIR_OK)
-        (*out_event)->sharing = &self->sharing;
+        status = attach(event, segment);
+    if (status == WEIR_OK)
+        *out_event = event;
     else
-        end_sharing(&self->sharing);
+        weir_event_release(event);
     return status;
 }
 

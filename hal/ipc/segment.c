@@ -211,6 +211,13 @@ void wr_segment_release(void *segment)
     }
 }
 
+bool wr_segment_is_gone(const wr_segment_name *name)
+{
+    const short_path theirs = path_of(name->process, name->descriptor);
+    return !leads_to(&theirs, name->token) &&
+           (errno == ENOENT || wr_process_has_ended(name->process));
+}
+
 /* A process whose first thread has ended shows as a zombie too, but has others. */
 bool wr_process_has_ended(int32_t process)
 {

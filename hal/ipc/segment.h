@@ -38,6 +38,9 @@ wr_segment *wr_segment_retain(wr_segment *segment);
 /* A weir_release_fn. NULL is ignored. */
 void wr_segment_release(void *segment);
 
+/* Whether a name's process no longer has the segment, also if another has taken over its id. */
+bool wr_segment_is_gone(const wr_segment_name *name);
+
 /* Whether a process has ended, even if its parent has not yet waited for it. */
 bool wr_process_has_ended(int32_t process);
 

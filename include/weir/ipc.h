@@ -48,8 +48,11 @@ WEIR_API weir_status weir_buffer_import(weir_device *device, const weir_export *
 
 /** Exports an event. From now on it is one event in all the processes that import it: any of them
  * may record it, except in a capture, and a wait is for the latest record by any. Such a wait
- * fails if the recorded work does, or with WEIR_IO_ERROR if its process ends first.
- * Recording it blocks while the record 1,024 before this one is still pending.
+ * fails with WEIR_IO_ERROR if the recorded work fails, or if the process that recorded ends too
+ * soon. That process may end once it has waited for the event or for the stream that recorded it.
+ *
+ * Up to 65,536 records may be pending or have failed; one more returns WEIR_LIMIT_EXCEEDED. A
+ * wrapped event is refused with WEIR_UNSUPPORTED, since weir does not see all its records.
  * weir_event_native() and weir_event_elapsed() know only this process's records. */
 WEIR_NODISCARD
 WEIR_API weir_status weir_event_export(weir_event *event, weir_export *out_export);

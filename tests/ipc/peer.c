@@ -139,6 +139,23 @@ void meet_peer(const pairing *pair)
     hear_peer(pair, &byte, 1);
 }
 
+weir_event *give_event(const pairing *pair, weir_event *event)
+{
+    weir_export exported;
+    CHECK_OK(weir_event_export(event, &exported));
+    tell_peer(pair, &exported, sizeof exported);
+    return event;
+}
+
+weir_event *take_event(const pairing *pair)
+{
+    weir_export exported;
+    weir_event *event;
+    hear_peer(pair, &exported, sizeof exported);
+    CHECK_OK(weir_event_import(pair->device, &exported, &event));
+    return event;
+}
+
 void kill_peer(pairing *pair)
 {
     meet_peer(pair);

@@ -6,6 +6,7 @@
 #include "tests/support/devices.h"
 
 #include <sys/types.h>
+#include <weir/ipc.h>
 
 typedef struct pairing {
     weir_device *device;
@@ -33,6 +34,10 @@ void hear_peer(const pairing *pair, void *bytes, size_t size);
 
 /* Returns once both have called it. */
 void meet_peer(const pairing *pair);
+
+/* One exports an event, and gets it back. The other imports it. */
+weir_event *give_event(const pairing *pair, weir_event *event);
+weir_event *take_event(const pairing *pair);
 
 /* Rank 0 calls the first, which returns once the peer has died in the second. It stays a zombie. */
 void kill_peer(pairing *pair);

@@ -1,4 +1,4 @@
-/* Buffers and events that two processes share. */
+/* Buffers that two processes share. */
 #include "hal/core/device.h"
 #include "tests/ipc/peer.h"
 #include "tests/support/random.h"
@@ -16,7 +16,6 @@ enum {
 };
 
 #define BRIEFLY_NS UINT64_C(50000000)
-#define PATIENTLY_NS UINT64_C(30000000000)
 
 /* Both processes call it first, so that a skip leaves nothing behind. */
 static void need_sharing(const pairing *pair, weir_memory memory)
@@ -62,21 +61,6 @@ static weir_buffer *take_buffer(const pairing *pair)
     hear_peer(pair, &exported, sizeof exported);
     CHECK_OK(weir_buffer_import(pair->device, &exported, &buffer));
     return buffer;
-}
-
-static weir_event *share_event(const pairing *pair, weir_event *event)
-{
-    weir_export exported;
-    if (pair->rank == 1) {
-        hear_peer(pair, &exported, sizeof exported);
-        CHECK_OK(weir_event_import(pair->device, &exported, &event));
-        return event;
-    }
-    if (!event)
-        CHECK_OK(weir_event_create(pair->device, 0, &event));
-    CHECK_OK(weir_event_export(event, &exported));
-    tell_peer(pair, &exported, sizeof exported);
-    return event;
 }
 
 static void fill(weir_stream *stream, weir_buffer *buffer, uint8_t value)
@@ -230,12 +214,12 @@ static void an_event_orders_both_ways(pairing *pair)
             gate *closed = close_gate(stream);
             fill(stream, buffer, round + 1);
             CHECK_OK(weir_stream_record_event(stream, event));
-            event = round == 0 ? share_event(pair, event) : event;
+            event = round == 0 ? give_event(pair, event) : event;
             meet_peer(pair);
             meet_peer(pair);
             open_gate(closed);
         } else {
-            event = round == 0 ? share_event(pair, NULL) : event;
+            event = round == 0 ? take_event(pair) : event;
             meet_peer(pair);
             CHECK_OK(weir_stream_wait_event(stream, event));
             CHECK_EQUAL(weir_event_synchronize_for(event, BRIEFLY_NS), WEIR_TIMED_OUT);
@@ -252,61 +236,6 @@ static void an_event_orders_both_ways(pairing *pair)
     weir_stream_release(stream);
     CHECK_OK(weir_device_drain(pair->device));
     meet_peer(pair);
-}
-
-static void an_event_reports_failure_and_death(pairing *pair)
-{
-    weir_stream *stream = new_stream(pair->device);
-    weir_event *event = share_event(pair, NULL);
-    if (pair->rank == 1) {
-        CHECK_OK(weir_stream_add_callback(stream, fail_call, NULL, NULL));
-        CHECK_OK(weir_stream_record_event(stream, event));
-        meet_peer(pair);
-        meet_peer(pair);
-        CHECK_OK(weir_stream_clear_failure(stream));
-        (void)close_gate(stream);
-        CHECK_OK(weir_stream_record_event(stream, event));
-        meet_peer(pair);
-        await_kill(pair);
-    }
-    meet_peer(pair);
-    CHECK_FAILS(weir_event_synchronize_for(event, PATIENTLY_NS), WEIR_IO_ERROR, "disk is full");
-    meet_peer(pair);
-    meet_peer(pair);
-    CHECK_OK(weir_stream_wait_event(stream, event));
-    kill_peer(pair);
-    CHECK_FAILS(weir_stream_synchronize_for(stream, PATIENTLY_NS), WEIR_IO_ERROR, "ended before");
-    CHECK_OK(weir_stream_clear_failure(stream));
-    CHECK_OK(weir_device_drain(pair->device));
-    CHECK_OK(weir_stream_record_event(stream, event));
-    CHECK_OK(weir_event_synchronize(event));
-    weir_event_release(event);
-    weir_stream_release(stream);
-}
-
-static void block_for_ever(void *unused, weir_status status)
-{
-    (void)unused;
-    (void)status;
-    for (;;)
-        pause();
-}
-
-/* The peer's callbacks on completion are stuck, as they are in effect once it exits. */
-static void a_process_may_end_once_it_has_waited(pairing *pair)
-{
-    weir_stream *stream = new_stream(pair->device);
-    weir_event *event = share_event(pair, NULL);
-    if (pair->rank == 1) {
-        CHECK_OK(weir_stream_on_completion(stream, block_for_ever, NULL));
-        CHECK_OK(weir_stream_record_event(stream, event));
-        CHECK_OK(weir_event_synchronize(event));
-        await_kill(pair);
-    }
-    kill_peer(pair);
-    CHECK_OK(weir_event_query(event));
-    weir_event_release(event);
-    weir_stream_release(stream);
 }
 
 static void an_export_is_good_for_one_import(pairing *pair)
@@ -350,8 +279,6 @@ int main(int argc, char **argv)
     RUN_PAIRED(the_exporter_keeps_memory_until_the_importer_dies);
     RUN_PAIRED(host_memory_outlasts_its_exporter);
     RUN_PAIRED(an_event_orders_both_ways);
-    RUN_PAIRED(an_event_reports_failure_and_death);
-    RUN_PAIRED(a_process_may_end_once_it_has_waited);
     RUN_PAIRED(an_export_is_good_for_one_import);
     return tap_finish();
 }

@@ -1,0 +1,141 @@
+#include "hal/ipc/records.h"
+
+#include "hal/base/error.h"
+#include "hal/core/synchronize.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+enum {
+    ENTRIES = 1 << 16, /* Only the pages that are used take memory. */
+    LIVENESS_NS = 20000000
+};
+
+/*
+ * An entry's state only grows, and these are its values modulo CYCLE. Success moves it on to FREE
+ * in the next cycle. A failed record keeps its entry, so that a waiter who finds the entry in a
+ * later cycle, however late it looks, knows that its own record has succeeded.
+ */
+enum {
+    FREE,
+    PENDING,
+    FAILING, /* The cause is being written. */
+    FAILED,
+    CYCLE
+};
+
+typedef struct record_entry {
+    _Atomic uint64_t state;
+    _Atomic int32_t process; /* With its descriptor of the segment. */
+    _Atomic int32_t descriptor;
+    char cause[240];
+} record_entry;
+
+/* A record's id is its entry's state while it is pending, times ENTRIES, plus the entry's index. */
+typedef struct record_table {
+    _Atomic wr_record_id latest;
+    _Atomic uint64_t first_free; /* A hint, which keeps the entries in use to the first pages. */
+    record_entry entries[ENTRIES];
+} record_table;
+
+static record_table *table_of(const wr_segment *segment)
+{
+    return (record_table *)(void *)segment->bytes;
+}
+
+static record_entry *entry_of(const wr_segment *segment, wr_record_id id)
+{
+    return &table_of(segment)->entries[id % ENTRIES];
+}
+
+static uint64_t state_of(wr_record_id id, unsigned phase)
+{
+    return id / ENTRIES - PENDING + phase;
+}
+
+weir_status wr_records_create(wr_segment **out_segment)
+{
+    return wr_segment_create(sizeof(record_table), out_segment);
+}
+
+weir_status wr_records_open(const wr_segment_name *name, wr_segment **out_segment)
+{
+    WR_TRY(wr_segment_open(name, out_segment));
+    if ((*out_segment)->size == sizeof(record_table))
+        return WEIR_OK;
+    wr_segment_release(*out_segment);
+    return wr_fail(WEIR_MALFORMED, "the export's memory is not an event's");
+}
+
+/* Nobody can wait for a record before it is the latest, and by then it names its process. */
+weir_status wr_records_add(const wr_segment *segment, wr_record_id *out_id)
+{
+    record_table *table = table_of(segment);
+    const uint64_t first = table->first_free;
+    for (uint64_t i = 0; i < ENTRIES; i++) {
+        const uint64_t index = (first + i) % ENTRIES;
+        record_entry *entry = &table->entries[index];
+        uint64_t state = entry->state;
+        if (state % CYCLE != FREE ||
+            !atomic_compare_exchange_strong(&entry->state, &state, state + PENDING))
+            continue;
+        table->first_free = index + 1;
+        entry->process = segment->name.process;
+        entry->descriptor = segment->name.descriptor;
+        table->latest = *out_id = (state + PENDING) * ENTRIES + index;
+        return WEIR_OK;
+    }
+    return wr_fail(WEIR_LIMIT_EXCEEDED,
+                   "the shared event has %d records that are pending or have failed", ENTRIES);
+}
+
+wr_record_id wr_records_latest(const wr_segment *segment)
+{
+    return table_of(segment)->latest;
+}
+
+void wr_records_end(const wr_segment *segment, wr_record_id id, const char *cause)
+{
+    record_table *table = table_of(segment);
+    record_entry *entry = entry_of(segment, id);
+    uint64_t pending = state_of(id, PENDING);
+    if (!atomic_compare_exchange_strong(&entry->state, &pending,
+                                        state_of(id, cause ? FAILING : CYCLE)))
+        return;
+    if (cause) {
+        (void)snprintf(entry->cause, sizeof entry->cause, "%s", cause);
+        entry->state = state_of(id, FAILED);
+    } else if (id % ENTRIES < table->first_free) {
+        table->first_free = id % ENTRIES;
+    }
+}
+
+weir_status wr_records_outcome(const wr_segment *segment, wr_record_id id)
+{
+    const record_entry *entry = entry_of(segment, id);
+    const uint64_t state = entry->state;
+    if (state != state_of(id, FAILED))
+        return state < state_of(id, FAILED) ? WEIR_NOT_READY : WEIR_OK;
+    return wr_fail(WEIR_IO_ERROR, "the work before the event failed in its own process: %.*s",
+                   (int)sizeof entry->cause, entry->cause);
+}
+
+/* The state is read last, so if the record is still pending, the process was its own. */
+weir_status wr_records_await(const wr_segment *segment, wr_record_id id)
+{
+    const record_entry *entry = entry_of(segment, id);
+    const wr_segment_name recorder = {segment->name.token, entry->process, entry->descriptor};
+    const uint64_t start = wr_now();
+    for (uint64_t next_look = start;; (void)wr_pause(start, WR_FOREVER)) {
+        const bool looks = wr_now() >= next_look;
+        const bool gone = looks && wr_segment_is_gone(&recorder);
+        const weir_status status = wr_records_outcome(segment, id);
+        if (status != WEIR_NOT_READY)
+            return status;
+        if (gone)
+            return wr_fail(WEIR_IO_ERROR,
+                           "process %" PRId32 " ended before the event that it recorded",
+                           recorder.process);
+        next_look = looks ? wr_deadline(LIVENESS_NS) : next_look;
+    }
+}

@@ -9,6 +9,8 @@
 
 enum {
     NS_PER_SECOND = 1000000000,
+    LONGEST_PAUSE_NS = 200000,
+    PAUSES_PER_WAIT = 8, /* A pause is this fraction of the time waited so far. */
     JOIN_PATIENCE_S = 1
 };
 
@@ -23,6 +25,16 @@ uint64_t wr_deadline(uint64_t timeout_ns)
 {
     uint64_t deadline;
     return wr_add(wr_now(), timeout_ns, &deadline) ? deadline : WR_FOREVER;
+}
+
+bool wr_pause(uint64_t start, uint64_t deadline)
+{
+    const uint64_t now = wr_now();
+    if (now >= deadline)
+        return false;
+    const uint64_t pause = WR_MIN((now - start) / PAUSES_PER_WAIT, (uint64_t)LONGEST_PAUSE_NS);
+    nanosleep(&(struct timespec){0, (long)WR_MIN(pause, deadline - now)}, NULL);
+    return true;
 }
 
 weir_status wr_thread_start(pthread_t *thread, const char *name, void *(*function)(void *),

@@ -17,6 +17,9 @@ uint64_t wr_now(void);
 /* The time `timeout_ns` from now, or WR_FOREVER if that is past the clock's end. */
 uint64_t wr_deadline(uint64_t timeout_ns);
 
+/* Sleeps between two polls of a wait that began at `start`. False once the deadline has passed. */
+bool wr_pause(uint64_t start, uint64_t deadline);
+
 /* Starts a thread that takes none of the program's signals, and has the process's affinity. `name`
  * has at most 15 characters. */
 weir_status wr_thread_start(pthread_t *thread, const char *name, void *(*function)(void *),

@@ -3,11 +3,15 @@ pkginclude_HEADERS += \
 	include/weir/kernel.h include/weir/pool.h include/weir/stream.h
 
 libinternal_la_SOURCES += \
+	hal/core/bounds.c \
+	hal/core/bridge.c hal/core/bridge.h \
 	hal/core/buffer.c hal/core/buffer.h \
 	hal/core/cache.c hal/core/cache.h \
 	hal/core/callback.c hal/core/callback.h \
 	hal/core/capture.c hal/core/capture.h \
+	hal/core/completion.c \
 	hal/core/device.c hal/core/device.h \
+	hal/core/drain.c \
 	hal/core/event.c hal/core/event.h \
 	hal/core/failure.c hal/core/failure.h \
 	hal/core/fill.c \

@@ -10,7 +10,6 @@
 #include "hal/base/memory.h"
 #include "hal/core/failure.h"
 #include "hal/core/hold.h"
-#include "hal/core/synchronize.h"
 #include "hal/core/word.h"
 
 #include <stdio.h>

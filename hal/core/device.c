@@ -2,13 +2,7 @@
 #include "hal/core/device.h"
 
 #include "hal/base/memory.h"
-#include "hal/core/cache.h"
 #include "hal/core/failure.h"
-#include "hal/core/observer.h"
-
-enum {
-    SCRATCH_KEPT_BY_DRAIN = 64 << 20
-};
 
 /* Both lists only grow, under `attaching`, and are read without a lock. */
 typedef struct wr_attachment {
@@ -267,21 +261,4 @@ void wr_device_detach_all(weir_device *device)
     }
     for (wr_peer *peer; (peer = device->peers); free(peer))
         device->peers = peer->next;
-}
-
-weir_status weir_device_drain(weir_device *device)
-{
-    WR_REQUIRE(device);
-    if (wr_device_is_inherited(device))
-        return wr_device_refuse(device);
-    if (wr_in_job())
-        return wr_fail(WEIR_FAILED_PRECONDITION,
-                       "a callback or a deleter cannot drain %s: it would wait for itself",
-                       device->name);
-    WR_TRY(wr_device_settle(device));
-    WR_TRY(wr_device_await_unpins(device));
-    wr_cache_trim(device, SCRATCH_KEPT_BY_DRAIN);
-    WR_TRY(wr_device_check(device));
-    WR_TRY(wr_device_take_stray_failure(device));
-    return wr_observers_report(device);
 }

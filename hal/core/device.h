@@ -162,9 +162,6 @@ bool wr_device_revive(weir_device *device);
 /* Waits for queued work, and for the jobs that follow from it. */
 weir_status wr_device_settle(weir_device *device);
 
-/* Then waits until the memory that it used last is unpinned, and those deleters have run. */
-weir_status wr_device_await_unpins(weir_device *device);
-
 /* Fills in `numbers`. */
 weir_status wr_device_learn(weir_device *device);
 

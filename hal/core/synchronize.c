@@ -1,43 +1,9 @@
-/* Polling and waiting for streams and devices, and callbacks on completion. */
 #include "hal/core/synchronize.h"
 
-#include "hal/base/arithmetic.h"
-#include "hal/base/memory.h"
 #include "hal/core/callback.h"
 #include "hal/core/failure.h"
-#include "hal/core/hold.h"
 #include "hal/core/observer.h"
 #include "hal/core/progress.h"
-
-#include <time.h>
-
-enum {
-    LONGEST_PAUSE_NS = 200000,
-    PAUSES_PER_WAIT = 8 /* A pause is this fraction of the time waited so far. */
-};
-
-/* The stream that is held may be waiting for this very thread. */
-#define UNPIN_PATIENCE_NS UINT64_C(5000000000)
-
-typedef struct completion {
-    wr_waiter waiter;
-    wr_job job;
-    weir_stream *stream; /* Not destroyed while its queue is busy. */
-    uint64_t position;
-    wr_failure_state *failure;
-    weir_completion_fn function;
-    void *user;
-} completion;
-
-bool wr_pause(uint64_t start, uint64_t deadline)
-{
-    const uint64_t now = wr_now();
-    if (now >= deadline)
-        return false;
-    const uint64_t pause = WR_MIN((now - start) / PAUSES_PER_WAIT, (uint64_t)LONGEST_PAUSE_NS);
-    nanosleep(&(struct timespec){0, (long)WR_MIN(pause, deadline - now)}, NULL);
-    return true;
-}
 
 bool wr_stream_await(weir_stream *stream, uint64_t position, uint64_t deadline)
 {
@@ -66,8 +32,7 @@ static bool lock_until(weir_stream *stream, uint64_t deadline)
     return true;
 }
 
-/* It works on a lost device too. */
-static weir_status require_no_capture(weir_stream *stream, const char *what)
+weir_status wr_stream_require_no_capture(weir_stream *stream, const char *what)
 {
     uint64_t capture;
     const weir_status status = wr_stream_capture(stream, &capture);
@@ -82,11 +47,9 @@ static void notify_of_waiting(weir_stream *stream, uint64_t position)
         WR_NOTIFY(stream->device, WR_NOTICE_EXPOSED, stream, position);
 }
 
-/* Gives a position after all that is on the native stream, which the watcher will reach. Needs the
- * stream's lock. */
-static weir_status expect_tail(weir_stream *stream, const char *what, uint64_t *out_position)
+weir_status wr_stream_expect_tail(weir_stream *stream, const char *what, uint64_t *out_position)
 {
-    WR_TRY(require_no_capture(stream, what));
+    WR_TRY(wr_stream_require_no_capture(stream, what));
     stream->submitted += stream->exposed;
     *out_position = stream->submitted;
     notify_of_waiting(stream, *out_position);
@@ -98,7 +61,7 @@ static weir_status wait_by_watcher(weir_stream *stream, uint64_t deadline, uint6
 {
     if (!lock_until(stream, deadline))
         return time_out(stream);
-    const weir_status status = expect_tail(stream, "waiting", out_position);
+    const weir_status status = wr_stream_expect_tail(stream, "waiting", out_position);
     pthread_mutex_unlock(&stream->lock);
     WR_TRY(status);
     return wr_stream_await(stream, *out_position, deadline) ? WEIR_OK : time_out(stream);
@@ -187,7 +150,7 @@ static weir_status query_work(weir_stream *stream, uint64_t *out_position)
     if (backend->stream_query)
         return ask_driver(stream, backend->stream_query, "polling", out_position);
     WR_TRY(wr_device_check(stream->device));
-    WR_TRY(require_no_capture(stream, "polling"));
+    WR_TRY(wr_stream_require_no_capture(stream, "polling"));
     *out_position = stream->submitted;
     wr_stream_expect(stream, *out_position);
     return wr_stream_reached(stream, *out_position) ? WEIR_OK : WEIR_NOT_READY;
@@ -225,132 +188,5 @@ weir_status weir_stream_clear_failure(weir_stream *stream)
     wr_unlock();
     pthread_mutex_unlock(&stream->lock);
     wr_failure_state_release(failed);
-    return WEIR_OK;
-}
-
-static void run_completion(wr_job *job)
-{
-    completion *due = WR_CONTAINER(job, completion, job);
-    weir_device *device = due->stream->device;
-    WR_NOTIFY(device, WR_NOTICE_COMPLETED, .stream = due->stream, .position = due->position);
-    const weir_status status = wr_device_check(device);
-    due->function(due->user,
-                  status != WEIR_OK ? status : wr_failure_up_to(due->failure, due->position));
-    wr_failure_state_release(due->failure);
-    free(due);
-}
-
-static void post_completion(wr_waiter *waiter, weir_device *device)
-{
-    (void)device;
-    completion *due = WR_CONTAINER(waiter, completion, waiter);
-    wr_job_queue_post(&due->stream->completions, &due->job, due->stream->device);
-}
-
-static weir_status queue_completion(weir_stream *stream, completion *later)
-{
-    WR_TRY(expect_tail(stream, "a completion callback", &later->position));
-    later->waiter = (wr_waiter){.position = later->position, .reached = post_completion};
-    later->failure = wr_failure_state_retain(stream->failure);
-    wr_lock();
-    stream->completions_queued++;
-    wr_stream_add_urgent_waiter(stream, &later->waiter);
-    wr_unlock();
-    return WEIR_OK;
-}
-
-weir_status weir_stream_on_completion(weir_stream *stream, weir_completion_fn function, void *user)
-{
-    WR_REQUIRE(stream);
-    WR_REQUIRE(function);
-    if (wr_device_is_inherited(stream->device))
-        return wr_device_refuse(stream->device);
-    completion *later = wr_allocate(1, sizeof *later);
-    if (!later)
-        return WEIR_OUT_OF_MEMORY;
-    *later = (completion){
-        .job.run = run_completion, .stream = stream, .function = function, .user = user};
-    pthread_mutex_lock(&stream->lock);
-    const weir_status status = queue_completion(stream, later);
-    pthread_mutex_unlock(&stream->lock);
-    if (status != WEIR_OK)
-        free(later);
-    return status;
-}
-
-/* Gives a weak reference to the device's next older stream than `stream`, or to its newest for
- * NULL. Streams are listed by falling id, and one may leave the list while it is being waited for.
- */
-static weir_stream *next_stream(weir_device *device, weir_stream *stream)
-{
-    wr_lock();
-    weir_stream *next = device->streams;
-    if (stream && !wr_stream_reached(stream, WR_NEVER))
-        next = stream->next;
-    while (stream && next && next->id >= stream->id)
-        next = next->next;
-    if (next)
-        wr_stream_weak_retain(next);
-    wr_unlock();
-    wr_stream_weak_release(stream);
-    return next;
-}
-
-/* Waits for a stream's work or, if it has ended, until it is on its way to be destroyed. */
-static weir_status settle_stream(weir_stream *stream)
-{
-    uint64_t position = WR_NEVER;
-    pthread_mutex_lock(&stream->lock);
-    const uint64_t submitted = stream->submitted;
-    weir_status status = WEIR_OK;
-    if (!stream->ended)
-        status = expect_tail(stream, "draining", &position);
-    else if (stream->marked < submitted && !wr_stream_reached(stream, submitted))
-        status = require_no_capture(stream, "draining"); /* It may be this thread's to end. */
-    pthread_mutex_unlock(&stream->lock);
-    WR_TRY(status);
-    (void)wr_stream_await(stream, position, WR_FOREVER);
-    WR_NOTIFY(stream->device, WR_NOTICE_COMPLETED, .stream = stream, .position = submitted);
-    return position == WR_NEVER || stream->serves_peer ? WEIR_OK : wr_stream_outcome(stream);
-}
-
-static void await_jobs(const weir_device *device)
-{
-    wr_lock();
-    while (device->jobs > 0)
-        wr_await(WR_FOREVER);
-    wr_unlock();
-}
-
-weir_status wr_device_settle(weir_device *device)
-{
-    WR_TRY(wr_refuse_in_callback("draining"));
-    wr_error oldest = {.status = WEIR_OK};
-    for (weir_stream *stream = NULL; (stream = next_stream(device, stream));) {
-        const weir_status status = settle_stream(stream);
-        if (status != WEIR_OK)
-            wr_error_save(&oldest, status);
-    }
-    WR_NOTIFY(device, WR_NOTICE_DRAINED);
-    await_jobs(device);
-    return wr_error_raise(&oldest);
-}
-
-weir_status wr_device_await_unpins(weir_device *device)
-{
-    const uint64_t deadline = wr_deadline(UNPIN_PATIENCE_NS);
-    wr_lock();
-    while (device->awaited_unpins > 0 &&
-           wr_await(wr_frees_are_deferred() ? deadline : WR_FOREVER)) {
-    }
-    const bool stuck = device->awaited_unpins > 0;
-    wr_unlock();
-    if (stuck)
-        return wr_fail(
-            WEIR_TIMED_OUT,
-            "the work of %s is done, but its registered memory cannot be unpinned while a "
-            "callback holds a stream of another device",
-            device->name);
-    await_jobs(device);
     return WEIR_OK;
 }

@@ -11,7 +11,11 @@ bool wr_stream_await(weir_stream *stream, uint64_t position, uint64_t deadline);
  * completion, which may need a lock that the caller holds. */
 weir_status wr_stream_finish(weir_stream *stream);
 
-/* Sleeps between two polls of a wait that began at `start`. False once the deadline has passed. */
-bool wr_pause(uint64_t start, uint64_t deadline);
+/* Fails if the stream is being captured. `what` is such as "waiting". It works on a lost device. */
+weir_status wr_stream_require_no_capture(weir_stream *stream, const char *what);
+
+/* Gives a position after all that is on the native stream, which the watcher will see pass. Fails
+ * during a capture, as above. Needs the stream's lock. */
+weir_status wr_stream_expect_tail(weir_stream *stream, const char *what, uint64_t *out_position);
 
 #endif

@@ -19,31 +19,31 @@ enum {
     MAX_SHARED_MEMORY = 1 << 20,
     DELAY_POLL_NS = 20000,
     FILL_PATTERN_BYTES = 4096,
-    SHORT_JOB_BYTES = 32 << 10, /* Moving this much takes less than waking a thread. */
+    SHORT_OPERATION_BYTES = 32 << 10, /* Moving this much takes less than waking a thread. */
     DL_CPU = 1
 };
 
-typedef struct copy_job {
+typedef struct copy_payload {
     void *dst;
     const void *src;
     size_t size;
-} copy_job;
+} copy_payload;
 
-typedef struct fill_job {
+typedef struct fill_payload {
     char *dst;
     size_t size;
     uint32_t word;
-} fill_job;
+} fill_payload;
 
-typedef struct callback_job {
+typedef struct callback_payload {
     void (*function)(void *);
     void *argument;
-} callback_job;
+} callback_payload;
 
-typedef struct delay_job {
+typedef struct delay_payload {
     const uint32_t *flag;
     uint64_t timeout_ns;
-} delay_job;
+} delay_payload;
 
 static weir_status count_devices(int *out_count)
 {
@@ -166,9 +166,9 @@ static void stream_set_name(void *device, void *stream, const char *name)
 
 static void run_delay(void *payload)
 {
-    const delay_job *job = payload;
-    const uint64_t deadline = wr_deadline(job->timeout_ns);
-    while (__atomic_load_n(job->flag, __ATOMIC_ACQUIRE) == 0 && wr_now() < deadline)
+    const delay_payload *work = payload;
+    const uint64_t deadline = wr_deadline(work->timeout_ns);
+    while (__atomic_load_n(work->flag, __ATOMIC_ACQUIRE) == 0 && wr_now() < deadline)
         nanosleep(&(struct timespec){0, DELAY_POLL_NS}, NULL);
 }
 
@@ -176,14 +176,14 @@ static weir_status stream_delay(void *device, void *stream, weir_backend_memory 
                                 uint64_t timeout_ns)
 {
     (void)device;
-    WR_HOST_ENQUEUE(stream, run_delay, ((delay_job){flag.host_address, timeout_ns}));
+    WR_HOST_ENQUEUE(stream, run_delay, ((delay_payload){flag.host_address, timeout_ns}));
     return WEIR_OK;
 }
 
 static void run_copy(void *payload)
 {
-    const copy_job *job = payload;
-    wr_cpu_copy(job->dst, job->src, job->size, 0);
+    const copy_payload *work = payload;
+    wr_cpu_copy(work->dst, work->src, work->size, 0);
 }
 
 static weir_status copy(void *device, void *stream, weir_direction direction, void *dst,
@@ -191,9 +191,9 @@ static weir_status copy(void *device, void *stream, weir_direction direction, vo
 {
     (void)device;
     (void)direction;
-    copy_job job = {dst, src, size};
-    if (size > SHORT_JOB_BYTES || !wr_host_run_if_idle(stream, run_copy, &job))
-        WR_HOST_ENQUEUE(stream, run_copy, job);
+    copy_payload work = {dst, src, size};
+    if (size > SHORT_OPERATION_BYTES || !wr_host_run_if_idle(stream, run_copy, &work))
+        WR_HOST_ENQUEUE(stream, run_copy, work);
     return WEIR_OK;
 }
 
@@ -213,17 +213,17 @@ static weir_status copy_descriptor(void *device, void *stream, const weir_descri
 
 static void run_fill(void *payload)
 {
-    const fill_job *job = payload;
-    if (job->word == (job->word & UINT8_MAX) * UINT32_C(0x01010101)) {
-        memset(job->dst, (uint8_t)job->word, job->size);
+    const fill_payload *work = payload;
+    if (work->word == (work->word & UINT8_MAX) * UINT32_C(0x01010101)) {
+        memset(work->dst, (uint8_t)work->word, work->size);
         return;
     }
     /* What is filled serves as the pattern for as much again, while that stays in the cache. */
-    size_t done = WR_MIN(sizeof job->word, job->size);
-    memcpy(job->dst, &job->word, done);
-    for (size_t step; done < job->size; done += step) {
-        step = WR_MIN(WR_MIN(done, (size_t)FILL_PATTERN_BYTES), job->size - done);
-        memcpy(job->dst + done, job->dst, step);
+    size_t done = WR_MIN(sizeof work->word, work->size);
+    memcpy(work->dst, &work->word, done);
+    for (size_t step; done < work->size; done += step) {
+        step = WR_MIN(WR_MIN(done, (size_t)FILL_PATTERN_BYTES), work->size - done);
+        memcpy(work->dst + done, work->dst, step);
     }
 }
 
@@ -232,22 +232,22 @@ static weir_status fill(void *device, void *stream, void *dst, size_t size, uint
 {
     (void)device;
     const uint32_t mask = UINT32_MAX >> (32 - 8 * width);
-    fill_job job = {dst, size, (value & mask) * (UINT32_MAX / mask)};
-    if (size > SHORT_JOB_BYTES || !wr_host_run_if_idle(stream, run_fill, &job))
-        WR_HOST_ENQUEUE(stream, run_fill, job);
+    fill_payload work = {dst, size, (value & mask) * (UINT32_MAX / mask)};
+    if (size > SHORT_OPERATION_BYTES || !wr_host_run_if_idle(stream, run_fill, &work))
+        WR_HOST_ENQUEUE(stream, run_fill, work);
     return WEIR_OK;
 }
 
 static void run_callback(void *payload)
 {
-    const callback_job *job = payload;
-    job->function(job->argument);
+    const callback_payload *work = payload;
+    work->function(work->argument);
 }
 
 static weir_status callback(void *device, void *stream, void (*function)(void *), void *argument)
 {
     (void)device;
-    WR_HOST_ENQUEUE(stream, run_callback, ((callback_job){function, argument}));
+    WR_HOST_ENQUEUE(stream, run_callback, ((callback_payload){function, argument}));
     return WEIR_OK;
 }
 

@@ -6,15 +6,15 @@
 #include "hal/base/memory.h"
 #include "hal/base/thread.h"
 
-/* When a stream reached a record. The event and the job that fills it in share it. */
+/* When a stream reached a record. The event and the operation that fills it in share it. */
 typedef struct stamp {
     wr_references references;
     _Atomic uint64_t time; /* 0 until then. */
 } stamp;
 
-typedef struct stamp_job {
+typedef struct stamp_payload {
     stamp *stamp;
-} stamp_job;
+} stamp_payload;
 
 typedef struct host_event {
     bool timing;
@@ -31,7 +31,7 @@ static void release_stamp(stamp *shared)
 
 static void take_time(void *payload)
 {
-    stamp *shared = ((stamp_job *)payload)->stamp;
+    stamp *shared = ((stamp_payload *)payload)->stamp;
     shared->time = wr_now();
     release_stamp(shared);
 }
@@ -68,7 +68,7 @@ weir_status wr_host_event_record(void *device, void *stream, void *event)
         if (!fresh)
             return WEIR_OUT_OF_MEMORY;
         atomic_init(&fresh->references, 2);
-        WR_HOST_ENQUEUE(stream, take_time, (stamp_job){fresh});
+        WR_HOST_ENQUEUE(stream, take_time, (stamp_payload){fresh});
     }
     pthread_mutex_lock(&self->lock);
     wr_host_point_release(self->point);

@@ -16,7 +16,7 @@ enum {
 };
 
 /* One allocation: this, the arguments' addresses, their values, each thread's shared memory. */
-typedef struct grid_job {
+typedef struct grid_payload {
     weir_host_kernel_fn function;
     weir_block block; /* With the first thread's shared memory. */
     size_t block_count;
@@ -25,31 +25,31 @@ typedef struct grid_job {
     fenv_t modes;       /* The floating-point environment of the thread that enqueued it. */
     atomic_bool failed; /* The blocks that have not begun are then skipped. */
     void *arguments[];
-} grid_job;
+} grid_payload;
 
 static void run_block(void *context, size_t index, unsigned worker)
 {
-    grid_job *job = context;
-    if (atomic_load_explicit(&job->failed, memory_order_relaxed))
+    grid_payload *work = context;
+    if (atomic_load_explicit(&work->failed, memory_order_relaxed))
         return;
-    weir_block block = job->block;
+    weir_block block = work->block;
     for (int axis = 0; axis < 3; axis++) {
         block.index[axis] = (uint32_t)(index % block.grid[axis]);
         index /= block.grid[axis];
     }
     if (block.shared)
-        block.shared = (char *)block.shared + worker * job->shared_stride;
-    if (job->function(&block, job->arguments) != WEIR_OK)
-        job->failed = true;
+        block.shared = (char *)block.shared + worker * work->shared_stride;
+    if (work->function(&block, work->arguments) != WEIR_OK)
+        work->failed = true;
 }
 
 static void run_grid(void *payload)
 {
-    grid_job *job = payload;
+    grid_payload *work = payload;
     fenv_t own;
     (void)fegetenv(&own);
-    (void)fesetenv(&job->modes);
-    wr_parallel_for(job->block_count, job->threads, run_block, job);
+    (void)fesetenv(&work->modes);
+    wr_parallel_for(work->block_count, work->threads, run_block, work);
     (void)fesetenv(&own);
 }
 
@@ -60,7 +60,7 @@ static char *align(char *address, size_t alignment)
 
 static bool measure(const weir_backend_launch *launch, size_t shared_size, size_t *out_size)
 {
-    *out_size = sizeof(grid_job) + SHARED_ALIGNMENT + shared_size;
+    *out_size = sizeof(grid_payload) + SHARED_ALIGNMENT + shared_size;
     for (size_t i = 0; i < launch->argument_count; i++)
         if (!wr_add(*out_size, launch->argument_sizes[i], out_size) ||
             !wr_add(*out_size, sizeof(void *) + ARGUMENT_ALIGNMENT, out_size))
@@ -79,24 +79,24 @@ weir_status wr_host_launch(void *device, void *stream, const weir_backend_launch
     size_t size;
     if (!measure(launch, threads * stride, &size))
         return wr_fail(WEIR_LIMIT_EXCEEDED, "the arguments are larger than an address space");
-    grid_job *job = wr_allocate(1, size);
-    if (!job)
+    grid_payload *work = wr_allocate(1, size);
+    if (!work)
         return WEIR_OUT_OF_MEMORY;
-    job->function = launch->host_function;
-    job->block.struct_size = sizeof job->block;
-    memcpy(job->block.grid, launch->grid, sizeof launch->grid);
-    memcpy(job->block.size, launch->block, sizeof launch->block);
-    job->block_count = block_count;
-    job->shared_stride = stride;
-    job->threads = threads;
-    (void)fegetenv(&job->modes);
-    char *free_space = (char *)&job->arguments[launch->argument_count];
+    work->function = launch->host_function;
+    work->block.struct_size = sizeof work->block;
+    memcpy(work->block.grid, launch->grid, sizeof launch->grid);
+    memcpy(work->block.size, launch->block, sizeof launch->block);
+    work->block_count = block_count;
+    work->shared_stride = stride;
+    work->threads = threads;
+    (void)fegetenv(&work->modes);
+    char *free_space = (char *)&work->arguments[launch->argument_count];
     for (size_t i = 0; i < launch->argument_count; i++) {
         free_space = align(free_space, ARGUMENT_ALIGNMENT);
-        job->arguments[i] = memcpy(free_space, launch->arguments[i], launch->argument_sizes[i]);
+        work->arguments[i] = memcpy(free_space, launch->arguments[i], launch->argument_sizes[i]);
         free_space += launch->argument_sizes[i];
     }
-    job->block.shared = stride > 0 ? align(free_space, SHARED_ALIGNMENT) : NULL;
-    wr_host_enqueue_owned(stream, run_grid, job);
+    work->block.shared = stride > 0 ? align(free_space, SHARED_ALIGNMENT) : NULL;
+    wr_host_enqueue_owned(stream, run_grid, work);
     return WEIR_OK;
 }

@@ -15,11 +15,11 @@ enum {
     LONGEST_JITTER_NS = 200000
 };
 
-typedef struct job {
-    wr_host_job_fn run;
+typedef struct queued_operation {
+    wr_host_operation_fn run;
     void *owned; /* The payload, unless it is in `bytes`. */
     _Alignas(max_align_t) unsigned char bytes[WR_HOST_PAYLOAD_CAPACITY];
-} job;
+} queued_operation;
 
 struct wr_host_stream {
     wr_references references; /* Its own, and one for each point. */
@@ -30,8 +30,8 @@ struct wr_host_stream {
     pthread_mutex_t lock;
     pthread_cond_t work;
     pthread_cond_t progress;
-    job *queue;                /* A ring. */
-    _Atomic uint64_t enqueued; /* Counts of jobs. */
+    queued_operation *queue;   /* A ring. */
+    _Atomic uint64_t enqueued; /* Counts of operations. */
     _Atomic uint64_t done;
     uint64_t wake_at; /* The least count that a thread sleeps for. */
     bool closing;
@@ -48,7 +48,7 @@ static void perturb(wr_host_stream *stream)
         sched_yield();
 }
 
-static void *run_jobs(void *argument)
+static void *run_queue(void *argument)
 {
     wr_host_stream *stream = argument;
     pthread_mutex_lock(&stream->lock);
@@ -57,7 +57,7 @@ static void *run_jobs(void *argument)
             pthread_cond_wait(&stream->work, &stream->lock);
             continue;
         }
-        job *next = &stream->queue[stream->done % QUEUE_LENGTH];
+        queued_operation *next = &stream->queue[stream->done % QUEUE_LENGTH];
         pthread_mutex_unlock(&stream->lock);
         if (stream->jittery)
             perturb(stream);
@@ -105,7 +105,7 @@ weir_status wr_host_stream_create(wr_host_stream **out_stream)
     wr_condition_init(&stream->progress);
     stream->queue = wr_allocate(QUEUE_LENGTH, sizeof *stream->queue);
     const weir_status status =
-        stream->queue ? wr_thread_start(&stream->thread, "weir-stream", run_jobs, stream)
+        stream->queue ? wr_thread_start(&stream->thread, "weir-stream", run_queue, stream)
                       : WEIR_OUT_OF_MEMORY;
     if (status == WEIR_OK)
         *out_stream = stream;
@@ -133,18 +133,19 @@ void wr_host_stream_set_name(wr_host_stream *stream, const char *name)
     (void)pthread_setname_np(stream->thread, shortened);
 }
 
-static void await_locked(wr_host_stream *stream, uint64_t jobs)
+static void await_locked(wr_host_stream *stream, uint64_t count)
 {
-    while (stream->done < jobs) {
-        stream->wake_at = WR_MIN(stream->wake_at, jobs);
+    while (stream->done < count) {
+        stream->wake_at = WR_MIN(stream->wake_at, count);
         pthread_cond_wait(&stream->progress, &stream->lock);
     }
 }
 
-static void enqueue(wr_host_stream *stream, const job *added)
+static void enqueue(wr_host_stream *stream, const queued_operation *added)
 {
     pthread_mutex_lock(&stream->lock);
-    /* Waiting until there is room for many jobs saves a switch of threads for each job. */
+    /* Waiting until there is room for many operations saves a switch of threads for each operation.
+     */
     while (stream->enqueued - stream->done == QUEUE_LENGTH)
         await_locked(stream, stream->done + QUEUE_LENGTH / 4);
     stream->queue[stream->enqueued++ % QUEUE_LENGTH] = *added;
@@ -152,20 +153,20 @@ static void enqueue(wr_host_stream *stream, const job *added)
     pthread_cond_signal(&stream->work);
 }
 
-void wr_host_enqueue_bytes(wr_host_stream *stream, wr_host_job_fn run, const void *payload,
+void wr_host_enqueue_bytes(wr_host_stream *stream, wr_host_operation_fn run, const void *payload,
                            size_t size)
 {
-    job added = {.run = run};
+    queued_operation added = {.run = run};
     memcpy(added.bytes, payload, size);
     enqueue(stream, &added);
 }
 
-void wr_host_enqueue_owned(wr_host_stream *stream, wr_host_job_fn run, void *payload)
+void wr_host_enqueue_owned(wr_host_stream *stream, wr_host_operation_fn run, void *payload)
 {
-    enqueue(stream, &(job){.run = run, .owned = payload});
+    enqueue(stream, &(queued_operation){.run = run, .owned = payload});
 }
 
-bool wr_host_run_if_idle(wr_host_stream *stream, wr_host_job_fn run, void *payload)
+bool wr_host_run_if_idle(wr_host_stream *stream, wr_host_operation_fn run, void *payload)
 {
     if (stream->jittery || stream->done != stream->enqueued)
         return false;
@@ -197,7 +198,7 @@ void wr_host_point_release(wr_host_point point)
 
 bool wr_host_point_reached(wr_host_point point)
 {
-    return !point.stream || point.stream->done >= point.jobs;
+    return !point.stream || point.stream->done >= point.count;
 }
 
 void wr_host_point_await(wr_host_point point)
@@ -205,6 +206,6 @@ void wr_host_point_await(wr_host_point point)
     if (wr_host_point_reached(point))
         return;
     pthread_mutex_lock(&point.stream->lock);
-    await_locked(point.stream, point.jobs);
+    await_locked(point.stream, point.count);
     pthread_mutex_unlock(&point.stream->lock);
 }

@@ -13,8 +13,8 @@
 
 static const uint64_t IDLE_NS = 2000000000;
 
-typedef struct loop {
-    struct loop *next;
+typedef struct parallel_loop {
+    struct parallel_loop *next;
     wr_step_fn step;
     void *context;
     size_t count;
@@ -22,14 +22,14 @@ typedef struct loop {
     uint64_t free_workers; /* A bit for each number that a thread may still join as. */
     unsigned helpers;      /* Threads that have joined and not left. */
     fenv_t modes;          /* The caller's floating-point environment. */
-} loop;
+} parallel_loop;
 
 static struct {
     pthread_mutex_t mutex;
-    pthread_cond_t work; /* A loop was listed. */
-    pthread_cond_t left; /* A loop's last helper left. */
-    loop *loops;         /* The newest first. */
-    atomic_uint added;   /* Counts loops. */
+    pthread_cond_t work;  /* A loop was listed. */
+    pthread_cond_t left;  /* A loop's last helper left. */
+    parallel_loop *loops; /* The newest first. */
+    atomic_uint added;    /* Counts loops. */
     unsigned threads;
     unsigned busy;
     bool dismissed; /* Threads end as soon as they are idle. */
@@ -59,42 +59,42 @@ static void lock_pool(void)
 }
 
 /* False if no step was left. */
-static bool run_step(loop *job, unsigned worker)
+static bool run_step(parallel_loop *loop, unsigned worker)
 {
-    const size_t index = atomic_fetch_add_explicit(&job->next_index, 1, memory_order_relaxed);
-    if (index < job->count)
-        job->step(job->context, index, worker);
-    return index < job->count;
+    const size_t index = atomic_fetch_add_explicit(&loop->next_index, 1, memory_order_relaxed);
+    if (index < loop->count)
+        loop->step(loop->context, index, worker);
+    return index < loop->count;
 }
 
 /* Of the loops that can use another thread, the one that has the fewest. */
-static loop *choose_loop(void)
+static parallel_loop *choose_loop(void)
 {
-    loop *chosen = NULL;
-    for (loop *job = pool.loops; job; job = job->next)
-        if (job->free_workers != 0 && job->next_index < job->count &&
-            (!chosen || job->helpers < chosen->helpers))
-            chosen = job;
+    parallel_loop *chosen = NULL;
+    for (parallel_loop *loop = pool.loops; loop; loop = loop->next)
+        if (loop->free_workers != 0 && loop->next_index < loop->count &&
+            (!chosen || loop->helpers < chosen->helpers))
+            chosen = loop;
     return chosen;
 }
 
 /* The mutex is held before and after. */
-static void help(loop *job)
+static void help(parallel_loop *loop)
 {
-    const unsigned worker = (unsigned)__builtin_ctzll(job->free_workers);
+    const unsigned worker = (unsigned)__builtin_ctzll(loop->free_workers);
     const unsigned added = pool.added;
-    job->free_workers ^= UINT64_C(1) << worker;
-    job->helpers++;
+    loop->free_workers ^= UINT64_C(1) << worker;
+    loop->helpers++;
     pool.busy++;
     pthread_mutex_unlock(&pool.mutex);
-    (void)fesetenv(&job->modes);
-    while (run_step(job, worker) &&
+    (void)fesetenv(&loop->modes);
+    while (run_step(loop, worker) &&
            atomic_load_explicit(&pool.added, memory_order_relaxed) == added) {
     }
     pthread_mutex_lock(&pool.mutex);
     pool.busy--;
-    job->free_workers ^= UINT64_C(1) << worker;
-    if (--job->helpers == 0)
+    loop->free_workers ^= UINT64_C(1) << worker;
+    if (--loop->helpers == 0)
         pthread_cond_broadcast(&pool.left);
 }
 
@@ -102,24 +102,24 @@ static void work(void)
 {
     pthread_mutex_lock(&pool.mutex);
     for (bool woken = true;;) {
-        loop *job = choose_loop();
-        if (job)
-            help(job);
+        parallel_loop *loop = choose_loop();
+        if (loop)
+            help(loop);
         else if (!woken || pool.dismissed)
             break;
-        woken = job || wr_condition_wait(&pool.work, &pool.mutex, wr_deadline(IDLE_NS));
+        woken = loop || wr_condition_wait(&pool.work, &pool.mutex, wr_deadline(IDLE_NS));
     }
     pool.threads--;
     pthread_mutex_unlock(&pool.mutex);
 }
 
 /* A thread that cannot be started only makes the loop slower. */
-static void add_loop(loop *job, unsigned helpers, unsigned most_threads)
+static void add_loop(parallel_loop *loop, unsigned helpers, unsigned most_threads)
 {
     static const wr_background worker = {"weir-worker", work};
     lock_pool();
-    job->next = pool.loops;
-    pool.loops = job;
+    loop->next = pool.loops;
+    pool.loops = loop;
     pool.added++;
     for (unsigned i = 0; i < helpers; i++)
         pthread_cond_signal(&pool.work);
@@ -129,14 +129,14 @@ static void add_loop(loop *job, unsigned helpers, unsigned most_threads)
     pthread_mutex_unlock(&pool.mutex);
 }
 
-static void finish_loop(loop *job)
+static void finish_loop(parallel_loop *loop)
 {
     pthread_mutex_lock(&pool.mutex);
-    loop **link = &pool.loops;
-    while (*link != job)
+    parallel_loop **link = &pool.loops;
+    while (*link != loop)
         link = &(*link)->next;
-    *link = job->next;
-    while (job->helpers > 0)
+    *link = loop->next;
+    while (loop->helpers > 0)
         pthread_cond_wait(&pool.left, &pool.mutex);
     pthread_mutex_unlock(&pool.mutex);
 }
@@ -157,17 +157,17 @@ unsigned wr_worker_count(unsigned threads)
 
 void wr_parallel_for(size_t count, unsigned threads, wr_step_fn step, void *context)
 {
-    loop job = {.step = step, .context = context, .count = count};
+    parallel_loop loop = {.step = step, .context = context, .count = count};
     const unsigned processors = count > 1 && threads != 1 ? wr_processor_count() : 1;
     const unsigned workers = wr_worker_count(threads != 0 ? threads : processors);
     const unsigned helpers = count > 1 ? (unsigned)WR_MIN(count, workers) - 1 : 0;
     if (helpers > 0) {
-        job.free_workers = ((UINT64_C(1) << helpers) - 1) << 1;
-        (void)fegetenv(&job.modes);
-        add_loop(&job, helpers, WR_MAX(processors - 1, helpers));
+        loop.free_workers = ((UINT64_C(1) << helpers) - 1) << 1;
+        (void)fegetenv(&loop.modes);
+        add_loop(&loop, helpers, WR_MAX(processors - 1, helpers));
     }
-    while (run_step(&job, 0)) {
+    while (run_step(&loop, 0)) {
     }
     if (helpers > 0)
-        finish_loop(&job);
+        finish_loop(&loop);
 }

@@ -111,17 +111,17 @@ static void call_job_thread(void)
         (void)start_job_thread();
 }
 
-static void append(wr_job_list *queue, wr_job *job)
+static void append(wr_job_list *list, wr_job *job)
 {
     job->next = NULL;
-    *(queue->first ? &queue->last->next : &queue->first) = job;
-    queue->last = job;
+    *(list->first ? &list->last->next : &list->first) = job;
+    list->last = job;
 }
 
-static wr_job *take_first(wr_job_list *queue)
+static wr_job *take_first(wr_job_list *list)
 {
-    wr_job *job = queue->first;
-    queue->first = job->next;
+    wr_job *job = list->first;
+    list->first = job->next;
     return job;
 }
 
@@ -130,8 +130,8 @@ static void line_up(wr_job_queue *queue)
     append(queue->runs_at_exit ? &all.at_exit : &all.ordinary, &queue->turn);
 }
 
-/* A queue with a job that may run now, or NULL. */
-static wr_job_list *ready_queue(void)
+/* The list with a job that may run now, or NULL. */
+static wr_job_list *ready_list(void)
 {
     if (all.at_exit.first)
         return &all.at_exit;
@@ -185,7 +185,7 @@ static void take_turn(wr_job_queue *queue)
 static bool await_job(void)
 {
     bool lingering = true;
-    while (!ready_queue()) {
+    while (!ready_list()) {
         if (all.devices == 0 || (!lingering && all.job_threads > 1))
             return false;
         all.idle_job_threads++;
@@ -203,7 +203,7 @@ static void run_jobs(void)
     wr_lock();
     all.job_thread_starting = false;
     while (await_job()) {
-        wr_job *job = take_first(ready_queue());
+        wr_job *job = take_first(ready_list());
         if (all.at_exit.first || all.ordinary.first)
             call_job_thread();
         if (job->run)

@@ -20,13 +20,13 @@ typedef struct host_call {
 } host_call;
 
 /* A launch on its way to the backend. */
-typedef struct request {
+typedef struct launch_request {
     weir_stream *stream;
     weir_kernel *kernel;
     weir_launch launch;
     void *const *args; /* The caller's own array, in place of launch.arguments. */
     size_t count;      /* Of arguments; 0 if only the driver knows how many `args` has. */
-} request;
+} launch_request;
 
 /* Each array has room for the hidden argument, then the caller's. */
 typedef struct argument_arrays {
@@ -87,10 +87,11 @@ static weir_status read_shape(const weir_device *device, const weir_launch *laun
                        "bytes of shared memory");
 }
 
-static weir_status read_argument(const request *next, const argument_arrays *arrays, size_t index)
+static weir_status read_argument(const launch_request *request, const argument_arrays *arrays,
+                                 size_t index)
 {
-    const weir_device *device = next->stream->device;
-    const weir_argument *argument = &next->launch.arguments[index];
+    const weir_device *device = request->stream->device;
+    const weir_argument *argument = &request->launch.arguments[index];
     const weir_buffer *buffer = argument->buffer;
     const size_t at = index + 1;
     if (!buffer) {
@@ -102,7 +103,8 @@ static weir_status read_argument(const request *next, const argument_arrays *arr
         return WEIR_OK;
     }
     WR_TRY(wr_buffer_check(buffer, argument->offset, argument->size,
-                           next->launch.use_count > 0 ? WEIR_READ : argument->access, "its range"));
+                           request->launch.use_count > 0 ? WEIR_READ : argument->access,
+                           "its range"));
     char *base = wr_buffer_address_for(buffer, device);
     if (!base && buffer->size > 0)
         return wr_fail(
@@ -115,27 +117,27 @@ static weir_status read_argument(const request *next, const argument_arrays *arr
     return WEIR_OK;
 }
 
-static weir_status read_arguments(const request *next, const argument_arrays *arrays)
+static weir_status read_arguments(const launch_request *request, const argument_arrays *arrays)
 {
-    WR_TRY(wr_kernel_check_count(next->kernel, next->count));
-    for (size_t i = 0; i < next->count; i++) {
-        const weir_status status = read_argument(next, arrays, i);
+    WR_TRY(wr_kernel_check_count(request->kernel, request->count));
+    for (size_t i = 0; i < request->count; i++) {
+        const weir_status status = read_argument(request, arrays, i);
         if (status != WEIR_OK)
             return wr_fail_in(status, "argument %zu", i);
-        WR_TRY(wr_kernel_check_size(next->kernel, i, arrays->sizes[i + 1]));
+        WR_TRY(wr_kernel_check_size(request->kernel, i, arrays->sizes[i + 1]));
     }
     return WEIR_OK;
 }
 
-static weir_status read_args(const request *next, const argument_arrays *arrays)
+static weir_status read_args(const launch_request *request, const argument_arrays *arrays)
 {
-    if (next->launch.argument_count > 0)
-        WR_TRY(wr_kernel_check_count(next->kernel, next->launch.argument_count));
-    for (size_t i = 0; i < next->count; i++) {
-        if (!next->args[i])
+    if (request->launch.argument_count > 0)
+        WR_TRY(wr_kernel_check_count(request->kernel, request->launch.argument_count));
+    for (size_t i = 0; i < request->count; i++) {
+        if (!request->args[i])
             return wr_fail(WEIR_INVALID_ARGUMENT, "args[%zu] is NULL", i);
-        arrays->values[i + 1] = next->args[i];
-        arrays->sizes[i + 1] = next->kernel->parameters->sizes[i];
+        arrays->values[i + 1] = request->args[i];
+        arrays->sizes[i + 1] = request->kernel->parameters->sizes[i];
     }
     return WEIR_OK;
 }
@@ -157,13 +159,13 @@ static weir_status keep_arguments(wr_submission *submission, const weir_launch *
     return wr_submit_uses(submission, launch->uses, launch->use_count);
 }
 
-static weir_status enqueue(wr_submission *submission, const request *next,
+static weir_status enqueue(wr_submission *submission, const launch_request *request,
                            const argument_arrays *arrays, weir_backend_launch *native)
 {
-    weir_kernel *kernel = next->kernel;
+    weir_kernel *kernel = request->kernel;
     WR_TRY(wr_submit_keep_resource(submission,
                                    kernel->module ? &kernel->module->resource : &kernel->resource));
-    WR_TRY(keep_arguments(submission, &next->launch));
+    WR_TRY(keep_arguments(submission, &request->launch));
     host_call call = {.kernel = kernel};
     const size_t first = kernel->host_function ? 0 : 1;
     if (kernel->host_function) {
@@ -173,8 +175,8 @@ static weir_status enqueue(wr_submission *submission, const request *next,
         native->host_function = call_host_kernel;
     }
     native->function = kernel->native;
-    native->argument_count = next->count + 1 - first;
-    native->arguments = native->argument_count > 0 ? arrays->values + first : next->args;
+    native->argument_count = request->count + 1 - first;
+    native->arguments = native->argument_count > 0 ? arrays->values + first : request->args;
     native->argument_sizes = native->argument_count > 0 ? arrays->sizes + first : NULL;
     const weir_status status =
         submission->backend->launch(submission->native_device, submission->native_stream, native);
@@ -182,33 +184,33 @@ static weir_status enqueue(wr_submission *submission, const request *next,
     return status;
 }
 
-static weir_status submit(const request *next, const argument_arrays *arrays)
+static weir_status submit(const launch_request *request, const argument_arrays *arrays)
 {
     weir_backend_launch native = {0};
-    WR_TRY(read_shape(next->stream->device, &next->launch, &native));
-    WR_TRY(wr_uses_check(next->launch.uses, next->launch.use_count));
-    WR_TRY(next->args ? read_args(next, arrays) : read_arguments(next, arrays));
-    if (next->launch.grid[0] == 0)
-        return wr_stream_admit(next->stream);
+    WR_TRY(read_shape(request->stream->device, &request->launch, &native));
+    WR_TRY(wr_uses_check(request->launch.uses, request->launch.use_count));
+    WR_TRY(request->args ? read_args(request, arrays) : read_arguments(request, arrays));
+    if (request->launch.grid[0] == 0)
+        return wr_stream_admit(request->stream);
     wr_submission submission;
-    WR_TRY(wr_submit_begin(&submission, next->stream, WR_WORK_LAUNCH, next->kernel->name));
-    return wr_submit_end(&submission, enqueue(&submission, next, arrays, &native));
+    WR_TRY(wr_submit_begin(&submission, request->stream, WR_WORK_LAUNCH, request->kernel->name));
+    return wr_submit_end(&submission, enqueue(&submission, request, arrays, &native));
 }
 
-static weir_status submit_with_arrays(const request *next)
+static weir_status submit_with_arrays(const launch_request *request)
 {
-    if (next->count < USUAL_ARGUMENTS) {
+    if (request->count < USUAL_ARGUMENTS) {
         void *values[USUAL_ARGUMENTS];
         size_t sizes[USUAL_ARGUMENTS];
         char *addresses[USUAL_ARGUMENTS];
-        return submit(next, &(argument_arrays){values, sizes, addresses});
+        return submit(request, &(argument_arrays){values, sizes, addresses});
     }
-    const size_t room = WR_MAX(next->count + 1, next->count); /* The sum can wrap round. */
+    const size_t room = WR_MAX(request->count + 1, request->count); /* The sum can wrap round. */
     const argument_arrays arrays = {(void **)wr_allocate(room, sizeof(void *)),
                                     wr_allocate(room, sizeof(size_t)),
                                     (char **)wr_allocate(room, sizeof(char *))};
     const weir_status status = arrays.values && arrays.sizes && arrays.addresses
-                                   ? submit(next, &arrays)
+                                   ? submit(request, &arrays)
                                    : WEIR_OUT_OF_MEMORY;
     free((void *)arrays.values);
     free(arrays.sizes);
@@ -216,14 +218,14 @@ static weir_status submit_with_arrays(const request *next)
     return status;
 }
 
-static weir_status launch_request(const request *next)
+static weir_status check_and_submit(const launch_request *request)
 {
-    const weir_kernel *kernel = next->kernel;
-    const weir_device *device = next->stream->device;
+    const weir_kernel *kernel = request->kernel;
+    const weir_device *device = request->stream->device;
     if (kernel->resource.device != device)
         return wr_fail(WEIR_INVALID_ARGUMENT, "the kernel \"%s\" is of %s, and the stream of %s",
                        kernel->name, kernel->resource.device->name, device->name);
-    const weir_status status = submit_with_arrays(next);
+    const weir_status status = submit_with_arrays(request);
     return status == WEIR_OK ? WEIR_OK : wr_fail_in(status, "launching \"%s\"", kernel->name);
 }
 
@@ -232,14 +234,14 @@ weir_status weir_stream_launch(weir_stream *stream, weir_kernel *kernel, const w
     WR_REQUIRE(stream);
     WR_REQUIRE(kernel);
     WR_REQUIRE(launch);
-    request next = {stream, kernel};
-    WR_TRY(WR_READ_STRUCT(&next.launch, launch));
-    next.count = next.launch.argument_count;
-    if (next.count > 0)
+    launch_request request = {stream, kernel};
+    WR_TRY(WR_READ_STRUCT(&request.launch, launch));
+    request.count = request.launch.argument_count;
+    if (request.count > 0)
         WR_REQUIRE(launch->arguments);
-    if (next.launch.use_count > 0)
+    if (request.launch.use_count > 0)
         WR_REQUIRE(launch->uses);
-    return launch_request(&next);
+    return check_and_submit(&request);
 }
 
 weir_status weir_stream_launch_args(weir_stream *stream, weir_kernel *kernel,
@@ -249,13 +251,13 @@ weir_status weir_stream_launch_args(weir_stream *stream, weir_kernel *kernel,
     WR_REQUIRE(kernel);
     WR_REQUIRE(launch);
     const wr_parameters *known = kernel->parameters;
-    request next = {stream, kernel, .args = args, .count = known ? known->count : 0};
-    WR_TRY(WR_READ_STRUCT(&next.launch, launch));
-    if (next.count > 0 || next.launch.argument_count > 0)
+    launch_request request = {stream, kernel, .args = args, .count = known ? known->count : 0};
+    WR_TRY(WR_READ_STRUCT(&request.launch, launch));
+    if (request.count > 0 || request.launch.argument_count > 0)
         WR_REQUIRE(args);
-    if (next.launch.use_count > 0)
+    if (request.launch.use_count > 0)
         WR_REQUIRE(launch->uses);
-    if (next.launch.arguments)
+    if (request.launch.arguments)
         return wr_fail(WEIR_INVALID_ARGUMENT,
                        "a launch cannot have both args and launch->arguments");
     if (!known && kernel->host_function)
@@ -263,5 +265,5 @@ weir_status weir_stream_launch_args(weir_stream *stream, weir_kernel *kernel,
                        "the values in args cannot be copied until weir_kernel_declare_parameters() "
                        "has given their sizes for the host kernel \"%s\"",
                        kernel->name);
-    return launch_request(&next);
+    return check_and_submit(&request);
 }

@@ -24,27 +24,27 @@
 #endif
 
 /* The list only grows, so it is read without a lock. */
-typedef struct entry {
+typedef struct registry_entry {
     const weir_backend *backend;
-    struct entry *_Atomic next;
+    struct registry_entry *_Atomic next;
     atomic_uint started; /* 1 + the wr_generation in which its driver found devices. */
     const void *library; /* That it was loaded from, or NULL. */
     const char *failure; /* Why a library in WEIR_BACKENDS gave no backend, or NULL. */
-} entry;
+} registry_entry;
 
-typedef struct registered {
-    entry entry;
+typedef struct added_backend {
+    registry_entry entry;
     weir_backend table;
-} registered;
+} added_backend;
 
-static entry host_entry = {.backend = &wr_host_backend};
-static entry hip_entry = {.backend = HIP_BACKEND, .next = &host_entry};
-static entry first_entry = {.backend = CUDA_BACKEND, .next = &hip_entry};
+static registry_entry host_entry = {.backend = &wr_host_backend};
+static registry_entry hip_entry = {.backend = HIP_BACKEND, .next = &host_entry};
+static registry_entry first_entry = {.backend = CUDA_BACKEND, .next = &hip_entry};
 
 static void load_from_environment(void);
 
 /* The list, once it has what WEIR_BACKENDS names. A library may call weir while it is loaded. */
-static entry *all_entries(void)
+static registry_entry *all_entries(void)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     static _Thread_local bool asked;
@@ -58,14 +58,14 @@ static entry *all_entries(void)
 size_t weir_backend_count(void)
 {
     size_t count = 0;
-    for (const entry *at = all_entries(); at; at = at->next)
+    for (const registry_entry *at = all_entries(); at; at = at->next)
         count++;
     return count;
 }
 
 const weir_backend *wr_backend_at(size_t index)
 {
-    const entry *at = all_entries();
+    const registry_entry *at = all_entries();
     for (; at && index > 0; index--)
         at = at->next;
     return at ? at->backend : NULL;
@@ -77,7 +77,7 @@ const char *weir_backend_name(size_t index)
     return backend ? backend->name : NULL;
 }
 
-static weir_status count_devices(entry *found, int *out_count)
+static weir_status count_devices(registry_entry *found, int *out_count)
 {
     const weir_backend *backend = found->backend;
     if (found->failure)
@@ -107,7 +107,7 @@ static weir_status refuse_unknown(const char *name)
 {
     wr_error_format(0, "there is no backend \"%s\"; try one of", name);
     const char *failure = NULL;
-    for (const entry *at = &first_entry; at; at = at->next) {
+    for (const registry_entry *at = &first_entry; at; at = at->next) {
         failure = failure ? failure : at->failure;
         if (!at->failure)
             wr_error_format(0, "%s%s %s", weir_error_message(), at == &first_entry ? "" : ",",
@@ -120,7 +120,7 @@ static weir_status refuse_unknown(const char *name)
 
 weir_status wr_backend_start(const char *name, const weir_backend **out_backend, int *out_count)
 {
-    entry *found = all_entries();
+    registry_entry *found = all_entries();
     while (found && strcmp(found->backend->name, name) != 0)
         found = found->next;
     if (!found)
@@ -199,11 +199,11 @@ static weir_status check_table(const weir_backend *table)
 }
 
 /* Gives the entry that has its name: `added`, unless there was one. */
-static const entry *append(entry *added)
+static const registry_entry *append(registry_entry *added)
 {
-    entry *at = &first_entry;
+    registry_entry *at = &first_entry;
     while (strcmp(at->backend->name, added->backend->name) != 0) {
-        entry *next = NULL;
+        registry_entry *next = NULL;
         at = atomic_compare_exchange_strong(&at->next, &next, added) ? added : next;
     }
     return at;
@@ -212,13 +212,13 @@ static const entry *append(entry *added)
 static weir_status add(const weir_backend *table, const void *library)
 {
     WR_TRY(check_table(table));
-    registered *added = wr_allocate(1, sizeof *added);
+    added_backend *added = wr_allocate(1, sizeof *added);
     if (!added)
         return WEIR_OUT_OF_MEMORY;
     added->table = *table;
     added->entry.backend = &added->table;
     added->entry.library = library;
-    const entry *listed = append(&added->entry);
+    const registry_entry *listed = append(&added->entry);
     if (listed == &added->entry)
         return WEIR_OK;
     free(added);
@@ -272,7 +272,7 @@ static void list_failure(const char *path)
 {
     const size_t name_size = strlen(path) + sizeof "\"\"";
     const size_t failure_size = strlen(weir_error_message()) + 1;
-    registered *added = calloc(1, sizeof *added + name_size + failure_size);
+    added_backend *added = calloc(1, sizeof *added + name_size + failure_size);
     if (!added)
         return;
     char *name = (char *)(added + 1);

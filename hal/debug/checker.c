@@ -14,7 +14,7 @@ enum {
 };
 
 /* One for each device that is checked. */
-typedef struct checker {
+typedef struct race_checker {
     wr_observer observer;
     uint64_t device; /* Its id. */
     wr_text reports;
@@ -22,7 +22,7 @@ typedef struct checker {
     wr_map reported;    /* Their hashes. */
     wr_error pending;   /* What the next wait returns. */
     size_t later_races; /* Races found since that one. */
-} checker;
+} race_checker;
 
 /* Work on one device can race with work on another, so all share these clocks. */
 static struct {
@@ -33,7 +33,7 @@ static struct {
 
 /* An access that is being compared with earlier ones. */
 typedef struct new_access {
-    checker *owner;
+    race_checker *owner;
     const weir_buffer *buffer;
     wr_access access;
     weir_status status;
@@ -56,7 +56,7 @@ static bool conflict(const wr_access *a, const wr_access *b, int64_t *out_addres
            (b->exact && wr_region_covers(&b->region, &a->region));
 }
 
-static weir_status report(checker *owner, const wr_race *race)
+static weir_status report(race_checker *owner, const wr_race *race)
 {
     const uint64_t hash = wr_race_hash(race);
     const bool known = wr_map_get(&owner->reported, hash) != WR_MAP_NONE;
@@ -94,7 +94,7 @@ static bool try_against(void *context, const wr_access *earlier)
 
 /* Tries an access against all work that `timeline` has not waited for, and adds it there. The host
  * has no timeline: what it has waited for is forgotten, and its access ends before later work. */
-static weir_status check_access(checker *owner, wr_timeline *timeline, wr_operation *operation,
+static weir_status check_access(race_checker *owner, wr_timeline *timeline, wr_operation *operation,
                                 const weir_use *use, bool exact)
 {
     const weir_buffer *buffer = use->view.buffer;
@@ -118,7 +118,7 @@ static weir_status check_access(checker *owner, wr_timeline *timeline, wr_operat
     return timeline ? wr_accesses_add(&timeline->accesses, &next.access) : WEIR_OK;
 }
 
-static weir_status check_host_uses(checker *owner, const char *name, const weir_use *uses,
+static weir_status check_host_uses(race_checker *owner, const char *name, const weir_use *uses,
                                    size_t count)
 {
     wr_operation *operation = wr_operation_create(name, "", WR_ON_HOST);
@@ -190,7 +190,7 @@ static void forget_memory(const weir_buffer *root)
 }
 
 /* Pooled memory may still be in use by earlier work on its stream, as if that wrote all of it. */
-static weir_status follow_allocation(checker *owner, const wr_notice *notice)
+static weir_status follow_allocation(race_checker *owner, const wr_notice *notice)
 {
     weir_buffer *buffer = (weir_buffer *)notice->buffer;
     wr_timeline *timeline = wr_clocks_find(&process.clocks, notice->stream->id);
@@ -205,7 +205,7 @@ static weir_status follow_allocation(checker *owner, const wr_notice *notice)
     return status;
 }
 
-static weir_status follow(checker *owner, const wr_notice *notice)
+static weir_status follow(race_checker *owner, const wr_notice *notice)
 {
     wr_timeline *timeline;
     switch (notice->kind) {
@@ -248,7 +248,7 @@ static weir_status follow(checker *owner, const wr_notice *notice)
 
 static void notify(wr_observer *observer, const wr_notice *notice)
 {
-    checker *owner = (checker *)observer;
+    race_checker *owner = (race_checker *)observer;
     wr_error cause; /* The caller may be on its way out with a failure of its own. */
     const bool enqueued = notice->kind >= WR_NOTICE_BEGIN && notice->kind <= WR_NOTICE_WAITED;
     if (enqueued && notice->submission->capture != 0)
@@ -264,7 +264,7 @@ static void notify(wr_observer *observer, const wr_notice *notice)
 
 static weir_status return_race(wr_observer *observer)
 {
-    checker *owner = (checker *)observer;
+    race_checker *owner = (race_checker *)observer;
     pthread_mutex_lock(&process.lock);
     const weir_status status = wr_error_raise(&owner->pending);
     if (status == WEIR_RACE && owner->later_races > 0)
@@ -278,7 +278,7 @@ static weir_status return_race(wr_observer *observer)
 
 static void destroy(wr_observer *observer)
 {
-    checker *owner = (checker *)observer;
+    race_checker *owner = (race_checker *)observer;
     pthread_mutex_lock(&process.lock);
     if (--process.checkers == 0)
         wr_clocks_free(&process.clocks);
@@ -302,12 +302,12 @@ static void watch_for_fork(void)
 }
 
 /* NULL if the device is not checked. */
-static checker *checker_of(const weir_device *device)
+static race_checker *checker_of(const weir_device *device)
 {
     wr_observer *observer = device->observers;
     while (observer && observer->notify != notify)
         observer = observer->next;
-    return (checker *)observer;
+    return (race_checker *)observer;
 }
 
 static weir_status attach(weir_device *device)
@@ -315,7 +315,7 @@ static weir_status attach(weir_device *device)
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, watch_for_fork);
     pthread_mutex_lock(&process.lock);
-    checker *added = checker_of(device) ? NULL : wr_allocate(1, sizeof *added);
+    race_checker *added = checker_of(device) ? NULL : wr_allocate(1, sizeof *added);
     if (added) {
         process.checkers++;
         added->device = device->id;
@@ -356,7 +356,7 @@ weir_status weir_device_record_host_use(weir_device *device, const char *name, c
                                         size_t use_count)
 {
     WR_REQUIRE(device);
-    checker *owner = checker_of(device);
+    race_checker *owner = checker_of(device);
     if (!owner || use_count == 0)
         return WEIR_OK;
     WR_REQUIRE(uses);
@@ -373,7 +373,7 @@ weir_status weir_device_take_races(weir_device *device, char **out_text, size_t 
     WR_REQUIRE(device);
     WR_REQUIRE(out_text);
     WR_REQUIRE(out_count);
-    checker *owner = checker_of(device);
+    race_checker *owner = checker_of(device);
     if (!owner)
         return wr_fail(WEIR_FAILED_PRECONDITION, "%s was opened without WEIR_DEVICE_CHECK_RACES",
                        device->name);

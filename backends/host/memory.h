@@ -5,7 +5,7 @@
 
 #include <weir/backend.h>
 
-/* The bytes in as many pages as sysconf() gives for a name. */
+/* Gives _SC_PHYS_PAGES or _SC_AVPHYS_PAGES in bytes. */
 int64_t wr_host_memory_in_pages(int pages);
 
 weir_status wr_host_memory_allocate(void *device, weir_memory memory, size_t size,

@@ -144,8 +144,7 @@ static void await_locked(wr_host_stream *stream, uint64_t count)
 static void enqueue(wr_host_stream *stream, const queued_operation *added)
 {
     pthread_mutex_lock(&stream->lock);
-    /* Waiting until there is room for many operations saves a switch of threads for each operation.
-     */
+    /* Waiting for room for many operations saves a switch of threads for each. */
     while (stream->enqueued - stream->done == QUEUE_LENGTH)
         await_locked(stream, stream->done + QUEUE_LENGTH / 4);
     stream->queue[stream->enqueued++ % QUEUE_LENGTH] = *added;

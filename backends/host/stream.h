@@ -13,8 +13,7 @@ typedef struct wr_host_stream wr_host_stream;
 /* Runs on the stream's thread. */
 typedef void (*wr_host_operation_fn)(void *payload);
 
-/* The point after some of a stream's operations. It can outlive the stream. Zero is always reached.
- */
+/* A point in a stream. It can outlive the stream. Zero is always reached. */
 typedef struct wr_host_point {
     wr_host_stream *stream;
     uint64_t count; /* Of operations before it. */

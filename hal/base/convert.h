@@ -163,8 +163,7 @@ WR_CONVERTER uint32_t wr_round_off(uint32_t bits, uint32_t shift)
 WR_CONVERTER uint32_t wr_encode_small(const wr_number_format *format, uint32_t magnitude,
                                       bool negative)
 {
-    /* The last bit of this power of two is the smallest subnormal, so adding it does the rounding.
-     */
+    /* The last bit of this power of two is the smallest subnormal, so adding it rounds. */
     const uint32_t smallest = format->rebias + WR_FLOAT_SMALLEST_NORMAL;
     const uint32_t power = smallest + (format->shift << WR_FLOAT_MANTISSA);
     const uint32_t subnormal = wr_float_bits(wr_float_of(magnitude) + wr_float_of(power)) - power;

@@ -1,5 +1,7 @@
 #include "hal/base/error.h"
 
+#include "hal/base/arithmetic.h"
+
 #include <stdio.h>
 #include <string.h>
 
@@ -97,5 +99,5 @@ const char *weir_status_name(weir_status status)
         [WEIR_DEVICE_LOST] = "device lost",
         [WEIR_INTERNAL] = "internal error",
     };
-    return (size_t)status < sizeof names / sizeof *names ? names[status] : "unknown status";
+    return (size_t)status < WR_COUNT(names) ? names[status] : "unknown status";
 }

@@ -24,7 +24,8 @@ uint64_t wr_now(void)
 uint64_t wr_deadline(uint64_t timeout_ns)
 {
     uint64_t deadline;
-    return wr_add(wr_now(), timeout_ns, &deadline) ? deadline : WR_FOREVER;
+    return timeout_ns != WR_FOREVER && wr_add(wr_now(), timeout_ns, &deadline) ? deadline
+                                                                               : WR_FOREVER;
 }
 
 bool wr_pause(uint64_t start, uint64_t deadline)

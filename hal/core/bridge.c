@@ -34,7 +34,7 @@ static void end_bridge(wr_job *job)
     release_bridge(crossing);
 }
 
-/* It leaves the releasing to another queue: the driver may stall that until the stream goes on. */
+/* Another queue releases the record, since the driver may block that until the stream goes on. */
 static void await_source(wr_job *job)
 {
     bridge *crossing = WR_CONTAINER(job, bridge, job);
@@ -52,8 +52,7 @@ static void await_source(wr_job *job)
     wr_unlock();
 }
 
-/* Not by wr_await(), which would count as a caller's wait and keep our threads at work in exit().
- */
+/* wr_await() would count as a caller's wait, and keep our threads at work during exit(). */
 static weir_status hold_stream(void *argument)
 {
     bridge *crossing = argument;
@@ -63,8 +62,8 @@ static weir_status hold_stream(void *argument)
 }
 
 /*
- * A driver may run all callbacks on one thread, and the event may follow one of them. So where it
- * can, the device does the waiting, and our callback finds the job done.
+ * A driver may run all callbacks on one thread, and the event may be waiting for another callback.
+ * So where it can, the device waits for a word first, and our callback finds the job done.
  */
 static weir_status hold_on_device(wr_submission *submission, bridge *crossing)
 {

@@ -43,14 +43,12 @@ static void free_allocation(wr_resource *resource)
     weir_buffer *buffer = WR_CONTAINER(resource, weir_buffer, resource);
     weir_device *device = buffer->device;
     const weir_backend_memory allocation = {buffer->host_address, buffer->device_address};
-    wr_device_scope scope;
     WR_NOTIFY(device, WR_NOTICE_MEMORY_ENDED, .buffer = buffer);
-    if (buffer->memory == WEIR_MEMORY_PAGEABLE) {
+    if (buffer->memory == WEIR_MEMORY_PAGEABLE)
         free(buffer->host_address);
-    } else if (buffer->size > 0 && wr_device_enter_to_free(device, &scope)) {
-        device->backend->memory_free(device->native, buffer->memory, allocation);
-        (void)wr_device_leave(&scope, WEIR_OK);
-    }
+    else if (buffer->size > 0)
+        WR_FREE_ON(device,
+                   device->backend->memory_free(device->native, buffer->memory, allocation));
     wr_buffer_free(buffer);
 }
 
@@ -60,10 +58,8 @@ static weir_status obtain(weir_device *device, weir_memory memory, size_t size,
     if (size == 0)
         return WEIR_OK;
     if (memory != WEIR_MEMORY_PAGEABLE) {
-        wr_device_scope scope;
-        WR_TRY(wr_device_enter(device, &scope));
-        return wr_device_leave(&scope,
-                               device->backend->memory_allocate(device->native, memory, size, out));
+        WR_TRY_ON(device, device->backend->memory_allocate(device->native, memory, size, out));
+        return WEIR_OK;
     }
     if (posix_memalign(&out->host_address, WR_BUFFER_ALIGNMENT, size) != 0)
         return wr_fail(WEIR_OUT_OF_MEMORY, "cannot allocate %zu bytes of pageable memory", size);

@@ -25,14 +25,14 @@ struct weir_buffer {
     uint64_t file_position;
     weir_memory memory;
     bool read_only;
-    bool borrowed; /* A root that is wrapped without a deleter: its end tells the caller nothing. */
+    bool borrowed; /* A root that is wrapped without a deleter. The memory may outlive it. */
     bool wrapped;  /* A root that the program allocated, perhaps from a pool or as a mapping. */
     bool chunked;  /* Registered in chunks; see wr_buffer_extent(). */
 
     /* The rest is core's own. */
     atomic_bool exported; /* Of a root; see wr_buffer_note_export(). */
     wr_name name;
-    _Atomic uint64_t last_reach; /* Of a root: what wr_buffer_reach() last learnt, and of whom. */
+    _Atomic uint64_t last_reach; /* Of a root: wr_buffer_reach()'s last answer and device. */
     wr_resource resource;        /* Usages are noted on the root's. */
 };
 
@@ -53,7 +53,7 @@ static inline void wr_buffer_note_export(weir_buffer *buffer)
     atomic_store_explicit(&buffer->root->exported, true, memory_order_relaxed);
 }
 
-/* The host's address, else the device's, else a number that stands for the place in a file. */
+/* The host's address, else the device's, else `file_position`. */
 static inline uint64_t wr_buffer_start(const weir_buffer *buffer)
 {
     return buffer->host_address ? (uintptr_t)buffer->host_address

@@ -11,11 +11,12 @@ enum {
     /* Memory beyond the cap stays this long, so that a loop can use it again. */
     LINGER_NS = 100000000,
     POLL_INTERVAL_NS = 2000000,
-    /* Of the device's memory: no more than this part lingers. */
+    /* At most 1/16 of the device's memory lingers. */
     LINGERING_FRACTION = 16,
-    /* Likewise: no more is released but still busy, before an allocation waits. */
+    /* An allocation waits once the memory that is released but still busy exceeds both 1/32 of the
+     * device's and two buffers of its own size, which keep the device at work meanwhile. */
     BACKLOG_FRACTION = 32,
-    BACKLOG_BUFFERS = 2, /* Or this many of its size, which keep the device at work meanwhile. */
+    BACKLOG_BUFFERS = 2,
     PATIENCE_NS = 1000000000
 };
 
@@ -171,7 +172,7 @@ static bool has_backlog(weir_pool *pool, const wr_block_request *request)
 }
 
 /* A host that runs ahead of the device would otherwise take new memory at every turn of a loop.
- * But the work may be waiting for this very thread. So the wait is bounded, and after one in vain
+ * But the work may be waiting for the caller. So the wait is bounded, and after one in vain
  * the backlog has to double before the next. */
 static weir_status await_backlog(weir_pool *pool, const wr_block_request *request,
                                  weir_buffer **out_buffer)

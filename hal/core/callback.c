@@ -87,8 +87,8 @@ static void dequeue(wr_callback *callback)
         wr_hold_end(callback->device);
 }
 
-/* The buffers of a lost device's work are let go, so a callback must not begin then, and one that
- * has begun keeps its stream from counting as done. */
+/* Once a device is lost, the buffers of its work are freed. So no callback begins after that, and
+ * one that is running keeps its stream from counting as done. */
 static void call_unless_lost(void *argument)
 {
     wr_callback *callback = argument;
@@ -128,7 +128,7 @@ static void finish(void *argument)
         free(callback);
 }
 
-/* It calls no driver and waits only for earlier work, so nothing can keep it from ending. */
+/* It calls no driver and waits only for earlier work on the stream, so it cannot deadlock. */
 static void call_on_arrival(wr_job *job)
 {
     wr_callback *callback = WR_CONTAINER(job, wr_callback, job);
@@ -155,8 +155,8 @@ static weir_status signal_and_hold(wr_submission *on, wr_callback *callback)
                                     wr_word_addresses(callback->done));
 }
 
-/* Answers WEIR_UNSUPPORTED if only the driver can run it. A stream's jobs run in one order, which
- * the work of a per-thread stream has not. */
+/* Answers WEIR_UNSUPPORTED if the callback has to go through the driver. That is so on a per-thread
+ * stream, whose work need not arrive in the order of its jobs. */
 static weir_status enqueue_as_job(wr_submission *submission, wr_callback *callback)
 {
     weir_stream *stream = submission->stream;

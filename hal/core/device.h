@@ -45,9 +45,9 @@ struct weir_device {
     size_t jobs;              /* Queued or running. */
     size_t awaited_frees;     /* Resources that are released but not yet back with the driver. */
     size_t deferred_frees;    /* Of those, the ones that wait until no stream is held. */
-    size_t awaited_unpins;    /* Registrations that it used last, and that are still to end. */
+    size_t awaited_unpins;    /* Registrations to be undone, of which it was the last user. */
     size_t ended_streams;     /* Released, but not yet destroyed. */
-    size_t lingering_streams; /* Of those, how many were waited for in vain. */
+    size_t lingering_streams; /* Of those, the ones that a wait has given up on. */
     wr_error stray_failure;   /* Of a replay whose stream is released; the next drain takes it. */
     wr_job_queue deleters;    /* Jobs that run a user's code. */
     wr_job_queue frees;       /* Jobs that the driver blocks until the device's work is over. */
@@ -115,7 +115,7 @@ void wr_event_give_to_device(weir_event *event);
 
 /* The rest is core's own. */
 
-/* How many times fork() lies between this process and the one that first used weir. */
+/* 0 in the process that first used weir, and one more in each child of fork(). */
 extern unsigned wr_generation;
 
 /* Whether the device belongs to a parent process. Nothing of it may then be locked or freed. */
@@ -150,7 +150,7 @@ bool wr_device_enter_to_free(weir_device *device, wr_device_scope *scope);
         }                                                                                          \
     } while (0)
 
-/* Keeps one of our threads from ruining a caller's capture, whatever a deleter on it may call. */
+/* Leaves the thread in the relaxed capture mode, so that a deleter cannot invalidate a capture. */
 void wr_device_relax_thread(weir_device *device);
 
 /* Drops a reference without blocking: one of our threads does the closing. */

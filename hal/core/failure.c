@@ -150,7 +150,7 @@ void wr_failure_latch(const wr_failure_site *site, weir_status status, const cha
     const bool is_state = status == WEIR_NOT_READY || status == WEIR_TIMED_OUT;
     wr_error error;
     wr_error_save(&error, is_state ? WEIR_FAILED_PRECONDITION : status);
-    (void)weir_error_set(WEIR_OK, 0, ""); /* The thread's next failure may give no cause. */
+    (void)weir_error_set(WEIR_OK, 0, ""); /* Or the next callback to fail would inherit it. */
     wr_lock();
     latch(site, &error);
     wr_failures_spread();
@@ -200,7 +200,7 @@ static void end_dependence(wr_waiter *waiter, weir_device *device)
     free_risk(dependence);
 }
 
-/* Whether waiting for the source needs no further thought, as is usual on a GPU. */
+/* Whether the source's work up to `position` can no longer fail, as is usual on a GPU. */
 static bool cannot_fail(const weir_stream *waiter, const weir_stream *source,
                         const wr_failure_state *failure, uint64_t position)
 {

@@ -1,6 +1,7 @@
 /*
  * Failures of queued work. One latches on its stream at a position, and at once on every stream
- * that waits for that position or a later one, so it is there before any of them gets there.
+ * that waits for that position or a later one. So no stream is seen to pass such a wait before the
+ * failure has reached it.
  */
 #ifndef WEIR_CORE_FAILURE_H
 #define WEIR_CORE_FAILURE_H

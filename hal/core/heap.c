@@ -102,8 +102,7 @@ static bool join(wr_block *block)
     return true;
 }
 
-/* Whether a neighbour is free and waits for the same streams, so that joining takes it from none.
- */
+/* Whether a neighbour is free and used by the same streams. Joining then costs none its reuse. */
 static bool is_alike(wr_block *block, wr_block *neighbour)
 {
     if (!neighbour || !neighbour->link)

@@ -28,8 +28,8 @@ typedef struct wr_heap {
 typedef struct wr_block_request {
     size_t size;         /* Of the buffer. */
     size_t capacity;     /* The size, rounded up. */
-    weir_stream *stream; /* Its own work is no obstacle. NULL asks for idle memory. */
-    bool any;            /* No work is: the caller will wait for it. */
+    weir_stream *stream; /* Memory that only it uses will do. NULL asks for idle memory. */
+    bool any;            /* Busy memory will do: the caller waits for its work. */
     bool short_lived;    /* The buffer is released as soon as its work is enqueued. */
     uint64_t idle_ns;    /* To release segments: for how long they must have been seen idle. */
 } wr_block_request;
@@ -54,8 +54,8 @@ wr_block *wr_heap_take(wr_heap *heap, const wr_block_request *request, size_t la
 /* Frees what a block that was taken has beyond `capacity`. On failure the block is put back. */
 weir_status wr_heap_shrink(wr_heap *heap, wr_block *block, size_t capacity);
 
-/* Joins the neighbours that suit the request, and sees to it that the others are found idle when
- * they are. */
+/* Joins the free neighbours that suit the request. For the other free blocks it has markers
+ * recorded, so that the end of their work is seen. */
 void wr_heap_sweep(wr_heap *heap, const wr_block_request *request);
 
 /* Gives back wholly free segments that suit the request, up to its capacity; returns their bytes.

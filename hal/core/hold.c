@@ -3,12 +3,12 @@
 #include "hal/base/arithmetic.h"
 
 enum {
-    /* Once so many holds have come and gone while a free waits, the next one stands back for it. */
+    /* Once this many holds have ended while a free waits, the next hold waits for the free. */
     OVERTAKES = 64,
     MOST_DOUBLINGS = 10,
     SHORTEST_PATIENCE_NS = 20000000,
-    /* A free that takes longer has long since chosen the work that it waits for. That may be work
-     * which weir cannot see, and which this very thread has to let go. */
+    /* How long a hold waits for a running free. By then the driver has fixed the work that the free
+     * waits for, so the hold is not part of it. That work may be waiting for the caller. */
     FREE_PATIENCE_NS = 2000000000
 };
 
@@ -19,7 +19,7 @@ typedef struct holds_and_frees {
     size_t frees_running;
     uint64_t frees_posted, frees_ended;
 
-    /* The time and `holds_ended` when no free was waiting, or a hold last stood back. */
+    /* The time and `holds_ended` when a hold last found no free waiting, or waited for one. */
     uint64_t last_time, last_ended;
     unsigned doublings; /* Of OVERTAKES, after each wait that was in vain. */
 } holds_and_frees;
@@ -31,7 +31,8 @@ static uint64_t steps_made(void)
     return all.holds_ended + all.frees_ended;
 }
 
-/* False if nothing moves for `patience_ns`: a stream may be held until this very thread goes on. */
+/* Waits for the frees that are posted now. False if no hold or free ends for `patience_ns`, since a
+ * held stream may be waiting for the calling thread. */
 static bool await_frees(uint64_t patience_ns)
 {
     for (const uint64_t posted = all.frees_posted; all.frees_ended < posted;) {
@@ -44,7 +45,7 @@ static bool await_frees(uint64_t patience_ns)
     return true;
 }
 
-/* Without this, a steady flow of callbacks would put frees off for ever. */
+/* Lets waiting frees go first now and then, or a steady flow of callbacks would starve them. */
 static void stand_back_for_frees(void)
 {
     if (all.frees_ended < all.frees_posted) {

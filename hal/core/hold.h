@@ -3,9 +3,9 @@
  *
  * A stream is held while it waits for the program: in a user's callback, in a timer's delay, or for
  * another backend. A driver's free waits for all queued work, and stalls other threads' calls
- * meanwhile. If one of those threads was to let the stream go, both would wait for ever. So no free
- * begins while a stream is held, and no hold begins during a free. Work can wait for the events of
- * any device, so the rule is for the whole process.
+ * meanwhile. If a held stream waits for one of those threads, that is a deadlock. So no free begins
+ * while a stream is held, and no hold begins during a free. Work can wait for the events of any
+ * device, so the rule is for the whole process.
  */
 #ifndef WEIR_CORE_HOLD_H
 #define WEIR_CORE_HOLD_H
@@ -17,7 +17,7 @@
 /* Counts a hold on a stream of `device`, before it is enqueued. It waits for frees. */
 void wr_hold_begin(const weir_device *device);
 
-/* Counts one that has begun already, in the replay of a graph. */
+/* Counts a hold that has begun already: a callback in the replay of a graph. */
 void wr_hold_found(const weir_device *device);
 
 void wr_hold_end(const weir_device *device);

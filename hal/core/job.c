@@ -1,7 +1,7 @@
 /*
- * The watcher, and the threads that run jobs. One of those is always there, so that a release
- * cannot fail; more start while jobs block, and go when they are idle. All end with the last open
- * device.
+ * The watcher, and the threads that run jobs. One job thread is always there, so that a release
+ * cannot fail; more start while jobs block, and end when they are idle. All end when the last
+ * device is closed.
  */
 #include "hal/core/job.h"
 
@@ -19,20 +19,20 @@ enum {
 };
 
 typedef struct threads {
-    pthread_cond_t news;
-    pthread_cond_t work;
-    pthread_cond_t watch;
+    pthread_cond_t news;  /* For wr_await(). */
+    pthread_cond_t work;  /* For idle job threads. */
+    pthread_cond_t watch; /* For the watcher. */
     bool initialised;
     wr_job_list at_exit, ordinary; /* Jobs and queues that wait for a job thread. */
-    size_t devices;
-    size_t callers; /* Other threads in wr_await(). */
+    size_t devices;                /* That are open. */
+    size_t callers;                /* Threads in wr_await(), other than job threads. */
     size_t job_threads;
     size_t idle_job_threads;
     size_t working; /* Threads inside a job or a poll. */
     bool job_thread_starting;
     bool has_watcher;
     bool watcher_parked;
-    bool hurry;
+    bool hurry; /* The watcher is to poll at once. */
     bool exiting;
 } threads;
 
@@ -101,8 +101,8 @@ static weir_status start_job_thread(void)
     return WEIR_OK;
 }
 
-/* Each job thread that takes a job calls the next, so a burst starts only the threads that it
- * needs. If none can be started, the job waits for a job thread that is busy. */
+/* Wakes or starts one thread. That calls another if it leaves jobs behind, so a burst starts only
+ * the threads that it needs. If none can be started, the job waits for a busy one. */
 static void call_job_thread(void)
 {
     if (all.idle_job_threads > 0)
@@ -156,7 +156,7 @@ void wr_job_queue_post(wr_job_queue *queue, wr_job *job, weir_device *device)
     }
 }
 
-/* `device` is NULL unless the job is in a queue, as all that run a user's code are. */
+/* `device` is NULL for a job that is in no queue. Such a job runs no user's code. */
 static void run_unlocked(wr_job *job, weir_device *device)
 {
     all.working++;

@@ -1,5 +1,4 @@
-/* Jobs, which weir's own threads run in the background, and the one lock that all of core shares.
- */
+/* Jobs, which weir's threads run in the background, and the one lock that all of core shares. */
 #ifndef WEIR_CORE_JOB_H
 #define WEIR_CORE_JOB_H
 
@@ -15,7 +14,7 @@ typedef struct wr_job {
     struct wr_job *next;
     void (*run)(struct wr_job *job);
     void (*driver_free)(struct wr_job *job); /* See wr_free_post(). */
-    weir_device *device;                     /* Whose draining and closing wait for it. */
+    weir_device *device;                     /* A drain or close of it waits for the job. */
 } wr_job;
 
 /* Zero is an empty list. */
@@ -29,8 +28,7 @@ typedef struct wr_job_queue {
     wr_job_list jobs;
     uint64_t finished;
     bool busy;         /* Its memory may go only while this is false. */
-    bool runs_at_exit; /* A stream waits for its jobs, which run no user's code. They run at exit
-                          too. */
+    bool runs_at_exit; /* It goes on during exit(): a stream waits for its jobs, which are ours. */
 } wr_job_queue;
 
 /* The core lock. Nothing that blocks, calls a driver or runs a user's code is done under it. */

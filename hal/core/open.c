@@ -11,7 +11,7 @@
 #include <stdio.h>
 #include <string.h>
 
-/* Taken before any other, so that a device is opened once. */
+/* The outermost lock, so that a device is opened once. */
 static pthread_mutex_t opening = PTHREAD_MUTEX_INITIALIZER;
 static uint64_t last_id;
 static weir_device *open_devices; /* Under the core lock. */
@@ -49,8 +49,8 @@ static void free_device(wr_job *closing)
     wr_threads_release();
 }
 
-/* Waits until all that is left waits for a held stream, which can only be another device's. The
- * caller may be the one to let that go, so a job then does the rest. */
+/* Waits for the device's objects to end. Frees can be stuck behind a held stream of another device,
+ * which may be waiting for the caller. Then it leaves the rest to a job, and returns true. */
 static bool leave_to_job(weir_device *device)
 {
     wr_lock();
@@ -77,7 +77,7 @@ static void destroy_device(weir_device *device)
         free_device(&device->closing);
 }
 
-/* Closing often stands between a failure and its report. */
+/* Keeps the thread's error message, since callers often clean up before they read it. */
 static void destroy_keeping_cause(weir_device *device)
 {
     wr_error cause;

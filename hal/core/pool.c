@@ -14,7 +14,7 @@ enum {
     LARGEST_SHARED_SEGMENT = 64 << 20,
     MOST_QUARANTINED_BLOCKS = 4096,
     QUICK_TRIES = 16, /* Each queued call can leave a busy block, so the search must be short. */
-    PATIENCE_NS = 2000000000 /* With work that may be waiting for this very thread. */
+    PATIENCE_NS = 2000000000 /* Waits are bounded, since the work may be waiting for the caller. */
 };
 
 weir_status wr_pool_create(weir_device *device, weir_memory memory, weir_pool **out_pool)

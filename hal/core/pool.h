@@ -1,4 +1,4 @@
-/* A pool: when to reuse memory, when to grow, and when to wait. hal/core/heap.h keeps its books. */
+/* A pool: when to reuse memory, when to grow, and when to wait. heap.h tracks its blocks. */
 #ifndef WEIR_CORE_POOL_H
 #define WEIR_CORE_POOL_H
 

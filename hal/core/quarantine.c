@@ -23,7 +23,7 @@ static wr_block *take_blocks(weir_pool *pool)
     return blocks;
 }
 
-/* Pinned memory, since the device's may be full. */
+/* Waits for the device by freeing a byte. That is pinned, since the device's memory may be full. */
 static weir_status await_device(weir_device *device)
 {
     wr_device_scope scope;
@@ -58,7 +58,8 @@ static void flush_in_job(wr_job *job)
 {
     weir_pool *pool = WR_CONTAINER(job, weir_pool, quarantine.job);
     if (clear_blocks(pool) && !pool->is_cache)
-        wr_quarantine_flush(pool, 0); /* Nobody else looks after what came meanwhile. */
+        wr_quarantine_flush(pool,
+                            0); /* Blocks may have come meanwhile, and only caches are polled. */
     weir_pool_release(pool);
 }
 

@@ -6,7 +6,7 @@
 
 #include <search.h>
 
-/* How long to wait for a registration to go. It may be waiting for this very thread. */
+/* How long to wait for a registration to go. Its work may be waiting for the caller. */
 static const uint64_t patience_ns = 2000000000;
 
 typedef struct registration {
@@ -170,7 +170,7 @@ static weir_status share_or_create(weir_buffer *buffer, wr_pin *pin)
     const uint64_t deadline = wr_deadline(patience_ns);
     bool patient = true;
     for (registration *found; (found = find_overlap(buffer));) {
-        /* Work that is still queued after all that time shows that the pages are the same. */
+        /* A program must not unmap pages that queued work uses, so those are still the same. */
         const bool same_pages = is_surely_mapped(found) || (!patient && found->pins > 0);
         if (same_pages && share(found, buffer, pin))
             return WEIR_OK;

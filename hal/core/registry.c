@@ -102,7 +102,7 @@ static weir_status count_devices(registry_entry *found, int *out_count)
     return WEIR_OK;
 }
 
-/* The likeliest cause is that its library did not load. */
+/* Also names a library that failed to load, which is the likeliest cause. */
 static weir_status refuse_unknown(const char *name)
 {
     wr_error_format(0, "there is no backend \"%s\"; try one of", name);
@@ -267,7 +267,8 @@ weir_status weir_backend_load(const char *path)
     return status == WEIR_OK ? WEIR_OK : wr_fail_in(status, "cannot load the backend %s", path);
 }
 
-/* Lists the library as a backend without devices. A bare word is quoted, so it hides no other. */
+/* Lists a library that failed to load as a backend without devices, named by its path. A path
+ * without a slash or a dot is quoted, so that it cannot take the name of a real backend. */
 static void list_failure(const char *path)
 {
     const size_t name_size = strlen(path) + sizeof "\"\"";

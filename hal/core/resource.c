@@ -100,7 +100,7 @@ void wr_resource_follow_joins(wr_resource *resource)
 {
     for (size_t i = 0; i < resource->usage_count;) {
         wr_usage *usage = wr_resource_usage(resource, i++);
-        /* Were another device lost, its stream would count as done without having waited. */
+        /* A joiner on another device will not do: if that is lost, it is done without waiting. */
         if (usage->waiter.position > usage->stream->joined ||
             usage->stream->joiner->device != resource->device)
             continue;
@@ -218,7 +218,7 @@ void wr_resource_release(wr_resource *resource)
 
 void wr_resources_reclaim(weir_device *device)
 {
-    /* The work, or a capture, may be waiting for this very thread. */
+    /* The work, or a capture, may be waiting for the caller. */
     const uint64_t deadline = wr_deadline(RECLAIM_PATIENCE_NS);
     wr_lock();
     wr_threads_wake_watcher(true);

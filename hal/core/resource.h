@@ -93,7 +93,7 @@ void wr_resource_prune(wr_resource *resource);
 /* Passes the usages of side streams that have been joined to joiners on its own device. */
 void wr_resource_follow_joins(wr_resource *resource);
 
-/* Sees to it that each usage will be known to be over when it is. */
+/* Has a marker recorded after each usage, so that the watcher sees it end. */
 void wr_resource_expect(wr_resource *resource);
 
 /* Drops all usages. */

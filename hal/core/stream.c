@@ -118,7 +118,7 @@ static weir_status create_native(weir_stream *stream, const char *name)
 
 /*
  * Without a driver a stream is a thread, which lasts until its work is over. A loop that creates
- * and releases streams must not outrun that. But the work may be waiting for this very thread, so
+ * and releases streams must not outrun that. But the work may be waiting for the caller, so
  * streams that do not end in time are not waited for again.
  */
 static void await_ended_streams(weir_device *device)

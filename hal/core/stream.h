@@ -10,8 +10,9 @@
  * never blocks, so no stream holds up another and a lost device ends every wait. Whoever learns of
  * progress, the watcher or a caller that synchronises, posts the waiters' jobs (job.h).
  *
- * JOINS. Work that a call spreads over side streams ends on the caller's stream. A pool counts the
- * memory that it used as that stream's, or else each queued call would need memory of its own.
+ * JOINS. A call may borrow substreams as side streams, and then makes the caller's stream, the
+ * joiner, wait for them. A pool counts memory that they used as used by the joiner, so that the
+ * next call on that stream can have it at once.
  *
  * COUNTS. A `reference` is a user's: the last one starts an object's end, which waits for its
  * queued work in the background. A weak reference only keeps a stream's struct in memory, so that
@@ -40,8 +41,8 @@ struct weir_stream {
     int32_t priority;
     bool wrapped;
     bool per_thread; /* Its work is not in one order, so each submission gets a marker. */
-    /* All its references share one to the device. Otherwise the device owns it, and each reference
-     * but that first has one of its own. */
+    /* If set, the stream has one reference to the device. If not, the device owns the stream, and
+     * each further reference to the stream comes with one to the device. */
     bool keeps_open;
     weir_stream *parent; /* The stream that lends it, with a weak reference. */
     char default_name[sizeof "stream 18446744073709551615"];
@@ -50,7 +51,7 @@ struct weir_stream {
     wr_references weak_references;
     wr_name name;
     atomic_bool exposed;     /* Others can reach the native stream, so it may be in a capture. */
-    atomic_bool serves_peer; /* For a stream of another device, which reports its failures. */
+    atomic_bool serves_peer; /* Lent to another device's stream, which reports its failures. */
 
     /* Written by wr_stream_note_join(), `joined` last. */
     weir_stream *joiner;        /* With a weak reference. It is set once. */
@@ -112,7 +113,7 @@ struct wr_record;
 /* As weir_stream_wait_event(), for a record (event.h) of the stream's own backend. */
 weir_status wr_stream_wait_record(weir_stream *stream, const struct wr_record *record);
 
-/* Makes `joiner` wait for `side`. If that fails the host sees the work out, and is told why. */
+/* Makes `joiner` wait for `side`. If that fails, it blocks until `side` is idle and then fails. */
 weir_status wr_stream_join(weir_stream *joiner, weir_stream *side);
 
 /* Says that `joiner` has been made to wait for all that is on `side`, which the caller has to

@@ -17,7 +17,7 @@ bool wr_stream_return_to_parent(weir_stream *stream)
     const bool returned = parent->lends && !wr_has_failed(stream->failure);
     if (returned) {
         weir_stream **spares = spares_of(parent, stream->device);
-        stream->keeps_open = false; /* Its parent does, or one of them belongs to the device. */
+        stream->keeps_open = false; /* A spare must not keep its device from closing. */
         stream->next_spare = *spares;
         *spares = stream;
     }
@@ -42,12 +42,13 @@ static weir_stream *take_spare(weir_stream *parent, weir_device *device)
     return spare;
 }
 
-/* A stream stays in a capture until that ends. Only work that joins it anyway can go there. */
+/* Whether a spare can be lent. One that is still in a capture can take only work that `follows` its
+ * parent, and only if the parent is in the same capture. */
 static bool is_fit(weir_stream *spare, bool follows)
 {
     uint64_t capture, of_parent;
     /* Looking for a failure that is not yet latched reads the fault word of each queued copy. Work
-     * that ends on the parent can do without: there it comes to light anyway. */
+     * that the parent will join skips that, since the join passes the failure on. */
     const bool failed = follows ? wr_has_failed(spare->failure)
                                 : wr_failure_up_to(spare->failure, WR_NEVER) != WEIR_OK;
     if (failed || wr_stream_capture(spare, &capture) != WEIR_OK)
@@ -82,7 +83,7 @@ static weir_status create_substream(weir_stream *parent, weir_device *device,
         wr_device_end_peer_substreams(device, true);
     weir_stream *stream;
     WR_TRY(weir_stream_create(device, &options, &stream));
-    /* It must still be joined when events have run out: in a capture, the host cannot wait. */
+    /* Made now so that a join cannot fail for want of an event: in a capture it has no fallback. */
     const weir_status status = wr_stream_create_tail(stream);
     if (status != WEIR_OK) {
         wr_error cause;

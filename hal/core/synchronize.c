@@ -20,7 +20,7 @@ static weir_status time_out(const weir_stream *stream)
     return wr_fail(WEIR_TIMED_OUT, "%s is still at work", weir_stream_name(stream));
 }
 
-/* Another thread holds the lock for as long as the stream's queue is full. */
+/* A thread that enqueues keeps the lock for as long as the driver's queue is full. */
 static bool lock_until(weir_stream *stream, uint64_t deadline)
 {
     if (deadline == WR_FOREVER)
@@ -91,7 +91,8 @@ static weir_status wait_for_work(weir_stream *stream, uint64_t deadline, uint64_
 {
     const weir_backend *backend = stream->device->backend;
     WR_TRY(wr_refuse_in_callback("waiting for a stream"));
-    /* The driver is quicker than the watcher, but knows no deadline and no other thread's work. */
+    /* The driver is quicker than the watcher. But it takes no deadline, and of a per-thread stream
+     * it sees only this thread's work. */
     if (!stream->per_thread && (deadline == WR_FOREVER || backend->stream_query)) {
         const weir_status status = ask_driver(
             stream, deadline == WR_FOREVER ? backend->stream_synchronize : backend->stream_query,
@@ -110,7 +111,7 @@ weir_status wr_stream_finish(weir_stream *stream)
     return wr_stream_outcome(stream);
 }
 
-/* A job does not wait for callbacks, since it may be one of them, or hold one up. */
+/* Also waits for completion callbacks, except in a job, which may be one or hold one up. */
 static weir_status wait_for_stream(weir_stream *stream, uint64_t deadline)
 {
     if (wr_device_is_inherited(stream->device))
@@ -132,8 +133,7 @@ static weir_status wait_for_stream(weir_stream *stream, uint64_t deadline)
 weir_status weir_stream_synchronize_for(weir_stream *stream, uint64_t timeout_ns)
 {
     WR_REQUIRE(stream);
-    WR_TRY(
-        wait_for_stream(stream, timeout_ns == WR_FOREVER ? WR_FOREVER : wr_deadline(timeout_ns)));
+    WR_TRY(wait_for_stream(stream, wr_deadline(timeout_ns)));
     WR_TRY(wr_stream_outcome(stream));
     return wr_observers_report(stream->device);
 }

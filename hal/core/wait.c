@@ -10,8 +10,8 @@ static weir_status wait_natively(wr_submission *submission, const wr_record *rec
         submission->native_device, submission->native_stream, record->native->handle);
 }
 
-/* It locks the stream that recorded, so it comes before the waiting one is locked. Of a stream that
- * has ended only the driver can tell. */
+/* Refuses an event whose capture has ended; if its stream is released, that is left to the driver.
+ * It locks that stream, so call it before the waiting one is locked. */
 static weir_status require_live_capture(const weir_stream *waiting, const wr_record *record)
 {
     weir_stream *source = record->stream;
@@ -47,7 +47,7 @@ static weir_status wait_from_capture(wr_submission *submission, const wr_record 
     return wr_record_outcome(record);
 }
 
-/* Whoever recorded it may have done so in a capture, which only the driver knows. */
+/* The program may have recorded a wrapped event in a capture, which the stream then joins. */
 static weir_status wait_for_foreign(wr_submission *submission, const wr_record *record)
 {
     submission->stream->exposed = true;
@@ -89,7 +89,7 @@ static weir_status submit_wait(weir_stream *stream, const wr_record *record, boo
     if (status == WEIR_OK)
         WR_NOTIFY(stream->device, WR_NOTICE_WAITED, stream, submission.position, &submission,
                   .source = record->stream, .source_position = record->position);
-    /* In a capture a failure may be the event's, and the device that is lost another. */
+    /* In a capture, WEIR_DEVICE_LOST may be of the event's device, and must not latch on ours. */
     (void)wr_order_end(&submission, submission.capture == 0 ? status : WEIR_OK);
     return status;
 }
@@ -165,8 +165,9 @@ void wr_stream_note_join(weir_stream *joiner, weir_stream *side)
     side->joined = side->submitted;
 }
 
-/* A bridge looks at its event later, when the caller may have recorded or destroyed a wrapped one.
- * So a stream of the event's own device waits for that now. Takes the record. */
+/* A bridge reads its event later, and by then the caller may have recorded a wrapped event again or
+ * destroyed it. So a relay stream on the event's device waits for it now, and the bridge waits for
+ * the relay. Takes the record. */
 static weir_status wait_through_relay(weir_stream *stream, wr_record record)
 {
     weir_stream *relay = NULL;

@@ -326,7 +326,7 @@ static weir_status attach(weir_device *device)
     return checker_of(device) ? WEIR_OK : WEIR_OUT_OF_MEMORY;
 }
 
-/* It is here because its one option is the checker, which core does not know. */
+/* This call is here and not in core because its one option is the checker. */
 weir_status weir_device_open(const char *name, const weir_device_options *options,
                              weir_device **out_device)
 {

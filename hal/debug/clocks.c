@@ -200,9 +200,8 @@ void wr_clocks_complete_ended(wr_clocks *clocks, uint64_t device)
 {
     for (const wr_timeline *each = clocks->timelines; each;) {
         if (each->ended && each->device == device) {
-            wr_clocks_complete(clocks, each->id,
-                               each->last); /* It destroys this one, and others. */
-            each = clocks->timelines;
+            wr_clocks_complete(clocks, each->id, each->last);
+            each = clocks->timelines; /* That destroyed this timeline, and perhaps others. */
         } else {
             each = each->next;
         }

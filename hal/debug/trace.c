@@ -250,18 +250,20 @@ weir_status weir_trace_save(weir_trace *trace, const char *path)
     return wr_observers_report(trace->device);
 }
 
+static void destroy_marks(const weir_trace *trace)
+{
+    const weir_device *device = trace->device;
+    for (size_t i = 0; i < trace->marks.count; i++)
+        device->backend->event_destroy(device->native, trace->marks.items[i].event);
+}
+
 void weir_trace_release(weir_trace *trace)
 {
-    wr_device_scope scope;
     if (!trace)
         return;
     stop(trace);
-    if (!wr_device_is_inherited(trace->device) && wr_device_enter_to_free(trace->device, &scope)) {
-        for (size_t i = 0; i < trace->marks.count; i++)
-            trace->device->backend->event_destroy(trace->device->native,
-                                                  trace->marks.items[i].event);
-        (void)wr_device_leave(&scope, WEIR_OK);
-    }
+    if (!wr_device_is_inherited(trace->device))
+        WR_FREE_ON(trace->device, destroy_marks(trace));
     wr_device_drop(trace->device);
     wr_arena_free(&trace->names);
     wr_map_free(&trace->tracks_by_stream);

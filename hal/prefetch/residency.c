@@ -2,7 +2,7 @@
 #include "hal/base/arithmetic.h"
 #include "hal/prefetch/prefetcher.h"
 
-/* The bus carries this in about a millisecond, which bridges the usual pauses of a caller. */
+/* This much keeps the bus busy for about a millisecond, through a caller's usual pauses. */
 #define AMPLE_RING ((size_t)64 << 20)
 
 /* An item that was used in the period. */
@@ -20,8 +20,8 @@ typedef struct budget {
     size_t limit;
 } budget;
 
-/* Each byte of the ring is one more to upload in every pass. Two items are needed for any overlap,
- * and a third, which evens out the work, is worth up to an eighth of the memory. */
+/* What the ring takes is lost to residents, and is uploaded in every pass. It needs two items for
+ * any overlap. A third evens out the work, and gets up to an eighth of the memory. */
 static size_t ring_size(size_t largest, size_t memory)
 {
     if (largest > memory / 2)
@@ -158,7 +158,7 @@ static void adopt_if_better(weir_prefetcher *prefetcher, candidate *candidates, 
     prefetcher->missed_savings = 0;
 }
 
-/* Without memory to choose in, the old residents stay. */
+/* If the list of candidates cannot be allocated, the old residents stay. */
 void wr_prefetcher_choose_residents(weir_prefetcher *prefetcher)
 {
     candidate *candidates = wr_allocate(prefetcher->items.count, sizeof *candidates);

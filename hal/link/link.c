@@ -112,6 +112,7 @@ void weir_link_destroy(weir_link *link)
     release_staging(link);
     weir_buffer_release(link->headers);
     weir_event_release(link->tail);
+    weir_event_release(link->header_arrived);
     weir_stream_release(link->wire);
     wr_link_release(link);
 }

@@ -39,6 +39,7 @@ struct weir_link {
     /* For WEIR_TRANSPORT_IN_STREAM. */
     weir_stream *wire;          /* The stream that the transport enqueues on. */
     weir_event *tail;           /* Follows the latest transfer. */
+    weir_event *header_arrived; /* Follows the peer's header of that transfer. */
     weir_buffer *headers;       /* On the device: ours, theirs and the gate. */
     pthread_mutex_t exchanging; /* Keeps `exchange` and `abort` apart. */
     pthread_t watchdog;

@@ -174,8 +174,10 @@ static weir_status exchange_headers(const streamed_transfer *work)
 }
 
 static weir_status send_message(weir_link *link, weir_stream *stream, const wr_payload *payload,
-                                const wr_link_staging *staging, size_t offset, size_t size)
+                                size_t offset, size_t step)
 {
+    const wr_link_staging *staging = &link->staging[offset / step % WR_LINK_BUFFERS];
+    const size_t size = WR_MIN(step, payload->size - offset);
     const wr_message own = wr_payload_in_place(payload, offset, size);
     if (own.buffer && own.buffer->device == link->device &&
         own.buffer->memory == WEIR_MEMORY_DEVICE)
@@ -188,8 +190,10 @@ static weir_status send_message(weir_link *link, weir_stream *stream, const wr_p
 }
 
 static weir_status receive_message(weir_link *link, weir_stream *stream, const wr_payload *payload,
-                                   const wr_link_staging *staging, size_t offset, size_t size)
+                                   size_t offset, size_t step)
 {
+    const wr_link_staging *staging = &link->staging[offset / step % WR_LINK_BUFFERS];
+    const size_t size = WR_MIN(step, payload->size - offset);
     const weir_page_table gate = {
         .buffer = link->headers, .offset = offsetof(mailbox, gate), .type = WEIR_S32};
     WR_TRY(weir_stream_wait_event(link->wire, staging->handed_over));
@@ -199,30 +203,64 @@ static weir_status receive_message(weir_link *link, weir_stream *stream, const w
     return weir_stream_record_event(stream, staging->handed_over);
 }
 
-static weir_status enqueue_transfer(streamed_transfer *work, weir_stream *stream,
-                                    const wr_payload *payload, size_t step)
+static weir_status open_transfer(streamed_transfer *work, weir_stream *stream)
 {
     weir_link *link = work->link;
-    const size_t gate = offsetof(mailbox, gate);
     WR_TRY(weir_stream_wait_event(stream, link->tail));
     WR_TRY(weir_stream_wait_stream(link->wire, stream));
     WR_TRY(call(work, link->wire, "begin transfer", begin));
     WR_TRY(exchange_headers(work));
-    WR_TRY(call(work, link->wire, "compare headers", set_gate));
-    if (payload->receiving)
-        WR_TRY(weir_stream_copy(link->wire, link->headers, gate, work->pinned, gate,
-                                sizeof work->mail->gate));
+    return weir_stream_record_event(link->wire, link->header_arrived);
+}
+
+/* It is on the caller's stream, so that the wire goes on to the first message meanwhile. */
+static weir_status compare_headers(streamed_transfer *work, weir_stream *stream)
+{
+    WR_TRY(weir_stream_wait_event(stream, work->link->header_arrived));
+    return call(work, stream, "compare headers", set_gate);
+}
+
+/* The sender has no use for the gate, so its first message is packed while the headers travel. */
+static weir_status send_messages(streamed_transfer *work, weir_stream *stream,
+                                 const wr_payload *payload, size_t step)
+{
+    if (payload->size > 0)
+        WR_TRY(send_message(work->link, stream, payload, 0, step));
+    WR_TRY(compare_headers(work, stream));
+    for (size_t offset = step; offset < payload->size; offset += step)
+        WR_TRY(send_message(work->link, stream, payload, offset, step));
+    return WEIR_OK;
+}
+
+static weir_status receive_messages(streamed_transfer *work, weir_stream *stream,
+                                    const wr_payload *payload, size_t step)
+{
+    const size_t gate = offsetof(mailbox, gate);
+    WR_TRY(compare_headers(work, stream));
+    WR_TRY(weir_stream_copy(stream, work->link->headers, gate, work->pinned, gate,
+                            sizeof work->mail->gate));
     for (size_t offset = 0; offset < payload->size; offset += step)
-        WR_TRY((payload->receiving ? receive_message : send_message)(
-            link, stream, payload, &link->staging[offset / step % WR_LINK_BUFFERS], offset,
-            WR_MIN(step, payload->size - offset)));
-    WR_TRY(weir_stream_wait_stream(stream, link->wire));
+        WR_TRY(receive_message(work->link, stream, payload, offset, step));
+    return WEIR_OK;
+}
+
+static weir_status close_transfer(streamed_transfer *work, weir_stream *stream, const char *name)
+{
+    weir_link *link = work->link;
     WR_TRY(call(work, stream, "write trailer", write_trailer));
     WR_TRY(weir_stream_wait_stream(link->wire, stream));
     WR_TRY(exchange_headers(work));
     WR_TRY(weir_stream_wait_stream(stream, link->wire));
-    WR_TRY(call(work, stream, payload->receiving ? "receive" : "send", conclude));
+    WR_TRY(call(work, stream, name, conclude));
     return weir_stream_record_event(stream, link->tail);
+}
+
+static weir_status enqueue_transfer(streamed_transfer *work, weir_stream *stream,
+                                    const wr_payload *payload, size_t step)
+{
+    WR_TRY(open_transfer(work, stream));
+    WR_TRY((payload->receiving ? receive_messages : send_messages)(work, stream, payload, step));
+    return close_transfer(work, stream, payload->receiving ? "receive" : "send");
 }
 
 weir_status wr_transfer_streamed(weir_link *link, weir_stream *stream, const wr_payload *payload,
@@ -250,6 +288,7 @@ weir_status wr_link_prepare_wire(weir_link *link, weir_stream *stream)
     WR_TRY(weir_stream_create(link->device, &options, &link->wire));
     link->wire->serves_peer = true; /* The caller's streams report its failures. */
     WR_TRY(weir_event_create(link->device, 0, &link->tail));
+    WR_TRY(weir_event_create(link->device, 0, &link->header_arrived));
     WR_TRY(weir_buffer_allocate(link->device, WEIR_MEMORY_DEVICE, sizeof(mailbox), &link->headers));
     WR_TRY(weir_stream_zero(stream, link->headers, 0, sizeof(mailbox)));
     WR_TRY(wr_link_prepare_staging(link, stream, WEIR_MEMORY_DEVICE));

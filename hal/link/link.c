@@ -11,7 +11,10 @@
 
 enum {
     MIN_STAGING_BYTES = 4096,
-    DEFAULT_STAGING_BYTES = 32 << 20,
+    /* The defaults. A blocking transport idles while the host packs the first message and unpacks
+     * the last, so its messages are shorter. */
+    STREAMED_STAGING_BYTES = 32 << 20,
+    BLOCKING_STAGING_BYTES = 8 << 20,
     MAX_MESSAGE_SIZE = 1 << 30 /* MPI counts in an int. */
 };
 
@@ -153,9 +156,7 @@ weir_status wr_link_read_options(const weir_link_options *options, weir_link_opt
     WR_TRY(WR_READ_STRUCT(out_options, options));
     if (out_options->timeout_ns == 0)
         out_options->timeout_ns = DEFAULT_TIMEOUT_NS;
-    if (out_options->staging_bytes == 0)
-        out_options->staging_bytes = DEFAULT_STAGING_BYTES;
-    if (out_options->staging_bytes < MIN_STAGING_BYTES)
+    if (out_options->staging_bytes > 0 && out_options->staging_bytes < MIN_STAGING_BYTES)
         return wr_fail(WEIR_INVALID_ARGUMENT, "a link needs %d bytes of staging, not %zu",
                        MIN_STAGING_BYTES, out_options->staging_bytes);
     return WEIR_OK;
@@ -172,6 +173,8 @@ static weir_status allocate_link(weir_device *device, const weir_transport *tran
     if (!transport->exchange || (streamed && !transport->abort))
         return wr_fail(WEIR_INVALID_ARGUMENT, "the transport has no function `%s`",
                        transport->exchange ? "abort" : "exchange");
+    if (chosen.staging_bytes == 0)
+        chosen.staging_bytes = streamed ? STREAMED_STAGING_BYTES : BLOCKING_STAGING_BYTES;
     weir_link *link = wr_allocate(1, sizeof *link);
     if (!link)
         return WEIR_OUT_OF_MEMORY;

@@ -53,7 +53,7 @@ struct weir_link {
     bool closing;
 };
 
-/* Checks a caller's options, and fills in the defaults. */
+/* Checks a caller's options, and fills in the default time-out. */
 weir_status wr_link_read_options(const weir_link_options *options, weir_link_options *out_options);
 
 /* Breaks the link if `status` is a failure. Raises the first that it has had, if any. */

@@ -69,7 +69,7 @@ typedef struct weir_transport {
 typedef struct weir_link_options {
     size_t struct_size;
     /** A bound on the link's staging memory, at least 4096. The lower of the two ends' bounds
-     * decides the size of messages. By default 32 MiB. */
+     * decides the size of messages. By default 32 MiB with WEIR_TRANSPORT_IN_STREAM, else 8 MiB. */
     size_t staging_bytes;
     /** With WEIR_TRANSPORT_IN_STREAM, how long a transfer may take once its stream has reached it,
      * which includes waiting for the peer. By default 10 minutes. It then fails with WEIR_IO_ERROR

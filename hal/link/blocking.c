@@ -65,6 +65,18 @@ static void hand_over(blocking_transfer *work, size_t offset)
     note(work, weir_stream_record_event(work->stream, staging->handed_over));
 }
 
+/* Tells the observers of what the calling thread has done since its last such call, as work that
+ * the wire has just finished. */
+static void show(blocking_transfer *work, const weir_use *uses, size_t count)
+{
+    weir_stream *wire = work->link->wire;
+    if (!wire)
+        return;
+    note(work,
+         weir_stream_record_use(wire, work->payload->receiving ? "receive" : "send", uses, count));
+    note(work, wr_stream_finish(wire));
+}
+
 /* Waits until the stream has done with a message's memory, and has the transport move it. */
 static weir_status carry(blocking_transfer *work, size_t offset)
 {
@@ -74,11 +86,12 @@ static weir_status carry(blocking_transfer *work, size_t offset)
     const weir_use use = wr_use_of_range(message.buffer, message.offset, message.size,
                                          receiving ? WEIR_WRITE : WEIR_READ);
     char *bytes = message.buffer->host_address + message.offset;
-    WR_NOTIFY(work->stream->device, WR_NOTICE_HOST_USE, .use = &use,
-              .name = receiving ? "receive" : "send");
-    return exchange(work->link,
+    show(work, NULL, 0);
+    WR_TRY(exchange(work->link,
                     receiving ? &(weir_exchange){.receive = bytes, .receive_size = message.size}
-                              : &(weir_exchange){bytes, message.size});
+                              : &(weir_exchange){bytes, message.size}));
+    show(work, &use, 1);
+    return WEIR_OK;
 }
 
 static weir_status send_messages(blocking_transfer *work)
@@ -106,9 +119,21 @@ static weir_status receive_messages(blocking_transfer *work)
     return WEIR_OK;
 }
 
+static weir_status prepare_wire(weir_link *link, weir_device *device)
+{
+    const weir_stream_options options = {sizeof options, "link"};
+    if (link->wire && link->wire->device == device)
+        return WEIR_OK;
+    weir_stream_release(link->wire);
+    link->wire = NULL;
+    return wr_device_is_observed(device) ? weir_stream_create(device, &options, &link->wire)
+                                         : WEIR_OK;
+}
+
 /* The events may be from an earlier transfer, and carry its failure. */
 static weir_status prepare(weir_link *link, weir_stream *stream)
 {
+    WR_TRY(prepare_wire(link, stream->device));
     WR_TRY(wr_link_prepare_staging(link, stream, WEIR_MEMORY_PINNED));
     for (size_t i = 0; i < WR_LINK_BUFFERS; i++) {
         (void)wr_event_await(link->staging[i].handed_over, WR_FOREVER);

@@ -36,8 +36,11 @@ struct weir_link {
     uint64_t transfers;
     wr_link_staging staging[WR_LINK_BUFFERS];
 
+    /* The stream that the transport enqueues on. With one that blocks, it is idle and only shows
+     * the messages to the race checker and the tracer, if there are any. */
+    weir_stream *wire;
+
     /* For WEIR_TRANSPORT_IN_STREAM. */
-    weir_stream *wire;          /* The stream that the transport enqueues on. */
     weir_event *tail;           /* Follows the latest transfer. */
     weir_event *header_arrived; /* Follows the peer's header of that transfer. */
     weir_buffer *headers;       /* On the device: ours, theirs and the gate. */

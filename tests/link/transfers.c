@@ -386,7 +386,7 @@ static void a_trace_shows_a_transfer(pairing *pair)
     text[fread(text, 1, sizeof text - 1, file)] = '\0';
     fclose(file);
     CHECK(strstr(text, "\"copy "));
-    CHECK(pair->variant == BLOCKING || strstr(text, pair->rank == 0 ? "\"send\"" : "\"receive\""));
+    CHECK(strstr(text, pair->rank == 0 ? "\"send\"" : "\"receive\""));
     close_end(&end);
 }
 

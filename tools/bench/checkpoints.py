@@ -3,16 +3,20 @@
 Each loader runs in a process of its own, into tensors that exist already, and all values are
 checked. The checkpoint is written to --folder, which should be on the disk that is to be measured.
 
-    python tools/bench/checkpoints.py [warm] [many] [cold] [slices] [save]
-        [--device cuda|cpu] [--gigabytes 8] [--folder DIR] [--no-peers]
+    python tools/bench/checkpoints.py [save] [cold] [warm] [slices] [cpu] [many]
+        [--device cuda:0|cpu] [--gigabytes 8] [--folder DIR] [--no-peers] [--example PROGRAM]
+
+--example names the built examples/load_safetensors, whose rate is then shown too.
 """
 
 import argparse
 import importlib
 import importlib.util
+import itertools
 import json
 import math
 import mmap
+import multiprocessing
 import os
 import re
 import statistics
@@ -20,18 +24,20 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
 import torch
 import weir.checkpoint
 
-PARTS = ("warm", "many", "cold", "slices", "save")
-REPEATS = 5
+PARTS = ("save", "cold", "warm", "slices", "cpu", "many")
 RANKS = 4
 MANY = 18_000
+REPEATS, PATIENCE = 5, 0.6
+"""A warm load is repeated so often, or until the repeats have taken so many seconds."""
+
 DEPTH, REQUEST = 32, 4 << 20
 """The threads and the bytes of each request, for the limits of the disk."""
 
@@ -47,25 +53,79 @@ LAYER = {
 """Of Llama-3-8B, in bfloat16. Ranks share "o" and "down" by columns, and the others by rows."""
 
 Tensors = dict[str, torch.Tensor]
-Shapes = dict[str, tuple[int, int]]
+Result = TypeVar("Result")
 
 
-def shapes_for(size: float, *, many: bool) -> Shapes:
-    if many:
-        return {f"{i}.up": (max(1, round(size / MANY / 1024)), 512) for i in range(MANY)}
-    layers = math.ceil(size / sum(2 * math.prod(shape) for shape in LAYER.values()))
-    return {f"{i}.{name}": shape for i in range(layers) for name, shape in LAYER.items()}
+class Model(NamedTuple):
+    """A file, whose data is part of one endless sequence of 8-byte words that never repeats."""
+
+    path: Path
+    shapes: dict[str, tuple[int, int]]
+    first_word: int = 0
+
+    @property
+    def size(self) -> int:
+        return sum(2 * math.prod(shape) for shape in self.shapes.values())
+
+    def values(self, device: str) -> Iterator[Tensors]:
+        """Gives the tensors, in groups of one shape."""
+        first = self.first_word
+        for shape, alike in itertools.groupby(self.shapes, self.shapes.get):
+            assert shape is not None
+            while names := list(itertools.islice(alike, 512)):
+                end = first + len(names) * math.prod(shape) // 4
+                words = torch.arange(first, end, device=device).mul_(0x2545F4914F6CDD1D)
+                yield dict(zip(names, words.view(torch.bfloat16).view(-1, *shape), strict=True))
+                first = end
+
+    def tensors(self, device: str) -> Tensors:
+        return {name: each for group in self.values(device) for name, each in group.items()}
 
 
-def values(index: int, shape: tuple[int, int], device: str) -> torch.Tensor:
-    rows, columns = (torch.arange(n, device=device).to(torch.int16) for n in shape)
-    return (rows[:, None] * 251 + (columns + index % 9973)).view(torch.bfloat16)
+def llama(path: Path, size: float) -> Model:
+    layers = math.ceil(size / Model(path, LAYER).size)
+    return Model(path, {f"{i}.{n}": shape for i in range(layers) for n, shape in LAYER.items()})
+
+
+def cut_into_experts(model: Model) -> Model:
+    """Gives the file a longer header, for many tensors. The data stays on the disk, and cached."""
+    shape = ((model.size - (4 << 20)) // MANY // 1024, 512)
+    size = 2 * math.prod(shape)
+    names = [f"model.layers.{i // 375}.mlp.experts.{i % 375}.up_proj.weight" for i in range(MANY)]
+    fields = {
+        name: {"dtype": "BF16", "shape": shape, "data_offsets": (i * size, (i + 1) * size)}
+        for i, name in enumerate(names)
+    }
+    text = json.dumps(fields, separators=(",", ":")).encode()
+    text += b" " * (-len(text) % 8)
+    with model.path.open("r+b") as file:
+        first_word = (len(text) - int.from_bytes(file.read(8), "little")) // 8
+        file.truncate(8 + len(text) + MANY * size)
+        file.seek(0)
+        file.write(len(text).to_bytes(8, "little") + text)
+        file.flush()
+        os.fsync(file.fileno())
+    return Model(model.path, dict.fromkeys(names, shape), first_word)
 
 
 def share(name: str, tensor: Any, shape: Iterable[int]) -> Any:
     """Gives the part of rank 1."""
     rows, columns = (slice(n // RANKS, 2 * n // RANKS) for n in shape)
     return tensor[:, columns] if name.endswith((".o", ".down")) else tensor[rows]
+
+
+def require_values(model: Model, tensors: Tensors, device: str, *, slices: bool = False) -> None:
+    for group in model.values(device):
+        expected = [share(n, each, each.shape) if slices else each for n, each in group.items()]
+        pair = ([tensors[name] for name in group], expected)
+        if not torch.equal(*(torch.cat(each).view(torch.int64) for each in pair)):
+            raise ValueError(f"{next(iter(group))}, or a tensor after it, has wrong values")
+
+
+def apart(function: Callable[..., Result], *arguments: Any) -> Result:
+    """Calls a function in a new process. This one never uses the GPU, so it can be forked."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
+        return pool.submit(function, *arguments).result()
 
 
 def timed(function: Callable[[], object]) -> float:
@@ -78,7 +138,10 @@ def timed(function: Callable[[], object]) -> float:
 
 
 def median_time(function: Callable[[], object]) -> float:
-    return statistics.median(timed(function) for _ in range(REPEATS))
+    times: list[float] = []
+    while len(times) < REPEATS and sum(times) < PATIENCE:
+        times.append(timed(function))
+    return statistics.median(times)
 
 
 def evict(path: Path) -> None:
@@ -87,9 +150,17 @@ def evict(path: Path) -> None:
 
 
 def bring_into_cache(path: Path) -> None:
-    with path.open("rb", buffering=0) as file:
-        while file.read(REQUEST):
-            pass
+    size, threads = path.stat().st_size, 8
+
+    def read_part(index: int) -> None:
+        block = bytearray(REQUEST)
+        with path.open("rb", buffering=0) as file:
+            file.seek(size * index // threads)
+            while file.tell() < size * (index + 1) // threads:
+                file.readinto(block)
+
+    with ThreadPoolExecutor(threads) as pool:
+        list(pool.map(read_part, range(threads)))
 
 
 # Loaders
@@ -105,8 +176,13 @@ def slices_by_weir(module: Any, path: Path, into: Tensors, device: str) -> None:
 
 def by_safetensors(module: Any, path: Path, into: Tensors, device: str) -> None:
     with module.safe_open(path, "pt") as file:
-        for name, tensor in into.items():
-            tensor.copy_(file.get_tensor(name))
+        if device != "cpu" and hasattr(file, "prefetch"):  # Since version 0.9.
+            with file.prefetch(device=device) as loader:
+                for name, tensor in loader:
+                    into[name].copy_(tensor)
+        else:
+            for name, tensor in into.items():
+                tensor.copy_(file.get_tensor(name))
 
 
 def slices_by_safetensors(module: Any, path: Path, into: Tensors, device: str) -> None:
@@ -135,64 +211,91 @@ def by_runai(module: Any, path: Path, into: Tensors, device: str) -> None:
             into[name].copy_(tensor)
 
 
-LOADERS = {
-    "weir": ("weir", by_weir, {}),
-    "safetensors": ("safetensors", by_safetensors, {}),
-    "fastsafetensors": ("fastsafetensors", by_fastsafetensors, {}),
-    "fastsafetensors, cached": (
+class Loader(NamedTuple):
+    name: str
+    module: str
+    function: Callable[[Any, Path, Tensors, str], None]
+    parts: str
+    when_cached: tuple[str, str] | None = None
+    """The variable that makes it use the page cache, which by default it bypasses."""
+
+
+LOADERS = (
+    Loader("weir", "weir", by_weir, "cold warm many cpu"),
+    Loader("weir", "weir", slices_by_weir, "slices"),
+    Loader("safetensors", "safetensors", by_safetensors, "cold warm many cpu"),
+    Loader("safetensors", "safetensors", slices_by_safetensors, "slices"),
+    Loader(
+        "fastsafetensors",
         "fastsafetensors",
         by_fastsafetensors,
-        {"FASTSAFETENSORS_ODIRECT": "0"},
+        "cold warm many",
+        ("FASTSAFETENSORS_ODIRECT", "0"),
     ),
-    "InstantTensor": ("instanttensor", by_instanttensor, {}),
-    "InstantTensor, mapped": ("instanttensor", by_instanttensor, {"INSTANTTENSOR_BACKEND": "MMAP"}),
-    "Run:ai": ("runai_model_streamer", by_runai, {}),
-    "Run:ai, cached": (
+    Loader(
+        "InstantTensor",
+        "instanttensor",
+        by_instanttensor,
+        "cold warm many",
+        ("INSTANTTENSOR_BACKEND", "MMAP"),
+    ),
+    Loader(
+        "Run:ai",
         "runai_model_streamer",
         by_runai,
-        {"RUNAI_STREAMER_FS_STRATEGY": "sync_buffered"},
+        "cold warm many",
+        ("RUNAI_STREAMER_FS_STRATEGY", "sync_buffered"),
     ),
-    "weir, slices": ("weir", slices_by_weir, {}),
-    "safetensors, slices": ("safetensors", slices_by_safetensors, {}),
-}
-"""The module of each, its function, and its environment."""
+)
 
 
-def gpu_bytes_in_use(device: str) -> int:
+class Figures(NamedTuple):
+    first: float
+    later: float | None
+    gpu_bytes: int
+    host_bytes: int
+
+
+def bytes_in_use(device: str) -> tuple[int, int]:
+    """Of the GPU and of the host. Mapped pages of a file are the page cache's, and do not count."""
     free, total = (0, 0) if device == "cpu" else torch.cuda.mem_get_info()
-    return int(total - free)
+    sizes = re.findall(r"Rss(?:Anon|Shmem):\s*(\d+)", Path("/proc/self/status").read_text())
+    return total - free, 1024 * sum(map(int, sizes))
 
 
-def peak_host_bytes() -> int:
-    """getrusage() would give the parent's peak. Without a peak, this is the present use."""
-    sizes = re.findall(r"Vm(?:HWM|RSS):\s*(\d+)", Path("/proc/self/status").read_text())
-    return 1024 * max(map(int, sizes), default=0)
+def peak_bytes(function: Callable[[], object], device: str) -> tuple[int, int]:
+    samples = []
+    with ThreadPoolExecutor(1) as pool:
+        running = pool.submit(function)
+        while not running.done():
+            samples.append(bytes_in_use(device))
+            time.sleep(0.01)
+        running.result()
+    gpu, host = zip(*samples, bytes_in_use(device), strict=True)
+    return max(gpu), max(host)
 
 
-def run_loader(loader: str, path: Path, shapes: Shapes, device: str, part: str) -> list[float]:
-    """In a new process. Gives the first time, the median of the later ones, and the extra bytes."""
-    module_name, function, _ = LOADERS[loader]
-    module = importlib.import_module(module_name)
-    cut: Any = share if part == "slices" else lambda name, tensor, shape: tensor
-    into = {
-        name: torch.zeros(
-            cut(name, torch.empty(shape, device="meta"), shape).shape,
-            dtype=torch.bfloat16,
-            device=device,
-        )
-        for name, shape in shapes.items()
-    }
-    before, times = (gpu_bytes_in_use(device), peak_host_bytes()), []
-    for _ in range(2 if part == "cold" else 1 + REPEATS):
-        if part == "cold":
-            evict(path)
-        times.append(timed(lambda: function(module, path, into, device)))
-    extra = gpu_bytes_in_use(device) - before[0], peak_host_bytes() - before[1]
-    for index, (name, shape) in enumerate(shapes.items()):
-        expected = cut(name, values(index, shape, device), shape)
-        if not into[name].view(torch.int16).equal(expected.view(torch.int16)):
-            sys.exit(f"{name} has wrong values")
-    return [times[0], statistics.median(times[1:]), *extra]
+def run_loader(loader: Loader, model: Model, device: str, part: str) -> Figures:
+    if loader.when_cached and part != "cold":
+        os.environ.update([loader.when_cached])
+    module = importlib.import_module(loader.module)
+    into = {}
+    for name, shape in model.shapes.items():
+        own = share(name, torch.empty(shape, device="meta"), shape) if part == "slices" else None
+        size = shape if own is None else own.shape
+        into[name] = torch.zeros(size, dtype=torch.bfloat16, device=device)
+
+    def load() -> None:
+        loader.function(module, model.path, into, device)
+
+    if part == "cold":
+        evict(model.path)
+    before = bytes_in_use(device)
+    first = timed(load)
+    later = None if part == "cold" else median_time(load)
+    gpu, host = peak_bytes(load, device) if part == "warm" else before
+    require_values(model, into, device, slices=part == "slices")
+    return Figures(first, later, gpu - before[0], host - before[1])
 
 
 # Limits
@@ -201,13 +304,14 @@ def run_loader(loader: str, path: Path, shapes: Shapes, device: str, part: str) 
 def direct_time(path: Path, size: int, *, writes: bool) -> float:
     """Of deep direct reads, or of direct writes to reserved space and an fsync()."""
     descriptor = os.open(path, os.O_DIRECT | (os.O_RDWR | os.O_CREAT if writes else os.O_RDONLY))
-    blocks = [mmap.mmap(-1, REQUEST) for _ in range(DEPTH)]
-    for block in blocks:
-        block.write(os.urandom(4096) * (REQUEST // 4096))
+    memory = mmap.mmap(-1, DEPTH * REQUEST, mmap.MAP_PRIVATE)
+    memory.madvise(mmap.MADV_HUGEPAGE)  # A disk takes only so many separate pages in a request.
+    memory.write(os.urandom(REQUEST) * DEPTH)
 
     def take_turns(thread: int) -> None:
+        block = memoryview(memory)[thread * REQUEST : (thread + 1) * REQUEST]
         for offset in range(thread * REQUEST, size, DEPTH * REQUEST):
-            (os.pwritev if writes else os.preadv)(descriptor, [blocks[thread]], offset)
+            (os.pwritev if writes else os.preadv)(descriptor, [block], offset)
 
     def move_all() -> None:
         if writes:
@@ -223,104 +327,125 @@ def direct_time(path: Path, size: int, *, writes: bool) -> float:
         os.close(descriptor)
 
 
-def copy_time(size: int, device: str, *, up: bool) -> float:
-    """Of one plain copy of so many bytes, from or to pinned memory if there is a GPU."""
-    host = torch.ones(min(size, 1 << 30), dtype=torch.uint8, pin_memory=device != "cpu")
+def copy_rate(device: str, *, up: bool) -> float:
+    """Of one plain copy, from or to pinned memory if there is a GPU."""
+    host = torch.ones(1 << 30, dtype=torch.uint8, pin_memory=device != "cpu")
     other = torch.ones_like(host, device=device)
     dst, src = (other, host) if up else (host, other)
-    return median_time(lambda: dst.copy_(src, non_blocking=True)) * size / len(host)
+    return len(host) / median_time(lambda: dst.copy_(src, non_blocking=True))
 
 
-# The table
+# The tables
+
+
+def time_saves(model: Model, device: str) -> None:
+    """It leaves the model's file. Saves in the background take 2 GB of the tensors."""
+    tensors, other = model.tensors(device), model.path.with_name("other.safetensors")
+    save = timed(lambda: weir.checkpoint.save(model.path, tensors))
+    limit = direct_time(other, model.size, writes=True)
+    other.unlink()
+    print(f"\nSaving {model.size / 1e9:.1f} GB")
+    print(f"Direct writes, fsync {limit:7.3f} s {model.size / limit / 1e9:6.2f} GB/s")
+    print(f"save()               {save:7.3f} s {model.size / save / 1e9:6.2f} GB/s", end="")
+    print(f", {limit / save:.0%} of that")
+
+    fewer = llama(other, min(model.size, 2e9))
+    tensors, pauses = {name: tensors[name] for name in fewer.shapes}, []
+    for _ in range(2):
+        start = time.perf_counter()
+        future = weir.checkpoint.save(other, tensors, wait=False, keep_copy=True)
+        pauses.append(time.perf_counter() - start)
+        future.result()
+    for each in tensors.values():
+        each.zero_()
+    weir.checkpoint.load(other, tensors)
+    require_values(fewer, tensors, device)
+    other.unlink()
+    copy = fewer.size / copy_rate(device, up=False)
+    print(f"\nThe wait for a save of {fewer.size / 1e9:.1f} GB with wait=False")
+    print(f"One plain copy       {copy:7.3f} s")
+    print(f"The first, which pins{pauses[0]:7.3f} s")
+    print(f"With the kept copy   {pauses[1]:7.3f} s, {pauses[1] / copy:.2f} times one plain copy")
+
+
+def write_model(model: Model, device: str) -> None:
+    weir.checkpoint.save(model.path, model.tensors(device))
+
+
+def measure_device(device: str) -> float:
+    print(f"\n{weir.Device(device).product}, {len(os.sched_getaffinity(0))} processors")
+    return copy_rate(device, up=True)
+
+
+def measure_cpu() -> float:
+    return copy_rate("cpu", up=True)
 
 
 class Bench:
-    def __init__(self, arguments: argparse.Namespace, folder: Path, *, many: bool) -> None:
+    def __init__(self, arguments: argparse.Namespace, folder: Path) -> None:
         self.device: str = arguments.device
         self.peers = not arguments.no_peers
-        self.path = folder / "model.safetensors"
-        self.shapes = shapes_for(arguments.gigabytes * 1e9, many=many)
-        self.size = sum(2 * math.prod(shape) for shape in self.shapes.values())
-        weir.checkpoint.save(self.path, self.tensors())
-
-    def tensors(self) -> Tensors:
-        return {
-            n: values(i, shape, self.device) for i, (n, shape) in enumerate(self.shapes.items())
-        }
-
-    def measure(self, loader: str, part: str) -> list[float] | str:
-        """Gives what run_loader() does, or why it could not."""
-        if part != "cold":
-            bring_into_cache(self.path)
-        job = json.dumps([loader, str(self.path), self.shapes, self.device, part])
-        command, settings = [sys.executable, __file__, "--child"], os.environ | LOADERS[loader][2]
-        child = subprocess.run(
-            command, input=job, capture_output=True, text=True, env=settings, check=False
-        )
-        if child.returncode != 0:
-            return (child.stderr.strip() or f"exit status {child.returncode}").splitlines()[-1]
-        figures: list[float] = json.loads(child.stdout.splitlines()[-1])
-        return figures
+        self.example: str | None = arguments.example
+        self.model = llama(folder / "model.safetensors", arguments.gigabytes * 1e9)
+        self.rate = apart(measure_device, self.device)
+        self.whole: float | None = None  # The seconds of weir's warm load.
 
     def compare(self, part: str, title: str, limit: float) -> None:
-        """`limit` is the time that the later loads are set against."""
-        print(f"\n{title}: {self.size / 1e9:.1f} GB in {len(self.shapes)} tensors, {limit:.3f} s")
-        print(" " * 26 + "  first s  later s    GB/s  x time  GPU MiB host MiB")
-        size = self.size / (RANKS if part == "slices" else 1)
-        for loader, (module, _, _) in LOADERS.items():
-            wanted = loader.endswith("slices") == (part == "slices") and (
-                self.peers or module == "weir"
-            )
-            if not wanted or not importlib.util.find_spec(module):
-                continue
-            figures = self.measure(loader, part)
-            if isinstance(figures, str):
-                print(f"{loader:26}failed: {figures}")
-                continue
-            first, later, gpu, host = figures
-            rates = f"{size / later / 1e9:8.2f}{later / limit:8.2f}"
-            print(
-                f"{loader:26}{first:9.3f}{later:9.3f}{rates}{gpu / 2**20:9.0f}{host / 2**20:9.0f}",
-                flush=True,
-            )
+        """`limit` is the time that the loads are set against: the later ones, if there are any."""
+        size = self.model.size / (RANKS if part == "slices" else 1)
+        print(f"\n{title}: {size / 1e9:.1f} GB in {len(self.model.shapes)} tensors, {limit:.3f} s")
+        memory = "  GPU MiB host MiB" if part == "warm" else ""
+        print(f"{'':16}  first s    GB/s  later s    GB/s  x time{memory}")
+        if part != "cold":
+            bring_into_cache(self.model.path)
+        for loader in LOADERS:
+            wanted = part in loader.parts.split() and (self.peers or loader.module == "weir")
+            if wanted and importlib.util.find_spec(loader.module):
+                print(f"{loader.name:16}{self.measure(loader, part, size, limit)}")
 
-    def warm(self) -> None:
-        limit = copy_time(self.size, self.device, up=True)
-        self.compare("warm", "From the page cache, against one plain copy", limit)
-
-    def cold(self) -> None:
-        limit = min(direct_time(self.path, self.size, writes=False) for _ in range(2))
-        self.compare("cold", "From the disk, against deep direct reads", limit)
-
-    def slices(self) -> None:
-        whole = self.measure("weir", "warm")
-        if isinstance(whole, str):
-            sys.exit(whole)
-        self.compare("slices", f"One rank of {RANKS}, against weir's whole load", whole[1])
+    def measure(self, loader: Loader, part: str, size: float, limit: float) -> str:
+        device = "cpu" if part == "cpu" else self.device
+        try:
+            first, later, gpu, host = apart(run_loader, loader, self.model, device, part)
+        except Exception as error:
+            if loader.module == "weir":
+                raise
+            return f"failed: {error!r:.200}"
+        if (loader.module, part) == ("weir", "warm"):
+            self.whole = later
+        times = (f"{t:9.3f}{size / t / 1e9:8.2f}" if t else " " * 17 for t in (first, later))
+        memory = f"{gpu / 2**20:9.0f}{host / 2**20:9.0f}" if part == "warm" else ""
+        return f"{''.join(times)}{(later or first) / limit:8.2f}{memory}"
 
     def save(self) -> None:
-        tensors, path = self.tensors(), self.path.with_name("saved.safetensors")
-        limits, saves, pauses = [], [], []
-        for _ in range(3):
-            limits.append(direct_time(path, self.size, writes=True))
-            path.unlink()
-            saves.append(timed(lambda: weir.checkpoint.save(path, tensors)))
-            path.unlink()
-        for _ in range(3):
-            start = time.perf_counter()
-            future = weir.checkpoint.save(path, tensors, wait=False, keep_copy=True)
-            pauses.append(time.perf_counter() - start)
-            future.result()
-        for name, saved in weir.checkpoint.open(path).items():
-            back = torch.from_dlpack(weir.from_dlpack(saved, device=self.device))
-            if not back.view(torch.int16).equal(tensors[name].view(torch.int16)):
-                sys.exit(f"{name} was saved with wrong values")
-        limit, save = statistics.median(limits), statistics.median(saves)
-        copy, pause = copy_time(self.size, self.device, up=False), max(pauses[1:])
-        print(f"\nSaving {self.size / 1e9:.1f} GB")
-        print(f"save()      {save:7.3f} s, {save / limit:.2f} x direct writes ({limit:.3f} s)")
-        print(f"wait=False  {pause:7.3f} s, {pause / copy:.2f} x one plain copy ({copy:.3f} s)")
-        print(f"The first   {pauses[0]:7.3f} s, which allocates the copy that is kept")
+        apart(time_saves, self.model, self.device)
+
+    def cold(self) -> None:
+        limit = direct_time(self.model.path, self.model.size, writes=False)
+        self.compare("cold", "From the disk, against deep direct reads", limit)
+
+    def warm(self) -> None:
+        title = "From the page cache, against one plain copy"
+        self.compare("warm", title, self.model.size / self.rate)
+        if self.example:
+            device = "host" if self.device == "cpu" else self.device
+            print("The C example:", end=" ", flush=True)
+            subprocess.run([self.example, self.model.path, device], check=True)
+
+    def slices(self) -> None:
+        if self.whole is None:
+            self.warm()
+        assert self.whole is not None
+        self.compare("slices", f"One rank of {RANKS}, against weir's whole load", self.whole)
+
+    def cpu(self) -> None:
+        limit = self.model.size / apart(measure_cpu)
+        self.compare("cpu", "From the page cache to the CPU, against one plain copy", limit)
+
+    def many(self) -> None:
+        self.model = cut_into_experts(self.model)
+        title = "From the page cache, against one plain copy"
+        self.compare("many", title, self.model.size / self.rate)
 
 
 def main() -> None:
@@ -328,27 +453,22 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("parts", nargs="*", metavar="PART")
-    parser.add_argument("--device", default="cuda:0" if torch.cuda.is_available() else "cpu")
+    parser.add_argument("--device", default="cuda:0" if torch.cuda.device_count() else "cpu")
     parser.add_argument("--gigabytes", type=float, default=8)
     parser.add_argument("--folder", default=".")
     parser.add_argument("--no-peers", action="store_true")
-    parser.add_argument("--child", action="store_true", help=argparse.SUPPRESS)
+    parser.add_argument("--example")
     arguments = parser.parse_args()
-    if arguments.child:
-        loader, path, shapes, device, part = json.load(sys.stdin)
-        print(json.dumps(run_loader(loader, Path(path), shapes, device, part)))
-        return
     if unknown := set(arguments.parts) - set(PARTS):
         parser.error(f"{min(unknown)} is not one of {', '.join(PARTS)}")
-    parts = arguments.parts or PARTS
-    print(f"{weir.Device(arguments.device).product}, {len(os.sched_getaffinity(0))} processors")
+    parts = [part for part in PARTS if part in (arguments.parts or PARTS)]
+    sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
     with tempfile.TemporaryDirectory(dir=arguments.folder) as folder:
-        if "many" in parts:
-            Bench(arguments, Path(folder), many=True).warm()
-        if others := [part for part in parts if part != "many"]:
-            bench = Bench(arguments, Path(folder), many=False)
-            for part in others:
-                getattr(bench, part)()
+        bench = Bench(arguments, Path(folder))
+        if "save" not in parts:
+            apart(write_model, bench.model, bench.device)
+        for part in parts:
+            getattr(bench, part)()
 
 
 if __name__ == "__main__":

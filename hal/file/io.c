@@ -62,7 +62,7 @@ static weir_status outcome(wr_file_range rest, const char *verb, int code)
     struct stat status;
     if (code == 0)
         return WEIR_OK;
-    if (code == END_OF_FILE && fstat(rest.file->fd, &status) == 0)
+    if (code == END_OF_FILE && fstat(rest.file->descriptors->fd, &status) == 0)
         return wr_fail(WEIR_IO_ERROR,
                        "cannot read \"%s\" at offset %" PRId64 ": the file has only %jd bytes",
                        wr_buffer_name(&rest.file->buffer), rest.first, (intmax_t)status.st_size);
@@ -75,30 +75,32 @@ static weir_status outcome(wr_file_range rest, const char *verb, int code)
  * ordinary one does the work or finds the cause. */
 weir_status wr_range_read(wr_file_range range, char *memory, bool direct)
 {
+    const wr_file_descriptors *file = range.file->descriptors;
     wr_file_range blocks = {range.file, round_down(range.first), range.end};
-    if (direct && move(range.file->direct_fd, false, &blocks, memory - range.first % WR_DISK_BLOCK,
+    if (direct && move(file->direct_fd, false, &blocks, memory - range.first % WR_DISK_BLOCK,
                        round_up(range.end)) == 0)
         return WEIR_OK;
-    const int code = move(range.file->fd, false, &range, memory, range.end);
+    const int code = move(file->fd, false, &range, memory, range.end);
     return outcome(range, "read", code);
 }
 
 static weir_status write_to_cache(wr_file_range range, char *memory)
 {
+    wr_file_descriptors *file = range.file->descriptors;
     if (range.first == range.end)
         return WEIR_OK;
-    pthread_rwlock_wrlock(&range.file->writing);
-    const int code = move(range.file->fd, true, &range, memory, range.end);
-    pthread_rwlock_unlock(&range.file->writing);
+    pthread_rwlock_wrlock(&file->writing);
+    const int code = move(file->fd, true, &range, memory, range.end);
+    pthread_rwlock_unlock(&file->writing);
     return outcome(range, "write", code);
 }
 
 /* Only whole blocks can be written directly. */
 weir_status wr_range_write(wr_file_range range, char *memory, bool direct)
 {
-    wr_open_file *file = range.file;
+    wr_file_descriptors *file = range.file->descriptors;
     const int64_t first = round_up(range.first);
-    wr_file_range blocks = {file, first, round_down(range.end)};
+    wr_file_range blocks = {range.file, first, round_down(range.end)};
     if (!direct || blocks.first >= blocks.end)
         return write_to_cache(range, memory);
     pthread_rwlock_rdlock(&file->writing);
@@ -106,7 +108,7 @@ weir_status wr_range_write(wr_file_range range, char *memory, bool direct)
         move(file->direct_fd, true, &blocks, memory + (first - range.first), blocks.end);
     pthread_rwlock_unlock(&file->writing);
     WR_TRY(outcome(blocks, "write", code == EINVAL ? 0 : code));
-    WR_TRY(write_to_cache((wr_file_range){file, range.first, first}, memory));
-    return write_to_cache((wr_file_range){file, blocks.first, range.end},
+    WR_TRY(write_to_cache((wr_file_range){range.file, range.first, first}, memory));
+    return write_to_cache((wr_file_range){range.file, blocks.first, range.end},
                           memory + (blocks.first - range.first));
 }

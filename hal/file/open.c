@@ -8,55 +8,17 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <limits.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 #include <weir/file.h>
 
-enum {
-    NUMBERS = 1 << 15 /* Files are numbered from this on, which puts them above every address. */
-};
-
-/* In rising order of their numbers. Under the core lock. */
-static wr_open_file *open_files;
-
-/* Gives a file the number of its other buffers, or else the lowest that is free. */
-static bool enlist(wr_open_file *file)
-{
-    wr_open_file **link = &open_files;
-    while (*link && ((*link)->inode != file->inode || (*link)->file_system != file->file_system))
-        link = &(*link)->next;
-    if (*link) {
-        file->number = (*link)->number;
-    } else {
-        file->number = NUMBERS;
-        for (link = &open_files; *link && (*link)->number <= file->number; link = &(*link)->next)
-            file->number = (*link)->number + 1;
-    }
-    file->next = *link;
-    *link = file;
-    return file->number - NUMBERS < NUMBERS;
-}
-
 static void close_file(wr_open_file *file)
 {
-    wr_lock();
-    wr_open_file **link = &open_files;
-    while (*link && *link != file)
-        link = &(*link)->next;
-    if (*link)
-        *link = file->next;
-    wr_unlock();
     if (file->mapping)
         (void)munmap(file->mapping, file->mapping_size);
-    if (file->direct_fd >= 0)
-        (void)close(file->direct_fd);
-    if (file->fd >= 0)
-        (void)close(file->fd);
-    pthread_rwlock_destroy(&file->writing);
+    wr_file_descriptors_release(file->descriptors);
     wr_buffer_free(&file->buffer);
 }
 
@@ -74,16 +36,8 @@ static weir_status fail_with_errno(const wr_open_file *file, const char *verb)
                           wr_buffer_name(&file->buffer), strerror(code));
 }
 
-static weir_status name_after_path(wr_open_file *file, const char *link)
-{
-    char path[PATH_MAX];
-    const ssize_t length = readlink(link, path, sizeof path - 1);
-    path[WR_MAX(length, 0)] = '\0';
-    return wr_name_set(&file->buffer.name, length > 0 ? path : link);
-}
-
 /* Reserved space shows a full disk now, and lets the file system take many writes at once. */
-static weir_status make_long_enough(const wr_open_file *file, off_t length, off_t end)
+static weir_status make_long_enough(const wr_open_file *file, int fd, off_t length, off_t end)
 {
     if (length >= end)
         return WEIR_OK;
@@ -93,47 +47,41 @@ static weir_status make_long_enough(const wr_open_file *file, off_t length, off_
     const off_t first = WR_MIN(WR_MAX(length, wr_file_offset(&file->buffer)), end - 1);
     int result;
     do
-        result = fallocate(file->fd, 0, first, end - first);
+        result = fallocate(fd, 0, first, end - first);
     while (result != 0 && errno == EINTR);
     /* Unlike ftruncate(), a write cannot cut off what another process has added meanwhile. */
-    if (result != 0 && (errno != EOPNOTSUPP || pwrite(file->fd, "", 1, end - 1) != 1))
+    if (result != 0 && (errno != EOPNOTSUPP || pwrite(fd, "", 1, end - 1) != 1))
         return fail_with_errno(file, "make room in");
     return WEIR_OK;
 }
 
-/* Both are optional. Without either, reads go through the page cache. */
-static void open_shortcuts(wr_open_file *file, const char *link, int mode, uint64_t flags)
-{
-    if (!(flags & WEIR_FILE_CACHED))
-        file->direct_fd = open(link, (mode & (O_ACCMODE | O_SYNC)) | O_DIRECT | O_CLOEXEC);
-    void *mapping = mmap(NULL, file->mapping_size, PROT_NONE, MAP_SHARED, file->fd, 0);
-    file->mapping = mapping != MAP_FAILED ? mapping : NULL;
-}
-
 static weir_status open_file(wr_open_file *file, int fd, uint64_t flags)
 {
-    char link[sizeof "/proc/self/fd/-2147483648"];
+    char path[PATH_MAX];
     struct stat status;
-    (void)snprintf(link, sizeof link, "/proc/self/fd/%d", fd);
-    WR_TRY(name_after_path(file, link));
+    wr_path_of_fd(fd, path);
+    WR_TRY(wr_name_set(&file->buffer.name, path));
     const int mode = fcntl(fd, F_GETFL);
-    if (mode < 0 || fstat(fd, &status) != 0 || (file->fd = fcntl(fd, F_DUPFD_CLOEXEC, 0)) < 0)
+    if (mode < 0 || fstat(fd, &status) != 0)
         return fail_with_errno(file, "use");
     if (!S_ISREG(status.st_mode) || (mode & (O_APPEND | O_DIRECT)))
         return wr_fail(WEIR_INVALID_ARGUMENT, "\"%s\" is %s", wr_buffer_name(&file->buffer),
                        S_ISREG(status.st_mode) ? "open with O_APPEND or O_DIRECT"
                                                : "not a regular file");
     file->buffer.read_only = (mode & O_ACCMODE) == O_RDONLY || (flags & WEIR_FILE_READ_ONLY);
-    WR_TRY(make_long_enough(file, status.st_size, (off_t)file->mapping_size));
-    open_shortcuts(file, link, mode, flags);
-    file->file_system = status.st_dev;
-    file->inode = status.st_ino;
-    wr_lock();
-    const bool numbered = enlist(file);
-    wr_unlock();
-    file->buffer.file_position |= file->number << WR_FILE_OFFSET_BITS;
-    return numbered ? WEIR_OK
-                    : wr_fail(WEIR_LIMIT_EXCEEDED, "%d files have buffers already", NUMBERS);
+    WR_TRY(make_long_enough(file, fd, status.st_size, (off_t)file->mapping_size));
+    const wr_file_descriptors *ours = file->descriptors =
+        wr_file_descriptors_share(fd, &status, mode);
+    if (!ours)
+        return fail_with_errno(file, "use");
+    if (ours->number >= WR_MAX_FILES)
+        return wr_fail(WEIR_LIMIT_EXCEEDED, "%d files have buffers already", WR_MAX_FILES);
+    /* Counting from WR_MAX_FILES puts the file's bytes above every address. */
+    file->buffer.file_position |= (uint64_t)(WR_MAX_FILES + ours->number) << WR_FILE_OFFSET_BITS;
+    file->direct = ours->direct_fd >= 0 && !(flags & WEIR_FILE_CACHED);
+    void *mapping = mmap(NULL, file->mapping_size, PROT_NONE, MAP_SHARED, ours->fd, 0);
+    file->mapping = mapping != MAP_FAILED ? mapping : NULL;
+    return WEIR_OK;
 }
 
 weir_status weir_buffer_from_file(weir_device *device, int fd, uint64_t offset, size_t size,
@@ -157,9 +105,7 @@ weir_status weir_buffer_from_file(weir_device *device, int fd, uint64_t offset, 
     file->buffer.size = size;
     file->buffer.file_position = offset;
     file->blocking = (chosen.flags & WEIR_FILE_BLOCKING) != 0;
-    file->fd = file->direct_fd = -1;
     file->mapping_size = offset + size;
-    pthread_rwlock_init(&file->writing, NULL);
     const weir_status status = open_file(file, fd, chosen.flags);
     if (status != WEIR_OK) {
         close_file(file);

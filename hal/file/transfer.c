@@ -156,7 +156,7 @@ static void run_step(void *context, size_t index, unsigned worker)
 {
     progress *work = context;
     const step *taken = &work->steps[index];
-    const bool direct = taken->on_disk && taken->start.block->file->direct_fd >= 0;
+    const bool direct = taken->on_disk && taken->start.block->file->direct;
     position at = taken->start;
     (void)worker;
     for (int64_t left = taken->extents; left > 0 && !work->failed;) {
@@ -182,7 +182,7 @@ static step take_step(const wr_file_transfer *transfer, position *at, const wr_f
         range.end = WR_MAX(range.end, next.offset + next.size);
         advance(transfer, at, next.size);
     }
-    taken.on_disk = transfer->writes ? first.file->direct_fd >= 0 : !wr_range_is_cached(range);
+    taken.on_disk = transfer->writes ? first.file->direct : !wr_range_is_cached(range);
     return taken;
 }
 

@@ -43,9 +43,12 @@ typedef struct weir_file_options {
     uint64_t flags; /**< WEIR_FILE_* flags. */
 } weir_file_options;
 
-/** Makes a buffer of `size` bytes at `offset` of a regular file, for the streams of any device. The
- * buffer has descriptors of its own, so `fd` may be closed at once. Its memory is WEIR_MEMORY_FILE,
- * and its name is the file's path.
+/** Makes a buffer of `size` bytes at `offset` of a regular file, for the streams of any device. Its
+ * memory is WEIR_MEMORY_FILE, and its name is the file's path.
+ *
+ * `fd` may be closed at once. weir opens up to two descriptors of its own, which the buffers of one
+ * file share. Closing those would end the program's fcntl() locks on the file, so while it is
+ * locked they stay open, until some file's buffer is released later.
  *
  * If the range reaches past the end of the file, a writable file grows and the disk space is
  * reserved; for a read-only one the result is WEIR_OUT_OF_RANGE. A pipe, a device, or a descriptor

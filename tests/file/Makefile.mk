@@ -1,5 +1,6 @@
 file_tests = \
 	tests/file/copies.test \
+	tests/file/descriptors.test \
 	tests/file/requests.test
 
 check_PROGRAMS += $(file_tests)
@@ -7,5 +8,6 @@ TESTS += $(file_tests)
 
 file_rig = tests/file/rig.c tests/file/rig.h
 tests_file_copies_test_SOURCES = tests/file/copies.c $(file_rig)
+tests_file_descriptors_test_SOURCES = tests/file/descriptors.c $(file_rig)
 tests_file_requests_test_SOURCES = tests/file/requests.c $(file_rig)
 tests_file_requests_test_LDFLAGS = -Wl,--wrap=pread,--wrap=pwrite,--wrap=mincore

@@ -91,7 +91,8 @@ static bench begin(system_state state)
     CHECK_EQUAL(write(made.file.fd, made.file.expected, SIZE), SIZE);
     CHECK_OK(weir_buffer_from_file(made.device, made.file.fd, 0, SIZE, NULL, &made.file.buffer));
     CHECK_OK(weir_buffer_set_name(made.file.buffer, "weights"));
-    wr_open_file *file = wr_file_of(made.file.buffer);
+    wr_file_of(made.file.buffer)->direct = true;
+    wr_file_descriptors *file = wr_file_of(made.file.buffer)->descriptors;
     if (file->direct_fd < 0)
         file->direct_fd = dup(file->fd);
     posed = state;

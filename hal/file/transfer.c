@@ -1,6 +1,6 @@
 /*
- * A thread takes a step at a time: the extents that lie in one aligned window of a file. It moves
- * a step in requests, each of which is one system call for neighbouring extents. A request for
+ * A thread takes one part at a time: the extents that lie in one aligned window of a file. It moves
+ * them in requests, each of which is one system call for neighbouring extents. A request for
  * several extents, or a direct one, goes through the thread's own bounce buffer.
  */
 #include "hal/file/transfer.h"
@@ -14,8 +14,8 @@
 
 enum {
     WINDOW = 1 << 20,
-    STEPS_AT_ONCE = 256,
-    GAPS_IN_A_STEP = 32, /* So that the many small requests of one window are shared out too. */
+    PARTS_AT_ONCE = 256,
+    GAPS_IN_A_PART = 32, /* So that the many small requests of one window are shared out too. */
     CACHE_THREADS = 16,  /* More would only wait for memory. */
     DISK_THREADS = 32, /* The depth of the disk's queue. These sleep, so they need no processor. */
     /* From the cache, a gap is read along if that is cheaper than another call, and an extent is
@@ -26,27 +26,27 @@ enum {
 };
 
 /* A byte among the extents of a transfer. */
-typedef struct position {
+typedef struct extent_cursor {
     const wr_file_extent *block;
     wr_cursor cursor;
     int64_t passed; /* Bytes of the extent. */
-} position;
+} extent_cursor;
 
-typedef struct step {
-    position start;
+typedef struct window_part {
+    extent_cursor start;
     int64_t extents;
     bool on_disk; /* As opposed to in the page cache. */
-} step;
+} window_part;
 
-typedef struct progress {
+typedef struct transfer_state {
     const wr_file_transfer *transfer;
-    step steps[STEPS_AT_ONCE];
+    window_part parts[PARTS_AT_ONCE];
     atomic_bool failed;
     wr_error error; /* Written by the thread that set `failed`. */
-} progress;
+} transfer_state;
 
 /* The extent that begins at a position, as far as it stays in its window. */
-static inline wr_file_extent extent_at(const position *at)
+static inline wr_file_extent extent_at(const extent_cursor *at)
 {
     const wr_file_extent *block = at->block;
     const int64_t offset = block->offset + at->cursor.src + at->passed;
@@ -54,7 +54,7 @@ static inline wr_file_extent extent_at(const position *at)
                             WR_MIN(block->size - at->passed, WINDOW - offset % WINDOW)};
 }
 
-static inline void advance(const wr_file_transfer *transfer, position *at, int64_t size)
+static inline void advance(const wr_file_transfer *transfer, extent_cursor *at, int64_t size)
 {
     at->passed += size;
     if (at->passed < at->block->size)
@@ -86,13 +86,13 @@ static weir_status find_bounce(char **out_bounce)
     return wr_fail(WEIR_OUT_OF_MEMORY, "cannot allocate %d bytes for a file's blocks", WINDOW);
 }
 
-typedef struct request {
-    position start;
+typedef struct file_request {
+    extent_cursor start;
     int64_t extents;
     wr_file_range range;
-} request;
+} file_request;
 
-static bool can_join(const request *so_far, wr_file_extent next, bool writes, bool direct)
+static bool can_join(const file_request *so_far, wr_file_extent next, bool writes, bool direct)
 {
     const wr_file_range range = so_far->range;
     if (writes)
@@ -106,11 +106,11 @@ static bool can_join(const request *so_far, wr_file_extent next, bool writes, bo
 }
 
 /* Takes as many of the next `most` extents as make one request. */
-static request take_request(const wr_file_transfer *transfer, position *at, int64_t most,
-                            bool direct)
+static file_request take_request(const wr_file_transfer *transfer, extent_cursor *at, int64_t most,
+                                 bool direct)
 {
     wr_file_extent next = extent_at(at);
-    request taken = {*at, 0, {next.file, next.offset, next.offset}};
+    file_request taken = {*at, 0, {next.file, next.offset, next.offset}};
     for (;;) {
         taken.range.end = WR_MAX(taken.range.end, next.offset + next.size);
         advance(transfer, at, next.size);
@@ -123,9 +123,9 @@ static request take_request(const wr_file_transfer *transfer, position *at, int6
 }
 
 /* `bytes` stands for the request's range. */
-static void exchange(const wr_file_transfer *transfer, const request *asked, char *bytes)
+static void exchange(const wr_file_transfer *transfer, const file_request *asked, char *bytes)
 {
-    position at = asked->start;
+    extent_cursor at = asked->start;
     for (int64_t i = 0; i < asked->extents; i++) {
         const wr_file_extent next = extent_at(&at);
         char *image = bytes + (next.offset - asked->range.first);
@@ -135,7 +135,7 @@ static void exchange(const wr_file_transfer *transfer, const request *asked, cha
     }
 }
 
-static weir_status serve(const wr_file_transfer *transfer, const request *asked, bool direct)
+static weir_status serve(const wr_file_transfer *transfer, const file_request *asked, bool direct)
 {
     const wr_file_range range = asked->range;
     char *bytes;
@@ -152,15 +152,15 @@ static weir_status serve(const wr_file_transfer *transfer, const request *asked,
     return transfer->writes ? wr_range_write(range, bytes, direct) : WEIR_OK;
 }
 
-static void run_step(void *context, size_t index, unsigned worker)
+static void move_part(void *context, size_t index, unsigned worker)
 {
-    progress *work = context;
-    const step *taken = &work->steps[index];
+    transfer_state *work = context;
+    const window_part *taken = &work->parts[index];
     const bool direct = taken->on_disk && taken->start.block->file->direct;
-    position at = taken->start;
+    extent_cursor at = taken->start;
     (void)worker;
     for (int64_t left = taken->extents; left > 0 && !work->failed;) {
-        const request asked = take_request(work->transfer, &at, left, direct);
+        const file_request asked = take_request(work->transfer, &at, left, direct);
         const weir_status status = serve(work->transfer, &asked, direct);
         if (status != WEIR_OK && !atomic_exchange(&work->failed, true))
             wr_error_save(&work->error, status);
@@ -168,16 +168,17 @@ static void run_step(void *context, size_t index, unsigned worker)
     }
 }
 
-static step take_step(const wr_file_transfer *transfer, position *at, const wr_file_extent *end)
+static window_part take_part(const wr_file_transfer *transfer, extent_cursor *at,
+                             const wr_file_extent *end)
 {
     const wr_file_extent first = extent_at(at);
     wr_file_range range = {first.file, first.offset, first.offset};
-    step taken = {*at};
+    window_part taken = {*at};
     for (int gaps = 0; at->block != end; taken.extents++) {
         const wr_file_extent next = extent_at(at);
         gaps += next.offset - range.end >= 2 * (int64_t)WR_DISK_BLOCK;
         if (next.file != first.file || next.offset / WINDOW != first.offset / WINDOW ||
-            gaps == GAPS_IN_A_STEP)
+            gaps == GAPS_IN_A_PART)
             break;
         range.end = WR_MAX(range.end, next.offset + next.size);
         advance(transfer, at, next.size);
@@ -192,19 +193,19 @@ weir_status wr_file_transfer_run(const wr_file_transfer *transfer)
         return WEIR_OK;
     const wr_file_extent *end = transfer->blocks.items + transfer->blocks.count;
     const unsigned processors = wr_worker_count(0);
-    position at = {transfer->blocks.items};
-    progress work; /* Its steps are too many to clear. */
+    extent_cursor at = {transfer->blocks.items};
+    transfer_state work; /* Its parts are too many to clear. */
     work.transfer = transfer;
     atomic_init(&work.failed, false);
     while (at.block != end && !work.failed) {
         unsigned threads = WR_MIN(processors, CACHE_THREADS);
         size_t count = 0;
-        for (; count < STEPS_AT_ONCE && at.block != end; count++) {
-            work.steps[count] = take_step(transfer, &at, end);
-            threads = work.steps[count].on_disk ? DISK_THREADS : threads;
+        for (; count < PARTS_AT_ONCE && at.block != end; count++) {
+            work.parts[count] = take_part(transfer, &at, end);
+            threads = work.parts[count].on_disk ? DISK_THREADS : threads;
         }
         wr_parallel_for(count, transfer->threads ? WR_MIN(transfer->threads, threads) : threads,
-                        run_step, &work);
+                        move_part, &work);
     }
     return work.failed ? wr_error_raise(&work.error) : WEIR_OK;
 }

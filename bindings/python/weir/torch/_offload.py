@@ -23,13 +23,15 @@ _SMALL = 1 << 20
 """A tensor of up to this many bytes costs more to manage than to keep on the device."""
 
 _SLAB = 256 << 20
-"""Weights are pinned in blocks of about this size, which is all that is ever held twice."""
+"""Weights are pinned in blocks of about this size, so no more is ever in memory twice."""
 
-_Slot = tuple[torch.nn.Module, str]
-_Found = list[tuple[str, _Slot, torch.Tensor]]
+_Attribute = tuple[torch.nn.Module, str]
+"""Where a model keeps a tensor: a module, and a name in it."""
+
+_Found = list[tuple[str, _Attribute, torch.Tensor]]
 
 
-def _tensors_of(model: torch.nn.Module) -> Iterator[tuple[str, _Slot, torch.Tensor]]:
+def _tensors_of(model: torch.nn.Module) -> Iterator[tuple[str, _Attribute, torch.Tensor]]:
     for prefix, module in model.named_modules():
         for name, tensor in (*module._parameters.items(), *module._buffers.items()):
             if tensor is not None:
@@ -107,21 +109,21 @@ def _slabs(spans: list[Span]) -> Iterator[list[Span]]:
 
 
 def _move_ordinary(spans: list[Span], device: torch.device, *, compact: bool = False) -> None:
-    """With `compact`, none goes on holding a larger storage that it was a part of."""
+    """With `compact`, a span that is part of a larger storage is copied out, to free the rest."""
     for span in spans:
         if span.device != device or (compact and not span.is_whole_storage()):
             span.move(torch.empty(span.size, dtype=torch.uint8, device=device))
 
 
-def _move_unusual(slots: list[tuple[_Slot, torch.Tensor]], device: torch.device) -> None:
-    """Leaves it to Module.to()'s machinery, on which such classes rely."""
-    moved = {id(tensor) for _, tensor in slots if tensor.device != device}
-    for module in {module for (module, _), tensor in slots if id(tensor) in moved}:
+def _move_unusual(attributes: list[tuple[_Attribute, torch.Tensor]], device: torch.device) -> None:
+    """Moves sparse and quantised tensors and subclasses as Module.to() does, which they rely on."""
+    moved = {id(tensor) for _, tensor in attributes if tensor.device != device}
+    for module in {module for (module, _), tensor in attributes if id(tensor) in moved}:
         module._apply(lambda each: each.to(device) if id(each) in moved else each, recurse=False)
 
 
 def _update_scripts(found: _Found) -> None:
-    """A scripted module holds the insides of its tensors, not the Python objects that changed."""
+    """A scripted module holds each tensor's C++ object, which become() has replaced."""
     for _, (module, name), tensor in found:
         if isinstance(module, torch.jit.ScriptModule):
             setattr(module, name, tensor)
@@ -133,7 +135,7 @@ class Offload:
     def __init__(self, model: torch.nn.Module, target: Target) -> None:
         self._model = model
         self._target = target
-        self._origins = {slot: tensor.device for _, slot, tensor in _tensors_of(model)}
+        self._origins = {attribute: tensor.device for _, attribute, tensor in _tensors_of(model)}
         self._weights: dict[Weight, torch.device] = {}
         self._pipeline: Pipeline | None = None
         self._peak_bytes = 0
@@ -162,7 +164,7 @@ class Offload:
         with torch.inference_mode(False), torch.no_grad():
             for weight, origin in list(self._weights.items()):
                 self._restore(weight, origin)
-            self._restore_others([(slot, tensor) for _, slot, tensor in found])
+            self._restore_others([(attribute, tensor) for _, attribute, tensor in found])
         _update_scripts(found)
         self._origins = {}
 
@@ -177,15 +179,21 @@ class Offload:
                 become(tensor, tensor.within(data))
         del self._weights[weight]
 
-    def _restore_others(self, found: list[tuple[_Slot, torch.Tensor]]) -> None:
+    def _restore_others(self, found: list[tuple[_Attribute, torch.Tensor]]) -> None:
         for _, tensor in found:
             if isinstance(tensor, OffloadedTensor) and tensor._weight.is_out:
                 become(tensor, tensor.in_place())  # The model has taken a view of a weight.
         for origin in set(self._origins.values()):
-            slots = [(slot, tensor) for slot, tensor in found if self._origins.get(slot) == origin]
-            away = (each for _, each in slots if is_ordinary(each) and not each.is_meta)
+            attributes = [
+                (attribute, tensor)
+                for attribute, tensor in found
+                if self._origins.get(attribute) == origin
+            ]
+            away = (each for _, each in attributes if is_ordinary(each) and not each.is_meta)
             _move_ordinary(find_spans(away), origin)
-            _move_unusual([slot for slot in slots if not is_ordinary(slot[1])], origin)
+            _move_unusual(
+                [attribute for attribute in attributes if not is_ordinary(attribute[1])], origin
+            )
 
     def _pin(self, slab: list[Span]) -> None:
         size = sum(align(span.size) for span in slab)
@@ -251,7 +259,7 @@ def offload(
     found = list(_tensors_of(model))
     sources = _find_sources(model, found, checkpoint, select)
     spans = _find_spans(found, sources)
-    unusual = [(slot, tensor) for _, slot, tensor in found if not is_ordinary(tensor)]
+    unusual = [(attribute, tensor) for _, attribute, tensor in found if not is_ordinary(tensor)]
     fixed = sum({id(tensor): _bytes_of(tensor) for _, tensor in unusual}.values())
     if memory is None:
         held = sum(span.size for span in spans if span.device == target.torch)

@@ -9,6 +9,7 @@ import torch
 
 import weir
 from weir.torch._device import Target
+from weir.torch._spans import reach
 
 Tensors: TypeAlias = torch.Tensor | Sequence[torch.Tensor]
 Integers: TypeAlias = torch.Tensor | Sequence[int]
@@ -51,9 +52,7 @@ _Range: TypeAlias = tuple[tuple[int, int], tuple[int, int]]
 
 def _range_of(tensor: torch.Tensor, offset: int = 0, size: int | None = None) -> _Range:
     if size is None:
-        steps = zip(tensor.shape, tensor.stride(), strict=True)
-        reach = 1 + sum((extent - 1) * stride for extent, stride in steps) if tensor.numel() else 0
-        size = reach * tensor.element_size()
+        size = reach(tensor) if tensor.numel() else 0
     storage = tensor.untyped_storage()._cdata
     start = int(tensor.storage_offset() * tensor.element_size() + offset)
     return (storage, start), (storage, start + int(size))

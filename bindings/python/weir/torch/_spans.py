@@ -44,7 +44,7 @@ class Span:
         offsets = [tensor.data_ptr() - self.start for tensor in self.tensors]
         done = 0
         for tensor, offset in zip(self.tensors, offsets, strict=True):
-            first, done = max(offset, done), max(offset + _reach(tensor), done)
+            first, done = max(offset, done), max(offset + reach(tensor), done)
             storage = tensor.untyped_storage()
             source = torch.empty(0, dtype=torch.uint8, device=self.device).set_(storage)
             data[first:done] = source[self.start + first - storage.data_ptr() :][: done - first]
@@ -52,7 +52,8 @@ class Span:
             become(tensor, wrap(view_like(tensor, data if seen_as is None else seen_as, offset)))
 
 
-def _reach(tensor: torch.Tensor) -> int:
+def reach(tensor: torch.Tensor) -> int:
+    """The bytes from the first element of a tensor that is not empty to the end of its last."""
     steps = zip(tensor.shape, tensor.stride(), strict=True)
     return int((1 + sum((extent - 1) * stride for extent, stride in steps)) * tensor.element_size())
 
@@ -68,7 +69,7 @@ def find_spans(tensors: Iterable[torch.Tensor]) -> list[Span]:
         span = spans[-1]
         span.tensors.append(tensor)
         span.start -= (span.start - start) % tensor.element_size()  # Keeps each one aligned.
-        span.end = max(span.end, start + _reach(tensor))
+        span.end = max(span.end, start + reach(tensor))
     return sorted(spans, key=lambda span: min(rank[id(each)][0] for each in span.tensors))
 
 

@@ -1,7 +1,7 @@
 """Tensors whose bytes are in pinned host memory, and come to the device for each operator.
 
 Such a tensor belongs to the device, and its storage is the host memory as kernels address it. So
-whatever goes round PyTorch's dispatcher, such as a Triton kernel, reads the right values, slowly.
+whatever bypasses PyTorch's dispatcher, such as a Triton kernel, reads the right values, slowly.
 An operator that reads it is given the prefetcher's copy instead. A view of it is such a tensor too,
 so nothing that a model keeps ever points into memory that the prefetcher reuses.
 """
@@ -89,7 +89,7 @@ class Weight(abc.ABC):
         self._versions = self._count_versions()
 
     def _count_versions(self) -> int:
-        """These count the writes that went round the dispatcher, as weir's own copies do."""
+        """A write that bypasses the dispatcher, as weir's own copies do, still raises a version."""
         return sum(tensor._version for ref in self.tensors if (tensor := ref()) is not None)
 
     def acquire(self, pipeline: Pipeline, stream: weir.Stream | None) -> int | None:
@@ -325,13 +325,13 @@ def run_in_place(func: Any, args: Any, kwargs: Any) -> Any:
 def run_on_device(func: Any, args: Any, kwargs: Any) -> Any:
     """Runs an operator on the prefetcher's copies of its weights."""
     weights = dict.fromkeys(tensor._weight for tensor in _offloaded_in(*args, *kwargs.values()))
-    places: dict[Weight, tuple[Pipeline, weir.Stream | None, int]] = {}
+    acquired: dict[Weight, tuple[Pipeline, weir.Stream | None, int]] = {}
     inferring = torch.is_inference_mode_enabled()
 
     def unwrap(tensor: OffloadedTensor) -> torch.Tensor:
-        if tensor._weight not in places:
+        if tensor._weight not in acquired:
             return tensor.in_place()
-        pipeline, _, offset = places[tensor._weight]
+        pipeline, _, offset = acquired[tensor._weight]
         view = tensor._weight.in_arena(tensor, pipeline.arena, offset)
         return view.requires_grad_() if inferring and tensor.requires_grad else view
 
@@ -340,15 +340,15 @@ def run_on_device(func: Any, args: Any, kwargs: Any) -> Any:
             if pipeline := weight.pipeline:
                 stream = weight.target.current_stream()
                 if (offset := weight.acquire(pipeline, stream)) is not None:
-                    places[weight] = (pipeline, stream, offset)
+                    acquired[weight] = (pipeline, stream, offset)
         call = _bind(func, args, kwargs, unwrap)
         with _tracking_views() if inferring else contextlib.nullcontext():
             result = call()
     finally:
-        for weight, (pipeline, stream, _) in places.items():
+        for weight, (pipeline, stream, _) in acquired.items():
             pipeline.prefetcher.release(weight.item, stream)
     # Some operators return views without declaring it.
-    arenas = {pipeline.arena for pipeline, _, _ in places.values()}
+    arenas = {pipeline.arena for pipeline, _, _ in acquired.values()}
     parts = [part for tensor in _tensors_in([result]) for part in _parts_of(tensor)]
     if any(_lies_in(part, arena.address, arena.size) for part in parts for arena in arenas):
         is_sparse = any(each.layout != torch.strided for each in _tensors_in([result]))
@@ -405,8 +405,8 @@ def look_up(func: Any, args: Any, kwargs: Any) -> Any:
 
 
 def _convert(func: Any, args: Any, kwargs: Any) -> Any:
-    """Autocast would keep every weight that it converts on the device, until its block ends. That
-    also restores this setting."""
+    """Turns off autocast's cache, which would keep every converted weight on the device. Autocast
+    restores the setting when its block ends."""
     depth = torch.autocast_increment_nesting() - 1
     torch.autocast_decrement_nesting()
     if depth > 0:
@@ -415,7 +415,7 @@ def _convert(func: Any, args: Any, kwargs: Any) -> Any:
 
 
 def _decompose(func: Any, args: Any, kwargs: Any) -> Any:
-    """For those such as to() and reshape(), which are a view or a copy as the arguments have it."""
+    """For operators such as to() and reshape(), whose arguments decide on a view or a copy."""
     return func.decompose(*args, **kwargs)
 
 

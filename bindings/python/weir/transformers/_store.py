@@ -30,7 +30,8 @@ class Pool:
         self.layer_count = layer_count
 
     def grow(self, item: int, size: int, by: int) -> None:
-        """Gives an item of `size` bytes more room. Two layers let one come up beside the other."""
+        """Gives an item of `size` bytes more room. Device memory for two layers lets one be
+        uploaded while the other is in use."""
         layer = align(size + by)
         wanted = min(self.layer_count * layer, self.memory or 2 * layer)
         if wanted < layer:
@@ -62,7 +63,7 @@ class _Field:
 
 
 class _WithoutGradient(torch.autograd.Function):
-    """Stands between a backward pass and the tokens that have left the graph for the host."""
+    """Refuses a backward pass through stored tokens, which are no longer in the autograd graph."""
 
     @staticmethod
     def forward(context: Any, states: torch.Tensor) -> torch.Tensor:
@@ -85,8 +86,8 @@ class Store:
         self._record = 1
         self._start = 0
         self._had_gradient = False
-        # After a beam search has reordered the batch: for each sequence and token, the entry of the
-        # record that is its. So nothing moves on the host.
+        # After a beam search has reordered the batch: for each sequence and token, which entry of
+        # the token's record holds it. So nothing moves on the host.
         self._entries: torch.Tensor | None = None
 
     @property

@@ -27,7 +27,7 @@ typedef enum weir_memory {
     WEIR_MEMORY_DEVICE = 0,   /**< On the device. */
     WEIR_MEMORY_PINNED = 1,   /**< On the host, locked, and in the device's reach. */
     WEIR_MEMORY_PAGEABLE = 2, /**< On the host, out of a GPU's reach: copies are staged. */
-    WEIR_MEMORY_MANAGED = 3,  /**< Moved between the two by the driver. It can only be wrapped. */
+    WEIR_MEMORY_MANAGED = 3,  /**< From cudaMallocManaged(). It can only be wrapped. */
     WEIR_MEMORY_FILE = 4      /**< In a file, which only copies reach; see <weir/file.h>. */
 } weir_memory;
 
@@ -84,8 +84,8 @@ typedef struct weir_use {
 } weir_use;
 
 /** Allocates `size` bytes of undefined content, aligned to 256, as cudaMalloc() or cudaHostAlloc()
- * does. Freeing them makes other threads' calls of the driver wait for the device, so in a loop use
- * weir_buffer_allocate_cached() or a pool. May block. */
+ * does. When they are freed, the driver blocks other threads until the device is idle, so in a loop
+ * use weir_buffer_allocate_cached() or a pool. May block. */
 WEIR_NODISCARD
 WEIR_API weir_status weir_buffer_allocate(weir_device *device, weir_memory memory, size_t size,
                                           weir_buffer **out_buffer);
@@ -120,7 +120,7 @@ WEIR_API weir_buffer *weir_buffer_retain(weir_buffer *buffer);
 /** Drops a reference. Does not block, and is safe while work that uses the buffer is queued. */
 WEIR_API void weir_buffer_release(weir_buffer *buffer);
 
-/** Names the buffer in errors, race reports and traces. `name` is copied. Does not block. */
+/** Names the buffer in errors and race reports. `name` is copied. Does not block. */
 WEIR_NODISCARD
 WEIR_API weir_status weir_buffer_set_name(weir_buffer *buffer, const char *name);
 

@@ -45,9 +45,10 @@ WEIR_API weir_pool *weir_pool_retain(weir_pool *pool);
 /** Drops a reference. Does not block. */
 WEIR_API void weir_pool_release(weir_pool *pool);
 
-/** Allocates `size` bytes, aligned to 256, for the work that follows on `stream`. Another stream
- * waits for `stream` before it uses them. Blocks only if the pool has to grow. If it cannot grow,
- * it gives released memory that other streams still use, and makes `stream` wait for them. */
+/** Allocates `size` bytes, aligned to 256, for the work that follows on `stream`. As with
+ * cudaMallocAsync(), make any other stream wait for `stream` before it uses them. Blocks only if
+ * the pool has to grow. If it cannot grow, it gives released memory that other streams still use,
+ * and makes `stream` wait for them. */
 WEIR_NODISCARD
 WEIR_API weir_status weir_pool_allocate(weir_pool *pool, weir_stream *stream, size_t size,
                                         weir_buffer **out_buffer);
@@ -61,20 +62,21 @@ WEIR_API weir_status weir_pool_describe(weir_pool *pool, weir_pool_info *out_inf
 WEIR_NODISCARD
 WEIR_API weir_status weir_pool_trim(weir_pool *pool, size_t keep_bytes);
 
-/** Allocates `size` bytes of device or pinned memory, aligned to 256, from the device's cache: the
- * pools that also lend weir its scratch. Unlike weir_buffer_allocate(), releasing the buffer stalls
- * no other work, so it suits a loop. With a `stream`, the memory is for the work that follows on
- * that stream, as for weir_pool_allocate(). With NULL no queued work uses it, and the host may
- * write it at once. Blocks if the cache has to grow, or while the caller is far ahead of the
- * device. */
+/** Allocates `size` bytes of device or pinned memory, aligned to 256, from the device's cache,
+ * which also holds weir's own temporary memory. Unlike weir_buffer_allocate(), releasing the buffer
+ * stalls no other work, so it suits a loop. With a `stream`, the memory is for the work that
+ * follows on that stream, as for weir_pool_allocate(). With NULL no queued work uses it, and the
+ * host may write it at once. Blocks if the cache has to grow, or while the caller is far ahead of
+ * the device. */
 WEIR_NODISCARD
 WEIR_API weir_status weir_buffer_allocate_cached(weir_device *device, weir_memory memory,
                                                  weir_stream *stream, size_t size,
                                                  weir_buffer **out_buffer);
 
-/** Gives all the memory that the device's cache does not lend out back to the driver. By itself the
- * cache keeps up to 256 MiB on the device, and as much pinned. Blocks until the memory is back, for
- * a few seconds at most; what queued work still uses then follows when that work is done. */
+/** Frees each allocation of the device's cache in which no buffer is left. Without this call the
+ * cache keeps up to 256 MiB on the device, and as much pinned. Blocks until the memory is freed,
+ * for a few seconds at most. Memory that queued work still uses by then is freed when that work is
+ * done. */
 WEIR_NODISCARD
 WEIR_API weir_status weir_device_empty_cache(weir_device *device);
 

@@ -3,7 +3,7 @@
  * A prefetcher is for code that launches its work step by step and has no plan. It has items on the
  * host, such as the layers of a model, and one buffer on the device that is too small for all of
  * them. Acquire an item, enqueue the work that uses it, and release it. Meanwhile the prefetcher
- * uploads the items that it expects next, on a stream of its own, and places all the waits.
+ * uploads the items that it expects next, on a stream of its own, and orders those with your work.
  *
  * It expects an item to be followed by those that followed it last time, so a loop is learnt in one
  * pass and the uploads run on from its end into its next pass. A wrong guess costs only time. The
@@ -65,8 +65,9 @@ WEIR_API weir_status weir_prefetcher_add_item(weir_prefetcher *prefetcher,
                                               weir_buffer *const *buffers, size_t count,
                                               size_t *out_item);
 
-/** Appends `buffer` to an item that is not acquired, as room for its contents to grow into. The
- * room is part of the item on the device, but is not uploaded until it has been written back. */
+/** Appends `buffer` to an item that is not acquired, as room for its contents to grow into, as a KV
+ * cache does. The item takes that much more device memory, but only its contents are uploaded.
+ * weir_prefetcher_write_back() turns room into contents. */
 WEIR_NODISCARD
 WEIR_API weir_status weir_prefetcher_extend_item(weir_prefetcher *prefetcher, size_t item,
                                                  weir_buffer *buffer);
@@ -77,8 +78,9 @@ WEIR_API weir_status weir_prefetcher_truncate_item(weir_prefetcher *prefetcher, 
                                                    size_t size);
 
 /** Says that the caller has changed the buffers of an item that is not acquired, so that it is
- * uploaded again. Change them only between weir_prefetcher_synchronize() and the next call that
- * acquires, releases or expects any item, and make this call in that time too. */
+ * uploaded again. The prefetcher may be reading the buffers at any time, so call
+ * weir_prefetcher_synchronize(), change them, and make this call, without acquiring, releasing or
+ * expecting any item in between. */
 WEIR_NODISCARD
 WEIR_API weir_status weir_prefetcher_invalidate_item(weir_prefetcher *prefetcher, size_t item);
 

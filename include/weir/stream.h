@@ -90,7 +90,7 @@ WEIR_API weir_device *weir_stream_device(const weir_stream *stream);
  * directly with weir_stream_record_use(). */
 WEIR_API void *weir_stream_native(weir_stream *stream);
 
-/** Returns the number of the stream's priority. */
+/** Returns the stream's priority as the driver numbers it: lower is more urgent. */
 WEIR_API int32_t weir_stream_priority(const weir_stream *stream);
 
 /** Names the stream in the vendor's profiler, in race reports and in traces. `name` is copied. */

@@ -15,6 +15,19 @@ static weir_buffer *buffer_of(weir_device *device, int fd, uint64_t offset)
     return buffer;
 }
 
+/* A background thread ends buffers, in the order of their releases. */
+static void release_and_wait(weir_buffer *buffer)
+{
+    const int fd = new_file();
+    weir_buffer *next = buffer_of(weir_buffer_device(buffer), fd, 0);
+    const int closed_last = wr_file_of(next)->descriptors->fd;
+    weir_buffer_release(buffer);
+    weir_buffer_release(next);
+    while (fcntl(closed_last, F_GETFD) >= 0)
+        (void)usleep(100);
+    CHECK(close(fd) == 0);
+}
+
 static void buffers_of_one_file_share_descriptors(void)
 {
     weir_device *device = open_device("host");
@@ -27,11 +40,11 @@ static void buffers_of_one_file_share_descriptors(void)
     CHECK(wr_file_of(first)->descriptors == wr_file_of(second)->descriptors);
     CHECK(wr_file_of(first)->descriptors != wr_file_of(other)->descriptors);
     const int ours = wr_file_of(first)->descriptors->fd;
-    weir_buffer_release(first);
+    release_and_wait(first);
     CHECK(fcntl(ours, F_GETFD) >= 0);
-    weir_buffer_release(second);
+    release_and_wait(second);
     CHECK(fcntl(ours, F_GETFD) < 0);
-    weir_buffer_release(other);
+    release_and_wait(other);
     CHECK(close(fd) == 0 && close(other_fd) == 0 && close(duplicate) == 0);
     weir_device_release(device);
 }
@@ -47,14 +60,14 @@ static void a_release_keeps_the_programs_locks(void)
         weir_buffer *buffer = buffer_of(device, fd, 0);
         CHECK(turn == 0 || ours == wr_file_of(buffer)->descriptors->fd);
         ours = wr_file_of(buffer)->descriptors->fd;
-        weir_buffer_release(buffer);
+        release_and_wait(buffer);
         struct flock found = {.l_type = F_WRLCK};
         if (fcntl(fd, F_OFD_GETLK, &found) != 0)
             tap_skip("this system cannot tell a process about its own locks");
         CHECK_EQUAL(found.l_type, F_WRLCK);
     }
     CHECK(close(fd) == 0);
-    weir_buffer_release(buffer_of(device, other_fd, 0));
+    release_and_wait(buffer_of(device, other_fd, 0));
     CHECK(fcntl(ours, F_GETFD) < 0);
     CHECK(close(other_fd) == 0);
     weir_device_release(device);
@@ -71,7 +84,7 @@ static void a_buffer_does_not_prolong_a_flock(void)
     weir_buffer *buffer = buffer_of(device, locked, 0);
     CHECK(close(locked) == 0);
     CHECK(flock(fd, LOCK_EX | LOCK_NB) == 0);
-    weir_buffer_release(buffer);
+    release_and_wait(buffer);
     CHECK(close(fd) == 0);
     weir_device_release(device);
 }

@@ -238,13 +238,12 @@ static weir_status take_turn(weir_link *link, weir_stream *stream, const wr_payl
     return status;
 }
 
-/* The caller's stream may take no work, so the wire stands in for it. */
-static weir_status skip(weir_link *link, weir_stream *stream, const char *cause)
+/* Such a transfer always fails, so its result says nothing. The caller's stream may take no work,
+ * so the wire stands in for it. */
+static void skip(weir_link *link, weir_stream *stream, const char *cause)
 {
-    if (is_streamed(link))
-        return take_turn(link, link->wire, &(wr_payload){0}, WR_SENDING, cause);
-    (void)take_turn(link, stream, &(wr_payload){0}, WR_SENDING, cause);
-    return weir_link_query(link);
+    (void)take_turn(link, is_streamed(link) ? link->wire : stream, &(wr_payload){0}, WR_SENDING,
+                    cause);
 }
 
 /* Counts a transfer that cannot begin through no fault of its arguments, and raises why again. */
@@ -252,7 +251,7 @@ static weir_status skip_for(weir_link *link, weir_stream *stream, weir_status st
 {
     wr_error cause;
     wr_error_save(&cause, status);
-    (void)skip(link, stream, cause.message);
+    skip(link, stream, cause.message);
     return wr_error_raise(&cause);
 }
 
@@ -298,5 +297,7 @@ weir_status weir_stream_skip_transfer(weir_stream *stream, weir_link *link, cons
     wr_header kept; /* `cause` may be this thread's message, which the checks can overwrite. */
     wr_header_set_cause(&kept, cause);
     WR_TRY(check_stream(link, stream));
-    return skip(link, stream, kept.cause);
+    WR_TRY(weir_link_query(link));
+    skip(link, stream, kept.cause);
+    return is_streamed(link) ? WEIR_OK : weir_link_query(link);
 }

@@ -132,6 +132,18 @@ enum {
     WEIR_DESCRIPTOR_NO_REGISTER = 255
 };
 
+/** Says that each item of a serial store is `element = element OP operand`, as in a histogram, and
+ * that nothing else in the program reads what the move writes. Any order then gives the same bytes,
+ * so a backend may use atomics, also on the aligned 4 bytes around a smaller element. It may
+ * instead ignore this, and run the whole program in order. */
+typedef struct weir_descriptor_accumulation {
+    uint32_t length;          /**< The instructions that give all but `src_register`. */
+    uint8_t opcode;           /**< OP, a weir_operator; or 0 if the move is not such a store. */
+    uint8_t bits;             /**< Of the element; 1 for a predicate, where any byte but 0 is 1. */
+    uint8_t is_signed;        /**< Likewise. */
+    uint8_t operand_register; /**< Holds the operand after `length` instructions. */
+} weir_descriptor_accumulation;
+
 /** The program of WEIR_PLACE_PROGRAM. */
 typedef struct weir_descriptor_program {
     weir_descriptor_list code;    /**< Of weir_index_instruction. */
@@ -141,8 +153,9 @@ typedef struct weir_descriptor_program {
     uint32_t length; /**< Of the code. */
     uint8_t dst_register;
     uint8_t src_register;
-    uint8_t when_register;  /**< The item is skipped where this is 0. */
-    uint8_t register_count; /**< The code names only registers below this. */
+    uint8_t when_register;                     /**< The item is skipped where this is 0. */
+    uint8_t register_count;                    /**< The code names only registers below this. */
+    weir_descriptor_accumulation accumulation; /**< Counts only with WEIR_ORDER_SERIAL. */
 } weir_descriptor_program;
 
 /** A block of `extent` contiguous bytes repeated along the axes, moved once for each item. Axes are

@@ -1,7 +1,7 @@
 /*
- * How weir works across machines: a collective is a foreign call. Here NCCL, or RCCL on AMD cards,
- * sums the gradients while the next batch is uploaded. The plan says only "this, then that"; weir
- * sees that they share no memory, and runs them on two streams.
+ * A collective in a plan, as a foreign call: a function of yours that enqueues work. NCCL, or RCCL
+ * on AMD cards, sums the gradients while the next batch is uploaded. The plan lists one after the
+ * other; weir sees that they share no memory, and runs them on two streams.
  *
  * This has run with one rank only, where the sum is the input. For more, start one process for each
  * GPU and make the communicator with ncclCommInitRank().

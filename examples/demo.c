@@ -1,6 +1,6 @@
 /*
- * weir's main job. An XLA program copies 1,024 scattered rows in a loop. We read it, run it as it
- * is written and then fused, check both results, and compare the times.
+ * An XLA program copies 1,024 scattered rows in a loop. This reads it, runs it as it is written and
+ * then fused, checks both results, and compares the times.
  *
  *     demo scattered_rows.hlo [DEVICE]
  */

@@ -20,13 +20,12 @@ typedef struct model {
     weir_stream *stream;
     int64_t width, tokens;
     size_t layer_size;
-    weir_buffer *weights; /* Pinned: [LAYERS][width][width]. */
-    weir_buffer
-        *activations; /* [2][tokens][width]: each layer reads one half and writes the other. */
-    float input[MAX_WIDTH]; /* Of every token, so that one product on the host checks them all. */
+    weir_buffer *weights;     /* Pinned: [LAYERS][width][width]. */
+    weir_buffer *activations; /* [2][tokens][width]: a layer reads one half, writes the other. */
+    float input[MAX_WIDTH];   /* All tokens have the same, so one product on the host checks all. */
     double expected[MAX_WIDTH];
     weir_executable *executable;
-    /* Only for the ways without a plan. */
+    /* Only for the versions without a plan. */
     weir_stream *upload_stream;
     weir_buffer *resident; /* [2][width][width]. */
     weir_event *uploaded[2], *used[2];
@@ -150,7 +149,7 @@ static double time_once(model *m, void (*enqueue)(model *))
     return seconds_now() - start;
 }
 
-/* Each way is timed after a run of its own, and not after the pause in which another is checked. */
+/* Runs twice and times the second, since the device idles while a result is checked. */
 static double time_warm(model *m, void (*enqueue)(model *))
 {
     time_once(m, enqueue);

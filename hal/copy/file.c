@@ -171,3 +171,10 @@ weir_status wr_read_file_now(wr_copier *copier, const wr_task *task)
     free(transfer.blocks.items);
     return status;
 }
+
+weir_status wr_read_file(const wr_task *task)
+{
+    wr_task alone = *task;
+    alone.pipelined = true;
+    return wr_read_file_now(NULL, &alone);
+}

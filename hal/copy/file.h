@@ -14,4 +14,7 @@ bool wr_gains_by_reading_now(const wr_copier *copier, const wr_task *task);
 /* As wr_copy_by_file(), but done when it returns. Several threads may share the copier. */
 weir_status wr_read_file_now(wr_copier *copier, const wr_task *task);
 
+/* Reads one block, or a list of pieces, from files on the calling thread. */
+weir_status wr_read_file(const wr_task *task);
+
 #endif

@@ -5,7 +5,9 @@
 #include "hal/file/open.h"
 
 enum {
-    WR_DISK_BLOCK = 4096 /* Direct I/O takes multiples of it, in the file and in memory. */
+    WR_DISK_BLOCK = 4096,  /* Direct I/O takes multiples of it, in the file and in memory. */
+    WR_CACHE_THREADS = 16, /* That read the page cache at once. More would only wait for memory. */
+    WR_DISK_THREADS = 32   /* The depth of the disk's queue. These sleep, so need no processor. */
 };
 
 typedef struct wr_file_range {

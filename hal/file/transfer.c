@@ -11,13 +11,12 @@
 #include "hal/file/io.h"
 
 #include <string.h>
+#include <sys/mman.h>
 
 enum {
-    WINDOW = 1 << 20,
+    WINDOW = 2 << 20, /* A huge page. */
     PARTS_AT_ONCE = 256,
     GAPS_IN_A_PART = 32, /* So that the many small requests of one window are shared out too. */
-    CACHE_THREADS = 16,  /* More would only wait for memory. */
-    DISK_THREADS = 32, /* The depth of the disk's queue. These sleep, so they need no processor. */
     /* From the cache, a gap is read along if that is cheaper than another call, and an extent is
      * read by itself if that is cheaper than copying it twice. */
     SHORT_GAP = 1 << 10,
@@ -71,7 +70,8 @@ static void create_bounce_key(void)
     has_bounce_key = pthread_key_create(&bounce_key, free) == 0;
 }
 
-/* A window's worth of memory, which lasts as long as the thread. */
+/* A window's worth of memory, which lasts as long as the thread. It had better be one huge page,
+ * since a disk takes only so many separate pages in a request. */
 static weir_status find_bounce(char **out_bounce)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
@@ -79,7 +79,9 @@ static weir_status find_bounce(char **out_bounce)
     *out_bounce = has_bounce_key ? pthread_getspecific(bounce_key) : NULL;
     if (*out_bounce)
         return WEIR_OK;
-    *out_bounce = aligned_alloc(WR_DISK_BLOCK, WINDOW);
+    *out_bounce = aligned_alloc(WINDOW, WINDOW);
+    if (*out_bounce)
+        (void)madvise(*out_bounce, WINDOW, MADV_HUGEPAGE);
     if (*out_bounce && has_bounce_key && pthread_setspecific(bounce_key, *out_bounce) == 0)
         return WEIR_OK;
     free(*out_bounce);
@@ -198,11 +200,11 @@ weir_status wr_file_transfer_run(const wr_file_transfer *transfer)
     work.transfer = transfer;
     atomic_init(&work.failed, false);
     while (at.block != end && !work.failed) {
-        unsigned threads = WR_MIN(processors, CACHE_THREADS);
+        unsigned threads = WR_MIN(processors, WR_CACHE_THREADS);
         size_t count = 0;
         for (; count < PARTS_AT_ONCE && at.block != end; count++) {
             work.parts[count] = take_part(transfer, &at, end);
-            threads = work.parts[count].on_disk ? DISK_THREADS : threads;
+            threads = work.parts[count].on_disk ? WR_DISK_THREADS : threads;
         }
         wr_parallel_for(count, transfer->threads ? WR_MIN(transfer->threads, threads) : threads,
                         move_part, &work);

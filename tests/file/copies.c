@@ -154,6 +154,49 @@ static void long_copies(weir_device *device)
     }
 }
 
+/* As a checkpoint is loaded: tensors of all sizes, some of them sliced or transposed, in one call.
+ * The first two have the same destination, and the last is empty. */
+static void a_batch_of_views_is_loaded(weir_device *device)
+{
+    enum {
+        SIZE = 9 * MIB,
+        COUNT = 40
+    };
+    for (unsigned seed = 0; seed < GREATER(tap_cases(12), COUNT_OF(memories)); seed++) {
+        rng random = {seed};
+        weir_stream *stream = new_stream(device);
+        known file = new_known(device, WEIR_MEMORY_FILE, SIZE, WEIR_FILE_BLOCKING, &random);
+        known sides[] = {new_known(device, WEIR_MEMORY_DEVICE, SIZE, 0, &random),
+                         new_known(device, memories[seed % COUNT_OF(memories)], SIZE, 0, &random)};
+        weir_view dsts[COUNT], srcs[COUNT];
+        tap_context("seed %u", seed);
+        for (size_t i = 0, offset = 0; i < COUNT; i++) {
+            known *side = &sides[rng_chance(&random, 20)];
+            const int64_t rows =
+                i + 1 == COUNT ? 0 : rng_between(&random, 1, i % 8 == 2 ? 900 : 60);
+            const int64_t columns = rng_between(&random, 1, 300);
+            const int64_t gap = rng_chance(&random, 25) ? rng_between(&random, 1, 2000) : 0;
+            dsts[i] = (weir_view){side->buffer, offset, 4, 3, {rows, columns, 1}, {4 * columns, 4}};
+            srcs[i] = dsts[i];
+            srcs[i].buffer = file.buffer;
+            srcs[i].offset = rng_below(&random, 100000);
+            srcs[i].strides[0] += 4 * gap;
+            if (rng_chance(&random, 15))
+                memcpy(dsts[i].strides, (int64_t[]){4, 4 * rows}, 2 * sizeof(int64_t));
+            model_copy(side->expected, &dsts[i], file.expected, &srcs[i]);
+            offset += i == 0 ? 0 : (size_t)(4 * rows * columns);
+        }
+        if (rng_chance(&random, 40))
+            evict(&file);
+        CHECK_OK(weir_stream_copy_views(stream, dsts, srcs, COUNT, NULL));
+        CHECK_OK(weir_stream_synchronize(stream));
+        check_and_free(&file);
+        check_and_free(&sides[0]);
+        check_and_free(&sides[1]);
+        weir_stream_release(stream);
+    }
+}
+
 enum {
     LAYERS = 3,
     PAGES = 20,
@@ -437,6 +480,7 @@ int main(void)
     RUN_ON_DEVICES(views_of_any_layout);
     RUN_ON_DEVICES(batches_of_pieces);
     RUN_ON_DEVICES(long_copies);
+    RUN_ON_DEVICES(a_batch_of_views_is_loaded);
     RUN_ON_DEVICES(pages_by_tables_anywhere);
     RUN_ON_DEVICES(two_buffers_of_one_file_overlap);
     RUN_ON_DEVICES(a_file_is_used_in_stream_order);

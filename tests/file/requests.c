@@ -139,7 +139,7 @@ static void neighbouring_pieces_merge(void)
         }
         tap_context("way %d", way);
         copy_pieces(&on, pieces, COUNT);
-        CHECK_EQUAL(posed.calls, way == 2 ? 6 : 4); /* The two ends of a write are not direct. */
+        CHECK_EQUAL(posed.calls, way == 2 ? 4 : 2); /* The two ends of a write are not direct. */
         CHECK(way == 0 ? posed.direct_bytes == 0 : posed.direct_bytes > COUNT * PIECE - 8192);
         end(&on);
     }
@@ -176,7 +176,7 @@ static void a_transpose_reads_the_file_in_its_own_order(void)
     CHECK_OK(weir_stream_synchronize(on.stream));
     for (size_t i = 0; i < SIZE / 4; i++)
         memcpy(on.memory.expected + 4 * i, on.file.expected + i / 1024 * 4 + i % 1024 * 4096, 4);
-    CHECK_EQUAL(posed.calls, 4);
+    CHECK_EQUAL(posed.calls, 2);
     end(&on);
 }
 

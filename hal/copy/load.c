@@ -1,0 +1,214 @@
+#include "hal/copy/load.h"
+
+#include "hal/base/workers.h"
+#include "hal/copy/cut.h"
+#include "hal/copy/describe.h"
+#include "hal/copy/dispatch.h"
+#include "hal/copy/file.h"
+#include "hal/copy/tuning.h"
+#include "hal/core/event.h"
+#include "hal/file/io.h"
+
+enum {
+    /* Each call of the driver leaves the bus idle for 3.5 us, which asks for long chunks. But a
+     * process's first load pays 0.4 ms to pin each MiB. */
+    STAGING = 48 << 20,
+    SHORTEST_CHUNK = 256 << 10,
+    CHUNKS_AT_ONCE = 4096,
+    SAMPLED_TASKS = 8
+};
+
+/* The part of the staging that holds one chunk. */
+typedef struct staging_area {
+    wr_binding start;
+    weir_event *emptied; /* Follows the work that takes the latest chunk away. May be NULL. */
+} staging_area;
+
+typedef struct loader {
+    wr_copier *copier;
+    weir_backend_thresholds thresholds;
+    int64_t chunk_size;
+    unsigned readers;
+    unsigned areas_each; /* With few readers, each fills a second area while its first empties. */
+    weir_buffer *staging;
+    staging_area areas[WR_DISK_THREADS];
+    unsigned turns[WR_DISK_THREADS];
+    WR_ARRAY(wr_task) chunks;
+    atomic_bool failed;
+    wr_error error; /* Written by the thread that set `failed`. */
+} loader;
+
+bool wr_can_load(const wr_copier *copier, const weir_buffer *dst, const weir_buffer *src)
+{
+    const weir_copy_options *options = &copier->options;
+    return src->memory == WEIR_MEMORY_FILE && wr_file_of(src)->blocking &&
+           dst->memory != WEIR_MEMORY_FILE && !copier->capturing &&
+           options->max_bytes_per_second == 0 && options->staging_threads == 0 &&
+           options->staging_bytes >= STAGING;
+}
+
+static bool needs_staging(const loader *load, const wr_task *task)
+{
+    return wr_route_of(load->copier, task, false).method != WR_BY_FILE;
+}
+
+/* Takes a chunk from its area to its destination, or enqueues that. */
+static weir_status deliver(loader *load, wr_task *half, staging_area *area)
+{
+    const weir_buffer *dst = half->dst.buffer;
+    if (dst->host_address && dst->memory != WEIR_MEMORY_MANAGED && !half->scale && !half->pieces) {
+        half->pipelined = load->readers > 1;
+        return wr_copy_by_caller(load->copier, half);
+    }
+    wr_copier copier = wr_copier_like(load->copier);
+    copier.thresholds = &load->thresholds;
+    WR_TRY(wr_copier_end(&copier, half->pieces ? wr_copy_pieces(&copier, half->pieces,
+                                                                (size_t)half->move.count, false)
+                                               : wr_copy_tasks(&copier, half, 1)));
+    if (!area->emptied)
+        WR_TRY(weir_event_create(copier.device, 0, &area->emptied));
+    return weir_stream_record_event(copier.stream, area->emptied);
+}
+
+static weir_status load_through(loader *load, const wr_task *chunk, staging_area *area)
+{
+    wr_halves halves;
+    if (area->emptied)
+        WR_TRY(wr_event_await(area->emptied, WR_FOREVER));
+    weir_status status = wr_task_halve(chunk, area->start, false, &halves);
+    if (status == WEIR_OK)
+        status = wr_read_file(&halves.first);
+    if (status == WEIR_OK)
+        status = deliver(load, &halves.second, area);
+    free(halves.pieces);
+    return status;
+}
+
+static void load_chunk(void *context, size_t index, unsigned reader)
+{
+    loader *load = context;
+    const wr_task *chunk = &load->chunks.items[index];
+    const unsigned area = reader + load->turns[reader]++ % load->areas_each * load->readers;
+    if (load->failed)
+        return;
+    const weir_status status = needs_staging(load, chunk)
+                                   ? load_through(load, chunk, &load->areas[area])
+                                   : wr_read_file(chunk);
+    if (status != WEIR_OK && !atomic_exchange(&load->failed, true))
+        wr_error_save(&load->error, status);
+}
+
+static weir_status load_chunks(loader *load)
+{
+    wr_parallel_for(load->chunks.count, load->readers, load_chunk, load);
+    load->chunks.count = 0;
+    return load->failed ? wr_error_raise(&load->error) : WEIR_OK;
+}
+
+/* It is one allocation, since the driver lets no copy be enqueued while it pins memory. */
+static weir_status take_staging(loader *load)
+{
+    const unsigned count = load->readers * load->areas_each;
+    WR_TRY(wr_stream_scratch(load->copier->stream, WEIR_MEMORY_PINNED,
+                             count * (size_t)load->chunk_size, &load->staging));
+    for (unsigned i = 0; i < count; i++)
+        load->areas[i].start = (wr_binding){load->staging, i * load->chunk_size};
+    load->copier->report.methods |= WEIR_COPY_BY_STAGING;
+    return WEIR_OK;
+}
+
+static weir_status add_chunk(void *context, wr_task *chunk)
+{
+    loader *load = context;
+    if (!load->staging && needs_staging(load, chunk))
+        WR_TRY(take_staging(load));
+    WR_TRY(WR_RESERVE(&load->chunks, 1));
+    load->chunks.items[load->chunks.count++] = *chunk;
+    wr_copier_count(load->copier, WEIR_COPY_BY_HOST);
+    return load->chunks.count < CHUNKS_AT_ONCE ? WEIR_OK : load_chunks(load);
+}
+
+static weir_piece piece_of(const wr_task *task)
+{
+    return (weir_piece){task->dst.buffer, task->move.dst.address, task->src.buffer,
+                        task->move.src.address, (size_t)task->move.extent};
+}
+
+static bool can_share_chunk(const loader *load, const wr_task *first, const wr_task *next)
+{
+    const weir_device *device = load->copier->device;
+    return next->move.kind == WEIR_DESCRIPTOR_COPY && next->move.rank == 0 && !next->pieces &&
+           next->dst.buffer->device == first->dst.buffer->device &&
+           wr_place_of(next->dst.buffer, device) == wr_place_of(first->dst.buffer, device);
+}
+
+/* Contiguous tasks in a row become a list of `pieces`, so that short ones share chunks. */
+static weir_status load_tasks(loader *load, const wr_task *tasks, size_t count, weir_piece *pieces)
+{
+    for (size_t first = 0, end; first < count; first = WR_MAX(end, first + 1)) {
+        wr_task task = tasks[first];
+        for (end = first; end < count && can_share_chunk(load, &task, &tasks[end]); end++)
+            pieces[end] = piece_of(&tasks[end]);
+        if (end > first + 1)
+            wr_task_of_pieces(&task, pieces + first, end - first, false);
+        WR_TRY(wr_task_cut(&task, false, load->chunk_size, add_chunk, load));
+    }
+    return load_chunks(load);
+}
+
+static bool seem_cached(const wr_task *tasks, size_t count)
+{
+    for (size_t i = 0; i < count; i += count / SAMPLED_TASKS + 1) {
+        const wr_task *task = &tasks[i];
+        const weir_piece piece = task->pieces ? task->pieces[task->move.count / 2] : piece_of(task);
+        const int64_t first = wr_file_offset(piece.src) + (int64_t)piece.src_offset;
+        const int64_t size = task->pieces ? (int64_t)piece.size : wr_extent_on(&task->move, false);
+        if (!wr_range_is_cached((wr_file_range){wr_file_of(piece.src), first, first + size}))
+            return false;
+    }
+    return true;
+}
+
+static int64_t staging_for(const wr_task *tasks, size_t count)
+{
+    int64_t size = 0;
+    for (const wr_task *task = tasks; task < tasks + count && size < STAGING; task++) {
+        size += task->pieces ? 0 : WR_MIN(wr_task_size(task), STAGING);
+        for (int64_t i = 0; task->pieces && i < task->move.count && size < STAGING; i++)
+            size += (int64_t)task->pieces[i].size;
+    }
+    return WR_MIN(size, STAGING);
+}
+
+/* On another thread, the handle of a per-thread stream would mean another stream. */
+static void share_out(loader *load, const wr_task *tasks, size_t count)
+{
+    const bool cached = seem_cached(tasks, count);
+    const int64_t most_areas = cached ? WR_CACHE_THREADS : WR_DISK_THREADS;
+    const int64_t size = staging_for(tasks, count);
+    load->chunk_size = WR_MAX(size / most_areas / WR_DISK_BLOCK * WR_DISK_BLOCK, SHORTEST_CHUNK);
+    const unsigned areas = (unsigned)WR_MIN((size - 1) / load->chunk_size + 1, most_areas);
+    const unsigned threads = cached ? wr_worker_count(0) : WR_DISK_THREADS;
+    load->readers = load->copier->stream->per_thread ? 1 : WR_MIN(threads, areas);
+    load->areas_each = WR_MIN(areas / load->readers, 2);
+}
+
+weir_status wr_load(wr_copier *copier, const wr_task *tasks, size_t count)
+{
+    if (count == 0)
+        return WEIR_OK;
+    WR_TRY(wr_copier_suspend(copier, WEIR_OK));
+    WR_TRY(wr_await_stream(copier->stream)); /* Queued work may have yet to write the file. */
+    loader load = {copier, *copier->thresholds};
+    load.thresholds.host_copy = INT64_MAX; /* The host's threads are busy, so kernels convert. */
+    share_out(&load, tasks, count);
+    weir_piece *pieces = wr_allocate(count, sizeof *pieces);
+    const weir_status status =
+        pieces ? load_tasks(&load, tasks, count, pieces) : WEIR_OUT_OF_MEMORY;
+    for (size_t i = 0; i < WR_COUNT(load.areas); i++)
+        weir_event_release(load.areas[i].emptied);
+    weir_buffer_release(load.staging);
+    free(load.chunks.items);
+    free(pieces);
+    return status;
+}

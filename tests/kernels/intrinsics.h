@@ -81,6 +81,11 @@ template <typename T> WR_DEVICE T atomicCAS(T *address, T expected, T value)
     return atomicExch(address, *address == expected ? value : *address);
 }
 
+template <typename T> WR_DEVICE T atomicAdd(T *address, T value)
+{
+    return atomicExch(address, (T)(*address + value));
+}
+
 template <typename T> WR_DEVICE T atomicMax(T *address, T value)
 {
     return atomicExch(address, *address < value ? value : *address);

@@ -218,6 +218,50 @@ static void programs_in_every_order(void)
     }
 }
 
+static void accumulations_take_all_blocks(void)
+{
+    static const uint8_t opcodes[] = {WEIR_OP_ADD, WEIR_OP_SUBTRACT, WEIR_OP_MULTIPLY,
+                                      WEIR_OP_MINIMUM, WEIR_OP_XOR};
+    for (unsigned seed = 0; seed < tap_cases(40); seed++) {
+        trial test;
+        trial_begin(&test, seed);
+        const uint8_t size = (uint8_t)(1 << seed % 4), bits = (uint8_t)(8 * size);
+        const uint8_t opcode = opcodes[seed % WR_COUNT(opcodes)], is_signed = seed % 3 == 0;
+        const int64_t bins = 12;
+        const uint64_t table = trial_memory(&test, bins * size, sizeof(uint64_t));
+        const weir_index_instruction code[] = {
+            {WEIR_OPCODE_ITEM, 64, .result = 1},
+            {WEIR_OPCODE_CONSTANT, 64, .result = 2, .value = size},
+            {WEIR_OP_MULTIPLY, 64, .result = 3, .a = 1, .b = 2},
+            {WEIR_OPCODE_CONSTANT, 64, .result = 2, .value = bins * size},
+            {WEIR_OP_REMAINDER, 64, .result = 3, .a = 3, .b = 2},
+            {WEIR_OPCODE_CONSTANT, 64, .result = 2, .value = (int64_t)rng_next(&test.random)},
+            {WEIR_OP_MULTIPLY, bits, is_signed, .result = 1, .a = 1, .b = 2},
+            {WEIR_OPCODE_LOAD, bits, is_signed, .result = 2, .a = 3},
+            {opcode, bits, is_signed, .result = 2, .a = 2, .b = 1}};
+        const weir_descriptor_move move = {
+            WEIR_DESCRIPTOR_STORE,
+            WEIR_PLACE_PROGRAM,
+            WEIR_ORDER_SERIAL,
+            size,
+            MAX_ITEMS,
+            1,
+            size,
+            .pattern_size = size,
+            .dst.address = table,
+            .program = {.code = list_of(&test, code, sizeof code),
+                        .tables = list_of(&test, &table, sizeof table),
+                        .length = WR_COUNT(code),
+                        .dst_register = 3,
+                        .src_register = 2,
+                        .when_register = WEIR_DESCRIPTOR_NO_REGISTER,
+                        .register_count = 4,
+                        .accumulation = {WR_COUNT(code) - 2, opcode, bits, is_signed, 1}}};
+        trial_check(&test, &move, 1);
+        CHECK(test.machine.most_blocks > 1);
+    }
+}
+
 /* What one side of a paged move points to. */
 typedef struct paged {
     uint64_t views[MAX_VIEWS];
@@ -307,6 +351,7 @@ int main(void)
     RUN(offsets_from_tables_and_strides);
     RUN(aligned_rows_take_the_row_kernel);
     RUN(programs_in_every_order);
+    RUN(accumulations_take_all_blocks);
     RUN(pages_with_skips_faults_and_repeats);
     RUN(long_items_on_few_blocks_take_the_bus_kernel);
     return tap_finish();

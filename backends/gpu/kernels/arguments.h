@@ -98,8 +98,9 @@ typedef enum wr_general_job {
     WR_GENERAL_COPY = WEIR_DESCRIPTOR_COPY,
     WR_GENERAL_FILL = WEIR_DESCRIPTOR_FILL,
     WR_GENERAL_STORE = WEIR_DESCRIPTOR_STORE,
-    WR_GENERAL_REPEAT, /* A fill of aligned vectors that are all alike. */
-    WR_GENERAL_CLAIM   /* Moves nothing, but enters the items in the table of claims. */
+    WR_GENERAL_REPEAT,     /* A fill of aligned vectors that are all alike. */
+    WR_GENERAL_ACCUMULATE, /* Combines each item's value with one element, atomically. */
+    WR_GENERAL_CLAIM       /* Moves nothing, but enters the items in the table of claims. */
 } wr_general_job;
 
 typedef struct wr_general_axis {

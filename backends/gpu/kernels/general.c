@@ -2,6 +2,7 @@
 
 #include "backends/gpu/kernels/tuning.h"
 #include "hal/base/arithmetic.h"
+#include "hal/base/cpu/item.h"
 #include "hal/base/error.h"
 
 #include <inttypes.h>
@@ -239,10 +240,23 @@ void wr_general_begin(wr_general_queue *queue, const wr_launcher *launcher)
     empty(queue);
 }
 
+/* The host does not see an atomic as one, so none may take in bytes beside an element there. */
+static bool suits_atomics(const wr_general_queue *queue, const weir_descriptor_move *move)
+{
+    const bool is_remote = queue->launcher->descriptor->flags & WEIR_DESCRIPTOR_REMOTE_DST;
+    return wr_move_accumulates(move) && move->alignment == move->extent &&
+           (move->alignment >= sizeof(uint32_t) || !is_remote);
+}
+
 weir_status wr_general_add(wr_general_queue *queue, const weir_descriptor_move *move)
 {
     if (move->order != WEIR_ORDER_SERIAL)
         return add_in_slices(queue, move);
+    if (suits_atomics(queue, move)) {
+        const weir_descriptor_move operands = wr_move_operands(move);
+        return pack(queue, &operands, &(cutting){move->alignment, false, 1, 1},
+                    WR_GENERAL_ACCUMULATE);
+    }
     /* Only the threads of one block can wait for each other. */
     wr_general_queue alone;
     wr_general_begin(&alone, queue->launcher);

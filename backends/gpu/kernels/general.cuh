@@ -161,6 +161,37 @@ WR_DEVICE void copy_ragged(const wr_general_move &move, const batch &work,
         store_ragged(copy);
 }
 
+/* Works on the aligned word that holds the element. If an operand leaves an outdated value as it
+ * is, it also leaves every later one. */
+template <typename Word>
+WR_DEVICE void accumulate_in(weir_descriptor_accumulation how, uint32_t width, const cell &mine)
+{
+    Word *word = global<Word>(mine.dst / sizeof(Word) * sizeof(Word));
+    if (how.opcode == WEIR_OP_ADD && width == sizeof(Word)) {
+        atomicAdd(word, (Word)mine.src);
+        return;
+    }
+    const uint32_t shift = mine.dst % sizeof(Word) * 8;
+    const Word mask = (Word)-1 >> (sizeof(Word) - width) * 8 << shift;
+    for (Word found = *word;;) {
+        const Word before = found;
+        const Word element = (Word)wr_accumulate(how.opcode, how.bits, how.is_signed != 0,
+                                                 (before & mask) >> shift, (int64_t)mine.src);
+        const Word after = (before & ~mask) | (element << shift & mask);
+        if (after == before || (found = atomicCAS(word, before, after)) == before)
+            return;
+    }
+}
+
+WR_DEVICE void accumulate_cell(const wr_general_move &move, const cell &mine)
+{
+    const weir_descriptor_accumulation how = ((const wr_items *)(&move + 1))->program.accumulation;
+    if (move.width == sizeof(unsigned long long))
+        accumulate_in<unsigned long long>(how, move.width, mine);
+    else
+        accumulate_in<uint32_t>(how, move.width, mine);
+}
+
 /* Does WR_DEPTH cells for each thread. */
 template <bool SIMPLE>
 WR_DEVICE void do_round(const wr_general_move &move, const batch &work, uint32_t first)
@@ -179,7 +210,10 @@ WR_DEVICE void do_round(const wr_general_move &move, const batch &work, uint32_t
         for (uint32_t k = 0; k < WR_DEPTH; k++) {
             cell cells[1];
             find_cells(move, work, first + k * blockDim.x, cells);
-            fill_cell(move, cells[0]);
+            if (move.job != WR_GENERAL_ACCUMULATE)
+                fill_cell(move, cells[0]);
+            else if (cells[0].live)
+                accumulate_cell(move, cells[0]);
         }
     }
 }

@@ -82,9 +82,12 @@ static bool move_together(const unit_row *work, int64_t first, int64_t end)
         move->kind == WEIR_DESCRIPTOR_CONVERT ||
         (!has_program && move->placement != WEIR_PLACE_OFFSETS))
         return false;
-    if (move->order == WEIR_ORDER_SERIAL)
+    if (wr_move_accumulates(move))
+        wr_strips_accumulate(move, first, end);
+    else if (move->order == WEIR_ORDER_SERIAL)
         return has_program && wr_serial_move(&work->plan, first, end);
-    wr_strips_move(&work->plan, first, end);
+    else
+        wr_strips_move(&work->plan, first, end);
     return true;
 }
 

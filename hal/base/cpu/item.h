@@ -122,4 +122,19 @@ static inline bool wr_cursor_next(wr_cursor *cursor, const weir_descriptor_axis 
     return false;
 }
 
+static inline bool wr_move_accumulates(const weir_descriptor_move *move)
+{
+    return move->order == WEIR_ORDER_SERIAL && move->program.accumulation.opcode != 0;
+}
+
+/* Of a move that accumulates: one whose items are independent, and have its operands as values. */
+static inline weir_descriptor_move wr_move_operands(const weir_descriptor_move *move)
+{
+    weir_descriptor_move operands = *move;
+    operands.order = WEIR_ORDER_ANY;
+    operands.program.length = move->program.accumulation.length;
+    operands.program.src_register = move->program.accumulation.operand_register;
+    return operands;
+}
+
 #endif

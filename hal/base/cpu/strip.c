@@ -2,6 +2,7 @@
 
 #include "hal/base/arithmetic.h"
 #include "hal/base/cpu/series.h"
+#include "hal/base/evaluate.h"
 
 #include <string.h>
 
@@ -206,5 +207,40 @@ void wr_strips_move(const wr_block_plan *plan, int64_t first, int64_t end)
             if (wr_series_at(s.when, i) != 0)
                 wr_block_move(plan, &item, 0, plan->units);
         }
+    }
+}
+
+SPECIALISED void accumulate_sized(weir_descriptor_accumulation how, strip s, size_t size)
+{
+    for (int64_t i = 0; i < s.count; i++) {
+        if (wr_series_at(s.when, i) == 0)
+            continue;
+        void *element = wr_pointer(address_at(s.dst, i));
+        const uint64_t operand = address_at(s.src, i);
+        uint64_t value = 0;
+        memcpy(&value, element, size);
+        value = how.opcode == WEIR_OP_ADD
+                    ? value + operand
+                    : wr_accumulate(how.opcode, how.bits, how.is_signed, value, (int64_t)operand);
+        memcpy(element, &value, size);
+    }
+}
+
+void wr_strips_accumulate(const weir_descriptor_move *move, int64_t first, int64_t end)
+{
+    const weir_descriptor_move operands = wr_move_operands(move);
+    const weir_descriptor_accumulation how = move->program.accumulation;
+    wr_series_registers registers;
+    while (first < end) {
+        const strip s = locate(&operands, first, WR_MIN(end - first, MAX_STRIP), &registers);
+        first += s.count;
+        if (move->extent == 1)
+            accumulate_sized(how, s, 1);
+        else if (move->extent == 2)
+            accumulate_sized(how, s, 2);
+        else if (move->extent == 4)
+            accumulate_sized(how, s, 4);
+        else
+            accumulate_sized(how, s, 8);
     }
 }

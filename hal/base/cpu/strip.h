@@ -7,4 +7,7 @@
 /* Moves items `first` to `end` - 1. The move's order is not WEIR_ORDER_SERIAL. */
 void wr_strips_move(const wr_block_plan *plan, int64_t first, int64_t end);
 
+/* The same for a move of which wr_move_accumulates() holds. */
+void wr_strips_accumulate(const weir_descriptor_move *move, int64_t first, int64_t end);
+
 #endif

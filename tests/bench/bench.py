@@ -18,7 +18,8 @@ COUNTS = {
     "enqueue": 4,
     "batch": 10,
     "swap": 8,
-    "gemm": 12,
+    "decode": 16,
+    "gemm": 24,
     "layout": 9,
     "permute": 204,
     "convert": 14,
@@ -91,7 +92,7 @@ def test_summaries_follow_from_their_cases():
 
 
 def test_a_skipped_case_says_why():
-    case = cases_of(everything())["gemm/compute-bound/up/layer-major"]
+    case = cases_of(everything())["gemm/compute-bound/4KiB/up/layer-major"]
     assert case["outcome"] == "skipped"
     assert "CUDA" in case["reason"]
 

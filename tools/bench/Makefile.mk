@@ -1,8 +1,10 @@
 tools_weir_SOURCES += \
 	tools/bench/batch.c \
 	tools/bench/bench.c tools/bench/bench.h \
+	tools/bench/blas.c tools/bench/blas.h \
 	tools/bench/convert.c \
 	tools/bench/data.c tools/bench/data.h \
+	tools/bench/decode.c \
 	tools/bench/driver.c tools/bench/driver.h \
 	tools/bench/enqueue.c \
 	tools/bench/gemm.c \

@@ -61,6 +61,7 @@ void bench_loop(bench *b);
 void bench_enqueue(bench *b);
 void bench_batch(bench *b);
 void bench_swap(bench *b);
+void bench_decode(bench *b);
 void bench_gemm(bench *b);
 void bench_layout(bench *b);
 void bench_permute(bench *b);

@@ -136,3 +136,37 @@ weir_status allocate_raw_batch(bench *b, size_t count, raw_batch *out_batch)
                              .count = count};
     return out_batch->dsts && out_batch->srcs && out_batch->sizes ? WEIR_OK : WEIR_OUT_OF_MEMORY;
 }
+
+static void release_graph(void *object)
+{
+    const raw_graph *graph = object;
+    graph->driver->executable_destroy(graph->executable);
+}
+
+weir_status record_graph(bench *b, void *stream, weir_status (*enqueue)(bench *b, void *work),
+                         void *work, raw_graph **out_graph)
+{
+    enum {
+        RELAXED_MODE = 2
+    };
+    const driver *d = &b->driver;
+    void *captured = NULL;
+    raw_graph *graph = *out_graph = bench_array(b, 1, sizeof *graph);
+    if (!graph)
+        return WEIR_OUT_OF_MEMORY;
+    *graph = (raw_graph){d, stream};
+    TRY(driver_status(d->begin_capture(stream, RELAXED_MODE), "begin a capture"));
+    weir_status status = enqueue(b, work);
+    TRY(driver_status(d->end_capture(stream, &captured), "end a capture"));
+    if (status == WEIR_OK)
+        status = driver_status(d->graph_instantiate(&graph->executable, captured, 0),
+                               "instantiate a graph");
+    d->graph_destroy(captured);
+    return status == WEIR_OK ? bench_own(b, graph, release_graph) : status;
+}
+
+weir_status launch_graph(const raw_graph *graph)
+{
+    return driver_status(graph->driver->graph_launch(graph->executable, graph->stream),
+                         "launch a graph");
+}

@@ -37,6 +37,18 @@ contender plain_copy(const char *name, raw_copy *copy);
 contender batched_copy(const bench *b, raw_batch *batch, const content *result);
 weir_status allocate_raw_batch(bench *b, size_t count, raw_batch *out_batch);
 
+/* A graph of the driver's, and the native stream that it is replayed on. */
+typedef struct raw_graph {
+    const driver *driver;
+    void *stream;
+    void *executable;
+} raw_graph;
+
+/* Makes a graph, for the running case, of what `enqueue` puts on a native stream. */
+weir_status record_graph(bench *b, void *stream, weir_status (*enqueue)(bench *b, void *work),
+                         void *work, raw_graph **out_graph);
+weir_status launch_graph(const raw_graph *graph);
+
 /* Sorts `values`. */
 double median(double *values, size_t count);
 

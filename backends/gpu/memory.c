@@ -146,7 +146,7 @@ weir_status wr_gpu_copy(void *device, void *stream, weir_direction direction, vo
 /* Measured on NVIDIA's H100 and H200. No other card has figures of its own yet. */
 const weir_backend_thresholds *wr_gpu_copy_thresholds(void *device)
 {
-    static const weir_backend_thresholds hopper = {.batch_extent = 128 << 10,
+    static const weir_backend_thresholds hopper = {.batch_extent = 256 << 10,
                                                    .call_extent = 4 << 20,
                                                    .local_extent = 32 << 20,
                                                    .short_extent = 16 << 10,

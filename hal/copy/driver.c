@@ -12,6 +12,7 @@ typedef struct queue {
     wr_copier *copier;
     const weir_descriptor_move *move;
     weir_direction direction;
+    size_t extent;
     bool peers;
     bool batches;
     uint64_t rate;
@@ -202,9 +203,43 @@ static weir_status add_block(void *context, wr_binding dst, wr_binding src)
     wr_cursor_seek(&at, move->axes, move->rank, 0);
     do {
         const weir_piece extent = {dst.buffer, (size_t)(dst.offset + at.dst), src.buffer,
-                                   (size_t)(src.offset + at.src), (size_t)move->extent};
+                                   (size_t)(src.offset + at.src), work->extent};
         WR_TRY(src.buffer ? add_copy(work, extent) : add_fill(work, extent));
     } while (wr_cursor_next(&at, move->axes, move->rank));
+    return WEIR_OK;
+}
+
+/* Whether each item is one extent through all the views, as in a block-major pool. */
+static bool has_joined_views(const wr_task *task)
+{
+    const int64_t joints = task->move.view_count - 1;
+    return joints > 0 && task->move.rank == 0 && wr_task_adjacent_views(task, true) == joints &&
+           wr_task_adjacent_views(task, false) == joints;
+}
+
+/* Such an extent is listed once, by its first view, and may go on through the others' buffers. */
+static weir_status add_joined_views(queue *work, const wr_task *task)
+{
+    wr_task first = *task;
+    first.move.extent *= first.move.view_count;
+    first.move.view_count = 1;
+    WR_TRY(wr_copier_submit(work->copier));
+    for (int64_t view = 1; view < task->move.view_count; view++)
+        WR_TRY(keep_piece(&work->copier->submission,
+                          &(weir_piece){.dst = task->dst.views[view].buffer,
+                                        .src = task->src.views[view].buffer}));
+    work->extent = (size_t)first.move.extent;
+    return wr_task_walk(work->copier, &first, add_block, work);
+}
+
+static weir_status add_all(queue *work, const wr_task *task)
+{
+    if (!task->pieces)
+        return wr_task_is_known(task) && has_joined_views(task)
+                   ? add_joined_views(work, task)
+                   : wr_task_walk(work->copier, task, add_block, work);
+    for (int64_t i = 0; i < task->move.count; i++)
+        WR_TRY(add_copy(work, task->pieces[i]));
     return WEIR_OK;
 }
 
@@ -219,6 +254,7 @@ weir_status wr_copy_by_driver(wr_copier *copier, const wr_task *task)
     queue work = {copier,
                   &task->move,
                   direction,
+                  (size_t)task->move.extent,
                   .peers = (dst | src) & WR_ON_OTHER_DEVICE,
                   .rate = wr_task_rate(task, &copier->options),
                   .limit = WR_FIRST_DRIVER_BATCH,
@@ -226,10 +262,7 @@ weir_status wr_copy_by_driver(wr_copier *copier, const wr_task *task)
     /* A batch has no order, and is no gain within a device. */
     work.batches =
         copier->batches && task->move.order == WEIR_ORDER_ANY && direction != WEIR_DEVICE_TO_DEVICE;
-    if (!task->pieces)
-        WR_TRY(wr_task_walk(copier, task, add_block, &work));
-    for (int64_t i = 0; task->pieces && i < task->move.count; i++)
-        WR_TRY(add_copy(&work, task->pieces[i]));
+    WR_TRY(add_all(&work, task));
     return work.clock ? add_pause(&work) : flush(&work);
 }
 

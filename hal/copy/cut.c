@@ -173,8 +173,48 @@ static void keep_type(wr_task *half, bool dst)
         move->axes[axis].scale_stride = 0;
 }
 
-/* Makes the staging the destination of `half`, or its source. Page tables stay, with strides of 0,
- * so that both halves skip the same items. */
+/* The table of the side that staging replaces tells a half which items to skip. The first half need
+ * not skip any, unless that would make an unseen entry of the source count. */
+static bool needs_table(const wr_task *task, bool staging_is_dst)
+{
+    const wr_list *table = &wr_side(task, staging_is_dst)->table;
+    if (table->size == 0 || table->skips_none)
+        return false;
+    return !staging_is_dst || wr_list_is_known(table) || !wr_list_is_known(&task->src.table);
+}
+
+static bool is_evenly_spaced(const wr_task *task, bool dst)
+{
+    return wr_side(task, dst)->table.size == 0 &&
+           (dst ? &task->move.dst : &task->move.src)->pages.group == 1;
+}
+
+/* Gives a side the address of its first item, and returns the step from there. */
+static int64_t unpage_side(wr_task_side *end, weir_descriptor_side *side)
+{
+    const int64_t step = side->item_stride + side->pages.outer_stride;
+    const int64_t first = end->views->offset + side->pages.skip * side->pages.outer_stride;
+    *side = (weir_descriptor_side){side->address + (uint64_t)first};
+    *end = (wr_task_side){end->views->buffer};
+    return step;
+}
+
+/* Pages that no table chooses are one more axis, so no method has to find them one by one. */
+static void unpage(wr_task *half)
+{
+    weir_descriptor_move *move = &half->move;
+    if (move->placement != WEIR_PLACE_PAGES || move->view_count > 1 ||
+        move->rank == WEIR_MAX_RANK || !is_evenly_spaced(half, true) ||
+        !is_evenly_spaced(half, false))
+        return;
+    move->axes[move->rank++] = (weir_descriptor_axis){
+        move->count, unpage_side(&half->dst, &move->dst), unpage_side(&half->src, &move->src)};
+    move->placement = WEIR_PLACE_ONCE;
+    move->order = WEIR_ORDER_ANY;
+    move->count = 1;
+}
+
+/* Makes the staging the destination of `half`, or its source. */
 static void make_half(const wr_task *task, wr_binding staging, bool like_dst, bool as_dst,
                       wr_binding *views, wr_task *half)
 {
@@ -194,6 +234,11 @@ static void make_half(const wr_task *task, wr_binding staging, bool like_dst, bo
                 (wr_binding){end->buffer, view * (views_together ? block : block * move->count)};
         end->views = views;
         side->pages.outer_stride = side->pages.inner_stride = 0;
+        if (!needs_table(task, as_dst)) {
+            end->table = (wr_list){0};
+            side->pages = (weir_descriptor_pages){
+                .span = 1, .limit = INT64_MAX, .group = 1, .entry_size = sizeof(int32_t)};
+        }
     } else {
         end->table = (wr_list){0};
     }
@@ -208,6 +253,7 @@ static void make_half(const wr_task *task, wr_binding staging, bool like_dst, bo
         move->kind = WEIR_DESCRIPTOR_COPY;
     if (move->kind == WEIR_DESCRIPTOR_CONVERT && as_dst != like_dst)
         keep_type(half, like_dst);
+    unpage(half);
     wr_move_normalize(move);
 }
 

@@ -58,30 +58,35 @@ static weir_status add_scratch(description *work, weir_memory memory, size_t siz
 }
 
 /* Kernels read a list again and again, so it should not stay across the bus, if there is room. */
-static weir_status upload(description *work, weir_buffer *pinned, weir_descriptor_list *out)
+static weir_status upload(description *work, weir_buffer *pinned, size_t offset, size_t size,
+                          weir_descriptor_list *out)
 {
     const wr_submission *on = &work->copier->submission;
     weir_buffer *copy;
-    *out = (weir_descriptor_list){address_of(work, pinned)};
-    if (wr_is_in(WR_LOCAL, pinned, work->copier->device))
+    *out = (weir_descriptor_list){address_of(work, pinned) + offset};
+    if (work->reader != KERNEL || wr_is_in(WR_LOCAL, pinned, work->copier->device))
         return WEIR_OK;
-    const weir_status status = add_scratch(work, WEIR_MEMORY_DEVICE, pinned->size, &copy);
+    const weir_status status = add_scratch(work, WEIR_MEMORY_DEVICE, size, &copy);
     if (status != WEIR_OK)
         return status == WEIR_OUT_OF_MEMORY && work->copier->device_full ? WEIR_OK : status;
     out->address = copy->device_address;
     work->copier->report.operations++;
     return on->backend->copy(on->native_device, on->native_stream, WEIR_HOST_TO_DEVICE,
-                             copy->device_address, pinned->host_address, pinned->size);
+                             copy->device_address, pinned->host_address + offset, size);
 }
 
 static weir_status describe_list(description *work, const wr_list *list, weir_descriptor_list *out)
 {
     if (list->size == 0)
         return WEIR_OK;
-    const bool resident = work->reader == KERNEL && list->buffer &&
+    const bool has_copy = list->host && list->buffer &&
                           list->buffer->device == work->copier->device &&
                           list->size > WR_SHORT_LIST;
-    if (!list->host || resident) {
+    if (has_copy && list->buffer->memory == WEIR_MEMORY_PINNED) {
+        WR_TRY(keep(work, list->buffer));
+        return upload(work, list->buffer, list->offset, list->size, out);
+    }
+    if (!list->host || (has_copy && work->reader == KERNEL)) {
         out->address = address_of(work, list->buffer) + list->offset;
         return keep(work, list->buffer);
     }
@@ -94,7 +99,7 @@ static weir_status describe_list(description *work, const wr_list *list, weir_de
     weir_buffer *pinned;
     WR_TRY(add_scratch(work, WEIR_MEMORY_PINNED, list->size, &pinned));
     memcpy(pinned->host_address, list->host, list->size);
-    return upload(work, pinned, out);
+    return upload(work, pinned, 0, list->size, out);
 }
 
 static weir_status describe_base(description *work, const wr_task_side *side, int64_t view_count,
@@ -215,8 +220,9 @@ static weir_status describe_pieces(description *work, const wr_task *task,
     WR_TRY(list_pieces(work, task, (void *)pinned->host_address, move));
     /* The few blocks that work the bus can read the list where it is. Many would stall on it. */
     move->dst.table.address = address_of(work, pinned);
-    return wr_remote_flags(work->copier->device, task) ? WEIR_OK
-                                                       : upload(work, pinned, &move->dst.table);
+    return wr_remote_flags(work->copier->device, task)
+               ? WEIR_OK
+               : upload(work, pinned, 0, size, &move->dst.table);
 }
 
 static weir_status describe(description *work, const wr_task *task, weir_descriptor_move *move)

@@ -39,6 +39,14 @@ static inline wr_route_side describe_side(const wr_copier *copier, const wr_task
     return (wr_route_side){place, extent, wr_task_merged_extent(task, dst, extent)};
 }
 
+static bool repeats_source(const weir_descriptor_move *move)
+{
+    for (uint32_t axis = 0; axis < move->rank; axis++)
+        if (move->axes[axis].src_stride == 0)
+            return true;
+    return false;
+}
+
 static wr_route route_of(const wr_copier *copier, const wr_task *task, bool alone)
 {
     const weir_descriptor_move *move = &task->move;
@@ -51,6 +59,8 @@ static wr_route route_of(const wr_copier *copier, const wr_task *task, bool alon
         .converts = move->kind == WEIR_DESCRIPTOR_CONVERT,
         .growth = move->conversion.dst_size - move->conversion.src_size,
         .contiguous = (move->placement == WEIR_PLACE_ONCE && move->rank == 0) || task->pieces,
+        .repeats = repeats_source(move),
+        .staged = !task->dst.buffer || !task->src.buffer,
         .alone = alone && !task->pieces,
         .listable =
             wr_has_source(move) && move->order != WEIR_ORDER_SERIAL && wr_task_is_known(task),

@@ -125,17 +125,18 @@ static weir_status pair_views(page_copy *work, const weir_device *device)
     return WEIR_OK;
 }
 
-static weir_status read_tables(page_copy *work)
+static weir_status read_tables(page_copy *work, weir_stream *stream)
 {
     const weir_page_copy *copy = &work->asked;
     const wr_page_table *dst = &work->dst_table;
     const wr_page_table *src = &work->src_table;
-    weir_status status = wr_page_table_read(&copy->dst_table, copy->dst_table_stride, copy->dst,
-                                            copy->count, &work->arena, &work->dst_table);
+    weir_status status =
+        wr_page_table_read_for(stream, &copy->dst_table, copy->dst_table_stride, copy->dst,
+                               copy->count, &work->arena, &work->dst_table);
     if (status != WEIR_OK)
         return wr_fail_in(status, "the destination's table");
-    status = wr_page_table_read(&copy->src_table, copy->src_table_stride, copy->src, copy->count,
-                                &work->arena, &work->src_table);
+    status = wr_page_table_read_for(stream, &copy->src_table, copy->src_table_stride, copy->src,
+                                    copy->count, &work->arena, &work->src_table);
     if (status != WEIR_OK)
         return wr_fail_in(status, "the source's table");
     work->item_slots = (int64_t)wr_gcd(wr_gcd((uint64_t)dst->entry_slots, (uint64_t)dst->skip),
@@ -356,7 +357,7 @@ static weir_status check_and_copy(weir_stream *stream, page_copy *work,
         wr_pages_meet(work->asked.dst, work->conversion->scale))
         return wr_fail(WEIR_INVALID_ARGUMENT, "the scale shares memory with the destination");
     if (work->asked.count > 0 && work->asked.view_count > 0) {
-        WR_TRY(read_tables(work));
+        WR_TRY(read_tables(work, stream));
         WR_TRY(pair_views(work, weir_stream_device(stream)));
     }
     return wr_copier_run(stream, "copy pages", options, copy_pages, work);
@@ -372,6 +373,8 @@ weir_status weir_stream_copy_pages(weir_stream *stream, const weir_page_copy *co
     WR_TRY(WR_READ_STRUCT(&work.asked, copy));
     WR_TRY(wr_conversion_read(options, &conversion, &work.conversion));
     const weir_status status = check_and_copy(stream, &work, options);
+    weir_buffer_release(work.dst_table.pinned);
+    weir_buffer_release(work.src_table.pinned);
     free(work.tasks.items);
     wr_arena_free(&work.arena);
     return status;

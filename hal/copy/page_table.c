@@ -5,6 +5,7 @@
 #include "hal/copy/dispatch.h"
 #include "hal/copy/overlap.h"
 #include "hal/copy/touch.h"
+#include "hal/copy/tuning.h"
 
 #include <inttypes.h>
 
@@ -19,29 +20,67 @@ static int64_t entry_at(const wr_page_table *table, size_t index)
     return table->entry_size == sizeof(int32_t) ? *(const int32_t *)entry : *(const int64_t *)entry;
 }
 
+/* Where the copy of a table in host memory goes. */
+typedef struct table_room {
+    wr_arena *arena;
+    weir_stream *stream; /* Whose pinned scratch a long one takes; or NULL. */
+} table_room;
+
+/* A long table would be copied to pinned memory in any case. Without any, it is tried again then.
+ */
+static void *make_room(table_room room, size_t count, size_t size, weir_buffer **out_pinned)
+{
+    if (room.stream && count >= WR_LONG_TABLE &&
+        wr_stream_scratch(room.stream, WEIR_MEMORY_PINNED, count * size, out_pinned) == WEIR_OK)
+        return (*out_pinned)->host_address;
+    *out_pinned = NULL;
+    return wr_arena_allocate(room.arena, count, size);
+}
+
+typedef struct entry_range {
+    int64_t bits; /* Of all entries together, and so negative if any is. */
+    int64_t highest;
+} entry_range;
+
+/* Copies entries, with -1 for each that is negative. The sizes must reach the loop as constants. */
+static inline __attribute__((always_inline)) entry_range
+copy_entries(void *dst, size_t dst_size, wr_page_table src, size_t src_size, size_t count)
+{
+    entry_range range = {0, -1};
+    src.entry_size = src_size;
+    for (size_t i = 0; i < count; i++) {
+        const int64_t entry = WR_MAX(entry_at(&src, i), -1);
+        range = (entry_range){range.bits | entry, WR_MAX(range.highest, entry)};
+        if (dst_size == sizeof(int32_t))
+            ((int32_t *)dst)[i] = (int32_t)entry;
+        else
+            ((int64_t *)dst)[i] = entry;
+    }
+    return range;
+}
+
 /* Checks entries in host memory and makes a dense copy, which no queued work can change. It has 32
  * bits where that will do, so that twice as many fit in a launch's arguments. */
 static weir_status read_entries(wr_page_table *table, size_t passed, const char *unit,
-                                wr_arena *arena)
+                                table_room room)
 {
-    const wr_page_table given = *table; /* Which no store to the entries can change. */
     const size_t count = entry_count(table);
     const size_t size = table->limit > INT32_MAX ? table->entry_size : sizeof(int32_t);
-    void *entries = wr_arena_allocate(arena, count, size);
+    void *entries = make_room(room, count, size, &table->pinned);
     if (!entries)
         return WEIR_OUT_OF_MEMORY;
-    for (size_t i = 0; i < count; i++) {
-        const int64_t entry = entry_at(&given, i);
-        if (entry >= given.limit)
-            return wr_fail(WEIR_OUT_OF_RANGE,
-                           "entry %zu is %" PRId64 ", and there are %" PRId64 " %s", passed + i,
-                           entry, table->limit, unit);
-        if (size == sizeof(int32_t))
-            ((int32_t *)entries)[i] = (int32_t)WR_MAX(entry, -1);
-        else
-            ((int64_t *)entries)[i] = entry;
+    const entry_range seen = table->entry_size == 4 ? copy_entries(entries, 4, *table, 4, count)
+                             : size == 4            ? copy_entries(entries, 4, *table, 8, count)
+                                                    : copy_entries(entries, 8, *table, 8, count);
+    if (seen.highest >= table->limit) {
+        size_t at = 0;
+        while (at + 1 < count && entry_at(table, at) < table->limit)
+            at++;
+        return wr_fail(WEIR_OUT_OF_RANGE, "entry %zu is %" PRId64 ", and there are %" PRId64 " %s",
+                       passed + at, entry_at(table, at), table->limit, unit);
     }
-    table->list = (wr_list){entries, .size = count * size};
+    table->list =
+        (wr_list){entries, table->pinned, .size = count * size, .skips_none = seen.bits >= 0};
     table->entry_size = size;
     table->stride = (int64_t)size;
     return WEIR_OK;
@@ -54,7 +93,7 @@ static weir_view view_of_entries(const wr_page_table *table, size_t count)
 }
 
 static weir_status read_list(const weir_page_table *table, int64_t stride, size_t end,
-                             wr_arena *arena, wr_page_table *ours)
+                             table_room room, wr_page_table *ours)
 {
     const size_t passed = table->skip / (size_t)ours->entry_slots;
     const size_t count = wr_divide_up(end, (uint64_t)ours->entry_slots);
@@ -77,7 +116,7 @@ static weir_status read_list(const weir_page_table *table, int64_t stride, size_
     if (table->entries) {
         ours->list.host = (const char *)table->entries + (int64_t)passed * ours->stride;
         return read_entries(ours, passed, table->flags & WEIR_TABLE_OF_SLOTS ? "slots" : "pages",
-                            arena);
+                            room);
     }
     ours->list.buffer = table->buffer;
     ours->list.offset = table->offset;
@@ -89,6 +128,13 @@ static weir_status read_list(const weir_page_table *table, int64_t stride, size_
 weir_status wr_page_table_read(const weir_page_table *table, int64_t stride,
                                const weir_pages *pages, size_t count, wr_arena *arena,
                                wr_page_table *out_table)
+{
+    return wr_page_table_read_for(NULL, table, stride, pages, count, arena, out_table);
+}
+
+weir_status wr_page_table_read_for(weir_stream *stream, const weir_page_table *table,
+                                   int64_t stride, const weir_pages *pages, size_t count,
+                                   wr_arena *arena, wr_page_table *out_table)
 {
     const bool listed = table->entries || table->buffer;
     const bool of_slots = listed && (table->flags & WEIR_TABLE_OF_SLOTS);
@@ -103,7 +149,8 @@ weir_status wr_page_table_read(const weir_page_table *table, int64_t stride,
                                  .entry_slots = of_slots ? 1 : pages->slot_count,
                                  .limit = of_slots ? slots : pages->page_count,
                                  .skip = (int64_t)table->skip};
-    return listed ? read_list(table, stride, (size_t)end, arena, out_table) : WEIR_OK;
+    return listed ? read_list(table, stride, (size_t)end, (table_room){arena, stream}, out_table)
+                  : WEIR_OK;
 }
 
 weir_status wr_page_table_list(wr_copier *copier, const wr_page_table *table, const weir_pages *dst,
@@ -111,7 +158,7 @@ weir_status wr_page_table_list(wr_copier *copier, const wr_page_table *table, co
 {
     const weir_view entries = view_of_entries(table, entry_count(table));
     *out_list = table->list;
-    if (!entries.buffer ||
+    if (wr_list_is_known(&table->list) ||
         (table->stride == (int64_t)table->entry_size && !wr_pages_meet(dst, &entries)))
         return WEIR_OK;
     const bool on_host = wr_is_in(WR_ON_HOST_SIDE, entries.buffer, copier->device);

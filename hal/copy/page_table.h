@@ -15,12 +15,19 @@ typedef struct wr_page_table {
     int64_t entry_slots; /* Slots that an entry stands for. */
     int64_t limit;       /* Of entries. */
     int64_t skip;        /* Slots. With a list, fewer than `entry_slots`. */
+    weir_buffer *pinned; /* That holds the list, for the caller to release; or NULL. */
 } wr_page_table;
 
 /* Checks a table for `count` slots, at least 1. The result may borrow from `arena`. */
 weir_status wr_page_table_read(const weir_page_table *table, int64_t stride,
                                const weir_pages *pages, size_t count, wr_arena *arena,
                                wr_page_table *out_table);
+
+/* The same for a copy on `stream`. The result starts zeroed, and may get `pinned` even on failure.
+ */
+weir_status wr_page_table_read_for(weir_stream *stream, const weir_page_table *table,
+                                   int64_t stride, const weir_pages *pages, size_t count,
+                                   wr_arena *arena, wr_page_table *out_table);
 
 /* Gives the list for tasks to read. It is a copy if the entries are in a buffer and apart, or lie
  * in the pages `dst`. */

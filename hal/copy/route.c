@@ -1,7 +1,9 @@
 #include "hal/copy/route.h"
 
 enum {
-    FEW_EXTENTS = 32,  /* A driver call for each of this many costs less than staging. */
+    FEW_EXTENTS = 32,       /* A driver call for each of this many costs less than staging. */
+    MANY_EXTENTS = 1 << 19, /* The bus takes longer over these than the host's threads to start. */
+    TINY_EXTENT = 16,
     LONG_IN_FILE = 512 /* Extents that cost less to move one by one than to stage. */
 };
 
@@ -19,7 +21,9 @@ enum {
     SRC_IS_LONGER = 1 << 9, /* The source alone has longer extents than the copy. */
     DST_IS_LONGER = 1 << 10,
     FILE_ORDER = 1 << 11, /* It is a plain copy that keeps the extents of a file, or long ones. */
-    CONVERTS = 1 << 12
+    CONVERTS = 1 << 12,
+    SPARSE_ON_HOST =
+        1 << 13 /* It has very many tiny extents that lie apart in the host's memory. */
 };
 
 enum {
@@ -64,6 +68,9 @@ static const rule rules[] = {
     /* The host converts if its type is the wider, so that the narrower one crosses the bus. */
     {LOCAL, PINNED, EITHER_WAY, CONVERTS | KERNELS | SMALL, WR_BY_KERNEL},
     {LOCAL, HOST, NARROW_FIRST, CONVERTS, WR_VIA_PINNED},
+
+    /* Each such extent is a packet on the bus. The host packs several in the time of one. */
+    {LOCAL, PINNED, EITHER_WAY, KERNELS | SPARSE_ON_HOST, WR_VIA_PINNED},
 
     /* Where kernels reach both sides. The driver's copy engines take no multiprocessor from the
      * caller's work, so they carry all that they can carry at full speed. */
@@ -123,6 +130,14 @@ static int64_t long_extent(const wr_route_input *in)
                                             : in->thresholds->call_extent;
 }
 
+static bool has_sparse_side(const wr_route_input *in)
+{
+    const bool dst = in->dst.place == WR_PINNED && in->dst.merged_extent <= TINY_EXTENT;
+    const bool src = in->src.place == WR_PINNED && in->src.merged_extent <= TINY_EXTENT;
+    return (dst || src) && in->size / MANY_EXTENTS >= in->extent && in->plain && in->listable &&
+           !in->repeats && !in->capturing;
+}
+
 static unsigned facts_of(const wr_route_input *in)
 {
     const weir_backend_thresholds *thresholds = in->thresholds;
@@ -133,14 +148,15 @@ static unsigned facts_of(const wr_route_input *in)
     const bool few = in->extent >= thresholds->short_extent || in->size / FEW_EXTENTS <= in->extent;
     const wr_route_side *file = in->dst.place == WR_FILE ? &in->dst : &in->src;
     const bool file_order = in->plain && (file->extent <= in->extent || in->extent >= LONG_IN_FILE);
-    const unsigned facts = (file_order ? FILE_ORDER : 0U) | (in->kernels ? KERNELS : 0U) |
-                           (in->size < thresholds->host_copy ? SMALL : 0U) |
-                           (in->extent >= enough ? LONG_EXTENTS : 0U) | (packs ? PACKS_LONG : 0U) |
-                           (few ? FEW_CALLS : 0U) | (in->driver_can ? DRIVER_CAN : 0U) |
-                           (in->owner_can ? OWNER_CAN : 0U) | (in->capturing ? CAPTURING : 0U) |
-                           (in->host_memory ? HOST_MEMORY : 0U) |
-                           (in->src.extent > in->extent ? SRC_IS_LONGER : 0U) |
-                           (in->dst.extent > in->extent ? DST_IS_LONGER : 0U);
+    const bool sparse = has_sparse_side(in);
+    const unsigned facts =
+        (sparse && !in->staged ? SPARSE_ON_HOST : 0U) | (file_order ? FILE_ORDER : 0U) |
+        (in->kernels ? KERNELS : 0U) | (in->size < thresholds->host_copy && !sparse ? SMALL : 0U) |
+        (in->extent >= enough ? LONG_EXTENTS : 0U) | (packs ? PACKS_LONG : 0U) |
+        (few ? FEW_CALLS : 0U) | (in->driver_can ? DRIVER_CAN : 0U) |
+        (in->owner_can ? OWNER_CAN : 0U) | (in->capturing ? CAPTURING : 0U) |
+        (in->host_memory ? HOST_MEMORY : 0U) | (in->src.extent > in->extent ? SRC_IS_LONGER : 0U) |
+        (in->dst.extent > in->extent ? DST_IS_LONGER : 0U);
     /* The driver can carry only the plain half of a conversion. */
     return in->converts ? (facts | CONVERTS) & ~(unsigned)(LONG_EXTENTS | DRIVER_CAN) : facts;
 }

@@ -155,14 +155,10 @@ int64_t wr_task_size(const wr_task *task)
     return exact ? size : INT64_MAX;
 }
 
-static bool is_known(const wr_list *list)
-{
-    return list->host || !list->buffer;
-}
-
 bool wr_task_is_known(const wr_task *task)
 {
-    return task->table_count == 0 && is_known(&task->dst.table) && is_known(&task->src.table);
+    return task->table_count == 0 && wr_list_is_known(&task->dst.table) &&
+           wr_list_is_known(&task->src.table);
 }
 
 static uint64_t side_bits(const weir_descriptor_side *side)

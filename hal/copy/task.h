@@ -28,8 +28,15 @@ typedef struct wr_list {
     weir_buffer *buffer;
     size_t offset;
     size_t size;
-    int64_t origin; /* For a program's table: the offset by which loads name its first byte. */
+    int64_t origin;  /* For a program's table: the offset by which loads name its first byte. */
+    bool skips_none; /* For a page table: the host has seen that every entry names a page. */
 } wr_list;
+
+/* Whether the host can read a list without waiting, or there is none. */
+static inline bool wr_list_is_known(const wr_list *list)
+{
+    return list->host || !list->buffer;
+}
 
 typedef struct wr_task_side {
     weir_buffer *buffer;     /* NULL as the source of a fill. With views, one in their place. */

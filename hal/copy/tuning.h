@@ -30,6 +30,9 @@ enum {
     /* A prepared list this short travels in a launch's arguments. */
     WR_SHORT_LIST = 512,
 
+    /* A page table of this many entries is checked straight into pinned memory. */
+    WR_LONG_TABLE = 4096,
+
     /* The pieces of a batch go in growing rounds, so that the device starts while the host prepares
      * more. The host prepares three pieces of 4 KiB while the bus carries one. */
     WR_FIRST_ROUND = 512,

@@ -9,6 +9,7 @@ copy_tests = \
 	tests/copy/conflict.test \
 	tests/copy/faults.test \
 	tests/copy/limits.test \
+	tests/copy/long_tables.test \
 	tests/copy/methods.test \
 	tests/copy/observed.test \
 	tests/copy/pages.test \
@@ -30,6 +31,8 @@ tests_copy_faults_test_LDADD = $(copy_test_libraries)
 tests_copy_faults_test_LDFLAGS = $(fault_ldflags)
 tests_copy_limits_test_SOURCES = tests/copy/limits.c
 tests_copy_limits_test_LDADD = $(copy_test_libraries)
+tests_copy_long_tables_test_SOURCES = tests/copy/long_tables.c
+tests_copy_long_tables_test_LDADD = $(copy_test_libraries)
 tests_copy_methods_test_SOURCES = tests/copy/methods.c
 tests_copy_methods_test_LDADD = $(copy_test_libraries)
 tests_copy_observed_test_SOURCES = tests/copy/observed.c

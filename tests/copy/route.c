@@ -102,6 +102,20 @@ static void the_driver_takes_long_extents_over_the_bus(void)
     CHECK_EQUAL(letter_of(with_extent(scattered(WR_LOCAL, WR_PEER), 10000)), 'D');
 }
 
+static void the_host_packs_very_many_tiny_extents(void)
+{
+    wr_route_input up = scattered(WR_LOCAL, WR_PINNED);
+    up.plain = true;
+    CHECK_EQUAL(letter_of(up), 'K');
+    up.size = 8 << 20;
+    CHECK_EQUAL(letter_of(up), 'P');
+    CHECK_WITH(up, src.merged_extent = 32, 'K');
+    CHECK_WITH(up, listable = false, 'K');
+    CHECK_WITH(up, repeats = true, 'K');
+    CHECK_WITH(up, staged = true, 'K');
+    CHECK_WITH(up, capturing = true, 'K');
+}
+
 static void short_extents_are_packed_for_a_long_far_side(void)
 {
     wr_route_input down = scattered(WR_PINNED, WR_LOCAL);
@@ -157,6 +171,7 @@ int main(void)
     RUN(short_extents);
     RUN(short_extents_without_kernels);
     RUN(the_driver_takes_long_extents_over_the_bus);
+    RUN(the_host_packs_very_many_tiny_extents);
     RUN(short_extents_are_packed_for_a_long_far_side);
     RUN(within_a_device_or_the_host);
     RUN(without_kernels_the_host_rearranges);

@@ -62,6 +62,7 @@ bindings_python__weir_abi3_so_SOURCES = \
 	bindings/python/export.c \
 	bindings/python/file.c \
 	bindings/python/fill.c \
+	bindings/python/grid.c bindings/python/grid.h \
 	bindings/python/import.c \
 	bindings/python/integers.c bindings/python/integers.h \
 	bindings/python/interpreter.c bindings/python/interpreter.h \

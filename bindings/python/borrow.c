@@ -68,11 +68,20 @@ static bool require_within(const weir_buffer *buffer, wp_storage_range storage)
                    "the tensor's storage has been freed, resized or moved by PyTorch");
 }
 
+bool wp_tensor_check_again(const wp_tensor *tensor, wp_seen_storage *seen)
+{
+    if (!tensor->torch.storage)
+        return true;
+    if (tensor->torch.storage != seen->storage &&
+        !wp_torch_find_storage(tensor->torch, &seen->range))
+        return false;
+    seen->storage = tensor->torch.storage;
+    return require_within(tensor->info.view.buffer, seen->range);
+}
+
 bool wp_tensor_check(const wp_tensor *tensor)
 {
-    wp_storage_range storage;
-    return !tensor->torch.storage || (wp_torch_find_storage(tensor->torch, &storage) &&
-                                      require_within(tensor->info.view.buffer, storage));
+    return wp_tensor_check_again(tensor, &(wp_seen_storage){0});
 }
 
 static bool is_host_label(weir_dlpack_device label)

@@ -37,4 +37,13 @@ bool wp_find_producer(const wp_tensor *tensor, const wp_stream *offered, weir_st
 /* Raises BufferError if the tensor's library has freed or moved its bytes. */
 bool wp_tensor_check(const wp_tensor *tensor);
 
+/* The storage that was asked last, and its answer. Starts zeroed. */
+typedef struct wp_seen_storage {
+    const PyObject *storage;
+    wp_storage_range range;
+} wp_seen_storage;
+
+/* The same for one of many tensors in a call, which often share their storage. */
+bool wp_tensor_check_again(const wp_tensor *tensor, wp_seen_storage *seen);
+
 #endif

@@ -1,6 +1,11 @@
 /* Stream.copy and Stream.copy_batch. */
 #include "bindings/python/casting.h"
-#include "bindings/python/integers.h"
+#include "bindings/python/grid.h"
+
+enum {
+    IDLE_POLLS = 100,
+    LONGEST_BY_POINTER = 256 << 20 /* Nothing interrupts such a copy, so it must be brief. */
+};
 
 typedef struct tensor_pair {
     const wp_tensor *dst;
@@ -8,13 +13,15 @@ typedef struct tensor_pair {
 } tensor_pair;
 
 typedef struct copy_request {
-    const weir_view *dst;
+    wp_operation *operation;
+    const wp_tensor *dst;
     weir_view src;
     weir_copy_options options;
 } copy_request;
 
-/* A list of pieces, or else of pairs of views. */
+/* A list of pieces, of pages or of pairs of views. */
 typedef struct batch_request {
+    wp_grid grid;
     weir_piece *pieces;
     weir_view *dsts;
     weir_view *srcs;
@@ -91,7 +98,56 @@ static bool fit_source(const tensor_pair *pair, weir_view *out_src)
 static weir_status enqueue_copy(weir_stream *stream, void *argument)
 {
     const copy_request *copy = argument;
-    return weir_stream_copy_view(stream, copy->dst, &copy->src, &copy->options);
+    return weir_stream_copy_view(stream, &copy->dst->info.view, &copy->src, &copy->options);
+}
+
+/* To weir, a library's ordinary memory is the host device's own. */
+static bool is_plain_pageable(const wp_tensor *tensor)
+{
+    const weir_buffer *buffer = tensor->info.view.buffer;
+    const weir_memory memory = weir_buffer_memory(buffer);
+    return tensor->sharing == WEIR_SHARING_HOST && weir_buffer_host_address(buffer) &&
+           (memory == WEIR_MEMORY_PAGEABLE || memory == WEIR_MEMORY_DEVICE);
+}
+
+static bool is_on_gpu(const wp_tensor *tensor)
+{
+    return !weir_buffer_host_address(tensor->info.view.buffer) &&
+           weir_buffer_memory(tensor->info.view.buffer) == WEIR_MEMORY_DEVICE;
+}
+
+/* The call waits for such a copy in any case, so its thread may as well do the host's part. */
+static bool goes_by_pointer(const tensor_pair *pair, const copy_request *copy)
+{
+    const weir_copy_options *options = &copy->options;
+    return ((is_plain_pageable(pair->src) && is_on_gpu(pair->dst)) ||
+            (is_plain_pageable(pair->dst) && is_on_gpu(pair->src))) &&
+           !copy->operation->stream->device->is_host && !options->convert && options->flags == 0 &&
+           options->max_bytes_per_second == 0 && options->max_multiprocessors == 0 &&
+           have_same_shape(pair->dst, pair->src) && wp_tensor_is_dense(pair->dst) &&
+           wp_tensor_is_dense(pair->src) && wp_tensor_size(pair->dst) <= LONGEST_BY_POINTER;
+}
+
+/* Behind other work a copy by pointer would be deaf to Ctrl-C, and might read its source too early.
+ * A stream that has only just been made to wait for an idle one soon is idle too. */
+static weir_status enqueue_by_pointer(weir_stream *stream, void *argument)
+{
+    const copy_request *copy = argument;
+    const weir_view *dst = &copy->dst->info.view;
+    const weir_view *src = &copy->src;
+    const size_t size = wp_tensor_size(copy->dst);
+    weir_status idle = WEIR_NOT_READY;
+    for (int polls = 0; polls < IDLE_POLLS && idle == WEIR_NOT_READY; polls++)
+        idle = weir_stream_query(stream);
+    if (idle != WEIR_OK || size == 0)
+        return enqueue_copy(stream, argument);
+    if (is_on_gpu(copy->dst))
+        return weir_stream_upload(stream, dst->buffer, dst->offset,
+                                  (char *)weir_buffer_host_address(src->buffer) + src->offset,
+                                  size);
+    copy->operation->is_over = true;
+    return weir_stream_download(stream, (char *)weir_buffer_host_address(dst->buffer) + dst->offset,
+                                src->buffer, src->offset, size);
 }
 
 static bool copy_pair(wp_operation *operation, const tensor_pair *pair, const wp_casting *casting,
@@ -102,9 +158,11 @@ static bool copy_pair(wp_operation *operation, const tensor_pair *pair, const wp
     if (!wp_casting_choose(casting, pair->dst, pair->src, &conversion) ||
         !fit_source(pair, &copy.src))
         return false;
-    copy.dst = &pair->dst->info.view;
+    copy.operation = operation;
+    copy.dst = pair->dst;
     copy.options = wp_with_conversion(wp_copy_options(limits), &conversion);
-    return wp_operation_perform(operation, enqueue_copy, &copy);
+    return wp_operation_perform(
+        operation, goes_by_pointer(pair, &copy) ? enqueue_by_pointer : enqueue_copy, &copy);
 }
 
 PyObject *wp_stream_copy(PyObject *self, PyObject *args, PyObject *kwargs)
@@ -218,11 +276,29 @@ static bool read_columns(PyObject *const *objects, column *columns, size_t *out_
 }
 
 /* Unless a keyword says otherwise, pieces are bytes, whatever the types of their tensors. */
-static bool choose_for_pieces(batch_request *list, const tensor_pair *pair)
+static bool are_bytes(const wp_casting *casting)
 {
-    const wp_casting *casting = &list->casting;
-    return (!casting->convert && !casting->saturate && casting->scale == Py_None) ||
-           wp_casting_choose(casting, pair->dst, pair->src, list->conversions);
+    return !casting->convert && !casting->saturate && casting->scale == Py_None;
+}
+
+static bool list_pieces(const tensor_pair *pair, const column *columns, batch_request *list)
+{
+    if (are_bytes(&list->casting))
+        wp_grid_find(&list->grid, pair->dst, &columns[DST_OFFSETS].list, pair->src,
+                     &columns[SRC_OFFSETS].list, columns[SIZES].constant);
+    if (list->grid.count > 0)
+        return true;
+    bool listed = (list->pieces = wp_allocate(list->count, sizeof *list->pieces)) &&
+                  (list->conversions = wp_allocate(1, sizeof *list->conversions)) &&
+                  (are_bytes(&list->casting) ||
+                   wp_casting_choose(&list->casting, pair->dst, pair->src, list->conversions));
+    for (size_t piece = 0; listed && piece < list->count; piece++) {
+        int64_t numbers[COLUMNS];
+        for (size_t i = 0; i < COLUMNS; i++)
+            numbers[i] = columns[i].list.items ? columns[i].list.items[piece] : columns[i].constant;
+        listed = set_piece(list, piece, pair, numbers);
+    }
+    return listed;
 }
 
 static bool read_pieces(wp_operation *operation, PyObject *dst, PyObject *src,
@@ -230,19 +306,12 @@ static bool read_pieces(wp_operation *operation, PyObject *dst, PyObject *src,
 {
     column columns[COLUMNS] = {0};
     tensor_pair pair;
-    bool listed = borrow_pair(operation, dst, src, &pair) && require_dense(pair.dst, "dst") &&
-                  require_dense(pair.src, "src") && read_columns(objects, columns, &list->count) &&
-                  (list->pieces = wp_allocate(list->count, sizeof *list->pieces)) &&
-                  (list->conversions = wp_allocate(1, sizeof *list->conversions)) &&
-                  choose_for_pieces(list, &pair);
-    for (size_t piece = 0; listed && piece < list->count; piece++) {
-        int64_t numbers[COLUMNS];
-        for (size_t i = 0; i < COLUMNS; i++)
-            numbers[i] = columns[i].list.items ? columns[i].list.items[piece] : columns[i].constant;
-        listed = set_piece(list, piece, &pair, numbers);
-    }
+    const bool listed = borrow_pair(operation, dst, src, &pair) && require_dense(pair.dst, "dst") &&
+                        require_dense(pair.src, "src") &&
+                        read_columns(objects, columns, &list->count) &&
+                        list_pieces(&pair, columns, list);
     for (size_t i = 0; i < COLUMNS; i++)
-        free(columns[i].list.items);
+        wp_integers_free(&columns[i].list);
     return listed;
 }
 
@@ -269,6 +338,8 @@ static weir_status enqueue_pairs(weir_stream *stream, const batch_request *list,
 static weir_status enqueue_batch(weir_stream *stream, void *argument)
 {
     const batch_request *list = argument;
+    if (list->grid.count > 0)
+        return wp_grid_copy(stream, &list->grid, &list->options);
     if (list->pieces) {
         const weir_copy_options options = wp_with_conversion(list->options, list->conversions);
         return weir_stream_copy_batch(stream, list->pieces, list->count, &options);
@@ -298,6 +369,7 @@ PyObject *wp_stream_copy_batch(PyObject *self, PyObject *args, PyObject *kwargs)
                           (pairs ? read_pairs(&operation, dst, src, &list)
                                  : read_pieces(&operation, dst, src, objects, &list)) &&
                           wp_operation_perform(&operation, enqueue_batch, &list);
+    wp_grid_free(&list.grid);
     free(list.pieces);
     free(list.dsts);
     free(list.srcs);

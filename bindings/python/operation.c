@@ -44,7 +44,8 @@ bool wp_operation_add(wp_operation *operation, wp_tensor *tensor, bool written)
                        tensor->owner_flags & WP_OWNER_IMMUTABLE ? ": JAX arrays are immutable"
                                                                 : "");
     const bool was_just_checked = tensor->is_plain && !tensor->is_kept;
-    if ((!was_just_checked && !wp_tensor_check(tensor)) || !make_room(operation))
+    if ((!was_just_checked && !wp_tensor_check_again(tensor, &operation->storage)) ||
+        !make_room(operation))
         return false;
     Py_INCREF((PyObject *)tensor);
     operation->operands[operation->count] = (wp_operand){tensor, written};
@@ -98,11 +99,13 @@ static PyObject *stream_to_record(wp_stream *stream)
 static bool guard_against_resizing(const wp_operation *operation)
 {
     PyObject *stream = NULL;
+    const PyObject *latest = NULL; /* The layers of a cache may share one storage. */
     bool guarded = true;
     for (size_t i = 0; guarded && i < operation->count; i++) {
         const wp_tensor *tensor = operation->operands[i].tensor;
-        if (!tensor->may_be_resized)
+        if (!tensor->may_be_resized || tensor->torch.storage == latest)
             continue;
+        latest = tensor->torch.storage;
         if (wp_tensor_is_on_host(tensor))
             guarded =
                 tensor->sharing == WEIR_SHARING_HOST || wp_torch_forbid_resizing(tensor->torch);
@@ -114,17 +117,38 @@ static bool guard_against_resizing(const wp_operation *operation)
     return guarded;
 }
 
+static PyObject *written_by_torch(const wp_operand *operand)
+{
+    return operand->written ? operand->tensor->torch.tensor : NULL;
+}
+
+static bool note_writes(const wp_operation *operation)
+{
+    Py_ssize_t count = 0;
+    for (size_t i = 0; i < operation->count; i++)
+        count += written_by_torch(&operation->operands[i]) != NULL;
+    if (count == 0)
+        return true;
+    PyObject *tensors = PyTuple_New(count);
+    for (size_t i = 0; tensors && i < operation->count; i++) {
+        PyObject *tensor = written_by_torch(&operation->operands[i]);
+        if (tensor)
+            (void)PyTuple_SetItem(tensors, --count, Py_NewRef(tensor));
+    }
+    const bool noted = tensors && wp_torch_note_writes(tensors);
+    Py_XDECREF(tensors);
+    return noted;
+}
+
 bool wp_operation_perform(wp_operation *operation, weir_enqueue_fn enqueue, void *user)
 {
     bool host_waits = false;
     bool has_immutables = false;
+    if (!note_writes(operation))
+        return false;
     for (size_t i = 0; i < operation->count; i++) {
-        const wp_operand *operand = &operation->operands[i];
-        if (operand->written && operand->tensor->torch.tensor &&
-            !wp_torch_note_write(operand->tensor->torch))
-            return false;
         host_waits |= operation->shared[i].sharing == WEIR_SHARING_HOST;
-        has_immutables |= is_immutable(operand->tensor);
+        has_immutables |= is_immutable(operation->operands[i].tensor);
     }
     weir_event *end = NULL; /* We wait for it ourselves, so as to hear Ctrl-C. */
     operation->stream->has_worked = true;
@@ -137,8 +161,9 @@ bool wp_operation_perform(wp_operation *operation, weir_enqueue_fn enqueue, void
         if (is_immutable(tensor))
             wp_proxy_note_use(tensor->proxy, end, tensor->is_plain);
     }
-    const bool done = guard_against_resizing(operation) &&
-                      (!host_waits || wp_wait((wp_awaited){.event = end}, WP_FOREVER));
+    const bool done =
+        guard_against_resizing(operation) &&
+        (!host_waits || operation->is_over || wp_wait((wp_awaited){.event = end}, WP_FOREVER));
     operation->is_over = host_waits && end && done;
     if (end)
         WP_RELEASE(weir_event_release(end));

@@ -2,7 +2,7 @@
 #ifndef WEIR_PYTHON_OPERATION_H
 #define WEIR_PYTHON_OPERATION_H
 
-#include "bindings/python/objects.h"
+#include "bindings/python/borrow.h"
 
 #include <weir/copy.h>
 
@@ -20,7 +20,8 @@ typedef struct wp_operation {
     size_t capacity;
     wp_operand first_operands[2]; /* So that a copy allocates nothing. */
     weir_shared_tensor first_shared[2];
-    bool is_over; /* The host has waited for the work. */
+    wp_seen_storage storage;
+    bool is_over; /* The host has waited for the work. `enqueue` may say so too. */
 } wp_operation;
 
 /* Fails if the tensor's bytes are gone, or if it is `written` and read-only. */

@@ -153,7 +153,7 @@ static bool use_at_once(PyObject *table, paged_side *end)
 
 static bool read_table(wp_operation *operation, PyObject *object, paged_side *end)
 {
-    if (!wp_is_tensor_like(object))
+    if (PyList_CheckExact(object) || !wp_is_tensor_like(object))
         return use_at_once(object, end);
     wp_tensor *table = wp_borrow_for_work(object, operation->stream);
     const bool read = table && (table->is_plain && wp_tensor_is_on_host(table)
@@ -263,16 +263,11 @@ static bool choose_conversion(const wp_casting *casting, const paged_side *dst,
     return true;
 }
 
-static bool add_layers(wp_operation *operation, const paged_side *dst, const paged_side *src)
+static bool add_layers(wp_operation *operation, const paged_side *end, bool written)
 {
-    for (size_t i = 0; i < dst->layer_count; i++) {
-        wp_tensor *to = layer_of(dst->pages, dst->first_layer + i);
-        wp_tensor *from = layer_of(src->pages, src->first_layer + i);
-        if (!wp_operation_add(operation, to, true))
-            return wp_blame("dst: layer %zu", dst->first_layer + i);
-        if (!wp_operation_add(operation, from, false))
-            return wp_blame("src: layer %zu", src->first_layer + i);
-    }
+    for (size_t i = end->first_layer; i < end->first_layer + end->layer_count; i++)
+        if (!wp_operation_add(operation, layer_of(end->pages, i), written))
+            return wp_blame("layer %zu", i);
     return true;
 }
 
@@ -299,14 +294,16 @@ static bool copy_pages(wp_operation *operation, paged_side *dst, paged_side *src
          .src_view_shift = (int64_t)src->first_layer - (int64_t)dst->first_layer,
          .dst_table_stride = dst->table_stride, .src_table_stride = src->table_stride},
         wp_with_conversion(wp_copy_options(limits), &conversion)};
-    return choose_count(count, dst, src, &asked.copy.count) && add_layers(operation, dst, src) &&
+    return choose_count(count, dst, src, &asked.copy.count) &&
+           (add_layers(operation, dst, true) || wp_blame("dst")) &&
+           (add_layers(operation, src, false) || wp_blame("src")) &&
            wp_operation_perform(operation, enqueue, &asked);
 }
 
 static void free_side(paged_side *end)
 {
     Py_XDECREF((PyObject *)end->pages);
-    free(end->entries.items);
+    wp_integers_free(&end->entries);
 }
 
 PyObject *wp_stream_copy_pages(PyObject *self, PyObject *args, PyObject *kwargs)
@@ -339,15 +336,16 @@ bool wp_select_pages(wp_operation *operation, const wp_selection *given, bool wr
     paged_side end = {written ? "dst" : "src", given->memory, given->pages, given->slots};
     bool read = read_side(operation, &end) && end.pages &&
                 (select_layers(given->layers, &end) || wp_blame("layers")) &&
-                choose_count(given->count, &end, &end, &payload->count);
-    for (size_t i = end.first_layer; read && i < end.first_layer + end.layer_count; i++)
-        read = wp_operation_add(operation, layer_of(end.pages, i), written) ||
-               wp_blame("layer %zu", i);
+                choose_count(given->count, &end, &end, &payload->count) &&
+                add_layers(operation, &end, written);
     payload->pages = end.pages ? weir_pages_retain(end.pages->handle) : NULL;
     payload->first_view = end.first_layer;
     payload->view_count = end.layer_count;
     payload->table = end.table;
     payload->table_stride = end.table_stride;
+    if (end.entries.items && !(payload->table.entries = wp_integers_take(&end.entries)))
+        read = false;
+    wp_integers_free(&end.entries);
     Py_XDECREF((PyObject *)end.pages);
     return read;
 }

@@ -153,13 +153,9 @@ bool wp_torch_may_have_pinned(bool *out_may)
     return answer != NULL;
 }
 
-bool wp_torch_note_write(wp_torch_tensor tensor)
+bool wp_torch_note_writes(PyObject *tensors)
 {
-    PyObject *tensors = PyTuple_Pack(1, tensor.tensor);
-    const bool noted =
-        tensors && wp_drop(PyObject_CallFunctionObjArgs(increment_version, tensors, NULL));
-    Py_XDECREF(tensors);
-    return noted;
+    return wp_drop(PyObject_CallFunctionObjArgs(increment_version, tensors, NULL));
 }
 
 PyObject *wp_torch_hold_bytes(wp_torch_tensor tensor)

@@ -47,8 +47,8 @@ bool wp_torch_detach(wp_torch_tensor *tensor);
 /* Tells whether PyTorch has used a GPU, without which it has no pinned tensors. */
 bool wp_torch_may_have_pinned(bool *out_may);
 
-/* Raises the tensor's version counter, as autograd needs. */
-bool wp_torch_note_write(wp_torch_tensor tensor);
+/* Raises the version counters of a tuple of tensors, as autograd needs. */
+bool wp_torch_note_writes(PyObject *tensors);
 
 /* Three ways to keep a resize from freeing bytes that are in use; see weir._pytorch. */
 PyObject *wp_torch_hold_bytes(wp_torch_tensor tensor);

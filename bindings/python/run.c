@@ -234,7 +234,7 @@ static void free_run(run_state *state)
         weir_buffer_release(state->buffers[i]);
     free(state->buffers);
     free(state->arguments);
-    free(state->parameters.items);
+    wp_integers_free(&state->parameters);
 }
 
 /* A run that reads a value back would wait for the work before it, and not hear Ctrl-C. */

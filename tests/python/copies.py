@@ -3,7 +3,7 @@
 import mmap
 import tempfile
 
-from harness import Skip, eventually, finish, need_for_all, raises, test, weir
+from harness import Skip, eventually, finish, keep_busy, need_for_all, raises, test, weir
 
 np = need_for_all("numpy")
 random = np.random.default_rng(1)
@@ -97,6 +97,44 @@ def a_batch_copies_in_order(device):
     with raises(TypeError, "integers"):
         stream.copy_batch(whole, source, np.zeros(2), 0, 4)
     assert same(whole, expected)
+
+
+@test
+def a_long_batch_of_equal_pieces_is_like_any_other(device):
+    stream = weir.Stream(device)
+    for size, shift in (1, 0), (24, 0), (64, 0), (24, 8), (64, 1):
+        source, expected = numbers(100 * size).view(np.uint8), np.zeros(300 * size + 9, np.uint8)
+        whole = upload(expected, device)
+        to, at = random.integers(0, 299, 500) * size, random.integers(0, 400, 500) * size
+        to[-1] += shift
+        for dst, src in zip(to, at, strict=True):
+            expected[4 + dst : 4 + dst + size] = source[src : src + size]
+        stream.copy_batch(whole[4:-5], source, to, at.astype(np.int32), size)
+        for offset in -size, 300 * size, -(1 << 63):
+            to[400] = offset
+            with raises(IndexError, "piece 400"):
+                stream.copy_batch(whole[4:-5], source, to, at, size)
+        assert same(whole, expected), (size, shift)
+    chain = upload(np.arange(1, 502, dtype=np.int32), device)
+    stream.copy_batch(chain, chain, np.arange(1, 501) * 4, np.arange(500) * 4, 4)
+    assert same(chain, np.ones(501, np.int32))
+
+
+@test
+def plain_arrays_are_copied_in_the_order_of_the_stream(device):
+    stream = weir.Stream(device)
+    for count in 1, 1000, 100_000, 3_000_000:
+        source, back = numbers(count + 2), np.zeros(count + 2, np.int32)
+        tensor = upload(back, device)
+        stream.copy(tensor[1:-1], source[2:])
+        stream.copy(back[:-2], tensor[1:-1])
+        assert np.array_equal(back[:-2], source[2:]) and not back[-2:].any()
+    array, tensor = np.zeros(8, np.int32), upload(np.arange(8, dtype=np.int32), device)
+    result = upload(array, device)
+    keep_busy(stream, 0.05)
+    stream.copy(weir.from_dlpack(array), tensor)
+    stream.copy(result, array)
+    assert same(result, np.arange(8, dtype=np.int32))
 
 
 @test

@@ -9,6 +9,7 @@ of the wall clock to the end of a wait, and the results are compared.
 import argparse
 import functools
 import sys
+import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -44,13 +45,13 @@ def gather(dst: torch.Tensor, src: torch.Tensor, at: torch.Tensor) -> None:
 
 def pieces(stream: weir.Stream, count: int, size: int, unique: bool) -> Case:
     dst, src = array("device", count, size), array("device", count, size)
-    to = torch.randperm(count)
-    offsets = to * size, torch.arange(count) * size
+    to, at = torch.randperm(count), torch.randperm(count)
+    offsets = to * size, at * size
     return Case(
         f"copy_batch, {count:,} x {size} B{', unique' * unique}",
         [dst],
         lambda: stream.copy_batch(dst, src, *offsets, size, unique=unique),
-        lambda: scatter(dst, to, src),
+        lambda: scatter(dst, to, src.index_select(0, at.to(DEVICE))),
     )
 
 
@@ -128,6 +129,12 @@ def check(case: Case) -> None:
         sys.exit(f"{case.name}: the values are wrong")
 
 
+def time_alone(job: Callable[[], object], calls: int, quick: bool) -> float:
+    """The rivals do not take turns, since the threads of each spin for a while after its work."""
+    time.sleep(0 if quick else 0.02)
+    return measure({"": job}, 1 if quick else 9, calls)[""]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="only show that it works")
@@ -147,8 +154,9 @@ def main() -> None:
             continue
         case.ours = functools.partial(finished, case.ours)
         check(case)
-        jobs = {"weir": case.ours, "PyTorch": case.theirs}
-        ours, theirs = measure(jobs, 1 if arguments.quick else 7, case.calls).values()
+        ours, theirs = (
+            time_alone(job, case.calls, arguments.quick) for job in (case.ours, case.theirs)
+        )
         print(f"  {case.name:62}{ours * 1e6:9.1f}{theirs * 1e6:9.1f}{ours / theirs:7.2f}")
 
 

@@ -20,7 +20,7 @@ def find_torch() -> tuple[type, object, object] | None:
     with contextlib.suppress(AttributeError, TypeError, RuntimeError):
         torch._C._increment_version(())  # The same without a Python frame, if it takes tuples.
         return found[0], torch._C._increment_version, found[2]
-    return found[0], lambda tensors: found[1](tensors[0]), found[2]
+    return found[0], lambda tensors: list(map(found[1], tensors)), found[2]
 
 
 # Resizing a storage frees its bytes, whoever holds the storage. In pageable memory, weir keeps a

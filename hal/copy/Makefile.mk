@@ -15,6 +15,7 @@ libinternal_la_SOURCES += \
 	hal/copy/fill.c \
 	hal/copy/host_pool.c \
 	hal/copy/in_place.c hal/copy/in_place.h \
+	hal/copy/load.c hal/copy/load.h \
 	hal/copy/move_list.c hal/copy/move_list.h \
 	hal/copy/overlap.c hal/copy/overlap.h \
 	hal/copy/page_copy.c \

@@ -5,6 +5,7 @@
 #include "hal/copy/describe.h"
 #include "hal/copy/driver.h"
 #include "hal/copy/file.h"
+#include "hal/copy/load.h"
 #include "hal/copy/stage.h"
 #include "hal/tensor/view.h"
 
@@ -47,7 +48,7 @@ static bool repeats_source(const weir_descriptor_move *move)
     return false;
 }
 
-static wr_route route_of(const wr_copier *copier, const wr_task *task, bool alone)
+wr_route wr_route_of(const wr_copier *copier, const wr_task *task, bool alone)
 {
     const weir_descriptor_move *move = &task->move;
     wr_route_input in = {
@@ -255,7 +256,7 @@ static void add_staging(wr_hops *path, weir_memory memory, bool like_dst)
 static wr_route route_of_half(const wr_copier *copier, const wr_task *half)
 {
     return half->dst.lent || half->src.lent ? (wr_route){WR_BY_CALLER}
-                                            : route_of(copier, half, true);
+                                            : wr_route_of(copier, half, true);
 }
 
 /* Spells out a route as hops that each take one method. */
@@ -281,16 +282,12 @@ static weir_status add_hops(const wr_copier *copier, const wr_task *task, wr_rou
 
 static weir_status send(wr_copier *copier, const wr_task *task, wr_route route)
 {
+    if (wr_can_load_task(copier, task))
+        return wr_load(copier, task, 1);
     if (route.method != WR_VIA_DEVICE && route.method != WR_VIA_PINNED)
         return methods[route.method](copier, task);
     wr_hops path = {0};
     WR_TRY(add_hops(copier, task, route, &path));
-    if (wr_gains_by_reading_now(copier, task)) {
-        WR_TRY(wr_copier_suspend(copier, WEIR_OK));
-        WR_TRY(wr_await_stream(copier->stream)); /* Queued work may have yet to write the file. */
-        path.hops->method = wr_read_file_now;
-        path.hops->by_caller = true;
-    }
     return wr_copy_staged(copier, task, &path);
 }
 
@@ -306,7 +303,7 @@ static size_t launch_length(const wr_copier *copier, const wr_task *tasks, size_
     const bool remote = count > 1 && wr_remote_flags(copier->device, tasks) != 0;
     size_t length = 1;
     while (length < WR_MIN(count, WR_TASKS_AT_ONCE) &&
-           route_of(copier, &tasks[length], false).method == WR_BY_KERNEL &&
+           wr_route_of(copier, &tasks[length], false).method == WR_BY_KERNEL &&
            (wr_remote_flags(copier->device, &tasks[length]) != 0) == remote &&
            can_share_launch(copier, &tasks[length]))
         length++;
@@ -316,7 +313,7 @@ static size_t launch_length(const wr_copier *copier, const wr_task *tasks, size_
 weir_status wr_copy_tasks(wr_copier *copier, const wr_task *tasks, size_t count)
 {
     for (const wr_task *task = tasks, *end = tasks + count; task < end;) {
-        const wr_route route = route_of(copier, task, count == 1);
+        const wr_route route = wr_route_of(copier, task, count == 1);
         const bool serial = task->move.order == WEIR_ORDER_SERIAL;
         const bool had_room = !copier->device_full;
         size_t length = 1;
@@ -370,7 +367,7 @@ static void ask_route(piece_routes *all, weir_piece *piece, int bit)
     wr_task task;
     wr_task_of_pieces(&task, piece, 1, all->unpaced);
     task.move.count = (int64_t)all->count;
-    all->routes[bit] = route_of(all->copier, &task, false);
+    all->routes[bit] = wr_route_of(all->copier, &task, false);
     all->known |= UINT64_C(1) << bit;
 }
 

@@ -9,6 +9,9 @@
 #include "hal/copy/copier.h"
 #include "hal/copy/task.h"
 
+/* How a task would go. `alone` says that its call has no other. */
+wr_route wr_route_of(const wr_copier *copier, const wr_task *task, bool alone);
+
 /* Enqueues tasks that do not depend on each other, and of which none overlaps its source. */
 weir_status wr_copy_tasks(wr_copier *copier, const wr_task *tasks, size_t count);
 

@@ -16,10 +16,8 @@ typedef struct loop_case {
 } loop_case;
 
 typedef struct loop_peer {
-    const driver *driver;
     raw_copy whole;
     const size_t *origins;
-    void *graph;
 } loop_peer;
 
 static weir_status build_plan(bench *b, size_t row_size, weir_plan **out_plan)
@@ -51,32 +49,10 @@ static weir_status enqueue_calls(bench *b, void *work)
     return driver_status(result, "copy");
 }
 
-static weir_status enqueue_graph(bench *b, void *work)
+static weir_status enqueue_graph(bench *b, void *graph)
 {
-    const loop_peer *peer = work;
-    return driver_status(b->driver.graph_launch(peer->graph, b->driver.stream), "launch a graph");
-}
-
-static void release_graph(void *work)
-{
-    const loop_peer *peer = work;
-    peer->driver->executable_destroy(peer->graph);
-}
-
-static weir_status capture_graph(bench *b, loop_peer *peer)
-{
-    enum {
-        THREAD_LOCAL_MODE = 1
-    };
-    const driver *d = &b->driver;
-    void *graph = NULL;
-    TRY(driver_status(d->begin_capture(d->stream, THREAD_LOCAL_MODE), "begin a capture"));
-    weir_status status = enqueue_calls(b, peer);
-    TRY(driver_status(d->end_capture(d->stream, &graph), "end a capture"));
-    if (status == WEIR_OK)
-        status = driver_status(d->graph_instantiate(&peer->graph, graph, 0), "instantiate a graph");
-    d->graph_destroy(graph);
-    return status == WEIR_OK ? bench_own(b, peer, release_graph) : status;
+    (void)b;
+    return launch_graph(graph);
 }
 
 static weir_status run_loop(bench *b, void *given)
@@ -92,21 +68,18 @@ static weir_status run_loop(bench *b, void *given)
     weir_plan *plan = NULL;
     TRY(c->make_plan(b, c->row_size, &plan));
     TRY(prepare_plan_run(b, plan, bytes, &run));
-    loop_peer *peer = bench_array(b, 1, sizeof *peer);
-    if (!peer)
-        return WEIR_OUT_OF_MEMORY;
-    *peer = (loop_peer){
-        &b->driver, raw_copy_between(&b->driver, run.buffers[1], run.buffers[0], bytes), origins};
+    loop_peer peer = {raw_copy_between(&b->driver, run.buffers[1], run.buffers[0], bytes), origins};
+    raw_graph *graph = NULL;
     if (b->driver.graph_instantiate)
-        TRY(capture_graph(b, peer));
+        TRY(record_graph(b, b->driver.stream, enqueue_calls, &peer, &graph));
 
     const content result = {&run.buffers[1], 1, generate_pieces,
                             &(piece_map){c->row_size, origins}};
     contender ways[] = {
         {"weir", enqueue_plan_run, &run, .result = &result},
-        plain_copy("one copy", &peer->whole),
-        {"call per piece", enqueue_calls, peer, .is_raw = true, .result = &result},
-        {"graph", peer->graph ? enqueue_graph : NULL, peer, .is_raw = true, .result = &result},
+        plain_copy("one copy", &peer.whole),
+        {"call per piece", enqueue_calls, &peer, .is_raw = true, .result = &result},
+        {"graph", graph ? enqueue_graph : NULL, graph, .is_raw = true, .result = &result},
     };
     TRY(measure(b, &(timing){bytes, .budget = 0.5}, ways, COUNT(ways)));
     const double ours = ways[0].seconds;

@@ -5,13 +5,15 @@
 
 #include <errno.h>
 #include <signal.h>
+#include <sys/syscall.h>
 #include <time.h>
+#include <unistd.h>
 
 enum {
     NS_PER_SECOND = 1000000000,
     LONGEST_PAUSE_NS = 200000,
     PAUSES_PER_WAIT = 8, /* A pause is this fraction of the time waited so far. */
-    JOIN_PATIENCE_S = 1
+    END_PATIENCE_NS = 1000000000
 };
 
 uint64_t wr_now(void)
@@ -59,13 +61,14 @@ weir_status wr_thread_start(pthread_t *thread, const char *name, void *(*functio
     return WEIR_OK;
 }
 
-/* Each background thread is joined by the next one to end, and the last by wr_background_join(). */
+/* Background threads are detached, since ThreadSanitizer reports one that nobody has joined, and
+ * _exit() leaves no time to. Each outlasts the one that ended before it, so all are gone once the
+ * last is. */
 static struct {
     pthread_mutex_t mutex;
     pthread_cond_t ended;
     size_t running;
-    bool has_unjoined;
-    pthread_t unjoined;
+    long last_to_end; /* The kernel's id of that thread, or 0. */
 } background;
 
 /* Also runs in a forked child, which has none of the threads. */
@@ -74,7 +77,7 @@ static void reset_background(void)
     pthread_mutex_init(&background.mutex, NULL);
     wr_condition_init(&background.ended);
     background.running = 0;
-    background.has_unjoined = false;
+    background.last_to_end = 0;
 }
 
 static void create_background(void)
@@ -90,19 +93,27 @@ static void lock_background(void)
     pthread_mutex_lock(&background.mutex);
 }
 
+/* It needs a deadline: the id may have been given out again, and a thread that ends runs the
+ * destructors of a user's thread-local objects, which may wait for the caller. */
+static void await_gone(long thread, uint64_t deadline)
+{
+    const uint64_t start = wr_now();
+    while (thread != 0 && syscall(SYS_tgkill, (long)getpid(), thread, 0L) == 0 &&
+           wr_pause(start, deadline)) {
+    }
+}
+
 static void *run_background(void *kind)
 {
+    pthread_detach(pthread_self());
     ((const wr_background *)kind)->run();
     lock_background();
-    const bool has_previous = background.has_unjoined;
-    const pthread_t previous = background.unjoined;
-    background.has_unjoined = true;
-    background.unjoined = pthread_self();
+    const long previous = background.last_to_end;
+    background.last_to_end = syscall(SYS_gettid);
     background.running--;
     pthread_cond_broadcast(&background.ended);
     pthread_mutex_unlock(&background.mutex);
-    if (has_previous)
-        pthread_join(previous, NULL);
+    await_gone(previous, wr_deadline(END_PATIENCE_NS));
     return NULL;
 }
 
@@ -116,24 +127,16 @@ weir_status wr_background_start(const wr_background *kind)
     return status;
 }
 
-/* A thread runs the destructors of a user's thread-local objects as it ends, and one of those may
- * wait for the caller. So even the join has a deadline. */
-void wr_background_join(bool await_running)
+void wr_background_await(void)
 {
-    const uint64_t deadline = wr_deadline((uint64_t)JOIN_PATIENCE_S * NS_PER_SECOND);
+    const uint64_t deadline = wr_deadline(END_PATIENCE_NS);
     lock_background();
-    while (await_running && background.running > 0 &&
+    while (background.running > 0 &&
            wr_condition_wait(&background.ended, &background.mutex, deadline)) {
     }
-    const bool has_last = background.has_unjoined;
-    const pthread_t last = background.unjoined;
-    background.has_unjoined = false;
+    const long last = background.last_to_end;
     pthread_mutex_unlock(&background.mutex);
-    struct timespec until;
-    clock_gettime(CLOCK_REALTIME, &until);
-    until.tv_sec += JOIN_PATIENCE_S;
-    if (has_last)
-        (void)pthread_timedjoin_np(last, NULL, &until);
+    await_gone(last, deadline);
 }
 
 void wr_condition_init(pthread_cond_t *condition)

@@ -34,9 +34,8 @@ typedef struct wr_background {
 /* Starts one as wr_thread_start() does. `kind` must outlast it. */
 weir_status wr_background_start(const wr_background *kind);
 
-/* For exit(): joins those that have ended, so that no leak checker reports them. It can first wait
- * for all to end. It gives up on either step after a second. */
-void wr_background_join(bool await_running);
+/* For exit(): waits until all are gone, for a second at most, so that valgrind finds no leak. */
+void wr_background_await(void);
 
 /* Initialises a condition variable on the monotonic clock. */
 void wr_condition_init(pthread_cond_t *condition);

@@ -278,12 +278,12 @@ weir_status wr_threads_retain(void)
     return status;
 }
 
-/* The threads end only if no device is open, and a job cannot wait for its own. */
-static void join_at_exit(bool all_closed)
+/* For exit(), once no device is open. A job would wait for its own thread. */
+static void await_all_threads(void)
 {
-    if (all_closed)
-        wr_workers_dismiss();
-    wr_background_join(all_closed && !in_job);
+    wr_workers_dismiss();
+    if (!in_job)
+        wr_background_await();
 }
 
 void wr_threads_release(void)
@@ -295,7 +295,7 @@ void wr_threads_release(void)
         wake_threads();
     wr_unlock();
     if (all_closed && exiting) /* In an exit handler that runs after weir's. */
-        join_at_exit(true);
+        await_all_threads();
 }
 
 void wr_threads_pause_for_exit(void)
@@ -309,8 +309,8 @@ void wr_threads_pause_for_exit(void)
     }
     const bool all_closed = all.devices == 0;
     wr_unlock();
-    if (first_call)
-        join_at_exit(all_closed);
+    if (first_call && all_closed)
+        await_all_threads();
 }
 
 void wr_threads_forget_after_fork(void)

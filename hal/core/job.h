@@ -62,7 +62,7 @@ void wr_threads_release(void);
 void wr_threads_wake_watcher(bool urgent);
 
 /* The exit handler. It waits briefly for running jobs. From then on, only queues with
- * `runs_at_exit` work, unless a caller waits. The threads are joined once no device is open. */
+ * `runs_at_exit` work, unless a caller waits. Once no device is open, the threads are awaited. */
 void wr_threads_pause_for_exit(void);
 
 void wr_threads_forget_after_fork(void);

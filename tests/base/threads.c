@@ -217,15 +217,15 @@ static void ask_to_be_counted(void)
     (void)pthread_setspecific(at_end, &at_end);
 }
 
-/* A key's destructor runs after the thread's function, so only a join waits for it. */
-static void background_threads_are_joined(void)
+/* A key's destructor runs after the thread's function, so this waits for more than that. */
+static void background_threads_are_awaited_to_their_end(void)
 {
     static const wr_background kind = {"test", ask_to_be_counted};
     CHECK(pthread_key_create(&at_end, count_end) == 0);
     for (int i = 0; i < 5; i++)
         CHECK_OK(wr_background_start(&kind));
     wr_workers_dismiss();
-    wr_background_join(true);
+    wr_background_await();
     CHECK_EQUAL(threads_ended, 5);
 }
 
@@ -241,7 +241,7 @@ int main(void)
     RUN(the_setting_only_lowers_the_count); /* These two fork before any count is kept. */
     RUN(the_affinity_is_the_processes_and_not_the_first_callers);
     RUN(a_long_loop_gives_up_threads_to_a_short_one);
-    RUN(background_threads_are_joined);
+    RUN(background_threads_are_awaited_to_their_end);
     CHECK(mkdtemp(folder) && chdir(folder) == 0);
     RUN(the_least_quota_of_nested_groups_counts);
     RUN(a_container_of_version_1_has_its_group_at_the_mount);

@@ -1,19 +1,19 @@
 /* What exit() does with weir's threads. The destructor of a thread's key runs after the thread's
- * function has returned, so only a join waits for it. */
-#include "hal/base/thread.h"
+ * function has returned, as does the freeing of its thread-local storage. */
 #include "tests/core/common.h"
 
+#include <pthread.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 static pthread_key_t key;
-static atomic_bool ending, ended;
+static atomic_bool ended;
+static atomic_bool detached; /* If not, ThreadSanitizer reports the thread at _exit(). */
 static weir_device *host;
 
 static void end_slowly(void *unused)
 {
     (void)unused;
-    ending = true;
     sleep_for(50);
     ended = true;
 }
@@ -25,15 +25,17 @@ static void never_end(void *unused)
         pause();
 }
 
-static void set_key(void)
-{
-    (void)pthread_setspecific(key, &key);
-}
-
 static void set_key_on_completion(void *user, weir_status status)
 {
     (void)user, (void)status;
-    set_key();
+    pthread_attr_t attributes;
+    int state = PTHREAD_CREATE_JOINABLE;
+    if (pthread_getattr_np(pthread_self(), &attributes) == 0) {
+        (void)pthread_attr_getdetachstate(&attributes, &state);
+        pthread_attr_destroy(&attributes);
+    }
+    detached = state == PTHREAD_CREATE_DETACHED;
+    (void)pthread_setspecific(key, &key);
 }
 
 static void open_host_and_set_a_key(void (*destructor)(void *))
@@ -47,9 +49,9 @@ static void open_host_and_set_a_key(void (*destructor)(void *))
 }
 
 /* Exit handlers that are added before weir's first use run after weir's own. */
-static void report_whether_joined(void)
+static void report_whether_ended(void)
 {
-    _exit(ended ? EXIT_SUCCESS : EXIT_FAILURE);
+    _exit(ended && detached ? EXIT_SUCCESS : EXIT_FAILURE);
 }
 
 static void report_success(void)
@@ -74,16 +76,6 @@ static void close_in_a_later_handler(void)
     open_host_and_set_a_key(end_slowly);
 }
 
-static void leave_open_with_a_thread_that_has_ended(void)
-{
-    static const wr_background kind = {"test", set_key};
-    CHECK(pthread_key_create(&key, end_slowly) == 0);
-    CHECK_OK(weir_device_open("host", NULL, &host));
-    CHECK_OK(wr_background_start(&kind));
-    while (!ending)
-        sleep_for(1);
-}
-
 static void close_with_a_thread_that_cannot_end(void)
 {
     open_host_and_set_a_key(never_end);
@@ -104,15 +96,10 @@ static void exit_after(void (*program)(void), void (*last_handler)(void))
     CHECK_EQUAL(status, 0);
 }
 
-static void threads_are_joined_whenever_the_device_closes(void)
+static void threads_are_awaited_whenever_the_device_closes(void)
 {
-    exit_after(close_before_exit, report_whether_joined);
-    exit_after(close_in_a_later_handler, report_whether_joined);
-}
-
-static void an_ended_thread_is_joined_while_a_device_is_open(void)
-{
-    exit_after(leave_open_with_a_thread_that_has_ended, report_whether_joined);
+    exit_after(close_before_exit, report_whether_ended);
+    exit_after(close_in_a_later_handler, report_whether_ended);
 }
 
 static void a_thread_that_cannot_end_does_not_stop_exit(void)
@@ -122,8 +109,7 @@ static void a_thread_that_cannot_end_does_not_stop_exit(void)
 
 int main(void)
 {
-    RUN(threads_are_joined_whenever_the_device_closes);
-    RUN(an_ended_thread_is_joined_while_a_device_is_open);
+    RUN(threads_are_awaited_whenever_the_device_closes);
     RUN(a_thread_that_cannot_end_does_not_stop_exit);
     return tap_finish();
 }

@@ -325,7 +325,8 @@ static void long_items_on_few_blocks_take_the_bus_kernel(void)
         trial test;
         trial_begin(&test, seed);
         rng *random = &test.random;
-        test.descriptor.max_multiprocessors = 1 + rng_below(random, 3);
+        test.descriptor.flags = WEIR_DESCRIPTOR_REMOTE_DST;
+        test.descriptor.max_multiprocessors = rng_below(random, 4);
         const int64_t most = rng_between(random, 1, 3) * WR_STRETCH / WR_VECTOR;
         block shape = {.move = {.placement = seed % 2 ? WEIR_PLACE_PAGES : WEIR_PLACE_PIECES,
                                 .alignment = WR_VECTOR,
@@ -333,8 +334,13 @@ static void long_items_on_few_blocks_take_the_bus_kernel(void)
                                 .view_count = seed % 2 ? 1 + seed % MAX_VIEWS : 1}};
         if (seed % 2) {
             shape.move.extent = rng_between(random, most / 2, most) * WR_VECTOR;
-            page_side(&test, &shape, (wr_span){0, shape.move.extent}, &sides[0], &shape.move.dst);
-            page_side(&test, &shape, (wr_span){0, shape.move.extent}, &sides[1], &shape.move.src);
+            const int64_t extent = shape.move.extent, more = seed % 4 == 3;
+            shape.move.rank = (uint32_t)more; /* As a page has keys and values. */
+            shape.move.axes[0] = (weir_descriptor_axis){2, 2 * extent, -3 * extent};
+            page_side(&test, &shape, (wr_span){0, (1 + 2 * more) * extent}, &sides[0],
+                      &shape.move.dst);
+            page_side(&test, &shape, (wr_span){-3 * more * extent, extent}, &sides[1],
+                      &shape.move.src);
         } else {
             for (int64_t at = 0; at < shape.move.count; at++)
                 pieces[at] = new_piece(&test, rng_between(random, most / 2, most), WR_VECTOR);

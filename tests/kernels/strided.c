@@ -136,7 +136,7 @@ static void launches_over_the_bus_leave_room(void)
 {
     CHECK(blocks_for(0, 4096, 16 << 20, 0) >= 100);
     CHECK_EQUAL(blocks_for(WEIR_DESCRIPTOR_REMOTE_SRC, 4096, 16 << 20, 0), 4);
-    CHECK_EQUAL(blocks_for(WEIR_DESCRIPTOR_REMOTE_DST, 4096, 8 << 20, 0), 4);
+    CHECK_EQUAL(blocks_for(WEIR_DESCRIPTOR_REMOTE_DST, 1024, 8 << 20, 0), 4);
     CHECK_EQUAL(blocks_for(WEIR_DESCRIPTOR_REMOTE_DST, 1024, 16 << 20, 0), 3);
     CHECK_EQUAL(blocks_for(WEIR_DESCRIPTOR_REMOTE_DST, 4096, 16 << 20, 0), 2);
     CHECK_EQUAL(blocks_for(WEIR_DESCRIPTOR_REMOTE_DST, 4096, 16 << 20, 7), 7);

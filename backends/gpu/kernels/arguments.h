@@ -81,8 +81,12 @@ typedef struct wr_bus_arguments {
     uint64_t dst;
     uint64_t src;
     uint32_t extent;
-    uint32_t count; /* Of stretches, in all views. */
-    wr_divisor item_stretches;
+    uint32_t count;  /* Of stretches, in all views. */
+    uint32_t fences; /* Whether a thread's stores wait for its earlier ones. */
+    wr_divisor extent_stretches;
+    wr_divisor item_extents; /* Such as a page's keys and its values. */
+    int64_t dst_stride;      /* From one of those to the next. */
+    int64_t src_stride;
     wr_divisor view_items;
     wr_items items;
     uint64_t lists[WEIR_DESCRIPTOR_MAX_INLINE / sizeof(uint64_t)];

@@ -26,28 +26,12 @@ const char *wr_kernel_name(size_t kernel)
     return names[kernel];
 }
 
-/* Writes that queue for the bus hold up other work's memory, so they get no more than they need. */
-static uint32_t blocks_over_bus(const weir_descriptor *descriptor)
-{
-    const weir_descriptor_move *move = descriptor->moves;
-    const bool long_write =
-        descriptor->flags == WEIR_DESCRIPTOR_REMOTE_DST &&
-        move->count * move->view_count >= WR_LONG_BUS_WRITE / wr_block_size(move);
-    if (!long_write)
-        return WR_BUS_BLOCKS;
-    const bool listed = move->placement == WEIR_PLACE_PAGES || move->placement == WEIR_PLACE_PIECES;
-    const bool unbroken = listed && move->rank == 0 && move->extent >= WR_UNBROKEN_BUS_EXTENT &&
-                          move->alignment == WR_VECTOR && move->order == WEIR_ORDER_ANY &&
-                          descriptor->max_bytes_per_second == 0;
-    return unbroken ? WR_BUS_BLOCKS / 2 : WR_BUS_BLOCKS - 1;
-}
-
 /* Blocks that keep a pace must all run at once, so a rate limits them too. */
 static uint32_t block_limit(const wr_kernels *kernels, const weir_descriptor *descriptor)
 {
     uint32_t limit = descriptor->max_multiprocessors;
     if (limit == 0 && descriptor->flags != 0)
-        limit = blocks_over_bus(descriptor);
+        limit = wr_bus_blocks(descriptor);
     if (limit != 0)
         return WR_MIN(limit, kernels->multiprocessors);
     return descriptor->max_bytes_per_second ? kernels->multiprocessors : 0;

@@ -23,6 +23,7 @@ typedef struct wr_kernels {
     weir_status (*launch)(void *device, void *stream, const weir_backend_launch *launch);
     uint32_t multiprocessors;
     uint32_t clock_khz; /* Of the constant clock: 1,000,000 on CUDA, the wall clock's on HIP. */
+    bool has_clusters;
 } wr_kernels;
 
 /* The symbol of a wr_kernel. */

@@ -1,5 +1,6 @@
 #include "backends/gpu/kernels/launcher.h"
 
+#include "backends/gpu/kernels/tuning.h"
 #include "hal/base/arithmetic.h"
 
 #include <string.h>
@@ -131,11 +132,15 @@ weir_status wr_launch_copy(const wr_launcher *launcher, wr_kernel kernel, wr_geo
                            void *argument, size_t size)
 {
     const wr_kernels *kernels = launcher->kernels;
+    /* The few blocks that work the bus stay long. In pairs, they break up half as many of the
+     * clusters that a matrix product needs. */
+    const bool pairs = kernels->has_clusters && launcher->descriptor->flags != 0 &&
+                       geometry.blocks <= 2 * WR_BUS_BLOCKS && geometry.blocks % 2 == 0;
     const weir_backend_launch launch = {
         .function = kernels->functions[kernel],
         .grid = {geometry.blocks, 1, 1},
         .block = {geometry.threads, 1, 1},
-        .cluster = {1, 1, 1},
+        .cluster = {pairs ? 2 : 1, 1, 1},
         .shared_bytes = geometry.shared_bytes,
         .arguments = &argument,
         .argument_sizes = &size,

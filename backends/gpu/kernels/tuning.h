@@ -8,8 +8,6 @@ enum {
     /* One block fewer fills it with writes, if a launch has this many bytes to make up its start.
      */
     WR_LONG_BUS_WRITE = 16 << 20,
-    /* Half as many blocks fill it with writes of aligned pages or pieces that are this long. */
-    WR_UNBROKEN_BUS_EXTENT = 4 << 10,
 
     /* Threads in a block, unless blocks are limited: those few are as large as can be. */
     WR_ROW_THREADS = 64,

@@ -17,6 +17,7 @@ enum {
     STEP_BYTES = 1 << 19, /* A thread's share at a time. Waking one for less does not pay. */
     ITEM_BYTES = 64,      /* What finding an item costs, in bytes that could be moved instead. */
     MIN_TOGETHER = 4,     /* Items. A step that is longer than one has only whole ones. */
+    LINE_BYTES = 64,
     LIST_COUNT = 7,
     /* The least that is written past the caches: for a device to read, and for anyone. */
     UNCACHED_REMOTE_BYTES = 2 << 20,
@@ -73,14 +74,27 @@ static void move_item(unit_row *work, int64_t index, int64_t first, int64_t end)
         pace(work, &item, end - first);
 }
 
+static bool has_whole_pages(const weir_descriptor_move *move)
+{
+    return move->placement == WEIR_PLACE_PAGES && move->view_count == 1 &&
+           move->dst.pages.span == 1 && move->dst.pages.group == 1 && move->src.pages.span == 1 &&
+           move->src.pages.group == 1;
+}
+
 /* Moves whole items faster than move_item() does, if it can. */
 static bool move_together(const unit_row *work, int64_t first, int64_t end)
 {
     const weir_descriptor_move *move = work->plan.move;
     const bool has_program = move->placement == WEIR_PLACE_PROGRAM;
     if (end - first < MIN_TOGETHER || work->descriptor->max_bytes_per_second != 0 ||
-        move->kind == WEIR_DESCRIPTOR_CONVERT ||
-        (!has_program && move->placement != WEIR_PLACE_OFFSETS))
+        move->kind == WEIR_DESCRIPTOR_CONVERT)
+        return false;
+    if (has_whole_pages(move)) {
+        if (!wr_strips_move_pages(&work->plan, first, end) && work->descriptor->fault_word != 0)
+            report_fault(work->descriptor);
+        return true;
+    }
+    if (!has_program && move->placement != WEIR_PLACE_OFFSETS)
         return false;
     if (wr_move_accumulates(move))
         wr_strips_accumulate(move, first, end);
@@ -127,6 +141,19 @@ static bool is_better_uncached(const weir_descriptor *descriptor, const weir_des
            (remote ? UNCACHED_REMOTE_BYTES : UNCACHED_BYTES);
 }
 
+/* Extents that lie apart cost the bytes between them too, up to a line of the cache. */
+static int64_t block_cost(const wr_block_plan *plan)
+{
+    const weir_descriptor_move *move = plan->move;
+    const int64_t block = wr_block_size(move);
+    if (move->rank == 0 || move->kind == WEIR_DESCRIPTOR_CONVERT || plan->tiled ||
+        move->extent >= LINE_BYTES || block > INT64_MAX / 2 / LINE_BYTES)
+        return block;
+    const uint64_t step =
+        WR_MAX(wr_magnitude(move->axes->dst_stride), wr_magnitude(move->axes->src_stride));
+    return block / move->extent * WR_MAX((int64_t)WR_MIN(step, LINE_BYTES), move->extent);
+}
+
 /* Carries out the move that is planned. */
 static void run_move(unit_row *work)
 {
@@ -134,7 +161,8 @@ static void run_move(unit_row *work)
     const weir_descriptor *descriptor = work->descriptor;
     const unsigned threads = descriptor->max_bytes_per_second ? 1 : descriptor->max_multiprocessors;
     const int64_t block = wr_block_size(move);
-    work->step_units = WR_MAX(STEP_BYTES / ((block + ITEM_BYTES) / work->plan.units), 1);
+    work->step_units =
+        WR_MAX(STEP_BYTES / ((block_cost(&work->plan) + ITEM_BYTES) / work->plan.units), 1);
     if (work->step_units > work->plan.units)
         work->step_units -= work->step_units % work->plan.units;
     if (move->order == WEIR_ORDER_ANY) {

@@ -68,6 +68,41 @@ static strip locate(const weir_descriptor_move *move, int64_t first, int64_t cou
                    output(registers, program->when_register, 1), count};
 }
 
+static inline int64_t page_at(const weir_descriptor_side *of, int64_t item)
+{
+    const int64_t at = item + of->pages.skip;
+    if (!of->table.address)
+        return at;
+    return of->pages.entry_size == sizeof(int32_t) ? ((const int32_t *)of->table.address)[at]
+                                                   : ((const int64_t *)of->table.address)[at];
+}
+
+static inline int64_t page_address(const weir_descriptor_side *of, int64_t item, int64_t page)
+{
+    return (int64_t)(of->address + wr_view_base(of, 0) +
+                     (uint64_t)item * (uint64_t)of->item_stride +
+                     (uint64_t)page * (uint64_t)of->pages.outer_stride);
+}
+
+/* Lists the pages that are not skipped. Sets `*too_large` if an entry is. */
+static strip list_pages(const weir_descriptor_move *move, int64_t first, int64_t count,
+                        int64_t lists[2][MAX_STRIP], bool *too_large)
+{
+    const weir_descriptor_side dst = move->dst, src = move->src; /* Which no store can change. */
+    int64_t kept = 0;
+    for (int64_t item = first; item < first + count; item++) {
+        const int64_t to = page_at(&dst, item), from = page_at(&src, item);
+        if ((uint64_t)to < (uint64_t)dst.pages.limit &&
+            (uint64_t)from < (uint64_t)src.pages.limit) {
+            lists[0][kept] = page_address(&dst, item, to);
+            lists[1][kept++] = page_address(&src, item, from);
+        } else if (to >= 0 && from >= 0) {
+            *too_large = true;
+        }
+    }
+    return (strip){{.offsets = lists[0]}, {.offsets = lists[1]}, {.first = 1}, kept};
+}
+
 /* Lists the items that are not skipped. It has no branch, since a mask cannot be predicted. */
 static void list_items(strip *s, int64_t *dst, int64_t *src)
 {
@@ -189,24 +224,18 @@ static bool goes_across(const weir_descriptor_move *move, const strip *s)
                              has_closer_items(s->src, move->axes[0].src_stride)));
 }
 
-void wr_strips_move(const wr_block_plan *plan, int64_t first, int64_t end)
+static void move_strip(const wr_block_plan *plan, const strip *s)
 {
-    const weir_descriptor_move *move = plan->move;
-    wr_series_registers registers;
-    while (first < end) {
-        const strip s = locate(move, first, WR_MIN(end - first, MAX_STRIP), &registers);
-        first += s.count;
-        if (wr_series_is_constant(s.when) && s.when.first == 0)
-            continue;
-        if (goes_across(move, &s)) {
-            move_across(move, s);
-            continue;
-        }
-        for (int64_t i = 0; i < s.count; i++) {
-            const wr_item item = {address_at(s.dst, i), address_at(s.src, i), move->extent};
-            if (wr_series_at(s.when, i) != 0)
-                wr_block_move(plan, &item, 0, plan->units);
-        }
+    if (wr_series_is_constant(s->when) && s->when.first == 0)
+        return;
+    if (goes_across(plan->move, s)) {
+        move_across(plan->move, *s);
+        return;
+    }
+    for (int64_t i = 0; i < s->count; i++) {
+        const wr_item item = {address_at(s->dst, i), address_at(s->src, i), plan->move->extent};
+        if (wr_series_at(s->when, i) != 0)
+            wr_block_move(plan, &item, 0, plan->units);
     }
 }
 
@@ -243,4 +272,26 @@ void wr_strips_accumulate(const weir_descriptor_move *move, int64_t first, int64
         else
             accumulate_sized(how, s, 8);
     }
+}
+
+void wr_strips_move(const wr_block_plan *plan, int64_t first, int64_t end)
+{
+    wr_series_registers registers;
+    while (first < end) {
+        const strip s = locate(plan->move, first, WR_MIN(end - first, MAX_STRIP), &registers);
+        first += s.count;
+        move_strip(plan, &s);
+    }
+}
+
+bool wr_strips_move_pages(const wr_block_plan *plan, int64_t first, int64_t end)
+{
+    int64_t lists[2][MAX_STRIP];
+    bool too_large = false;
+    for (; first < end; first += MAX_STRIP) {
+        const strip s =
+            list_pages(plan->move, first, WR_MIN(end - first, MAX_STRIP), lists, &too_large);
+        move_strip(plan, &s);
+    }
+    return !too_large;
 }

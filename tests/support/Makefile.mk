@@ -1,6 +1,7 @@
 # Programs named *.test and scripts named *.sh or *.py speak TAP.
 TEST_EXTENSIONS = .test .sh .py
-tap_driver = env AM_TAP_AWK='$(AWK)' $(SHELL) $(srcdir)/build-aux/tap-driver.sh --comments
+tap_driver = $(SHELL) $(srcdir)/tests/support/skip-once $(shown_skips) \
+	env AM_TAP_AWK='$(AWK)' $(SHELL) $(srcdir)/build-aux/tap-driver.sh --comments
 TEST_LOG_DRIVER = $(tap_driver)
 SH_LOG_DRIVER = $(tap_driver)
 SH_LOG_COMPILER = $(SHELL)
@@ -10,7 +11,17 @@ AM_TESTS_ENVIRONMENT = \
 	WEIR_SOURCE_DIR='$(abs_srcdir)' WEIR_BUILD_DIR='$(abs_builddir)' PYTHON='$(PYTHON)'; \
 	export WEIR_SOURCE_DIR WEIR_BUILD_DIR PYTHON;
 
-EXTRA_DIST += tests/support/run-python tests/support/run-test
+EXTRA_DIST += tests/support/run-python tests/support/run-test tests/support/skip-once
+
+# Each run begins with this folder empty.
+shown_skips = tests/support/skips
+check_DATA += $(shown_skips)
+.PHONY: $(shown_skips)
+$(shown_skips):
+	$(AM_V_at)rm -rf $@ && $(MKDIR_P) $@
+
+mostlyclean-local:
+	rm -rf $(shown_skips)
 
 # prove is given the tests on its input, since it would look for its arguments in the build folder.
 .PHONY: prove

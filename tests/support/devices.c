@@ -71,7 +71,7 @@ static void run_candidate(void *argument)
         chosen->absent =
             status == WEIR_UNAVAILABLE && !lists_backend(getenv("WEIR_TEST_REQUIRE"), chosen->name);
         if (chosen->absent)
-            tap_skip("with all others on %s: %s", chosen->name, weir_error_message());
+            tap_skip("there is no %s: %s", chosen->name, weir_error_message());
         if (status != WEIR_OK)
             FAIL("cannot open %s: %s", chosen->name, weir_error_message());
         chosen->synchronous =

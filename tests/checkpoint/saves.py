@@ -1,6 +1,8 @@
 """A save is whole and durable or not at all, whatever stops it."""
 
+import errno
 import fcntl
+import itertools
 import os
 import resource
 import signal
@@ -8,6 +10,7 @@ import subprocess
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from random import Random
 from unittest import TestCase, mock
@@ -212,6 +215,74 @@ def a_program_that_ends_finishes_its_save_after_another_process():
             child.wait(0.2)
     child.communicate(timeout=PATIENCE)
     assert child.returncode == 0 and values(checkpoint.open(folder)["a"]).sum() == 9
+
+
+def no_locks():
+    return mock.patch.object(fcntl, "lockf", side_effect=OSError(errno.ENOSYS, "no locks"))
+
+
+def cross_saves(folder, ours, theirs, our_stop, their_stop):
+    """Theirs begins after one of our renames. After one of its own, it waits for ours to end."""
+    rename, counts = os.replace, {True: itertools.count(), False: itertools.count()}
+    stopped, resume, futures = threading.Event(), threading.Event(), []
+
+    def replace(old, new):
+        rename(old, new)
+        is_ours = threading.current_thread() is threading.main_thread()
+        count = next(counts[is_ours])
+        if is_ours and count == our_stop:
+            sys.modules["weir.checkpoint._save"]._state.latest.clear()  # As in another process.
+            futures.append(pool.submit(save_version, folder, 3, shard_bytes=theirs))
+            futures[0].add_done_callback(lambda _: stopped.set())
+            stopped.wait(PATIENCE)
+        elif not is_ours and count == their_stop:
+            stopped.set()
+            resume.wait(PATIENCE)
+
+    with ThreadPoolExecutor(1) as pool, mock.patch.object(os, "replace", replace), no_locks():
+        try:
+            save_version(folder, 2, shard_bytes=ours)
+            assert version_in(folder) in (2, 3)
+        finally:
+            resume.set()
+        futures[0].result(PATIENCE)
+
+
+@test(over=list(itertools.product([0, *SHARD_BYTES[::2]], SHARD_BYTES[::2], SHARD_BYTES[::2])))
+def without_locks_saves_that_cross_leave_one_whole(old, ours, theirs):
+    for stops in itertools.product(range(3 if ours else 1), range(4 if theirs else 2)):
+        folder = new_folder()
+        if old != 0:
+            save_version(folder, 1, shard_bytes=old)
+        cross_saves(folder, ours, theirs, *stops)
+        assert version_in(folder) in (2, 3), stops
+
+
+@test
+def without_locks_old_files_are_still_removed():
+    folder = new_folder()
+    recent, abandoned = (folder / f".model.safetensors.0000000{i}.0.partial" for i in (1, 2))
+    recent.touch()
+    abandoned.touch()
+    os.utime(abandoned, (0, 0))
+    with no_locks():
+        for number, shard_bytes in enumerate([500_000, 300_000, None]):
+            save_version(folder, number, shard_bytes=shard_bytes)
+            assert len(names_in(folder)) == (4, 6, 2)[number]
+    assert names_in(folder) == [recent.name, "model.safetensors"]
+
+
+@test
+def more_shards_than_descriptors_are_saved_and_loaded():
+    folder, tensors = new_folder(), {str(i): np.full(2, i) for i in range(150)}
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (128, limits[1]))
+    try:
+        with mock.patch.object(os, "fsync"):
+            checkpoint.save(folder, tensors, shard_bytes=1)
+        same(checkpoint.load(folder, device="host"), tensors)
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
 
 
 @test

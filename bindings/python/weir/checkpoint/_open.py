@@ -5,6 +5,7 @@ import contextlib
 import errno
 import os
 import re
+import resource
 import stat
 from collections.abc import Iterator, Mapping
 from pathlib import Path, PurePosixPath
@@ -59,7 +60,9 @@ class Checkpoint(Mapping[str, Tensor]):
         if self.path.suffix != ".json":
             self._add(self.path, None)
             return
-        for shard, names in sorted(_read_index(self.path).items()):
+        shards = read_index(self.path)
+        _allow_open_files(len(shards))
+        for shard, names in sorted(shards.items()):
             try:
                 self._add(self.path.parent / shard, names)
             except FileNotFoundError as error:
@@ -111,14 +114,25 @@ def _locate(path: Path) -> Path:
     return index if not os.path.lexists(path) and os.path.lexists(index) else path
 
 
-def _version(path: Path) -> tuple[Path, tuple[int, int] | None]:
-    """Gives the file or index to read, and what tells it from others that have had its name."""
-    found = _locate(path)
+def identity_of(path: Path) -> tuple[int, int] | None:
+    """Gives what tells a file from others that have had its name."""
     try:
-        status = found.stat()
+        status = path.stat()
     except FileNotFoundError:
-        return found, None
-    return found, (status.st_ino, status.st_mtime_ns)
+        return None
+    return status.st_ino, status.st_mtime_ns
+
+
+def _version(path: Path) -> tuple[Path, tuple[int, int] | None]:
+    found = _locate(path)
+    return found, identity_of(found)
+
+
+def _allow_open_files(shards: int) -> None:
+    """Each shard keeps two descriptors. Together they are to take at most half of the limit."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if soft < min(4 * shards, hard):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (min(4 * shards, hard), hard))
 
 
 def _name_in(folder: Path) -> str:
@@ -155,7 +169,7 @@ def _reading(path: Path) -> Iterator[tuple[BinaryIO, int]]:
         raise ValueError(f"{path}: {error}") from None
 
 
-def _read_index(path: Path) -> dict[str, set[str]]:
+def read_index(path: Path) -> dict[str, set[str]]:
     """Gives the names in each shard. A shard may be a link that leads elsewhere, as in a cache."""
     with _reading(path) as (file, size):
         if size > _format.HEADER_LIMIT:

@@ -234,7 +234,11 @@ weir_status wr_copy_staged(wr_copier *copier, const wr_task *task, const wr_hops
     const size_t best = WR_MAX(size / WR_STAGING_STREAMS / 2, WR_MIN_CHUNK);
     const size_t bound = copier->options.staging_bytes;
     pipeline pipe = {path, WR_MIN(best, bound / WR_STAGING_STREAMS), 0, {copier}, 1};
-    if (size > pipe.chunk_size && !needs_one_stream(copier, task))
+    /* Packing on the device takes a few percent of the time on the bus, and hiding that costs the
+     * calling thread more than it saves. */
+    const bool packs_at_once =
+        path->count == 2 && path->hops->memory == WEIR_MEMORY_DEVICE && size <= bound;
+    if (size > pipe.chunk_size && !packs_at_once && !needs_one_stream(copier, task))
         return stage_on_streams(pipe, task, WR_STAGING_STREAMS);
     pipe.chunk_size = WR_MIN(size, bound);
     return stage_on_streams(pipe, task, 1);

@@ -3,8 +3,6 @@
 #include "hal/base/cpu/execute.h"
 #include "hal/copy/cut.h"
 #include "hal/copy/describe.h"
-#include "hal/copy/tuning.h"
-#include "hal/file/io.h"
 #include "hal/file/transfer.h"
 
 enum {
@@ -139,42 +137,13 @@ weir_status wr_copy_by_file(wr_copier *copier, const wr_task *task)
                        enqueue_chunk, &(file_copy){copier, task->unpaced});
 }
 
-/* From the disk, the queued way is better: it keeps more requests in flight. It also honours caps.
- */
-bool wr_gains_by_reading_now(const wr_copier *copier, const wr_task *task)
+weir_status wr_read_file(const wr_task *task)
 {
-    const weir_buffer *src = task->src.buffer;
-    const weir_copy_options *options = &copier->options;
-    if (!src || src->memory != WEIR_MEMORY_FILE || !wr_file_of(src)->blocking ||
-        task->dst.buffer->memory == WEIR_MEMORY_FILE || copier->capturing ||
-        (task->move.placement != WEIR_PLACE_ONCE && !task->pieces) ||
-        options->max_bytes_per_second != 0 || options->staging_threads != 0 ||
-        options->staging_bytes < WR_STAGING_BYTES)
-        return false;
-    const weir_piece sample = task->pieces ? task->pieces[task->move.count / 2]
-                                           : (weir_piece){.src = task->src.buffer,
-                                                          .src_offset = task->move.src.address,
-                                                          .size = (size_t)task->move.extent};
-    const int64_t first = wr_file_offset(sample.src) + (int64_t)sample.src_offset;
-    return wr_range_is_cached(
-        (wr_file_range){wr_file_of(sample.src), first, first + (int64_t)sample.size});
-}
-
-weir_status wr_read_file_now(wr_copier *copier, const wr_task *task)
-{
-    wr_file_transfer transfer = {.threads = task->pipelined ? 1 : 0};
+    wr_file_transfer transfer = {.threads = 1};
     weir_status status = list_blocks(&(listing){NULL, &transfer}, task);
-    (void)copier;
     wr_file_transfer_sort(&transfer);
     if (status == WEIR_OK)
         status = wr_file_transfer_run(&transfer);
     free(transfer.blocks.items);
     return status;
-}
-
-weir_status wr_read_file(const wr_task *task)
-{
-    wr_task alone = *task;
-    alone.pipelined = true;
-    return wr_read_file_now(NULL, &alone);
 }

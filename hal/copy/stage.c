@@ -150,16 +150,12 @@ static weir_status start_chunk(workers *all, bounce *through, const wr_task *chu
         WR_TRY(wr_stream_scratch(all->pipe.copiers[0]->stream, WEIR_MEMORY_PINNED,
                                  all->pipe.chunk_size, &through->buffer));
     WR_TRY(finish_chunk(all, through));
-    weir_status status = wr_task_halve(chunk, (wr_binding){through->buffer}, !all->up, &halves);
+    WR_TRY(wr_task_halve(chunk, (wr_binding){through->buffer}, !all->up, &halves));
+    if (all->up)
+        WR_TRY(make_callers_hop(all, &halves.first));
+    WR_TRY(queue_hops(all, through, all->up ? &halves.second : &halves.first));
     through->chunk = chunk;
-    if (status == WEIR_OK && all->up)
-        status = make_callers_hop(all, &halves.first);
-    if (status == WEIR_OK)
-        status = queue_hops(all, through, all->up ? &halves.second : &halves.first);
-    if (status != WEIR_OK)
-        through->chunk = NULL; /* It has no event to wait for. */
-    free(halves.pieces);
-    return status;
+    return WEIR_OK;
 }
 
 static void note(workers *all, weir_status status)

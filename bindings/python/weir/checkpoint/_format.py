@@ -171,16 +171,16 @@ def read_header(file: BinaryIO, size: int) -> Header:
     metadata = {} if metadata is None else metadata
     if not isinstance(metadata, dict) or not all(type(v) is str for v in metadata.values()):
         raise ValueError(f"its {METADATA} is not an object of strings")
-    listed = sorted(((name, _entry(name, each)) for name, each in fields.items()), key=_place)
-    data_size = _require_tiling(listed)
+    entries = {name: _entry(name, each) for name, each in fields.items()}
+    try:
+        data_size = _require_tiling(entries)
+    except ValueError:  # Most headers list their tensors in the order of the bytes, but not all.
+        entries = dict(sorted(entries.items(), key=lambda named: named[1][:2]))
+        data_size = _require_tiling(entries)
     _require_size(size, 8 + length + data_size, "its tensors")
     if extra := size - (8 + length + data_size):
         raise ValueError(f"it has {extra} bytes after its last tensor")
-    return Header(dict(listed), metadata, 8 + length, data_size)
-
-
-def _place(named: tuple[str, Entry]) -> tuple[int, int]:
-    return named[1][:2]
+    return Header(entries, metadata, 8 + length, data_size)
 
 
 def _require_size(size: int, needed: int, what: str) -> None:
@@ -221,13 +221,13 @@ def _entry(name: str, fields: Any) -> Entry:
     return Entry(start, end, kind, extents)
 
 
-def _require_tiling(listed: list[tuple[str, Entry]]) -> int:
+def _require_tiling(entries: dict[str, Entry]) -> int:
     """Gives the size of the data, in which the format allows neither an overlap nor a hole."""
     end, previous = 0, ""
-    for name, entry in listed:
-        if entry.start < end:
+    for name, (start, next_end, _, _) in entries.items():
+        if start < end:
             raise ValueError(f"the bytes of {previous!r:.200} and {name!r:.200} overlap")
-        if entry.start > end:
-            raise ValueError(f"{entry.start - end} bytes before {name!r:.200} belong to no tensor")
-        end, previous = entry.end, name
+        if start > end:
+            raise ValueError(f"{start - end} bytes before {name!r:.200} belong to no tensor")
+        end, previous = next_end, name
     return end

@@ -114,7 +114,9 @@ def select_from(checkpoint: Checkpoint, select: Select | None) -> dict[str, Tens
 
 def _ties(targets: dict[str, Given]) -> dict[str, Hashable]:
     """Gives one key to all tensors that are the same memory, even if one is another's transpose."""
-    counts = collections.Counter(target.address for target in targets.values())
+    counts = collections.Counter([target.address for target in targets.values()])
+    if len(counts) == len(targets):
+        return {}
     return {
         name: (
             each.address,

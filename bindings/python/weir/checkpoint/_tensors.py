@@ -14,9 +14,12 @@ from weir._errors import name_argument
 from weir._weir import Device, Stream, Tensor, from_dlpack
 from weir.checkpoint._format import as_elements
 
+_LONGEST_BATCH = 1024
+"""In tensors. What a call makes for each then stays in the processor's cache."""
+
 _FIRST_BATCH = 256 << 20
-_QUICK = 0.25
-"""Batches that take fewer seconds grow. Each ends with an idle link, but shows progress."""
+_BATCH_SECONDS, _MOST_GROWTH = 0.5, 32
+"""Later batches grow to take that long. Each ends with an idle bus, but shows progress."""
 
 
 class Given(NamedTuple):
@@ -56,25 +59,32 @@ def describe(operand: Any, tensor: Tensor, packed: Tensor | None = None) -> Give
     return Given(operand, tensor.shape, tensor.dtype, *where, tensor.readonly, packed)
 
 
+def _on_meta() -> ValueError:
+    return ValueError("it is on the meta device, so it has no memory; see Module.to_empty()")
+
+
 @functools.cache
 def _torch_names(dtype: Any, device: Any) -> tuple[str, Device]:
+    if device.type == "meta":
+        raise _on_meta()
     return str(dtype).removeprefix("torch."), Device(device)
 
 
-def _examine(value: Any) -> Given:
+def _examine_torch(value: Any) -> Given:
+    """An import takes five times as long."""
+    dtype, device = _torch_names(value.dtype, value.device)
+    operand = value.detach() if value.requires_grad else value
+    address = value.data_ptr() or object()
+    return Given(operand, tuple(value.shape), dtype, device, value.nbytes, address, value.stride())
+
+
+def _examine_any(value: Any) -> Given:
     if not hasattr(value, "__dlpack__"):
         raise TypeError(f"expected a tensor, not {type(value)}")
     if getattr(value, "is_meta", False):
-        raise ValueError("it is on the meta device, so it has no memory; see Module.to_empty()")
+        raise _on_meta()
     if getattr(value, "requires_grad", False):
         value = value.detach()
-    torch = sys.modules.get("torch")
-    if torch and type(value) is torch.Tensor and value.layout is torch.strided:
-        dtype, device = _torch_names(
-            value.dtype, value.device
-        )  # An import takes five times as long.
-        where = device, value.nbytes, value.data_ptr() or object(), value.stride()
-        return Given(value, tuple(value.shape), dtype, *where)
     if isinstance(value, Tensor):
         value.synchronize()  # Nothing else orders weir's own tensors.
     tensor = value if isinstance(value, Tensor) else from_dlpack(value)
@@ -85,8 +95,15 @@ def _examine(value: Any) -> Given:
 
 
 def examine(name: str, value: Any) -> Given:
+    torch = sys.modules.get("torch")
     try:
-        return _examine(value)
+        if (
+            torch
+            and (type(value) is torch.Tensor or type(value) is torch.nn.Parameter)
+            and value.layout is torch.strided
+        ):
+            return _examine_torch(value)
+        return _examine_any(value)
     except Exception as error:
         name_argument(error, name)
         raise
@@ -96,14 +113,15 @@ def _batches(pairs: Iterable[Pair]) -> Iterator[tuple[list[Pair], int]]:
     rest, limit = iter(pairs), _FIRST_BATCH
     for first in rest:
         batch, size = [], 0
-        for pair in itertools.chain([first], rest):
+        for pair in itertools.chain([first], itertools.islice(rest, _LONGEST_BATCH - 1)):
             batch.append(pair)
             size += pair[1].nbytes
             if size >= limit:
                 break
         start = time.monotonic()
         yield batch, size
-        limit *= 4 if time.monotonic() - start < _QUICK else 1
+        seconds = max(time.monotonic() - start, _BATCH_SECONDS / _MOST_GROWTH)
+        limit = max(_FIRST_BATCH, int(size * _BATCH_SECONDS / seconds))
 
 
 def _copy_batch(batch: list[Pair], streams: dict[Device, Stream], *, saving: bool) -> None:

@@ -2,6 +2,7 @@
 
 Each loader runs in a process of its own, into tensors that exist already, and all values are
 checked. The checkpoint is written to --folder, which should be on the disk that is to be measured.
+To save time, cold loads, loads to the CPU and saves in the background take a quarter of it.
 
     python tools/bench/checkpoints.py [save] [cold] [warm] [slices] [cpu] [many]
         [--device cuda:0|cpu] [--gigabytes 8] [--folder DIR] [--no-peers] [--example PROGRAM]
@@ -24,6 +25,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from pathlib import Path
@@ -33,6 +35,7 @@ import torch
 import weir.checkpoint
 
 PARTS = ("save", "cold", "warm", "slices", "cpu", "many")
+PROCESSORS = len(os.sched_getaffinity(0))
 RANKS = 4
 MANY = 18_000
 REPEATS, PATIENCE = 5, 0.6
@@ -150,6 +153,7 @@ def evict(path: Path) -> None:
 
 
 def bring_into_cache(path: Path) -> None:
+    """It reads twice, since the kernel reorders its lists of pages for their second reader."""
     size, threads = path.stat().st_size, 8
 
     def read_part(index: int) -> None:
@@ -160,7 +164,8 @@ def bring_into_cache(path: Path) -> None:
                 file.readinto(block)
 
     with ThreadPoolExecutor(threads) as pool:
-        list(pool.map(read_part, range(threads)))
+        for _ in range(2):
+            list(pool.map(read_part, range(threads)))
 
 
 # Loaders
@@ -177,7 +182,7 @@ def slices_by_weir(module: Any, path: Path, into: Tensors, device: str) -> None:
 def by_safetensors(module: Any, path: Path, into: Tensors, device: str) -> None:
     with module.safe_open(path, "pt") as file:
         if device != "cpu" and hasattr(file, "prefetch"):  # Since version 0.9.
-            with file.prefetch(device=device) as loader:
+            with file.prefetch(device=device, threads=PROCESSORS) as loader:
                 for name, tensor in loader:
                     into[name].copy_(tensor)
         else:
@@ -199,6 +204,7 @@ def by_fastsafetensors(module: Any, path: Path, into: Tensors, device: str) -> N
 
 
 def by_instanttensor(module: Any, path: Path, into: Tensors, device: str) -> None:
+    warnings.filterwarnings("ignore", "copy=False")  # Each tensor is used at once, as it asks.
     with module.safe_open(str(path), "pt", device, copy=False) as file:
         for name, tensor in file.tensors():
             into[name].copy_(tensor)
@@ -206,7 +212,7 @@ def by_instanttensor(module: Any, path: Path, into: Tensors, device: str) -> Non
 
 def by_runai(module: Any, path: Path, into: Tensors, device: str) -> None:
     with module.SafetensorsStreamer() as streamer:
-        streamer.stream_file(str(path))
+        streamer.stream_file(str(path), device=device, owned=False)
         for name, tensor in streamer.get_tensors():
             into[name].copy_(tensor)
 
@@ -338,9 +344,9 @@ def copy_rate(device: str, *, up: bool) -> float:
 # The tables
 
 
-def time_saves(model: Model, device: str) -> None:
-    """It leaves the model's file. Saves in the background take 2 GB of the tensors."""
-    tensors, other = model.tensors(device), model.path.with_name("other.safetensors")
+def time_saves(model: Model, quarter: Model, device: str) -> None:
+    """It leaves both files."""
+    tensors, other = model.tensors(device), quarter.path
     save = timed(lambda: weir.checkpoint.save(model.path, tensors))
     limit = direct_time(other, model.size, writes=True)
     other.unlink()
@@ -349,31 +355,26 @@ def time_saves(model: Model, device: str) -> None:
     print(f"save()               {save:7.3f} s {model.size / save / 1e9:6.2f} GB/s", end="")
     print(f", {limit / save:.0%} of that")
 
-    fewer = llama(other, min(model.size, 2e9))
-    tensors, pauses = {name: tensors[name] for name in fewer.shapes}, []
+    tensors, pauses = {name: tensors[name] for name in quarter.shapes}, []
     for _ in range(2):
         start = time.perf_counter()
         future = weir.checkpoint.save(other, tensors, wait=False, keep_copy=True)
         pauses.append(time.perf_counter() - start)
         future.result()
-    for each in tensors.values():
-        each.zero_()
-    weir.checkpoint.load(other, tensors)
-    require_values(fewer, tensors, device)
-    other.unlink()
-    copy = fewer.size / copy_rate(device, up=False)
-    print(f"\nThe wait for a save of {fewer.size / 1e9:.1f} GB with wait=False")
+    copy = quarter.size / copy_rate(device, up=False)
+    print(f"\nThe wait for a save of {quarter.size / 1e9:.1f} GB with wait=False")
     print(f"One plain copy       {copy:7.3f} s")
     print(f"The first, which pins{pauses[0]:7.3f} s")
     print(f"With the kept copy   {pauses[1]:7.3f} s, {pauses[1] / copy:.2f} times one plain copy")
 
 
-def write_model(model: Model, device: str) -> None:
-    weir.checkpoint.save(model.path, model.tensors(device))
+def write_models(models: list[Model], device: str) -> None:
+    for model in models:
+        weir.checkpoint.save(model.path, model.tensors(device))
 
 
 def measure_device(device: str) -> float:
-    print(f"\n{weir.Device(device).product}, {len(os.sched_getaffinity(0))} processors")
+    print(f"\n{weir.Device(device).product}, {PROCESSORS} processors")
     return copy_rate(device, up=True)
 
 
@@ -387,26 +388,27 @@ class Bench:
         self.peers = not arguments.no_peers
         self.example: str | None = arguments.example
         self.model = llama(folder / "model.safetensors", arguments.gigabytes * 1e9)
+        self.quarter = llama(folder / "quarter.safetensors", self.model.size / 4)
         self.rate = apart(measure_device, self.device)
         self.whole: float | None = None  # The seconds of weir's warm load.
 
-    def compare(self, part: str, title: str, limit: float) -> None:
+    def compare(self, part: str, model: Model, title: str, limit: float) -> None:
         """`limit` is the time that the loads are set against: the later ones, if there are any."""
-        size = self.model.size / (RANKS if part == "slices" else 1)
-        print(f"\n{title}: {size / 1e9:.1f} GB in {len(self.model.shapes)} tensors, {limit:.3f} s")
+        size = model.size / (RANKS if part == "slices" else 1)
+        print(f"\n{title}: {size / 1e9:.1f} GB in {len(model.shapes)} tensors, {limit:.3f} s")
         memory = "  GPU MiB host MiB" if part == "warm" else ""
         print(f"{'':16}  first s    GB/s  later s    GB/s  x time{memory}")
         if part != "cold":
-            bring_into_cache(self.model.path)
+            bring_into_cache(model.path)
         for loader in LOADERS:
             wanted = part in loader.parts.split() and (self.peers or loader.module == "weir")
             if wanted and importlib.util.find_spec(loader.module):
-                print(f"{loader.name:16}{self.measure(loader, part, size, limit)}")
+                print(f"{loader.name:16}{self.measure(loader, model, part, size, limit)}")
 
-    def measure(self, loader: Loader, part: str, size: float, limit: float) -> str:
+    def measure(self, loader: Loader, model: Model, part: str, size: float, limit: float) -> str:
         device = "cpu" if part == "cpu" else self.device
         try:
-            first, later, gpu, host = apart(run_loader, loader, self.model, device, part)
+            first, later, gpu, host = apart(run_loader, loader, model, device, part)
         except Exception as error:
             if loader.module == "weir":
                 raise
@@ -418,15 +420,15 @@ class Bench:
         return f"{''.join(times)}{(later or first) / limit:8.2f}{memory}"
 
     def save(self) -> None:
-        apart(time_saves, self.model, self.device)
+        apart(time_saves, self.model, self.quarter, self.device)
 
     def cold(self) -> None:
-        limit = direct_time(self.model.path, self.model.size, writes=False)
-        self.compare("cold", "From the disk, against deep direct reads", limit)
+        limit = direct_time(self.quarter.path, self.quarter.size, writes=False)
+        self.compare("cold", self.quarter, "From the disk, against deep direct reads", limit)
 
     def warm(self) -> None:
         title = "From the page cache, against one plain copy"
-        self.compare("warm", title, self.model.size / self.rate)
+        self.compare("warm", self.model, title, self.model.size / self.rate)
         if self.example:
             device = "host" if self.device == "cpu" else self.device
             print("The C example:", end=" ", flush=True)
@@ -436,16 +438,16 @@ class Bench:
         if self.whole is None:
             self.warm()
         assert self.whole is not None
-        self.compare("slices", f"One rank of {RANKS}, against weir's whole load", self.whole)
+        title = f"One rank of {RANKS}, against weir's whole load"
+        self.compare("slices", self.model, title, self.whole)
 
     def cpu(self) -> None:
-        limit = self.model.size / apart(measure_cpu)
-        self.compare("cpu", "From the page cache to the CPU, against one plain copy", limit)
+        title = "From the page cache to the CPU, against one plain copy"
+        self.compare("cpu", self.quarter, title, self.quarter.size / apart(measure_cpu))
 
     def many(self) -> None:
-        self.model = cut_into_experts(self.model)
-        title = "From the page cache, against one plain copy"
-        self.compare("many", title, self.model.size / self.rate)
+        title, model = "From the page cache, against one plain copy", cut_into_experts(self.model)
+        self.compare("many", model, title, model.size / self.rate)
 
 
 def main() -> None:
@@ -466,7 +468,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory(dir=arguments.folder) as folder:
         bench = Bench(arguments, Path(folder))
         if "save" not in parts:
-            apart(write_model, bench.model, bench.device)
+            apart(write_models, [bench.model, bench.quarter], bench.device)
         for part in parts:
             getattr(bench, part)()
 

@@ -27,6 +27,7 @@ def the_offloader_brings_blocks_back():
 @test
 def the_benchmark_measures():
     run(SOURCE / "tools/bench/package.py", "--quick")
+    run(SOURCE / "tools/bench/calls.py", "--quick")
 
 
 @test(over=[("README.md",), ("docs/python.md",)])

@@ -176,6 +176,59 @@ def time_swaps(layers: int, count: int, rounds: int) -> None:
             print(f"  {name:40}{size / seconds / 1e9:8.1f}{times['one plain copy'] / seconds:8.0%}")
 
 
+class SmallSwap:
+    """Moves blocks of 32 KiB a layer, by tables that are new in each call."""
+
+    def __init__(self, layers: int, count: int, block_major: bool) -> None:
+        shape = (layers, 2, 2 * count, 8, *BLOCK[1:])
+        self.cache = [
+            torch.randn(shape[1:], dtype=torch.bfloat16, device=DEVICE) for _ in range(layers)
+        ]
+        self.stream, self.count = weir.Stream(DEVICE), count
+        self.device = weir.Pages([weir.from_dlpack(layer) for layer in self.cache], page_axis=1)
+        if block_major:
+            self.host = self.device.host_pool(2 * count)
+        else:
+            pool = torch.empty(shape, dtype=torch.bfloat16, pin_memory=ON_GPU)
+            self.host = weir.Pages([weir.from_dlpack(layer) for layer in pool], page_axis=1)
+
+    def tables(self) -> list[list[int]]:
+        return [random.sample(range(2 * self.count), self.count) for _ in range(2)]
+
+    def job(self, up: bool, calls: int) -> Callable[[], object]:
+        dst, src = (self.device, self.host) if up else (self.host, self.device)
+        tables = [self.tables() for _ in range(calls)]
+        return lambda: self.stream.copy_pages(dst, src, *tables.pop())
+
+    def check(self) -> None:
+        (old, host), (new, _) = self.tables(), self.tables()
+        expected = [layer[:, old] for layer in self.cache]
+        wait()
+        self.stream.copy_pages(self.host, self.device, host, old)
+        self.stream.copy_pages(self.device, self.host, new, host)
+        self.stream.synchronize()
+        if not all(map(torch.equal, (layer[:, new] for layer in self.cache), expected)):
+            sys.exit("a small swap gives wrong values")
+
+
+def time_small_swaps(layers: int, count: int, rounds: int) -> None:
+    size = layers * count * 32768
+    near = torch.ones(size, dtype=torch.uint8, device=DEVICE)
+    far = torch.empty(size, dtype=torch.uint8, pin_memory=ON_GPU)
+    swaps = {
+        f"{kind}-major": SmallSwap(layers, count, kind == "block") for kind in ("layer", "block")
+    }
+    for title, dst, src in ("To the host", far, near), ("From the host", near, far):
+        jobs: Jobs = {"one plain copy": functools.partial(dst.copy_, src, non_blocking=True)}
+        jobs |= {name: swap.job(dst is near, rounds + 1) for name, swap in swaps.items()}
+        print(f"{title}: {size / 2**20:g} MiB by fresh tables, in microseconds")
+        times = measure(jobs, rounds)
+        for name, seconds in times.items():
+            print(f"  {name:40}{seconds * 1e6:8.1f}{times['one plain copy'] / seconds:8.1%}")
+    for swap in swaps.values():
+        swap.check()
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="only show that it works")
@@ -184,7 +237,9 @@ def main() -> None:
     print(f"{weir.Device(DEVICE).product}, PyTorch {torch.__version__}")
     time_hand_overs(*((1, 10) if quick else (15, 1000)))
     time_allocation(*((64, 1, 2) if quick else (8192, 7, 20)))
-    for layers, count in [(2, 4)] if quick else [(32, 16), (32, 256), (4, 1024)]:
+    for layers, count in [(2, 2)] if quick else [(32, 2), (32, 8), (32, 32)]:
+        time_small_swaps(layers, count, rounds=1 if quick else 101)
+    for layers, count in [(2, 4)] if quick else [(32, 256), (4, 1024)]:
         time_swaps(layers, count, rounds=1 if quick else 15)
 
 

@@ -24,12 +24,13 @@ static bool list_pages(const wp_tensor *tensor, const wp_integers *offsets, int6
     const uint64_t page_count = wp_tensor_size(tensor) / (uint64_t)size;
     const int shift = __builtin_ctzll((uint64_t)size);
     const uint64_t inverse = inverse_of((uint64_t)size >> shift);
-    if (page_count > INT32_MAX || !(side->table = malloc(offsets->count * sizeof *side->table)))
+    if (page_count > INT32_MAX)
         return false;
     side->pages =
         (weir_view){view->buffer, view->offset, 1, 2, {(int64_t)page_count, size}, {size, 1}};
-    for (size_t i = 0; i < offsets->count; i++) {
-        const uint64_t product = (uint64_t)offsets->items[i] * inverse;
+    const int64_t *const items = offsets->items;
+    for (size_t i = 0, count = offsets->count; i < count; i++) {
+        const uint64_t product = (uint64_t)items[i] * inverse;
         const uint64_t page = product >> shift | product << (-shift & 63);
         if (page >= page_count)
             return false;
@@ -58,11 +59,14 @@ static bool may_overlap(const wp_tensor *a, const wp_tensor *b)
 void wp_grid_find(wp_grid *grid, const wp_tensor *dst, const wp_integers *dst_offsets,
                   const wp_tensor *src, const wp_integers *src_offsets, int64_t size)
 {
-    if (size > 0 && size <= LONGEST_PIECE && dst_offsets->count >= FEWEST_PIECES &&
-        src_offsets->count == dst_offsets->count && !may_overlap(dst, src) &&
-        list_pages(dst, dst_offsets, size, &grid->dst) &&
+    const size_t count = dst_offsets->count;
+    if (size <= 0 || size > LONGEST_PIECE || count < FEWEST_PIECES || src_offsets->count != count ||
+        may_overlap(dst, src) || !(grid->dst.table = malloc(2 * count * sizeof(int32_t))))
+        return;
+    grid->src.table = grid->dst.table + count;
+    if (list_pages(dst, dst_offsets, size, &grid->dst) &&
         list_pages(src, src_offsets, size, &grid->src))
-        grid->count = dst_offsets->count;
+        grid->count = count;
 }
 
 weir_status wp_grid_copy(weir_stream *stream, const wp_grid *grid, const weir_copy_options *options)
@@ -88,5 +92,4 @@ weir_status wp_grid_copy(weir_stream *stream, const wp_grid *grid, const weir_co
 void wp_grid_free(wp_grid *grid)
 {
     free(grid->dst.table);
-    free(grid->src.table);
 }

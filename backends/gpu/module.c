@@ -124,6 +124,7 @@ static weir_status load_own_kernels(wr_gpu *gpu)
     gpu->kernels = (wr_kernels){
         .device = gpu,
         .launch = wr_gpu_launch,
+        .has_clusters = gpu->has_clusters,
         .multiprocessors = (uint32_t)gpu->multiprocessors,
         .clock_khz = (uint32_t)gpu->clock_khz,
     };

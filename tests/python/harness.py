@@ -79,7 +79,7 @@ def open_device(backend):
     except weir.Error as error:
         if backend in REQUIRED:
             raise
-        raise Skip(str(error)) from None
+        raise Skip(f"there is no {backend}: {error}") from None
 
 
 def test(function=None, *, over=((),)):

@@ -146,10 +146,14 @@ weir_status wr_transfer_blocking(weir_link *link, weir_stream *stream, const wr_
                                  const wr_header *header)
 {
     blocking_transfer work = {link, stream, payload};
+    wr_header opening = *header;
     if (payload->size > 0)
-        WR_TRY(wr_link_note(link, prepare(link, stream)));
+        note(&work, prepare(link, stream));
+    if (work.failure.status != WEIR_OK)
+        wr_header_set_cause(&opening, work.failure.message);
     link->transfers++;
-    WR_TRY(compare(link, header));
+    note(&work, compare(link, &opening));
+    WR_TRY(wr_error_raise(&work.failure));
     if (payload->size > 0)
         note(&work, (payload->receiving ? receive_messages : send_messages)(&work));
     note(&work, wr_stream_finish(stream));

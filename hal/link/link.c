@@ -38,10 +38,17 @@ weir_status wr_link_note(weir_link *link, weir_status status)
     return status;
 }
 
+/* A blocking link needs no device to tell the peer that its device is lost. */
+static weir_status check_device(const weir_link *link)
+{
+    const bool matters = is_streamed(link) || wr_device_is_inherited(link->device);
+    return matters ? wr_device_check(link->device) : WEIR_OK;
+}
+
 weir_status weir_link_query(weir_link *link)
 {
     WR_REQUIRE(link);
-    WR_TRY(wr_device_check(link->device));
+    WR_TRY(check_device(link));
     const weir_status status = wr_link_note(link, WEIR_OK);
     return status == WEIR_OK ? status : wr_fail_in(status, "the link is broken");
 }
@@ -213,19 +220,19 @@ weir_status weir_link_create(weir_device *device, const weir_transport *transpor
     return wr_error_raise(&outcome);
 }
 
-/* A stream that has failed, or whose device is lost, is not refused. Its transfer counts, or the
+/* A stream that has failed, or whose driver fails, is not refused. Its transfer counts, or the
  * ends would lose step. */
 static weir_status check_stream(const weir_link *link, weir_stream *stream)
 {
     uint64_t capture;
     WR_TRY(wr_refuse_in_callback("a transfer"));
-    WR_TRY(wr_device_check(link->device));
+    WR_TRY(check_device(link));
     if (is_streamed(link) && stream->device != link->device)
         return wr_fail(WEIR_INVALID_ARGUMENT, "the link serves streams of %s, not of %s",
                        link->device->name, stream->device->name);
     const weir_status status = wr_stream_capture(stream, &capture);
-    if (status != WEIR_OK)
-        return status == WEIR_DEVICE_LOST ? WEIR_OK : status;
+    if (status != WEIR_OK) /* That status is of a capture, or of a fork. */
+        return status == WEIR_FAILED_PRECONDITION ? status : WEIR_OK;
     return capture == 0 ? WEIR_OK : wr_refuse_capture(stream, "a transfer over a link");
 }
 

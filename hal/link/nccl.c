@@ -5,7 +5,6 @@
 #include "hal/base/arithmetic.h"
 #include "hal/base/memory.h"
 #include "hal/core/hold.h"
-#include "hal/core/synchronize.h"
 #include "hal/link/link.h"
 
 #include <dlfcn.h>
@@ -171,38 +170,33 @@ static weir_status check_communicator(const nccl_transport *self)
     return WEIR_OK;
 }
 
-static weir_status create_transport(weir_device *device, int peer, nccl_transport **out_self)
-{
-    nccl_functions nccl;
-    WR_TRY(load(device, &nccl));
-    *out_self = wr_duplicate(&(nccl_transport){nccl, device, .peer = peer}, 1, sizeof **out_self);
-    return *out_self ? WEIR_OK : WEIR_OUT_OF_MEMORY;
-}
-
-/* Takes `self`. `status` says whether it has a communicator to use. */
-static weir_status create_link(nccl_transport *self, weir_status status,
+/* Takes the communicator, even if `status` is a failure already. */
+static weir_status create_link(const nccl_transport *state, weir_status status,
                                const weir_link_options *options, weir_link **out_link)
 {
+    nccl_transport *self = status == WEIR_OK ? wr_duplicate(state, 1, sizeof *state) : NULL;
     const weir_transport table = {sizeof table, WEIR_TRANSPORT_IN_STREAM, self,   exchange,
                                   check,        abort_communicator,       release};
-    if (status == WEIR_OK)
+    if (self)
         return weir_link_create(self->device, &table, options, out_link);
-    free(self);
-    return status;
+    if (state->communicator)
+        (void)state->nccl.ncclCommAbort(state->communicator);
+    return status == WEIR_OK ? WEIR_OUT_OF_MEMORY : status;
 }
 
 weir_status weir_link_create_nccl(weir_device *device, void *communicator, int peer,
                                   const weir_link_options *options, weir_link **out_link)
 {
-    nccl_transport *self;
+    nccl_transport state = {.device = device, .communicator = communicator, .peer = peer};
     weir_link_options chosen;
     WR_REQUIRE(device);
     WR_REQUIRE(communicator);
     WR_REQUIRE(out_link);
     WR_TRY(wr_link_read_options(options, &chosen));
-    WR_TRY(create_transport(device, peer, &self));
-    self->communicator = communicator;
-    return create_link(self, check_communicator(self), &chosen, out_link);
+    WR_TRY(load(device, &state.nccl));
+    const weir_status status = check_communicator(&state);
+    return status == WEIR_INVALID_ARGUMENT ? status
+                                           : create_link(&state, status, &chosen, out_link);
 }
 
 weir_status weir_nccl_create_id(weir_device *device, weir_nccl_id *out_id)
@@ -229,7 +223,6 @@ static weir_status join(nccl_transport *self, const weir_nccl_id *id, int rank)
 weir_status weir_link_connect_nccl(weir_device *device, const weir_nccl_id *id, int rank,
                                    const weir_link_options *options, weir_link **out_link)
 {
-    nccl_transport *self;
     weir_link_options chosen;
     WR_REQUIRE(device);
     WR_REQUIRE(id);
@@ -237,6 +230,7 @@ weir_status weir_link_connect_nccl(weir_device *device, const weir_nccl_id *id, 
     WR_TRY(wr_link_read_options(options, &chosen));
     if (rank != 0 && rank != 1)
         return wr_fail(WEIR_INVALID_ARGUMENT, "the ends of a link are ranks 0 and 1, not %d", rank);
-    WR_TRY(create_transport(device, 1 - rank, &self));
-    return create_link(self, join(self, id, rank), &chosen, out_link);
+    nccl_transport state = {.device = device, .peer = 1 - rank};
+    WR_TRY(load(device, &state.nccl));
+    return create_link(&state, join(&state, id, rank), &chosen, out_link);
 }

@@ -244,9 +244,11 @@ static weir_status receive_messages(streamed_transfer *work, weir_stream *stream
     return WEIR_OK;
 }
 
+/* The trailer is written after the last message, since an abort may end that without its bytes. */
 static weir_status close_transfer(streamed_transfer *work, weir_stream *stream, const char *name)
 {
     weir_link *link = work->link;
+    WR_TRY(weir_stream_wait_stream(stream, link->wire));
     WR_TRY(call(work, stream, "write trailer", write_trailer));
     WR_TRY(weir_stream_wait_stream(link->wire, stream));
     WR_TRY(exchange_headers(work));

@@ -9,10 +9,9 @@
  * both fail with WEIR_INVALID_ARGUMENT and nothing is written. A transfer succeeds only once the
  * peer has confirmed its half. After any other failure the receiver's destination is undefined.
  *
- * A link is "broken" once its transport has failed or timed out, or it finds no memory for its
- * staging. A link whose transport has WEIR_TRANSPORT_IN_STREAM is also broken by any other transfer
- * that fails. All later transfers then fail with the same cause. Calls here work from any thread;
- * those on one link take turns.
+ * A link is "broken" once its transport has failed or timed out. A link whose transport has
+ * WEIR_TRANSPORT_IN_STREAM is also broken by any other transfer that fails. All later transfers
+ * then fail with the same cause. Calls here work from any thread; those on one link take turns.
  *
  * Guide: links.md. Examples: mpi_link.c.
  */
@@ -115,7 +114,8 @@ WEIR_API weir_status weir_link_create(weir_device *device, const weir_transport 
 /** As weir_link_create(), over an ncclComm_t of NCCL or RCCL whose GPU is `device`, to the rank
  * `peer` in it. The link takes the communicator over, since aborting it is the only way to stop
  * NCCL from waiting for a dead peer; ncclCommSplit() makes one for the purpose. weir destroys it
- * with the link, or when this call fails for any cause but a wrong argument or a missing library.
+ * with the link, or when this call fails for any cause but a wrong argument, a missing library or a
+ * device that cannot be used.
  */
 WEIR_NODISCARD
 WEIR_API weir_status weir_link_create_nccl(weir_device *device, void *communicator, int peer,

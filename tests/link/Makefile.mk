@@ -1,6 +1,7 @@
-check_PROGRAMS += tests/link/transfers.test
-TESTS += tests/link/transfers.test
+check_PROGRAMS += tests/link/faults.test tests/link/transfers.test
+TESTS += tests/link/faults.test tests/link/transfers.test
 
+tests_link_faults_test_SOURCES = tests/link/faults.c
 tests_link_transfers_test_SOURCES = \
 	tests/copy/discrete.c tests/copy/discrete.h \
 	tests/link/layouts.c tests/link/layouts.h \

@@ -373,7 +373,8 @@ static void a_trace_shows_a_transfer(pairing *pair)
     char path[64];
     link_end end;
     weir_trace *trace;
-    NEED(pair->device, WEIR_DEVICE_HAS_TIMING);
+    if (pair->rank == 0) /* The peer cannot skip, and is killed if this end does. */
+        NEED(pair->device, WEIR_DEVICE_HAS_TIMING);
     open_end(&end, pair, PATIENCE_NS);
     end.view = (weir_view){end.view.buffer, 0, 4, 1, {WORDS / 2}, {8}};
     CHECK_OK(weir_trace_start(pair->device, &trace));

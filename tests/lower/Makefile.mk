@@ -1,4 +1,5 @@
 lower_tests = \
+	tests/lower/accumulation.test \
 	tests/lower/binding.test \
 	tests/lower/cases.test \
 	tests/lower/costs.test \
@@ -15,6 +16,7 @@ EXTRA_DIST += \
 	tests/lower/specification.cases
 
 lower_harness = tests/lower/binder.c tests/lower/harness.c tests/lower/harness.h
+tests_lower_accumulation_test_SOURCES = tests/lower/accumulation.c $(lower_harness)
 tests_lower_binding_test_SOURCES = tests/lower/binding.c $(lower_harness)
 tests_lower_cases_test_SOURCES = tests/lower/cases.c $(lower_harness)
 tests_lower_costs_test_SOURCES = tests/lower/costs.c $(lower_harness)

@@ -85,9 +85,7 @@ weir_operator wr_associative_operator(const weir_hlo_instruction *total)
             !wr_hlo_shape_compatible(total->operands[i]->shape, total->shape))
             return 0;
     const weir_operator op = wr_rule_of(total)->op;
-    const bool is_associative =
-        op == WEIR_OP_ADD || op == WEIR_OP_MULTIPLY || (op >= WEIR_OP_MINIMUM && op <= WEIR_OP_XOR);
-    return is_associative && total->opcode != WR_HLO_CLAMP ? op : 0;
+    return wr_operator_is_associative(op) && total->opcode != WR_HLO_CLAMP ? op : 0;
 }
 
 weir_operator wr_total_operator(const weir_hlo_instruction *scan)

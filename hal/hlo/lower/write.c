@@ -201,6 +201,20 @@ static bool fits(wr_lowering *l, const move *m)
     return wr_indices_fit(l, roots, count, WR_MAX_PROGRAM_OPERATIONS / 2);
 }
 
+/* Whether it only combines each element of its destination with an operand from elsewhere. A loop
+ * of such stores is fused into one launch, if none goes through scratch. */
+static bool accumulates(wr_lowering *l, const piece *part)
+{
+    const wr_lazy *source = part->source;
+    if (source->kind != WR_LAZY_OPERATED || weir_type_bits(source->type) < 8 || !l->scope->outer)
+        return false;
+    const bool commutes = wr_operator_is_associative(source->opcode);
+    const size_t own = commutes && same_elements(l, part->view, source->operands[1]);
+    return (commutes || source->opcode == WEIR_OP_SUBTRACT) &&
+           same_elements(l, part->view, source->operands[own]) &&
+           !wr_lazy_reads(source->operands[1 - own], part->view->view.storage);
+}
+
 static void add_thunk(wr_lowering *l, piece part, bool unique)
 {
     move m = describe(l, &part);
@@ -211,7 +225,9 @@ static void add_thunk(wr_lowering *l, piece part, bool unique)
         m = describe(l, &part);
     }
     int64_t known;
-    if (wr_lowering_failed(l) ||
+    const bool changes_nothing =
+        m.value && accumulates(l, &part) && loads_from(l->builder->plan, m.value, m.dst);
+    if (wr_lowering_failed(l) || changes_nothing ||
         (part.when && wr_index_is_constant(l->pool, m.options.when.id, &known) && !known))
         return;
     if (m.value && weir_type_bits(part.source->type) >= 8 &&
@@ -228,13 +244,13 @@ static void add_thunk(wr_lowering *l, piece part, bool unique)
         weir_builder_copy(l->builder, m.dst, m.src, &m.options);
 }
 
-static bool indices_read(const piece *part, const wr_storage *storage)
+static bool indices_read(wr_lowering *l, const piece *part, const wr_storage *storage)
 {
     const wr_lazy *source = part->source;
     if (part->when && wr_lazy_reads(part->when, storage))
         return true;
     if (source->kind != WR_LAZY_VIEW)
-        return part->view->count > 1 && wr_lazy_reads(source, storage);
+        return part->view->count > 1 && wr_lazy_reads(source, storage) && !accumulates(l, part);
     for (uint32_t i = 0; i < source->operand_count; i++)
         if (wr_lazy_reads(source->operands[i], storage))
             return true;
@@ -242,12 +258,13 @@ static bool indices_read(const piece *part, const wr_storage *storage)
 }
 
 /* Whether the pieces, one after another, do what the whole would do at once. */
-static bool can_run_in_turn(const piece_list *pieces, const wr_storage *storage, bool unique)
+static bool can_run_in_turn(wr_lowering *l, const piece_list *pieces, const wr_storage *storage,
+                            bool unique)
 {
     if (!unique && pieces->count > 1)
         return false;
     for (size_t i = 0; i < pieces->count; i++)
-        if (indices_read(&pieces->items[i], storage) ||
+        if (indices_read(l, &pieces->items[i], storage) ||
             (i > 0 && wr_lazy_reads(pieces->items[i].source, storage)))
             return false;
     return true;
@@ -261,7 +278,7 @@ void wr_lazy_write_where(wr_lowering *l, wr_lazy *view, wr_lazy *source, wr_lazy
     l->writing = true;
     piece_list pieces = {0};
     split(l, (piece){view, source, when}, &pieces);
-    if (!can_run_in_turn(&pieces, view->view.storage, unique)) {
+    if (!can_run_in_turn(l, &pieces, view->view.storage, unique)) {
         pieces.count = 0;
         split(l, (piece){view, wr_lazy_detach(l, source), when}, &pieces);
     }

@@ -136,7 +136,8 @@ static wr_choice price_items(const weir_executable *executable, const wr_stateme
                         way == WR_AT_ONCE || tied.needs_ahead ? tied.ahead : 0};
     if (way == WR_AT_ONCE ? tied.collides && !found->tiled : tied.flows && priced.flags)
         return priced;
-    if (way == WR_ONE_BY_ONE || tied.collides)
+    const bool in_turn = way == WR_ONE_BY_ONE && !statement->move.accumulates;
+    if (way == WR_AT_ONCE ? tied.collides : in_turn)
         priced.most_items = WR_MAX_GUARDED;
     if (way == WR_AT_ONCE && tied.flows) {
         const double trips = k == 0 ? (double)found->independent_trips : 0;
@@ -152,9 +153,9 @@ static wr_choice price_items(const weir_executable *executable, const wr_stateme
         return priced;
 
     const double launches = fmax(ceil(items / priced.most_items), 1) * (priced.flags ? 2 : 1);
-    const double each = way == WR_AT_ONCE
-                            ? (tied.collides ? COLLIDING_ITEM_COST : ITEM_COST) + size * BYTE_COST
-                            : serial_item_cost(executable, found) + size * SERIAL_BYTE_COST;
+    const double each = in_turn
+                            ? serial_item_cost(executable, found) + size * SERIAL_BYTE_COST
+                            : (tied.collides ? COLLIDING_ITEM_COST : ITEM_COST) + size * BYTE_COST;
     priced.cost =
         launches * LAUNCH_COST + (priced.flags ? items * size * BYTE_COST : 0) + items * each;
     return priced;
@@ -169,6 +170,11 @@ static wr_choice choose(const weir_executable *executable, const wr_statement *s
                         uint32_t k, const diagnosis *found)
 {
     const wr_dependences tied = found->from[k];
+    if (statement->move.accumulates && k < statement->rank) {
+        const wr_choice atomic = price_items(executable, statement, k, found, WR_ONE_BY_ONE);
+        if (isfinite(atomic.cost))
+            return atomic;
+    }
     wr_choice best = price_items(executable, statement, k, found, WR_AT_ONCE);
     if (k == statement->rank || (isfinite(best.cost) && !tied.ahead && !tied.flows))
         return best;
@@ -223,7 +229,8 @@ static double find_max_waves(const weir_executable *executable, const wr_stateme
 {
     const wr_dependences tied = chosen.tied;
     const double instances = wr_instance_count(executable, statement, 0);
-    if (statement->rank == 0 || !(tied.flows || tied.collides || tied.ahead) ||
+    if (statement->rank == 0 || statement->move.accumulates ||
+        !(tied.flows || tied.collides || tied.ahead) ||
         (instances > WR_FEW_LISTED && wr_statement_is_affine(executable, statement)))
         return 0;
     if (chosen.method == WR_AT_ONCE && !tied.flows)

@@ -56,6 +56,8 @@ static weir_status add_strips(weir_executable *executable, wr_sequence **sequenc
 static const char *describe(const wr_statement *statement, wr_dependences tied,
                             wr_fusion_method way)
 {
+    if (way == WR_ONE_BY_ONE && statement->move.accumulates)
+        return "its iterations are items, which give the same result in any order";
     if (way == WR_ONE_BY_ONE)
         return "its iterations depend on each other, and run in order within one launch";
     if (statement->rank == 0)

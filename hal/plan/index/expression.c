@@ -22,8 +22,7 @@ static bool is_comparison(weir_operator op)
 
 static bool is_commutative(weir_operator op)
 {
-    return op == WEIR_OP_ADD || op == WEIR_OP_MULTIPLY || op == WEIR_OP_EQ || op == WEIR_OP_NE ||
-           (op >= WEIR_OP_MINIMUM && op <= WEIR_OP_XOR);
+    return wr_operator_is_associative(op) || op == WEIR_OP_EQ || op == WEIR_OP_NE;
 }
 
 static int64_t apply(unsigned opcode, weir_type type, int64_t x, int64_t y)

@@ -90,6 +90,13 @@ void wr_indices_free(wr_indices *pool);
 /* The bits of an integer type in a register: 1 for WEIR_PRED. */
 unsigned wr_index_bits(weir_type type);
 
+/* Whether a chain of it gives the same result for its operands in any order. */
+static inline bool wr_operator_is_associative(unsigned op)
+{
+    return op == WEIR_OP_ADD || op == WEIR_OP_MULTIPLY ||
+           (op >= WEIR_OP_MINIMUM && op <= WEIR_OP_XOR);
+}
+
 /* `value` is wrapped to `type`. */
 wr_index wr_index_constant(wr_indices *pool, weir_type type, int64_t value);
 

@@ -157,14 +157,16 @@ static weir_status compile_node(compiler *state, wr_index index, uint8_t *out_re
 }
 
 static weir_status compile_roots(compiler *state, const wr_index *roots, uint32_t count,
-                                 uint8_t *outputs)
+                                 wr_program *program)
 {
     WR_TRY(wr_index_visit(state->pool, roots, count, false, count_uses, state));
     for (uint32_t i = 0; i < count; i++) /* This use never ends, so the register is kept. */
         WR_TRY(add_use(state, roots[i]));
-    for (uint32_t i = 0; i < count; i++)
+    for (uint32_t i = 0; i < count; i++) {
         if (roots[i])
-            WR_TRY(compile_node(state, roots[i], &outputs[i]));
+            WR_TRY(compile_node(state, roots[i], &program->outputs[i]));
+        program->ends[i] = (uint32_t)state->code.count;
+    }
     return WEIR_OK;
 }
 
@@ -194,7 +196,7 @@ weir_status wr_program_compile(const wr_indices *pool, const wr_index *roots, ui
 {
     compiler state = {pool};
     *out_program = (wr_program){0};
-    weir_status status = compile_roots(&state, roots, count, out_program->outputs);
+    weir_status status = compile_roots(&state, roots, count, out_program);
     if (status == WEIR_OK)
         status = keep_program(&state, arena, out_program);
     free(state.code.items);

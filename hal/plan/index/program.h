@@ -20,6 +20,7 @@ typedef struct wr_program {
     uint32_t scalar_count;
     uint32_t table_count;
     uint8_t outputs[WR_MAX_PROGRAM_OUTPUTS]; /* The register that ends up with each root. */
+    uint32_t ends[WR_MAX_PROGRAM_OUTPUTS];   /* The instructions that give it and those before. */
 } wr_program;
 
 /* Compiles up to WR_MAX_PROGRAM_OUTPUTS roots into an arena. A root may be WR_NO_INDEX. A load's

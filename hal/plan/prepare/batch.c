@@ -3,10 +3,11 @@
  * work out becomes the offset of a binding, so that the copy engine sees a plain block wherever
  * there is one. The rest becomes a constant, a table or a program.
  */
-#include "hal/core/device.h"
 #include "hal/plan/index/analysis.h"
 #include "hal/plan/prepare/compile.h"
+#include "hal/plan/steps/accumulation.h"
 #include "hal/plan/steps/dependence.h"
+#include "hal/tensor/type.h"
 
 enum {
     MIN_WINDOWED_TABLE = 4096, /* Bytes. To copy fewer costs little more than to find a window. */
@@ -251,6 +252,29 @@ static weir_status link_program(batcher *work, const wr_symbolic_move *move,
     return WEIR_OK;
 }
 
+/* The roots of a move's program, in the order in which they are compiled. */
+enum {
+    ROOT_DST,
+    ROOT_WHEN,
+    ROOT_OPERAND,
+    ROOT_SRC
+};
+
+static uint8_t register_of(const wr_program *program, const wr_index *roots, size_t root)
+{
+    return roots[root] ? program->outputs[root] : WEIR_DESCRIPTOR_NO_REGISTER;
+}
+
+static void set_accumulation(weir_executable *executable, const wr_symbolic_move *move,
+                             const wr_program *program, weir_descriptor_accumulation *out)
+{
+    const wr_node *value = wr_node_of(executable, move->value);
+    *out = (weir_descriptor_accumulation){
+        program->ends[ROOT_OPERAND], value->opcode, (uint8_t)wr_index_bits(value->type),
+        wr_type_is_signed(value->type), program->outputs[ROOT_OPERAND]};
+    wr_storage_of(executable, move->dst.storage)->accumulated = true;
+}
+
 static weir_status make_program(batcher *work, const wr_symbolic_move *move, residue rest,
                                 wr_unbound_task *out)
 {
@@ -258,27 +282,30 @@ static weir_status make_program(batcher *work, const wr_symbolic_move *move, res
     wr_indices *pool = &executable->indices;
     if (!rest.dst && !rest.src && !rest.when) /* A program cannot be empty. */
         rest.dst = wr_index_constant(pool, WEIR_S64, 0);
-    const wr_index roots[] = {rest.dst, rest.src, rest.when};
+    const bool accumulates = move->accumulates && move->order == WEIR_ORDER_SERIAL;
+    const wr_index operand = accumulates ? wr_accumulated_operand(executable, move) : WR_NO_INDEX;
+    const wr_index roots[] = {[ROOT_DST] = rest.dst,
+                              [ROOT_WHEN] = rest.when,
+                              [ROOT_OPERAND] = operand,
+                              [ROOT_SRC] = rest.src};
     weir_descriptor_move *described = &out->task.move;
     wr_program program;
     WR_TRY(pool->status);
     work->loads.count = 0;
     WR_TRY(wr_list_loads(executable, roots, WR_COUNT(roots), &work->loads));
     WR_TRY(wr_program_compile(pool, roots, WR_COUNT(roots), &work->arena, &program));
-    described->program.dst_register = rest.dst ? program.outputs[0] : WEIR_DESCRIPTOR_NO_REGISTER;
-    described->program.src_register = rest.src ? program.outputs[1] : WEIR_DESCRIPTOR_NO_REGISTER;
-    described->program.when_register = rest.when ? program.outputs[2] : WEIR_DESCRIPTOR_NO_REGISTER;
+    described->program.dst_register = register_of(&program, roots, ROOT_DST);
+    described->program.src_register = register_of(&program, roots, ROOT_SRC);
+    described->program.when_register = register_of(&program, roots, ROOT_WHEN);
+    if (operand)
+        set_accumulation(executable, move, &program, &described->program.accumulation);
     WR_TRY(link_program(work, move, &program, out));
     uint64_t operations;
     if (!wr_multiply(wr_move_max_count(executable, move), program.length, &operations) ||
         !wr_add(work->operations, operations, &work->operations))
         work->operations = UINT64_MAX;
 
-    /* Without our kernels, the copy engine has to bring the loaded values to the host. */
-    if (work->loads.count > 0 &&
-        (!wr_device_has(executable->device, WEIR_DEVICE_HAS_COPY_KERNELS) ||
-         (executable->copy_options.flags & WEIR_COPY_NO_KERNELS)))
-        executable->blocks = true;
+    executable->blocks |= work->loads.count > 0 && !wr_loads_in_place(executable);
     out->count_is_scalar =
         move->item && !wr_index_is_constant(pool, move->count, &described->count);
     return out->count_is_scalar ? find_scalar(work, move, move->count, &described->count) : WEIR_OK;

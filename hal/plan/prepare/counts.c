@@ -87,7 +87,7 @@ static wr_work_counts count_moves(const weir_executable *executable, const wr_st
     };
     for (const wr_symbolic_move *move = step->moves; move; move = move->next) {
         const uint64_t items = (uint64_t)WR_MAX(wr_move_max_count(executable, move), 0);
-        const uint64_t serial = move->order == WEIR_ORDER_SERIAL ? items : 0;
+        const uint64_t serial = move->order == WEIR_ORDER_SERIAL && !move->accumulates ? items : 0;
         add_times(&sum.items, 1, items);
         add_times(&sum.bytes, (uint64_t)wr_move_size(move), items);
         add_times(&sum.serial_items, 1, serial);

@@ -72,9 +72,10 @@ static void print_move(wr_text *text, const weir_executable *executable,
                    move->dst);
     if (move->when)
         print_index(text, executable, " where ", move->when);
-    if (move->order != WEIR_ORDER_ANY)
-        wr_text_format(text,
-                       move->order == WEIR_ORDER_SERIAL ? ", item by item" : ", the last wins");
+    if (move->order == WEIR_ORDER_LAST_WINS)
+        wr_text_format(text, ", the last wins");
+    if (move->order == WEIR_ORDER_SERIAL)
+        wr_text_format(text, move->accumulates ? ", accumulating" : ", item by item");
     if (move->flags)
         wr_text_format(text, ", read ahead into scratch");
     if (move->note)

@@ -3,6 +3,7 @@
  * that they ask for.
  */
 #include "hal/plan/prepare/compile.h"
+#include "hal/plan/steps/accumulation.h"
 #include "hal/plan/steps/dependence.h"
 
 static weir_status add_storage(weir_executable *executable, const wr_plan_buffer *buffer)
@@ -82,6 +83,7 @@ static weir_status add_move(weir_executable *executable, wr_sequence *sequence,
                                                                      : WEIR_ORDER_SERIAL;
     }
     WR_TRY(wr_move_find_overlaps(executable, &move, sequence->depth));
+    WR_TRY(wr_move_find_accumulation(executable, &move));
     return wr_sequence_add_move(executable, sequence, &move, request);
 }
 

@@ -14,11 +14,6 @@ typedef struct extent {
     const wr_plan_storage *storage;
 } extent;
 
-static const wr_plan_storage *bound_storage(const weir_executable *executable, size_t binding)
-{
-    return wr_storage_of(executable, executable->bound.items[binding]);
-}
-
 static weir_status check_binding(const weir_executable *executable, const wr_plan_storage *storage,
                                  const weir_buffer *buffer)
 {
@@ -83,7 +78,7 @@ static weir_status check_extents(const weir_executable *executable, const weir_r
                                  extent *extents)
 {
     for (size_t i = 0; i < run->buffer_count; i++) {
-        const wr_plan_storage *storage = bound_storage(executable, i);
+        const wr_plan_storage *storage = wr_bound_storage(executable, i);
         const weir_buffer *buffer = run->buffers[i];
         const weir_status status = check_binding(executable, storage, buffer);
         if (status != WEIR_OK)
@@ -140,7 +135,7 @@ static const wr_plan_storage *find_staged(const weir_executable *executable, con
 {
     for (size_t i = 0; i < run->buffer_count; i++) {
         const weir_buffer *buffer = run->buffers[i];
-        const wr_plan_storage *storage = bound_storage(executable, i);
+        const wr_plan_storage *storage = wr_bound_storage(executable, i);
         if (storage->home && (buffer->device != executable->device || !buffer->device_address) &&
             !wr_buffer_address_for(buffer, executable->device))
             return storage;

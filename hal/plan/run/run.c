@@ -139,9 +139,11 @@ static weir_status borrow_and_run(wr_runner *runner, weir_stream *stream)
         runner->variables[WR_FIRST_PARAMETER + i] = run->parameters[i];
     WR_TRY(borrow_heap(runner, stream, WR_HEAP_SCRATCH, WEIR_MEMORY_DEVICE));
     WR_TRY(borrow_heap(runner, stream, WR_HEAP_PINNED_SCRATCH, WEIR_MEMORY_PINNED));
+    WR_TRY(wr_runner_open_bindings(runner, stream));
     if (runner->executable->stream_count > 1)
         WR_TRY(wr_runner_open_streams(runner, stream));
     WR_TRY(run_once(runner, stream, &runner->executable->root));
+    WR_TRY(wr_runner_write_back(runner, stream));
     const bool unreported =
         runner->done > PROGRESS_INTERVAL && runner->done % PROGRESS_INTERVAL != 0;
     return run->progress && unreported ? report_progress(runner) : WEIR_OK;
@@ -155,6 +157,7 @@ static weir_status finish(wr_runner *runner, weir_status status)
         wr_error_save(&failure, status);
     if (runner->streams)
         wr_runner_close_streams(runner);
+    wr_runner_close_bindings(runner);
     weir_buffer_release(runner->heaps[WR_HEAP_SCRATCH]);
     weir_buffer_release(runner->heaps[WR_HEAP_PINNED_SCRATCH]);
     return status == WEIR_OK ? WEIR_OK : wr_error_raise(&failure);

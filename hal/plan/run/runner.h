@@ -19,6 +19,8 @@ typedef struct wr_run_streams {
 typedef struct wr_runner {
     weir_executable *executable;
     const weir_run *run;
+    weir_buffer *const *bindings; /* The run's, or else `copies`. */
+    weir_buffer **copies;         /* The run's, with scratch in the place of some; or NULL. */
     weir_buffer *heaps[WR_HEAP_COUNT];
     int64_t *variables; /* See formula.h. */
     wr_run_streams *streams;
@@ -29,12 +31,23 @@ typedef struct wr_runner {
 weir_status wr_check_run(const weir_executable *executable, weir_stream *stream,
                          const weir_run *run);
 
+static inline const wr_plan_storage *wr_bound_storage(const weir_executable *executable,
+                                                      size_t binding)
+{
+    return wr_storage_of(executable, executable->bound.items[binding]);
+}
+
+/* Sets `bindings`; later writes its copies back to the run's buffers; and last releases them. */
+weir_status wr_runner_open_bindings(wr_runner *runner, weir_stream *stream);
+weir_status wr_runner_write_back(wr_runner *runner, weir_stream *stream);
+void wr_runner_close_bindings(wr_runner *runner);
+
 /* Where a storage begins, in the current iteration. */
 static inline wr_binding wr_runner_find(const wr_runner *runner, uint32_t number)
 {
     const wr_plan_storage *storage = wr_storage_of(runner->executable, number);
     if (wr_role_is_bound(storage->role))
-        return (wr_binding){runner->run->buffers[storage->binding], 0};
+        return (wr_binding){runner->bindings[storage->binding], 0};
     const int64_t copy =
         storage->copies > 1 ? runner->variables[storage->home->depth - 1] % storage->copies : 0;
     return (wr_binding){runner->heaps[storage->heap], storage->offset + copy * storage->pitch};

@@ -1,5 +1,6 @@
 libinternal_la_SOURCES += \
 	hal/plan/steps/access.c hal/plan/steps/access.h \
+	hal/plan/steps/accumulation.c hal/plan/steps/accumulation.h \
 	hal/plan/steps/cover.c hal/plan/steps/cover.h \
 	hal/plan/steps/dependence.c hal/plan/steps/dependence.h \
 	hal/plan/steps/formula.c hal/plan/steps/formula.h \

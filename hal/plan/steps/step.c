@@ -54,13 +54,19 @@ void wr_sequence_splice(wr_sequence *sequence, wr_step *next, wr_sequence *from)
     }
 }
 
+bool wr_loads_in_place(const weir_executable *executable)
+{
+    return wr_device_has(executable->device, WEIR_DEVICE_HAS_COPY_KERNELS) &&
+           !(executable->copy_options.flags & WEIR_COPY_NO_KERNELS);
+}
+
 /* The most items that are worth trying, where few of them may exist. */
 static int64_t guard_limit(const weir_executable *executable, const wr_symbolic_move *move)
 {
     const weir_device *device = executable->device;
     if (move->reads_count_back || (executable->flags & WR_PREPARE_INDICES_AS_WRITTEN))
         return 0;
-    if (move->order == WEIR_ORDER_SERIAL)
+    if (move->order == WEIR_ORDER_SERIAL && !move->accumulates)
         return MAX_GUARDED_IN_ORDER;
     const bool by_host = wr_device_has(device, WEIR_DEVICE_HAS_HOST_MEMORY) ||
                          !wr_device_has(device, WEIR_DEVICE_HAS_COPY_KERNELS);

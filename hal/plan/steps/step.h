@@ -59,6 +59,7 @@ typedef struct wr_plan_storage {
     const void *data;
     bool may_overlap;
     bool written;
+    bool accumulated; /* A launch of items accumulates in it. */
     bool needs_device_address;
     bool needs_host_address;
 
@@ -102,6 +103,7 @@ typedef struct wr_symbolic_move {
     wr_index when;         /* A pred, or none. */
     wr_index item;         /* A variable that takes each value below `count`, or none. */
     wr_index count;        /* With an item. */
+    bool accumulates;      /* See accumulation.h. */
     bool reads_count_back; /* A count with loads is read back, never made a condition. */
 } wr_symbolic_move;
 
@@ -229,6 +231,9 @@ static inline wr_plan_storage *wr_storage_of(const weir_executable *executable, 
 {
     return &executable->storage.items[storage];
 }
+
+/* Whether launches load indices where they are. If not, the host must wait for them. */
+bool wr_loads_in_place(const weir_executable *executable);
 
 /* A zeroed step, with `body_count` empty bodies, that is to stand within `depth` loops. */
 wr_step *wr_step_create(weir_executable *executable, wr_step_kind kind, const weir_thunk *thunk,

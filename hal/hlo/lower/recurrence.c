@@ -107,6 +107,36 @@ static wr_index on_ring(wr_lowering *l, const wr_recurrence *recurrence, wr_inde
                            wr_index_with(pool, WEIR_OP_REMAINDER, moved, ring.size));
 }
 
+/* Only the first iteration can wrap around, since later ones start at or below the ceiling. */
+static wr_index up_to_ceiling(wr_lowering *l, const wr_recurrence *recurrence, wr_index iterations)
+{
+    wr_indices *pool = l->pool;
+    const wr_index first = with_value(l, recurrence->next, recurrence, recurrence->initial);
+    const wr_index rises =
+        wr_index_clamp(pool, wr_index_with(pool, WEIR_OP_SUBTRACT, iterations, 1),
+                       UINT32_MAX / recurrence->rise + 1);
+    const wr_index risen =
+        wr_index_binary(pool, WEIR_OP_ADD, wr_index_convert(pool, first, WEIR_S64),
+                        wr_index_with(pool, WEIR_OP_MULTIPLY, rises, recurrence->rise));
+    return wr_index_select(pool, iterations,
+                           wr_index_with(pool, WEIR_OP_MINIMUM, risen, recurrence->ceiling),
+                           wr_index_convert(pool, recurrence->initial, WEIR_S64));
+}
+
+static void find_ceiling(const solver *s, wr_recurrence *recurrence)
+{
+    const wr_node next = node_of(s, recurrence->next);
+    if (next.opcode != WEIR_OP_MINIMUM || wr_index_bits(next.type) > 32)
+        return;
+    const wr_node sum = node_of(s, next.operands[0]);
+    int64_t rise;
+    if (sum.opcode == WEIR_OP_ADD && sum.operands[0] == recurrence->current &&
+        wr_index_is_constant(s->pool, sum.operands[1], &rise) &&
+        wr_index_is_constant(s->pool, next.operands[1], &recurrence->ceiling) &&
+        recurrence->ceiling + rise <= wr_range_of_type(next.type).high)
+        recurrence->rise = rise;
+}
+
 wr_index wr_recurrence_at(wr_lowering *l, const wr_recurrence *recurrence, wr_index iterations)
 {
     wr_indices *pool = l->pool;
@@ -118,6 +148,8 @@ wr_index wr_recurrence_at(wr_lowering *l, const wr_recurrence *recurrence, wr_in
                                 wr_index_convert(pool, recurrence->initial, WEIR_S64), gain);
     } else if (recurrence->ring.size > 0) {
         value = on_ring(l, recurrence, iterations);
+    } else if (recurrence->rise > 0) {
+        value = up_to_ceiling(l, recurrence, iterations);
     } else {
         if (recurrence->repeats)
             iterations =
@@ -268,6 +300,8 @@ wr_index wr_recurrences_solve(wr_lowering *l, const wr_recurrences *all, wr_inde
             wr_simulate_table(l, all, recurrence, node_of(&s, count).range.high);
         if (!wr_recurrence_is_solved(recurrence))
             recurrence->ring = wr_simulate_ring(l, recurrence);
+        if (!wr_recurrence_is_solved(recurrence))
+            find_ceiling(&s, recurrence);
     }
     return wr_lowering_failed(l) ? WR_NO_INDEX : count;
 }

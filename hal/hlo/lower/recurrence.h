@@ -17,12 +17,14 @@ typedef struct wr_recurrence {
     wr_index initial;
     wr_index next;
 
-    /* It is solved if it has a step, a table or a ring. */
+    /* It is solved if it has a step, a table, a ring or a rise. */
     wr_index step;
     const int64_t *table;
     int64_t table_count;
     bool repeats;         /* After its table, it starts again. If not, it stays at the end. */
     wr_modular_ring ring; /* It enters this ring within two iterations, from any start. */
+    int64_t rise;         /* It is `min(x + rise, ceiling)`, as the size of a ring buffer is. */
+    int64_t ceiling;
 } wr_recurrence;
 
 /* Placeholders from the first recurrence's on may differ in each iteration. No other index does. */
@@ -37,7 +39,8 @@ wr_index wr_recurrences_solve(wr_lowering *l, const wr_recurrences *all, wr_inde
 
 static inline bool wr_recurrence_is_solved(const wr_recurrence *recurrence)
 {
-    return recurrence->step != WR_NO_INDEX || recurrence->table || recurrence->ring.size > 0;
+    return recurrence->step != WR_NO_INDEX || recurrence->table || recurrence->ring.size > 0 ||
+           recurrence->rise > 0;
 }
 
 /* The value of one that is solved after `iterations`, an s64 from 0 to the trip count. */

@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from unittest import mock
 
 from common import assert_same, harness, jax, jax_device, jnp, np, on
 
@@ -73,6 +74,16 @@ def the_arguments_that_jax_dropped_are_found(stage):
     arrays = [np.arange(4, dtype=np.int32) + 10 * i for i in range(3)]
     for used in range(3):
         check(weir.Device("host"), stage, lambda *x, used=used: x[used][::-1], *arrays)
+
+
+@test
+def only_large_compiled_constants_need_a_private_name():
+    with mock.patch.object(jax.stages.Compiled, "runtime_executable", lambda self: object()):
+        check(weir.Device("host"), compiled, lambda x: x[::-1], np.arange(40))
+        with on(weir.Device("host")), raises(NotImplementedError, "without .compile()"):
+            weir.compile(jax.jit(lambda x: x[ORDER]).lower(np.arange(40)).compile(), "host")
+        order = np.random.default_rng(1).permutation(100_000)
+        check(weir.Device("host"), lowered, lambda x: x[order], np.arange(100_000))
 
 
 @test

@@ -20,16 +20,28 @@ def _lowered_or_compiled(program: Any) -> Any:
     )
 
 
+def _text_with_constants(compiled: Any) -> str:
+    """JAX has no public way to print the large constants of what it has compiled."""
+    try:
+        (module,) = compiled.runtime_executable().hlo_modules()
+        options = sys.modules[type(module).__module__].HloPrintOptions()
+        options.print_large_constants = True
+        return str(module.to_string(options))
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
+        raise NotImplementedError(
+            f"weir cannot get the constants of a function that JAX {sys.modules['jax'].__version__}"
+            " has compiled; give it jax.jit(f).lower(...), without .compile()"
+        ) from error
+
+
 def text_of(program: Any) -> str:
     """Gives the HLO, with all its constants."""
     if isinstance(program, _lowered_or_compiled(program).Lowered):
-        return str(program.compiler_ir("hlo").as_hlo_text(print_large_constants=True))
-    (module,) = program.runtime_executable().hlo_modules()
+        return str(program.as_text(dialect="hlo"))
     if any(len(s.device_set) > 1 for s in sys.modules["jax"].tree.leaves(program.output_shardings)):
         raise NotImplementedError("it is compiled for several devices, and weir runs on one")
-    options = sys.modules[type(module).__module__].HloPrintOptions()
-    options.print_large_constants = True
-    return str(module.to_string(options))
+    text = program.as_text()
+    return text if text and "{...}" not in text else _text_with_constants(program)
 
 
 def _is_key(dtype: Any) -> bool:

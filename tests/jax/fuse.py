@@ -10,6 +10,7 @@ import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from unittest import mock
 
 from common import assert_same, fuse, harness, jax, jax_device, jnp, lax, np, on
 
@@ -92,7 +93,7 @@ def each_loop_that_is_left_has_its_reason():
     ring, items = reals(4, 8), reals(6, 8)
     weights = reals(8, 8)
     check(lambda *x: push(*x, lambda v: v @ weights), (ring, items), [False], "dot_general of")
-    check(lambda *x: push(*x, lambda v: v * v + 1), (ring, items), [False], "exact=False allows")
+    check(lambda *x: push(*x, lambda v: v / v.sum()), (ring, items), [False], "exact=False allows")
     check(lambda *x: push(*x, jnp.sort), (ring, items), [False], "it computes sort of float32[8]")
     check(lambda x: lax.scan(lambda c, v: (c + v, c), x[0], x), (items,), [False], "earlier iter")
     check(lambda *x: (scatter(*x), 1)[1], ARGUMENTS, [False], "nothing uses its results")
@@ -155,6 +156,81 @@ def arithmetic_is_done_ahead(device):
     with on(device):
         check(quantize, (cache, reals(40), reals(30, 8), 5, reals(8)), [True], "all iterations")
         check(doubled, (reals(16, 8), reals(16, 8), ARGUMENTS[2]), [True], "all iterations")
+
+
+def rotate_halves(key, angle):
+    a, b = jnp.split(key, 2, -1)
+    cos, sin = (jnp.tile(f(angle), 2).astype(key.dtype) for f in (jnp.cos, jnp.sin))
+    return key * cos + jnp.concatenate([-b, a], -1) * sin
+
+
+def rotate_pairs(key, angle):
+    pairs = key.astype(np.float32)
+    turned = lax.complex(pairs[..., ::2], pairs[..., 1::2]) * jnp.exp(1j * angle)
+    return jnp.stack([turned.real, turned.imag], -1).reshape(key.shape).astype(key.dtype)
+
+
+@test(over=[(rotate_halves, np.float32), (rotate_halves, jnp.bfloat16), (rotate_pairs, np.float32)])
+def rope_is_done_ahead_where_xla_never_contracts(device, rotate, dtype):
+    def append(cache, keys, start):
+        def step(state, key):
+            cache, position = state
+            key = rotate(key, position * 10000.0 ** (-jnp.arange(32) / 32))
+            return (cache.at[:, position].set(key), position + 1), None
+
+        return lax.scan(step, (cache, start), keys)[0]
+
+    arguments = reals(4, 100, 64).astype(dtype), reals(80, 4, 64).astype(dtype), 9
+    is_cuda = device.name.startswith("cuda")
+    with on(device):
+        check(append, arguments, [is_cuda], "at once" if is_cuda else "exact=False allows", fuse)
+
+
+def prices_of_a_gpu():
+    return mock.patch("weir.jax._costs.CPU", sys.modules["weir.jax._costs"].GPU)
+
+
+@test(over=[(False,), (True,)])
+def a_position_that_data_advances_is_no_chain(device, reverse):
+    def append(cache, positions, count, keys, masks):
+        def step(state, token):
+            cache, positions, count = state
+            key, mask = token
+            cache = cache.at[jnp.arange(4), jnp.where(mask, positions, 999)].set(key, mode="drop")
+            return (cache, positions + mask, jnp.where(mask[0], count - 3, count)), count
+
+        return lax.scan(step, (cache, positions, count), (keys, masks), reverse=reverse)
+
+    start = np.int32([5, 0, 2**31 - 9, 90]), np.uint8(7)
+    arguments = reals(4, 128, 8), *start, reals(200, 4, 8), reals(200, 4) > 0
+    with on(device), prices_of_a_gpu():
+        check(append, arguments, [True], "all iterations at once", fuse)
+
+
+@test
+def a_replay_buffer_counts_up_to_its_size(device):
+    def record(rows, head, size, items):
+        def step(state, item):
+            rows, head, size = state
+            return (rows.at[head].set(item), (head + 1) % 50, jnp.minimum(size + 3, 500)), size
+
+        return lax.scan(step, (rows, head, size), items)
+
+    with on(device), prices_of_a_gpu():
+        for size in (0, 490, 777, -(2**31), 2**31 - 2):
+            check(record, (reals(50, 4), 48, size, reals(200, 4)), [True], fuse=fuse)
+
+
+@test
+def integers_are_accumulated(device):
+    def add_rows(table, rows, where):
+        return lax.scan(lambda t, x: (t.at[x[1]].add(x[0]), None), table, (rows, where))[0]
+
+    table, rows, where = arguments_of_scatter(300)
+    with on(device), prices_of_a_gpu():
+        integers = table.view(np.int32), rows.view(np.int32), where
+        check(add_rows, integers, [True], "1 launch", fuse)
+        check(add_rows, (table, rows, where), [False], "scatter-add of float32", fuse)
 
 
 @test

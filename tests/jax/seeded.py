@@ -54,14 +54,16 @@ def put_either(a, b, row, index, i):
 MOVES = [put, put_clamped, push, chase, exchange, shift, put_column, put_if, put_either]
 
 # What is done to each row first, and whether weir can then take a scan, and a while. It cannot if
-# doing that ahead might round differently, or if it needs earlier iterations.
+# doing that ahead might round differently, or if it needs earlier iterations. A product that feeds
+# an addition rounds the same only on CUDA.
 ARITHMETIC = [
     *[(lambda row, i, a, b: row, True, True)] * 5,
     (lambda row, i, a, b: jnp.tanh(row + 1) * 3, True, False),
     (lambda row, i, a, b: (row * 2 + i) / jnp.max(jnp.abs(row)), True, False),
     (lambda row, i, a, b: jnp.round(row / 0.3) - row[::-1], True, False),
     (lambda row, i, a, b: jax.nn.silu(row) * jnp.cos(i / 3), True, False),
-    (lambda row, i, a, b: row - row[::-1] * row, False, False),
+    (lambda row, i, a, b: row - row[::-1] * row, "cuda", False),
+    (lambda row, i, a, b: row * jnp.cos(i / 7) + jnp.roll(row, 8) * jnp.sin(i / 7), "cuda", False),
     (lambda row, i, a, b: row / jnp.sum(row * row), False, False),
     (lambda row, i, a, b: row * 0.5 + a[3] - b[3], False, False),
 ]
@@ -179,6 +181,7 @@ COUNT = max(1, 20 * int(os.environ.get("WEIR_TEST_EFFORT", "100")) // 100)
 @harness.test(over=[(seed,) for seed in range(FIRST, FIRST + COUNT)])
 def a_random_program_gives_the_bits_of_jit(device, seed):
     program, arguments, can_be_taken = make_program(seed)
+    can_be_taken = [taken in (True, device.name.split(":")[0]) for taken in can_be_taken]
     with on(device):
         expected = jax.jit(program)(*arguments)
         forced = fuse(program, force=True)

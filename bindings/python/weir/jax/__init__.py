@@ -144,8 +144,8 @@ def fuse(
     called directly, or under jax.jit, jax.grad and jax.vmap.
 
     With `exact` the results have jax.jit's bits. Without it, arithmetic is also done ahead where
-    XLA may then round differently: sums, matrix products, and a * b + c. With `force`, weir takes
-    every loop that it can run, faster or not.
+    XLA may then round differently: sums, matrix products and, except on CUDA, a * b + c. With
+    `force`, weir takes every loop that it can run, faster or not.
     """
     if not callable(function):
         raise TypeError(f"fuse() takes a function, not {function!r}")

@@ -27,10 +27,19 @@ class Policy:
 
 
 @dataclasses.dataclass(frozen=True)
+class XlaWork:
+    """The least that XLA does for a loop."""
+
+    iterations: int
+    updates: int  # In each iteration.
+    written: int  # Bytes, in all of them.
+
+
+@dataclasses.dataclass(frozen=True)
 class Prices:
     """Times in nanoseconds. XLA's are low estimates, and the others, weir's, high ones."""
 
-    xla_iteration: float
+    xla_kernel: float
     xla_byte: float
     xla_test: float  # Of a condition that depends on data.
     call: float
@@ -45,7 +54,7 @@ class Prices:
 
 # From tools/bench/jax_loops.py on an H200.
 GPU = Prices(
-    xla_iteration=4000,
+    xla_kernel=2000,
     xla_byte=0.0002,
     xla_test=15_000,
     call=10_000,
@@ -60,7 +69,7 @@ GPU = Prices(
 
 # XLA compiles a small loop whole, and a call of weir wakes a thread and waits for it.
 CPU = Prices(
-    xla_iteration=1,
+    xla_kernel=0.5,
     xla_byte=0.02,
     xla_test=0,
     call=100_000,
@@ -97,26 +106,26 @@ def summarize(calls: Sequence[Counts]) -> str:
     if launches >= 1 << 63:
         return "launches in each iteration"
     bound = "at most " if any(counts["counts_are_max"] for counts in calls) else ""
+    serial = sum(counts["serial_items"] for counts in calls)
+    in_turn = f", {serial:,} of them one after another," if serial else ""
     return (
-        f"{bound}{_plural(launches, 'launch', 'launches')} of {_plural(items, 'item', 'items')} "
-        f"and {_plural(size, 'byte', 'bytes')}"
+        f"{bound}{_plural(launches, 'launch', 'launches')} of {_plural(items, 'item', 'items')}"
+        f"{in_turn} and {_plural(size, 'byte', 'bytes')}"
     )
 
 
-def require_gain(
-    prices: Prices, calls: Sequence[Counts], *, iterations: int, written: int, stacked: int
-) -> None:
-    """For a loop in which XLA has at least so many iterations and bytes to write. `stacked` is
-    the bytes that are computed ahead for weir."""
+def require_gain(prices: Prices, calls: Sequence[Counts], theirs: XlaWork, stacked: int) -> None:
+    """`stacked` is the bytes that XLA computes ahead for weir."""
     if any(counts["read_backs"] for counts in calls):
         raise DeclinedError("weir would make the host wait for a value that is on the device")
     ours = sum(_time(prices, counts) for counts in calls)
     if stacked:
         ours += 2 * prices.launch + prices.byte * stacked
-    if ours >= prices.xla_iteration * iterations + prices.xla_byte * written:
+    iteration = prices.xla_kernel * (1 + max(theirs.updates, 1))
+    if ours >= iteration * theirs.iterations + prices.xla_byte * theirs.written:
         raise DeclinedError(
             f"{summarize(calls)} would be no faster than "
-            f"{_plural(iterations, 'iteration', 'iterations')} in XLA"
+            f"{_plural(theirs.iterations, 'iteration', 'iterations')} in XLA"
         )
 
 

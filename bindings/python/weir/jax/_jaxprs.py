@@ -32,11 +32,16 @@ _ELEMENTWISE = {
     *("ne", "neg", "not", "or", "population_count", "pow", "reduce_and", "reduce_max"),
     *("reduce_min", "reduce_or", "reduce_precision", "rem", "round", "rsqrt", "shift_left"),
     *("shift_right_arithmetic", "shift_right_logical", "sign", "sin", "sqrt", "square", "sub"),
-    *("tanh", "xor"),
+    *("tanh", "xor", "complex", "conj", "imag", "real"),
 }
+
+# Of integers, these give the same result in any order.
+_ACCUMULATIONS = {"scatter-add", "scatter-max", "scatter-min", "scatter-mul", "scatter-sub"}
 
 # On reals, these round by the order of their terms, which XLA chooses by the shapes.
 _SUMS = {"cumsum", "dot_general", "reduce_sum"}
+
+_OF_INTEGERS = _ELEMENTWISE | _SUMS | _ACCUMULATIONS
 
 
 class Kind(enum.IntEnum):
@@ -86,7 +91,7 @@ def _kind_of(equation: Equation) -> Kind:
         return Kind.MOVE if equation.params.get("update_jaxpr") is None else Kind.OTHER
     if name == "convert_element_type" and atoms[0].aval.dtype == atoms[1].aval.dtype:
         return Kind.MOVE
-    if all(map(_is_integer, atoms)) and (name in _ELEMENTWISE or name in _SUMS):
+    if all(map(_is_integer, atoms)) and name in _OF_INTEGERS:
         return Kind.INTEGERS
     if name == "convert_element_type":
         return Kind.CONVERSION

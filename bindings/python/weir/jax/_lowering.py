@@ -15,12 +15,13 @@ from weir import _weir
 from weir.jax import _costs, _jaxprs
 from weir.jax._costs import Counts, DeclinedError, Policy
 from weir.jax._jaxprs import Atom, Equation, Jaxpr, Kind
-from weir.jax._splitting import Split, has_arithmetic
+from weir.jax._splitting import Split
 
 Function: TypeAlias = Callable[..., Sequence[Any]]
 
 _TARGET = "weir_run"
 _BACKENDS = {"cpu": "host", "cuda": "cuda", "rocm": "hip"}
+_UPDATES = {"dynamic_update_slice": 1, "scatter": 2}  # Which operand is the update.
 
 for _platform in ("cpu", "CUDA", "ROCM"):
     jax.ffi.register_ffi_target(_TARGET, _weir._xla_handler, platform=_platform)
@@ -142,13 +143,21 @@ def _unrolling(loop: Equation) -> int:
     return factor
 
 
+def _updated(loop: Equation) -> int:
+    """The arrays that an iteration writes. XLA launches a kernel for each, and one to count."""
+    is_scan = loop.primitive.name == "scan"
+    body = loop.params["jaxpr" if is_scan else "body_jaxpr"].jaxpr
+    results = {*_jaxprs.variables(body.outvars)}
+    updates = [e for e in body.eqns if e.primitive.name in _UPDATES]
+    return sum(e.outvars[0] in results for e in updates)
+
+
 def _written(loop: Equation) -> int:
     """The bytes of the updates that a scan surely makes."""
     if loop.primitive.name != "scan":
         return 0
-    update = {"dynamic_update_slice": 1, "scatter": 2}
-    updates = [e for e in loop.params["jaxpr"].eqns if e.primitive.name in update]
-    size = sum(_jaxprs.size_of(e.invars[update[e.primitive.name]]) for e in updates)
+    updates = [e for e in loop.params["jaxpr"].eqns if e.primitive.name in _UPDATES]
+    size = sum(_jaxprs.size_of(e.invars[_UPDATES[e.primitive.name]]) for e in updates)
     return int(size * loop.params["length"])
 
 
@@ -166,10 +175,8 @@ def _require_gain(loop: Equation, calls: Sequence[_Call], stacked: int, target: 
     else:
         _costs.require_gain_at_any_count(prices, counts[0], unfused["iterations"])
         return
-    iterations //= _unrolling(loop)
-    _costs.require_gain(
-        prices, counts, iterations=iterations, written=_written(loop), stacked=stacked
-    )
+    theirs = _costs.XlaWork(iterations // _unrolling(loop), _updated(loop), _written(loop))
+    _costs.require_gain(prices, counts, theirs, stacked)
 
 
 def _make_calls(jaxpr: Jaxpr, target: _Target) -> dict[Equation, _Call]:
@@ -204,15 +211,17 @@ def take(
         summary = _costs.summarize([call.counts for call in calls.values()])
         return _function_of(loop, used, jaxpr, calls), summary
 
-    kind, _ = _jaxprs.hardest(loop)
-    if kind <= Kind.CONVERSION:
-        try:
-            return attempt(lambda *operands: _jaxprs.bind(loop, operands), 0)
-        except DeclinedError:
-            if loop.primitive.name != "scan" or not has_arithmetic(loop):
-                raise
-    split = Split(loop)
-    if policy.exact:
-        split.require_same_rounding()
-    function, summary = attempt(split, split.stacked_size)
-    return function, f"{summary}, after XLA has done the arithmetic of all iterations at once"
+    def attempt_split(split: Split) -> tuple[Function, str]:
+        if policy.exact:
+            split.require_same_rounding(target.platform)
+        function, summary = attempt(split, split.stacked_size)
+        return function, f"{summary}, after XLA has done the arithmetic of all iterations at once"
+
+    if _jaxprs.hardest(loop)[0] > Kind.CONVERSION:
+        return attempt_split(Split(loop))
+    try:
+        return attempt(lambda *operands: _jaxprs.bind(loop, operands), 0)
+    except DeclinedError:
+        if loop.primitive.name != "scan" or not (split := Split(loop)).has_arithmetic:
+            raise
+    return attempt_split(split)

@@ -5,6 +5,9 @@ That is sound if no arithmetic needs a result of an earlier iteration's arithmet
 1. a scan that only moves, and collects what the arithmetic reads of the carries;
 2. the arithmetic, for all iterations at once, by XLA;
 3. the scan without its arithmetic, which reads those results.
+
+Before those, XLA works out the integer carries that are running totals, such as a position that
+advances by a mask. They are then inputs like any other.
 """
 
 import math
@@ -12,6 +15,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 from jax import lax
 from jax.extend import core
 
@@ -22,12 +26,21 @@ from weir.jax._jaxprs import Atom, Equation, Kind, evaluate, needed, size_of, va
 # Integer arithmetic on more elements than this is on data, not on indices, and XLA's job.
 _MAX_INDICES = 64
 
-# A compiler may merge one of these with a product before it into an instruction that rounds once.
-# Whether it does depends on the shapes. It looks through moves, negations and conversions.
+# For these XLA rounds each product and each sum by itself: its PTX has mul.rn and add.rn, which
+# ptxas must not contract to a fused multiply-add.
+_NEVER_CONTRACT = {"cuda"}
+
+# Elsewhere a compiler may merge one of these with a product before it, and round once. Whether it
+# does depends on the shapes. It looks through moves, negations and conversions.
 _ADDITIONS = {"add", "add_any", "sub", "log1p"}
 _TRANSPARENT = {"neg", "convert_element_type"}
 _NO_PRODUCTS = {"add", "add_any", "sub", "abs", "ceil", "floor", "round", "max", "min", "clamp"}
 _NO_PRODUCTS |= {"reduce_max", "reduce_min", "sign", *_TRANSPARENT}
+
+
+# What keeps a value a carry (c) plus something independent (i), by its operands.
+_SHIFTS = {("add", "ci"), ("add", "ic"), ("sub", "ci"), ("select_n", "icc")}
+_SHIFTS |= {("convert_element_type", "c")}
 
 
 def _computes(equation: Equation) -> bool:
@@ -35,10 +48,6 @@ def _computes(equation: Equation) -> bool:
     if kind == Kind.INTEGERS and not _jaxprs.is_control(equation):
         return bool(max(a.aval.size for a in equation.invars) > _MAX_INDICES)
     return kind > Kind.INTEGERS
-
-
-def has_arithmetic(loop: Equation) -> bool:
-    return any(map(_computes, _jaxprs.walk(loop)))
 
 
 def _is_power_of_two(atom: Atom) -> bool:
@@ -73,10 +82,14 @@ class Split:
         self.inputs = body.jaxpr.invars
         self.outputs = body.jaxpr.outvars
         self.consts = _zip(body.jaxpr.constvars, body.consts)
-        self.carries = self.inputs[const_count : const_count + carry_count]
+        carries = self.inputs[const_count : const_count + carry_count]
         self.xs = self.inputs[const_count + carry_count :]
-        self.next = _zip(self.carries, self.outputs[:carry_count])
+        self.next = _zip(carries, self.outputs[:carry_count])
+        self.ys = self.outputs[carry_count:]
         self.equations = needed(body.jaxpr.eqns, self.outputs, ())
+        self.totals = [*filter(self._is_total, carries)]
+        self.carries = [carry for carry in carries if carry not in self.totals]
+        self.outputs = [*map(self.next.get, self.carries), *self.ys]
         self._choose_stages()
 
     def _following(self, sources: Iterable[Atom]) -> set[Atom]:
@@ -86,6 +99,27 @@ class Split:
             if not found.isdisjoint(variables(equation.invars)):
                 found.update(equation.outvars)
         return found
+
+    def _is_total(self, carry: Atom) -> bool:
+        """Whether each iteration adds an integer to it that follows from its inputs alone."""
+        wanted = variables([self.next[carry]])
+        if carry.aval.dtype.kind not in "iu" or self._following(self.xs).isdisjoint(wanted):
+            return False
+        dependent = self._following(self.next)
+        shifted = {carry}  # Each is the carry plus something independent.
+        for equation in needed(self.equations, wanted, ()):
+            if _jaxprs.hardest(equation)[0] > Kind.INTEGERS or _jaxprs.is_control(equation):
+                return False
+            roles = "".join(
+                "i" if not variables([a]) or a not in dependent else "c" if a in shifted else "?"
+                for a in equation.invars
+            )
+            if (equation.primitive.name, roles) in _SHIFTS and (
+                equation.outvars[0].aval.dtype == carry.aval.dtype
+                and equation.outvars[0].aval.shape == carry.aval.shape
+            ):
+                shifted.update(equation.outvars)
+        return wanted[0] in shifted
 
     def _carries_following(self, sources: set[Atom]) -> set[Atom]:
         """The carries that depend on `sources` in any later iteration."""
@@ -103,7 +137,10 @@ class Split:
         return [atom for atom in dict.fromkeys(variables([*read, *wanted])) if atom in stops]
 
     def _choose_stages(self) -> None:
-        self.arithmetic = arithmetic = list(filter(_computes, self.equations))
+        self.arithmetic = arithmetic = [
+            *filter(_computes, needed(self.equations, self.outputs, ()))
+        ]
+        self.has_arithmetic = bool(arithmetic or self.totals)
         self.results = results = {result for equation in arithmetic for result in equation.outvars}
         self.late_carries = self._carries_following(results)
         late = self._following(self.late_carries)
@@ -113,7 +150,7 @@ class Split:
             if not late.isdisjoint(variables(equation.invars)):
                 what = _jaxprs.describe(equation)
                 raise DeclinedError(f"it computes {what} from what earlier iterations computed")
-        varying = self._following([*self.carries, *self.xs])
+        varying = self._following([*self.next, *self.xs])
         computed = self._frontier(self.outputs, results)
         self.invariant = [atom for atom in computed if atom not in varying]
         self.computed = [atom for atom in computed if atom in varying]
@@ -125,12 +162,14 @@ class Split:
         batched = needed(self.equations, self.computed, stops)
         for equation in filter(_jaxprs.is_control, batched):
             raise DeclinedError(f"its arithmetic needs an inner {equation.primitive.name}")
-        self.stacked_size = self.length * sum(map(size_of, [*self.collected, *self.computed]))
+        stacked = [*self.totals, *self.collected, *self.computed]
+        self.stacked_size = self.length * sum(map(size_of, stacked))
+        batched += needed(self.equations, [self.next[total] for total in self.totals], ())
         between = [size_of(a) for e in batched for a in e.outvars if a in varying]
         if max(self.stacked_size, self.length * max(between, default=0)) > 4 * MAX_SCRATCH:
             raise DeclinedError("the arithmetic of all iterations would take too much memory")
 
-    def require_same_rounding(self) -> None:
+    def require_same_rounding(self, platform: str) -> None:
         opaque = [e for e in self.arithmetic if e.primitive.name not in _TRANSPARENT]
         stops = {result for equation in opaque for result in equation.outvars}
         products = {e.outvars[0] for e in opaque if _is_rounded_product(e)}
@@ -139,7 +178,8 @@ class Split:
                 self._frontier(equation.invars, stops)
             )
             is_complex = equation.outvars[0].aval.dtype.kind == "c"  # Its products hold sums.
-            if may_merge or is_complex or _jaxprs.hardest(equation)[0] == Kind.SUM:
+            contracts = (may_merge or is_complex) and platform not in _NEVER_CONTRACT
+            if contracts or _jaxprs.hardest(equation)[0] == Kind.SUM:
                 raise DeclinedError(
                     f"its {_jaxprs.describe(equation)} might round differently if it were done "
                     "ahead; exact=False allows that"
@@ -181,10 +221,22 @@ class Split:
         )([given[atom] for atom in mapped])
         return _zip(wanted, lax.optimization_barrier(values))
 
+    def _gains(self, total: Atom, outside: dict[Atom, Any], xs: dict[Atom, Any]) -> Any:
+        """What each iteration adds to a total."""
+        given = outside | {total: jnp.zeros(total.aval.shape, total.aval.dtype)}
+        return jax.vmap(
+            lambda x: evaluate(self.equations, given | _zip(self.xs, x), [self.next[total]])[0]
+        )([xs[x] for x in self.xs])
+
     def __call__(self, *operands: Any) -> list[Any]:
         outside = self.consts | _zip(self.inputs, operands)
         carries = {carry: outside.pop(carry) for carry in self.carries}
         xs = {x: outside.pop(x) for x in self.xs}
+        last = {}
+        for total in self.totals:
+            start, gains = outside.pop(total), self._gains(total, outside, xs)
+            xs[total] = start + lax.cumsum(gains, reverse=self.reverse) - gains
+            last[total] = start + gains.sum(0, gains.dtype)
         collected = {}
         if self.collected:
             early = {c: value for c, value in carries.items() if c not in self.late_carries}
@@ -193,4 +245,6 @@ class Split:
         values = self._compute(outside, xs | collected)
         xs |= {atom: values[atom] for atom in self.computed}
         outside |= {atom: values[atom] for atom in self.invariant}
-        return self._scan(outside, carries, xs, self.outputs[len(carries) :])
+        results = self._scan(outside, carries, xs, self.ys)
+        last |= _zip(self.carries, results[: len(carries)])
+        return [*map(last.get, self.next), *results[len(carries) :]]

@@ -8,6 +8,10 @@
 #include <string.h>
 #include <weir/copy.h>
 
+enum {
+    OPERAND_ALIGNMENT = 16 /* That a binder may count on. */
+};
+
 typedef struct array {
     weir_plan_buffer_info info;
     weir_buffer *buffer;
@@ -128,6 +132,36 @@ static weir_view file_view(const array *item, weir_buffer *buffer, size_t offset
     return view;
 }
 
+static bool has_layout(const array *item, const weir_view *view)
+{
+    for (uint32_t axis = 0; axis < view->rank; axis++)
+        if (view->shape[axis] > 1 && view->strides[axis] != item->info.strides[axis])
+            return false;
+    return true;
+}
+
+static weir_status allocate(array *item, weir_device *device)
+{
+    const weir_plan_buffer_info *info = &item->info;
+    const weir_status status =
+        weir_buffer_allocate(device, info->memory, info->size, &item->buffer);
+    return status == WEIR_OK ? WEIR_OK
+                             : fail(status, "%s, %s: %s", info->name,
+                                    format_shape(&info->shape, 0).text, weir_error_message());
+}
+
+/* The host runs on the file's own bytes if it can. */
+static weir_status fill_from(array *item, weir_stream *stream, const weir_view *file)
+{
+    int64_t is_host;
+    TRY(weir_device_query(weir_stream_device(stream), WEIR_DEVICE_HAS_HOST_MEMORY, &is_host));
+    if (is_host && has_layout(item, file) && file->offset % OPERAND_ALIGNMENT == 0)
+        return weir_buffer_slice(file->buffer, file->offset, item->info.size, &item->buffer);
+    TRY(allocate(item, weir_stream_device(stream)));
+    const weir_view dst = plan_view(item);
+    return weir_stream_copy_view(stream, &dst, file, NULL);
+}
+
 static weir_status upload(array *item, weir_stream *stream)
 {
     const npy_header *header = &item->header;
@@ -136,9 +170,8 @@ static weir_status upload(array *item, weir_stream *stream)
     TRY(weir_buffer_wrap(weir_stream_device(stream), item->file,
                          header->data_offset + header->data_size, &options, &file));
     item->file = NULL;
-    const weir_view dst = plan_view(item);
     const weir_view src = file_view(item, file, header->data_offset, header->fortran_order);
-    const weir_status status = weir_stream_copy_view(stream, &dst, &src, NULL);
+    const weir_status status = fill_from(item, stream, &src);
     weir_buffer_release(file);
     return status;
 }
@@ -146,51 +179,52 @@ static weir_status upload(array *item, weir_stream *stream)
 weir_status arrays_upload(arrays *a, weir_stream *stream)
 {
     for (array *item = a->items; item < a->items + a->count; item++) {
-        const weir_plan_buffer_info *info = &item->info;
-        if (!is_input(item) && info->role != WEIR_ROLE_OUTPUT)
+        if (!is_input(item) && item->info.role != WEIR_ROLE_OUTPUT)
             continue;
-        const weir_status status = weir_buffer_allocate(weir_stream_device(stream), info->memory,
-                                                        info->size, &item->buffer);
-        if (status != WEIR_OK)
-            return fail(status, "%s, %s: %s", info->name, format_shape(&info->shape, 0).text,
-                        weir_error_message());
+        TRY(is_input(item) ? upload(item, stream) : allocate(item, weir_stream_device(stream)));
         a->bound[a->bound_count++] = item->buffer;
-        TRY(weir_buffer_set_name(item->buffer, info->name));
-        if (is_input(item))
-            TRY(upload(item, stream));
+        TRY(weir_buffer_set_name(item->buffer, item->info.name));
     }
     return WEIR_OK;
 }
 
-static weir_status write_through(const array *item, weir_stream *stream, weir_buffer *staging,
-                                 const char *path, output_set *set)
+/* `buffer` is in host memory, and has the elements in C order. */
+static weir_status write_array(const array *item, weir_buffer *buffer, const char *path,
+                               output_set *set)
 {
-    const weir_view src = plan_view(item);
-    const weir_view dst = file_view(item, staging, 0, false);
-    TRY(weir_stream_copy_view(stream, &dst, &src, NULL));
-    TRY(weir_stream_synchronize(stream));
     char header[NPY_MAX_WRITTEN_HEADER];
     const output_piece pieces[] = {
         {header, npy_write_header(&item->info.shape, header)},
-        {weir_buffer_host_address(staging), weir_buffer_size(staging)},
+        {weir_buffer_host_address(buffer), weir_buffer_size(buffer)},
     };
     return output_file(set, path, pieces, COUNT(pieces));
+}
+
+static weir_status write_result(const array *item, weir_stream *stream, const char *path,
+                                output_set *set)
+{
+    const weir_view src = plan_view(item);
+    weir_view dst = file_view(item, NULL, 0, false);
+    size_t size;
+    TRY(weir_shape_size(&item->info.shape, &size));
+    if (weir_buffer_host_address(item->buffer) && has_layout(item, &dst) && size == item->info.size)
+        return write_array(item, item->buffer, path, set);
+    TRY(weir_buffer_allocate(weir_stream_device(stream), WEIR_MEMORY_PAGEABLE, size, &dst.buffer));
+    weir_status status = weir_stream_copy_view(stream, &dst, &src, NULL);
+    if (status == WEIR_OK)
+        status = weir_stream_synchronize(stream);
+    if (status == WEIR_OK)
+        status = write_array(item, dst.buffer, path, set);
+    weir_buffer_release(dst.buffer);
+    return status;
 }
 
 weir_status arrays_write(const arrays *a, weir_stream *stream, char *const *paths, output_set *set)
 {
     size_t count;
     const size_t *results = weir_plan_results(a->plan, &count);
-    for (size_t i = 0; i < count; i++) {
-        const array *item = &a->items[results[i]];
-        size_t size;
-        weir_buffer *staging;
-        TRY(weir_shape_size(&item->info.shape, &size));
-        TRY(weir_buffer_allocate(weir_stream_device(stream), WEIR_MEMORY_PAGEABLE, size, &staging));
-        const weir_status status = write_through(item, stream, staging, paths[i], set);
-        weir_buffer_release(staging);
-        TRY(status);
-    }
+    for (size_t i = 0; i < count; i++)
+        TRY(write_result(&a->items[results[i]], stream, paths[i], set));
     return WEIR_OK;
 }
 

@@ -21,7 +21,7 @@ weir_status arrays_read(arrays *a, const weir_plan *plan, const char *const *pat
 /* Sets `bound`, and fills the inputs. */
 weir_status arrays_upload(arrays *a, weir_stream *stream);
 
-/* Adds each of the plan's results to the set, as the file at the path of its number. */
+/* Adds each result of a run that has finished to the set, as the file at the path of its number. */
 weir_status arrays_write(const arrays *a, weir_stream *stream, char *const *paths, output_set *set);
 
 void arrays_free(arrays *a);

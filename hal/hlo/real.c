@@ -1,14 +1,17 @@
 #include "hal/hlo/real.h"
 
 #include "hal/base/arithmetic.h"
+#include "hal/base/memory.h"
 
+#include <float.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 enum {
     MAX_DIGITS = 1100, /* The exact decimal of any double has fewer. */
-    MAX_EXPONENT = 100000
+    MAX_EXPONENT = 100000,
+    EXPONENT_ROOM = sizeof "e-2147483648"
 };
 
 /* What a format does with its spare codes. */
@@ -140,10 +143,26 @@ static weir_status scan_payload(wr_scanner *in, uint64_t *out_payload)
     return *out_payload != 0 ? wr_scan_expect(in, ')') : wr_scan_fail(in, "a payload above zero");
 }
 
-/* strtod() is given the digits without their point, which it would read by the locale. */
+/* The nearest double to `count` digits times a power of ten. They have room after them. */
+static double decimal_value(char *digits, int count, int exponent)
+{
+    static const double powers[] = {1e0,  1e1,  1e2,  1e3,  1e4,  1e5,  1e6,  1e7,
+                                    1e8,  1e9,  1e10, 1e11, 1e12, 1e13, 1e14, 1e15,
+                                    1e16, 1e17, 1e18, 1e19, 1e20, 1e21, 1e22};
+    if (count <= DBL_DIG && abs(exponent) < (int)WR_COUNT(powers)) {
+        int64_t whole = 0; /* It and the power are exact, so this rounds only once. */
+        for (int i = 0; i < count; i++)
+            whole = whole * 10 + (digits[i] - '0');
+        return exponent < 0 ? (double)whole / powers[-exponent] : (double)whole * powers[exponent];
+    }
+    /* strtod() is not given a point, which it would read by the locale. */
+    snprintf(digits + count, EXPONENT_ROOM, "e%d", exponent);
+    return strtod(digits, NULL);
+}
+
 static weir_status scan_decimal(wr_scanner *in, double *out_magnitude)
 {
-    char digits[MAX_DIGITS + sizeof "e-9223372036854775808"];
+    char digits[MAX_DIGITS + EXPONENT_ROOM];
     int count = 0;
     int point = -1;
     for (;; in->at++) {
@@ -166,9 +185,7 @@ static weir_status scan_decimal(wr_scanner *in, double *out_magnitude)
         WR_TRY(wr_scan_integer(in, &exponent));
     }
     const int scale = (int)WR_MAX(WR_MIN(exponent, MAX_EXPONENT), -MAX_EXPONENT);
-    snprintf(digits + count, sizeof digits - (size_t)count, "e%d",
-             scale - (point < 0 ? 0 : count - point));
-    *out_magnitude = strtod(digits, NULL);
+    *out_magnitude = decimal_value(digits, count, scale - (point < 0 ? 0 : count - point));
     return WEIR_OK;
 }
 

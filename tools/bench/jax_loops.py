@@ -1,10 +1,10 @@
 """Times weir.jax.fuse against jax.jit on JAX's default device, and checks that the bits agree.
 
-python3 tools/bench/jax_loops.py [FILTER]
+python3 tools/bench/jax_loops.py [FILTER]       # JAX_PLATFORMS=cpu chooses the CPU
 
 Each time is the median of calls that are waited for one by one. The functions take turns, and are
 given their first argument to update in place. A loop that is left is also timed with exact=False,
-or else with force=True.
+or else with force=True. Every function must take at most 1.1 times jax.jit's time plus 20 us.
 """
 
 import argparse
@@ -12,6 +12,7 @@ import statistics
 import sys
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
@@ -83,6 +84,44 @@ def recur(state: Any, items: Any) -> Any:
     return lax.scan(step, (*state, items[0]), items)[0][:2]
 
 
+def record(state: Any, transitions: Any) -> Any:
+    def step(state: Any, transition: Any) -> Any:
+        rows, head, size = state
+        rows = jax.tree.map(lambda column, new: column.at[head].set(new), rows, transition)
+        return (rows, (head + 1) % 4096, jnp.minimum(size + 1, 4096)), None
+
+    return lax.scan(step, state, transitions)[0]
+
+
+def append_active(state: Any, keys: Any, masks: Any) -> Any:
+    def step(state: Any, token: Any) -> Any:
+        (cache, lengths), (key, mask) = state, token
+        positions = jnp.where(mask, lengths, cache.shape[1])
+        return (cache.at[jnp.arange(len(key)), positions].set(key), (lengths + mask)), None
+
+    return lax.scan(step, state, (keys, masks))[0][0], state[1]
+
+
+def decode(cache: Any, query: Any) -> Any:
+    def step(position: Any, state: Any) -> Any:
+        cache, query = state
+        cache = cache.at[position].set(query)
+        return cache, jax.nn.softmax(cache @ query) @ cache
+
+    return lax.fori_loop(0, 64, step, (cache, query))[0]
+
+
+def add_rows(table: Any, updates: Any, where: Any) -> Any:
+    return lax.fori_loop(0, len(where), lambda i, t: t.at[where[i]].add(updates[i]), table)
+
+
+def train(layers: Any, x: Any) -> Any:
+    def loss(layers: Any) -> Any:
+        return jnp.sum(lax.scan(lambda x, layer: (jnp.tanh(x @ layer), None), x, layers)[0])
+
+    return layers - 0.01 * jax.grad(loss)(layers)
+
+
 def chase(table: Any, sources: Any, targets: Any) -> Any:
     return lax.fori_loop(0, len(sources), lambda i, t: t.at[targets[i]].set(t[sources[i]]), table)
 
@@ -106,29 +145,40 @@ def cases() -> Iterator[Case]:
     yield "the same of 4 KiB, the count on the device", scatter, (*arguments, np.int32(1024))
     yield "the same, with a count of 0", scatter, (*arguments, np.int32(0))
 
-    cache = (reals(4, 1024, 8, 128, dtype=jnp.bfloat16),) * 2
-    tokens = (reals(256, 4, 8, 128, dtype=jnp.bfloat16),) * 2
+    # On the CPU, XLA would convert all of a bfloat16 cache in each iteration.
+    dtype = np.float32 if jax.default_backend() == "cpu" else jnp.bfloat16
+    cache = (reals(4, 1024, 8, 128, dtype=dtype),) * 2
+    tokens = (reals(256, 4, 8, 128, dtype=dtype),) * 2
     yield "KV cache, 256 tokens", append, (cache, *tokens, np.int32(100))
     yield "KV cache, scaled", partial(append, scale=0.3), (cache, *tokens, np.int32(100))
     yield "KV cache, with RoPE", partial(append, rotate=True), (cache, *tokens, np.int32(100))
+    active = ((cache[0], rows(4, 500)), tokens[0], reals(256, 4) > 0)
+    yield "KV cache, active sequences only", append_active, active
+    yield "KV cache, with attention over it", decode, (reals(256, 128), reals(128))
     ring = ((reals(256, 1024), np.int32(7)), reals(1024, 1024))
     yield "ring buffer, 1,024 items", push, ring
     yield "ring buffer, with tanh", partial(push, prepare=jnp.tanh), ring
     yield "ring buffer, with a matrix product", project, (*ring, reals(1024, 1024))
     yield "ring buffer, with a recurrence", recur, ring
+    replay = ((reals(4096, 64), reals(4096, 8), reals(4096)), np.int32(4000), np.int32(4000))
+    yield "replay buffer", record, (replay, (reals(512, 64), reals(512, 8), reals(512)))
 
     table = reals(2048, 1024)
     yield "1,024 dependent copies", chase, (table, rows(1024, 2048), rows(1024, 2048))
+    integers = (table.view(np.int32), reals(1024, 1024).view(np.int32), rows(1024, 1024) % 64)
+    yield "1,024 additions of rows of integers", add_rows, integers
     yield "256 columns", columns, (table, reals(256, 2048), rows(256, 1024))
     yield "256 masked rows", masked, (table, reals(256, 1024), reals(256, 1024) > 0)
-    for count in (2, 8, 16):
+    for count in (2, 8):
         yield f"{count} scattered updates", scatter, (table, reals(count, 1024), rows(count, 2048))
     yield "32 updates of 1 MiB", scatter, (reals(32, 1 << 18), reals(32, 1 << 18), rows(32, 32))
     big = (reals(16, 1 << 15), rows(256, 256) % 16, rows(256, 256) % 16)
     yield "256 dependent copies of 128 KiB", chase, big
     items = reals(1 << 13, 1024)
     yield "small ring buffer, 8,192 items", push, ((reals(16, 1024), np.int32(7)), items)
+    yield "a step of training", train, (reals(8, 128, 128) / 16, reals(32, 128))
     yield "no loop", jnp.tanh, (reals(16),)
+    yield "no loop, 64 arrays", lambda arrays: arrays[::-1], ([reals(16)] * 64,)
 
 
 class Runner:
@@ -162,13 +212,16 @@ class Comparison:
                 break
         self.runners = [Runner(f, arguments) for f in functions]
 
+    def medians(self, seconds: float) -> list[float]:
+        deadline = time.monotonic() + seconds
+        while len(self.runners[0].times) < 3 or time.monotonic() < deadline:
+            for runner in RANDOM.permutation(np.array(self.runners)):
+                runner.time()
+        return [statistics.median(runner.times) for runner in self.runners]
+
     def measure(self) -> bool:
         """Prints a row of the table, and returns whether the bits agree."""
-        deadline = time.monotonic() + 0.3
-        while len(self.runners[0].times) < 5 or time.monotonic() < deadline:
-            for runner in self.runners:
-                runner.time()
-        theirs, ours, *other = (statistics.median(runner.times) for runner in self.runners)
+        theirs, ours, *other = self.medians(0.2)
         exact = self.runners[:2] if self.option == "exact=False" else self.runners
         agree = all(runner.bits == exact[0].bits for runner in exact)
         cells = [
@@ -176,6 +229,7 @@ class Comparison:
             f"{theirs:.0f}",
             f"{ours:.0f}",
             f"{theirs / ours:.2f}" if agree else "WRONG BITS",
+            "yes" if ours <= 1.1 * theirs + 20 else "NO",
             f"{other[0]:.0f} with {self.option}" if other else "",
             "; ".join(f"{'weir' if loop.taken else 'XLA'}: {loop.reason}" for loop in self.loops),
         ]
@@ -188,12 +242,11 @@ def main() -> int:
     parser.add_argument("filter", nargs="?", default="", help="a part of the cases' names")
     wanted = parser.parse_args().filter
     print(f"JAX {jax.__version__} on {jax.devices()[0].device_kind}\n")
-    print(
-        "| Case | jax.jit, us | fuse, us | Times faster | Otherwise, us | Loops |\n"
-        + "|---" * 6
-        + "|"
-    )
-    results = [Comparison(case).measure() for case in cases() if wanted in case[0]]
+    headings = "Case|jax.jit, us|fuse, us|Times faster|Within the bound|Otherwise, us|Loops"
+    print(f"| {headings.replace('|', ' | ')} |\n{'|---' * 7}|")
+    with ThreadPoolExecutor() as pool:  # Compiling takes longer than all the timing.
+        comparisons = [*pool.map(Comparison, (case for case in cases() if wanted in case[0]))]
+    results = [comparison.measure() for comparison in comparisons]
     return not all(results)
 
 

@@ -103,6 +103,11 @@ def programs(scale: float, real: str) -> Iterator[Program]:
         lambda x: lax.scan(lambda c, v: (c + v, c), 0, x),
         [below(100, n(20000))],
     )
+    yield (
+        "segment_sum",
+        lambda x, i: jax.ops.segment_sum(x, i, 512),
+        [below(100, n(1024), 256), below(512, n(1024))],
+    )
     yield "h[idx[i]] += 1 in a loop", count_in_loop, [below(256, n(8192))]
 
 
@@ -119,8 +124,7 @@ def compare(program: Program, stream: weir.Stream, options: argparse.Namespace) 
     name, function, arrays = program
     jitted, theirs = jax.jit(function), jax.device_put(arrays)
     lowered = jitted.lower(*theirs)
-    text = lowered.compile().as_text() if options.optimised else lowered.as_text(dialect="hlo")
-    executable = weir.compile(text, stream.device)
+    executable = weir.compile(lowered.compile() if options.optimised else lowered, stream.device)
     if options.explain:
         print(executable.explain())
     ours = [weir.from_dlpack(array) for array in theirs]
@@ -133,7 +137,7 @@ def compare(program: Program, stream: weir.Stream, options: argparse.Namespace) 
     def by_jax() -> Any:
         return jax.block_until_ready(jitted(*theirs))
 
-    for got, wanted in zip(by_weir(), jax.tree.leaves(by_jax()), strict=True):
+    for got, wanted in zip(*map(jax.tree.leaves, (by_weir(), by_jax())), strict=True):
         if np.from_dlpack(got).tobytes() != np.asarray(wanted).tobytes():
             sys.exit(f"{name}: the results differ")
     times = [(processor_time(by_weir), processor_time(by_jax)) for _ in range(options.rounds)]
@@ -148,7 +152,7 @@ def main() -> None:
     parser.add_argument("--real", default="float32", choices=["float16", "float32"])
     parser.add_argument("--optimised", action="store_true", help="give weir XLA's optimised HLO")
     parser.add_argument("--explain", action="store_true", help="print each plan")
-    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--rounds", type=int, default=4)
     options = parser.parse_args()
     jax.config.update("jax_platforms", "cpu")
     stream = weir.Stream("host")

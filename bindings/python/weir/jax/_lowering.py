@@ -196,6 +196,14 @@ def _function_of(
     return lambda *x: _with_all_results(loop.outvars, used, _jaxprs.call(jaxpr, x, bind))
 
 
+def _try_splitting(loop: Equation) -> Split | None:
+    try:
+        split = Split(loop) if loop.primitive.name == "scan" else None
+    except DeclinedError:
+        return None
+    return split if split and split.has_arithmetic else None
+
+
 def take(
     context: Any, loop: Equation, used: Sequence[bool], policy: Policy
 ) -> tuple[Function, str]:
@@ -222,6 +230,6 @@ def take(
     try:
         return attempt(lambda *operands: _jaxprs.bind(loop, operands), 0)
     except DeclinedError:
-        if loop.primitive.name != "scan" or not (split := Split(loop)).has_arithmetic:
+        if (split := _try_splitting(loop)) is None:
             raise
     return attempt_split(split)

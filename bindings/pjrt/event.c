@@ -1,7 +1,6 @@
 #include "bindings/pjrt/event.h"
 
 #include <pthread.h>
-#include <stdatomic.h>
 #include <stdlib.h>
 #include <weir/event.h>
 
@@ -13,8 +12,8 @@ typedef struct waiter {
 
 struct wr_pjrt_event {
     weir_event *point; /* NULL in the two events that are always there. */
-    atomic_size_t references;
     pthread_mutex_t lock;
+    int references;
     bool announced; /* The waiters have been taken. */
     waiter *waiters;
     waiter **end;
@@ -34,10 +33,19 @@ wr_pjrt_event *wr_pjrt_event_deleted(void)
     return &deleted;
 }
 
+/* Returns how many there then are. A user's ThreadSanitizer sees a lock here, but no atomic. */
+static int add_references(wr_pjrt_event *event, int count)
+{
+    pthread_mutex_lock(&event->lock);
+    const int references = event->references += count;
+    pthread_mutex_unlock(&event->lock);
+    return references;
+}
+
 wr_pjrt_event *wr_pjrt_event_retain(wr_pjrt_event *event)
 {
     if (event->point)
-        atomic_fetch_add(&event->references, 1);
+        (void)add_references(event, 1);
     return event;
 }
 
@@ -50,7 +58,7 @@ static void destroy(wr_pjrt_event *event)
 
 void wr_pjrt_event_release(wr_pjrt_event *event)
 {
-    if (event && event->point && atomic_fetch_sub(&event->references, 1) == 1)
+    if (event && event->point && add_references(event, -1) == 0)
         destroy(event);
 }
 
@@ -102,7 +110,7 @@ weir_status wr_pjrt_event_record(weir_stream *stream, wr_pjrt_event **out_event)
     wr_pjrt_event *event = wr_pjrt_allocate(1, sizeof *event);
     if (!event)
         return WEIR_OUT_OF_MEMORY;
-    atomic_init(&event->references, 2); /* The caller's, and that of announce(). */
+    event->references = 2; /* The caller's, and that of announce(). */
     pthread_mutex_init(&event->lock, NULL);
     event->end = &event->waiters;
     weir_status status = weir_event_create(weir_stream_device(stream), 0, &event->point);

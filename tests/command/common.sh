@@ -96,6 +96,7 @@ need_device() {
     grep -qx "$1" "$scratch/devices" && return
     case ,${WEIR_TEST_REQUIRE:-}, in
     *,"${1%:*}"[,:]*) fail "$1 is required, and missing" ;;
-    *) skip "there is no $1" ;;
     esac
+    cause=$(sed -n "/^${1%:*}\$/{n;s/^ *unavailable *//p;}" "$scratch/devices")
+    skip "there is no ${1%:0}${cause:+: $cause}"
 }

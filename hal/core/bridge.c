@@ -9,7 +9,9 @@
 typedef struct bridge {
     wr_job job;
     wr_references references;
-    wr_record record;  /* With a reference to its device, until the job is done. */
+    weir_callback_fn await;
+    void *source;
+    weir_release_fn release;
     sem_t crossed;     /* Posted once `outcome` is set. */
     weir_buffer *flag; /* A word that holds the stream before the callback, or NULL. */
     wr_error outcome;
@@ -27,21 +29,17 @@ static void release_bridge(void *argument)
 static void end_bridge(wr_job *job)
 {
     bridge *crossing = WR_CONTAINER(job, bridge, job);
-    weir_device *source = crossing->record.native->device;
-    wr_record_release(&crossing->record);
-    wr_device_drop(source);
+    crossing->release(crossing->source);
     weir_buffer_release(crossing->flag);
     release_bridge(crossing);
 }
 
-/* Another queue releases the record, since the driver may block that until the stream goes on. */
+/* Another queue releases the source, since the driver may block that until the stream goes on. */
 static void await_source(wr_job *job)
 {
     bridge *crossing = WR_CONTAINER(job, bridge, job);
     weir_device *device = job->device;
-    const weir_status status = wr_record_poll(&crossing->record, true);
-    wr_error_save(&crossing->outcome,
-                  status != WEIR_OK ? status : wr_record_outcome(&crossing->record));
+    wr_error_save(&crossing->outcome, crossing->await(crossing->source));
     wr_lock();
     sem_post(&crossing->crossed);
     if (crossing->flag)
@@ -76,20 +74,19 @@ static weir_status hold_on_device(wr_submission *submission, bridge *crossing)
     return status == WEIR_UNSUPPORTED ? WEIR_OK : status;
 }
 
-weir_status wr_submit_bridge(wr_submission *submission, const wr_record *record)
+weir_status wr_submit_bridge_to(wr_submission *submission, weir_callback_fn await, void *source,
+                                weir_release_fn release)
 {
     weir_stream *stream = submission->stream;
-    if (submission->capture != 0 || record->capture != 0)
-        return wr_fail(WEIR_FAILED_PRECONDITION, "a capture cannot span %s and %s",
-                       stream->device->name, record->native->device->name);
     bridge *crossing = wr_allocate(1, sizeof *crossing);
-    if (!crossing)
+    if (!crossing) {
+        release(source);
         return WEIR_OUT_OF_MEMORY;
+    }
+    *crossing =
+        (bridge){.job.run = await_source, .await = await, .source = source, .release = release};
     atomic_init(&crossing->references, 2);
     sem_init(&crossing->crossed, 0, 0);
-    crossing->job.run = await_source;
-    crossing->record = wr_record_copy(record);
-    weir_device_retain(record->native->device);
     wr_lock();
     wr_hold_begin(stream->device);
     wr_unlock();
@@ -97,10 +94,37 @@ weir_status wr_submit_bridge(wr_submission *submission, const wr_record *record)
     wr_lock();
     wr_job_queue_post(&stream->host_work, &crossing->job, stream->device);
     wr_unlock();
-    submission->name = "wait for another backend";
     if (status == WEIR_OK)
         status = wr_submit_callback(submission, hold_stream, crossing, release_bridge);
     if (status != WEIR_OK)
         release_bridge(crossing);
     return status;
+}
+
+static weir_status await_record(void *record)
+{
+    WR_TRY(wr_record_poll(record, true));
+    return wr_record_outcome(record);
+}
+
+static void free_record(void *record)
+{
+    weir_device *device = ((wr_record *)record)->native->device;
+    wr_record_release(record);
+    wr_device_drop(device);
+    free(record);
+}
+
+weir_status wr_submit_bridge(wr_submission *submission, const wr_record *record)
+{
+    if (submission->capture != 0 || record->capture != 0)
+        return wr_fail(WEIR_FAILED_PRECONDITION, "a capture cannot span %s and %s",
+                       submission->stream->device->name, record->native->device->name);
+    wr_record *copy = wr_allocate(1, sizeof *copy);
+    if (!copy)
+        return WEIR_OUT_OF_MEMORY;
+    *copy = wr_record_copy(record);
+    weir_device_retain(record->native->device);
+    submission->name = "wait for another backend";
+    return wr_submit_bridge_to(submission, await_record, copy, free_record);
 }

@@ -10,4 +10,9 @@
 /* Enqueues such a wait, which is a hold (hold.h). It cannot be captured. */
 weir_status wr_submit_bridge(wr_submission *submission, const wr_record *record);
 
+/* The same for anything else, outside a capture. The job calls `await`, whose failure latches on
+ * the stream. `release` is called with `source` afterwards, also if this fails. */
+weir_status wr_submit_bridge_to(wr_submission *submission, weir_callback_fn await, void *source,
+                                weir_release_fn release);
+
 #endif

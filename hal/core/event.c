@@ -7,7 +7,6 @@
 #include "hal/core/capture.h"
 #include "hal/core/observer.h"
 #include "hal/core/progress.h"
-#include "hal/core/synchronize.h"
 
 static weir_status create_handle(weir_device *device, bool timing, void **out_handle)
 {
@@ -73,20 +72,6 @@ wr_record wr_event_current(weir_event *event)
     const wr_record record = wr_record_copy(&event->record);
     pthread_mutex_unlock(&event->lock);
     return record;
-}
-
-static weir_status find_latest(weir_event *event, wr_record *out_record, uint64_t *out_own)
-{
-    wr_event_sharing *sharing = event->sharing;
-    if (sharing)
-        return sharing->find_latest(sharing, event, out_record, out_own);
-    *out_record = wr_event_current(event);
-    return WEIR_OK;
-}
-
-weir_status wr_event_latest(weir_event *event, wr_record *out_record)
-{
-    return find_latest(event, out_record, &(uint64_t){0});
 }
 
 static weir_status create_event(weir_device *device, bool timing, void *foreign,
@@ -255,8 +240,7 @@ weir_status wr_record_outcome(const wr_record *record)
     return wr_failure_up_to(record->failure, record->position);
 }
 
-/* Answers WEIR_NOT_READY if the deadline passes first. */
-static weir_status await_record(const wr_record *record, uint64_t deadline)
+weir_status wr_record_await(const wr_record *record, uint64_t deadline)
 {
     if (wr_record_is_empty(record))
         return WEIR_OK;
@@ -281,12 +265,11 @@ weir_status wr_event_await(weir_event *event, uint64_t deadline)
     WR_TRY(wr_device_check(event->device));
     if (deadline != 0)
         WR_TRY(wr_refuse_in_callback("waiting for an event"));
-    wr_record record;
-    uint64_t own = 0;
-    WR_TRY(find_latest(event, &record, &own));
-    const weir_status status = await_record(&record, deadline);
-    if (status == WEIR_OK && own != 0)
-        event->sharing->confirm(event->sharing, own);
+    wr_event_sharing *sharing = event->sharing;
+    if (sharing)
+        return sharing->await(event, deadline);
+    wr_record record = wr_event_current(event);
+    const weir_status status = wr_record_await(&record, deadline);
     wr_record_release(&record);
     return status;
 }
@@ -320,8 +303,8 @@ static weir_status measure(const wr_record *start, const wr_record *stop, int64_
 {
     if (wr_record_is_empty(start) || wr_record_is_empty(stop))
         return wr_fail(WEIR_FAILED_PRECONDITION, "an event that was never recorded has no time");
-    WR_TRY(await_record(start, 0));
-    WR_TRY(await_record(stop, 0));
+    WR_TRY(wr_record_await(start, 0));
+    WR_TRY(wr_record_await(stop, 0));
     weir_device *device = start->native->device;
     int64_t elapsed = 0;
     wr_device_scope scope;

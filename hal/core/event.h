@@ -28,11 +28,9 @@ typedef struct wr_record {
 typedef struct wr_event_sharing {
     /* Follows each record, within its submission and under the event's lock. */
     weir_status (*publish)(struct wr_event_sharing *self, const wr_record *record);
-    /* Also gives the number of a record that is this process's, or else 0. */
-    weir_status (*find_latest)(struct wr_event_sharing *self, weir_event *event,
-                               wr_record *out_record, uint64_t *out_own);
-    /* Says that such a record has succeeded, since the process may now exit at once. */
-    void (*confirm)(struct wr_event_sharing *self, uint64_t own);
+    /* They take the place of wr_event_await() and weir_stream_wait_event(). */
+    weir_status (*await)(weir_event *event, uint64_t deadline);
+    weir_status (*enqueue_wait)(weir_event *event, weir_stream *stream);
     void (*end)(struct wr_event_sharing *self);
 } wr_event_sharing;
 
@@ -48,9 +46,6 @@ struct weir_event {
 
 /* Takes the current record. Its device must stay open until wr_record_release(). */
 wr_record wr_event_current(weir_event *event);
-
-/* The same for a wait. It may stand for another process's record, and be of another device. */
-weir_status wr_event_latest(weir_event *event, wr_record *out_record);
 
 wr_record wr_record_copy(const wr_record *record);
 void wr_record_release(wr_record *record);
@@ -70,6 +65,9 @@ weir_status wr_record_poll(const wr_record *record, bool block);
 /* As weir_event_synchronize(), but it leaves a race that the checker found to a later call, and
  * answers WEIR_NOT_READY once the deadline has passed. */
 weir_status wr_event_await(weir_event *event, uint64_t deadline);
+
+/* The same for one record. */
+weir_status wr_record_await(const wr_record *record, uint64_t deadline);
 
 /* Raises the failure of the work before a record that is complete. */
 weir_status wr_record_outcome(const wr_record *record);

@@ -110,7 +110,7 @@ weir_status wr_stream_create_tail(weir_stream *stream);
 
 struct wr_record;
 
-/* As weir_stream_wait_event(), for a record (event.h) of the stream's own backend. */
+/* As weir_stream_wait_event(), for a record (event.h) of an event that is not wrapped. */
 weir_status wr_stream_wait_record(weir_stream *stream, const struct wr_record *record);
 
 /* Makes `joiner` wait for `side`. If that fails, it blocks until `side` is idle and then fails. */

@@ -186,8 +186,10 @@ weir_status weir_stream_wait_event(weir_stream *stream, weir_event *event)
     WR_REQUIRE(stream);
     WR_REQUIRE(event);
     WR_TRY(wr_device_check(event->device));
-    wr_record record;
-    WR_TRY(wr_event_latest(event, &record));
+    wr_event_sharing *sharing = event->sharing;
+    if (sharing)
+        return sharing->enqueue_wait(event, stream);
+    const wr_record record = wr_event_current(event);
     if (record.native->wrapped && record.capture == 0 &&
         event->device->backend != stream->device->backend)
         return wait_through_relay(stream, record);

@@ -6,14 +6,13 @@
  * A record is listed under the event's lock, in the same step that makes it or, if it is older,
  * that shares the event. It is ended by whichever thread first learns that its stream has reached
  * it, before any wait for that stream returns, so the process may then exit at once. For another
- * process's record, a stream of the host device waits, and an ordinary event of that stream stands
- * in.
+ * process's record, the host polls the shared memory, and a stream has a bridge do so.
  */
 #include "hal/core/event.h"
 
 #include "hal/base/memory.h"
+#include "hal/core/bridge.h"
 #include "hal/core/progress.h"
-#include "hal/core/synchronize.h"
 #include "hal/ipc/ledger.h"
 #include "hal/ipc/records.h"
 
@@ -21,13 +20,6 @@ typedef struct shared_event {
     wr_event_sharing sharing;
     wr_segment *segment;
     wr_record_id own; /* Of the event's `record`, and under the event's lock. */
-
-    /* For other processes' records. The lock is taken before any of core's. */
-    pthread_mutex_t lock;
-    weir_device *host;
-    weir_stream *waiter; /* The stream that `stand_in` was last recorded on. */
-    weir_event *stand_in;
-    wr_record_id stood_for;
 } shared_event;
 
 /* A record, for a callback. It has a reference to the segment. */
@@ -110,88 +102,71 @@ static weir_status publish(wr_event_sharing *sharing, const wr_record *record)
     return WEIR_OK;
 }
 
-static void confirm(wr_event_sharing *sharing, uint64_t own)
+/* Finds the latest record by any process. If it is this handle's, it also takes that record. */
+static bool latest_is_own(weir_event *event, wr_record_id *out_id, wr_record *out_record)
 {
-    wr_records_end(shared_of(sharing)->segment, own, NULL);
+    const shared_event *self = shared_of(event->sharing);
+    pthread_mutex_lock(&event->lock);
+    *out_id = wr_records_latest(self->segment);
+    const bool is_own = *out_id == self->own;
+    if (is_own)
+        *out_record = wr_record_copy(&event->record);
+    pthread_mutex_unlock(&event->lock);
+    return is_own;
+}
+
+/* A wait for an event does not advance every kind of stream, so this ends the record itself. */
+static weir_status await(weir_event *event, uint64_t deadline)
+{
+    const wr_segment *segment = shared_of(event->sharing)->segment;
+    wr_record_id id;
+    wr_record record;
+    if (!latest_is_own(event, &id, &record))
+        return wr_records_await(segment, id, deadline);
+    const weir_status status = wr_record_await(&record, deadline);
+    if (status == WEIR_OK && id != 0)
+        wr_records_end(segment, id, NULL);
+    wr_record_release(&record);
+    return status;
 }
 
 static weir_status await_ticket(void *argument)
 {
     const record_ticket *ticket = argument;
-    return wr_records_await(ticket->segment, ticket->id);
+    return wr_records_await(ticket->segment, ticket->id, WR_FOREVER);
 }
 
-/* A stream that is still waiting, or has failed, would pass that on to the next record. */
-static weir_status prepare_waiter(shared_event *self)
+static weir_status submit_wait(wr_submission *submission, wr_segment *segment, wr_record_id id)
 {
-    const weir_stream_options options = {sizeof options, "shared event"};
-    if (!self->host)
-        WR_TRY(weir_device_open("host", NULL, &self->host));
-    if (!self->stand_in)
-        WR_TRY(weir_event_create(self->host, 0, &self->stand_in));
-    if (self->waiter && weir_stream_query(self->waiter) == WEIR_OK)
+    if (wr_records_await(segment, id, 0) == WEIR_OK)
         return WEIR_OK;
-    weir_stream_release(self->waiter);
-    self->waiter = NULL;
-    WR_TRY(weir_stream_create(self->host, &options, &self->waiter));
-    self->waiter->serves_peer = true; /* The event reports its failures, so a drain need not. */
-    return WEIR_OK;
+    if (submission->capture != 0)
+        return wr_refuse_capture(submission->stream, "waiting for another process");
+    record_ticket *ticket = create_ticket(segment, id);
+    submission->name = "wait for another process";
+    return ticket ? wr_submit_bridge_to(submission, await_ticket, ticket, free_ticket)
+                  : WEIR_OUT_OF_MEMORY;
 }
 
-static weir_status record_stand_in(shared_event *self, wr_record_id id)
+static weir_status enqueue_wait(weir_event *event, weir_stream *stream)
 {
-    WR_TRY(prepare_waiter(self));
-    record_ticket *ticket = create_ticket(self->segment, id);
-    if (!ticket)
-        return WEIR_OUT_OF_MEMORY;
-    const weir_status status =
-        weir_stream_add_callback(self->waiter, await_ticket, ticket, free_ticket);
-    if (status != WEIR_OK)
-        free_ticket(ticket);
-    WR_TRY(status);
-    WR_TRY(weir_stream_record_event(self->waiter, self->stand_in));
-    self->stood_for = id;
-    return WEIR_OK;
-}
-
-static weir_status stand_in_for(shared_event *self, wr_record_id id, wr_record *out_record)
-{
-    pthread_mutex_lock(&self->lock);
-    const weir_status status = id == self->stood_for ? WEIR_OK : record_stand_in(self, id);
-    if (status == WEIR_OK) {
-        /* Else a query could find pending what another process has seen end. */
-        if (wr_records_outcome(self->segment, id) != WEIR_NOT_READY)
-            (void)wr_stream_finish(self->waiter);
-        *out_record = wr_event_current(self->stand_in);
+    wr_record_id id;
+    wr_record record;
+    wr_submission submission;
+    if (latest_is_own(event, &id, &record)) {
+        const weir_status status = wr_stream_wait_record(stream, &record);
+        wr_record_release(&record);
+        return status;
     }
-    pthread_mutex_unlock(&self->lock);
-    return status;
-}
-
-static weir_status find_latest(wr_event_sharing *sharing, weir_event *event, wr_record *out_record,
-                               uint64_t *out_own)
-{
-    shared_event *self = shared_of(sharing);
-    pthread_mutex_lock(&event->lock);
-    const wr_record_id latest = wr_records_latest(self->segment);
-    const bool is_own = latest == self->own;
-    const bool is_at_hand = is_own || wr_records_outcome(self->segment, latest) == WEIR_OK;
-    if (is_at_hand) /* Another's that has succeeded is as good as no record. */
-        *out_record = wr_record_copy(is_own ? &event->record : &(wr_record){event->record.native});
-    pthread_mutex_unlock(&event->lock);
-    *out_own = is_own ? latest : 0;
-    return is_at_hand ? WEIR_OK : stand_in_for(self, latest, out_record);
+    WR_TRY(wr_order_begin(&submission, stream));
+    return wr_order_end(&submission,
+                        submit_wait(&submission, shared_of(event->sharing)->segment, id));
 }
 
 static void end_sharing(wr_event_sharing *sharing)
 {
     shared_event *self = shared_of(sharing);
-    weir_event_release(self->stand_in);
-    weir_stream_release(self->waiter);
-    if (self->host)
-        wr_device_drop(self->host);
     wr_segment_release(self->segment);
-    pthread_mutex_destroy(&self->lock);
     free(self);
 }
 
@@ -203,8 +178,7 @@ static weir_status attach(weir_event *event, wr_segment *segment)
         wr_segment_release(segment);
         return WEIR_OUT_OF_MEMORY;
     }
-    *self = (shared_event){{publish, find_latest, confirm, end_sharing}, segment};
-    pthread_mutex_init(&self->lock, NULL);
+    *self = (shared_event){{publish, await, enqueue_wait, end_sharing}, segment};
     const weir_status status =
         event->record.stream ? publish(&self->sharing, &event->record) : WEIR_OK;
     if (status == WEIR_OK)

@@ -1,7 +1,7 @@
 #include "hal/ipc/records.h"
 
 #include "hal/base/error.h"
-#include "hal/core/synchronize.h"
+#include "hal/base/thread.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -110,9 +110,8 @@ void wr_records_end(const wr_segment *segment, wr_record_id id, const char *caus
     }
 }
 
-weir_status wr_records_outcome(const wr_segment *segment, wr_record_id id)
+static weir_status outcome_of(const record_entry *entry, wr_record_id id)
 {
-    const record_entry *entry = entry_of(segment, id);
     const uint64_t state = entry->state;
     if (state != state_of(id, FAILED))
         return state < state_of(id, FAILED) ? WEIR_NOT_READY : WEIR_OK;
@@ -121,21 +120,28 @@ weir_status wr_records_outcome(const wr_segment *segment, wr_record_id id)
 }
 
 /* The state is read last, so if the record is still pending, the process was its own. */
-weir_status wr_records_await(const wr_segment *segment, wr_record_id id)
+static weir_status check_recorder(const wr_segment *segment, wr_record_id id)
 {
     const record_entry *entry = entry_of(segment, id);
     const wr_segment_name recorder = {segment->name.token, entry->process, entry->descriptor};
+    if (!wr_segment_is_gone(&recorder) || outcome_of(entry, id) != WEIR_NOT_READY)
+        return WEIR_OK;
+    return wr_fail(WEIR_IO_ERROR, "process %" PRId32 " ended before the event that it recorded",
+                   recorder.process);
+}
+
+weir_status wr_records_await(const wr_segment *segment, wr_record_id id, uint64_t deadline)
+{
     const uint64_t start = wr_now();
-    for (uint64_t next_look = start;; (void)wr_pause(start, WR_FOREVER)) {
-        const bool looks = wr_now() >= next_look;
-        const bool gone = looks && wr_segment_is_gone(&recorder);
-        const weir_status status = wr_records_outcome(segment, id);
-        if (status != WEIR_NOT_READY)
-            return status;
-        if (gone)
-            return wr_fail(WEIR_IO_ERROR,
-                           "process %" PRId32 " ended before the event that it recorded",
-                           recorder.process);
-        next_look = looks ? wr_deadline(LIVENESS_NS) : next_look;
+    uint64_t next_check = start;
+    weir_status status;
+    while ((status = outcome_of(entry_of(segment, id), id)) == WEIR_NOT_READY) {
+        if (wr_now() >= next_check) {
+            WR_TRY(check_recorder(segment, id));
+            next_check = wr_deadline(LIVENESS_NS);
+        }
+        if (!wr_pause(start, deadline))
+            return wr_fail(WEIR_NOT_READY, "the event is still pending");
     }
+    return status;
 }

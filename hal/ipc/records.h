@@ -23,10 +23,8 @@ wr_record_id wr_records_latest(const wr_segment *segment);
 /* `cause` is NULL if the work has succeeded. Only a record's first end counts. Takes no lock. */
 void wr_records_end(const wr_segment *segment, wr_record_id id, const char *cause);
 
-/* Raises the record's failure, or answers WEIR_NOT_READY. It does not notice a process's end. */
-weir_status wr_records_outcome(const wr_segment *segment, wr_record_id id);
-
-/* Blocks until the record or its process has ended, and raises the failure. */
-weir_status wr_records_await(const wr_segment *segment, wr_record_id id);
+/* Blocks until the record or its process has ended, and raises the failure. Answers WEIR_NOT_READY
+ * once the deadline has passed. */
+weir_status wr_records_await(const wr_segment *segment, wr_record_id id, uint64_t deadline);
 
 #endif

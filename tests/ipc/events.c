@@ -2,6 +2,7 @@
 #include "hal/ipc/records.h"
 #include "tests/ipc/peer.h"
 
+#include <dirent.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
@@ -12,7 +13,8 @@
 
 enum {
     MOST_RECORDS = 65536,
-    MANY_RECORDS = 3000
+    MANY_RECORDS = 3000,
+    WAITS = 20
 };
 
 /* The variants of a_process_may_end_once_it_has_waited. */
@@ -148,6 +150,45 @@ static void no_record_waits_for_another(pairing *pair)
     weir_stream_release(stream);
 }
 
+static size_t count_threads(void)
+{
+    size_t count = 0;
+    DIR *folder = opendir("/proc/self/task");
+    CHECK(folder);
+    while (readdir(folder))
+        count++;
+    closedir(folder);
+    return count;
+}
+
+/* The peer's records stay pending to the end. A query must leave nothing that a drain waits for,
+ * and neither a query nor a stream's wait may cost a thread each. */
+static void pending_records_cost_a_waiter_little(pairing *pair)
+{
+    weir_stream *stream = new_stream(pair->device);
+    weir_device *host = open_device("host");
+    weir_event *event = share_event(pair);
+    gate *closed = pair->rank == 1 ? close_gate(stream) : NULL;
+    const size_t threads = count_threads();
+    for (int i = 0; i < WAITS; i++) {
+        if (closed)
+            CHECK_OK(weir_stream_record_event(stream, event));
+        meet_peer(pair);
+        CHECK_EQUAL(weir_event_query(event), WEIR_NOT_READY);
+        if (!closed)
+            CHECK_OK(i == 0 ? weir_device_drain(host) : weir_stream_wait_event(stream, event));
+        meet_peer(pair);
+    }
+    if (closed)
+        open_gate(closed);
+    else
+        CHECK(count_threads() < threads + WAITS / 2);
+    CHECK_OK(weir_stream_synchronize_for(stream, PATIENTLY_NS));
+    weir_event_release(event);
+    weir_stream_release(stream);
+    weir_device_release(host);
+}
+
 /* Two handles in one process know each other only through the shared memory. */
 static void later_work_does_not_delay_an_earlier_record(weir_device *device)
 {
@@ -241,15 +282,15 @@ static void an_outcome_outlasts_any_number_of_records(void)
     for (int i = 1; i < MOST_RECORDS; i++) {
         CHECK_OK(wr_records_add(segment, &id));
         wr_records_end(segment, good, "too late");
-        CHECK_EQUAL(wr_records_outcome(segment, id), WEIR_NOT_READY);
+        CHECK_EQUAL(wr_records_await(segment, id, 0), WEIR_NOT_READY);
         wr_records_end(segment, id, NULL);
         CHECK_OK(wr_records_add(segment, &id));
         wr_records_end(segment, id, "later");
     }
     CHECK_FAILS(wr_records_add(segment, &id), WEIR_LIMIT_EXCEEDED, "65536 records");
     CHECK_EQUAL(wr_records_latest(segment), id);
-    CHECK_FAILS(wr_records_await(segment, bad), WEIR_IO_ERROR, "first");
-    CHECK_OK(wr_records_await(segment, good));
+    CHECK_FAILS(wr_records_await(segment, bad, 0), WEIR_IO_ERROR, "first");
+    CHECK_OK(wr_records_await(segment, good, 0));
     wr_segment_release(segment);
 }
 
@@ -264,6 +305,7 @@ int main(int argc, char **argv)
         run_paired(endings[variant], a_process_may_end_once_it_has_waited, variant);
     RUN_PAIRED(a_process_that_becomes_another_has_ended);
     RUN_PAIRED(no_record_waits_for_another);
+    RUN_PAIRED(pending_records_cost_a_waiter_little);
     RUN_ON_DEVICES(later_work_does_not_delay_an_earlier_record);
     RUN_ON_DEVICES(handles_agree_after_a_race);
     RUN_ON_DEVICES(a_wrapped_event_is_refused);

@@ -81,6 +81,37 @@ def views(stream: weir.Stream, name: str, dst: Any, src: Any, calls: int = 1) ->
     return Case(name, [dst], lambda: stream.copy(dst, src), lambda: dst.copy_(src), calls)
 
 
+def programs(stream: weir.Stream, side: int) -> Iterator[Case]:
+    x, y, out = (array("device", side, side, dtype=torch.int32) for _ in range(3))
+    mask, columns = x < 50, torch.randperm(side, dtype=torch.int32, device=DEVICE)
+    matrix = f"s32[{side},{side}]"
+
+    def compiled(body: str, *inputs: torch.Tensor) -> Callable[[], object]:
+        program = weir.compile(
+            f"HloModule m\nENTRY e {{ x = {matrix} parameter(0)\n{body} }}", DEVICE
+        )
+        return lambda: stream.run(program, x, *inputs, out=out)
+
+    select = f"""y = {matrix} parameter(1)
+        mask = pred[{side},{side}] parameter(2)
+        ROOT out = {matrix} select(mask, x, y)"""
+    yield Case(
+        f"HLO select, {matrix}",
+        [out],
+        compiled(select, y, mask),
+        lambda: torch.where(mask, x, y, out=out),
+    )
+    take = f"""i = s32[{side}] parameter(1)
+        ROOT out = {matrix} gather(x, i), offset_dims={{0}}, collapsed_slice_dims={{1}},
+            start_index_map={{1}}, index_vector_dim=1, slice_sizes={{{side},1}}"""
+    yield Case(
+        f"HLO x[:, i], {matrix}",
+        [out],
+        compiled(take, columns),
+        lambda: torch.index_select(x, 1, columns, out=out),
+    )
+
+
 def with_the_host(stream: weir.Stream, host: str, count: int) -> Iterator[Case]:
     for src, dst in (("device", host), (host, "device")):
         way = f"{src} to {dst}"
@@ -110,6 +141,7 @@ def cases(stream: weir.Stream, count: int) -> Iterator[Case]:
         for table in "host", "device":
             yield rows(stream, kind, count // 10, 128, "device", "device", table)
             yield rows(stream, kind, count, 4, "device", "device", table)
+    yield from programs(stream, 4097 if count > 4097 else 33)
     for size in 4096, 1 << 20:
         pair = array("device", size), array("device", size)
         yield views(stream, f"{size:,} B within the device", *pair, 20)

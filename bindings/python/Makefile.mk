@@ -25,6 +25,7 @@ python_files = \
 	bindings/python/weir/checkpoint/_tensors.py \
 	bindings/python/weir/jax/__init__.py \
 	bindings/python/weir/jax/_costs.py \
+	bindings/python/weir/jax/_guard.py \
 	bindings/python/weir/jax/_jaxprs.py \
 	bindings/python/weir/jax/_lowering.py \
 	bindings/python/weir/jax/_marking.py \

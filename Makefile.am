@@ -39,12 +39,6 @@ EXTRA_libweir_la_DEPENDENCIES = packaging/abi/libweir.map
 pkgconfigdir = $(libdir)/pkgconfig
 pkgconfig_DATA = weir.pc
 
-# The loader finds a new library only through its cache. A staged install leaves that to the package.
-if WEIR_ON_LOADER_PATH
-install-exec-hook:
-	-$(if $(DESTDIR),,PATH="$$PATH:/sbin" ldconfig '$(libdir)')
-endif
-
 # Links a library that takes symbols from the program that loads it, even if LDFLAGS has -z defs.
 # Libtool would make none under --disable-shared.
 link_module = $(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,--unresolved-symbols=ignore-all -o $@

@@ -19,12 +19,14 @@ AC_SYS_LARGEFILE
 AM_PROG_AR
 LT_INIT([pic-only])
 AM_CONDITIONAL([STATIC_ONLY], [test "$enable_shared" = no])
+AM_CONDITIONAL([WEIR_WITH_STATIC], [test "$enable_static" = yes])
 AC_SUBST([enable_shared])
 WEIR_LOADER_PATH
 
 WEIR_COMPILER_FLAGS
 WEIR_NO_LTO_FLAG
 WEIR_CXX17
+AC_CHECK_FUNCS([mallinfo2])
 AC_SEARCH_LIBS([pthread_create], [pthread], [], [AC_MSG_ERROR([weir needs POSIX threads])])
 AC_SEARCH_LIBS([dlopen], [dl], [], [AC_MSG_ERROR([weir needs dlopen])])
 

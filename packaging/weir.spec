@@ -13,6 +13,8 @@ BuildRequires:  gcc
 BuildRequires:  gcc-c++
 BuildRequires:  make
 BuildRequires:  pkgconfig
+BuildRequires:  python3-devel >= 3.11
+BuildRequires:  python3-numpy
 BuildRequires:  hipcc
 BuildRequires:  rocm-hip-devel
 %if %{with cuda}
@@ -57,18 +59,28 @@ Requires:       %{name}-libs%{?_isa} = %{version}-%{release}
 This package has the plugin that offers weir's devices, buffers and transfers
 to PJRT clients such as JAX.
 
+%package -n python3-%{name}
+Summary:        Python package of weir
+
+%description -n python3-%{name}
+%{about}
+
+This package has the Python package, which takes the tensors of PyTorch, JAX,
+CuPy and NumPy, offloads models, and loads and saves checkpoints.
+
 %prep
 %autosetup
 
 %build
 # To name a list of architectures, even the default one, makes a lack of kernels an error.
 # LT_SYS_LIBRARY_PATH tells Libtool that lib64 needs no rpath.
-%configure --disable-static --docdir=%{_docdir}/%{name} --without-python --with-hip-arch \
+%configure --disable-static --docdir=%{_docdir}/%{name} --with-hip-arch \
+    --with-python PYTHON=%{__python3} \
     %{?with_cuda:--with-cuda-arch} %{!?with_cuda:--without-cuda} LT_SYS_LIBRARY_PATH=%{_libdir}:
-%make_build
+%make_build all python
 
 %install
-%make_install
+%make_install install-python pythondir=%{python3_sitearch}
 find %{buildroot} -name '*.la' -delete
 
 %check
@@ -97,6 +109,11 @@ find %{buildroot} -name '*.la' -delete
 
 %files pjrt-plugin
 %{_libdir}/weir/
+
+%files -n python3-%{name}
+%license COPYING
+%{python3_sitearch}/weir/
+%{python3_sitearch}/libweir-%{version}.dist-info/
 
 %changelog
 * Sat Jan 02 2027 The weir project <weir@example.org> - 0.2.0-1

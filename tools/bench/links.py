@@ -246,7 +246,7 @@ def run_case(name: str, options: argparse.Namespace) -> bool:
                     run_rank, arguments, case.ranks, start_method="fork"
                 )
             except ProcessException as error:
-                print(f"{name}: failed{error}", flush=True)
+                print(f"{name}: failed: {str(error).strip()}", flush=True)
                 return False
     return True
 

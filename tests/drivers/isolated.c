@@ -63,6 +63,9 @@ static void run_isolated(void)
 {
     if (access(library_path(), F_OK) != 0)
         tap_skip("the backend is not built");
+#ifndef __GLIBC__
+    tap_skip("only the GNU C library finds by its soname a library that was loaded by its path");
+#endif
     in_child(load_and_run);
 }
 

@@ -10,13 +10,26 @@
 #include "hal/file/io.h"
 
 enum {
-    /* Each call of the driver leaves the bus idle for 3.5 us, which asks for long chunks. But a
-     * process's first load pays 0.4 ms to pin each MiB. */
-    STAGING = 48 << 20,
+    MIB = 1 << 20,
+    MOST_STAGING = 60 * MIB,
     SHORTEST_CHUNK = 256 << 10,
     CHUNKS_AT_ONCE = 4096,
     SAMPLED_TASKS = 8
 };
+
+typedef struct load_shape {
+    unsigned readers;
+    unsigned areas_each;
+    int64_t chunk_size;
+} load_shape;
+
+/* Each call of the driver leaves the bus idle for 3.5 us, which asks for long chunks. A reader's
+ * next chunk pushes the last one out of its core's cache, from where a device would read it slowly.
+ * More staging would gain little, and a process's first load pays 0.3 ms to pin each MiB. */
+static const load_shape to_device = {10, 2, 3 * MIB};
+/* A chunk stays in its core's cache until it is converted. */
+static const load_shape to_host = {WR_CACHE_THREADS, 1, MIB};
+static const load_shape from_disk = {WR_DISK_THREADS, 1, MOST_STAGING / WR_DISK_THREADS};
 
 /* The part of the staging that holds one chunk. */
 typedef struct staging_area {
@@ -27,9 +40,7 @@ typedef struct staging_area {
 typedef struct loader {
     wr_copier *copier;
     weir_backend_thresholds thresholds;
-    int64_t chunk_size;
-    unsigned readers;
-    unsigned areas_each; /* With few readers, each fills a second area while its first empties. */
+    load_shape shape;
     weir_buffer *staging;
     staging_area areas[WR_DISK_THREADS];
     unsigned turns[WR_DISK_THREADS];
@@ -44,7 +55,7 @@ bool wr_can_load(const wr_copier *copier, const weir_buffer *dst, const weir_buf
     return src->memory == WEIR_MEMORY_FILE && wr_file_of(src)->blocking &&
            dst->memory != WEIR_MEMORY_FILE && !copier->capturing &&
            options->max_bytes_per_second == 0 && options->staging_threads == 0 &&
-           options->staging_bytes >= STAGING;
+           options->staging_bytes >= MOST_STAGING;
 }
 
 static bool needs_staging(const loader *load, const wr_task *task)
@@ -57,7 +68,7 @@ static weir_status deliver(loader *load, wr_task *half, staging_area *area)
 {
     const weir_buffer *dst = half->dst.buffer;
     if (dst->host_address && dst->memory != WEIR_MEMORY_MANAGED && !half->scale && !half->pieces) {
-        half->pipelined = load->readers > 1;
+        half->pipelined = load->shape.readers > 1;
         return wr_copy_by_caller(load->copier, half);
     }
     wr_copier copier = wr_copier_like(load->copier);
@@ -88,7 +99,8 @@ static void load_chunk(void *context, size_t index, unsigned reader)
 {
     loader *load = context;
     const wr_task *chunk = &load->chunks.items[index];
-    const unsigned area = reader + load->turns[reader]++ % load->areas_each * load->readers;
+    const unsigned area =
+        reader + load->turns[reader]++ % load->shape.areas_each * load->shape.readers;
     if (load->failed)
         return;
     const weir_status status = needs_staging(load, chunk)
@@ -100,7 +112,7 @@ static void load_chunk(void *context, size_t index, unsigned reader)
 
 static weir_status load_chunks(loader *load)
 {
-    wr_parallel_for(load->chunks.count, load->readers, load_chunk, load);
+    wr_parallel_for(load->chunks.count, load->shape.readers, load_chunk, load);
     load->chunks.count = 0;
     return load->failed ? wr_error_raise(&load->error) : WEIR_OK;
 }
@@ -108,11 +120,11 @@ static weir_status load_chunks(loader *load)
 /* It is one allocation, since the driver lets no copy be enqueued while it pins memory. */
 static weir_status take_staging(loader *load)
 {
-    const unsigned count = load->readers * load->areas_each;
+    const unsigned count = load->shape.readers * load->shape.areas_each;
     WR_TRY(wr_stream_scratch(load->copier->stream, WEIR_MEMORY_PINNED,
-                             count * (size_t)load->chunk_size, &load->staging));
+                             count * (size_t)load->shape.chunk_size, &load->staging));
     for (unsigned i = 0; i < count; i++)
-        load->areas[i].start = (wr_binding){load->staging, i * load->chunk_size};
+        load->areas[i].start = (wr_binding){load->staging, i * load->shape.chunk_size};
     load->copier->report.methods |= WEIR_COPY_BY_STAGING;
     return WEIR_OK;
 }
@@ -151,7 +163,7 @@ static weir_status load_tasks(loader *load, const wr_task *tasks, size_t count, 
             pieces[end] = piece_of(&tasks[end]);
         if (end > first + 1)
             wr_task_of_pieces(&task, pieces + first, end - first, false);
-        WR_TRY(wr_task_cut(&task, false, load->chunk_size, add_chunk, load));
+        WR_TRY(wr_task_cut(&task, false, load->shape.chunk_size, add_chunk, load));
     }
     return load_chunks(load);
 }
@@ -169,28 +181,32 @@ static bool seem_cached(const wr_task *tasks, size_t count)
     return true;
 }
 
-static int64_t staging_for(const wr_task *tasks, size_t count)
+/* It stops counting at MOST_STAGING. */
+static int64_t size_of(const wr_task *tasks, size_t count)
 {
     int64_t size = 0;
-    for (const wr_task *task = tasks; task < tasks + count && size < STAGING; task++) {
-        size += task->pieces ? 0 : WR_MIN(wr_task_size(task), STAGING);
-        for (int64_t i = 0; task->pieces && i < task->move.count && size < STAGING; i++)
+    for (const wr_task *task = tasks; task < tasks + count && size < MOST_STAGING; task++) {
+        size += task->pieces ? 0 : WR_MIN(wr_task_size(task), MOST_STAGING);
+        for (int64_t i = 0; task->pieces && i < task->move.count && size < MOST_STAGING; i++)
             size += (int64_t)task->pieces[i].size;
     }
-    return WR_MIN(size, STAGING);
+    return size;
 }
 
-/* On another thread, the handle of a per-thread stream would mean another stream. */
-static void share_out(loader *load, const wr_task *tasks, size_t count)
+static load_shape choose_shape(const wr_copier *copier, const wr_task *tasks, size_t count)
 {
-    const bool cached = seem_cached(tasks, count);
-    const int64_t most_areas = cached ? WR_CACHE_THREADS : WR_DISK_THREADS;
-    const int64_t size = staging_for(tasks, count);
-    load->chunk_size = WR_MAX(size / most_areas / WR_DISK_BLOCK * WR_DISK_BLOCK, SHORTEST_CHUNK);
-    const unsigned areas = (unsigned)WR_MIN((size - 1) / load->chunk_size + 1, most_areas);
-    const unsigned threads = cached ? wr_worker_count(0) : WR_DISK_THREADS;
-    load->readers = load->copier->stream->per_thread ? 1 : WR_MIN(threads, areas);
-    load->areas_each = WR_MIN(areas / load->readers, 2);
+    load_shape shape = from_disk;
+    if (seem_cached(tasks, count)) {
+        shape = tasks->dst.buffer->host_address ? to_host : to_device;
+        shape.readers = WR_MIN(shape.readers, wr_worker_count(0));
+    }
+    if (copier->stream->per_thread)
+        shape.readers = 1; /* On another thread, its handle would mean another stream. */
+    const int64_t size = size_of(tasks, count);
+    const int64_t share = size / shape.readers / shape.areas_each / WR_DISK_BLOCK * WR_DISK_BLOCK;
+    shape.chunk_size = WR_MIN(shape.chunk_size, WR_MAX(share, SHORTEST_CHUNK));
+    shape.readers = (unsigned)WR_MIN(shape.readers, (size - 1) / shape.chunk_size + 1);
+    return shape;
 }
 
 weir_status wr_load(wr_copier *copier, const wr_task *tasks, size_t count)
@@ -199,9 +215,8 @@ weir_status wr_load(wr_copier *copier, const wr_task *tasks, size_t count)
         return WEIR_OK;
     WR_TRY(wr_copier_suspend(copier, WEIR_OK));
     WR_TRY(wr_await_stream(copier->stream)); /* Queued work may have yet to write the file. */
-    loader load = {copier, *copier->thresholds};
+    loader load = {copier, *copier->thresholds, choose_shape(copier, tasks, count)};
     load.thresholds.host_copy = INT64_MAX; /* The host's threads are busy, so kernels convert. */
-    share_out(&load, tasks, count);
     weir_piece *pieces = wr_allocate(count, sizeof *pieces);
     const weir_status status =
         pieces ? load_tasks(&load, tasks, count, pieces) : WEIR_OUT_OF_MEMORY;

@@ -18,7 +18,7 @@ _LONGEST_BATCH = 1024
 """In tensors. What a call makes for each then stays in the processor's cache."""
 
 _FIRST_BATCH = 256 << 20
-_BATCH_SECONDS, _MOST_GROWTH = 0.5, 32
+_BATCH_SECONDS, _MOST_GROWTH = 1, 32
 """Later batches grow to take that long. Each ends with an idle bus, but shows progress."""
 
 

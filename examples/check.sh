@@ -1,8 +1,8 @@
 #!/bin/sh
 # Runs the examples for `make check`. Each checks its own results, and fails if they are wrong.
 
-# shellcheck source=tests/command/common.sh
-. "$WEIR_SOURCE_DIR/tests/command/common.sh"
+# shellcheck source=tests/support/tap.sh
+. "$WEIR_SOURCE_DIR/tests/support/tap.sh"
 
 example() {
     "$WEIR_BUILD_DIR/examples/$1"

@@ -1,7 +1,7 @@
 #!/bin/sh
 # The manual has no block of C that goes untested, and no link or function that does not exist.
-# shellcheck source=tests/command/common.sh
-. "$WEIR_SOURCE_DIR/tests/command/common.sh"
+# shellcheck source=tests/support/tap.sh
+. "$WEIR_SOURCE_DIR/tests/support/tap.sh"
 
 every_block_of_c_is_in_a_test() {
     for block in "$WEIR_BUILD_DIR"/tests/docs/*.inc; do

@@ -1,7 +1,7 @@
 #!/bin/sh
 # Builds the CUDA program in docs/kernels.md, and runs it where there is a card.
-# shellcheck source=tests/command/common.sh
-. "$WEIR_SOURCE_DIR/tests/command/common.sh"
+# shellcheck source=tests/support/tap.sh
+. "$WEIR_SOURCE_DIR/tests/support/tap.sh"
 
 it_builds() {
     [ -n "${WEIR_NVCC-}" ] || skip "there is no nvcc"

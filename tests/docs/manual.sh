@@ -1,7 +1,7 @@
 #!/bin/sh
 # Each public function has a manual page that says what it returns, and what to read next.
-# shellcheck source=tests/command/common.sh
-. "$WEIR_SOURCE_DIR/tests/command/common.sh"
+# shellcheck source=tests/support/tap.sh
+. "$WEIR_SOURCE_DIR/tests/support/tap.sh"
 
 pages=$WEIR_BUILD_DIR/docs/man3
 

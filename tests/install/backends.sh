@@ -1,7 +1,7 @@
 #!/bin/sh
 # WEIR_BACKENDS in programs that have a private copy of weir: Python, and a set-gid program.
-# shellcheck source=tests/command/common.sh
-. "$WEIR_SOURCE_DIR/tests/command/common.sh"
+# shellcheck source=tests/support/tap.sh
+. "$WEIR_SOURCE_DIR/tests/support/tap.sh"
 
 export WEIR_BACKENDS="$WEIR_BUILD_DIR/examples/own_backend.so"
 

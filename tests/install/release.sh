@@ -3,8 +3,8 @@
 # Tests are called by name.
 # shellcheck disable=SC2317
 
-# shellcheck source=tests/command/common.sh
-. "$WEIR_SOURCE_DIR/tests/command/common.sh"
+# shellcheck source=tests/support/tap.sh
+. "$WEIR_SOURCE_DIR/tests/support/tap.sh"
 
 packaging=$WEIR_SOURCE_DIR/packaging
 

@@ -20,7 +20,7 @@ enum {
 };
 
 /* memcpy() does this too, but only for far more bytes than a thread's share of a copy. */
-static void copy_uncached(unsigned char *dst, const unsigned char *src, size_t size)
+void wr_copy_uncached(unsigned char *dst, const unsigned char *src, size_t size)
 {
     size_t done = 0;
 #ifdef __SSE2__
@@ -96,7 +96,7 @@ static void put_part(const wr_block_plan *plan, unsigned char *dst, const source
 {
     if (from->period == 0) {
         if (plan->uncached)
-            copy_uncached(dst + first, from->bytes + src_offset + first, (size_t)(end - first));
+            wr_copy_uncached(dst + first, from->bytes + src_offset + first, (size_t)(end - first));
         else
             memcpy(dst + first, from->bytes + src_offset + first, (size_t)(end - first));
         return;

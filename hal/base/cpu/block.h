@@ -30,4 +30,7 @@ void wr_block_plan_init(wr_block_plan *plan, const weir_descriptor_move *move);
 /* Moves units `first` to `end` - 1 of an item's block. */
 void wr_block_move(const wr_block_plan *plan, const wr_item *item, int64_t first, int64_t end);
 
+/* As memcpy(), but a long copy is written past the processor's caches. */
+void wr_copy_uncached(unsigned char *dst, const unsigned char *src, size_t size);
+
 #endif

@@ -50,7 +50,7 @@ WR_DEVICE uint32_t __umulhi(uint32_t a, uint32_t b)
     return (uint32_t)((uint64_t)a * b >> 32);
 }
 
-WR_DEVICE void __threadfence()
+WR_DEVICE void await_stores()
 {
 }
 

@@ -6,9 +6,8 @@
 enum {
     TINY_EXTENT = 32, /* Shorter ones need more blocks, in inverse proportion. */
     MOST_BLOCKS = 64,
-    /* With a round each, these have 96 KiB of writes on their way, which just fills the bus. */
-    WRITING_BLOCKS = 2,
-    WRITING_THREADS = 768
+    /* With a round each, these have 128 KiB of writes on their way, which just fills the bus. */
+    WRITING_BLOCKS = 2
 };
 
 _Static_assert(offsetof(wr_bus_arguments, lists) ==
@@ -100,7 +99,7 @@ weir_status wr_bus_launch(const wr_launcher *launcher)
         .src_stride = axis.src_stride,
         .view_items = wr_divisor_of((uint64_t)move->count),
     };
-    const uint32_t threads = writes ? WRITING_THREADS : WR_MAX_THREADS;
+    const uint32_t threads = WR_MAX_THREADS;
     wr_pack_items(launcher, move, threads, &work.items);
     const uint32_t blocks = wr_blocks_for(launcher, wr_divide_up(work.count, threads / WR_TEAM));
     const wr_geometry geometry = {writes ? WR_MIN(blocks, WRITING_BLOCKS) : blocks, threads, 0};

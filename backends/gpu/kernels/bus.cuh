@@ -38,7 +38,7 @@ WR_DEVICE void copy_round(const wr_found_item &item, uint32_t first, bool fences
         if (first + k * STEP < item.size)
             values[k] = *global<const uint4>(item.src + first + k * STEP);
     if (fences)
-        __threadfence();
+        await_stores();
     WR_UNROLL
     for (int k = 0; k < WR_DEPTH; k++)
         if (first + k * STEP < item.size)

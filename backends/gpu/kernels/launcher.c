@@ -133,9 +133,10 @@ weir_status wr_launch_copy(const wr_launcher *launcher, wr_kernel kernel, wr_geo
 {
     const wr_kernels *kernels = launcher->kernels;
     /* The few blocks that work the bus stay long. In pairs, they break up half as many of the
-     * clusters that a matrix product needs. */
+     * clusters that a matrix product needs. A lone pair writes too slowly. */
     const bool pairs = kernels->has_clusters && launcher->descriptor->flags != 0 &&
-                       geometry.blocks <= 2 * WR_BUS_BLOCKS && geometry.blocks % 2 == 0;
+                       geometry.blocks > 2 && geometry.blocks <= 2 * WR_BUS_BLOCKS &&
+                       geometry.blocks % 2 == 0;
     const weir_backend_launch launch = {
         .function = kernels->functions[kernel],
         .grid = {geometry.blocks, 1, 1},

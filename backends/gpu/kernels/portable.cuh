@@ -27,6 +27,12 @@ WR_DEVICE void doze()
     __builtin_amdgcn_s_sleep(2);
 }
 
+/* Waits until the device's cache has taken this thread's stores. */
+WR_DEVICE void await_stores()
+{
+    __threadfence();
+}
+
 template <typename T> WR_DEVICE T *global(uint64_t address)
 {
     return (T *)(__attribute__((address_space(1))) T *)address;
@@ -51,6 +57,15 @@ WR_DEVICE uint64_t read_clock()
 WR_DEVICE void doze()
 {
     __nanosleep(64);
+}
+
+/* Unlike __threadfence(), a store that releases leaves the tables in the multiprocessor's cache. */
+WR_DEVICE void await_stores()
+{
+    __shared__ uint32_t unread;
+    asm volatile(
+        "st.release.gpu.shared.u32 [%0], 0;" ::"r"((uint32_t)__cvta_generic_to_shared(&unread))
+        : "memory");
 }
 
 template <typename T> WR_DEVICE T *global(uint64_t address)

@@ -137,9 +137,9 @@ weir_status wr_copy_by_file(wr_copier *copier, const wr_task *task)
                        enqueue_chunk, &(file_copy){copier, task->unpaced});
 }
 
-weir_status wr_read_file(const wr_task *task)
+weir_status wr_read_file(const wr_task *task, bool crowded)
 {
-    wr_file_transfer transfer = {.threads = 1};
+    wr_file_transfer transfer = {.crowded = crowded, .threads = 1};
     weir_status status = list_blocks(&(listing){NULL, &transfer}, task);
     wr_file_transfer_sort(&transfer);
     if (status == WEIR_OK)

@@ -12,6 +12,7 @@
 enum {
     MIB = 1 << 20,
     MOST_STAGING = 60 * MIB,
+    FEW_READERS = 8, /* That do not fill the bandwidth of memory. */
     SHORTEST_CHUNK = 256 << 10,
     CHUNKS_AT_ONCE = 4096,
     SAMPLED_TASKS = 8
@@ -19,7 +20,7 @@ enum {
 
 typedef struct load_shape {
     unsigned readers;
-    unsigned areas_each;
+    unsigned areas_each; /* A reader fills its staging areas in turn. */
     int64_t chunk_size;
 } load_shape;
 
@@ -88,7 +89,7 @@ static weir_status load_through(loader *load, const wr_task *chunk, staging_area
         WR_TRY(wr_event_await(area->emptied, WR_FOREVER));
     weir_status status = wr_task_halve(chunk, area->start, false, &halves);
     if (status == WEIR_OK)
-        status = wr_read_file(&halves.first);
+        status = wr_read_file(&halves.first, false);
     if (status == WEIR_OK)
         status = deliver(load, &halves.second, area);
     free(halves.pieces);
@@ -105,7 +106,7 @@ static void load_chunk(void *context, size_t index, unsigned reader)
         return;
     const weir_status status = needs_staging(load, chunk)
                                    ? load_through(load, chunk, &load->areas[area])
-                                   : wr_read_file(chunk);
+                                   : wr_read_file(chunk, load->shape.readers > FEW_READERS);
     if (status != WEIR_OK && !atomic_exchange(&load->failed, true))
         wr_error_save(&load->error, status);
 }

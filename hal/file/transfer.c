@@ -6,7 +6,7 @@
 #include "hal/file/transfer.h"
 
 #include "hal/base/arithmetic.h"
-#include "hal/base/cpu/item.h"
+#include "hal/base/cpu/block.h"
 #include "hal/base/workers.h"
 #include "hal/file/io.h"
 
@@ -21,7 +21,7 @@ enum {
      * read by itself if that is cheaper than copying it twice. */
     SHORT_GAP = 1 << 10,
     LONG_EXTENT = 16 << 10,
-    SHORTEST_DIRECT_WRITE = 128 << 10
+    LONG_REQUEST = 128 << 10 /* That is worth writing past a cache. */
 };
 
 /* A byte among the extents of a transfer. */
@@ -125,14 +125,19 @@ static file_request take_request(const wr_file_transfer *transfer, extent_cursor
 }
 
 /* `bytes` stands for the request's range. */
-static void exchange(const wr_file_transfer *transfer, const file_request *asked, char *bytes)
+static void exchange(const wr_file_transfer *transfer, const file_request *asked, char *bytes,
+                     bool uncached)
 {
     extent_cursor at = asked->start;
     for (int64_t i = 0; i < asked->extents; i++) {
         const wr_file_extent next = extent_at(&at);
-        char *image = bytes + (next.offset - asked->range.first);
-        memcpy(transfer->writes ? image : next.memory, transfer->writes ? next.memory : image,
-               (size_t)next.size);
+        void *image = bytes + (next.offset - asked->range.first);
+        void *dst = transfer->writes ? image : next.memory;
+        const void *src = transfer->writes ? next.memory : image;
+        if (uncached)
+            wr_copy_uncached(dst, src, (size_t)next.size);
+        else
+            memcpy(dst, src, (size_t)next.size);
         advance(transfer, &at, next.size);
     }
 }
@@ -140,17 +145,19 @@ static void exchange(const wr_file_transfer *transfer, const file_request *asked
 static weir_status serve(const wr_file_transfer *transfer, const file_request *asked, bool direct)
 {
     const wr_file_range range = asked->range;
+    const bool is_long = range.end - range.first >= LONG_REQUEST;
     char *bytes;
-    if (transfer->writes && range.end - range.first < SHORTEST_DIRECT_WRITE)
-        direct = false;
-    if (asked->extents == 1 && !direct)
+    direct = direct && (is_long || !transfer->writes);
+    /* A disk, like any device, reads slowly from a core's cache. */
+    const bool uncached = transfer->writes ? direct : transfer->crowded && is_long;
+    if (asked->extents == 1 && !direct && !uncached)
         return (transfer->writes ? wr_range_write
                                  : wr_range_read)(range, extent_at(&asked->start).memory, false);
     WR_TRY(find_bounce(&bytes));
     bytes += range.first % WR_DISK_BLOCK;
     if (!transfer->writes)
         WR_TRY(wr_range_read(range, bytes, direct));
-    exchange(transfer, asked, bytes);
+    exchange(transfer, asked, bytes, uncached);
     return transfer->writes ? wr_range_write(range, bytes, direct) : WEIR_OK;
 }
 

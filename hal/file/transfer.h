@@ -20,6 +20,9 @@ typedef struct wr_file_extent {
 
 typedef struct wr_file_transfer {
     bool writes;
+    /* So many threads read that memory is the limit. It takes less of that to read into a core's
+     * cache, and write from there past the caches. */
+    bool crowded;
     unsigned threads; /* A cap, or 0. With 1, the blocks go in their order. */
     uint32_t rank;
     /* `src_stride` is the file's, whichever way the bytes go. It is not negative, and rises. */

@@ -31,9 +31,10 @@ enum {
     WEIR_FILE_READ_ONLY = 1 << 0,
     /** Never bypass the page cache. It suits a file that fits in memory and is read many times. */
     WEIR_FILE_CACHED = 1 << 1,
-    /** A call that copies from the file may wait for its stream and read the file itself, and then
-     * returns any failure of that. From the page cache to a GPU this is faster, so set it where the
-     * caller would wait anyway, as in loading a model. */
+    /** A call that copies from the file may wait for the stream's earlier work, read the file
+     * before it returns, and return a failure of that reading. This is faster, so set it where the
+     * caller would wait anyway, as in loading a model. The copy is still done only when the stream
+     * is. */
     WEIR_FILE_BLOCKING = 1 << 2
 };
 

@@ -1,6 +1,6 @@
 /* The system calls that copies of files make, and what comes of their failures. The linker sends
  * those calls here, and the test says what is cached, so that no file system decides the result. */
-#include "hal/file/open.h"
+#include "hal/file/transfer.h"
 #include "tests/file/rig.h"
 
 #include <errno.h>
@@ -180,6 +180,20 @@ static void a_transpose_reads_the_file_in_its_own_order(void)
     end(&on);
 }
 
+/* Few machines that run the tests have the processors for a load to choose this way. */
+static void a_crowded_read_gives_the_same_bytes(void)
+{
+    for (int cached = 0; cached < 2; cached++) {
+        bench on = begin((system_state){.cached = cached});
+        wr_file_extent block = {wr_file_of(on.file.buffer), 77,
+                                (char *)weir_buffer_host_address(on.memory.buffer) + 5, SIZE - 99};
+        CHECK_OK(wr_file_transfer_run(&(wr_file_transfer){.crowded = true, .blocks = {&block, 1}}));
+        memcpy(on.memory.expected + 5, on.file.expected + 77, SIZE - 99);
+        CHECK_EQUAL(posed.calls, 2);
+        end(&on);
+    }
+}
+
 static void short_calls_and_refused_direct_ones_do_no_harm(void)
 {
     for (int way = 0; way < 4; way++) {
@@ -215,6 +229,7 @@ int main(void)
     RUN(neighbouring_pieces_merge);
     RUN(a_column_slice_reads_only_its_blocks);
     RUN(a_transpose_reads_the_file_in_its_own_order);
+    RUN(a_crowded_read_gives_the_same_bytes);
     RUN(short_calls_and_refused_direct_ones_do_no_harm);
     RUN(a_failure_has_its_offset_and_cause);
     return tap_finish();

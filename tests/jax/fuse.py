@@ -222,6 +222,27 @@ def a_replay_buffer_counts_up_to_its_size(device):
 
 
 @test
+def a_loop_that_turns_out_short_is_left_to_xla(device):
+    def counted(table, updates, where, end):
+        def step(state):
+            i, table, unused = state
+            return i + 1, table.at[where[i]].set(updates[i]), unused.at[i].set(i)
+
+        return lax.while_loop(lambda state: end > state[0], step, (3, table, where))[:2]
+
+    def simple(table, updates, where, count):
+        return lax.fori_loop(0, count, lambda i, t: t.at[where[i]].set(updates[i]), table)
+
+    arguments = arguments_of_scatter(300)
+    with on(device), prices_of_a_gpu():
+        for function in (simple, counted):
+            check(function, (*arguments, 300), [True], "if it has more than", fuse)
+            fused, jitted = fuse(function), jax.jit(function)
+            for end in range(-1, 32):
+                assert_same(fused(*arguments, end), jitted(*arguments, end))
+
+
+@test
 def integers_are_accumulated(device):
     def add_rows(table, rows, where):
         return lax.scan(lambda t, x: (t.at[x[1]].add(x[0]), None), table, (rows, where))[0]

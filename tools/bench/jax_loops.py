@@ -143,7 +143,8 @@ def cases() -> Iterator[Case]:
         yield f"1,024 scattered updates of {name}", scatter, arguments
     arguments = (reals(2048, 1024), reals(1024, 1024), rows(1024, 2048))
     yield "the same of 4 KiB, the count on the device", scatter, (*arguments, np.int32(1024))
-    yield "the same, with a count of 0", scatter, (*arguments, np.int32(0))
+    for count in (0, 1, 8):
+        yield f"the same, with a count of {count}", scatter, (*arguments, np.int32(count))
 
     # On the CPU, XLA would convert all of a bfloat16 cache in each iteration.
     dtype = np.float32 if jax.default_backend() == "cpu" else jnp.bfloat16

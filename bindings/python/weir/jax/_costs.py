@@ -1,6 +1,7 @@
 """Estimates whether weir would run a loop faster than XLA. It errs in XLA's favour."""
 
 import dataclasses
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
@@ -10,8 +11,8 @@ Counts: TypeAlias = Mapping[str, Any]
 # weir's scratch is outside XLA's pool, which by default leaves a quarter of a GPU's memory.
 MAX_SCRATCH = 128 << 20
 
-# What a call may lose in the worst case, such as a loop that turns out to have no iterations.
-_TOLERANCE = 15_000
+# Of a loop's condition, to learn whether the loop is short; see _guard.
+_MOST_TESTS_AHEAD = 32
 
 
 class DeclinedError(Exception):
@@ -129,14 +130,18 @@ def require_gain(prices: Prices, calls: Sequence[Counts], theirs: XlaWork, stack
         )
 
 
-def require_gain_at_any_count(prices: Prices, counts: Counts, most_iterations: int) -> None:
-    """For a loop whose trip count is data. Its cost is a line, so the two ends decide."""
+def find_break_even(prices: Prices, counts: Counts, most_iterations: int) -> int:
+    """For a loop whose trip count is data: the iterations beyond which weir surely gains."""
     idle = {**counts, "bytes": 0, "serial_bytes": 0}
     if counts["read_backs"]:  # Then no item is launched only to do nothing.
         idle |= {"items": 0, "index_operations": 0, "serial_items": 0}
     if counts["iterations"] or counts["read_backs"] > 1:
         raise DeclinedError("data decides when it ends, and weir too would go step by step")
-    if _time(prices, idle) > prices.xla_test + _TOLERANCE:
+    # A launch of which the last item wins is up to three kernels.
+    least = 3 * _time(prices, idle)
+    if least > prices.xla_test * _MOST_TESTS_AHEAD:
         raise DeclinedError("data decides when it ends, and weir would lose if that is soon")
-    if _time(prices, counts) >= prices.xla_test * most_iterations:
-        raise DeclinedError("its iterations are too large for weir to gain")
+    few = math.ceil(least / prices.xla_test)
+    if most_iterations <= few or _time(prices, counts) >= prices.xla_test * most_iterations:
+        raise DeclinedError("its iterations are too few or too large for weir to gain")
+    return few

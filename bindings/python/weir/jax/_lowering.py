@@ -14,6 +14,7 @@ import weir
 from weir import _weir
 from weir.jax import _costs, _jaxprs
 from weir.jax._costs import Counts, DeclinedError, Policy
+from weir.jax._guard import Guard
 from weir.jax._jaxprs import Atom, Equation, Jaxpr, Kind
 from weir.jax._splitting import Split
 
@@ -161,7 +162,8 @@ def _written(loop: Equation) -> int:
     return int(size * loop.params["length"])
 
 
-def _require_gain(loop: Equation, calls: Sequence[_Call], stacked: int, target: _Target) -> None:
+def _require_gain(loop: Equation, calls: Sequence[_Call], stacked: int, target: _Target) -> int:
+    """Gives the iterations up to which XLA is faster after all, or 0."""
     prices = _costs.CPU if target.platform == "cpu" else _costs.GPU
     counts = [call.counts for call in calls]
     if (scratch := max(c["scratch_size"] for c in counts)) > _costs.MAX_SCRATCH:
@@ -173,10 +175,10 @@ def _require_gain(loop: Equation, calls: Sequence[_Call], stacked: int, target: 
     elif loop.primitive.name == "scan":
         iterations = loop.params["length"]
     else:
-        _costs.require_gain_at_any_count(prices, counts[0], unfused["iterations"])
-        return
+        return _costs.find_break_even(prices, counts[0], unfused["iterations"])
     theirs = _costs.XlaWork(iterations // _unrolling(loop), _updated(loop), _written(loop))
     _costs.require_gain(prices, counts, theirs, stacked)
+    return 0
 
 
 def _make_calls(jaxpr: Jaxpr, target: _Target) -> dict[Equation, _Call]:
@@ -214,10 +216,12 @@ def take(
     def attempt(function: Function, stacked: int) -> tuple[Function, str]:
         jaxpr = _trace(loop, function, used)
         calls = _make_calls(jaxpr, target)
-        if not policy.force:
-            _require_gain(loop, [*calls.values()], stacked, target)
+        few = 0 if policy.force else _require_gain(loop, [*calls.values()], stacked, target)
         summary = _costs.summarize([call.counts for call in calls.values()])
-        return _function_of(loop, used, jaxpr, calls), summary
+        function = _function_of(loop, used, jaxpr, calls)
+        if few:
+            return Guard(loop, few, function), f"{summary}, if it has more than {few} iterations"
+        return function, summary
 
     def attempt_split(split: Split) -> tuple[Function, str]:
         if policy.exact:

@@ -255,9 +255,9 @@ static weir_status link_program(batcher *work, const wr_symbolic_move *move,
 /* The roots of a move's program, in the order in which they are compiled. */
 enum {
     ROOT_DST,
+    ROOT_SRC, /* Or the operand of an accumulation, */
     ROOT_WHEN,
-    ROOT_OPERAND,
-    ROOT_SRC
+    ROOT_RESULT /* and then its result, which a backend with atomics need not work out. */
 };
 
 static uint8_t register_of(const wr_program *program, const wr_index *roots, size_t root)
@@ -270,8 +270,8 @@ static void set_accumulation(weir_executable *executable, const wr_symbolic_move
 {
     const wr_node *value = wr_node_of(executable, move->value);
     *out = (weir_descriptor_accumulation){
-        program->ends[ROOT_OPERAND], value->opcode, (uint8_t)wr_index_bits(value->type),
-        wr_type_is_signed(value->type), program->outputs[ROOT_OPERAND]};
+        program->ends[ROOT_WHEN], value->opcode, (uint8_t)wr_index_bits(value->type),
+        wr_type_is_signed(value->type), program->outputs[ROOT_SRC]};
     wr_storage_of(executable, move->dst.storage)->accumulated = true;
 }
 
@@ -284,10 +284,8 @@ static weir_status make_program(batcher *work, const wr_symbolic_move *move, res
         rest.dst = wr_index_constant(pool, WEIR_S64, 0);
     const bool accumulates = move->accumulates && move->order == WEIR_ORDER_SERIAL;
     const wr_index operand = accumulates ? wr_accumulated_operand(executable, move) : WR_NO_INDEX;
-    const wr_index roots[] = {[ROOT_DST] = rest.dst,
-                              [ROOT_WHEN] = rest.when,
-                              [ROOT_OPERAND] = operand,
-                              [ROOT_SRC] = rest.src};
+    const wr_index roots[] = {rest.dst, operand ? operand : rest.src, rest.when,
+                              operand ? rest.src : WR_NO_INDEX};
     weir_descriptor_move *described = &out->task.move;
     wr_program program;
     WR_TRY(pool->status);
@@ -295,7 +293,8 @@ static weir_status make_program(batcher *work, const wr_symbolic_move *move, res
     WR_TRY(wr_list_loads(executable, roots, WR_COUNT(roots), &work->loads));
     WR_TRY(wr_program_compile(pool, roots, WR_COUNT(roots), &work->arena, &program));
     described->program.dst_register = register_of(&program, roots, ROOT_DST);
-    described->program.src_register = register_of(&program, roots, ROOT_SRC);
+    described->program.src_register =
+        register_of(&program, roots, operand ? ROOT_RESULT : ROOT_SRC);
     described->program.when_register = register_of(&program, roots, ROOT_WHEN);
     if (operand)
         set_accumulation(executable, move, &program, &described->program.accumulation);

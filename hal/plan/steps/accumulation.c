@@ -31,7 +31,9 @@ wr_index wr_accumulated_operand(const weir_executable *executable, const wr_symb
 weir_status wr_move_find_accumulation(const weir_executable *executable, wr_symbolic_move *move)
 {
     const wr_index operand = wr_accumulated_operand(executable, move);
-    if (!operand || !wr_loads_in_place(executable) || (move->item && move->order != WEIR_ORDER_ANY))
+    if (!operand || !wr_loads_in_place(executable) ||
+        (executable->flags & WR_PREPARE_INDICES_AS_WRITTEN) ||
+        (move->item && move->order != WEIR_ORDER_ANY))
         return WEIR_OK;
     const wr_index others[] = {move->dst.position, operand, move->when, move->count};
     const uint32_t written = wr_move_write(executable, move).space;

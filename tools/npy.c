@@ -10,7 +10,7 @@
 enum {
     MAGIC_SIZE = sizeof MAGIC - 1,
     ALIGNMENT = 64,
-    GROWTH_DIGITS = 21 /* NumPy leaves room for the first extent to grow this long. */
+    GROWTH_DIGITS = 21 /* NumPy leaves room for the first size to grow this long. */
 };
 
 /* The types that NumPy has. It saves those of ml_dtypes, such as bfloat16, with the kind V. */
@@ -123,7 +123,7 @@ static weir_status read_shape(cursor *in, npy_header *header)
         accept(in, "L"); /* Python 2 */
         separated = accept(in, ",");
     }
-    return valid ? WEIR_OK : fail(WEIR_MALFORMED, "its shape is not a tuple of 64-bit extents");
+    return valid ? WEIR_OK : fail(WEIR_MALFORMED, "its shape is not a tuple of 64-bit sizes");
 }
 
 static weir_status read_dictionary(cursor *in, npy_header *header)
@@ -226,7 +226,7 @@ weir_status npy_read_data(const npy_header *header, void *bytes, size_t size)
     return WEIR_OK;
 }
 
-static char *print_extents(char *at, const char *end, const weir_shape *shape, const char *comma)
+static char *print_sizes(char *at, const char *end, const weir_shape *shape, const char *comma)
 {
     for (uint32_t axis = 0; axis < shape->rank; axis++)
         at += snprintf(at, (size_t)(end - at), "%s%" PRId64, axis > 0 ? comma : "",
@@ -243,7 +243,7 @@ size_t npy_write_header(const weir_shape *shape, char out[NPY_MAX_WRITTEN_HEADER
     char *at = start + snprintf(start, (size_t)(end - start),
                                 "{'descr': '%c%c%u', 'fortran_order': False, 'shape': (",
                                 element_size > 1 || kind == 'V' ? '<' : '|', kind, element_size);
-    at = stpcpy(print_extents(at, end, shape, ", "), shape->rank == 1 ? ",), }" : "), }");
+    at = stpcpy(print_sizes(at, end, shape, ", "), shape->rank == 1 ? ",), }" : "), }");
     const int spare =
         shape->rank > 0 ? GROWTH_DIGITS - snprintf(NULL, 0, "%" PRId64, shape->dimensions[0]) : 0;
     const size_t size = ((size_t)(at + spare + 1 - out) / ALIGNMENT + 1) * ALIGNMENT;
@@ -261,6 +261,6 @@ shape_text format_shape(const weir_shape *shape, size_t element_size)
     const int length = shape->type != WEIR_TYPE_INVALID
                            ? snprintf(out.text, sizeof out.text, "%s[", weir_type_name(shape->type))
                            : snprintf(out.text, sizeof out.text, "void%zu[", 8 * element_size);
-    memcpy(print_extents(out.text + length, out.text + sizeof out.text, shape, ","), "]", 2);
+    memcpy(print_sizes(out.text + length, out.text + sizeof out.text, shape, ","), "]", 2);
     return out;
 }

@@ -21,7 +21,7 @@ typedef struct npy_header {
 /* Parses the start of a file: all of it, or at least NPY_MAX_HEADER bytes. */
 weir_status npy_read_header(const void *bytes, size_t size, npy_header *out_header);
 
-/* Whether the file holds an array of this type and these extents. */
+/* Whether the file holds an array of this type and these sizes. */
 bool npy_holds(const npy_header *header, const weir_shape *shape);
 
 /* Checks the size of the whole file, and makes its elements little-endian in place. */

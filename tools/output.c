@@ -21,7 +21,7 @@ typedef struct output_entry {
     struct output_entry *older;
     char *target;
     char path[];
-} entry;
+} output_entry;
 
 static atomic_int caught_signal;
 
@@ -47,9 +47,9 @@ static weir_status fail_to_write(const char *path)
 }
 
 /* Comes before the creation, so that nothing is ever created without its record. */
-static entry *add_entry(output_set *set, const char *path, size_t length, const char *suffix)
+static output_entry *add_entry(output_set *set, const char *path, size_t length, const char *suffix)
 {
-    entry *added = calloc(1, sizeof *added + length + strlen(suffix) + 1);
+    output_entry *added = calloc(1, sizeof *added + length + strlen(suffix) + 1);
     if (!added)
         return NULL;
     memcpy(mempcpy(added->path, path, length), suffix, strlen(suffix) + 1);
@@ -62,7 +62,7 @@ static entry *add_entry(output_set *set, const char *path, size_t length, const 
 
 static void drop_newest(output_set *set)
 {
-    entry *dropped = set->newest;
+    output_entry *dropped = set->newest;
     set->newest = dropped->older;
     free(dropped->target);
     free(dropped);
@@ -70,7 +70,7 @@ static void drop_newest(output_set *set)
 
 static bool make_directory(output_set *set, const char *path, size_t length)
 {
-    const entry *added = add_entry(set, path, length, "");
+    const output_entry *added = add_entry(set, path, length, "");
     if (!added)
         return false;
     if (mkdir(added->path, 0777) == 0)
@@ -120,7 +120,7 @@ static int open_beside(output_set *set, const char *path, mode_t mode)
     char *target = realpath(path, NULL);
     if (!target)
         target = strdup(path);
-    entry *added = target ? add_entry(set, target, strlen(target), ".XXXXXX") : NULL;
+    output_entry *added = target ? add_entry(set, target, strlen(target), ".XXXXXX") : NULL;
     if (!added) {
         free(target);
         return -1;
@@ -160,7 +160,7 @@ weir_status output_finish(output_set *set, weir_status status)
     if (caught_signal)
         status = fail(WEIR_CANCELLED, "interrupted");
     while (set->newest) {
-        const entry *newest = set->newest;
+        const output_entry *newest = set->newest;
         if (status == WEIR_OK && newest->target && rename(newest->path, newest->target) != 0)
             status = fail_to_write(newest->target);
         if (status != WEIR_OK)

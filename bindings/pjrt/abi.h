@@ -112,7 +112,7 @@ typedef struct wr_pjrt_layout {
     wr_pjrt_head kind_head;
     const int64_t *numbers; /* The axes from the fastest to the slowest, or strides in bytes. */
     size_t count;
-    const int64_t *tile_extents; /* Only an ordered layout has tiles. */
+    const int64_t *tile_sizes; /* Only an ordered layout has tiles. */
     const size_t *tile_ranks;
     size_t tile_count;
     int kind;

@@ -106,7 +106,7 @@ weir_status wr_pjrt_read_shape(int type, const int64_t *dimensions, size_t rank,
         return wr_pjrt_fail(WEIR_LIMIT_EXCEEDED, "the array has %zu axes, and the limit is %d",
                             rank, WEIR_MAX_RANK);
     if (rank > 0 && !dimensions)
-        return wr_pjrt_fail(WEIR_INVALID_ARGUMENT, "the array has %zu axes but no extents", rank);
+        return wr_pjrt_fail(WEIR_INVALID_ARGUMENT, "the array has %zu axes but no sizes", rank);
     *out_shape = (weir_shape){types[type], (uint32_t)rank};
     for (size_t axis = 0; axis < rank; axis++)
         out_shape->dimensions[axis] = dimensions[axis];

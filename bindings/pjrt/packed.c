@@ -8,7 +8,7 @@ typedef struct packed_cursor {
     weir_shape shape;
     wr_pjrt_host_array array;
     unsigned width; /* Of an element, in bits. */
-    int64_t index[WEIR_MAX_RANK];
+    int64_t coordinates[WEIR_MAX_RANK];
     int64_t offset;
 } packed_cursor;
 
@@ -22,12 +22,12 @@ static uint8_t *next_element(packed_cursor *at)
 {
     uint8_t *element = (uint8_t *)at->array.first + at->offset;
     for (uint32_t axis = at->shape.rank; axis-- > 0;) {
-        if (++at->index[axis] < at->shape.dimensions[axis]) {
+        if (++at->coordinates[axis] < at->shape.dimensions[axis]) {
             at->offset += at->array.strides[axis];
             break;
         }
-        at->offset -= (at->index[axis] - 1) * at->array.strides[axis];
-        at->index[axis] = 0;
+        at->offset -= (at->coordinates[axis] - 1) * at->array.strides[axis];
+        at->coordinates[axis] = 0;
     }
     return element;
 }

@@ -11,19 +11,19 @@ struct wr_hlo_literal {
     const char *starts[]; /* Of each leaf of a tuple; NULL beyond a fault in the text. */
 };
 
-typedef struct decoder {
+typedef struct literal_decoder {
     wr_scanner in;
     const weir_hlo_shape *shape;
     unsigned char *next;
-} decoder;
+} literal_decoder;
 
-static void store(decoder *d, weir_type type, uint64_t bits)
+static void store(literal_decoder *d, weir_type type, uint64_t bits)
 {
     for (uint32_t left = weir_type_size(type); left > 0; left--, bits >>= 8)
         *d->next++ = (unsigned char)bits;
 }
 
-static weir_status decode_integer(decoder *d)
+static weir_status decode_integer(literal_decoder *d)
 {
     const weir_type type = d->shape->type;
     const uint64_t mask = type == WEIR_PRED ? 1 : UINT64_MAX >> (64 - weir_type_bits(type));
@@ -43,7 +43,7 @@ static weir_status decode_integer(decoder *d)
     return WEIR_OK;
 }
 
-static weir_status decode_real(decoder *d, weir_type type)
+static weir_status decode_real(literal_decoder *d, weir_type type)
 {
     uint64_t bits;
     WR_TRY(wr_scan_real(&d->in, type, &bits));
@@ -51,7 +51,7 @@ static weir_status decode_real(decoder *d, weir_type type)
     return WEIR_OK;
 }
 
-static weir_status decode_element(decoder *d)
+static weir_status decode_element(literal_decoder *d)
 {
     const weir_type type = d->shape->type;
     if (wr_type_is_integer(type))
@@ -66,21 +66,21 @@ static weir_status decode_element(decoder *d)
     return wr_scan_expect(&d->in, ')');
 }
 
-static weir_status decode_axis(decoder *d, uint32_t axis)
+static weir_status decode_axis(literal_decoder *d, uint32_t axis)
 {
     if (axis == d->shape->rank)
         return decode_element(d);
     WR_TRY(wr_scan_expect(&d->in, '{'));
-    const int64_t extent = d->shape->dimensions[axis];
+    const int64_t size = d->shape->dimensions[axis];
     int64_t count = 0;
-    for (; count < extent && wr_scan_peek(&d->in) != '}'; count++) {
+    for (; count < size && wr_scan_peek(&d->in) != '}'; count++) {
         WR_TRY(decode_axis(d, axis + 1));
         wr_scan_accept(&d->in, ','); /* As in XLA, a space is enough. */
     }
-    if (count == extent && wr_scan_accept(&d->in, '}'))
+    if (count == size && wr_scan_accept(&d->in, '}'))
         return WEIR_OK;
     return wr_fail(WEIR_MALFORMED, "the value has too %s entries for dimension %u of %s",
-                   count < extent ? "few" : "many", axis, wr_hlo_shape_format(d->shape).text);
+                   count < size ? "few" : "many", axis, wr_hlo_shape_format(d->shape).text);
 }
 
 static weir_status check_not_elided(wr_scanner in)
@@ -143,7 +143,7 @@ const wr_hlo_literal *wr_hlo_literal_create(wr_arena *arena, const weir_hlo_shap
 }
 
 /* Moves from the value of a constant to that of one of its leaves. */
-static weir_status find_leaf(decoder *d, const wr_hlo_literal *literal, uint32_t leaf)
+static weir_status find_leaf(literal_decoder *d, const wr_hlo_literal *literal, uint32_t leaf)
 {
     if (d->shape->kind == WEIR_HLO_TUPLE) {
         if (!literal->starts[leaf])
@@ -155,7 +155,7 @@ static weir_status find_leaf(decoder *d, const wr_hlo_literal *literal, uint32_t
     return WEIR_OK;
 }
 
-static weir_status check_decodable(const decoder *d)
+static weir_status check_decodable(const literal_decoder *d)
 {
     if (d->shape->kind != WEIR_HLO_ARRAY || d->shape->dynamic != 0)
         return wr_fail(WEIR_UNSUPPORTED, "a constant of shape %s has no fixed elements",
@@ -170,7 +170,7 @@ static weir_status check_decodable(const decoder *d)
 
 static weir_status decode(const weir_hlo_instruction *constant, uint32_t leaf, void **out_bytes)
 {
-    decoder d = {.in = constant->literal->text, .shape = constant->shape};
+    literal_decoder d = {.in = constant->literal->text, .shape = constant->shape};
     WR_TRY(find_leaf(&d, constant->literal, leaf));
     WR_TRY(check_decodable(&d));
     unsigned char *bytes =

@@ -61,7 +61,7 @@ weir_status weir_hlo_instruction_describe(const weir_hlo_instruction *instructio
         .opcode = opcode == WR_HLO_UNKNOWN ? instruction->opcode_text : wr_hlo_opcode_text(opcode),
         .shape = instruction->shape,
         .computation = instruction->computation,
-        .index = instruction->index,
+        .index = instruction->position,
         .line = instruction->line,
         .operands = instruction->operands,
         .operand_count = instruction->operand_count,

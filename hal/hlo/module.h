@@ -35,8 +35,8 @@ struct weir_hlo_instruction {
     const char *opcode_text; /* As written. */
     wr_hlo_opcode opcode;
     uint32_t line;
-    uint32_t index; /* In its computation. */
-    uint32_t id;    /* In the module: below instruction_count, for side tables. */
+    uint32_t position; /* In its computation. */
+    uint32_t id;       /* In the module: below instruction_count, for side tables. */
     const weir_hlo_computation *computation;
     const weir_hlo_shape *shape;
 

@@ -168,12 +168,12 @@ weir_status wr_scan_integer(wr_scanner *in, int64_t *out_value)
                                                                 : fail_overflow(in, first);
 }
 
-bool wr_scan_next_item(wr_scanner *in, char close, size_t index, weir_status *status)
+bool wr_scan_next_item(wr_scanner *in, char close, size_t number, weir_status *status)
 {
     *status = WEIR_OK;
     if (wr_scan_accept(in, close))
         return false;
-    if (index == 0)
+    if (number == 0)
         return true;
     if (wr_scan_accept(in, ','))
         return !wr_scan_accept(in, close);

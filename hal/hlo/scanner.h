@@ -99,12 +99,12 @@ weir_status wr_scan_integer(wr_scanner *in, int64_t *out_value);
 
 /*
  * Steps through a list with commas, whose opening bracket has been taken, by taking the comma or
- * the `close` that comes before item number `index`. False at the list's end, or with `*status`
+ * the `close` that comes before item `number`. False at the list's end, or with `*status`
  * set:
  *
  *     for (size_t i = 0; wr_scan_next_item(in, '}', i, &status); i++)
  */
-bool wr_scan_next_item(wr_scanner *in, char close, size_t index, weir_status *status);
+bool wr_scan_next_item(wr_scanner *in, char close, size_t number, weir_status *status);
 
 /* Passes the string or the pair of brackets that begins at the next character. */
 weir_status wr_scan_skip_group(wr_scanner *in);

@@ -23,29 +23,29 @@ bool wr_hlo_shape_compatible(const weir_hlo_shape *a, const weir_hlo_shape *b)
     return true;
 }
 
-weir_status wr_hlo_shape_part(const weir_hlo_shape *shape, int64_t index,
+weir_status wr_hlo_shape_part(const weir_hlo_shape *shape, int64_t number,
                               const weir_hlo_shape **out_part)
 {
-    if (index < 0 || index >= shape->part_count)
+    if (number < 0 || number >= shape->part_count)
         return wr_fail(WEIR_MALFORMED, "%s has no element %" PRId64,
-                       wr_hlo_shape_format(shape).text, index);
-    *out_part = shape->parts[index];
+                       wr_hlo_shape_format(shape).text, number);
+    *out_part = shape->parts[number];
     return WEIR_OK;
 }
 
-const weir_hlo_shape *wr_hlo_shape_leaf(const weir_hlo_shape *shape, uint32_t index)
+const weir_hlo_shape *wr_hlo_shape_leaf(const weir_hlo_shape *shape, uint32_t number)
 {
     while (shape->kind == WEIR_HLO_TUPLE) {
         uint32_t low = 0;
         uint32_t high = shape->part_count;
         while (high - low > 1) {
             const uint32_t middle = low + (high - low) / 2;
-            if (shape->first_leaves[middle] <= index)
+            if (shape->first_leaves[middle] <= number)
                 low = middle;
             else
                 high = middle;
         }
-        index -= shape->first_leaves[low];
+        number -= shape->first_leaves[low];
         shape = shape->parts[low];
     }
     return shape;
@@ -67,12 +67,12 @@ static bool append_array(wr_hlo_shape_text *out, const weir_hlo_shape *shape)
     append(out, weir_type_name(shape->type));
     append(out, "[");
     for (uint32_t axis = 0; axis < shape->rank; axis++) {
-        char extent[32] = "?";
+        char size[32] = "?";
         if (shape->dimensions[axis] != WEIR_HLO_UNBOUNDED)
-            snprintf(extent, sizeof extent, "%s%" PRId64, shape->dynamic >> axis & 1 ? "<=" : "",
+            snprintf(size, sizeof size, "%s%" PRId64, shape->dynamic >> axis & 1 ? "<=" : "",
                      shape->dimensions[axis]);
         append(out, axis > 0 ? "," : "");
-        append(out, extent);
+        append(out, size);
     }
     return append(out, "]");
 }

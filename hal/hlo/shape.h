@@ -33,11 +33,11 @@ struct weir_hlo_shape {
 bool wr_hlo_shape_compatible(const weir_hlo_shape *a, const weir_hlo_shape *b);
 
 /* Fails with WEIR_MALFORMED unless the shape is a tuple that has this element. */
-weir_status wr_hlo_shape_part(const weir_hlo_shape *shape, int64_t index,
+weir_status wr_hlo_shape_part(const weir_hlo_shape *shape, int64_t number,
                               const weir_hlo_shape **out_part);
 
-/* Leaf number `index`, which is below leaf_count. */
-const weir_hlo_shape *wr_hlo_shape_leaf(const weir_hlo_shape *shape, uint32_t index);
+/* Leaf `number`, which is below leaf_count. */
+const weir_hlo_shape *wr_hlo_shape_leaf(const weir_hlo_shape *shape, uint32_t number);
 
 typedef struct wr_hlo_shape_text {
     char text[200];

@@ -32,14 +32,14 @@ struct weir_hlo_streams {
 
 /* A large module does not fit a cache, so only one pass goes over it. It lists the few instructions
  * that need another look. */
-typedef struct numbering {
+typedef struct stream_numbering {
     weir_hlo_streams *streams;
     uint64_t stream_count;
     uint64_t last_stream;
     WR_ARRAY(const weir_hlo_computation *) queue;
     WR_ARRAY(const weir_hlo_instruction *) callers; /* Of the current computation. */
     WR_ARRAY(const weir_hlo_instruction *) continuations;
-} numbering;
+} stream_numbering;
 
 bool weir_hlo_is_async(const weir_hlo_instruction *instruction)
 {
@@ -48,13 +48,13 @@ bool weir_hlo_is_async(const weir_hlo_instruction *instruction)
             instruction->opcode == WR_HLO_ASYNC_UPDATE || instruction->opcode == WR_HLO_ASYNC_DONE);
 }
 
-static uint64_t next_stream(numbering *n)
+static uint64_t next_stream(stream_numbering *n)
 {
     n->last_stream = n->last_stream % n->stream_count + 1;
     return n->last_stream;
 }
 
-static weir_status choose_destination(numbering *n, const weir_hlo_instruction *start,
+static weir_status choose_destination(stream_numbering *n, const weir_hlo_instruction *start,
                                       uint64_t *out_stream)
 {
     char *annotation;
@@ -81,7 +81,8 @@ static weir_status choose_destination(numbering *n, const weir_hlo_instruction *
     return valid ? WEIR_OK : WEIR_MALFORMED;
 }
 
-static weir_status queue_callees(numbering *n, const weir_hlo_instruction *caller, uint64_t stream)
+static weir_status queue_callees(stream_numbering *n, const weir_hlo_instruction *caller,
+                                 uint64_t stream)
 {
     for (uint32_t position = 0; position < caller->callee_count; position++) {
         const weir_hlo_computation *callee = caller->callees[position];
@@ -94,7 +95,7 @@ static weir_status queue_callees(numbering *n, const weir_hlo_instruction *calle
     return WEIR_OK;
 }
 
-static weir_status number_instruction(numbering *n, const weir_hlo_instruction *instruction,
+static weir_status number_instruction(stream_numbering *n, const weir_hlo_instruction *instruction,
                                       uint64_t stream)
 {
     switch (instruction->opcode) {
@@ -115,7 +116,7 @@ static weir_status number_instruction(numbering *n, const weir_hlo_instruction *
 }
 
 /* As in XLA, a computation's copies all get their streams before its other starts do. */
-static weir_status number_computation(numbering *n, const weir_hlo_computation *computation)
+static weir_status number_computation(stream_numbering *n, const weir_hlo_computation *computation)
 {
     const visit *reached = &n->streams->visits[computation->id];
     n->callers.count = 0;
@@ -137,27 +138,27 @@ static weir_status number_computation(numbering *n, const weir_hlo_computation *
 /* The tuple elements that have yet to be taken from a value, the first to be taken on top. */
 typedef struct tuple_path {
     uint32_t depth;
-    int64_t indices[WR_HLO_MAX_TUPLE_DEPTH];
+    int64_t parts[WR_HLO_MAX_TUPLE_DEPTH];
 } tuple_path;
 
-static const weir_hlo_instruction *operand_at(const weir_hlo_instruction *user, int64_t index)
+static const weir_hlo_instruction *operand_at(const weir_hlo_instruction *user, int64_t part)
 {
-    return index >= 0 && index < user->operand_count ? user->operands[index] : NULL;
+    return part >= 0 && part < user->operand_count ? user->operands[part] : NULL;
 }
 
 /* Where a value, or its part at `path`, comes from; NULL if it is made here. */
-static const weir_hlo_instruction *origin_of(const numbering *n, const weir_hlo_instruction *value,
-                                             tuple_path *path)
+static const weir_hlo_instruction *origin_of(const stream_numbering *n,
+                                             const weir_hlo_instruction *value, tuple_path *path)
 {
     const visit *reached = &n->streams->visits[value->computation->id];
     switch (value->opcode) {
     case WR_HLO_GET_TUPLE_ELEMENT:
         if (path->depth == WR_HLO_MAX_TUPLE_DEPTH ||
-            wr_hlo_attribute_integer(value, "index", &path->indices[path->depth++]) != WEIR_OK)
+            wr_hlo_attribute_integer(value, "index", &path->parts[path->depth++]) != WEIR_OK)
             return NULL;
         return operand_at(value, 0);
     case WR_HLO_TUPLE:
-        return path->depth > 0 ? operand_at(value, path->indices[--path->depth]) : NULL;
+        return path->depth > 0 ? operand_at(value, path->parts[--path->depth]) : NULL;
     case WR_HLO_PARAMETER:
         if (!reached->caller)
             return NULL;
@@ -180,7 +181,8 @@ static const weir_hlo_instruction *origin_of(const numbering *n, const weir_hlo_
 }
 
 /* Follows a pipelined operation back through tuples, loops and calls. */
-static const weir_hlo_instruction *find_start(const numbering *n, const weir_hlo_instruction *step)
+static const weir_hlo_instruction *find_start(const stream_numbering *n,
+                                              const weir_hlo_instruction *step)
 {
     if (step->start)
         return step->start;
@@ -194,7 +196,7 @@ static const weir_hlo_instruction *find_start(const numbering *n, const weir_hlo
     return NULL;
 }
 
-static weir_status follow_start(const numbering *n, const weir_hlo_instruction *step)
+static weir_status follow_start(const stream_numbering *n, const weir_hlo_instruction *step)
 {
     const weir_hlo_instruction *start = find_start(n, step);
     if (!start)
@@ -204,7 +206,7 @@ static weir_status follow_start(const numbering *n, const weir_hlo_instruction *
     return WEIR_OK;
 }
 
-static weir_status number_module(numbering *n, const weir_hlo_module *module)
+static weir_status number_module(stream_numbering *n, const weir_hlo_module *module)
 {
     n->streams->visits = wr_allocate(module->computation_count, sizeof(visit));
     n->streams->pairs = wr_allocate(module->instruction_count, sizeof(stream_pair));
@@ -232,7 +234,8 @@ weir_status weir_hlo_streams_create(const weir_hlo_module *module,
         return WEIR_OUT_OF_MEMORY;
     atomic_init(&streams->references, 1);
     streams->module = weir_hlo_module_retain((weir_hlo_module *)module);
-    numbering n = {streams, chosen.stream_count ? chosen.stream_count : DEFAULT_STREAM_COUNT};
+    stream_numbering n = {streams,
+                          chosen.stream_count ? chosen.stream_count : DEFAULT_STREAM_COUNT};
     const weir_status status = number_module(&n, module);
     free(n.queue.items);
     free(n.callers.items);

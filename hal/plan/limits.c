@@ -11,13 +11,13 @@ enum {
     MAX_TOTAL_OPERATIONS = 1 << 23 /* Beyond those, in the whole plan. */
 };
 
-typedef struct checker {
+typedef struct limit_check {
     const wr_indices *pool;
     const weir_thunk *thunk;
     int64_t left; /* Operations that may still follow. */
-} checker;
+} limit_check;
 
-static weir_status check_tree(checker *work, const weir_thunk *thunk, wr_roots_visitor check)
+static weir_status check_tree(limit_check *work, const weir_thunk *thunk, wr_roots_visitor check)
 {
     work->thunk = thunk;
     const weir_status status = wr_thunk_visit_indices(thunk, check, work);
@@ -31,7 +31,7 @@ static weir_status check_tree(checker *work, const weir_thunk *thunk, wr_roots_v
 static weir_status add_to_total(void *context, const wr_node *node)
 {
     (void)node;
-    checker *work = context;
+    limit_check *work = context;
     if (--work->left >= 0)
         return WEIR_OK;
     return wr_fail(WEIR_LIMIT_EXCEEDED,
@@ -42,7 +42,7 @@ static weir_status add_to_total(void *context, const wr_node *node)
 
 static weir_status check_total(void *context, const wr_index *roots, size_t count)
 {
-    checker *work = context;
+    limit_check *work = context;
     if (wr_indices_cost(work->pool, roots, count) <= FREE_OPERATIONS)
         return WEIR_OK;
     const int64_t before = work->left;
@@ -54,20 +54,20 @@ static weir_status check_total(void *context, const wr_index *roots, size_t coun
 
 weir_status wr_plan_check_total_operations(const weir_plan *plan)
 {
-    return check_tree(&(checker){&plan->indices, .left = MAX_TOTAL_OPERATIONS}, plan->root,
+    return check_tree(&(limit_check){&plan->indices, .left = MAX_TOTAL_OPERATIONS}, plan->root,
                       check_total);
 }
 
 static weir_status count_operation(void *context, const wr_node *node)
 {
-    checker *work = context;
+    limit_check *work = context;
     if (!node->operands[0] || --work->left >= 0)
         return WEIR_OK;
     return wr_fail(WEIR_LIMIT_EXCEEDED, "an index has more than %d operations",
                    WR_MAX_PROGRAM_OPERATIONS);
 }
 
-static weir_status check_program(checker *work, const wr_index *roots, uint32_t count)
+static weir_status check_program(limit_check *work, const wr_index *roots, uint32_t count)
 {
     wr_program program;
     wr_arena arena = {0};
@@ -85,7 +85,7 @@ static weir_status check_program(checker *work, const wr_index *roots, uint32_t 
  */
 static weir_status check_programs(void *context, const wr_index *roots, size_t count)
 {
-    checker *work = context;
+    limit_check *work = context;
     const wr_move_thunk *move = wr_thunk_is_move(work->thunk) ? &work->thunk->move : NULL;
     wr_index together[WR_MAX_PROGRAM_OUTPUTS];
     uint32_t together_count = 0;
@@ -104,5 +104,5 @@ static weir_status check_programs(void *context, const wr_index *roots, size_t c
 
 weir_status wr_plan_check_programs(const weir_plan *plan)
 {
-    return check_tree(&(checker){&plan->indices}, plan->root, check_programs);
+    return check_tree(&(limit_check){&plan->indices}, plan->root, check_programs);
 }

@@ -272,7 +272,7 @@ static void bad_transfers_are_refused(void)
     REFUSED(type = TYPE_TOKEN, WEIR_UNSUPPORTED, "type 23");
     REFUSED(type = TYPE_NUMBERS, WEIR_UNSUPPORTED, "type 34");
     REFUSED(rank = 17, WEIR_INVALID_ARGUMENT, "17 axes");
-    REFUSED(dimensions = NULL, WEIR_INVALID_ARGUMENT, "no extents");
+    REFUSED(dimensions = NULL, WEIR_INVALID_ARGUMENT, "no sizes");
     REFUSED(dimensions = negative, WEIR_INVALID_ARGUMENT, "-4");
     REFUSED(strides = huge, WEIR_INVALID_ARGUMENT, "address space");
     REFUSED(stride_count = 1, WEIR_INVALID_ARGUMENT, "1 axes");

@@ -12,19 +12,19 @@ enum {
 };
 
 /* A module that reverses rows, each through an asynchronous copy, in all of its forms. */
-typedef struct program {
+typedef struct sample {
     size_t rows;
     char *text;
     size_t size;
     weir_hlo_module *module;
     weir_plan *plan;
-} program;
+} sample;
 
-typedef struct step {
+typedef struct timed_stage {
     const char *name;
-    weir_status (*take)(bench *b, void *program);
+    weir_status (*take)(bench *b, void *sample);
     bool needs_plan;
-} step;
+} timed_stage;
 
 typedef void (*writer)(FILE *file, size_t amount);
 
@@ -83,7 +83,7 @@ static void write_dump(FILE *file, size_t size)
     fputs("}\n", file);
 }
 
-static weir_status make_text(bench *b, writer write, size_t amount, program *p)
+static weir_status make_text(bench *b, writer write, size_t amount, sample *p)
 {
     FILE *file = open_memstream(&p->text, &p->size);
     if (!file)
@@ -95,9 +95,9 @@ static weir_status make_text(bench *b, writer write, size_t amount, program *p)
     return incomplete ? fail(WEIR_OUT_OF_MEMORY, "out of memory") : WEIR_OK;
 }
 
-static weir_status make_program(bench *b, size_t rows, bool with_plan, program *p)
+static weir_status make_program(bench *b, size_t rows, bool with_plan, sample *p)
 {
-    *p = (program){rows};
+    *p = (sample){rows};
     TRY(make_text(b, write_reversal, rows, p));
     TRY(read_module(b, p->text, p->size, &p->module));
     return with_plan ? lower_module(b, p->module, &p->plan) : WEIR_OK;
@@ -106,7 +106,7 @@ static weir_status make_program(bench *b, size_t rows, bool with_plan, program *
 static weir_status take_reading(bench *b, void *work)
 {
     (void)b;
-    const program *p = work;
+    const sample *p = work;
     weir_hlo_module *module = NULL;
     TRY(weir_hlo_read(p->text, p->size, NULL, &module));
     weir_hlo_module_release(module);
@@ -116,7 +116,7 @@ static weir_status take_reading(bench *b, void *work)
 static weir_status take_numbering(bench *b, void *work)
 {
     (void)b;
-    const program *p = work;
+    const sample *p = work;
     weir_hlo_streams *streams = NULL;
     TRY(weir_hlo_streams_create(p->module, NULL, &streams));
     weir_hlo_streams_release(streams);
@@ -126,7 +126,7 @@ static weir_status take_numbering(bench *b, void *work)
 static weir_status take_lowering(bench *b, void *work)
 {
     (void)b;
-    const program *p = work;
+    const sample *p = work;
     weir_plan *plan = NULL;
     TRY(weir_hlo_lower(p->module, NULL, &plan));
     weir_plan_release(plan);
@@ -135,15 +135,15 @@ static weir_status take_lowering(bench *b, void *work)
 
 static weir_status take_scheduling(bench *b, void *work)
 {
-    const program *p = work;
+    const sample *p = work;
     return prepare_and_release(b, p->plan);
 }
 
 static weir_status run_step(bench *b, void *given)
 {
-    const step *s = given;
+    const timed_stage *s = given;
     const size_t rows = bench_scale(b, 10000 / INSTRUCTIONS_PER_ROW, 10000 / INSTRUCTIONS_PER_ROW);
-    program small, large;
+    sample small, large;
     TRY(make_program(b, rows, s->needs_plan, &small));
     TRY(make_program(b, GROWTH * rows, s->needs_plan, &large));
     if (s->needs_plan)
@@ -159,7 +159,7 @@ static weir_status run_rate(bench *b, void *given)
 {
     const writer *write = given;
     const size_t size = bench_scale(b, SMALL_TEXT, SMALL_TEXT);
-    program small = {0}, large = {0};
+    sample small = {0}, large = {0};
     TRY(make_text(b, *write, size, &small));
     TRY(make_text(b, *write, GROWTH * size, &large));
     contender ways[] = {{"50 MB", take_reading, &large}, {"5 MB", take_reading, &small}};
@@ -173,7 +173,7 @@ static weir_status run_rate(bench *b, void *given)
 
 void bench_read(bench *b)
 {
-    step steps[] = {
+    timed_stage steps[] = {
         {"text", take_reading, false},
         {"number", take_numbering, false},
         {"lower", take_lowering, false},

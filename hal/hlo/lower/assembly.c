@@ -37,23 +37,23 @@ weir_status wr_lower_concatenate(wr_lowering *l, wr_hlo_step *step)
     return wr_hlo_step_yield(l, step, wr_lazy_join(l, parts, instruction->operand_count, axis));
 }
 
-bool wr_padded_extent(int64_t extent, int64_t low, int64_t high, int64_t interior, int64_t *out)
+bool wr_padded_size(int64_t size, int64_t low, int64_t high, int64_t interior, int64_t *out)
 {
     int64_t gaps;
     int64_t with_high;
     return interior >= 0 && interior < INT64_MAX && low > INT64_MIN && high > INT64_MIN &&
-           wr_multiply(WR_MAX(extent - 1, 0), interior, &gaps) && wr_add(gaps, extent, out) &&
+           wr_multiply(WR_MAX(size - 1, 0), interior, &gaps) && wr_add(gaps, size, out) &&
            wr_add(*out, high, &with_high) && wr_add(*out, low, out) && wr_add(*out, high, out) &&
            *out >= 0;
 }
 
-/* An array like `like`, but for one extent, of the one element of `filler`. */
+/* An array like `like`, but for one size, of the one element of `filler`. */
 static wr_lazy *filling(wr_lowering *l, const wr_lazy *like, wr_lazy *filler, uint32_t axis,
-                        int64_t extent)
+                        int64_t size)
 {
     int64_t dimensions[WEIR_MAX_RANK];
     memcpy(dimensions, like->dimensions, like->rank * sizeof *dimensions);
-    dimensions[axis] = extent;
+    dimensions[axis] = size;
     return wr_lazy_spread(l, filler, like->rank, dimensions);
 }
 
@@ -88,18 +88,18 @@ static int64_t entries_cut(int64_t edge, int64_t period)
 wr_lazy *wr_lazy_pad(wr_lowering *l, wr_lazy *lazy, wr_lazy *filler, uint32_t axis, int64_t low,
                      int64_t high, int64_t interior)
 {
-    int64_t extent;
+    int64_t size;
     if (wr_lowering_failed(l) ||
-        !wr_padded_extent(lazy->dimensions[axis], low, high, interior, &extent))
+        !wr_padded_size(lazy->dimensions[axis], low, high, interior, &size))
         return l->nothing;
     const int64_t period = interior + 1;
     const int64_t first = entries_cut(low, period);
     const int64_t end = lazy->dimensions[axis] - entries_cut(high, period);
     if (first >= end || lazy->count == 0)
-        return filling(l, lazy, filler, axis, extent);
+        return filling(l, lazy, filler, axis, size);
 
     const int64_t before = low + first * period;
-    const int64_t after = extent - before - (end - first - 1) * period - 1;
+    const int64_t after = size - before - (end - first - 1) * period - 1;
     const int64_t last = interior == 0 ? first : end - 1; /* Where the gaps stop. */
     wr_lazy *parts[4];
     uint32_t count = 0;
@@ -123,9 +123,9 @@ weir_status wr_lower_pad(wr_lowering *l, wr_hlo_step *step)
     WR_TRY(wr_check_scalar_operand(instruction, 1, operand->type));
     int64_t dimensions[WEIR_MAX_RANK];
     for (uint32_t axis = 0; axis < operand->rank; axis++)
-        if (!wr_padded_extent(operand->dimensions[axis], padding.axes[axis].low,
-                              padding.axes[axis].high, padding.axes[axis].interior,
-                              &dimensions[axis]))
+        if (!wr_padded_size(operand->dimensions[axis], padding.axes[axis].low,
+                            padding.axes[axis].high, padding.axes[axis].interior,
+                            &dimensions[axis]))
             return wr_malformed(instruction,
                                 "the padding %" PRId64 "_%" PRId64 "_%" PRId64
                                 " does not suit dimension %u of its operand, of size %" PRId64,

@@ -31,7 +31,7 @@ weir_status wr_check_array(const weir_hlo_instruction *instruction, const char *
                            const weir_hlo_shape *actual, weir_type type, uint32_t rank,
                            const int64_t *dimensions);
 
-/* That an operand has the extents of `like`, and `type`; or is a scalar, if `may_be_scalar`. */
+/* That an operand has the sizes of `like`, and `type`; or is a scalar, if `may_be_scalar`. */
 weir_status wr_check_operand(const weir_hlo_instruction *instruction, uint32_t operand,
                              weir_type type, const weir_hlo_shape *like, bool may_be_scalar);
 

@@ -15,14 +15,14 @@ static weir_status pair_axes(const weir_hlo_instruction *dot, const wr_hlo_list 
                              dot_space *space)
 {
     for (uint32_t i = 0; i < lists[0].count; i++) {
-        const int64_t extent = wr_operand_shape(dot, 0)->dimensions[lists[0].items[i]];
-        if (extent != wr_operand_shape(dot, 1)->dimensions[lists[1].items[i]])
+        const int64_t size = wr_operand_shape(dot, 0)->dimensions[lists[0].items[i]];
+        if (size != wr_operand_shape(dot, 1)->dimensions[lists[1].items[i]])
             return wr_malformed(
                 dot, "dimensions %" PRId64 " and %" PRId64 " of its operands differ in size",
                 lists[0].items[i], lists[1].items[i]);
         for (int side = 0; side < 2; side++)
             space->maps[side][lists[side].items[i]] = (wr_axis_map){.from = space->rank, .step = 1};
-        space->dimensions[space->rank++] = extent;
+        space->dimensions[space->rank++] = size;
     }
     return WEIR_OK;
 }

@@ -18,7 +18,7 @@ wr_lazy *wr_fold_convert(wr_lowering *l, wr_lazy *lazy, weir_type type, bool exa
 wr_lazy *wr_fold_convert_range(wr_lowering *l, wr_lazy *lazy, weir_type type);
 
 /* An elementwise opcode that has one right answer for reals. `y` is NULL for a unary one, and
- * `direction` counts only for a compare. An operand that does not vary may have any extents. */
+ * `direction` counts only for a compare. An operand that does not vary may have any sizes. */
 wr_lazy *wr_fold_operate(wr_lowering *l, wr_hlo_opcode opcode, weir_operator direction, wr_lazy *x,
                          wr_lazy *y);
 

@@ -92,7 +92,7 @@ static weir_status read_batching(const vocabulary *words, indexing *x, wr_axes *
     return WEIR_OK;
 }
 
-/* `out_sizes` receives a window's extent along each axis of the operand. */
+/* `out_sizes` receives a window's size along each axis of the operand. */
 static weir_status read_indexing(const vocabulary *words, indexing *x, int64_t *out_sizes)
 {
     const weir_hlo_instruction *instruction = x->instruction;
@@ -113,7 +113,7 @@ static weir_status read_indexing(const vocabulary *words, indexing *x, int64_t *
     WR_TRY(wr_check_length(instruction, words->window, window.count,
                            rank - (uint32_t)__builtin_popcount(dropped | batching)));
     for (uint32_t axis = 0, next = 0; axis < rank; axis++) {
-        const int64_t extent = x->operand->dimensions[axis];
+        const int64_t whole = x->operand->dimensions[axis];
         out_sizes[axis] = 1;
         if (!wr_axes_have(dropped | batching, axis)) {
             const uint32_t from = (uint32_t)window.items[next++];
@@ -121,13 +121,13 @@ static weir_status read_indexing(const vocabulary *words, indexing *x, int64_t *
                 return wr_malformed(instruction, "%s should be in rising order", words->window);
             x->operand_map[axis] = (wr_axis_map){.from = from, .step = 1};
             out_sizes[axis] = x->windows->dimensions[from];
-            if (out_sizes[axis] > extent)
+            if (out_sizes[axis] > whole)
                 return wr_malformed(instruction,
                                     "a window of size %" PRId64
                                     " does not fit dimension %u of its operand, of size %" PRId64,
-                                    out_sizes[axis], axis, extent);
+                                    out_sizes[axis], axis, whole);
         }
-        x->operand_map[axis].limit = extent - out_sizes[axis];
+        x->operand_map[axis].limit = whole - out_sizes[axis];
     }
     return WEIR_OK;
 }

@@ -34,17 +34,17 @@ wr_lazy *wr_lazy_begin(wr_lowering *l, wr_lazy_kind kind, weir_type type, uint32
         !wr_lowering_note(l, wr_dimensions_check(weir_type_size(type), rank, dimensions)))
         return NULL;
     wr_lazy *lazy = wr_lowering_allocate(l, 1, sizeof *lazy);
-    int64_t *extents = wr_lowering_allocate(l, rank, sizeof *extents);
+    int64_t *sizes = wr_lowering_allocate(l, rank, sizeof *sizes);
     wr_lazy **operands = wr_lowering_allocate(l, operand_count, sizeof(wr_lazy *));
-    if (!lazy || !extents || !operands)
+    if (!lazy || !sizes || !operands)
         return NULL;
     for (uint32_t axis = 0; axis < rank; axis++)
-        extents[axis] = dimensions[axis];
+        sizes[axis] = dimensions[axis];
     *lazy = (wr_lazy){.kind = kind,
                       .type = type,
                       .rank = rank,
                       .operand_count = operand_count,
-                      .dimensions = extents,
+                      .dimensions = sizes,
                       .count = wr_element_count(rank, dimensions),
                       .operands = operands};
     return lazy;
@@ -216,14 +216,14 @@ wr_lazy *wr_lazy_view(wr_lowering *l, weir_type type, uint32_t rank, const int64
     return wr_lazy_finish(l, lazy, varies);
 }
 
-typedef struct load_search {
+typedef struct read_search {
     wr_lowering *l;
     WR_ARRAY(wr_storage *) found;
-} load_search;
+} read_search;
 
 static weir_status note_load(void *context, const wr_node *load)
 {
-    load_search *search = context;
+    read_search *search = context;
     const wr_lowering *l = search->l;
     return WR_APPEND(
         &search->found,
@@ -238,7 +238,7 @@ wr_lazy *wr_lazy_scalar(wr_lowering *l, wr_index index, uint32_t rank, const int
     if (!lazy)
         return l->nothing;
     if (wr_index_node(l->pool, index)->uses_load) {
-        load_search search = {.l = l};
+        read_search search = {.l = l};
         wr_lowering_note(l, wr_index_visit(l->pool, &index, 1, true, note_load, &search));
         lazy->reads = wr_lowering_allocate(l, search.found.count, sizeof(wr_storage *));
         l->stamp++;
@@ -377,13 +377,12 @@ wr_lazy *wr_lazy_sum(wr_lowering *l, wr_lazy *lazy, uint32_t axis)
     int64_t others[WEIR_MAX_RANK];
     for (uint32_t i = 0; i < rank; i++)
         others[i] = lazy->dimensions[i + (i >= axis)];
-    for (int64_t extent = lazy->count ? lazy->dimensions[axis] : 0; extent > 0; extent /= 2) {
-        if (extent % 2 != 0)
-            sum = wr_lazy_operate(l, WEIR_OP_ADD, wr_lazy_range(l, lazy, axis, extent - 1, 1, 1),
-                                  sum);
-        wr_lazy *even = wr_lazy_range(l, lazy, axis, 0, extent / 2, 2);
-        lazy =
-            wr_lazy_operate(l, WEIR_OP_ADD, even, wr_lazy_range(l, lazy, axis, 1, extent / 2, 2));
+    for (int64_t size = lazy->count ? lazy->dimensions[axis] : 0; size > 0; size /= 2) {
+        if (size % 2 != 0)
+            sum =
+                wr_lazy_operate(l, WEIR_OP_ADD, wr_lazy_range(l, lazy, axis, size - 1, 1, 1), sum);
+        wr_lazy *even = wr_lazy_range(l, lazy, axis, 0, size / 2, 2);
+        lazy = wr_lazy_operate(l, WEIR_OP_ADD, even, wr_lazy_range(l, lazy, axis, 1, size / 2, 2));
     }
     return wr_lazy_reshape(l, sum, rank, others);
 }

@@ -30,7 +30,7 @@ typedef enum wr_lazy_kind {
 
 /*
  * Moves each element by `clamp(index, 0, limit) * stride` bytes. Here and wherever an array of
- * indices steers another, it has the other's extents, or any if it varies along no axis.
+ * indices steers another, it has the other's sizes, or any if it varies along no axis.
  */
 typedef struct wr_lazy_term {
     wr_lazy *index;
@@ -89,7 +89,7 @@ struct wr_lazy {
     const wr_scope *stored_in;
 };
 
-/* lazy.c: making lazy arrays. Operands of one lazy array have equal extents. */
+/* lazy.c: making lazy arrays. Operands of one lazy array have equal sizes. */
 
 /* Begins a lazy array, which the caller fills in and finishes. NULL after any failure. */
 wr_lazy *wr_lazy_begin(wr_lowering *l, wr_lazy_kind kind, weir_type type, uint32_t rank,
@@ -106,7 +106,7 @@ wr_lazy *wr_lazy_iota(wr_lowering *l, weir_type type, uint32_t rank, const int64
 wr_lazy *wr_lazy_join(wr_lowering *l, wr_lazy *const *parts, uint32_t count, uint32_t axis);
 wr_lazy *wr_lazy_select(wr_lowering *l, wr_lazy *condition, wr_lazy *if_true, wr_lazy *if_false);
 
-/* `y` is NULL for a unary operator. An operand that does not vary may have any extents. */
+/* `y` is NULL for a unary operator. An operand that does not vary may have any sizes. */
 wr_lazy *wr_lazy_operate(wr_lowering *l, weir_operator op, wr_lazy *x, wr_lazy *y);
 wr_lazy *wr_lazy_operate_with(wr_lowering *l, weir_operator op, wr_lazy *x, int64_t value);
 
@@ -129,7 +129,7 @@ bool wr_lazy_is_whole(const wr_lazy *lazy);
 /* Whether it is a view with the strides of a dense array in that placement's layout. */
 bool wr_lazy_is_dense(const wr_lazy *lazy, wr_placement placement);
 
-/* Whether two views of equal extents have the same strides, where those count. */
+/* Whether two views of equal sizes have the same strides, where those count. */
 bool wr_lazy_same_strides(const wr_lazy *a, const wr_lazy *b);
 
 /* Whether it is too large to be taken for indices, and is not known ahead. Work on such an array is
@@ -142,7 +142,7 @@ bool wr_lazy_is_formula(const wr_lazy *lazy);
 /* The axes along which a view's terms vary. */
 wr_axes wr_lazy_term_axes(const wr_lazy *view);
 
-/* The product of its extents along some axes. */
+/* The product of its sizes along some axes. */
 int64_t wr_lazy_count_along(const wr_lazy *lazy, wr_axes axes);
 
 /* rearrange.c: other arrangements of the same elements. Coordinates must stay in range. */
@@ -164,7 +164,7 @@ wr_lazy *wr_lazy_range(wr_lowering *l, wr_lazy *lazy, uint32_t axis, int64_t sta
 /* New axis i is old axis `order[i]`. */
 wr_lazy *wr_lazy_permute(wr_lowering *l, wr_lazy *lazy, const int64_t *order);
 
-/* Repeats an array along its axes of one entry; or, if it does not vary, to any extents. */
+/* Repeats an array along its axes of one entry; or, if it does not vary, to any sizes. */
 wr_lazy *wr_lazy_spread(wr_lowering *l, wr_lazy *lazy, uint32_t rank, const int64_t *dimensions);
 
 /* Keeps one entry of each axis along which it does not vary. */

@@ -30,7 +30,7 @@ typedef struct progression {
     int64_t column;
 } progression;
 
-typedef struct loop {
+typedef struct while_loop {
     wr_lowering *l;
     wr_hlo_step *step;
     const weir_hlo_computation *body;
@@ -44,7 +44,7 @@ typedef struct loop {
     wr_value **values;  /* Room for a computation's arguments, */
     wr_value **results; /* and for its results. */
     wr_index trip_count;
-} loop;
+} while_loop;
 
 /* Makes a value for a probe, of which nothing is known. */
 static wr_value *probe_value(wr_lowering *l, const weir_hlo_shape *leaf)
@@ -56,7 +56,7 @@ static wr_value *probe_value(wr_lowering *l, const weir_hlo_shape *leaf)
     return value;
 }
 
-static weir_status find_carries(const loop *p, wr_carry *carries)
+static weir_status find_carries(const while_loop *p, wr_carry *carries)
 {
     wr_lazy **before = p->lazies;
     for (uint32_t i = 0; i < p->count; i++) {
@@ -75,12 +75,12 @@ static bool is_scalar(const weir_hlo_shape *leaf)
     return leaf->element_count == 1 && wr_type_is_integer(leaf->type);
 }
 
-static bool is_pinned(const loop *p, uint32_t leaf)
+static bool is_pinned(const while_loop *p, uint32_t leaf)
 {
     return p->carries[leaf].pinned || p->step->operands[leaf]->pinned;
 }
 
-static void take_storage(const loop *p, uint32_t leaf)
+static void take_storage(const while_loop *p, uint32_t leaf)
 {
     const wr_placement placement = wr_placement_of(p->step->leaves[leaf], is_pinned(p, leaf));
     wr_value *holder = p->step->operands[leaf];
@@ -89,7 +89,7 @@ static void take_storage(const loop *p, uint32_t leaf)
 }
 
 /* Gives data its storage, and stores what would else be put together again in each iteration. */
-static weir_status settle_arrays(const loop *p)
+static weir_status settle_arrays(const while_loop *p)
 {
     wr_lowering *l = p->l;
     for (uint32_t i = 0; i < p->count; i++) {
@@ -107,14 +107,14 @@ static weir_status settle_arrays(const loop *p)
     return WEIR_OK;
 }
 
-static wr_value *scalar_value(const loop *p, uint32_t leaf, wr_index index)
+static wr_value *scalar_value(const while_loop *p, uint32_t leaf, wr_index index)
 {
     const weir_hlo_shape *shape = p->step->leaves[leaf];
     return wr_value_create(p->l, wr_lazy_scalar(p->l, index, shape->rank, shape->dimensions));
 }
 
 /* Probes a computation in any one iteration. */
-static weir_status probe_iteration(const loop *p, const weir_hlo_computation *computation)
+static weir_status probe_iteration(const while_loop *p, const weir_hlo_computation *computation)
 {
     wr_lowering *l = p->l;
     const bool was_probing = l->probing;
@@ -134,7 +134,7 @@ static weir_status probe_iteration(const loop *p, const weir_hlo_computation *co
 }
 
 /* What the body, which has just been probed, adds to an array in every iteration; or NULL. */
-static wr_lazy *find_step(const loop *p, uint32_t leaf)
+static wr_lazy *find_step(const while_loop *p, uint32_t leaf)
 {
     const wr_lazy *next = p->results[leaf]->lazy;
     if (!p->storage[leaf] || next->kind != WR_LAZY_OPERATED || next->type == WEIR_PRED ||
@@ -148,7 +148,7 @@ static wr_lazy *find_step(const loop *p, uint32_t leaf)
 }
 
 /* Likewise after a probe. An array that is updated in place has a view as its next value. */
-static bool is_independent(const loop *p, uint32_t leaf)
+static bool is_independent(const while_loop *p, uint32_t leaf)
 {
     const wr_lazy *next = p->results[leaf]->lazy;
     if (!p->storage[leaf] || !wr_type_is_integer(p->step->leaves[leaf]->type) ||
@@ -160,7 +160,7 @@ static bool is_independent(const loop *p, uint32_t leaf)
     return true;
 }
 
-static weir_status solve_scalars(loop *p)
+static weir_status solve_scalars(while_loop *p)
 {
     wr_lowering *l = p->l;
     wr_recurrences all = {wr_lowering_allocate(l, p->count, sizeof *all.items)};
@@ -201,7 +201,7 @@ static weir_status solve_scalars(loop *p)
 }
 
 /* Writes a row of each history. The leaves that share one have its columns in order. */
-static void write_histories(const loop *p, wr_index row, wr_lazy *const *leaves)
+static void write_histories(const while_loop *p, wr_index row, wr_lazy *const *leaves)
 {
     for (uint32_t first = 0; first < p->count; first++) {
         const wr_lazy *history = p->progressions[first].history;
@@ -216,7 +216,7 @@ static void write_histories(const loop *p, wr_index row, wr_lazy *const *leaves)
     }
 }
 
-static wr_lazy *progression_at(const loop *p, uint32_t leaf, wr_index iterations)
+static wr_lazy *progression_at(const while_loop *p, uint32_t leaf, wr_index iterations)
 {
     wr_lowering *l = p->l;
     const progression *own = &p->progressions[leaf];
@@ -230,7 +230,7 @@ static wr_lazy *progression_at(const loop *p, uint32_t leaf, wr_index iterations
 }
 
 /* The values of all leaves after some iterations. */
-static void values_after(const loop *p, wr_index iterations, wr_value **out_values)
+static void values_after(const while_loop *p, wr_index iterations, wr_value **out_values)
 {
     for (uint32_t i = 0; i < p->count; i++) {
         if (p->recurrences[i]) {
@@ -247,14 +247,14 @@ static void values_after(const loop *p, wr_index iterations, wr_value **out_valu
     }
 }
 
-static void hand_storage_to(const loop *p, const wr_scope *owner)
+static void hand_storage_to(const while_loop *p, const wr_scope *owner)
 {
     for (uint32_t i = 0; i < p->count; i++)
         if (p->storage[i] && p->storage[i]->kind == WR_LAZY_VIEW)
             p->storage[i]->view.storage->owner = owner;
 }
 
-static weir_status lower_condition(const loop *p)
+static weir_status lower_condition(const while_loop *p)
 {
     wr_lowering *l = p->l;
     weir_builder_begin_while(l->builder);
@@ -270,7 +270,7 @@ static weir_status lower_condition(const loop *p)
     return WEIR_OK;
 }
 
-static weir_status add_thunks(const loop *p)
+static weir_status add_thunks(const while_loop *p)
 {
     wr_lowering *l = p->l;
     weir_index counter = {0};
@@ -301,7 +301,7 @@ static weir_status add_thunks(const loop *p)
     return WEIR_OK;
 }
 
-static bool can_keep_history(const loop *p, int64_t columns)
+static bool can_keep_history(const while_loop *p, int64_t columns)
 {
     return !p->l->surveys[p->body->id].computes && wr_history_fits(p->l, p->trip_count, columns);
 }
@@ -309,7 +309,7 @@ static bool can_keep_history(const loop *p, int64_t columns)
 /* Gives new storage to the scalars that are not known ahead: the trip count and closed forms may
  * still read their old. Without a trip count the host waits for each test, so nothing is gained by
  * knowing any. */
-static void store_scalars(const loop *p)
+static void store_scalars(const while_loop *p)
 {
     wr_lowering *l = p->l;
     weir_type type = WEIR_TYPE_INVALID;
@@ -335,7 +335,7 @@ static void store_scalars(const loop *p)
 }
 
 /* Leaves an array's storage with its first value, if the others can be had in a better way. */
-static void find_progression(const loop *p, uint32_t leaf)
+static void find_progression(const while_loop *p, uint32_t leaf)
 {
     progression *own = &p->progressions[leaf];
     const weir_hlo_shape *shape = p->step->leaves[leaf];
@@ -348,7 +348,7 @@ static void find_progression(const loop *p, uint32_t leaf)
     p->storage[leaf] = NULL;
 }
 
-static weir_status lower_loop(loop *p)
+static weir_status lower_loop(while_loop *p)
 {
     wr_lowering *l = p->l;
     if (!p->step->carries) {
@@ -382,17 +382,18 @@ weir_status wr_lower_while(wr_lowering *l, wr_hlo_step *step)
                          instruction->shape));
     WR_TRY(wr_check_call(instruction, WR_HLO_WHILE_BODY, 0, 1, instruction->shape));
     WR_TRY(wr_check_call(instruction, WR_HLO_WHILE_CONDITION, 0, 1, &predicate));
-    loop p = {.l = l,
-              .step = step,
-              .body = instruction->callees[WR_HLO_WHILE_BODY],
-              .condition = instruction->callees[WR_HLO_WHILE_CONDITION],
-              .count = step->result_count,
-              .storage = wr_lazies_create(l, step->result_count),
-              .recurrences = wr_lowering_allocate(l, step->result_count, sizeof(wr_recurrence *)),
-              .progressions = wr_lowering_allocate(l, step->result_count, sizeof(progression)),
-              .lazies = wr_lazies_create(l, step->result_count),
-              .values = wr_values_create(l, step->result_count),
-              .results = wr_values_create(l, (size_t)step->result_count + 1)};
+    while_loop p = {
+        .l = l,
+        .step = step,
+        .body = instruction->callees[WR_HLO_WHILE_BODY],
+        .condition = instruction->callees[WR_HLO_WHILE_CONDITION],
+        .count = step->result_count,
+        .storage = wr_lazies_create(l, step->result_count),
+        .recurrences = wr_lowering_allocate(l, step->result_count, sizeof(wr_recurrence *)),
+        .progressions = wr_lowering_allocate(l, step->result_count, sizeof(progression)),
+        .lazies = wr_lazies_create(l, step->result_count),
+        .values = wr_values_create(l, step->result_count),
+        .results = wr_values_create(l, (size_t)step->result_count + 1)};
     if (wr_lowering_failed(l))
         return wr_hlo_step_status(l, step);
     const weir_status status = lower_loop(&p);

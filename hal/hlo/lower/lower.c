@@ -11,14 +11,14 @@ enum {
     EVALUATIONS_PER_LEAF = 256
 };
 
-typedef struct entry {
+typedef struct entry_lowering {
     wr_lowering *l;
     const wr_hlo_step *root;
     size_t *first_leaves; /* Of each parameter, among those of all. */
     wr_value **arguments;
     wr_value **results;
     wr_lazy **outputs; /* For each result, where it must end up; NULL for a token. */
-} entry;
+} entry_lowering;
 
 static wr_lazy *declare(wr_lowering *l, const char *name, weir_role role,
                         const weir_hlo_shape *shape)
@@ -29,7 +29,7 @@ static wr_lazy *declare(wr_lowering *l, const char *name, weir_role role,
                              wr_placement_of(shape, false));
 }
 
-static weir_status declare_parameters(entry *e)
+static weir_status declare_parameters(entry_lowering *e)
 {
     wr_lowering *l = e->l;
     const weir_hlo_module *module = l->module;
@@ -65,7 +65,7 @@ static weir_status declare_parameters(entry *e)
 }
 
 /* Callers read a result by its buffer's shape, so a parameter can hold it only if the two agree. */
-static wr_lazy *aliased_output(const entry *e, const wr_hlo_alias *alias)
+static wr_lazy *aliased_output(const entry_lowering *e, const wr_hlo_alias *alias)
 {
     const weir_hlo_shape *shape = wr_hlo_shape_leaf(e->l->module->result_shape, alias->output_leaf);
     const weir_hlo_shape *donor =
@@ -78,7 +78,7 @@ static wr_lazy *aliased_output(const entry *e, const wr_hlo_alias *alias)
                : NULL;
 }
 
-static weir_status declare_outputs(entry *e)
+static weir_status declare_outputs(entry_lowering *e)
 {
     wr_lowering *l = e->l;
     const weir_hlo_module *module = l->module;
@@ -108,7 +108,7 @@ static bool can_become(const wr_lazy *result, const wr_lazy *output)
            storage->memory == output->view.storage->memory && wr_lazy_same_strides(result, output);
 }
 
-static weir_status write_results(const entry *e)
+static weir_status write_results(const entry_lowering *e)
 {
     wr_lowering *l = e->l;
     const uint32_t count = e->root->result_count;
@@ -152,11 +152,11 @@ static weir_status begin(wr_lowering *l)
     l->steps = wr_lowering_allocate(l, module->instruction_count, sizeof *l->steps);
     l->surveys = wr_lowering_allocate(l, module->computation_count, sizeof *l->surveys);
     l->nothing = wr_lazy_undefined(l, WEIR_PRED, 1, (int64_t[]){0});
-    int64_t *extents = wr_lowering_allocate(l, WEIR_MAX_RANK + 1, sizeof *extents);
-    l->no_value = extents ? wr_value_create(l, l->nothing) : NULL;
+    int64_t *sizes = wr_lowering_allocate(l, WEIR_MAX_RANK + 1, sizeof *sizes);
+    l->no_value = sizes ? wr_value_create(l, l->nothing) : NULL;
     wr_scope *scope = wr_scope_create(l);
     WR_TRY(weir_builder_status(l->builder));
-    l->nothing->dimensions = extents; /* As a stand-in, it may be asked for any axis. */
+    l->nothing->dimensions = sizes; /* As a stand-in, it may be asked for any axis. */
     wr_scope_enter(l, scope);
     return WEIR_OK;
 }
@@ -166,7 +166,7 @@ static weir_status lower_entry(wr_lowering *l)
     const weir_hlo_computation *computation = l->module->entry;
     WR_TRY(begin(l));
     WR_TRY(wr_survey_computation(l, computation));
-    entry e = {.l = l, .root = wr_hlo_step_of(l, computation->root)};
+    entry_lowering e = {.l = l, .root = wr_hlo_step_of(l, computation->root)};
     WR_TRY(declare_parameters(&e));
     WR_TRY(declare_outputs(&e));
     WR_TRY(wr_walk(l, computation, e.arguments, e.results));

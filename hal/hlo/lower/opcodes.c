@@ -112,7 +112,7 @@ enum {
     MAX_SCAN_LENGTH = 1 << 10
 };
 
-/* The product of the extents along which a sort, a topk, a scan or a dot works; else infinity. */
+/* The product of the sizes along which a sort, a topk, a scan or a dot works; else infinity. */
 static double worked_length(const weir_hlo_instruction *instruction)
 {
     const weir_hlo_shape *first =

@@ -64,12 +64,12 @@ weir_status wr_window_map(const wr_hlo_step *step, uint32_t first, const int64_t
 /* assembly.c */
 wr_lower_fn wr_lower_concatenate, wr_lower_pad, wr_lower_select, wr_lower_update, wr_lower_complex;
 
-/* Pads one axis. The caller has checked that the extent that results is not negative, and fits. */
+/* Pads one axis. The caller has checked that the size that results is not negative, and fits. */
 wr_lazy *wr_lazy_pad(wr_lowering *l, wr_lazy *lazy, wr_lazy *filler, uint32_t axis, int64_t low,
                      int64_t high, int64_t interior);
 
-/* That extent. False if it is negative or too large. */
-bool wr_padded_extent(int64_t extent, int64_t low, int64_t high, int64_t interior, int64_t *out);
+/* That size. False if it is negative or too large. */
+bool wr_padded_size(int64_t size, int64_t low, int64_t high, int64_t interior, int64_t *out);
 
 /* indexing.c */
 wr_lower_fn wr_lower_gather, wr_lower_scatter;

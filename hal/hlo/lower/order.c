@@ -24,9 +24,9 @@ static void find_due(placing *all, placing *own)
     own->due = own->position;
     own->anchor = own->step->is_anchored ? own->position : 0;
     for (uint32_t i = 0; i < instruction->operand_count; i++)
-        own->anchor = WR_MAX(own->anchor, all[instruction->operands[i]->index].anchor);
+        own->anchor = WR_MAX(own->anchor, all[instruction->operands[i]->position].anchor);
     for (uint32_t i = 0; i < instruction->operand_count; i++) {
-        placing *operand = &all[instruction->operands[i]->index];
+        placing *operand = &all[instruction->operands[i]->position];
         if (own->step->updates)
             operand->updater = own->position;
         else if (own->step->live && operand->updater > own->anchor &&
@@ -62,7 +62,7 @@ wr_hlo_step **wr_order_steps(wr_lowering *l, const weir_hlo_computation *computa
     for (uint32_t i = count; i-- > 0 && !is_as_written;) {
         const weir_hlo_instruction *user = computation->instructions[i];
         for (uint32_t k = 0; k < user->operand_count; k++) {
-            placing *operand = &all[user->operands[k]->index];
+            placing *operand = &all[user->operands[k]->position];
             operand->due = WR_MIN(operand->due, all[i].due);
         }
     }

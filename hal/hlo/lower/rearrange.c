@@ -116,11 +116,11 @@ static wr_lazy *rearrange_parts(wr_lowering *l, const wr_lazy *lazy, arrangement
     wr_lazy **parts = wr_lowering_allocate(l, lazy->operand_count, sizeof(wr_lazy *));
     if (!parts)
         return l->nothing;
-    const int64_t extent = to->dimensions[whole.from];
+    const int64_t length = to->dimensions[whole.from];
     uint32_t count = 0;
-    for (int64_t i = 0, done = 0; done < extent; i++) {
+    for (int64_t i = 0, done = 0; done < length; i++) {
         const int64_t part = whole.step > 0 ? i : lazy->operand_count - 1 - i;
-        const int64_t end = count_before(&whole, extent, lazy->starts[part + (whole.step > 0)]);
+        const int64_t end = count_before(&whole, length, lazy->starts[part + (whole.step > 0)]);
         if (end == done)
             continue;
         entry->start = whole.start + whole.step * done - lazy->starts[part];

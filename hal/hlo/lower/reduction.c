@@ -79,16 +79,16 @@ static weir_status finish(reduction *r, wr_lazy **list, bool is_empty, uint32_t 
 }
 
 /* Combines neighbours until the axis has one entry. An odd one at the end waits for the rest. */
-static wr_lazy **reduce_axis(reduction *r, wr_lazy **list, uint32_t axis, int64_t extent)
+static wr_lazy **reduce_axis(reduction *r, wr_lazy **list, uint32_t axis, int64_t length)
 {
     wr_lazy **rest = NULL;
-    for (; extent > 1; extent /= 2) {
-        if (extent % 2 != 0) {
-            wr_lazy **last = range(r, list, axis, extent - 1, 1, 1);
+    for (; length > 1; length /= 2) {
+        if (length % 2 != 0) {
+            wr_lazy **last = range(r, list, axis, length - 1, 1, 1);
             rest = rest ? combine(r, last, rest) : last;
         }
-        wr_lazy **even = range(r, list, axis, 0, extent / 2, 2);
-        list = combine(r, even, range(r, list, axis, 1, extent / 2, 2));
+        wr_lazy **even = range(r, list, axis, 0, length / 2, 2);
+        list = combine(r, even, range(r, list, axis, 1, length / 2, 2));
     }
     return rest ? combine(r, list, rest) : list;
 }
@@ -116,16 +116,16 @@ weir_status wr_lower_reduce(wr_lowering *l, wr_hlo_step *step)
 
 /* How windows lie along one axis of the input. */
 typedef struct window_span {
-    int64_t padded; /* The input's extent, with its padding and holes. */
+    int64_t padded; /* The input's size, with its padding and holes. */
     int64_t count;
 } window_span;
 
-static bool measure_windows(const wr_hlo_window_axis *w, int64_t extent, window_span *out)
+static bool measure_windows(const wr_hlo_window_axis *w, int64_t length, window_span *out)
 {
     int64_t reach;
     if (w->size < 1 || w->stride < 1 || w->base_dilation < 1 || w->dilation < 1 ||
         !wr_multiply(w->size - 1, w->dilation, &reach) ||
-        !wr_padded_extent(extent, w->low, w->high, w->base_dilation - 1, &out->padded))
+        !wr_padded_size(length, w->low, w->high, w->base_dilation - 1, &out->padded))
         return false;
     out->count = reach < out->padded ? (out->padded - 1 - reach) / w->stride + 1 : 0;
     return true;
@@ -138,7 +138,7 @@ static wr_lazy **slide(reduction *r, wr_lazy **list, uint32_t axis, const wr_hlo
 {
     wr_lazy **result = NULL;
     int64_t covered = 0;
-    int64_t extent = span.padded;
+    int64_t length = span.padded;
     for (int64_t size = 1;; size *= 2) {
         if (w->size & size) {
             wr_lazy **part = range(r, list, axis, covered * w->dilation, span.count, w->stride);
@@ -148,9 +148,9 @@ static wr_lazy **slide(reduction *r, wr_lazy **list, uint32_t axis, const wr_hlo
         if (covered == w->size)
             return result;
         const int64_t shift = size * w->dilation;
-        extent -= shift;
-        wr_lazy **early = range(r, list, axis, 0, extent, 1);
-        list = combine(r, early, range(r, list, axis, shift, extent, 1));
+        length -= shift;
+        wr_lazy **early = range(r, list, axis, 0, length, 1);
+        list = combine(r, early, range(r, list, axis, shift, length, 1));
         /* Each round reads the one before twice, and windows that overlap would repeat that. */
         const bool repeats = size > 1 && 4 * size <= w->size && w->size / 4 > w->stride;
         for (uint32_t i = 0; list && i < r->count && repeats; i++)

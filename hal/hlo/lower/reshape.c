@@ -10,7 +10,7 @@ bool wr_reshape_group_next(wr_reshape_group *group, const wr_lazy *a, uint32_t r
                            const int64_t *dimensions)
 {
     const uint32_t ranks[2] = {a->rank, rank};
-    const int64_t *const extents[2] = {a->dimensions, dimensions};
+    const int64_t *const sizes[2] = {a->dimensions, dimensions};
     int64_t counts[2] = {1, 1};
     group->first[0] = group->end[0];
     group->first[1] = group->end[1];
@@ -18,7 +18,7 @@ bool wr_reshape_group_next(wr_reshape_group *group, const wr_lazy *a, uint32_t r
         const int side = counts[0] <= counts[1] ? 0 : 1;
         if (group->end[side] == ranks[side])
             return false;
-        counts[side] *= extents[side][group->end[side]++];
+        counts[side] *= sizes[side][group->end[side]++];
     }
     return true;
 }
@@ -28,7 +28,7 @@ static wr_axes axes_between(uint32_t first, uint32_t end)
     return (1U << end) - (1U << first);
 }
 
-/* The axes of the new shape that hold a part of any of `axes`, and the product of their extents. */
+/* The axes of the new shape that hold a part of any of `axes`, and the product of their sizes. */
 static wr_axes reshape_axes(const wr_lazy *lazy, wr_axes axes, uint32_t rank,
                             const int64_t *dimensions, int64_t *out_count)
 {

@@ -46,14 +46,14 @@ static weir_status forward_all(const weir_hlo_instruction *tuple)
 static weir_status find_forwarding(wr_hlo_step *step)
 {
     const weir_hlo_instruction *instruction = step->instruction;
-    int64_t index;
+    int64_t part;
     step->forwards = true;
     switch (instruction->opcode) {
     case WR_HLO_TUPLE:
         return forward_all(instruction);
     case WR_HLO_GET_TUPLE_ELEMENT:
-        WR_TRY(wr_hlo_attribute_integer(instruction, "index", &index));
-        return forward_part(step, index);
+        WR_TRY(wr_hlo_attribute_integer(instruction, "index", &part));
+        return forward_part(step, part);
     case WR_HLO_COPY_DONE:
         return forward_part(step, 0);
     case WR_HLO_ASYNC_DONE:

@@ -63,7 +63,7 @@ weir_status wr_walk(wr_lowering *l, const weir_hlo_computation *computation, wr_
 weir_status wr_probe(wr_lowering *l, const weir_hlo_computation *computation, wr_value **arguments,
                      wr_value **out_results);
 
-/* Applies a computation on scalars to each element of arrays of equal extents. */
+/* Applies a computation on scalars to each element of arrays of equal sizes. */
 weir_status wr_walk_elements(wr_lowering *l, const weir_hlo_computation *computation,
                              wr_lazy *const *arguments, wr_lazy **out_results);
 
@@ -71,7 +71,7 @@ weir_status wr_walk_elements(wr_lowering *l, const weir_hlo_computation *computa
 wr_value **wr_values_create(wr_lowering *l, size_t count);
 wr_lazy **wr_lazies_create(wr_lowering *l, size_t count);
 
-/* Gives a step its result number `leaf`, once its extents are checked. */
+/* Gives a step its result number `leaf`, once its sizes are checked. */
 weir_status wr_hlo_step_yield_leaf(wr_lowering *l, wr_hlo_step *step, uint32_t leaf, wr_lazy *lazy);
 weir_status wr_hlo_step_yield(wr_lowering *l, wr_hlo_step *step, wr_lazy *lazy);
 

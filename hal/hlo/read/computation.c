@@ -21,7 +21,7 @@ const weir_hlo_instruction *wr_read_find_instruction(const wr_read_scope *scope,
 static weir_status append(wr_reader *r, wr_read_scope *scope, weir_hlo_instruction *instruction)
 {
     instruction->computation = scope->computation;
-    instruction->index = (uint32_t)scope->instructions.count;
+    instruction->position = (uint32_t)scope->instructions.count;
     instruction->id = r->module->instruction_count++;
     scope->computation->parameter_count += instruction->opcode == WR_HLO_PARAMETER;
     return WR_APPEND(&scope->instructions, instruction);
@@ -37,7 +37,7 @@ weir_status wr_read_add_instruction(wr_reader *reader, wr_read_scope *scope,
         return wr_read_fail_at(reader, instruction->line, WEIR_MALFORMED,
                                "%.*s is already defined on line %u", WR_WORD(name), other->line);
     WR_TRY(append(reader, scope, instruction));
-    return wr_map_add(&scope->names, hash, instruction->index);
+    return wr_map_add(&scope->names, hash, instruction->position);
 }
 
 static weir_status open_scope(wr_reader *r, const char *name, uint32_t line,

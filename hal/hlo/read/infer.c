@@ -67,10 +67,10 @@ static weir_status infer_element(weir_hlo_instruction *element)
 {
     const char *text = weir_hlo_attribute_text(element, "index");
     wr_scanner in = wr_scanner_of(text ? text : "");
-    int64_t index;
-    if (element->operand_count != 1 || wr_scan_integer(&in, &index) != WEIR_OK)
+    int64_t part;
+    if (element->operand_count != 1 || wr_scan_integer(&in, &part) != WEIR_OK)
         return fail_to_infer(element);
-    return wr_hlo_shape_part(element->operands[0]->shape, index, &element->shape);
+    return wr_hlo_shape_part(element->operands[0]->shape, part, &element->shape);
 }
 
 static weir_status infer_shape(wr_reader *reader, weir_hlo_instruction *instruction)

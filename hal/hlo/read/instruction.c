@@ -19,8 +19,8 @@ static weir_hlo_instruction *new_instruction(wr_reader *r, wr_word name)
     return instruction->name ? instruction : NULL;
 }
 
-/* Adds the get-tuple-element that `tuple#index` stands for. */
-static weir_status add_element(wr_reader *r, wr_read_scope *scope, wr_word name, int64_t index,
+/* Adds the get-tuple-element that `tuple#part` stands for. */
+static weir_status add_element(wr_reader *r, wr_read_scope *scope, wr_word name, int64_t part,
                                const weir_hlo_instruction **tuple)
 {
     weir_hlo_instruction *element = new_instruction(r, name);
@@ -29,7 +29,7 @@ static weir_status add_element(wr_reader *r, wr_read_scope *scope, wr_word name,
     const weir_hlo_attribute attribute = {"index", strrchr(element->name, '#') + 1};
     element->opcode = WR_HLO_GET_TUPLE_ELEMENT;
     element->opcode_text = wr_hlo_opcode_text(element->opcode);
-    WR_TRY(wr_hlo_shape_part((*tuple)->shape, index, &element->shape));
+    WR_TRY(wr_hlo_shape_part((*tuple)->shape, part, &element->shape));
     element->operand_count = element->attribute_count = 1;
     element->operands = wr_arena_duplicate(r->arena, tuple, 1, sizeof *tuple);
     element->attributes = wr_arena_duplicate(r->arena, &attribute, 1, sizeof attribute);
@@ -50,17 +50,17 @@ weir_status wr_read_reference(wr_reader *reader, wr_read_scope *scope,
         return wr_fail(WEIR_MALFORMED, "%.*s is not defined before its use in computation %.200s",
                        WR_WORD(name), scope->computation->name);
     while (wr_scan_here(in) == '#') {
-        int64_t index;
+        int64_t part;
         in->at++;
         if (!wr_is_digit(wr_scan_here(in)))
-            return wr_scan_fail(in, "an index straight after '#'");
-        WR_TRY(wr_scan_integer(in, &index));
+            return wr_scan_fail(in, "a number straight after '#'");
+        WR_TRY(wr_scan_integer(in, &part));
         name.length = (size_t)(in->at - name.text);
         const weir_hlo_instruction *known = wr_read_find_instruction(scope, name);
         if (known)
             *out_instruction = known;
         else
-            WR_TRY(add_element(reader, scope, name, index, out_instruction));
+            WR_TRY(add_element(reader, scope, name, part, out_instruction));
     }
     return WEIR_OK;
 }

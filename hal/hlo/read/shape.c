@@ -11,12 +11,12 @@ enum {
 };
 
 /* An array shape, with room for what it points to. */
-typedef struct draft {
+typedef struct shape_draft {
     weir_hlo_shape shape;
     int64_t dimensions[WR_HLO_MAX_RANK];
     int64_t minor_to_major[WR_HLO_MAX_RANK];
     char tiling[MAX_TILING];
-} draft;
+} shape_draft;
 
 static uint64_t hash_shape(const weir_hlo_shape *shape)
 {
@@ -100,7 +100,7 @@ weir_status wr_read_close_tuple(wr_reader *reader, size_t base, const weir_hlo_s
     return wr_read_intern(reader, &tuple, out_shape);
 }
 
-static weir_status read_dimension(wr_scanner *in, draft *d)
+static weir_status read_dimension(wr_scanner *in, shape_draft *d)
 {
     const uint32_t axis = d->shape.rank++;
     if (axis == WR_HLO_MAX_RANK)
@@ -117,22 +117,22 @@ static weir_status read_dimension(wr_scanner *in, draft *d)
     return WEIR_OK;
 }
 
-/* The strides of an empty array must fit too, so its zeros do not excuse the other extents. */
+/* The strides of an empty array must fit too, so its zeros do not excuse the other sizes. */
 static weir_status count_elements(weir_hlo_shape *shape)
 {
     int64_t bytes = weir_type_size(shape->type);
     shape->element_count = 1;
     for (uint32_t axis = 0; axis < shape->rank; axis++) {
-        const int64_t extent = (int64_t)wr_magnitude(shape->dimensions[axis]);
-        if (!wr_multiply(bytes, WR_MAX(extent, 1), &bytes))
+        const int64_t size = (int64_t)wr_magnitude(shape->dimensions[axis]);
+        if (!wr_multiply(bytes, WR_MAX(size, 1), &bytes))
             return wr_fail(WEIR_MALFORMED, "the size of %s overflows 64 bits",
                            wr_hlo_shape_format(shape).text);
-        shape->element_count *= extent;
+        shape->element_count *= size;
     }
     return WEIR_OK;
 }
 
-static weir_status read_order(wr_scanner *in, draft *d)
+static weir_status read_order(wr_scanner *in, shape_draft *d)
 {
     uint64_t seen = 0;
     uint32_t count = 0;
@@ -162,7 +162,7 @@ static weir_status read_layout_number(wr_scanner *in, uint32_t *out)
     return wr_scan_expect(in, ')');
 }
 
-static weir_status add_tiling(draft *d, const char *text, size_t length)
+static weir_status add_tiling(shape_draft *d, const char *text, size_t length)
 {
     const size_t used = strlen(d->tiling);
     if (length >= MAX_TILING - used)
@@ -174,7 +174,7 @@ static weir_status add_tiling(draft *d, const char *text, size_t length)
 }
 
 /* One of the items after a layout's colon, such as S(5), T(8,128), (2,1) or #(u32). */
-static weir_status read_layout_item(wr_scanner *in, draft *d)
+static weir_status read_layout_item(wr_scanner *in, shape_draft *d)
 {
     if (wr_scan_accept_text(in, "E("))
         return read_layout_number(in, &d->shape.element_bits);
@@ -203,7 +203,7 @@ static bool accept_layout(wr_scanner *in)
     return true;
 }
 
-static weir_status read_layout(wr_scanner *in, draft *d)
+static weir_status read_layout(wr_scanner *in, shape_draft *d)
 {
     for (uint32_t axis = 0; axis < d->shape.rank; axis++)
         d->minor_to_major[axis] = d->shape.rank - 1 - axis;
@@ -239,7 +239,7 @@ static weir_status read_type(wr_scanner *in, weir_hlo_shape *shape)
 __attribute__((noinline)) static weir_status read_leaf(wr_reader *r, const weir_hlo_shape **out)
 {
     wr_scanner *in = &r->in;
-    draft d;
+    shape_draft d;
     d.shape = (weir_hlo_shape){.dimensions = d.dimensions, .minor_to_major = d.minor_to_major};
     d.tiling[0] = '\0';
     const bool is_buffer = wr_scan_accept_text(in, "b(");

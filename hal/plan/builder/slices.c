@@ -170,10 +170,10 @@ static weir_slice close_draft(weir_builder *builder, draft *changed)
 
 static weir_status window(draft *next, uint32_t axis, weir_index start, int64_t size)
 {
-    const int64_t extent = axis < next->view.rank ? next->view.shape[axis] : 0;
+    const int64_t whole = axis < next->view.rank ? next->view.shape[axis] : 0;
     WR_TRY(weir_view_range(&next->view, axis, 0, size, 1));
     next->terms[next->slice.term_count++] =
-        (wr_term){start.id, .limit = extent - size, .stride = next->view.strides[axis]};
+        (wr_term){start.id, .limit = whole - size, .stride = next->view.strides[axis]};
     return WEIR_OK;
 }
 

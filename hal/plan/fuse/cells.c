@@ -11,7 +11,7 @@ enum {
 typedef struct wr_cut {
     uint64_t offset;
     size_t number; /* Twice that of its piece, plus 1 for the piece's end. */
-} cut;
+} wr_cut;
 
 double wr_piece_count(const wr_region *region)
 {
@@ -26,8 +26,8 @@ static weir_status add_pieces(wr_cells *cells, const wr_region *region, uint32_t
 {
     if (rank == 0) {
         const size_t number = cells->cuts.count;
-        WR_TRY(WR_APPEND(&cells->cuts, (cut){(uint64_t)offset, number}));
-        return WR_APPEND(&cells->cuts, (cut){(uint64_t)(offset + region->extent), number + 1});
+        WR_TRY(WR_APPEND(&cells->cuts, (wr_cut){(uint64_t)offset, number}));
+        return WR_APPEND(&cells->cuts, (wr_cut){(uint64_t)(offset + region->extent), number + 1});
     }
     for (int64_t i = 0; i < region->axes[rank - 1].count; i++)
         WR_TRY(add_pieces(cells, region, rank - 1, offset + i * region->axes[rank - 1].stride));
@@ -39,7 +39,7 @@ weir_status wr_cells_add(wr_cells *cells, const wr_region *region, int64_t offse
     return add_pieces(cells, region, region->rank, region->offset + offset);
 }
 
-static void sort_by_digit(const cut *from, cut *to, size_t count, unsigned shift)
+static void sort_by_digit(const wr_cut *from, wr_cut *to, size_t count, unsigned shift)
 {
     size_t starts[DIGITS + 1] = {0};
     for (size_t i = 0; i < count; i++)
@@ -51,14 +51,14 @@ static void sort_by_digit(const cut *from, cut *to, size_t count, unsigned shift
 }
 
 /* Returns whichever of the two arrays ends up sorted. */
-static const cut *sort_cuts(cut *cuts, cut *spare, size_t count)
+static const wr_cut *sort_cuts(wr_cut *cuts, wr_cut *spare, size_t count)
 {
     uint64_t differing = 0;
     for (size_t i = 0; i < count; i++)
         differing |= cuts[i].offset ^ cuts[0].offset;
     while (differing != 0) {
         const unsigned shift = (unsigned)__builtin_ctzll(differing);
-        cut *sorted = spare;
+        wr_cut *sorted = spare;
         sort_by_digit(cuts, sorted, count, shift);
         spare = cuts;
         cuts = sorted;
@@ -70,13 +70,13 @@ static const cut *sort_cuts(cut *cuts, cut *spare, size_t count)
 weir_status wr_cells_cut(wr_cells *cells)
 {
     const size_t count = cells->cuts.count;
-    cut *spare = wr_allocate(count, sizeof *spare);
+    wr_cut *spare = wr_allocate(count, sizeof *spare);
     cells->pieces = wr_allocate(count / 2, sizeof *cells->pieces);
     if (!spare || !cells->pieces) {
         free(spare);
         return WEIR_OUT_OF_MEMORY;
     }
-    const cut *sorted = sort_cuts(cells->cuts.items, spare, count);
+    const wr_cut *sorted = sort_cuts(cells->cuts.items, spare, count);
     for (size_t i = 0; i < count; i++) {
         wr_cell_range *piece = &cells->pieces[sorted[i].number / 2];
         cells->cell_count += i > 0 && sorted[i].offset != sorted[i - 1].offset;

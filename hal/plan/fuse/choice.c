@@ -71,7 +71,7 @@ static int64_t find_independent_trips(const weir_executable *executable,
                                       const wr_block_accesses *accesses)
 {
     int64_t clear = 1;
-    int64_t flowing = wr_extent(executable, statement->dimensions[0]);
+    int64_t flowing = wr_max_trips(executable, statement->dimensions[0]);
     while (flowing - clear > 1) {
         const int64_t tried = clear + WR_MIN(clear, (flowing - clear) / 2);
         *(flows_within(executable, statement, accesses, tried) ? &flowing : &clear) = tried;
@@ -94,7 +94,7 @@ static weir_status diagnose(const weir_executable *executable, const wr_statemen
         (wr_dependences){.ahead = alone.flags, .needs_ahead = (alone.flags & ~harmless) != 0};
     for (uint32_t k = statement->rank; k-- > 0 && status == WEIR_OK;) {
         out->from[k] = out->from[k + 1];
-        if (wr_extent(executable, statement->dimensions[k]) > 1)
+        if (wr_max_trips(executable, statement->dimensions[k]) > 1)
             tie_dimension(executable, statement, k, &accesses, &out->from[k]);
     }
     out->independent_trips = status == WEIR_OK && out->from[0].flows && !out->from[1].flows
@@ -104,14 +104,15 @@ static weir_status diagnose(const weir_executable *executable, const wr_statemen
     return status;
 }
 
-/* Whether the dimensions within `k` can run to their extents, with a guard for their counts. */
+/* Whether the dimensions within `k` can run their most iterations, with a guard for their counts.
+ */
 static bool can_pad(const weir_executable *executable, const wr_statement *statement, uint32_t k)
 {
     double padding = 1;
     for (uint32_t inner = k + 1; inner < statement->rank; inner++) {
         const wr_dimension dimension = statement->dimensions[inner];
         if (!wr_index_is_constant(&executable->indices, dimension.count, NULL))
-            padding *= (double)wr_extent(executable, dimension);
+            padding *= (double)wr_max_trips(executable, dimension);
     }
     return padding <= MAX_PADDING;
 }
@@ -187,7 +188,7 @@ static wr_choice choose(const weir_executable *executable, const wr_statement *s
         wr_instance_count(executable, statement, k) <= WR_MAX_GUARDED)
         return best; /* A run that need not block can be captured, which outweighs some time. */
     const double inner = choose(executable, statement, k + 1, found).cost;
-    const double cost = (double)wr_extent(executable, dimension) * inner;
+    const double cost = (double)wr_max_trips(executable, dimension) * inner;
     return cheaper((wr_choice){WR_AS_LOOP, cost + (blocks ? READ_BACK_COST : 0)}, best);
 }
 

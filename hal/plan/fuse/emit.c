@@ -39,7 +39,7 @@ static weir_status add_strips(weir_executable *executable, wr_sequence **sequenc
 {
     wr_indices *pool = &executable->indices;
     const wr_dimension whole = statement->dimensions[0];
-    const wr_range numbers = {0, (wr_extent(executable, whole) - 1) / length};
+    const wr_range numbers = {0, (wr_max_trips(executable, whole) - 1) / length};
     const wr_index last = wr_index_with(pool, WEIR_OP_SUBTRACT, whole.count, 1);
     const wr_index trips = wr_index_select(
         pool, wr_index_with(pool, WEIR_OP_GT, whole.count, 0),
@@ -96,7 +96,7 @@ static weir_status emit_items(weir_executable *executable, wr_statement *stateme
                               : "it runs in strips, which bounds each launch and its memory",
                           &start, &count));
     else
-        count = wr_index_clamp(pool, count, wr_extent(executable, statement->dimensions[0]));
+        count = wr_index_clamp(pool, count, wr_max_trips(executable, statement->dimensions[0]));
     wr_move_set_count(pool, &move, wr_index_with(pool, WEIR_OP_MULTIPLY, count, inner));
     move.reads_count_back = strips; /* The run blocks for their number anyway. */
     move.when = wr_statement_guard(executable, statement, 1);

@@ -4,37 +4,37 @@
  */
 #include "hal/plan/fuse/listing.h"
 
-typedef struct cell {
+typedef struct cell_state {
     uint32_t writer;     /* The latest instance to write it, plus 1. */
     uint32_t write_wave; /* The latest waves to touch it, or 0. */
     uint32_t read_wave;
     bool overwritten; /* Going backwards: it is overwritten before it is read. */
-} cell;
+} cell_state;
 
 typedef struct flow {
     const weir_executable *executable;
     const wr_statement *statements;
     wr_instance *instances;
     const wr_cell_range *pieces;
-    cell *cells;
+    cell_state *cells;
 } flow;
 
 /* Goes through the cells of some pieces, none of which is empty. */
-typedef struct cursor {
-    cell *at; /* NULL at the end. */
-    const cell *end;
+typedef struct cell_cursor {
+    cell_state *at; /* NULL at the end. */
+    const cell_state *end;
     wr_piece_range left;
-} cursor;
+} cell_cursor;
 
-static cursor first_cell(const flow *work, wr_piece_range pieces)
+static cell_cursor first_cell(const flow *work, wr_piece_range pieces)
 {
     if (pieces.first == pieces.end)
-        return (cursor){NULL};
+        return (cell_cursor){NULL};
     const wr_cell_range cells = work->pieces[pieces.first++];
-    return (cursor){work->cells + cells.first, work->cells + cells.end, pieces};
+    return (cell_cursor){work->cells + cells.first, work->cells + cells.end, pieces};
 }
 
-static void next_cell(const flow *work, cursor *each)
+static void next_cell(const flow *work, cell_cursor *each)
 {
     if (++each->at == each->end)
         *each = first_cell(work, each->left);
@@ -60,7 +60,7 @@ static const wr_instance *find_writer(const flow *work, const wr_instance *reade
         return NULL;
     const uint32_t start = work->pieces[reader->reads.first].first;
     const uint32_t number = work->cells[start].writer;
-    for (cursor c = first_cell(work, reader->reads); c.at; next_cell(work, &c))
+    for (cell_cursor c = first_cell(work, reader->reads); c.at; next_cell(work, &c))
         if (c.at->writer != number || number == 0)
             return NULL;
     const wr_instance *writer = &work->instances[number - 1];
@@ -76,12 +76,12 @@ static void trace_origin(const flow *work, uint32_t number)
     wr_instance *reader = &work->instances[number];
     const wr_instance *writer = find_writer(work, reader);
     reader->origin = number;
-    for (cursor c = first_cell(work, reader->writes); c.at; next_cell(work, &c))
+    for (cell_cursor c = first_cell(work, reader->writes); c.at; next_cell(work, &c))
         c.at->writer = number + 1;
     if (!writer)
         return;
     wr_instance *origin = &work->instances[writer->origin];
-    for (cursor c = first_cell(work, origin->reads); c.at; next_cell(work, &c))
+    for (cell_cursor c = first_cell(work, origin->reads); c.at; next_cell(work, &c))
         if (c.at->writer > writer->origin)
             return;
     if (origin->lent &&
@@ -96,26 +96,26 @@ static void trace_origin(const flow *work, uint32_t number)
 /* Marks an instance as live, with wave 1, if something needs what it writes. */
 static void judge(const flow *work, wr_instance *instance)
 {
-    for (cursor c = first_cell(work, instance->writes); c.at; next_cell(work, &c)) {
+    for (cell_cursor c = first_cell(work, instance->writes); c.at; next_cell(work, &c)) {
         instance->wave |= !c.at->overwritten;
         c.at->overwritten |= instance->certain;
     }
     if (instance->wave)
-        for (cursor c = first_cell(work, instance->reads); c.at; next_cell(work, &c))
+        for (cell_cursor c = first_cell(work, instance->reads); c.at; next_cell(work, &c))
             c.at->overwritten = false;
 }
 
 static void choose_wave(const flow *work, wr_instance *instance)
 {
     uint32_t latest = 0;
-    for (cursor c = first_cell(work, instance->writes); c.at; next_cell(work, &c))
+    for (cell_cursor c = first_cell(work, instance->writes); c.at; next_cell(work, &c))
         latest = WR_MAX(latest, WR_MAX(c.at->write_wave, c.at->read_wave));
-    for (cursor c = first_cell(work, instance->reads); c.at; next_cell(work, &c))
+    for (cell_cursor c = first_cell(work, instance->reads); c.at; next_cell(work, &c))
         latest = WR_MAX(latest, c.at->write_wave);
     instance->wave = latest + 1;
-    for (cursor c = first_cell(work, instance->writes); c.at; next_cell(work, &c))
+    for (cell_cursor c = first_cell(work, instance->writes); c.at; next_cell(work, &c))
         c.at->write_wave = instance->wave;
-    for (cursor c = first_cell(work, instance->reads); c.at; next_cell(work, &c))
+    for (cell_cursor c = first_cell(work, instance->reads); c.at; next_cell(work, &c))
         c.at->read_wave = WR_MAX(c.at->read_wave, instance->wave);
 }
 
@@ -124,7 +124,7 @@ weir_status wr_find_waves(const weir_executable *executable, const wr_statement 
 {
     const uint32_t count = (uint32_t)listing->instances.count;
     const flow work = {executable, statements, listing->instances.items, listing->cells.pieces,
-                       wr_allocate(listing->cells.cell_count, sizeof(cell))};
+                       wr_allocate(listing->cells.cell_count, sizeof(cell_state))};
     if (!work.cells)
         return WEIR_OUT_OF_MEMORY;
     for (uint32_t i = 0; i < count; i++)

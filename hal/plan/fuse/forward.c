@@ -4,7 +4,7 @@
  */
 #include "hal/plan/fuse/fuse.h"
 #include "hal/plan/index/analysis.h"
-#include "hal/plan/steps/history.h"
+#include "hal/plan/steps/access_log.h"
 
 #include <string.h>
 
@@ -171,7 +171,7 @@ static bool keeps_pattern(const wr_indices *pool, const wr_symbolic_move *fill,
 typedef struct forwarder {
     weir_executable *executable;
     const size_t *readers;
-    wr_history writes;
+    wr_access_log writes;
     WR_ARRAY(const wr_step *) steps; /* By stamp, less 1. */
     wr_block_accesses accesses;
     uint32_t depth;
@@ -213,8 +213,8 @@ static weir_status is_fresh(forwarder *work, const wr_symbolic_move *writer, uin
     *out_fresh = true;
     for (size_t i = 0; i < work->accesses.count; i++)
         if (work->accesses.items[i].reads)
-            *out_fresh &= wr_history_latest(&work->writes, 0, &work->accesses.items[i],
-                                            (wr_gap){work->depth}, stamp - 1) < stamp;
+            *out_fresh &= wr_access_log_latest(&work->writes, 0, &work->accesses.items[i],
+                                               (wr_gap){work->depth}, stamp - 1) < stamp;
     return WEIR_OK;
 }
 
@@ -297,7 +297,7 @@ static weir_status forward_step(forwarder *work, const wr_step *step)
         wr_storage_of(work->executable, reader->src.storage)->may_overlap)
         return WEIR_OK;
     const wr_block_access read = wr_move_read(work->executable, reader);
-    const uint64_t stamp = wr_history_latest(&work->writes, 0, &read, (wr_gap){work->depth}, 0);
+    const uint64_t stamp = wr_access_log_latest(&work->writes, 0, &read, (wr_gap){work->depth}, 0);
     const wr_symbolic_move *writer = stamp > 0 ? only_move(work->steps.items[stamp - 1]) : NULL;
     bool fresh;
     if (!writer || writer->item || writer->when || writer->kind == WEIR_DESCRIPTOR_STORE)
@@ -316,14 +316,14 @@ static weir_status note_writes(forwarder *work, const wr_step *step)
         if (storage->role == WEIR_ROLE_SCRATCH && storage->born >= step->number)
             work->latest_birth = work->steps.count;
         if (access->writes)
-            WR_TRY(wr_history_add(&work->writes, 0, access, work->steps.count));
+            WR_TRY(wr_access_log_add(&work->writes, 0, access, work->steps.count));
     }
     return WEIR_OK;
 }
 
 static weir_status forward_sequence(forwarder *work, const wr_sequence *sequence)
 {
-    wr_history_free(&work->writes);
+    wr_access_log_free(&work->writes);
     work->steps.count = 0;
     work->depth = sequence->depth;
     work->latest_birth = 0;
@@ -344,7 +344,7 @@ weir_status wr_forward_copies(weir_executable *executable)
     for (wr_sequence *sequence = &executable->root; sequence && status == WEIR_OK;
          sequence = wr_sequence_following(sequence))
         status = forward_sequence(&work, sequence);
-    wr_history_free(&work.writes);
+    wr_access_log_free(&work.writes);
     free(work.steps.items);
     free(work.accesses.items);
     free(readers);

@@ -18,14 +18,14 @@ typedef struct track {
 } track;
 
 /* One side of a statement, as pieces in a track. It has none if it is not tracked. */
-typedef struct side {
+typedef struct tracked_side {
     wr_region block;
     wr_formula offset;
-} side;
+} tracked_side;
 
 typedef struct recipe {
-    side dst;
-    side src;
+    tracked_side dst;
+    tracked_side src;
     wr_formula guard;
     bool guarded;
     bool certain;
@@ -77,7 +77,7 @@ static bool is_tiled(const lister *work)
 }
 
 static weir_status make_side(lister *work, const wr_statement *statement,
-                             const wr_block_access *access, side *out)
+                             const wr_block_access *access, tracked_side *out)
 {
     wr_indices *pool = &work->executable->indices;
     const track *found = find_track(work, access->space);
@@ -119,7 +119,7 @@ static weir_status make_recipe(lister *work, const wr_statement *statement, reci
     return wr_formula_compile(pool, out->guarded ? guard : WR_NO_INDEX, &work->arena, &out->guard);
 }
 
-static weir_status add_side(lister *work, const side *own, wr_piece_range *out_pieces)
+static weir_status add_side(lister *work, const tracked_side *own, wr_piece_range *out_pieces)
 {
     wr_cells *cells = &work->listing->cells;
     out_pieces->first = (uint32_t)(cells->cuts.count / 2);
@@ -152,10 +152,10 @@ static weir_status walk(lister *work, size_t first, size_t end, uint32_t k, int6
         while (next < end && work->statements[next].rank > k &&
                work->statements[next].dimensions[k].counter == statement->dimensions[k].counter)
             next++;
-        const int64_t extent = wr_extent(work->executable, statement->dimensions[k]);
+        const int64_t trips = wr_max_trips(work->executable, statement->dimensions[k]);
         int64_t *counter = &work->counters[statement->depth + k];
-        for (*counter = 0; *counter < extent; ++*counter)
-            WR_TRY(walk(work, first, next, k + 1, ordinal * extent + *counter));
+        for (*counter = 0; *counter < trips; ++*counter)
+            WR_TRY(walk(work, first, next, k + 1, ordinal * trips + *counter));
     }
     return WEIR_OK;
 }

@@ -16,7 +16,7 @@ typedef struct wr_piece_range {
 
 typedef struct wr_instance {
     uint32_t statement;
-    uint32_t ordinal; /* Its row-major number within the statement's extents. */
+    uint32_t ordinal; /* Its row-major number among the most that the statement can have. */
     wr_piece_range writes;
     wr_piece_range reads;
     bool certain; /* Else its guard is decided when it runs. */

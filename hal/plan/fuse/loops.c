@@ -41,7 +41,7 @@ static bool is_carried(const weir_executable *executable, const wr_statement *of
                        const wr_block_access *earlier, const wr_block_access *later)
 {
     for (uint32_t k = 0; k < rank; k++)
-        if (wr_extent(executable, of->dimensions[k]) > 1 &&
+        if (wr_max_trips(executable, of->dimensions[k]) > 1 &&
             wr_may_meet(executable, earlier, later, wr_gap_carried(of->depth + k)))
             return true;
     return false;

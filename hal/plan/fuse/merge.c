@@ -4,7 +4,7 @@
  * items of one move.
  */
 #include "hal/plan/fuse/fuse.h"
-#include "hal/plan/steps/history.h"
+#include "hal/plan/steps/access_log.h"
 
 #include <string.h>
 
@@ -27,7 +27,7 @@ typedef struct listed_move {
 
 typedef struct merger {
     weir_executable *executable;
-    wr_history history;
+    wr_access_log log;
     wr_block_accesses accesses;
     WR_ARRAY(member) members;
     WR_ARRAY(listed_move) moves;
@@ -160,12 +160,12 @@ static weir_status add_member(merger *work, wr_step *step, uint64_t *scratch)
     uint64_t latest = 0;
     WR_TRY(wr_list_step(executable, step, false, &work->accesses));
     for (size_t i = 0; i < work->accesses.count; i++)
-        latest = wr_history_latest(&work->history, 0, &work->accesses.items[i],
-                                   (wr_gap){step->sequence->depth}, latest);
+        latest = wr_access_log_latest(&work->log, 0, &work->accesses.items[i],
+                                      (wr_gap){step->sequence->depth}, latest);
     for (size_t i = 0; i < work->accesses.count; i++) {
         const wr_block_access *access = &work->accesses.items[i];
         const wr_span span = wr_access_span(executable, access);
-        WR_TRY(wr_history_add(&work->history, 0, access, latest + 1));
+        WR_TRY(wr_access_log_add(&work->log, 0, access, latest + 1));
         if (access->writes &&
             wr_storage_of(executable, access->location.storage)->role == WEIR_ROLE_SCRATCH)
             *scratch += WR_MIN((uint64_t)(span.end - span.first), (uint64_t)MAX_MERGED_SCRATCH);
@@ -206,7 +206,7 @@ static weir_status merge_sequence(merger *work, wr_sequence *sequence)
             step = step->next;
             continue;
         }
-        wr_history_free(&work->history);
+        wr_access_log_free(&work->log);
         work->members.count = 0;
         for (; step && step->kind == WR_STEP_MOVES && scratch < MAX_MERGED_SCRATCH;
              step = step->next)
@@ -223,7 +223,7 @@ weir_status wr_merge_steps(weir_executable *executable)
     for (wr_sequence *sequence = &executable->root; sequence && status == WEIR_OK;
          sequence = wr_sequence_following(sequence))
         status = merge_sequence(&work, sequence);
-    wr_history_free(&work.history);
+    wr_access_log_free(&work.log);
     free(work.accesses.items);
     free(work.members.items);
     free(work.moves.items);

@@ -210,7 +210,7 @@ static weir_status expand(wr_nest *nest, const wr_statement *writer, double *roo
         const wr_dimension dimension = writer->dimensions[k];
         offset = wr_index_binary(pool, WEIR_OP_ADD, offset,
                                  wr_index_with(pool, WEIR_OP_MULTIPLY, dimension.counter, pitch));
-        pitch *= wr_extent(executable, dimension);
+        pitch *= wr_max_trips(executable, dimension);
     }
     storage->size = pitch;
     *room -= (double)pitch;

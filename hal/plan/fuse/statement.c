@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-int64_t wr_extent(const weir_executable *executable, wr_dimension dimension)
+int64_t wr_max_trips(const weir_executable *executable, wr_dimension dimension)
 {
     const int64_t most = wr_node_of(executable, dimension.count)->range.high;
     const int64_t last = wr_node_of(executable, dimension.counter)->range.high;
@@ -17,7 +17,7 @@ double wr_instance_count(const weir_executable *executable, const wr_statement *
 {
     double count = 1;
     for (uint32_t k = first; k < statement->rank; k++)
-        count *= (double)wr_extent(executable, statement->dimensions[k]);
+        count *= (double)wr_max_trips(executable, statement->dimensions[k]);
     return count;
 }
 
@@ -42,14 +42,14 @@ void wr_statement_pick(weir_executable *executable, const wr_statement *statemen
     wr_index counters[WR_MAX_NEST_DEPTH];
     wr_index values[WR_MAX_NEST_DEPTH];
     for (uint32_t k = statement->rank; k-- > 0;) {
-        const int64_t extent = wr_extent(executable, statement->dimensions[k]);
+        const int64_t trips = wr_max_trips(executable, statement->dimensions[k]);
         counters[k] = statement->dimensions[k].counter;
         if (k == 0) {
             ordinal = start ? wr_index_binary(pool, WEIR_OP_ADD, start, ordinal) : ordinal;
-            values[k] = wr_index_clamp(pool, ordinal, extent - 1);
+            values[k] = wr_index_clamp(pool, ordinal, trips - 1);
         } else {
-            values[k] = wr_index_with(pool, WEIR_OP_REMAINDER, ordinal, extent);
-            ordinal = wr_index_with(pool, WEIR_OP_DIVIDE, ordinal, extent);
+            values[k] = wr_index_with(pool, WEIR_OP_REMAINDER, ordinal, trips);
+            ordinal = wr_index_with(pool, WEIR_OP_DIVIDE, ordinal, trips);
         }
     }
     wr_move_substitute(pool, move, counters, values, statement->rank);

@@ -36,14 +36,14 @@ typedef struct wr_fuser {
 } wr_fuser;
 
 /* The most iterations that a dimension can have. */
-int64_t wr_extent(const weir_executable *executable, wr_dimension dimension);
+int64_t wr_max_trips(const weir_executable *executable, wr_dimension dimension);
 
 /* The most instances of the dimensions from `first` on. */
 double wr_instance_count(const weir_executable *executable, const wr_statement *statement,
                          uint32_t first);
 
-/* The condition under which an instance within the extents runs, or none. It leaves out the counts
- * of the dimensions before `first`. */
+/* The condition under which one of the most instances that there can be runs, or none. It leaves
+ * out the counts of the dimensions before `first`. */
 wr_index wr_statement_guard(weir_executable *executable, const wr_statement *statement,
                             uint32_t first);
 

@@ -100,7 +100,7 @@ static int64_t period_from(weir_executable *executable, const wr_statement *stat
         deciding[count++] = statement->dimensions[inner].count;
     if (start > 0) {
         counter = wr_index_variable(pool, WR_OPCODE_COUNTER, statement->depth + k,
-                                    (wr_range){start, wr_extent(executable, dimension) - 1});
+                                    (wr_range){start, wr_max_trips(executable, dimension) - 1});
         for (size_t i = 0; i < count; i++)
             deciding[i] = wr_index_substitute(pool, deciding[i], &dimension.counter, &counter, 1);
     }
@@ -122,7 +122,7 @@ static void keep_ends(weir_executable *executable, wr_statement *statement, uint
         pool,
         wr_index_select(pool, wr_index_with(pool, WEIR_OP_LT, counter, start), counter,
                         wr_index_binary(pool, WEIR_OP_ADD, counter, skipped)),
-        wr_extent(executable, *dimension) - 1);
+        wr_max_trips(executable, *dimension) - 1);
     wr_move_substitute(pool, &statement->move, &dimension->counter, &original, 1);
     for (uint32_t inner = k + 1; inner < statement->rank; inner++) {
         wr_index *count = &statement->dimensions[inner].count;
@@ -134,13 +134,13 @@ static void keep_ends(weir_executable *executable, wr_statement *statement, uint
 
 static void trim_dimension(weir_executable *executable, wr_statement *statement, uint32_t k)
 {
-    const int64_t extent = wr_extent(executable, statement->dimensions[k]);
+    const int64_t trips = wr_max_trips(executable, statement->dimensions[k]);
     int64_t start = 0;
     int64_t period = period_from(executable, statement, k, 0);
-    if (period == 0 && extent > 2) {
+    if (period == 0 && trips > 2) {
         /* What repeats from some start does from any later one, so bisect for the earliest. */
         int64_t too_early = 0;
-        start = extent / 2;
+        start = trips / 2;
         period = period_from(executable, statement, k, start);
         while (period != 0 && start - too_early > 1) {
             const int64_t doubled = too_early + WR_MIN(too_early + 1, (start - too_early) / 2);
@@ -149,7 +149,7 @@ static void trim_dimension(weir_executable *executable, wr_statement *statement,
             period = found != 0 ? found : period;
         }
     }
-    if (period != 0 && start + period < extent)
+    if (period != 0 && start + period < trips)
         keep_ends(executable, statement, k, start, period);
 }
 

@@ -2,7 +2,7 @@
  * Finds what each step must follow on the other streams, in its own iteration and in earlier ones.
  */
 #include "hal/plan/schedule/schedule.h"
-#include "hal/plan/steps/history.h"
+#include "hal/plan/steps/access_log.h"
 
 enum {
     USUAL_REACH = 3 /* Iterations that are told apart. All before count as the earliest of them. */
@@ -12,7 +12,7 @@ typedef struct finder {
     const weir_executable *executable;
     wr_hazards *hazards;
     uint32_t depth;
-    wr_history history; /* Grouped by stream; step i has stamp i + 1. */
+    wr_access_log log; /* Grouped by stream; step i has stamp i + 1. */
     wr_block_accesses accesses;
 } finder;
 
@@ -55,7 +55,7 @@ static void note_hazard(const wr_hazards *hazards, size_t at, uint32_t stream, s
         *known = behind;
 }
 
-/* Looks for conflicts with the history, as it was `gap.nearest` iterations before step `at`. */
+/* Looks for conflicts with the log, as it was `gap.nearest` iterations before step `at`. */
 static void search(const finder *work, size_t at, const wr_block_access *access, wr_gap gap)
 {
     const wr_hazards *hazards = work->hazards;
@@ -65,7 +65,7 @@ static void search(const finder *work, size_t at, const wr_block_access *access,
         const uint64_t floor = known != 0 && known < here ? here - known : 0;
         if (stream == hazards->steps[at]->stream)
             continue;
-        const uint64_t stamp = wr_history_latest(&work->history, stream, access, gap, floor);
+        const uint64_t stamp = wr_access_log_latest(&work->log, stream, access, gap, floor);
         if (stamp > floor)
             note_hazard(hazards, at, stream, here - stamp);
     }
@@ -79,7 +79,7 @@ static weir_status find_within(finder *work)
         for (size_t i = 0; i < work->accesses.count; i++)
             search(work, at, &work->accesses.items[i], (wr_gap){work->depth});
         for (size_t i = 0; i < work->accesses.count; i++)
-            WR_TRY(wr_history_add(&work->history, step->stream, &work->accesses.items[i], at + 1));
+            WR_TRY(wr_access_log_add(&work->log, step->stream, &work->accesses.items[i], at + 1));
     }
     return WEIR_OK;
 }
@@ -153,7 +153,7 @@ weir_status wr_find_hazards(const weir_executable *executable, const wr_sequence
     weir_status status = find_within(&work);
     if (status == WEIR_OK)
         status = find_across(&work);
-    wr_history_free(&work.history);
+    wr_access_log_free(&work.log);
     free(work.accesses.items);
     return status;
 }

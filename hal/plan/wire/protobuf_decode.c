@@ -5,17 +5,17 @@
 #include <inttypes.h>
 #include <string.h>
 
-typedef struct input {
+typedef struct wire_bytes {
     const unsigned char *at;
     size_t left;
-} input;
+} wire_bytes;
 
 /* One field as it is on the wire. */
 typedef struct record {
     uint32_t number;
     unsigned wire_type;
     uint64_t integer;
-    input bytes;
+    wire_bytes bytes;
 } record;
 
 typedef struct decoder {
@@ -64,22 +64,22 @@ void *wr_pb_append_message(wr_arena *arena, wr_pb_messages *list, size_t size)
     return message;
 }
 
-static weir_status take(input *in, uint64_t size, input *out_part)
+static weir_status take(wire_bytes *in, uint64_t size, wire_bytes *out_part)
 {
     if (size > in->left)
         return wr_fail(WEIR_MALFORMED, "it is cut short by at least %" PRIu64 " bytes",
                        size - in->left);
-    *out_part = (input){in->at, size};
+    *out_part = (wire_bytes){in->at, size};
     in->at += size;
     in->left -= size;
     return WEIR_OK;
 }
 
-static weir_status read_varint(input *in, uint64_t *out_value)
+static weir_status read_varint(wire_bytes *in, uint64_t *out_value)
 {
     *out_value = 0;
     for (unsigned shift = 0; shift < 64; shift += 7) {
-        input byte;
+        wire_bytes byte;
         WR_TRY(take(in, 1, &byte));
         *out_value |= (uint64_t)(*byte.at & 0x7f) << shift;
         if (*byte.at < 0x80)
@@ -88,7 +88,7 @@ static weir_status read_varint(input *in, uint64_t *out_value)
     return wr_fail(WEIR_MALFORMED, "a number is longer than 64 bits");
 }
 
-static weir_status read_record(input *in, record *out)
+static weir_status read_record(wire_bytes *in, record *out)
 {
     uint64_t tag;
     WR_TRY(read_varint(in, &tag));
@@ -111,7 +111,7 @@ static weir_status read_record(input *in, record *out)
 }
 
 /* Skips an unknown field that was just read. If it is a group, its content follows it. */
-static weir_status skip(input *in, record next)
+static weir_status skip(wire_bytes *in, record next)
 {
     for (size_t open = 0;;) {
         if (next.wire_type == WR_PB_WIRE_GROUP_END && open-- == 0)
@@ -165,10 +165,11 @@ static void *message_of(wr_arena *arena, const wr_pb_field *field, void *member)
     return message;
 }
 
-static weir_status decode_message(decoder *state, const wr_pb_schema *schema, input in,
+static weir_status decode_message(decoder *state, const wr_pb_schema *schema, wire_bytes in,
                                   char *message);
 
-static weir_status decode_nested(decoder *state, const wr_pb_field *field, input in, void *member)
+static weir_status decode_nested(decoder *state, const wr_pb_field *field, wire_bytes in,
+                                 void *member)
 {
     if (state->depth == WR_PB_MAX_DEPTH)
         return wr_fail(WEIR_LIMIT_EXCEEDED, "messages are nested more than %d deep",
@@ -217,7 +218,7 @@ static const wr_pb_field *find_field(const wr_pb_schema *schema, uint32_t number
     return NULL;
 }
 
-static weir_status decode_message(decoder *state, const wr_pb_schema *schema, input in,
+static weir_status decode_message(decoder *state, const wr_pb_schema *schema, wire_bytes in,
                                   char *message)
 {
     while (in.left > 0) {
@@ -241,5 +242,5 @@ weir_status wr_pb_decode(const wr_pb_schema *schema, const void *bytes, size_t s
     if (size > WR_PB_MAX_BYTES)
         return wr_fail(WEIR_LIMIT_EXCEEDED, "it has %zu bytes; the limit is %d", size,
                        WR_PB_MAX_BYTES);
-    return decode_message(&state, schema, (input){bytes, size}, message);
+    return decode_message(&state, schema, (wire_bytes){bytes, size}, message);
 }

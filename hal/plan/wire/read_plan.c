@@ -124,8 +124,8 @@ static weir_status make_slice(wr_wire_reader *reader, const wr_pb_slice *saved, 
 {
     wr_term terms[WR_MAX_SLICE_TERMS];
     if (saved->strides.count != saved->shape.count)
-        return wr_fail(WEIR_MALFORMED, "a slice has %zu extents but %zu strides",
-                       saved->shape.count, saved->strides.count);
+        return wr_fail(WEIR_MALFORMED, "a slice has %zu sizes but %zu strides", saved->shape.count,
+                       saved->strides.count);
     if (saved->terms.count > WR_MAX_SLICE_TERMS)
         return wr_fail(WEIR_LIMIT_EXCEEDED, "a slice has more than %d dynamic offsets",
                        WR_MAX_SLICE_TERMS);

@@ -2,6 +2,7 @@
 #include "hal/base/arithmetic.h"
 #include "hal/base/evaluate.h"
 #include "hal/plan/index/analysis.h"
+#include "hal/plan/index/print.h"
 #include "hal/plan/index/program.h"
 #include "hal/tensor/type.h"
 #include "tests/support/random.h"

@@ -17,12 +17,14 @@ libinternal_la_SOURCES += \
 	hal/hlo/lower/lower.c \
 	hal/hlo/lower/lowering.c hal/hlo/lower/lowering.h \
 	hal/hlo/lower/movement.c \
+	hal/hlo/lower/number.c hal/hlo/lower/number.h \
 	hal/hlo/lower/opcodes.c hal/hlo/lower/opcodes.h \
 	hal/hlo/lower/order.c \
 	hal/hlo/lower/properties.c \
 	hal/hlo/lower/rearrange.c \
 	hal/hlo/lower/recurrence.c hal/hlo/lower/recurrence.h \
 	hal/hlo/lower/reduction.c \
+	hal/hlo/lower/refusal.c \
 	hal/hlo/lower/reshape.c \
 	hal/hlo/lower/scan.c \
 	hal/hlo/lower/simulation.c \

@@ -31,13 +31,6 @@ weir_type wr_element_type(weir_type type)
     }
 }
 
-weir_type wr_type_part(weir_type type)
-{
-    if (type == WEIR_C64)
-        return WEIR_F32;
-    return type == WEIR_C128 ? WEIR_F64 : type;
-}
-
 wr_index wr_placeholder(wr_lowering *l, wr_range range)
 {
     return wr_lowering_index(l, wr_index_variable(l->pool, WR_OPCODE_PARAMETER, 0, range));

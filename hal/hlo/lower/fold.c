@@ -1,13 +1,7 @@
-/* Evaluates constant lazy arrays, and the conversions and exact arithmetic of their elements. */
+/* Evaluates constant lazy arrays, their conversions and their exact arithmetic. */
 #include "hal/hlo/lower/fold.h"
 
 #include "hal/base/arithmetic.h"
-#include "hal/base/evaluate.h"
-#include "hal/hlo/real.h"
-#include "hal/tensor/type.h"
-
-#include <math.h>
-#include <string.h>
 
 enum {
     MAX_RANGE_ENTRIES = 1 << 16,
@@ -32,13 +26,6 @@ static unsigned char *afford_elements(wr_lowering *l, int64_t count, weir_type t
     return wr_lowering_allocate(l, (size_t)count, weir_type_size(type));
 }
 
-static void put_bits(unsigned char *element, weir_type type, uint64_t bits)
-{
-    bits = (uint64_t)wr_wrap(bits, weir_type_bits(type), false);
-    for (uint32_t i = 0; i < weir_type_size(type); i++)
-        element[i] = (unsigned char)(bits >> 8 * i);
-}
-
 wr_lazy *wr_fold(wr_lowering *l, wr_lazy *lazy)
 {
     if (!lazy->constant || lazy->count == 0)
@@ -59,70 +46,9 @@ wr_lazy *wr_fold(wr_lowering *l, wr_lazy *lazy)
         bytes =
             afford_elements(l, lazy->count, lazy->type, EVALUATIONS_PER_NUMBER + program.length);
     for (int64_t i = 0; bytes && i < lazy->count; i++)
-        put_bits(bytes + i * weir_type_size(lazy->type), lazy->type,
-                 (uint64_t)wr_program_evaluate(&program, NULL, i));
+        wr_number_put_bits(bytes + i * weir_type_size(lazy->type), lazy->type,
+                           (uint64_t)wr_program_evaluate(&program, NULL, i));
     return bytes ? wr_storage_constant(l, lazy->type, lazy->rank, lazy->dimensions, bytes) : NULL;
-}
-
-static double get_real(const unsigned char *element, weir_type type)
-{
-    const int64_t bits = wr_load_integer(element, weir_type_bits(type), wr_type_is_signed(type));
-    if (!wr_type_is_integer(type))
-        return wr_real_decode(type, (uint64_t)bits);
-    return type == WEIR_U64 ? (double)(uint64_t)bits : (double)bits;
-}
-
-/* Rounds towards zero and saturates, and makes NaN 0. */
-static uint64_t saturate(double value, weir_type type)
-{
-    const bool is_signed = wr_type_is_signed(type);
-    const int magnitude_bits = (int)weir_type_bits(type) - is_signed;
-    const uint64_t highest = magnitude_bits == 0 ? 0 : UINT64_MAX >> (64 - magnitude_bits);
-    if (isnan(value))
-        return 0;
-    if (value >= ldexp(1, magnitude_bits))
-        return highest;
-    if (value >= 0)
-        return (uint64_t)value;
-    if (!is_signed)
-        return 0;
-    return value <= -ldexp(1, magnitude_bits) ? ~highest : (uint64_t)(int64_t)value;
-}
-
-static void put_real(unsigned char *element, weir_type type, double value)
-{
-    if (type == WEIR_PRED)
-        *element = value != 0;
-    else
-        put_bits(element, type,
-                 wr_type_is_integer(type) ? saturate(value, type) : wr_real_encode(type, value));
-}
-
-static void convert_element(unsigned char *to, weir_type to_type, const unsigned char *from,
-                            weir_type from_type)
-{
-    const weir_type to_part = wr_type_part(to_type);
-    const weir_type from_part = wr_type_part(from_type);
-    double real = get_real(from, from_part);
-    if (to_part == WEIR_F32 && (from_type == WEIR_S64 || from_type == WEIR_U64)) {
-        const int64_t bits = wr_load_integer(from, 64, true); /* A double would round it twice. */
-        real = from_type == WEIR_S64 ? (float)bits : (float)(uint64_t)bits;
-    }
-    put_real(to, to_part, real);
-    if (to_part != to_type && from_part != from_type)
-        put_real(to + weir_type_size(to_part), to_part,
-                 get_real(from + weir_type_size(from_part), from_part));
-}
-
-/* A NaN may come back as another: some types have only one. */
-static bool converts_back(const unsigned char *converted, weir_type type,
-                          const unsigned char *original, weir_type original_type)
-{
-    unsigned char back[WR_MAX_ELEMENT_SIZE] = {0};
-    convert_element(back, original_type, converted, type);
-    return memcmp(back, original, weir_type_size(original_type)) == 0 ||
-           (wr_type_part(original_type) == original_type && isnan(get_real(back, original_type)) &&
-            isnan(get_real(original, original_type)));
 }
 
 /* Converts all of the storage, and looks at the result in the same way. */
@@ -137,8 +63,8 @@ static wr_lazy *convert_view(wr_lowering *l, const wr_lazy *lazy, weir_type type
         return NULL;
     for (int64_t i = 0; i < count; i++) {
         const unsigned char *element = old->bytes + i * old_size;
-        convert_element(bytes + i * size, type, element, lazy->type);
-        if (exact && !converts_back(bytes + i * size, type, element, lazy->type))
+        wr_number_convert(bytes + i * size, type, element, lazy->type);
+        if (exact && !wr_number_converts_back(bytes + i * size, type, element, lazy->type))
             return NULL;
     }
     const wr_lazy *converted = wr_storage_constant(l, type, 1, &count, bytes);
@@ -207,77 +133,10 @@ wr_lazy *wr_fold_convert_range(wr_lowering *l, wr_lazy *lazy, weir_type type)
     return wr_lazy_rearrange(l, table, lazy->rank, lazy->dimensions, &map);
 }
 
-static bool compare(weir_operator direction, double x, double y)
-{
-    switch (direction) {
-    case WEIR_OP_EQ:
-        return x == y;
-    case WEIR_OP_NE:
-        return x != y;
-    case WEIR_OP_LT:
-        return x < y;
-    case WEIR_OP_LE:
-        return x <= y;
-    case WEIR_OP_GT:
-        return x > y;
-    default:
-        return x >= y;
-    }
-}
-
-/* Unlike fmax() and fmin(), it passes a NaN on, and puts -0 below +0. */
-static double extreme(bool is_maximum, double x, double y)
-{
-    if (isnan(x) || isnan(y))
-        return isnan(x) ? x : y;
-    const bool is_below = x < y || (x == y && signbit(x));
-    return is_below == is_maximum ? y : x;
-}
-
-/* A double is so precise that rounding its result again gives the narrower type's own result. */
-static double apply(wr_hlo_opcode opcode, weir_operator direction, double x, double y)
-{
-    switch (opcode) {
-    case WR_HLO_ABS:
-        return fabs(x);
-    case WR_HLO_ADD:
-        return x + y;
-    case WR_HLO_CEIL:
-        return ceil(x);
-    case WR_HLO_DIVIDE:
-        return x / y;
-    case WR_HLO_FLOOR:
-        return floor(x);
-    case WR_HLO_IS_FINITE:
-        return isfinite(x) != 0;
-    case WR_HLO_MAXIMUM:
-    case WR_HLO_MINIMUM:
-        return extreme(opcode == WR_HLO_MAXIMUM, x, y);
-    case WR_HLO_MULTIPLY:
-        return x * y;
-    case WR_HLO_NEGATE:
-        return -x;
-    case WR_HLO_REMAINDER:
-        return fmod(x, y);
-    case WR_HLO_ROUND_NEAREST_AFZ:
-        return round(x);
-    case WR_HLO_ROUND_NEAREST_EVEN:
-        return nearbyint(x);
-    case WR_HLO_SIGN:
-        return x == 0 || isnan(x) ? x : copysign(1, x);
-    case WR_HLO_SQRT:
-        return sqrt(x);
-    case WR_HLO_SUBTRACT:
-        return x - y;
-    default:
-        return compare(direction, x, y);
-    }
-}
-
 static double real_at(const wr_lazy *folded, int64_t position)
 {
     const unsigned char *first = folded->view.storage->bytes + folded->view.offset;
-    return get_real(first + position * weir_type_size(folded->type), folded->type);
+    return wr_number_get(first + position * weir_type_size(folded->type), folded->type);
 }
 
 wr_lazy *wr_fold_operate(wr_lowering *l, wr_hlo_opcode opcode, weir_operator direction, wr_lazy *x,
@@ -301,8 +160,8 @@ wr_lazy *wr_fold_operate(wr_lowering *l, wr_hlo_opcode opcode, weir_operator dir
     if (!bytes)
         return NULL;
     for (int64_t i = 0; i < x->count; i++)
-        put_real(bytes + i * weir_type_size(result), result,
-                 apply(opcode, direction, real_at(x, i), real_at(y, i)));
+        wr_number_put(bytes + i * weir_type_size(result), result,
+                      wr_number_apply(opcode, direction, real_at(x, i), real_at(y, i)));
     return wr_lazy_spread(l, wr_storage_constant(l, result, x->rank, x->dimensions, bytes),
                           like->rank, like->dimensions);
 }

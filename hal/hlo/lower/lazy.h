@@ -6,6 +6,7 @@
 #ifndef WEIR_HLO_LOWER_LAZY_H
 #define WEIR_HLO_LOWER_LAZY_H
 
+#include "hal/hlo/lower/number.h"
 #include "hal/hlo/lower/storage.h"
 
 /* A set of axes, a bit for each. */
@@ -195,9 +196,6 @@ wr_lazy *wr_lazy_retype(wr_lowering *l, wr_lazy *lazy, weir_type type);
 
 /* The type that holds an element in an index: its own, or its bits. Invalid if it is too wide. */
 weir_type wr_element_type(weir_type type);
-
-/* The type of a complex number's parts. Any other type is its own. */
-weir_type wr_type_part(weir_type type);
 
 /* The element at some coordinates, each an s64. They may be NULL if it does not vary. */
 wr_index wr_lazy_element(wr_lowering *l, wr_lazy *lazy, const wr_index *at);

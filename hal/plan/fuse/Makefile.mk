@@ -8,6 +8,7 @@ libinternal_la_SOURCES += \
 	hal/plan/fuse/fuse.c hal/plan/fuse/fuse.h \
 	hal/plan/fuse/listing.c hal/plan/fuse/listing.h \
 	hal/plan/fuse/loops.c \
+	hal/plan/fuse/mapping.c hal/plan/fuse/mapping.h \
 	hal/plan/fuse/merge.c \
 	hal/plan/fuse/narrow.c \
 	hal/plan/fuse/nest.c hal/plan/fuse/nest.h \

@@ -1,8 +1,7 @@
-/* Operations on whole index expressions: affine forms, substitution, visiting and printing. */
+/* Operations on whole index expressions: affine forms, substitution and visiting. */
 #ifndef WEIR_PLAN_INDEX_ANALYSIS_H
 #define WEIR_PLAN_INDEX_ANALYSIS_H
 
-#include "hal/base/text.h"
 #include "hal/plan/index/expression.h"
 
 enum {
@@ -35,8 +34,5 @@ typedef weir_status (*wr_node_visitor)(void *context, const wr_node *node);
  * The visitor must make no nodes. */
 weir_status wr_index_visit(const wr_indices *pool, const wr_index *roots, size_t count,
                            bool only_loads, wr_node_visitor visit, void *context);
-
-/* Appends a short form for people, such as "(i0 + 3) % 1024". A long one is cut. */
-void wr_index_print(const wr_indices *pool, wr_index index, wr_text *text);
 
 #endif

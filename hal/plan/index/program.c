@@ -1,6 +1,7 @@
 #include "hal/plan/index/program.h"
 
 #include "hal/base/arithmetic.h"
+#include "hal/base/error.h"
 #include "hal/base/evaluate.h"
 #include "hal/plan/index/analysis.h"
 #include "hal/tensor/type.h"

@@ -4,40 +4,14 @@
  * there is one. The rest becomes a constant, a table or a program.
  */
 #include "hal/plan/index/analysis.h"
-#include "hal/plan/prepare/compile.h"
-#include "hal/plan/steps/accumulation.h"
-#include "hal/plan/steps/dependence.h"
-#include "hal/tensor/type.h"
+#include "hal/plan/prepare/batcher.h"
 
 enum {
-    MIN_WINDOWED_TABLE = 4096, /* Bytes. To copy fewer costs little more than to find a window. */
     MAX_TABLE_ENTRIES = 16 * WR_MAX_LISTED /* In an executable. Programs serve beyond that. */
 };
 
-typedef struct batcher {
-    wr_compiler *compiler;
-    weir_executable *executable;
-    WR_ARRAY(wr_unbound_task) tasks;
-    WR_ARRAY(wr_symbolic_binding) bindings;
-    WR_ARRAY(wr_formula) scalars;
-    wr_map known_bindings; /* By storage and offset. */
-    wr_map known_scalars;  /* By index. */
-    wr_block_accesses loads;
-    uint64_t operations;
-    wr_arena arena; /* For what the move list copies. */
-} batcher;
-
-/* The parts of a move's indices that the host cannot work out for the whole launch. Each may be
- * none. */
-typedef struct residue {
-    wr_index dst;
-    wr_index src; /* Or the value of a store. */
-    wr_index when;
-} residue;
-
-/* `offset` may be none. */
-static weir_status find_binding(batcher *work, uint32_t storage, wr_index offset,
-                                uint32_t *out_binding)
+weir_status wr_batcher_binding(wr_batcher *work, uint32_t storage, wr_index offset,
+                               uint32_t *out_binding)
 {
     const uint64_t key = (uint64_t)storage << 32 | offset;
     const uint64_t known = wr_map_get(&work->known_bindings, key);
@@ -51,8 +25,8 @@ static weir_status find_binding(batcher *work, uint32_t storage, wr_index offset
     return wr_map_add(&work->known_bindings, key, *out_binding);
 }
 
-static weir_status find_scalar(batcher *work, const wr_symbolic_move *move, wr_index index,
-                               int64_t *out_scalar)
+weir_status wr_batcher_scalar(wr_batcher *work, const wr_symbolic_move *move, wr_index index,
+                              int64_t *out_scalar)
 {
     const uint64_t known = wr_map_get(&work->known_scalars, index);
     wr_formula formula;
@@ -69,8 +43,7 @@ static bool same_range(wr_range a, wr_range b)
     return a.low == b.low && a.high == b.high;
 }
 
-/* Splits a position into a part for the host, from 0 up, and the rest. Either may be none. */
-static wr_parts split_position(weir_executable *executable, wr_index position)
+wr_parts wr_split_position(weir_executable *executable, wr_index position)
 {
     wr_indices *pool = &executable->indices;
     const wr_node whole = *wr_index_node(pool, position);
@@ -95,13 +68,13 @@ static wr_parts split_position(weir_executable *executable, wr_index position)
                       wr_index_with(pool, WEIR_OP_ADD, parts.varying, fixed.low)};
 }
 
-static weir_status make_side(batcher *work, wr_block_access access, bool dst, wr_unbound_task *out,
-                             wr_index *out_rest)
+static weir_status make_side(wr_batcher *work, wr_block_access access, bool dst,
+                             wr_unbound_task *out, wr_index *out_rest)
 {
     wr_indices *pool = &work->executable->indices;
     wr_task_side *side = dst ? &out->task.dst : &out->task.src;
     const wr_span reach = wr_access_span(work->executable, &access);
-    const wr_parts parts = split_position(work->executable, access.location.position);
+    const wr_parts parts = wr_split_position(work->executable, access.location.position);
     int64_t offset;
     WR_TRY(pool->status);
     if (wr_index_is_constant(pool, parts.varying, &offset))
@@ -112,8 +85,8 @@ static weir_status make_side(batcher *work, wr_block_access access, bool dst, wr
     side->reach = wr_access_span(work->executable, &access);
     if (parts.fixed && *out_rest)
         side->reach.end = reach.end - wr_index_node(pool, parts.fixed)->range.high;
-    return find_binding(work, access.location.storage, parts.fixed,
-                        dst ? &out->dst_binding : &out->src_binding);
+    return wr_batcher_binding(work, access.location.storage, parts.fixed,
+                              dst ? &out->dst_binding : &out->src_binding);
 }
 
 static bool is_affine(const wr_indices *pool, wr_index index, wr_index item)
@@ -126,7 +99,7 @@ static bool is_affine(const wr_indices *pool, wr_index index, wr_index item)
 
 /* A table is faster than a program, but must be worked out and kept. */
 static bool is_worth_a_table(const weir_executable *executable, const wr_symbolic_move *move,
-                             residue rest)
+                             wr_residue rest)
 {
     const wr_indices *pool = &executable->indices;
     int64_t count;
@@ -144,7 +117,7 @@ static bool is_worth_a_table(const weir_executable *executable, const wr_symboli
 }
 
 /* Sets nothing if the tables would take too long to work out. */
-static weir_status tabulate(batcher *work, const wr_symbolic_move *move, residue rest,
+static weir_status tabulate(wr_batcher *work, const wr_symbolic_move *move, wr_residue rest,
                             wr_task *task, bool *out_done)
 {
     const wr_indices *pool = &work->executable->indices;
@@ -174,145 +147,9 @@ static weir_status tabulate(batcher *work, const wr_symbolic_move *move, residue
     return WEIR_OK;
 }
 
-/* Where the host knows a part of a load's position, a launch reads only a window of the table. A
- * loop that must copy the table before each launch then does not copy all of it. */
-static weir_status find_window(batcher *work, const wr_symbolic_move *move, wr_index load,
-                               wr_program_table *table)
-{
-    wr_indices *pool = &work->executable->indices;
-    const wr_node node = *wr_index_node(pool, load);
-    const wr_parts parts = split_position(work->executable, node.operands[0]);
-    WR_TRY(pool->status);
-    const wr_range rest = wr_index_node(pool, parts.varying)->range;
-    if (!parts.fixed || rest.low < 0 || rest.high >= table->reach.end ||
-        wr_index_node(pool, parts.fixed)->range.high >= table->reach.end)
-        return WEIR_OK;
-    table->window = (wr_span){rest.low, rest.high + weir_type_size(node.type)};
-    return find_scalar(work, move, parts.fixed, &table->window_scalar);
-}
-
-static size_t count_loads(const wr_program *program, size_t table)
-{
-    size_t count = 0;
-    for (size_t at = 0; at < program->length; at++)
-        count += program->code[at].opcode == WEIR_OPCODE_LOAD &&
-                 program->code[at].value == (int64_t)table;
-    return count;
-}
-
-/* Binds one of a program's tables. `work->loads` has all its loads. */
-static weir_status bind_table(batcher *work, const wr_symbolic_move *move,
-                              const wr_program *program, size_t table, wr_program_table *out_table)
-{
-    const wr_index reader = program->tables[table];
-    const weir_executable *executable = work->executable;
-    const wr_node *node = wr_node_of(executable, reader);
-    uint32_t storage;
-    if (node->opcode == WR_OPCODE_TABLE) {
-        WR_TRY(wr_compile_table(work->compiler, (size_t)node->value, &storage));
-        out_table->reach = (wr_span){0, wr_storage_of(executable, storage)->size};
-        return find_binding(work, storage, WR_NO_INDEX, &out_table->binding);
-    }
-    storage = wr_plan_slice(executable->plan, (uint32_t)node->value)->buffer;
-    const uint32_t written_space = wr_move_write(executable, move).space;
-    out_table->reach = (wr_span){INT64_MAX, 0};
-    for (size_t i = 0; i < work->loads.count; i++) {
-        if (work->loads.items[i].location.storage != storage)
-            continue;
-        const wr_span span = wr_access_span(executable, &work->loads.items[i]);
-        out_table->may_be_written |= work->loads.items[i].space == written_space;
-        out_table->reach.first = WR_MIN(out_table->reach.first, span.first);
-        out_table->reach.end = WR_MAX(out_table->reach.end, span.end);
-    }
-    if (out_table->reach.end - out_table->reach.first >= MIN_WINDOWED_TABLE &&
-        count_loads(program, table) == 1)
-        WR_TRY(find_window(work, move, reader, out_table));
-    return find_binding(work, storage, WR_NO_INDEX, &out_table->binding);
-}
-
-static weir_status link_program(batcher *work, const wr_symbolic_move *move,
-                                const wr_program *program, wr_unbound_task *out)
-{
-    weir_index_instruction *code = program->code;
-    wr_program_table *tables =
-        wr_arena_allocate(&work->arena, program->table_count, sizeof *tables);
-    if (!tables)
-        return WEIR_OUT_OF_MEMORY;
-    for (size_t at = 0; at < program->length; at++)
-        if (code[at].opcode == WEIR_OPCODE_SCALAR)
-            WR_TRY(find_scalar(work, move, program->scalars[code[at].value], &code[at].value));
-    for (size_t i = 0; i < program->table_count; i++)
-        WR_TRY(bind_table(work, move, program, i, &tables[i]));
-    for (size_t at = 0; at < program->length; at++)
-        if (code[at].opcode == WEIR_OPCODE_LOAD)
-            code[at].is_stable = !tables[code[at].value].may_be_written;
-    out->tables = tables;
-    out->task.table_count = program->table_count;
-    wr_task_set_program(&out->task, code, program->length);
-    return WEIR_OK;
-}
-
-/* The roots of a move's program, in the order in which they are compiled. */
-enum {
-    ROOT_DST,
-    ROOT_SRC, /* Or the operand of an accumulation, */
-    ROOT_WHEN,
-    ROOT_RESULT /* and then its result, which a backend with atomics need not work out. */
-};
-
-static uint8_t register_of(const wr_program *program, const wr_index *roots, size_t root)
-{
-    return roots[root] ? program->outputs[root] : WEIR_DESCRIPTOR_NO_REGISTER;
-}
-
-static void set_accumulation(weir_executable *executable, const wr_symbolic_move *move,
-                             const wr_program *program, weir_descriptor_accumulation *out)
-{
-    const wr_node *value = wr_node_of(executable, move->value);
-    *out = (weir_descriptor_accumulation){
-        program->ends[ROOT_WHEN], value->opcode, (uint8_t)wr_index_bits(value->type),
-        wr_type_is_signed(value->type), program->outputs[ROOT_SRC]};
-    wr_storage_of(executable, move->dst.storage)->accumulated = true;
-}
-
-static weir_status make_program(batcher *work, const wr_symbolic_move *move, residue rest,
-                                wr_unbound_task *out)
-{
-    weir_executable *executable = work->executable;
-    wr_indices *pool = &executable->indices;
-    if (!rest.dst && !rest.src && !rest.when) /* A program cannot be empty. */
-        rest.dst = wr_index_constant(pool, WEIR_S64, 0);
-    const bool accumulates = move->accumulates && move->order == WEIR_ORDER_SERIAL;
-    const wr_index operand = accumulates ? wr_accumulated_operand(executable, move) : WR_NO_INDEX;
-    const wr_index roots[] = {rest.dst, operand ? operand : rest.src, rest.when,
-                              operand ? rest.src : WR_NO_INDEX};
-    weir_descriptor_move *described = &out->task.move;
-    wr_program program;
-    WR_TRY(pool->status);
-    work->loads.count = 0;
-    WR_TRY(wr_list_loads(executable, roots, WR_COUNT(roots), &work->loads));
-    WR_TRY(wr_program_compile(pool, roots, WR_COUNT(roots), &work->arena, &program));
-    described->program.dst_register = register_of(&program, roots, ROOT_DST);
-    described->program.src_register =
-        register_of(&program, roots, operand ? ROOT_RESULT : ROOT_SRC);
-    described->program.when_register = register_of(&program, roots, ROOT_WHEN);
-    if (operand)
-        set_accumulation(executable, move, &program, &described->program.accumulation);
-    WR_TRY(link_program(work, move, &program, out));
-    uint64_t operations;
-    if (!wr_multiply(wr_move_max_count(executable, move), program.length, &operations) ||
-        !wr_add(work->operations, operations, &work->operations))
-        work->operations = UINT64_MAX;
-
-    executable->blocks |= work->loads.count > 0 && !wr_loads_in_place(executable);
-    out->count_is_scalar =
-        move->item && !wr_index_is_constant(pool, move->count, &described->count);
-    return out->count_is_scalar ? find_scalar(work, move, move->count, &described->count) : WEIR_OK;
-}
-
 /* Sets what a fill or a store writes. A store of a constant is a fill. */
 static void set_content(const wr_indices *pool, const wr_symbolic_move *move,
-                        weir_descriptor_move *described, residue *rest)
+                        weir_descriptor_move *described, wr_residue *rest)
 {
     int64_t value; /* Its low bytes come first: hosts are little-endian. */
     if (move->kind == WEIR_DESCRIPTOR_FILL) {
@@ -326,7 +163,7 @@ static void set_content(const wr_indices *pool, const wr_symbolic_move *move,
     }
 }
 
-static weir_status set_items(batcher *work, const wr_symbolic_move *move, residue rest,
+static weir_status set_items(wr_batcher *work, const wr_symbolic_move *move, wr_residue rest,
                              wr_unbound_task *out)
 {
     bool done = !move->item && !rest.dst && !rest.src && !rest.when;
@@ -334,17 +171,17 @@ static weir_status set_items(batcher *work, const wr_symbolic_move *move, residu
         wr_task_set_offsets(&out->task, NULL, NULL);
     else if (is_worth_a_table(work->executable, move, rest))
         WR_TRY(tabulate(work, move, rest, &out->task, &done));
-    return done ? WEIR_OK : make_program(work, move, rest, out);
+    return done ? WEIR_OK : wr_batcher_add_program(work, move, rest, out);
 }
 
-static weir_status add_task(batcher *work, const wr_symbolic_move *move)
+static weir_status add_task(wr_batcher *work, const wr_symbolic_move *move)
 {
     const weir_executable *executable = work->executable;
     wr_unbound_task added = {
         .task.move = {.kind = move->kind, .order = move->order, .count = 1, .view_count = 1},
         .flags = move->flags};
     weir_descriptor_move *block = &added.task.move;
-    residue rest = {.when = move->when};
+    wr_residue rest = {.when = move->when};
     WR_TRY(make_side(work, wr_move_write(executable, move), true, &added, &rest.dst));
     if (move->kind == WEIR_DESCRIPTOR_COPY)
         WR_TRY(make_side(work, wr_move_read(executable, move), false, &added, &rest.src));
@@ -357,7 +194,7 @@ static weir_status add_task(batcher *work, const wr_symbolic_move *move)
     return moves ? WR_APPEND(&work->tasks, added) : WEIR_OK;
 }
 
-static weir_status make_batch(batcher *work, const wr_symbolic_move *moves, wr_batch *batch)
+static weir_status make_batch(wr_batcher *work, const wr_symbolic_move *moves, wr_batch *batch)
 {
     weir_executable *executable = work->executable;
     const weir_thunk *thunk = moves->thunk;
@@ -389,7 +226,7 @@ static weir_status make_batch(batcher *work, const wr_symbolic_move *moves, wr_b
 weir_status wr_compile_batch(wr_compiler *compiler, const wr_symbolic_move *moves,
                              const wr_batch **out_batch)
 {
-    batcher work = {compiler, compiler->executable};
+    wr_batcher work = {compiler, compiler->executable};
     wr_batch *batch = wr_arena_allocate(&compiler->executable->arena, 1, sizeof *batch);
     const weir_status status = batch ? make_batch(&work, moves, batch) : WEIR_OUT_OF_MEMORY;
     free(work.tasks.items);

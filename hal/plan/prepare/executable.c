@@ -97,9 +97,7 @@ weir_status weir_plan_prepare(weir_plan *plan, weir_device *device,
 
 weir_executable *weir_executable_retain(weir_executable *executable)
 {
-    if (executable)
-        wr_reference_add(&executable->references);
-    return executable;
+    return WR_RETAIN(executable);
 }
 
 void weir_executable_release(weir_executable *executable)

@@ -7,4 +7,5 @@ libinternal_la_SOURCES += \
 	hal/plan/steps/formula.c hal/plan/steps/formula.h \
 	hal/plan/steps/heap.c hal/plan/steps/heap.h \
 	hal/plan/steps/lifetime.c \
+	hal/plan/steps/move.c \
 	hal/plan/steps/step.c hal/plan/steps/step.h

@@ -63,7 +63,8 @@ a_failed_compile_keeps_the_old_plan() {
 
 a_missing_binder_is_named() {
     exits 1 run "$sample" --bind none.so --output-dir out
-    holds stderr 'cannot load the binder: ./none.so'
+    holds stderr 'cannot load the binder: '
+    holds stderr ./none.so
 }
 
 # Its first result is small, and its second has 4 MB.

@@ -2,6 +2,11 @@
 
 By default it runs a few programs, more with WEIR_TEST_EFFORT. Of the cases that it writes for
 cases.test, `--kept --short --output jax.cases` makes those that are committed.
+
+`--match ''` runs the whole catalogue, and `--seeds 0 500` random programs. With JAX's CUDA plugin,
+`--gpu h100_sxm.txtpb` optimises for the card that one of XLA's target configs describes, and needs
+no GPU. XLA has faults of its own, so check a difference against jax.disable_jit() too: it may merge
+two windows and lose a clamp, or count a loop as if its counter could not wrap.
 """
 
 import argparse

@@ -42,13 +42,28 @@ typedef struct entry_range {
     int64_t highest;
 } entry_range;
 
-/* Copies entries, with -1 for each that is negative. The sizes must reach the loop as constants. */
+/* The compiler makes vectors of this loop, since `count` is a multiple of their length. */
+static inline entry_range copy_vectors(int32_t *restrict dst, const int32_t *restrict src,
+                                       size_t count)
+{
+    int32_t bits = 0, highest = -1;
+    for (size_t i = 0; i < count; i++) {
+        const int32_t entry = dst[i] = src[i];
+        bits |= entry;
+        highest = WR_MAX(highest, entry);
+    }
+    return (entry_range){bits, highest};
+}
+
+/* Copies entries. Negative ones stay so. The sizes must reach the loop as constants. */
 static inline __attribute__((always_inline)) entry_range
 copy_entries(void *dst, size_t dst_size, wr_page_table src, size_t src_size, size_t count)
 {
-    entry_range range = {0, -1};
+    const bool is_dense = src_size == sizeof(int32_t) && src.stride == sizeof(int32_t);
+    const size_t first = (is_dense ? count : 0) & ~(size_t)15;
+    entry_range range = copy_vectors(dst, src.list.host, first);
     src.entry_size = src_size;
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = first; i < count; i++) {
         const int64_t entry = WR_MAX(entry_at(&src, i), -1);
         range = (entry_range){range.bits | entry, WR_MAX(range.highest, entry)};
         if (dst_size == sizeof(int32_t))

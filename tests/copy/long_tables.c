@@ -41,18 +41,22 @@ static void publish(world *place, side *of, table_kind table, int64_t count)
         of->table.buffer = world_add_bytes(place, ON_DEVICE, of->entries, size)->buffer;
 }
 
-/* The tables are spoilt on return, which the copy must not notice. */
+/* The table is spoilt, which no queued copy must notice. */
+static void release_side(side *of, int64_t count)
+{
+    explicit_bzero(of->entries, (size_t)count * sizeof *of->entries);
+    free(of->entries);
+    weir_pages_release(of->pages);
+}
+
 static weir_status copy_and_release(world *place, side *dst, side *src, int64_t count)
 {
     const weir_copy_options options = plain_options(place);
     const weir_page_copy copy = {sizeof copy, dst->pages, src->pages,
                                  dst->table,  src->table, .count = (size_t)count};
     const weir_status status = weir_stream_copy_pages(place->stream, &copy, &options);
-    for (side *end = dst; end; end = end == dst ? src : NULL) {
-        memset(end->entries, 0, (size_t)count * sizeof *end->entries);
-        free(end->entries);
-        weir_pages_release(end->pages);
-    }
+    release_side(dst, count);
+    release_side(src, count);
     return status;
 }
 
@@ -109,6 +113,32 @@ static void a_long_table_names_its_first_bad_entry(weir_device *device)
     world_end(&place);
 }
 
+static void entries_of_32_bits_are_checked_wherever_they_are(weir_device *device)
+{
+    enum {
+        COUNT = 37
+    };
+    world place;
+    world_begin(&place, device, 0);
+    side dst = new_side(&place, ON_DEVICE, NO_TABLE, COUNT, 4);
+    side src = new_side(&place, PAGEABLE, NO_TABLE, COUNT, 4);
+    for (size_t odd = 0; odd < COUNT; odd++) {
+        int32_t entries[COUNT];
+        for (size_t i = 0; i < COUNT; i++)
+            src.entries[i] = entries[i] = i == odd ? INT32_MIN : (int32_t)((i + odd) % COUNT);
+        const weir_page_copy copy = {sizeof copy, dst.pages, src.pages,
+                                     .src_table = {entries, .type = WEIR_S32}, .count = COUNT};
+        CHECK_OK(weir_stream_copy_pages(place.stream, &copy, NULL));
+        model_pages(&dst, &src, COUNT, 4);
+        entries[odd] = COUNT;
+        CHECK_FAILS(weir_stream_copy_pages(place.stream, &copy, NULL), WEIR_OUT_OF_RANGE, "is 37");
+        world_check(&place);
+    }
+    release_side(&dst, COUNT);
+    release_side(&src, COUNT);
+    world_end(&place);
+}
+
 static void the_host_packs_tiny_pages_that_lie_apart_on_it(void)
 {
     const int64_t count = 7 * 80000 + 1;
@@ -151,6 +181,7 @@ int main(void)
 {
     RUN_EVERYWHERE(long_tables_of_every_kind);
     RUN_EVERYWHERE(a_long_table_names_its_first_bad_entry);
+    RUN_EVERYWHERE(entries_of_32_bits_are_checked_wherever_they_are);
     RUN(the_host_packs_tiny_pages_that_lie_apart_on_it);
     RUN_EVERYWHERE(the_host_packs_a_narrow_column);
     return tap_finish();

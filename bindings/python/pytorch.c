@@ -56,17 +56,43 @@ static bool find_torch(void)
     return wp_drop(found);
 }
 
+/* A swap asks each layer's storage twice, so the C function behind a method is looked up once for
+ * the latest type, and then called directly. */
+static PyObject *call_method(PyObject *object, size_t name)
+{
+    static struct {
+        PyObject *type;
+        PyCFunction function; /* Or NULL, if the method is of another kind. */
+    } known[NAMES];
+    PyObject *type = (PyObject *)Py_TYPE(object);
+    if (type == known[name].type)
+        return known[name].function ? known[name].function(object, NULL)
+                                    : PyObject_CallMethodObjArgs(object, names[name], NULL);
+    PyObject *method = PyObject_GetAttr(object, names[name]);
+    if (!method)
+        return NULL;
+    const bool is_direct = PyCFunction_Check(method) && PyCFunction_GetSelf(method) == object &&
+                           PyCFunction_GetFlags(method) == METH_NOARGS;
+    PyObject *previous = known[name].type;
+    known[name].type = Py_NewRef(type);
+    known[name].function = is_direct ? PyCFunction_GetFunction(method) : NULL;
+    Py_XDECREF(previous);
+    PyObject *answer = PyObject_CallNoArgs(method);
+    Py_DECREF(method);
+    return answer;
+}
+
 static bool ask_size(PyObject *object, size_t method, size_t *out_size)
 {
-    PyObject *answer = PyObject_CallMethodObjArgs(object, names[method], NULL);
-    const bool read = answer && wp_to_size(answer, out_size);
+    PyObject *answer = call_method(object, method);
+    *out_size = answer ? PyLong_AsSize_t(answer) : SIZE_MAX;
     Py_XDECREF(answer);
-    return read;
+    return *out_size != SIZE_MAX || !PyErr_Occurred();
 }
 
 static bool ask_whether(PyObject *object, size_t method, bool *out_answer)
 {
-    PyObject *answer = PyObject_CallMethodObjArgs(object, names[method], NULL);
+    PyObject *answer = call_method(object, method);
     *out_answer = answer == Py_True;
     Py_XDECREF(answer);
     return answer != NULL;
@@ -91,7 +117,7 @@ bool wp_torch_open(PyObject *object, wp_torch_tensor *out_tensor, wp_storage_ran
     if (!wp_torch_is_tensor(object))
         return true;
     out_tensor->tensor = Py_NewRef(object);
-    out_tensor->storage = PyObject_CallMethodObjArgs(object, names[UNTYPED_STORAGE], NULL);
+    out_tensor->storage = call_method(object, UNTYPED_STORAGE);
     if (out_tensor->storage && wp_torch_find_storage(*out_tensor, out_range) &&
         (out_range->address != 0 || (ask_size(object, NUMEL, &elements) && elements == 0)))
         return true;

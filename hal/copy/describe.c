@@ -320,11 +320,12 @@ weir_status wr_copy_by_host(wr_copier *copier, const wr_task *task)
 weir_status wr_copy_by_caller(wr_copier *copier, const wr_task *task)
 {
     weir_descriptor_move move = task->move;
+    const bool alone = task->pipelined || wr_task_size(task) <= WR_THREAD_CHUNK;
     move.dst.address += (uintptr_t)task->dst.buffer->host_address;
     move.src.address += (uintptr_t)task->src.buffer->host_address;
     wr_cpu_execute(
         &(weir_descriptor){.flags = task->src.lent ? wr_remote_flags(copier->device, task) : 0,
-                           .max_multiprocessors = task->pipelined ? 1 : WR_STAGING_THREADS,
+                           .max_multiprocessors = alone ? 1 : WR_STAGING_THREADS,
                            .move_count = 1,
                            .moves = &move});
     return WEIR_OK;

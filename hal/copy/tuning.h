@@ -18,7 +18,8 @@ enum {
     /* A shorter chunk would spend more time waking threads, or waiting for a kernel's turn. */
     WR_MIN_CHUNK = 16 << 20,
 
-    /* The chunk of a worker thread, two of which stay in its cache. */
+    /* The chunk of a worker thread, two of which stay in its cache. Waking another thread would
+     * take longer than copying one. */
     WR_THREAD_CHUNK = 2 << 20,
 
     /* By raw pointer: the upload that never waits, the longest that need not, and the bytes of

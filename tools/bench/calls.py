@@ -43,14 +43,14 @@ def gather(dst: torch.Tensor, src: torch.Tensor, at: torch.Tensor) -> None:
     dst.copy_(src.index_select(0, at.to(src.device)))
 
 
-def pieces(stream: weir.Stream, count: int, size: int, unique: bool) -> Case:
+def pieces(stream: weir.Stream, count: int, size: int) -> Case:
     dst, src = array("device", count, size), array("device", count, size)
     to, at = torch.randperm(count), torch.randperm(count)
     offsets = to * size, at * size
     return Case(
-        f"copy_batch, {count:,} x {size} B{', unique' * unique}",
+        f"copy_batch, {count:,} x {size} B",
         [dst],
-        lambda: stream.copy_batch(dst, src, *offsets, size, unique=unique),
+        lambda: stream.copy_batch(dst, src, *offsets, size, unique=True),
         lambda: scatter(dst, to, src.index_select(0, at.to(DEVICE))),
     )
 
@@ -133,9 +133,8 @@ def with_the_host(stream: weir.Stream, host: str, count: int) -> Iterator[Case]:
 
 
 def cases(stream: weir.Stream, count: int) -> Iterator[Case]:
-    yield pieces(stream, count, 64, unique=True)
-    yield pieces(stream, count, 64, unique=False)
-    yield pieces(stream, count // 100, 1024, unique=True)
+    yield pieces(stream, count, 64)
+    yield pieces(stream, count // 100, 1024)
     yield tensors(stream, 300, 4096)
     for kind in "gather", "scatter":
         for table in "host", "device":

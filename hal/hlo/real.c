@@ -149,11 +149,12 @@ static double decimal_value(char *digits, int count, int exponent)
     static const double powers[] = {1e0,  1e1,  1e2,  1e3,  1e4,  1e5,  1e6,  1e7,
                                     1e8,  1e9,  1e10, 1e11, 1e12, 1e13, 1e14, 1e15,
                                     1e16, 1e17, 1e18, 1e19, 1e20, 1e21, 1e22};
-    if (count <= DBL_DIG && abs(exponent) < (int)WR_COUNT(powers)) {
+    const uint64_t places = wr_magnitude(exponent);
+    if (count <= DBL_DIG && places < WR_COUNT(powers)) {
         int64_t whole = 0; /* It and the power are exact, so this rounds only once. */
         for (int i = 0; i < count; i++)
             whole = whole * 10 + (digits[i] - '0');
-        return exponent < 0 ? (double)whole / powers[-exponent] : (double)whole * powers[exponent];
+        return exponent < 0 ? (double)whole / powers[places] : (double)whole * powers[places];
     }
     /* strtod() is not given a point, which it would read by the locale. */
     snprintf(digits + count, EXPONENT_ROOM, "e%d", exponent);

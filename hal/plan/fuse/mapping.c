@@ -84,7 +84,7 @@ static bool map_steps(mapping *map, int64_t steps, int64_t stride, int64_t *out_
     *out_stride = 0;
     if (steps == 0 || stride == 0)
         return true;
-    while ((uint64_t)map->axes[at].stride > wr_magnitude(stride))
+    while (at > 0 && (uint64_t)map->axes[at].stride > wr_magnitude(stride))
         at--;
     mapped_axis *axis = &map->axes[at];
     int64_t *edge = stride < 0 ? &axis->used.low : &axis->used.high;

@@ -170,6 +170,7 @@ static void run_delay(void *payload)
     const uint64_t deadline = wr_deadline(work->timeout_ns);
     while (__atomic_load_n(work->flag, __ATOMIC_ACQUIRE) == 0 && wr_now() < deadline)
         nanosleep(&(struct timespec){0, DELAY_POLL_NS}, NULL);
+    wr_happens_after(work->flag);
 }
 
 static weir_status stream_delay(void *device, void *stream, weir_backend_memory flag,

@@ -63,6 +63,7 @@ static void *run_queue(void *argument)
             perturb(stream);
         next->run(next->owned ? next->owned : next->bytes);
         free(next->owned);
+        wr_happens_before(&stream->done);
         pthread_mutex_lock(&stream->lock);
         if (++stream->done >= stream->wake_at) {
             stream->wake_at = UINT64_MAX;
@@ -197,7 +198,12 @@ void wr_host_point_release(wr_host_point point)
 
 bool wr_host_point_reached(wr_host_point point)
 {
-    return !point.stream || point.stream->done >= point.count;
+    if (!point.stream)
+        return true;
+    if (point.stream->done < point.count)
+        return false;
+    wr_happens_after(&point.stream->done);
+    return true;
 }
 
 void wr_host_point_await(wr_host_point point)

@@ -43,6 +43,25 @@ void wr_condition_init(pthread_cond_t *condition);
 /* Waits on such a variable. False if the deadline passed. */
 bool wr_condition_wait(pthread_cond_t *condition, pthread_mutex_t *mutex, uint64_t deadline);
 
+/* ThreadSanitizer's functions, which are NULL unless the program has it. */
+__attribute__((weak)) void wr_tsan_release(const volatile void *key) __asm__("__tsan_release");
+__attribute__((weak)) void wr_tsan_acquire(const volatile void *key) __asm__("__tsan_acquire");
+
+/* In a library that it did not compile, ThreadSanitizer sees locks, memcpy() and free(), but not
+ * atomics. So where an atomic alone passes memory between threads, the writer calls the first of
+ * these before its store, and the reader the second after its load. */
+static inline void wr_happens_before(const volatile void *atomic)
+{
+    if (wr_tsan_release)
+        wr_tsan_release(atomic);
+}
+
+static inline void wr_happens_after(const volatile void *atomic)
+{
+    if (wr_tsan_acquire)
+        wr_tsan_acquire(atomic);
+}
+
 /* A count of references. */
 typedef atomic_size_t wr_references;
 
@@ -58,7 +77,11 @@ static inline void wr_reference_add(wr_references *references)
 /* True for the last reference, whose holder then sees all that the others wrote. */
 static inline bool wr_reference_drop(wr_references *references)
 {
-    return atomic_fetch_sub_explicit(references, 1, memory_order_acq_rel) == 1;
+    wr_happens_before(references);
+    const bool last = atomic_fetch_sub_explicit(references, 1, memory_order_acq_rel) == 1;
+    if (last)
+        wr_happens_after(references);
+    return last;
 }
 
 #endif

@@ -216,6 +216,7 @@ static bool find_attachment(const weir_device *device, const wr_attachment_kind 
                             void **out_state)
 {
     const wr_attachment *found = device->attachments;
+    wr_happens_after(&device->attachments);
     while (found && found->kind != kind)
         found = found->next;
     if (found)
@@ -234,6 +235,7 @@ static weir_status attach(weir_device *device, const wr_attachment_kind *kind, v
         free(added);
         return status;
     }
+    wr_happens_before(&device->attachments);
     device->attachments = added;
     *out_state = added->state;
     return WEIR_OK;

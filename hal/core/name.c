@@ -1,6 +1,7 @@
 #include "hal/core/name.h"
 
 #include "hal/base/memory.h"
+#include "hal/base/thread.h"
 
 #include <string.h>
 
@@ -12,6 +13,7 @@ typedef struct wr_name_entry {
 weir_status wr_name_set(wr_name *name, const char *text)
 {
     wr_name_entry *entry = name->entries;
+    wr_happens_after(name);
     while (entry && strcmp(entry->text, text) != 0)
         entry = entry->next;
     if (!entry) {
@@ -20,6 +22,7 @@ weir_status wr_name_set(wr_name *name, const char *text)
         if (!entry)
             return WEIR_OUT_OF_MEMORY;
         memcpy(entry->text, text, size);
+        wr_happens_before(name);
         while (!atomic_compare_exchange_weak(&name->entries, &entry->next, entry)) {
         }
     }
@@ -30,6 +33,7 @@ weir_status wr_name_set(wr_name *name, const char *text)
 const char *wr_name_get(const wr_name *name, const char *otherwise)
 {
     const char *current = name->current;
+    wr_happens_after(name);
     return current ? current : otherwise;
 }
 

@@ -39,6 +39,7 @@ static void free_device(wr_job *closing)
     while (has_objects(device))
         wr_await(WR_FOREVER);
     wr_unlock();
+    wr_happens_after(&device->objects);
     wr_observers_destroy(device);
     if (device->spare_markers)
         WR_FREE_ON(device, wr_progress_free_markers(device));

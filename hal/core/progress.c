@@ -47,6 +47,7 @@ static void advance(weir_stream *stream, uint64_t position)
         waiter->reached(waiter, stream->device);
     }
     /* Last, so that a thread which sees it without the lock knows that the waiters have run. */
+    wr_happens_before(&stream->completed);
     atomic_store_explicit(&stream->completed, position, memory_order_release);
     wr_announce();
 }
@@ -286,6 +287,7 @@ static bool stop_watching(weir_stream *stream)
     if (!wr_stream_reached(stream, stream->submitted) || stream->completions.busy ||
         stream->host_work.busy || pthread_mutex_trylock(&stream->lock) != 0)
         return false;
+    wr_happens_before(&stream->completed);
     stream->completed = WR_NEVER;
     pthread_mutex_unlock(&stream->lock);
     wr_stream_post_destruction(stream);

@@ -130,7 +130,10 @@ void wr_device_end_peer_substreams(weir_device *device, bool orphans_only);
 /* Whether the work up to `position` is known to be over. */
 static inline bool wr_stream_reached(const weir_stream *stream, uint64_t position)
 {
-    return atomic_load_explicit(&stream->completed, memory_order_acquire) >= position;
+    if (atomic_load_explicit(&stream->completed, memory_order_acquire) < position)
+        return false;
+    wr_happens_after(&stream->completed);
+    return true;
 }
 
 /* Has a job destroy a stream, which is idle. Needs the core lock. */

@@ -7,12 +7,16 @@
 
 static inline void wr_word_write(const weir_buffer *word, uint32_t value)
 {
+    wr_happens_before(word->host_address);
     __atomic_store_n((uint32_t *)(void *)word->host_address, value, __ATOMIC_RELEASE);
 }
 
 static inline uint32_t wr_word_read(const weir_buffer *word)
 {
-    return __atomic_load_n((const uint32_t *)(const void *)word->host_address, __ATOMIC_ACQUIRE);
+    const uint32_t value =
+        __atomic_load_n((const uint32_t *)(const void *)word->host_address, __ATOMIC_ACQUIRE);
+    wr_happens_after(word->host_address);
+    return value;
 }
 
 static inline weir_backend_memory wr_word_addresses(const weir_buffer *word)

@@ -1,4 +1,5 @@
 /* Many threads at random, and many operations in flat memory. */
+#include "config.h"
 #include "hal/copy/tuning.h"
 #include "hal/core/stream.h"
 #include "tests/core/common.h"
@@ -199,8 +200,12 @@ static void sixteen_threads_share_everything(weir_device *device)
 
 static size_t bytes_in_use(void)
 {
+#ifdef HAVE_MALLINFO2
     const struct mallinfo2 heap = mallinfo2();
     return heap.uordblks + heap.hblkhd;
+#else
+    return 0;
+#endif
 }
 
 /* Keeps the driver's own queue short, which need not be bounded, without weir learning of it. */

@@ -202,6 +202,7 @@ class SmallSwap:
 
     def check(self) -> None:
         (old, host), (new, _) = self.tables(), self.tables()
+        self.stream.synchronize()  # On the host, timed swaps may still be queued.
         expected = [layer[:, old] for layer in self.cache]
         wait()
         self.stream.copy_pages(self.host, self.device, host, old)

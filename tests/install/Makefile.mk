@@ -1,6 +1,6 @@
 install_tests = tests/install/backends.sh tests/install/install.sh tests/install/release.sh
 TESTS += $(install_tests)
-EXTRA_DIST += $(install_tests) tests/install/user.c
+EXTRA_DIST += $(install_tests) tests/install/user.c tests/install/waits.c
 
 AM_TESTS_ENVIRONMENT += \
 	WEIR_MAKE='$(MAKE)' WEIR_CC='$(CC) $(CFLAGS) $(LDFLAGS)' \

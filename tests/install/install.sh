@@ -4,12 +4,13 @@
 # The compilers and pkg-config's answers are lists of words, and tests are called by name.
 # shellcheck disable=SC2046,SC2086,SC2317
 
-# shellcheck source=tests/command/common.sh
-. "$WEIR_SOURCE_DIR/tests/command/common.sh"
+# shellcheck source=tests/support/tap.sh
+. "$WEIR_SOURCE_DIR/tests/support/tap.sh"
 
 root=${1-$scratch/root}
 lib=$root$WEIR_LIBDIR
 include=$root$WEIR_INCLUDEDIR
+examples=$root$WEIR_DOCDIR/examples
 
 need_command() {
     command -v "$1" >/dev/null || skip "$1 is not installed"
@@ -33,6 +34,12 @@ flags() {
         pkg-config "$@" weir
 }
 
+# loader_of COMPILER: leaves a program that only calls the C library in ./probe.
+loader_of() {
+    printf '#include <stdio.h>\nint main(void) { return fclose(fopen("probe", "r")); }\n' |
+        $1 - -o probe && readelf -l probe | grep interpreter
+}
+
 # use_language c|c++
 # Sets $compiler.
 use_language() {
@@ -41,6 +48,8 @@ use_language() {
     *) compiler="$WEIR_CXX -std=c++11" ;;
     esac
     need_command $compiler
+    [ "$1" = c ] || [ "$(loader_of "$compiler -x c++")" = "$(loader_of "$WEIR_CC -x c")" ] ||
+        skip "the C++ compiler has another C library"
     compiler="$compiler -Wall -Wextra -Wpedantic -Werror -x $1"
 }
 
@@ -111,16 +120,71 @@ program_runs() {
         echo "$(flags --modversion): there and back" | diff - output
 }
 
+pkg_config_names_the_plugin_only_if_it_is_there() {
+    need_library pkgconfig/weir-pjrt.pc
+    plugin=$(sed -n 's/^plugin=.{libdir}//p' "$lib/pkgconfig/weir-pjrt.pc")
+    if [ -f "$lib/libweir.so" ]; then [ -f "$lib$plugin" ]; else [ -z "$plugin" ]; fi
+}
+
 command_runs() {
     installed weir info | grep host
 }
 
+# build SOURCE [FLAG]...: makes ./program, with $compiler.
+build() {
+    need_command pkg-config
+    export LD_LIBRARY_PATH="$lib"
+    $compiler $(flags --cflags) "$@" -o program $(flags --static --libs)
+}
+
 the_readmes_program_runs() {
     use_language "$1"
-    need_command pkg-config
     awk '/^```/ { inside = /^```c$/; next } inside' "$root$WEIR_DOCDIR/README.md" >readme.c
-    $compiler $(flags --cflags) readme.c -o readme $(flags --static --libs) &&
-        LD_LIBRARY_PATH=$lib ./readme
+    build readme.c && ./program
+}
+
+# use_checker thread|valgrind
+# Sets $compiler, and $checker to what runs a program. The library is as it was installed.
+use_checker() {
+    case $WEIR_CC in *-fsanitize*) skip "the library has a sanitizer of its own" ;; esac
+    case $1 in
+    thread) compiler="$WEIR_CC -fsanitize=thread" checker='env TSAN_OPTIONS=halt_on_error=1' ;;
+    *)
+        need_command valgrind
+        compiler=$WEIR_CC checker='valgrind -q --leak-check=full --error-exitcode=9'
+        ;;
+    esac
+    (loader_of "$compiler -x c" && $checker ./probe) || skip "$1 cannot check what CC builds here"
+}
+
+correct_programs_are_clean_under() {
+    use_checker "$1"
+    for source in "$WEIR_SOURCE_DIR"/tests/install/*.c "$examples/pipeline.c"; do
+        build "$source" && $checker ./program || return
+    done
+    build "$examples/ring_buffer.c" && $checker ./program host
+}
+
+a_race_is_still_reported() {
+    use_checker thread
+    build "$WEIR_SOURCE_DIR/tests/install/waits.c" || return
+    ! $checker ./program racy 2>report && holds report 'data race'
+}
+
+a_plugin_does_not_export_the_static_library() {
+    use_language c
+    need_library libweir.a
+    $compiler -shared -fPIC -fvisibility=hidden -I"$include" "$WEIR_SOURCE_DIR/tests/install/user.c" \
+        -x none "$lib/libweir.a" -o plugin.so || return
+    nm plugin.so >all && holds all weir_device_open
+    ! nm -D plugin.so | grep -E ' (weir|wr)_'
+}
+
+the_examples_and_guides_are_installed() {
+    cd "$WEIR_SOURCE_DIR" || return
+    for file in examples/*.[ch] examples/*.cu examples/*.py examples/*.hlo docs/*.md; do
+        same "$file" "$root$WEIR_DOCDIR/$file"
+    done
 }
 
 cmake_finds_it() {
@@ -145,7 +209,7 @@ END
 build_backend() {
     use_language c
     need_command pkg-config
-    sed "${2-}" "$root$WEIR_DOCDIR/examples/own_backend.c" >backend.c &&
+    sed "${2-}" "$examples/own_backend.c" >backend.c &&
         $compiler -shared -fPIC -pthread -fvisibility=hidden $(flags --cflags) backend.c -o "$1"
 }
 
@@ -181,7 +245,7 @@ info_names_the_backends_that_did_not_load() {
     export WEIR_BACKENDS=./absent.so:./old.so::./empty.so:./lame.so:./own.so:./own.so:./twin.so:cuda:libm.so.6
     installed weir info >output || return
     [ "$(grep -cx -e own:0 -e host output)" -eq 2 ] || fail "$(cat output)"
-    for cause in 'absent.so: cannot open' 'old.so: its table has' 'empty.so: its weir_backend_entry' \
+    for cause in 'cannot load the backend ./absent.so' 'old.so: its table has' 'empty.so: its weir_backend_entry' \
         'lame.so: the backend own lacks the function fill' 'twin.so: there is already a backend own' \
         'cannot load the backend cuda' 'libm.so.6: it does not define weir_backend_entry'; do
         holds output "$cause"
@@ -237,11 +301,17 @@ for language in c c++; do
     check program_runs $language libweir.a
     check the_readmes_program_runs $language
 done
+check correct_programs_are_clean_under thread
+check correct_programs_are_clean_under valgrind
+check a_race_is_still_reported
+check a_plugin_does_not_export_the_static_library
 check cmake_finds_it
+check pkg_config_names_the_plugin_only_if_it_is_there
 check command_runs
 check an_outside_backend_conforms
 check a_broken_backend_does_not_conform
 check info_names_the_backends_that_did_not_load
+check the_examples_and_guides_are_installed
 check the_guides_links_lead_to_what_is_installed
 check needs_only_the_c_library
 check no_rpath_leads_elsewhere

@@ -202,7 +202,9 @@ class SmallSwap:
 
     def check(self) -> None:
         (old, host), (new, _) = self.tables(), self.tables()
-        self.stream.synchronize()  # On the host, timed swaps may still be queued.
+        self.stream.synchronize()  # Timed swaps may still be queued.
+        for layer in self.cache:  # They brought in the pool's undefined values, NaNs too.
+            layer.normal_()
         expected = [layer[:, old] for layer in self.cache]
         wait()
         self.stream.copy_pages(self.host, self.device, host, old)

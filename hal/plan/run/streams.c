@@ -8,6 +8,14 @@
 #include "hal/core/submit.h"
 #include "hal/plan/run/runner.h"
 
+static weir_event **exchange_spare_events(weir_executable *executable, weir_event **events)
+{
+    wr_happens_before(&executable->spare_events);
+    events = atomic_exchange(&executable->spare_events, events);
+    wr_happens_after(&executable->spare_events);
+    return events;
+}
+
 weir_status wr_runner_open_streams(wr_runner *runner, weir_stream *stream)
 {
     weir_executable *executable = runner->executable;
@@ -17,7 +25,7 @@ weir_status wr_runner_open_streams(wr_runner *runner, weir_stream *stream)
     if (!streams)
         return WEIR_OUT_OF_MEMORY;
     streams->is_captured = capture != 0;
-    streams->events = capture ? NULL : atomic_exchange(&executable->spare_events, NULL);
+    streams->events = capture ? NULL : exchange_spare_events(executable, NULL);
     if (!streams->events &&
         !(streams->events = wr_allocate(executable->event_count, sizeof(weir_event *))))
         return WEIR_OUT_OF_MEMORY;
@@ -43,7 +51,7 @@ void wr_runner_close_streams(wr_runner *runner)
         weir_stream_release(side);
     }
     if (!streams->is_captured)
-        streams->events = atomic_exchange(&runner->executable->spare_events, streams->events);
+        streams->events = exchange_spare_events(runner->executable, streams->events);
     wr_events_free(runner->executable, streams->events);
     free(streams);
 }

@@ -20,6 +20,7 @@ from common import (
     values,
     weir,
 )
+from harness import need_whole_dlpack
 
 ARRAYS = {
     "odd": random(3, dtype="u1"),
@@ -37,6 +38,7 @@ def zeros_like(device, arrays):
 
 @test
 def an_open_checkpoint_is_a_source(device):
+    need_whole_dlpack()
     opened = checkpoint.open(new_file(ARRAYS))
     assert list(opened) == list(ARRAYS) and opened.metadata == {}
     part = opened["matrix"][3:50:2, ::-1].T

@@ -3,7 +3,17 @@
 import mmap
 import tempfile
 
-from harness import Skip, eventually, finish, keep_busy, need_for_all, raises, test, weir
+from harness import (
+    Skip,
+    eventually,
+    finish,
+    keep_busy,
+    need_for_all,
+    need_whole_dlpack,
+    raises,
+    test,
+    weir,
+)
 
 np = need_for_all("numpy")
 random = np.random.default_rng(1)
@@ -251,6 +261,7 @@ def the_two_sides_have_their_own_layers_and_strided_tables(device):
 
 @test
 def mistakes_name_their_argument():
+    need_whole_dlpack()
     stream, x, y = weir.Stream("host"), numbers(4, 2), np.zeros((4, 2), np.int32)
     for table in [False, True], [np.False_], bytes(8), bytearray(8), memoryview(bytes(8)), 1:
         with raises(TypeError, "dst_pages: "):
@@ -278,6 +289,7 @@ def mistakes_name_their_argument():
 
 @test
 def a_fill_takes_any_strides(device):
+    need_whole_dlpack()
     stream = weir.Stream(device)
     for dtype, value in ("int32", -5), ("uint8", 255.0), ("bool", 2), ("complex128", 1 - 2j):
         expected = np.zeros((5, 7), dtype)

@@ -4,7 +4,7 @@ import gc
 import os
 import weakref
 
-from harness import eventually, finish, need, need_for_all, raises, test, weir
+from harness import eventually, finish, need, need_for_all, need_whole_dlpack, raises, test, weir
 
 np = need_for_all("numpy")
 os.environ["JAX_PLATFORMS"] = "cpu"
@@ -44,6 +44,7 @@ def reference(raw, view):
 
 @test(over=[(dtype,) for dtype in COMMON])
 def numpy_round_trips(dtype):
+    need_whole_dlpack()
     raw = noise(dtype, np.dtype(dtype).itemsize)
     views = VIEWS | {
         "reversed": lambda x: x[::-1, :, ::-2],

@@ -62,6 +62,13 @@ def need(module):
         raise Skip(f"{module} is not installed") from None
 
 
+def need_whole_dlpack():
+    """Skips the test where NumPy exchanges no booleans, or loses whether an array is read-only."""
+    np = need("numpy")
+    if np.lib.NumpyVersion(np.__version__) < "2.2.5":
+        raise Skip("NumPy is older than 2.2.5")
+
+
 def need_for_all(module):
     try:
         return need(module)

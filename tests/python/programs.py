@@ -3,7 +3,7 @@
 import gc
 import weakref
 
-from harness import SOURCE, finish, need_for_all, raises, test, weir
+from harness import SOURCE, finish, need_for_all, need_whole_dlpack, raises, test, weir
 
 np = need_for_all("numpy")
 
@@ -153,6 +153,7 @@ def all_that_calls_lacks_or_has_in_vain_is_listed():
 
 @test
 def a_function_cannot_write_its_operands_or_return_its_result():
+    need_whole_dlpack()
     stream, x = weir.Stream("host"), np.ones((2, 3), np.float32)
 
     def run(function):

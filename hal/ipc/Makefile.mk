@@ -5,4 +5,4 @@ libinternal_la_SOURCES += \
 	hal/ipc/event.c \
 	hal/ipc/ledger.c hal/ipc/ledger.h \
 	hal/ipc/records.c hal/ipc/records.h \
-	hal/ipc/segment.c hal/ipc/segment.h
+	hal/ipc/memfd.c hal/ipc/memfd.h

@@ -1,4 +1,4 @@
-/* Exporting and importing buffers: host memory as segments, and device memory by the driver. */
+/* Exporting and importing buffers: host memory as memfds, and device memory by the driver. */
 #include "hal/core/buffer.h"
 
 #include "hal/base/arithmetic.h"
@@ -14,7 +14,7 @@
 typedef struct device_mapping {
     struct device_mapping *next;
     size_t imports;
-    const wr_segment *ledger;
+    const wr_memfd *ledger;
     uint64_t base;
     char *address;
 } device_mapping;
@@ -34,21 +34,20 @@ typedef struct device_import {
 
 /* The claim lasts as long as the buffer, or the exporter might reuse the range. */
 typedef struct host_import {
-    wr_segment *segment;
+    wr_memfd *memfd;
     wr_claim claim; /* Its ledger is NULL until the import has succeeded. */
 } host_import;
 
-/* Makes a buffer of a range of a segment, and takes its `owner`. All of it is pinned, since the
+/* Makes a buffer of a range of a memfd, and takes its `owner`. All of it is pinned, since the
  * drivers refuse ranges that overlap in part. */
-static weir_status wrap_segment(weir_device *device, const wr_segment *segment,
-                                const wr_offer *range, weir_release_fn release, void *owner,
-                                weir_buffer **out_buffer)
+static weir_status wrap_memfd(weir_device *device, const wr_memfd *memfd, const wr_offer *range,
+                              weir_release_fn release, void *owner, weir_buffer **out_buffer)
 {
     const weir_wrap_options options = {sizeof options, range->read_only ? WEIR_BUFFER_READ_ONLY : 0,
                                        release, owner};
     weir_buffer *whole;
     weir_status status = (range->pinned ? weir_buffer_register : weir_buffer_wrap)(
-        device, segment->bytes, segment->size, &options, &whole);
+        device, memfd->bytes, memfd->size, &options, &whole);
     if (status != WEIR_OK) {
         release(owner);
         return status;
@@ -61,16 +60,16 @@ static weir_status wrap_segment(weir_device *device, const wr_segment *segment,
 weir_status weir_buffer_allocate_shared(weir_device *device, weir_memory memory, size_t size,
                                         weir_buffer **out_buffer)
 {
-    wr_segment *segment;
+    wr_memfd *memfd;
     WR_REQUIRE(device);
     WR_REQUIRE(out_buffer);
     if ((unsigned)memory > WEIR_MEMORY_PAGEABLE ||
         (memory == WEIR_MEMORY_DEVICE && !wr_device_has(device, WEIR_DEVICE_HAS_HOST_MEMORY)))
         return weir_buffer_allocate(device, memory, size, out_buffer);
-    WR_TRY(wr_segment_create(size, &segment));
-    return wrap_segment(device, segment,
-                        &(wr_offer){.pinned = memory == WEIR_MEMORY_PINNED, .size = size},
-                        wr_segment_release, segment, out_buffer);
+    WR_TRY(wr_memfd_create(size, &memfd));
+    return wrap_memfd(device, memfd,
+                      &(wr_offer){.pinned = memory == WEIR_MEMORY_PINNED, .size = size},
+                      wr_memfd_release, memfd, out_buffer);
 }
 
 static weir_status name_card(weir_device *device, char *out_name, size_t capacity)
@@ -102,16 +101,16 @@ static weir_status describe_device_memory(weir_buffer *buffer, wr_offer *offer)
 
 static weir_status describe_host_memory(const weir_buffer *buffer, wr_offer *offer)
 {
-    wr_segment *segment = wr_segment_find(buffer->host_address, buffer->size);
-    if (!segment)
+    wr_memfd *memfd = wr_memfd_find(buffer->host_address, buffer->size);
+    if (!memfd)
         return wr_fail(WEIR_UNSUPPORTED,
                        "\"%s\" is host memory that was not allocated as shared, so no other "
                        "process can map it",
                        wr_buffer_name(buffer));
     offer->pinned = buffer->memory == WEIR_MEMORY_PINNED;
-    offer->segment = segment->name;
-    offer->offset = (uint64_t)(buffer->host_address - segment->bytes);
-    wr_segment_release(segment);
+    offer->memfd = memfd->name;
+    offer->offset = (uint64_t)(buffer->host_address - memfd->bytes);
+    wr_memfd_release(memfd);
     return WEIR_OK;
 }
 
@@ -256,7 +255,7 @@ static void free_host_import(void *argument)
     host_import *import = argument;
     if (import->claim.ledger)
         (void)wr_claim_end(&import->claim, WEIR_OK);
-    wr_segment_release(import->segment);
+    wr_memfd_release(import->memfd);
     free(import);
 }
 
@@ -265,21 +264,21 @@ static weir_status import_host_memory(weir_device *device, const wr_claim *claim
                                       weir_buffer **out_buffer)
 {
     wr_offer offer = claim->offer;
-    wr_segment *segment;
+    wr_memfd *memfd;
     if (offer.kind != WR_OFFER_HOST_MEMORY)
         return wr_fail(WEIR_INVALID_ARGUMENT, "the export is of an event, not of a buffer");
     if (offer.size == 0) {
         WR_TRY(weir_buffer_allocate(device, WEIR_MEMORY_DEVICE, 0, out_buffer));
         return wr_claim_end(claim, WEIR_OK);
     }
-    WR_TRY(wr_segment_open(&offer.segment, &segment));
-    host_import *import = wr_duplicate(&(host_import){segment}, 1, sizeof *import);
+    WR_TRY(wr_memfd_open(&offer.memfd, &memfd));
+    host_import *import = wr_duplicate(&(host_import){memfd}, 1, sizeof *import);
     if (!import) {
-        wr_segment_release(segment);
+        wr_memfd_release(memfd);
         return WEIR_OUT_OF_MEMORY;
     }
     offer.pinned = offer.pinned && wr_device_has(device, WEIR_DEVICE_HAS_REGISTRATION);
-    WR_TRY(wrap_segment(device, segment, &offer, free_host_import, import, out_buffer));
+    WR_TRY(wrap_memfd(device, memfd, &offer, free_host_import, import, out_buffer));
     import->claim = *claim;
     return WEIR_OK;
 }

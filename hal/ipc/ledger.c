@@ -26,7 +26,7 @@ typedef struct wr_ledger_entry {
 /* What a weir_export holds. */
 typedef struct export_fields {
     char magic[8];
-    wr_segment_name ledger;
+    wr_memfd_name ledger;
     uint32_t index;
     uint32_t serial;
 } export_fields;
@@ -38,7 +38,7 @@ typedef struct kept_object {
 } kept_object;
 
 typedef struct own_ledger {
-    wr_segment *segment;
+    wr_memfd *memfd;
     WR_ARRAY(kept_object) kept; /* By entry. */
     size_t first_free;          /* No entry before it is. */
     size_t listed;
@@ -67,7 +67,7 @@ static void lock_ledger(void)
     pthread_mutex_lock(&lock);
 }
 
-static wr_ledger_entry *entry_at(const wr_segment *ledger, size_t index)
+static wr_ledger_entry *entry_at(const wr_memfd *ledger, size_t index)
 {
     return (wr_ledger_entry *)(void *)ledger->bytes + index;
 }
@@ -91,7 +91,7 @@ static void sweep(void)
     uint32_t running = UNCLAIMED;
     for (size_t i = 0; i < own.kept.count; i++) {
         const kept_object kept = own.kept.items[i];
-        if (!kept.release || !is_over(entry_at(own.segment, i), &running))
+        if (!kept.release || !is_over(entry_at(own.memfd, i), &running))
             continue;
         own.kept.items[i].release = NULL;
         own.first_free = i < own.first_free ? i : own.first_free;
@@ -117,8 +117,8 @@ static void sweep_until_empty(void)
 static weir_status make_room(void)
 {
     static const wr_background sweeper = {"weir-exports", sweep_until_empty};
-    if (!own.segment)
-        WR_TRY(wr_segment_create(ENTRIES * sizeof(wr_ledger_entry), &own.segment));
+    if (!own.memfd)
+        WR_TRY(wr_memfd_create(ENTRIES * sizeof(wr_ledger_entry), &own.memfd));
     if (!own.swept) {
         WR_TRY(wr_background_start(&sweeper));
         own.swept = true;
@@ -141,8 +141,8 @@ weir_status wr_ledger_offer(const wr_offer *offer, weir_release_fn release, void
     lock_ledger();
     const weir_status status = make_room();
     if (status == WEIR_OK) {
-        export_fields fields = {"", own.segment->name, (uint32_t)own.first_free, ++own.serial};
-        wr_ledger_entry *entry = entry_at(own.segment, fields.index);
+        export_fields fields = {"", own.memfd->name, (uint32_t)own.first_free, ++own.serial};
+        wr_ledger_entry *entry = entry_at(own.memfd, fields.index);
         own.kept.items[fields.index] = (kept_object){release, kept};
         own.listed++;
         entry->offer = *offer;
@@ -160,7 +160,7 @@ weir_status wr_ledger_offer(const wr_offer *offer, weir_release_fn release, void
 static weir_status claim_entry(const export_fields *fields, wr_claim *claim)
 {
     lock_ledger();
-    claim->is_own = claim->ledger == own.segment;
+    claim->is_own = claim->ledger == own.memfd;
     pthread_mutex_unlock(&lock);
     if (claim->ledger->size != ENTRIES * sizeof(wr_ledger_entry))
         return wr_fail(WEIR_MALFORMED, "the export names memory that is no list of exports");
@@ -185,17 +185,17 @@ weir_status wr_ledger_claim(const weir_export *exported, wr_claim *out_claim)
     memcpy(&fields, exported, sizeof fields);
     if (memcmp(fields.magic, MAGIC, sizeof fields.magic) != 0 || fields.index >= ENTRIES)
         return wr_fail(WEIR_MALFORMED, "the bytes are not an export of this release of weir");
-    WR_TRY(wr_segment_open(&fields.ledger, &out_claim->ledger));
+    WR_TRY(wr_memfd_open(&fields.ledger, &out_claim->ledger));
     const weir_status status = claim_entry(&fields, out_claim);
     if (status != WEIR_OK)
-        wr_segment_release(out_claim->ledger);
+        wr_memfd_release(out_claim->ledger);
     return status;
 }
 
 weir_status wr_claim_end(const wr_claim *claim, weir_status status)
 {
     claim->entry->state = status == WEIR_OK ? 0 : claim->offered;
-    wr_segment_release(claim->ledger);
+    wr_memfd_release(claim->ledger);
     return status;
 }
 

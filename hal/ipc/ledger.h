@@ -1,5 +1,5 @@
 /*
- * The ledger: one segment in which a process lists its exports. An export's bytes only name an
+ * The ledger: one memfd in which a process lists its exports. An export's bytes only name an
  * entry, so whatever reaches a driver comes from the exporter itself. The importer claims the entry
  * with its process id, and clears it when it is done. A thread of the exporter's lets go of what
  * was exported once the entry is clear or that process has ended.
@@ -7,7 +7,7 @@
 #ifndef WEIR_IPC_LEDGER_H
 #define WEIR_IPC_LEDGER_H
 
-#include "hal/ipc/segment.h"
+#include "hal/ipc/memfd.h"
 
 #include <weir/backend.h>
 #include <weir/ipc.h>
@@ -22,10 +22,10 @@ typedef struct wr_offer {
     uint32_t kind;
     uint16_t read_only;
     uint16_t pinned;
-    uint64_t offset; /* In the segment or the allocation. */
+    uint64_t offset; /* In the memfd or the allocation. */
     uint64_t size;
-    wr_segment_name segment; /* Unless it is device memory, which has the rest. */
-    uint64_t base;           /* Of the allocation, in the exporter. */
+    wr_memfd_name memfd; /* Unless it is device memory, which has the rest. */
+    uint64_t base;       /* Of the allocation, in the exporter. */
     weir_backend_handle handle;
     char card[64];
 } wr_offer;
@@ -36,7 +36,7 @@ weir_status wr_ledger_offer(const wr_offer *offer, weir_release_fn release, void
 
 /* An importer's hold on an entry. */
 typedef struct wr_claim {
-    wr_segment *ledger;
+    wr_memfd *ledger;
     struct wr_ledger_entry *entry;
     uint64_t offered; /* The entry's state before. */
     bool is_own;      /* This process is the exporter. */

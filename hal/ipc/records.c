@@ -26,7 +26,7 @@ enum {
 
 typedef struct record_entry {
     _Atomic uint64_t state;
-    _Atomic int32_t process; /* With its descriptor of the segment. */
+    _Atomic int32_t process; /* With its descriptor of the memfd. */
     _Atomic int32_t descriptor;
     char cause[240];
 } record_entry;
@@ -38,14 +38,14 @@ typedef struct record_table {
     record_entry entries[ENTRIES];
 } record_table;
 
-static record_table *table_of(const wr_segment *segment)
+static record_table *table_of(const wr_memfd *memfd)
 {
-    return (record_table *)(void *)segment->bytes;
+    return (record_table *)(void *)memfd->bytes;
 }
 
-static record_entry *entry_of(const wr_segment *segment, wr_record_id id)
+static record_entry *entry_of(const wr_memfd *memfd, wr_record_id id)
 {
-    return &table_of(segment)->entries[id % ENTRIES];
+    return &table_of(memfd)->entries[id % ENTRIES];
 }
 
 static uint64_t state_of(wr_record_id id, unsigned phase)
@@ -53,24 +53,24 @@ static uint64_t state_of(wr_record_id id, unsigned phase)
     return id / ENTRIES - PENDING + phase;
 }
 
-weir_status wr_records_create(wr_segment **out_segment)
+weir_status wr_records_create(wr_memfd **out_memfd)
 {
-    return wr_segment_create(sizeof(record_table), out_segment);
+    return wr_memfd_create(sizeof(record_table), out_memfd);
 }
 
-weir_status wr_records_open(const wr_segment_name *name, wr_segment **out_segment)
+weir_status wr_records_open(const wr_memfd_name *name, wr_memfd **out_memfd)
 {
-    WR_TRY(wr_segment_open(name, out_segment));
-    if ((*out_segment)->size == sizeof(record_table))
+    WR_TRY(wr_memfd_open(name, out_memfd));
+    if ((*out_memfd)->size == sizeof(record_table))
         return WEIR_OK;
-    wr_segment_release(*out_segment);
+    wr_memfd_release(*out_memfd);
     return wr_fail(WEIR_MALFORMED, "the export's memory is not an event's");
 }
 
 /* Nobody can wait for a record before it is the latest, and by then it names its process. */
-weir_status wr_records_add(const wr_segment *segment, wr_record_id *out_id)
+weir_status wr_records_add(const wr_memfd *memfd, wr_record_id *out_id)
 {
-    record_table *table = table_of(segment);
+    record_table *table = table_of(memfd);
     const uint64_t first = table->first_free;
     for (uint64_t i = 0; i < ENTRIES; i++) {
         const uint64_t index = (first + i) % ENTRIES;
@@ -80,8 +80,8 @@ weir_status wr_records_add(const wr_segment *segment, wr_record_id *out_id)
             !atomic_compare_exchange_strong(&entry->state, &state, state + PENDING))
             continue;
         table->first_free = index + 1;
-        entry->process = segment->name.process;
-        entry->descriptor = segment->name.descriptor;
+        entry->process = memfd->name.process;
+        entry->descriptor = memfd->name.descriptor;
         table->latest = *out_id = (state + PENDING) * ENTRIES + index;
         return WEIR_OK;
     }
@@ -89,15 +89,15 @@ weir_status wr_records_add(const wr_segment *segment, wr_record_id *out_id)
                    "the shared event has %d records that are pending or have failed", ENTRIES);
 }
 
-wr_record_id wr_records_latest(const wr_segment *segment)
+wr_record_id wr_records_latest(const wr_memfd *memfd)
 {
-    return table_of(segment)->latest;
+    return table_of(memfd)->latest;
 }
 
-void wr_records_end(const wr_segment *segment, wr_record_id id, const char *cause)
+void wr_records_end(const wr_memfd *memfd, wr_record_id id, const char *cause)
 {
-    record_table *table = table_of(segment);
-    record_entry *entry = entry_of(segment, id);
+    record_table *table = table_of(memfd);
+    record_entry *entry = entry_of(memfd, id);
     uint64_t pending = state_of(id, PENDING);
     if (!atomic_compare_exchange_strong(&entry->state, &pending,
                                         state_of(id, cause ? FAILING : CYCLE)))
@@ -120,24 +120,24 @@ static weir_status outcome_of(const record_entry *entry, wr_record_id id)
 }
 
 /* The state is read last, so if the record is still pending, the process was its own. */
-static weir_status check_recorder(const wr_segment *segment, wr_record_id id)
+static weir_status check_recorder(const wr_memfd *memfd, wr_record_id id)
 {
-    const record_entry *entry = entry_of(segment, id);
-    const wr_segment_name recorder = {segment->name.token, entry->process, entry->descriptor};
-    if (!wr_segment_is_gone(&recorder) || outcome_of(entry, id) != WEIR_NOT_READY)
+    const record_entry *entry = entry_of(memfd, id);
+    const wr_memfd_name recorder = {memfd->name.token, entry->process, entry->descriptor};
+    if (!wr_memfd_is_gone(&recorder) || outcome_of(entry, id) != WEIR_NOT_READY)
         return WEIR_OK;
     return wr_fail(WEIR_IO_ERROR, "process %" PRId32 " ended before the event that it recorded",
                    recorder.process);
 }
 
-weir_status wr_records_await(const wr_segment *segment, wr_record_id id, uint64_t deadline)
+weir_status wr_records_await(const wr_memfd *memfd, wr_record_id id, uint64_t deadline)
 {
     const uint64_t start = wr_now();
     uint64_t next_check = start;
     weir_status status;
-    while ((status = outcome_of(entry_of(segment, id), id)) == WEIR_NOT_READY) {
+    while ((status = outcome_of(entry_of(memfd, id), id)) == WEIR_NOT_READY) {
         if (wr_now() >= next_check) {
-            WR_TRY(check_recorder(segment, id));
+            WR_TRY(check_recorder(memfd, id));
             next_check = wr_deadline(LIVENESS_NS);
         }
         if (!wr_pause(start, deadline))

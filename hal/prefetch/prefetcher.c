@@ -139,9 +139,9 @@ static size_t search_ring(const weir_prefetcher *prefetcher, wr_ring ring, size_
 {
     const size_t memory = weir_buffer_size(prefetcher->memory);
     for (unsigned laps = 0; laps < 2 && ring.start < memory;) {
-        const size_t within = (offset - ring.start) % ring.segment;
-        if (size <= ring.segment && size > ring.segment - within)
-            offset += ring.segment - within;
+        const size_t within = (offset - ring.start) % ring.section;
+        if (size <= ring.section && size > ring.section - within)
+            offset += ring.section - within;
         if (!wr_range_fits(offset, size, memory)) {
             offset = ring.start;
             laps++;

@@ -51,11 +51,11 @@ static inline size_t wr_item_footprint(const wr_prefetch_item *item)
     return item->capacity > 0 ? item->capacity : 1;
 }
 
-/* The ring is cut into segments, which no item straddles if it can help it. An item in use then
- * blocks only its own segment, and the next one always has room in another. */
+/* The ring is cut into sections, which no item straddles if it can help it. An item in use then
+ * blocks only its own section, and the next one always has room in another. */
 typedef struct wr_ring {
     size_t start;
-    size_t segment; /* The size of each. */
+    size_t section; /* The size of each. */
 } wr_ring;
 
 struct weir_prefetcher {

@@ -116,10 +116,10 @@ static void set_ring(weir_prefetcher *prefetcher, size_t start, size_t largest)
     for (size_t i = 0; prefetcher->ring.start > 0 && i < prefetcher->items.count; i++)
         prefetcher->items.items[i].resident_offset = WR_NOWHERE;
     const size_t size = weir_buffer_size(prefetcher->memory) - start;
-    const size_t segments = largest > 0 ? size / wr_item_align(largest) : 0;
+    const size_t sections = largest > 0 ? size / wr_item_align(largest) : 0;
     prefetcher->ring.start = start;
-    prefetcher->ring.segment = segments > 1
-                                   ? size / segments / WR_ITEM_ALIGNMENT * WR_ITEM_ALIGNMENT
+    prefetcher->ring.section = sections > 1
+                                   ? size / sections / WR_ITEM_ALIGNMENT * WR_ITEM_ALIGNMENT
                                    : wr_item_align(size);
     prefetcher->cursor = WR_MAX(prefetcher->cursor, start);
 }

@@ -1,6 +1,6 @@
 /* Imports of damaged exports. The first byte picks the calls, and the rest flip an export's bits.
  */
-#include "hal/ipc/segment.h"
+#include "hal/ipc/memfd.h"
 #include "tests/fuzz/seeds.h"
 #include "tests/fuzz/target.h"
 
@@ -9,7 +9,7 @@
 
 enum {
     SIZE = 100,
-    PROCESS_AT = sizeof(uint64_t) + offsetof(wr_segment_name, process)
+    PROCESS_AT = sizeof(uint64_t) + offsetof(wr_memfd_name, process)
 };
 
 static weir_export offer(weir_device *device, bool as_event)

@@ -270,28 +270,28 @@ static void a_wrapped_event_is_refused(weir_device *device)
 
 static void an_outcome_outlasts_any_number_of_records(void)
 {
-    wr_segment *segment;
+    wr_memfd *memfd;
     wr_record_id good;
     wr_record_id bad;
     wr_record_id id;
-    CHECK_OK(wr_records_create(&segment));
-    CHECK_OK(wr_records_add(segment, &bad));
-    CHECK_OK(wr_records_add(segment, &good));
-    wr_records_end(segment, bad, "first");
-    wr_records_end(segment, good, NULL);
+    CHECK_OK(wr_records_create(&memfd));
+    CHECK_OK(wr_records_add(memfd, &bad));
+    CHECK_OK(wr_records_add(memfd, &good));
+    wr_records_end(memfd, bad, "first");
+    wr_records_end(memfd, good, NULL);
     for (int i = 1; i < MOST_RECORDS; i++) {
-        CHECK_OK(wr_records_add(segment, &id));
-        wr_records_end(segment, good, "too late");
-        CHECK_EQUAL(wr_records_await(segment, id, 0), WEIR_NOT_READY);
-        wr_records_end(segment, id, NULL);
-        CHECK_OK(wr_records_add(segment, &id));
-        wr_records_end(segment, id, "later");
+        CHECK_OK(wr_records_add(memfd, &id));
+        wr_records_end(memfd, good, "too late");
+        CHECK_EQUAL(wr_records_await(memfd, id, 0), WEIR_NOT_READY);
+        wr_records_end(memfd, id, NULL);
+        CHECK_OK(wr_records_add(memfd, &id));
+        wr_records_end(memfd, id, "later");
     }
-    CHECK_FAILS(wr_records_add(segment, &id), WEIR_LIMIT_EXCEEDED, "65536 records");
-    CHECK_EQUAL(wr_records_latest(segment), id);
-    CHECK_FAILS(wr_records_await(segment, bad, 0), WEIR_IO_ERROR, "first");
-    CHECK_OK(wr_records_await(segment, good, 0));
-    wr_segment_release(segment);
+    CHECK_FAILS(wr_records_add(memfd, &id), WEIR_LIMIT_EXCEEDED, "65536 records");
+    CHECK_EQUAL(wr_records_latest(memfd), id);
+    CHECK_FAILS(wr_records_await(memfd, bad, 0), WEIR_IO_ERROR, "first");
+    CHECK_OK(wr_records_await(memfd, good, 0));
+    wr_memfd_release(memfd);
 }
 
 int main(int argc, char **argv)

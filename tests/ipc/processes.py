@@ -91,7 +91,7 @@ def a_tensor_outlives_its_senders_reference(device):
     join(child)
 
 
-def segments():
+def memfds():
     links = (os.path.realpath(f"/proc/self/fd/{name}") for name in os.listdir("/proc/self/fd"))
     return {link for link in links if "memfd:weir" in link}
 
@@ -104,13 +104,13 @@ def hold(tensor, pipe):
 @test
 def a_killed_importer_leaves_nothing():
     ForkingPickler.loads(ForkingPickler.dumps(weir.empty(0, "uint8", shared=True)))
-    before, files = segments(), set(os.listdir("/dev/shm"))
+    before, files = memfds(), set(os.listdir("/dev/shm"))
     ours, theirs = context.Pipe()
     child = run(hold, weir.empty((2, 3), "bfloat16", shared=True), theirs)
     assert ours.recv() == (2, 3)
     child.kill()
     child.join()
-    eventually(lambda: gc.collect() >= 0 and segments() <= before)
+    eventually(lambda: gc.collect() >= 0 and memfds() <= before)
     assert not [name for name in set(os.listdir("/dev/shm")) - files if "weir" in name]
 
 

@@ -1,4 +1,4 @@
-#include "hal/ipc/segment.h"
+#include "hal/ipc/memfd.h"
 
 #include "hal/base/arithmetic.h"
 #include "hal/base/error.h"
@@ -28,7 +28,7 @@ typedef struct short_path {
 } short_path;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static wr_segment *segments;
+static wr_memfd *memfds;
 
 static void take_lock(void)
 {
@@ -43,8 +43,8 @@ static void drop_lock(void)
 /* The child has the same mappings and descriptors. */
 static void adopt_after_fork(void)
 {
-    for (wr_segment *segment = segments; segment; segment = segment->next)
-        segment->name.process = getpid();
+    for (wr_memfd *memfd = memfds; memfd; memfd = memfd->next)
+        memfd->name.process = getpid();
     drop_lock();
 }
 
@@ -53,7 +53,7 @@ static void prepare_for_fork(void)
     (void)pthread_atfork(take_lock, drop_lock, adopt_after_fork);
 }
 
-static void lock_segments(void)
+static void lock_memfds(void)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, prepare_for_fork);
@@ -68,23 +68,23 @@ static weir_status refuse(const char *action)
 }
 
 /* Takes the descriptor. Needs the lock. */
-static weir_status map(int descriptor, uint64_t token, size_t size, wr_segment **out_segment)
+static weir_status map(int descriptor, uint64_t token, size_t size, wr_memfd **out_memfd)
 {
-    wr_segment *segment = wr_allocate(1, sizeof *segment);
+    wr_memfd *memfd = wr_allocate(1, sizeof *memfd);
     void *bytes =
-        segment ? mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0) : MAP_FAILED;
+        memfd ? mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0) : MAP_FAILED;
     if (bytes == MAP_FAILED) {
-        const weir_status status = segment ? refuse("map") : WEIR_OUT_OF_MEMORY;
-        free(segment);
+        const weir_status status = memfd ? refuse("map") : WEIR_OUT_OF_MEMORY;
+        free(memfd);
         close(descriptor);
         return status;
     }
-    *segment = (wr_segment){{token, getpid(), descriptor}, bytes, size, 1, segments};
-    *out_segment = segments = segment;
+    *memfd = (wr_memfd){{token, getpid(), descriptor}, bytes, size, 1, memfds};
+    *out_memfd = memfds = memfd;
     return WEIR_OK;
 }
 
-weir_status wr_segment_create(size_t size, wr_segment **out_segment)
+weir_status wr_memfd_create(size_t size, wr_memfd **out_memfd)
 {
     uint64_t token;
     short_path name;
@@ -104,8 +104,8 @@ weir_status wr_segment_create(size_t size, wr_segment **out_segment)
         close(descriptor);
         return status;
     }
-    lock_segments();
-    const weir_status status = map(descriptor, token, size, out_segment);
+    lock_memfds();
+    const weir_status status = map(descriptor, token, size, out_memfd);
     drop_lock();
     return status;
 }
@@ -131,7 +131,7 @@ static bool leads_to(const short_path *link, uint64_t token)
 
 /* Opening a device or a pipe has effects, so the name is checked first. It is checked again after,
  * in case the descriptor was reused between the two. Needs the lock. */
-static weir_status open_elsewhere(const wr_segment_name *name, wr_segment **out_segment)
+static weir_status open_elsewhere(const wr_memfd_name *name, wr_memfd **out_memfd)
 {
     const short_path theirs = path_of(name->process, name->descriptor);
     const int descriptor = leads_to(&theirs, name->token)
@@ -144,7 +144,7 @@ static weir_status open_elsewhere(const wr_segment_name *name, wr_segment **out_
     struct stat file;
     if (descriptor >= 0 && leads_to(&ours, name->token) && fstat(descriptor, &file) == 0 &&
         fcntl(descriptor, F_GET_SEALS) >= 0 && (fcntl(descriptor, F_GET_SEALS) & SEALS) == SEALS)
-        return map(descriptor, name->token, (size_t)file.st_size, out_segment);
+        return map(descriptor, name->token, (size_t)file.st_size, out_memfd);
     if (descriptor >= 0)
         close(descriptor);
     return wr_fail(WEIR_NOT_FOUND,
@@ -153,52 +153,51 @@ static weir_status open_elsewhere(const wr_segment_name *name, wr_segment **out_
                    name->process);
 }
 
-weir_status wr_segment_open(const wr_segment_name *name, wr_segment **out_segment)
+weir_status wr_memfd_open(const wr_memfd_name *name, wr_memfd **out_memfd)
 {
     weir_status status = WEIR_OK;
-    lock_segments();
-    wr_segment *segment = segments;
-    while (segment && segment->name.token != name->token)
-        segment = segment->next;
-    if (segment) {
-        segment->references++;
-        *out_segment = segment;
+    lock_memfds();
+    wr_memfd *memfd = memfds;
+    while (memfd && memfd->name.token != name->token)
+        memfd = memfd->next;
+    if (memfd) {
+        memfd->references++;
+        *out_memfd = memfd;
     } else {
-        status = open_elsewhere(name, out_segment);
+        status = open_elsewhere(name, out_memfd);
     }
     drop_lock();
     return status;
 }
 
-wr_segment *wr_segment_find(const void *address, size_t size)
+wr_memfd *wr_memfd_find(const void *address, size_t size)
 {
-    lock_segments();
-    wr_segment *segment = segments;
-    while (segment &&
-           !wr_range_fits((uintptr_t)address - (uintptr_t)segment->bytes, size, segment->size))
-        segment = segment->next;
-    if (segment)
-        segment->references++;
+    lock_memfds();
+    wr_memfd *memfd = memfds;
+    while (memfd && !wr_range_fits((uintptr_t)address - (uintptr_t)memfd->bytes, size, memfd->size))
+        memfd = memfd->next;
+    if (memfd)
+        memfd->references++;
     drop_lock();
-    return segment;
+    return memfd;
 }
 
-wr_segment *wr_segment_retain(wr_segment *segment)
+wr_memfd *wr_memfd_retain(wr_memfd *memfd)
 {
-    lock_segments();
-    segment->references++;
+    lock_memfds();
+    memfd->references++;
     drop_lock();
-    return segment;
+    return memfd;
 }
 
-void wr_segment_release(void *segment)
+void wr_memfd_release(void *memfd)
 {
-    wr_segment *self = segment;
+    wr_memfd *self = memfd;
     if (!self)
         return;
-    lock_segments();
+    lock_memfds();
     const bool last = --self->references == 0;
-    wr_segment **link = &segments;
+    wr_memfd **link = &memfds;
     while (last && *link != self)
         link = &(*link)->next;
     if (last)
@@ -211,7 +210,7 @@ void wr_segment_release(void *segment)
     }
 }
 
-bool wr_segment_is_gone(const wr_segment_name *name)
+bool wr_memfd_is_gone(const wr_memfd_name *name)
 {
     const short_path theirs = path_of(name->process, name->descriptor);
     return !leads_to(&theirs, name->token) &&

@@ -4,7 +4,8 @@
 #   tools/bench/all.sh BUILD FOLDER
 #
 # BUILD has had `make` and `make python`. FOLDER gets a file for each part. PYTHON names the
-# interpreter that has the frameworks. A part that fails does not stop the others.
+# interpreter that has the frameworks. FOLDER needs 20 GB free, for checkpoints.
+# A part that fails does not stop the others.
 set -u
 if [ $# -ne 2 ]; then
     echo "usage: $0 BUILD FOLDER" >&2
@@ -32,6 +33,12 @@ take host.json "$build/tools/weir" bench --json --device host layout
 take host.txt "$python" "$here/frameworks.py" "$folder/host.json"
 take streaming.txt "$build/examples/weight_streaming"
 take python.txt "$python" "$here/package.py"
+take calls.txt "$python" "$here/calls.py"
+take checkpoints.txt "$python" "$here/checkpoints.py" --folder "$folder"
+take links.txt "$python" "$here/links.py"
+take jax.txt "$python" "$here/jax_loops.py"
+take jax-cpu.txt env JAX_PLATFORMS=cpu "$python" "$here/jax_loops.py"
+take programs.txt "$python" "$here/programs.py"
 take models.txt "$python" "$here/models.py" --json "$folder/models.json"
 take speed.svg "$python" "$here/chart.py" "$folder/models.json"
 exit "$status"

@@ -19,6 +19,7 @@ bool wp_read_integers(PyObject *object, wp_integers *out_integers);
 /* Gives the items in memory that the caller frees. */
 int64_t *wp_integers_take(wp_integers *integers);
 
+/* Needs the GIL. */
 void wp_integers_free(wp_integers *integers);
 
 #endif

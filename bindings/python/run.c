@@ -228,10 +228,15 @@ static PyObject *list_results(const run_state *state)
     return results;
 }
 
-static void free_run(run_state *state)
+static void release_buffers(const run_state *state)
 {
     for (size_t i = 0; state->buffers && i < state->executable->binding_count; i++)
         weir_buffer_release(state->buffers[i]);
+}
+
+static void free_run(run_state *state)
+{
+    WP_RELEASE(release_buffers(state));
     free(state->buffers);
     free(state->arguments);
     wp_integers_free(&state->parameters);
@@ -261,7 +266,7 @@ static PyObject *run_executable(wp_stream *stream, PyObject *args, PyObject *out
                           let_stream_catch_up(stream, state.executable) &&
                           wp_operation_perform(&operation, enqueue, &state);
     PyObject *results = enqueued ? list_results(&state) : NULL;
-    WP_RELEASE(free_run(&state));
+    free_run(&state);
     wp_operation_free(&operation);
     return results;
 }

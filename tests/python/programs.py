@@ -117,8 +117,9 @@ def mistakes_are_named():
         stream.run(program, x, row, i, out=x)
     with raises(ValueError, "input 1: 'row' must be int32(1, 3)"):
         stream.run(program, x, x, i)
-    with raises(ValueError, "parameter"):
-        stream.run(program, x, row, i, parameters=[1])
+    for parameters in [1], np.array([1], np.int32), np.array([1], np.int64):
+        with raises(ValueError, "parameter"):
+            stream.run(program, x, row, i, parameters=parameters)
     with raises(TypeError, "Executable"):
         stream.run(UPDATE)
     with raises(TypeError, "input 2: expected a tensor"):

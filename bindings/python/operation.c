@@ -161,9 +161,10 @@ bool wp_operation_perform(wp_operation *operation, weir_enqueue_fn enqueue, void
         if (is_immutable(tensor))
             wp_proxy_note_use(tensor->proxy, end, tensor->is_plain);
     }
-    const bool done =
-        guard_against_resizing(operation) &&
-        (!host_waits || operation->is_over || wp_wait((wp_awaited){.event = end}, WP_FOREVER));
+    /* JAX gets its array back only once `end` is complete, even if the work before it is over. */
+    const bool must_wait = host_waits && (!operation->is_over || has_immutables);
+    const bool done = guard_against_resizing(operation) &&
+                      (!must_wait || wp_wait((wp_awaited){.event = end}, WP_FOREVER));
     operation->is_over = host_waits && end && done;
     if (end)
         WP_RELEASE(weir_event_release(end));

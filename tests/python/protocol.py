@@ -60,6 +60,23 @@ def a_capsule_is_taken_once():
 
 
 @test
+def an_immutable_tensor_is_given_back_when_its_download_returns(device):
+    """JAX cannot donate an array before that."""
+
+    class Immutable(Producer):
+        pass
+
+    weir._owners._known_types[Immutable] = weir._owners.JaxOwner
+    stream, memory = weir.Stream(device), weir.empty(8, "int32", device=device)
+    stream.fill(memory, 5)
+    stream.synchronize()
+    for _ in range(200):
+        source, result = Immutable(memory), Producer()
+        stream.copy(result, source)
+        assert (source.deletions, list(result.numbers)) == (1, [5] * 8)
+
+
+@test
 def an_unused_capsule_gives_its_tensor_back():
     for keywords, name in ({}, b"dltensor"), (NEWEST, b"dltensor_versioned"):
         producer = Producer()

@@ -236,8 +236,8 @@ typedef struct wr_tiles {
     wr_divisor segment_vectors;
 
     wr_walk columns;
-    wr_divisor lanes;  /* Threads that share a row. */
-    uint32_t row_step; /* Rows that a block writes at once. */
+    wr_divisor row_threads; /* Threads that share a row. */
+    uint32_t row_step;      /* Rows that a block writes at once. */
 
     /* The table of rows has a gap after every `row_group`, up to `padded_group`. */
     wr_walk rows;

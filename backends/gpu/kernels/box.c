@@ -184,7 +184,7 @@ static void choose_columns(wr_box *box)
     const uint32_t contiguous = contiguous_rank(box, &row_bytes);
     box->in_words = box->unit < WR_WORD && row_bytes >= WR_VECTOR;
     const uint32_t candidates = box->in_words ? contiguous : box->rank;
-    const int64_t most = box->in_words ? box->lanes * WR_WORD / box->unit : box->lanes;
+    const int64_t most = box->in_words ? box->row_threads * WR_WORD / box->unit : box->row_threads;
 
     int64_t columns = 1;
     int64_t parts = 1;
@@ -209,11 +209,11 @@ static void find_alignments(const weir_descriptor_move *move, wr_box *box)
     box->src_alignment = (int64_t)(src & -src);
 }
 
-void wr_box_choose(const weir_descriptor_move *move, uint32_t lanes, wr_box *box)
+void wr_box_choose(const weir_descriptor_move *move, uint32_t row_threads, wr_box *box)
 {
     const int64_t unit = WR_MIN(move->alignment, WR_WORD);
     box->unit = (uint32_t)unit;
-    box->lanes = lanes;
+    box->row_threads = row_threads;
     box->rank = 0;
     if (move->extent > unit)
         box->axes[box->rank++] = (wr_box_axis){move->extent / unit, unit, unit, 1};

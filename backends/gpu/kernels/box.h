@@ -18,14 +18,14 @@ typedef struct wr_box {
     /* A power of two that divides where each side's long stretches begin. */
     int64_t dst_alignment;
     int64_t src_alignment;
-    uint32_t lanes;             /* The most threads that a row may need. */
+    uint32_t row_threads;       /* The most threads that a row may need. */
     bool in_words;              /* Rows are contiguous, and units smaller than a word. */
     uint32_t column_rank;       /* The first axes, which make a row. */
     int64_t last_column_extent; /* It divides the extent of the last of them. */
 } wr_box;
 
 /* Chooses a tile of at most WR_TILE_BYTES. */
-void wr_box_choose(const weir_descriptor_move *move, uint32_t lanes, wr_box *box);
+void wr_box_choose(const weir_descriptor_move *move, uint32_t row_threads, wr_box *box);
 
 /* Makes a tile of more than one unit smaller: about `percent` of what it was, which is below 100.
  */

@@ -39,11 +39,11 @@ WR_DEVICE void load_words(uint64_t address, uint32_t *words)
 }
 
 /* Holds a block to a rate. */
-struct pace {
+struct block_pace {
     uint64_t due; /* When the work so far should end; 0 before there is any. */
 };
 
-WR_DEVICE void begin_work(pace &block, float ticks)
+WR_DEVICE void begin_work(block_pace &block, float ticks)
 {
     if (ticks == 0)
         return;
@@ -52,7 +52,7 @@ WR_DEVICE void begin_work(pace &block, float ticks)
     block.due += (uint64_t)ticks + 1;
 }
 
-WR_DEVICE void end_work(const pace &block)
+WR_DEVICE void end_work(const block_pace &block)
 {
     while (block.due != 0 && read_clock() < block.due)
         doze();

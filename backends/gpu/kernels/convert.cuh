@@ -9,13 +9,13 @@
 #include "backends/gpu/kernels/items.cuh"
 
 /* Where an element is. */
-struct operands {
+struct element_addresses {
     uint64_t dst;
     uint64_t src;
     uint64_t scale;
 };
 
-WR_DEVICE void advance(operands &at, const wr_convert_axis &axis, uint32_t steps)
+WR_DEVICE void advance(element_addresses &at, const wr_convert_axis &axis, uint32_t steps)
 {
     at.dst += (uint64_t)steps * axis.dst_stride;
     at.src += (uint64_t)steps * axis.src_stride;
@@ -24,7 +24,7 @@ WR_DEVICE void advance(operands &at, const wr_convert_axis &axis, uint32_t steps
 
 /* A range of the cells of some items. */
 struct convert_task {
-    operands origin; /* Of their view. */
+    element_addresses origin; /* Of their view. */
     const wr_found_item *places;
     uint32_t first;
     uint32_t end;
@@ -57,7 +57,7 @@ WR_DEVICE convert_task open_task(const wr_convert_arguments &job, uint64_t numbe
 
 /* Finds the item of a cell, and leaves the cell's number in that. False if it is not to move. */
 WR_DEVICE bool find_block(const wr_convert_arguments &job, const convert_task &task,
-                          uint32_t &number, operands &at)
+                          uint32_t &number, element_addresses &at)
 {
     at = task.origin;
     if (number >= task.end || !job.placed)
@@ -86,7 +86,7 @@ template <int COUNT>
 WR_DEVICE void convert_round(const wr_convert_arguments &job, const convert_task &task,
                              uint32_t first)
 {
-    operands cells[WR_DEPTH];
+    element_addresses cells[WR_DEPTH];
     uint32_t numbers[WR_DEPTH];
     bool live[WR_DEPTH];
     WR_UNROLL
@@ -134,7 +134,7 @@ WR_DEVICE void convert_straight(const wr_convert_arguments &job)
 {
     const uint32_t round = blockDim.x * WR_DEPTH;
     const uint32_t elements = job.dst_access.elements;
-    pace block = {};
+    block_pace block = {};
     for (uint64_t number = blockIdx.x; number < job.tasks; number += gridDim.x) {
         const convert_task task = open_task(job, number, (wr_found_item *)shared_memory());
         for (uint32_t first = task.first; first < task.end; first += round) {
@@ -155,7 +155,7 @@ WR_DEVICE void convert_straight(const wr_convert_arguments &job)
 
 /* The part of a tile that is within its block. */
 struct convert_tile {
-    operands origin;
+    element_addresses origin;
     uint32_t width;
     uint32_t height;
 };
@@ -228,11 +228,11 @@ WR_DEVICE void empty_tile(const wr_convert_arguments &job, const convert_tile &t
     const uint32_t mine = opaque<uint32_t>(threadIdx.x) * COUNT;
     const uint32_t x = mine & ((1U << job.width_bits) - 1);
     const uint32_t step = blockDim.x * COUNT >> job.width_bits;
-    operands column = tile.origin;
+    element_addresses column = tile.origin;
     advance(column, job.across, x);
     WR_NO_UNROLL
     for (uint32_t y = mine >> job.width_bits; x < tile.width && y < tile.height; y += step) {
-        operands at = column;
+        element_addresses at = column;
         float values[COUNT];
         advance(at, job.down, y);
         take_values(job, x, y, values);
@@ -266,7 +266,7 @@ WR_DEVICE convert_tile find_tile(const wr_convert_arguments &job, const convert_
 WR_DEVICE void convert_tiles(const wr_convert_arguments &job)
 {
     wr_found_item *places = (wr_found_item *)(shared_memory() + WR_CONVERT_TILE_BYTES);
-    pace block = {};
+    block_pace block = {};
     for (uint64_t number = blockIdx.x; number < job.tasks; number += gridDim.x) {
         const convert_tile tile = find_tile(job, open_task(job, number, places));
         begin_work(block, job.ticks_per_element * (float)(tile.width * tile.height));

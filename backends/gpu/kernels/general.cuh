@@ -9,7 +9,7 @@
 #include "backends/gpu/kernels/items.cuh"
 
 /* The items of a task. */
-struct batch {
+struct item_batch {
     uint64_t dst; /* Of their view. */
     uint64_t src;
     wr_found_item *places;
@@ -31,7 +31,7 @@ WR_DEVICE uint32_t cells_in_piece(const wr_general_move &move, const wr_found_it
 }
 
 /* Sets the `end` of each piece, and returns the last. There is a thread for each. */
-WR_DEVICE uint32_t count_piece_cells(const wr_general_move &move, const batch &pieces)
+WR_DEVICE uint32_t count_piece_cells(const wr_general_move &move, const item_batch &pieces)
 {
     const uint32_t mine = threadIdx.x;
     uint32_t end = mine < pieces.count ? cells_in_piece(move, pieces.places[mine]) : 0;
@@ -48,10 +48,10 @@ WR_DEVICE uint32_t count_piece_cells(const wr_general_move &move, const batch &p
     }
 }
 
-WR_DEVICE batch open_batch(const wr_general_move &move, uint64_t number)
+WR_DEVICE item_batch open_batch(const wr_general_move &move, uint64_t number)
 {
-    batch work = {move.dst, move.src, (wr_found_item *)shared_memory(), 1, move.item_cells.value,
-                  false};
+    item_batch work = {
+        move.dst, move.src, (wr_found_item *)shared_memory(), 1, move.item_cells.value, false};
     if (!move.placed)
         return work;
     const wr_items &items = *(const wr_items *)(&move + 1);
@@ -68,13 +68,13 @@ WR_DEVICE batch open_batch(const wr_general_move &move, uint64_t number)
     return work;
 }
 
-WR_DEVICE uint32_t first_cell_of(const batch &work, uint32_t piece)
+WR_DEVICE uint32_t first_cell_of(const item_batch &work, uint32_t piece)
 {
     return piece == 0 ? 0 : work.places[piece - 1].end;
 }
 
 /* Returns the piece that a cell of the batch is in. The guess is right if all are of one size. */
-WR_DEVICE uint32_t find_piece(const batch &work, uint32_t number, uint32_t guess)
+WR_DEVICE uint32_t find_piece(const item_batch &work, uint32_t number, uint32_t guess)
 {
     if (guess < work.count && first_cell_of(work, guess) <= number &&
         number < work.places[guess].end)
@@ -91,7 +91,7 @@ WR_DEVICE uint32_t find_piece(const batch &work, uint32_t number, uint32_t guess
 }
 
 /* Finds the item of a cell, and leaves its number in the item as its index. */
-WR_DEVICE cell find_item(const wr_general_move &move, const batch &work, uint32_t number)
+WR_DEVICE cell find_item(const wr_general_move &move, const item_batch &work, uint32_t number)
 {
     cell found = {work.dst, work.src, number, 0, number < work.cells};
     if (!found.live)
@@ -111,7 +111,7 @@ WR_DEVICE cell find_item(const wr_general_move &move, const batch &work, uint32_
 
 /* Finds this thread's cells, of those from `first` on. */
 template <int COUNT>
-WR_DEVICE void find_cells(const wr_general_move &move, const batch &work, uint32_t first,
+WR_DEVICE void find_cells(const wr_general_move &move, const item_batch &work, uint32_t first,
                           cell (&cells)[COUNT])
 {
     if (work.count == 1) {
@@ -148,7 +148,7 @@ WR_DEVICE void find_cells(const wr_general_move &move, const batch &work, uint32
     }
 }
 
-WR_DEVICE void copy_ragged(const wr_general_move &move, const batch &work,
+WR_DEVICE void copy_ragged(const wr_general_move &move, const item_batch &work,
                            const cell (&cells)[WR_DEPTH])
 {
     ragged_copy copies[WR_DEPTH];
@@ -194,7 +194,7 @@ WR_DEVICE void accumulate_cell(const wr_general_move &move, const cell &mine)
 
 /* Does WR_DEPTH cells for each thread. */
 template <bool SIMPLE>
-WR_DEVICE void do_round(const wr_general_move &move, const batch &work, uint32_t first)
+WR_DEVICE void do_round(const wr_general_move &move, const item_batch &work, uint32_t first)
 {
     if (SIMPLE || move.job == WR_GENERAL_COPY || move.job == WR_GENERAL_REPEAT) {
         cell cells[WR_DEPTH];
@@ -220,11 +220,11 @@ WR_DEVICE void do_round(const wr_general_move &move, const batch &work, uint32_t
 
 template <bool SIMPLE>
 WR_DEVICE void do_task(const wr_general_header &header, const wr_general_move &move, uint64_t task,
-                       pace &block)
+                       block_pace &block)
 {
     const uint64_t number = move.parts == 1 ? task : wr_quotient(task, move.parts, false);
     const uint32_t part = (uint32_t)(task - number * move.parts);
-    const batch work = open_batch(move, number);
+    const item_batch work = open_batch(move, number);
     const uint32_t round = blockDim.x * WR_DEPTH;
     for (uint32_t first = part * round; first < work.cells; first += move.parts * round) {
         const float bytes = move.cell_bytes * (float)least(round, work.cells - first);
@@ -242,7 +242,7 @@ template <bool SIMPLE> WR_DEVICE void copy_general(const void *arguments)
 {
     const wr_general_header &header = *(const wr_general_header *)arguments;
     const wr_general_move *move = (const wr_general_move *)(&header + 1);
-    pace block = {};
+    block_pace block = {};
     for (uint32_t turn = 0;; turn++) {
         const uint64_t task = (uint64_t)opaque(turn) * gridDim.x + blockIdx.x;
         while (!SIMPLE && task >= move->end_task)

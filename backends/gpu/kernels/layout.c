@@ -155,9 +155,9 @@ static int32_t choose_pitch(const layout *tile, uint32_t units, const wr_tiles *
         return best;
 
     probe probes[BANKS];
-    const uint32_t count = WR_MIN(tiles->lanes.value, BANKS);
-    for (uint32_t lane = 0; lane < count; lane++)
-        probes[lane] = probe_column(tile, lane * units);
+    const uint32_t count = WR_MIN(tiles->row_threads.value, BANKS);
+    for (uint32_t thread = 0; thread < count; thread++)
+        probes[thread] = probe_column(tile, thread * units);
     uint32_t fewest = count_conflicts(probes, count, best);
     for (int32_t pad = 1; fewest > 1 + (uint32_t)pad / 8 && pad < WR_MIN(BANKS, 2 + words / 8);
          pad++) {
@@ -259,7 +259,7 @@ uint32_t wr_lay_out_tile(const wr_box *box, wr_tiles *tiles)
 
     tiles->unit = box->unit;
 
-    tiles->lanes = wr_divisor_of(columns / units);
+    tiles->row_threads = wr_divisor_of(columns / units);
     tiles->segment_bytes = choose_segment(&tile);
     tiles->skewed = false;
     number_segments(&tile, (int32_t)units, tiles);

@@ -67,35 +67,35 @@ WR_DEVICE uint32_t column_at(const wr_tiles &tiles, uint32_t column)
     return shared_at<uint16_t>(tiles.columns_offset + column * sizeof(uint16_t));
 }
 
-/* A thread's first row, over 16 bits of its lane among the threads of a row. */
+/* A thread's first row, over 16 bits of its number among the threads of a row. */
 WR_DEVICE uint32_t find_seat(const wr_tiles &tiles)
 {
     uint32_t team = threadIdx.x;
-    const uint32_t lane = take_digit(team, tiles.lanes);
+    const uint32_t in_row = take_digit(team, tiles.row_threads);
     const uint32_t first = team * WR_ROW_BATCH;
-    return (first < tiles.row_step ? first : tiles.table_rows) << 16 | lane;
+    return (first < tiles.row_step ? first : tiles.table_rows) << 16 | in_row;
 }
 
 /* What a thread writes of a tile. */
-struct share {
+struct thread_share {
     uint64_t dst; /* Of the tile. */
-    uint32_t lane;
+    uint32_t in_row;
     uint32_t first_row; /* Beyond the table, if the thread is spare. */
 };
 
 /* Calls `write` with each batch of rows that is this thread's. */
 template <typename Write>
-WR_DEVICE void for_each_batch(const wr_tiles &tiles, const share &mine, Write write)
+WR_DEVICE void for_each_batch(const wr_tiles &tiles, const thread_share &mine, Write write)
 {
     WR_NO_UNROLL
     for (uint32_t at = mine.first_row; at < tiles.table_rows; at += tiles.row_step)
         write(shared_at<row_batch>(tiles.table_offset + at * WR_ROW_BYTES));
 }
 
-template <typename Unit> WR_DEVICE void store_units(const wr_tiles &tiles, const share &mine)
+template <typename Unit> WR_DEVICE void store_units(const wr_tiles &tiles, const thread_share &mine)
 {
     const packed_position column =
-        shared_at<packed_position>(tiles.columns_offset + mine.lane * WR_ROW_BYTES);
+        shared_at<packed_position>(tiles.columns_offset + mine.in_row * WR_ROW_BYTES);
     const uint64_t dst = opaque(mine.dst + offset_of(column));
     for_each_batch(tiles, mine, [&](const row_batch batch) {
         WR_UNROLL
@@ -112,12 +112,12 @@ WR_DEVICE int32_t head_of(uint64_t dst, packed_position entry)
 }
 
 /* Writes the units at both ends of each row that are in no whole word. */
-template <typename Unit> WR_DEVICE void store_edges(const wr_tiles &tiles, const share &mine)
+template <typename Unit> WR_DEVICE void store_edges(const wr_tiles &tiles, const thread_share &mine)
 {
     constexpr uint32_t UNITS = WR_WORD / sizeof(Unit);
     const uint32_t thread = opaque<uint32_t>(threadIdx.x);
-    const uint32_t lane = thread % (2 * UNITS);
-    const uint32_t column = lane < UNITS ? lane : tiles.columns.count - 2 * UNITS + lane;
+    const uint32_t in_row = thread % (2 * UNITS);
+    const uint32_t column = in_row < UNITS ? in_row : tiles.columns.count - 2 * UNITS + in_row;
     const uint32_t shared = column_at(tiles, column);
     const int32_t byte = column * sizeof(Unit);
     const int32_t bytes = tiles.columns.count * sizeof(Unit);
@@ -143,31 +143,31 @@ template <typename Unit, bool RAGGED> struct word_columns {
 };
 
 template <typename Unit, bool RAGGED>
-WR_DEVICE word_columns<Unit, RAGGED> find_columns(const wr_tiles &tiles, const share &mine)
+WR_DEVICE word_columns<Unit, RAGGED> find_columns(const wr_tiles &tiles, const thread_share &mine)
 {
     word_columns<Unit, RAGGED> columns;
     WR_UNROLL
     for (int k = 0; k < columns.COUNT; k++)
-        columns.shared[k] = column_at(tiles, mine.lane * columns.UNITS + k);
+        columns.shared[k] = column_at(tiles, mine.in_row * columns.UNITS + k);
     return columns;
 }
 
 /* Writes this thread's word of a row, out of the two that it may straddle. */
 template <typename Unit, bool RAGGED>
-WR_DEVICE void store_word(const wr_tiles &tiles, const share &mine, packed_position entry,
+WR_DEVICE void store_word(const wr_tiles &tiles, const thread_share &mine, packed_position entry,
                           uint32_t low, uint32_t high, bool wanted)
 {
     const int32_t head = RAGGED ? head_of(mine.dst, entry) : 0;
-    const uint32_t byte = mine.lane * WR_WORD + head;
-    const uint64_t address = mine.dst + mine.lane * WR_WORD + offset_of(entry) + (uint32_t)head;
+    const uint32_t byte = mine.in_row * WR_WORD + head;
+    const uint64_t address = mine.dst + mine.in_row * WR_WORD + offset_of(entry) + (uint32_t)head;
     const uint32_t word = RAGGED ? __funnelshift_r(low, high, head * 8) : low;
-    const bool in_row = !RAGGED || byte <= tiles.columns.count * (uint32_t)sizeof(Unit) - WR_WORD;
-    if (wanted & in_row)
+    const bool inside = !RAGGED || byte <= tiles.columns.count * (uint32_t)sizeof(Unit) - WR_WORD;
+    if (wanted & inside)
         *global<uint32_t>(address) = word;
 }
 
 template <typename Unit, bool RAGGED>
-WR_DEVICE void store_gathered(const wr_tiles &tiles, const share &mine)
+WR_DEVICE void store_gathered(const wr_tiles &tiles, const thread_share &mine)
 {
     constexpr int SIZE = sizeof(Unit);
     constexpr int UNITS = WR_WORD / SIZE;
@@ -212,7 +212,7 @@ WR_DEVICE void transpose(uint32_t (&words)[4])
 
 /* Here a word of shared memory holds one column of several rows, which a thread writes together. */
 template <typename Unit, bool RAGGED>
-WR_DEVICE void store_transposed(const wr_tiles &tiles, const share &mine)
+WR_DEVICE void store_transposed(const wr_tiles &tiles, const thread_share &mine)
 {
     constexpr int UNITS = WR_WORD / sizeof(Unit);
     const auto columns = find_columns<Unit, RAGGED>(tiles, mine);
@@ -236,7 +236,7 @@ WR_DEVICE void store_transposed(const wr_tiles &tiles, const share &mine)
 }
 
 template <typename Unit, bool RAGGED>
-WR_DEVICE void store_words(const wr_tiles &tiles, const share &mine)
+WR_DEVICE void store_words(const wr_tiles &tiles, const thread_share &mine)
 {
     if (tiles.store == WR_STORE_TRANSPOSED)
         store_transposed<Unit, RAGGED>(tiles, mine);
@@ -246,7 +246,8 @@ WR_DEVICE void store_words(const wr_tiles &tiles, const share &mine)
         store_edges<Unit>(tiles, mine);
 }
 
-template <typename Unit> WR_DEVICE void store_narrow(const wr_tiles &tiles, const share &mine)
+template <typename Unit>
+WR_DEVICE void store_narrow(const wr_tiles &tiles, const thread_share &mine)
 {
     if (tiles.store == WR_STORE_UNITS)
         store_units<Unit>(tiles, mine);
@@ -258,7 +259,7 @@ template <typename Unit> WR_DEVICE void store_narrow(const wr_tiles &tiles, cons
 
 WR_DEVICE void store_tile(const wr_tiles &tiles, uint32_t seat, uint64_t dst)
 {
-    const share mine = {dst, seat & UINT16_MAX, seat >> 16};
+    const thread_share mine = {dst, seat & UINT16_MAX, seat >> 16};
     if (tiles.unit == 4)
         store_units<uint32_t>(tiles, mine);
     else if (tiles.unit == 2)

@@ -136,7 +136,7 @@ static uint32_t size_block(const weir_descriptor_move *move, uint32_t tile_bytes
     const uint32_t steps =
         (uint32_t)wr_divide_up(WR_MAX(read, written), THREAD_BYTES * THREAD_STEP);
     const uint32_t threads = WR_MAX(steps * THREAD_STEP, MIN_THREADS);
-    tiles->row_step = threads / tiles->lanes.value * WR_ROW_BATCH;
+    tiles->row_step = threads / tiles->row_threads.value * WR_ROW_BATCH;
 
     const uint32_t borrowed = wr_look_up_bytes(move, MIN_THREADS, WR_ORIGINS);
     tiles->table_offset =
@@ -182,8 +182,8 @@ static void share_tasks(const wr_launcher *launcher, wr_tile_launch *launch)
     const uint64_t resident = (uint64_t)launcher->kernels->multiprocessors *
                               (WR_RESIDENT_THREADS / launch->geometry.threads);
     const uint64_t each = tiles->rows.end_axis <= WR_FEW_AXES ? WR_TILES_EACH - 1 : WR_TILES_EACH;
-    const uint64_t waves = WR_MAX(1, tiles->tasks / (resident * each));
-    launch->geometry.blocks = wr_blocks_for(launcher, WR_MIN(tiles->tasks, resident * waves));
+    const uint64_t turns = WR_MAX(1, tiles->tasks / (resident * each));
+    launch->geometry.blocks = wr_blocks_for(launcher, WR_MIN(tiles->tasks, resident * turns));
     tiles->blocks = wr_divisor_of(launch->geometry.blocks);
 }
 

@@ -76,7 +76,7 @@ WR_DEVICE void load_tile(const wr_tiles &tiles, chunk (&chunks)[WR_DEPTH], const
 }
 
 WR_DEVICE void copy_listed(const wr_tiles &tiles, const wr_origin *origins, uint32_t count,
-                           pace &block)
+                           block_pace &block)
 {
     chunk chunks[WR_DEPTH];
     find_chunks(tiles, chunks);
@@ -111,7 +111,7 @@ WR_DEVICE void copy_listed(const wr_tiles &tiles, const wr_origin *origins, uint
 WR_DEVICE void copy_tiles(const wr_tiles &tiles)
 {
     wr_origin *origins = &shared_at<wr_origin>(tiles.origins_offset);
-    pace block = {};
+    block_pace block = {};
     const uint32_t count = divide((uint32_t)tiles.tasks - blockIdx.x - 1, tiles.blocks) + 1;
     for (uint32_t first = 0; first < count; first += WR_ORIGINS) {
         list_origins(tiles, first, origins);

@@ -50,17 +50,17 @@ int64_t wr_conversion_tiles(const weir_descriptor_move *move)
 }
 
 /* The destination, the source or the factors of a tile. */
-typedef struct operand {
+typedef struct tile_operand {
     uint64_t address;
     int64_t size; /* Of an element. */
     int64_t step;
     int64_t row_step;
-} operand;
+} tile_operand;
 
 typedef struct tile {
-    operand dst;
-    operand src;
-    operand scale;
+    tile_operand dst;
+    tile_operand src;
+    tile_operand scale;
     int64_t width;
     int64_t height;
 } tile;
@@ -92,7 +92,7 @@ static tile find_tile(const weir_descriptor_move *move, const tiling *tiles, til
     return at;
 }
 
-static void copy_operand(const tile *at, const operand *dst, const operand *src)
+static void copy_operand(const tile *at, const tile_operand *dst, const tile_operand *src)
 {
     weir_descriptor_move move = {
         .extent = dst->size,
@@ -109,23 +109,24 @@ static bool goes_by_rows(const tile *at)
 }
 
 /* Gives the operand if it can be used where it is, and else its like in `buffer`. */
-static operand adjacent(const tile *at, const operand *given, void *buffer)
+static tile_operand adjacent(const tile *at, const tile_operand *given, void *buffer)
 {
-    const operand packed = {(uintptr_t)buffer, given->size, given->size, given->size * at->width};
+    const tile_operand packed = {(uintptr_t)buffer, given->size, given->size,
+                                 given->size * at->width};
     return given->step == packed.step && (goes_by_rows(at) || given->row_step == packed.row_step)
                ? *given
                : packed;
 }
 
-static operand packed_source(const tile *at, const operand *given, void *buffer)
+static tile_operand packed_source(const tile *at, const tile_operand *given, void *buffer)
 {
-    const operand packed = adjacent(at, given, buffer);
+    const tile_operand packed = adjacent(at, given, buffer);
     if (packed.address != given->address)
         copy_operand(at, &packed, given);
     return packed;
 }
 
-static void *row_of(const operand *of, int64_t row)
+static void *row_of(const tile_operand *of, int64_t row)
 {
     return wr_pointer(of->address + (uint64_t)(row * of->row_step));
 }
@@ -138,9 +139,9 @@ static void convert_tile(const weir_descriptor_conversion *conversion,
     _Alignas(64) float factors[TILE_BYTES / sizeof(float)];
     const int64_t rows = goes_by_rows(at) ? at->height : 1;
     const bool one_factor = at->scale.step == 0 && (goes_by_rows(at) || at->scale.row_step == 0);
-    const operand dst = adjacent(at, &at->dst, dst_buffer);
-    const operand src = packed_source(at, &at->src, src_buffer);
-    const operand scale = one_factor ? at->scale : packed_source(at, &at->scale, factors);
+    const tile_operand dst = adjacent(at, &at->dst, dst_buffer);
+    const tile_operand src = packed_source(at, &at->src, src_buffer);
+    const tile_operand scale = one_factor ? at->scale : packed_source(at, &at->scale, factors);
     for (int64_t row = 0; row < rows; row++)
         wr_row_convert(conversion, converter,
                        &(wr_convert_row){row_of(&dst, row), row_of(&src, row),

@@ -235,7 +235,8 @@ static void moves_of_any_layout_touch_only_their_elements(void)
         for (size_t kernel = 0; kernel < WR_KERNEL_COUNT; kernel++)
             launches[kernel] += machine.launches[kernel];
     }
-    CHECK(launches[WR_KERNEL_CONVERT] > 0 && launches[WR_KERNEL_CONVERT_TILES] > 0);
+    CHECK(launches[WR_KERNEL_CONVERT] > 0 && launches[WR_KERNEL_CONVERT_TILES] > 0 &&
+          launches[WR_KERNEL_CONVERT_PATCHES] > 0);
 }
 
 static weir_status note_first(void *first, void *stream, const weir_backend_launch *launch)

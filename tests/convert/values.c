@@ -44,7 +44,7 @@ static void convert(rig *on, const weir_conversion *types, const weir_view *dst,
     read_buffer(on->dst, dst->offset, results, size);
 }
 
-/* A GPU takes the three layouts in vectors, element by element, and in tiles. */
+/* A GPU takes the three layouts in vectors, element by element, and in squares or tiles. */
 static void check_pair(void *context, const weir_conversion *types, const unsigned char *inputs,
                        size_t count)
 {

@@ -1,3 +1,7 @@
+check_PROGRAMS += tests/kernels/devices.test
+TESTS += tests/kernels/devices.test
+tests_kernels_devices_test_SOURCES = tests/kernels/devices.c
+
 if WEIR_HAVE_CXX17
 check_LTLIBRARIES += tests/kernels/libemulator.la
 tests_kernels_libemulator_la_SOURCES = \

@@ -111,6 +111,19 @@ static bool is_running(const char *name)
     return strcmp((const char *)running->function, name) == 0;
 }
 
+static void run_plane_kernel()
+{
+#define TEXT(name) #name
+#define RUN_IF(name, type)                                                                         \
+    if (is_running(TEXT(name)))                                                                    \
+        return name(argument<type>(0));
+#define RUN_PATCHES(...) RUN_IF(WR_PATCH_KERNEL(__VA_ARGS__), wr_patches)
+#define RUN_TRANSPOSE(bits) RUN_IF(weir_transpose_##bits, wr_transpose)
+    WR_PATCH_SHAPES(RUN_PATCHES)
+    WR_TRANSPOSE_UNITS(RUN_TRANSPOSE)
+    fault = "an unknown kernel";
+}
+
 static void run_kernel()
 {
     if (is_running("weir_copy_rows"))
@@ -125,12 +138,14 @@ static void run_kernel()
         weir_copy_tiles(argument<wr_tiles>(0));
     else if (is_running("weir_convert"))
         weir_convert(argument<wr_convert_arguments>(0));
+    else if (is_running("weir_convert_patches"))
+        weir_convert_patches(argument<wr_convert_arguments>(0));
     else if (is_running("weir_convert_tiles"))
         weir_convert_tiles(argument<wr_convert_arguments>(0));
     else if (is_running("weir_delay"))
         weir_delay(argument<uint64_t>(0), argument<uint64_t>(1));
     else
-        fault = "an unknown kernel";
+        run_plane_kernel();
 }
 
 /* A fiber serves the same thread of every block. */
@@ -186,10 +201,12 @@ static weir_status launch(void *device, void *, const weir_backend_launch *launc
     machine = (emulator *)device;
     running = launch;
     fault = nullptr;
-    gridDim.x = launch->grid[0];
+    gridDim = {launch->grid[0], launch->grid[1], launch->grid[2]};
+    const uint64_t blocks = (uint64_t)gridDim.x * gridDim.y * gridDim.z;
     blockDim.x = launch->block[0];
-    if (gridDim.x == 0 || (uint64_t)gridDim.x * blockDim.x > UINT32_MAX ||
-        blockDim.x > WR_MAX_THREADS || launch->shared_bytes > MAX_SHARED_BYTES)
+    if (blocks == 0 || most(gridDim.y, gridDim.z) > UINT16_MAX ||
+        (uint64_t)gridDim.x * blockDim.x > UINT32_MAX || blockDim.x > WR_MAX_THREADS ||
+        launch->shared_bytes > MAX_SHARED_BYTES)
         return weir_error_set(WEIR_INVALID_ARGUMENT, 0, "a launch beyond the limits");
     for (size_t kernel = 0; kernel < WR_KERNEL_COUNT; kernel++)
         machine->launches[kernel] += is_running(wr_kernel_name(kernel));
@@ -198,10 +215,12 @@ static weir_status launch(void *device, void *, const weir_backend_launch *launc
     shared = (unsigned char *)malloc(most(launch->shared_bytes, 1U));
     if (!shared)
         abort();
-    const uint32_t step = machine->ends_only ? most(gridDim.x - 1, 1U) : 1;
+    const uint64_t step = machine->ends_only ? most<uint64_t>(blocks - 1, 1) : 1;
     const bool last_first = backwards;
-    for (uint32_t at = 0; at < gridDim.x && !fault; at += step) {
-        blockIdx.x = last_first ? gridDim.x - 1 - at : at;
+    for (uint64_t at = 0; at < blocks && !fault; at += step) {
+        const uint64_t block = last_first ? blocks - 1 - at : at;
+        blockIdx = {(uint32_t)(block % gridDim.x), (uint32_t)(block / gridDim.x % gridDim.y),
+                    (uint32_t)(block / gridDim.x / gridDim.y)};
         memset(shared, 0xa5, launch->shared_bytes);
         backwards = !backwards;
         run_block(backwards);

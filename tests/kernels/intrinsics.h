@@ -17,7 +17,7 @@ struct alignas(16) uint4 {
 };
 
 struct dimension {
-    uint32_t x;
+    uint32_t x, y, z;
 };
 
 static dimension threadIdx, blockIdx, blockDim, gridDim;

@@ -3,11 +3,12 @@
 #include "tests/kernels/blocks.h"
 #include "tests/support/tap.h"
 
+#include <math.h>
 #include <sys/mman.h>
 
 static void check_block(trial *test, block *shape)
 {
-    if (rng_chance(&test->random, 10))
+    if (rng_chance(&test->random, 30))
         test->descriptor.max_multiprocessors = 1 + rng_below(&test->random, 3);
     place_once(test, shape);
     trial_check(test, &shape->move, 1);
@@ -35,6 +36,80 @@ static void large_blocks_match_a_naive_copy(void)
         tiled += test.machine.launches[WR_KERNEL_TILES];
     }
     CHECK(tiled >= cases / 4);
+}
+
+static block transpose_of(int64_t size, int64_t rows, int64_t columns)
+{
+    const wr_span span = {0, size * rows * columns};
+    const weir_descriptor_move move = {
+        .alignment = (uint32_t)size,
+        .count = 1,
+        .view_count = 1,
+        .extent = size,
+        .rank = 2,
+        .axes = {{rows, size, size * columns}, {columns, size * rows, size}},
+    };
+    return (block){move, span, span};
+}
+
+/* A dense permutation, whose extents are often those of vectors and of three channels. */
+static block random_permutation(rng *random, int64_t unit, int64_t bytes)
+{
+    weir_descriptor_move move = {
+        .alignment = (uint32_t)unit, .count = 1, .view_count = 1, .extent = unit};
+    const uint32_t rank = rng_chance(random, 50) ? 2 : 3 + rng_below(random, 4);
+    int64_t size = unit;
+    for (; move.rank < rank; size *= move.axes[move.rank++].count) {
+        const double even = pow((double)bytes / (double)size, 1.0 / (rank - move.rank));
+        int64_t count = 2 + (int64_t)(even * (double)rng_between(random, 4, 16) / 10);
+        if (rng_chance(random, 60))
+            count += -count & ((INT64_C(1) << rng_below(random, 5)) - 1);
+        move.axes[move.rank] = (weir_descriptor_axis){rng_chance(random, 15) ? 3 : count, size};
+    }
+    for (int64_t stride = unit; stride < size;) {
+        weir_descriptor_axis *axis = &move.axes[rng_below(random, rank)];
+        if (axis->src_stride == 0 && (stride > unit || axis != move.axes)) {
+            axis->src_stride = stride;
+            stride *= axis->count;
+        }
+    }
+    return (block){move, {0, size}, {0, size}};
+}
+
+static void permutations_reach_every_kernel_for_planes(void)
+{
+    unsigned launches[WR_KERNEL_COUNT] = {0};
+    for (unsigned seed = 0; seed < GREATER(tap_cases(1200), 1200); seed++) {
+        trial test;
+        trial_begin(&test, seed);
+        block shape = random_permutation(&test.random, INT64_C(1) << seed % 5,
+                                         INT64_C(512) << rng_below(&test.random, 10));
+        if (shape.dst.end > 1 << 20)
+            continue;
+        place_once(&test, &shape);
+        trial_check(&test, &shape.move, 1);
+        for (size_t kernel = 0; kernel < WR_KERNEL_COUNT; kernel++)
+            launches[kernel] += test.machine.launches[kernel];
+    }
+    for (size_t kernel = WR_KERNEL_PATCHES; kernel < WR_KERNEL_COUNT; kernel++) {
+        tap_context("%s", wr_kernel_name(kernel));
+        CHECK(launches[kernel] > 0);
+    }
+}
+
+/* Rows that begin anywhere, in blocks that are cut along both coordinates. */
+static void long_ragged_rows_are_transposed(void)
+{
+    for (unsigned seed = 0; seed < GREATER(tap_cases(24), 4); seed++) {
+        trial test;
+        trial_begin(&test, seed);
+        const int64_t unit = INT64_C(1) << seed % 4;
+        block shape = transpose_of(unit, rng_between(&test.random, 512, 700) * 2 + 1,
+                                   rng_between(&test.random, 150, 300) * 2 / unit | 1);
+        place_once(&test, &shape);
+        trial_check(&test, &shape.move, 1);
+        CHECK_EQUAL(test.machine.launches[WR_KERNEL_TRANSPOSE + seed % 4], 1);
+    }
 }
 
 static void fills_repeat_their_pattern(void)
@@ -68,20 +143,6 @@ static void many_moves_share_few_launches(void)
         trial_check(&test, moves, MOVES);
         CHECK(test.machine.launches[WR_KERNEL_GENERAL] <= MOVES / 10);
     }
-}
-
-static block transpose_of(int64_t size, int64_t rows, int64_t columns)
-{
-    const wr_span span = {0, size * rows * columns};
-    const weir_descriptor_move move = {
-        .alignment = (uint32_t)size,
-        .count = 1,
-        .view_count = 1,
-        .extent = size,
-        .rank = 2,
-        .axes = {{rows, size, size * columns}, {columns, size * rows, size}},
-    };
-    return (block){move, span, span};
 }
 
 static void a_rate_sets_the_time(void)
@@ -143,7 +204,7 @@ static void launches_over_the_bus_leave_room(void)
 }
 
 /* Only the blocks at the ends of each launch run, so few pages are ever touched. */
-static void check_huge(block shape, unsigned tiled)
+static void check_huge(block shape, uint32_t block_limit, wr_kernel kernel)
 {
     const size_t size = (size_t)WR_MAX(shape.dst.end, shape.src.end);
     unsigned char *src = mmap(NULL, 2 * size, PROT_READ | PROT_WRITE,
@@ -158,10 +219,10 @@ static void check_huge(block shape, unsigned tiled)
 
     emulator machine = {.ends_only = true};
     const wr_kernels kernels = emulator_kernels(&machine, 1 << 20); /* A task for each block. */
-    const weir_descriptor descriptor = {
-        .version = WEIR_DESCRIPTOR_VERSION, .move_count = 1, .moves = &shape.move};
+    const weir_descriptor descriptor = {WEIR_DESCRIPTOR_VERSION, 0, block_limit, 1,
+                                        .moves = &shape.move};
     CHECK_OK(wr_kernels_copy(&kernels, NULL, &descriptor));
-    CHECK_EQUAL(machine.launches[WR_KERNEL_TILES], tiled);
+    CHECK(machine.launches[kernel] > 0);
     CHECK_EQUAL(dst[0], 1);
     CHECK_EQUAL(dst[shape.dst.end - 1], 2);
     munmap(src, 2 * size);
@@ -169,18 +230,19 @@ static void check_huge(block shape, unsigned tiled)
 
 static void more_than_32_bits_of_elements(void)
 {
-    check_huge(transpose_of(1, 65537, 65539), 1);
-    check_huge(transpose_of(1, 3, INT64_C(1) << 32), 1);
+    check_huge(transpose_of(1, 65537, 65539), 1 << 20, WR_KERNEL_TILES);
+    check_huge(transpose_of(1, 131072, 131519), 0, WR_KERNEL_TRANSPOSE);
+    check_huge(transpose_of(1, 3, INT64_C(1) << 32), 0, WR_KERNEL_TILES);
 
     const int64_t size = (INT64_C(1) << 34) + 4099;
     block extent = {
         {.alignment = 1, .count = 1, .view_count = 1, .extent = size}, {0, size}, {0, size}};
-    check_huge(extent, 0);
+    check_huge(extent, 0, WR_KERNEL_GENERAL);
     extent.move.rank = 1;
     extent.move.axes[0] = (weir_descriptor_axis){2, size + 1, size};
     extent.dst.end = 2 * size + 1;
     extent.src.end = 2 * size;
-    check_huge(extent, 0);
+    check_huge(extent, 0, WR_KERNEL_GENERAL);
 }
 
 static void huge_serial_items_are_refused(void)
@@ -233,6 +295,8 @@ int main(void)
 {
     RUN(small_blocks_match_a_naive_copy);
     RUN(large_blocks_match_a_naive_copy);
+    RUN(permutations_reach_every_kernel_for_planes);
+    RUN(long_ragged_rows_are_transposed);
     RUN(fills_repeat_their_pattern);
     RUN(many_moves_share_few_launches);
     RUN(a_rate_sets_the_time);

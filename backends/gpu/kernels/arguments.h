@@ -8,6 +8,7 @@ enum {
     WR_MAX_THREADS = 1024,    /* In a block. */
     WR_VECTOR = 16,           /* Bytes in the widest access. */
     WR_WORD = 4,              /* Bytes in a bank of shared memory. */
+    WR_SECTOR = 32,           /* Bytes in which memory is read and written. */
     WR_DEPTH = 4,             /* Loads that a thread has in flight. */
     WR_MAX_INDEX = INT32_MAX, /* The most that a wr_divisor divides. */
     /* Both vendors take 4 KiB of arguments, but a launch with fewer is quicker. */
@@ -114,9 +115,9 @@ typedef struct wr_general_axis {
 } wr_general_axis;
 
 /*
- * Runs are cut into cells of `width` bytes, each one access. A task is one of `parts` shares of the
- * cells of `batch` items. The struct is followed by wr_items and its lists if `placed`, and then by
- * its axes.
+ * Extents are cut into cells of `width` bytes, each one access. A task is one of `parts` shares of
+ * the cells of `batch` items. The struct is followed by wr_items and its lists if `placed`, and
+ * then by its axes.
  */
 typedef struct wr_general_move {
     uint64_t first_task; /* Counted over the launch. */

@@ -4,8 +4,7 @@
 #include "hal/base/arithmetic.h"
 
 enum {
-    SECTOR = 32, /* The bytes in which memory is read and written, */
-    LINE = 128,  /* and those in which it is cached. */
+    LINE = 128, /* The bytes in which memory is cached. */
     /* With this many tiles along an axis, it matters little how far the last overlaps. */
     MANY_TILES = 8,
     FINE_EXTENT = 3, /* From this on, an extent can shrink by less than half. */
@@ -73,29 +72,20 @@ static bool grow(const wr_box *box, wr_box_axis *axis, int64_t units)
     return axis->extent > before;
 }
 
-/*
- * Lengthens whichever side is shorter, until the tile is full. Returns the units that it may have,
- * which are half as many where both sides are long by then: more and smaller blocks mix better.
- */
-static int64_t fill_box(wr_box *box)
+/* Lengthens whichever side is shorter, until the tile has that many units. */
+static void fill_box(wr_box *box, int64_t units)
 {
-    int64_t units = WR_TILE_BYTES / box->unit;
     uint8_t order[WR_MAX_TILE_RANK];
     wr_source_order(box->axes, box->rank, order);
     /* To write part of a sector costs more than to read part of one. */
-    const int64_t aspect = box->dst_alignment >= SECTOR ? 100 : WR_RAGGED_ASPECT;
-    const bool aligned = WR_MIN(box->dst_alignment, box->src_alignment) >= SECTOR;
-    const int64_t half = units / 2;
+    const int64_t aspect = box->dst_alignment >= WR_SECTOR ? 100 : WR_RAGGED_ASPECT;
     for (;;) {
         const frontier dst = find_frontier(box, NULL);
         const frontier src = find_frontier(box, order);
-        if (aligned && WR_MIN(dst.length, src.length) * box->unit >= WR_LONG_SIDE &&
-            volume_of(box) <= half)
-            units = half;
         const bool dst_first = dst.length * 100 <= src.length * aspect;
         if (!grow(box, dst_first ? dst.axis : src.axis, units) &&
             !grow(box, dst_first ? src.axis : dst.axis, units))
-            return units;
+            return;
     }
 }
 
@@ -109,8 +99,9 @@ static int64_t steps_to(int64_t stride, int64_t bytes)
 /* The steps along an axis that keep both sides aligned to `bytes`, or as far as they are. */
 static int64_t aligned_step(const wr_box *box, const wr_box_axis *axis, int64_t bytes)
 {
-    const int64_t dst = box->dst_alignment >= SECTOR ? bytes : WR_MIN(box->dst_alignment, WR_WORD);
-    const int64_t src = box->src_alignment >= SECTOR ? bytes : 1;
+    const int64_t dst =
+        box->dst_alignment >= WR_SECTOR ? bytes : WR_MIN(box->dst_alignment, WR_WORD);
+    const int64_t src = box->src_alignment >= WR_SECTOR ? bytes : 1;
     return WR_MAX(steps_to(axis->dst_stride, dst), steps_to(axis->src_stride, src));
 }
 
@@ -118,7 +109,7 @@ static int64_t aligned_step(const wr_box *box, const wr_box_axis *axis, int64_t 
 static int64_t even_extent(const wr_box *box, const wr_box_axis *axis, int64_t limit,
                            int64_t factor)
 {
-    int64_t step = aligned_step(box, axis, axis->count < MANY_TILES * limit ? SECTOR : LINE);
+    int64_t step = aligned_step(box, axis, axis->count < MANY_TILES * limit ? WR_SECTOR : LINE);
     /* Rounding down to a step must leave most of the tile. */
     while (step > 1 && (step == 2 ? step : 2 * step) * factor > limit)
         step /= 2;
@@ -168,7 +159,7 @@ static int64_t split_axis(const wr_box *box, wr_box_axis *axis, int64_t most, in
     if (parts == 1 || in_whole_words)
         return parts;
     /* Short rows cost less than a cut in an axis that the tile has whole. */
-    if (bytes >= (axis->extent == axis->count ? SECTOR : 2 * LINE)) {
+    if (bytes >= (axis->extent == axis->count ? WR_SECTOR : 2 * LINE)) {
         while (axis->extent % parts != 0)
             parts++;
     } else {
@@ -199,8 +190,8 @@ static void choose_columns(wr_box *box)
 /* Short strides do not count: they lie within a tile. */
 static void find_alignments(const weir_descriptor_move *move, wr_box *box)
 {
-    uint64_t dst = move->dst.address | SECTOR;
-    uint64_t src = move->src.address | SECTOR;
+    uint64_t dst = move->dst.address | WR_SECTOR;
+    uint64_t src = move->src.address | WR_SECTOR;
     for (const weir_descriptor_axis *axis = move->axes; axis < move->axes + move->rank; axis++) {
         dst |= axis->dst_stride > LONG_STRIDE ? (uint64_t)axis->dst_stride : 0;
         src |= wr_magnitude(axis->src_stride) > LONG_STRIDE ? wr_magnitude(axis->src_stride) : 0;
@@ -220,7 +211,8 @@ void wr_box_choose(const weir_descriptor_move *move, uint32_t row_threads, wr_bo
     for (const weir_descriptor_axis *axis = move->axes; axis < move->axes + move->rank; axis++)
         box->axes[box->rank++] = (wr_box_axis){axis->count, axis->dst_stride, axis->src_stride, 1};
     find_alignments(move, box);
-    even_out(box, fill_box(box));
+    fill_box(box, WR_TILE_BYTES / unit);
+    even_out(box, WR_TILE_BYTES / unit);
     choose_columns(box);
 }
 

@@ -28,6 +28,11 @@ WR_DEVICE uint32_t take_digit(uint32_t &number, const wr_divisor &base)
     return whole - number * base.value;
 }
 
+template <typename T> WR_DEVICE T &shared_at(uint32_t offset)
+{
+    return *(T *)(shared_memory() + offset);
+}
+
 /* Loads an aligned vector. */
 WR_DEVICE void load_words(uint64_t address, uint32_t *words)
 {

@@ -12,7 +12,13 @@ enum {
     MAX_ACCESS = 8,         /* Elements. */
     MIN_ACCESS = 4,         /* Elements, unless it is one. */
     LONG_ROW = 4096,        /* Its odd end is worth a launch of its own. */
-    MIN_TILE_SIDE = 16,     /* With less, neighbouring threads share sectors without a tile. */
+    FOLDED_ROW = 256,       /* Elements. Patches take a single long row as many of these, */
+    FOLDED_COUNT = 1 << 21, /* and from this many in all the rest is worth a launch of its own. */
+    /* Patches of one block that lie side by side: along rows, and where they transpose. */
+    ROW_PATCHES = 32,
+    MIN_ROW_PATCHES = 8,
+    SQUARE_PATCHES = 4,
+    MIN_TILE_SIDE = 16, /* With less, neighbouring threads share sectors without a tile. */
     SHORT_SIDE_BITS = WR_CONVERT_TILE_BITS / 2,
     MAX_BATCH = 1024,
     /* A few blocks leave the bus idle while they look items up, so their tasks are long, */
@@ -81,6 +87,17 @@ static void cut_into_accesses(const weir_descriptor_move *move, wr_convert_argum
     }
 }
 
+/* Sets the axes that number tiles of that many elements across and down. */
+static void list_tiles(const weir_descriptor_move *move, uint32_t down, uint32_t width,
+                       uint32_t height, wr_convert_arguments *out)
+{
+    out->axes[0] = in_steps(&move->axes[0], width);
+    out->axes[1] = in_steps(&move->axes[down], height);
+    for (uint32_t axis = 1, next = 2; axis < move->rank; axis++)
+        if (axis != down)
+            out->axes[next++] = in_steps(&move->axes[axis], 1);
+}
+
 /* A tile is longer on the side with the smaller elements, if that has enough of them. */
 static void cut_into_tiles(const weir_descriptor_move *move, uint32_t down,
                            wr_convert_arguments *out)
@@ -94,11 +111,16 @@ static void cut_into_tiles(const weir_descriptor_move *move, uint32_t down,
     out->src_access = access_of(move, false, down, MAX_ACCESS);
     out->src_access_bits = wr_divisor_of(out->src_access.elements).shift;
     out->down = in_steps(&move->axes[down], 1);
-    out->axes[0] = in_steps(&move->axes[0], 1 << out->width_bits);
-    out->axes[1] = in_steps(&move->axes[down], 1 << (WR_CONVERT_TILE_BITS - out->width_bits));
-    for (uint32_t axis = 1, next = 2; axis < move->rank; axis++)
-        if (axis != down)
-            out->axes[next++] = in_steps(&move->axes[axis], 1);
+    list_tiles(move, down, 1U << out->width_bits, 1U << (WR_CONVERT_TILE_BITS - out->width_bits),
+               out);
+}
+
+static uint64_t count_cells(const wr_convert_arguments *arguments)
+{
+    uint64_t cells = 1;
+    for (uint32_t axis = 0; axis < arguments->rank; axis++)
+        cells *= arguments->axes[axis].count.value;
+    return cells;
 }
 
 /* The cells in a task of the kernel without tiles. */
@@ -119,9 +141,7 @@ static uint32_t task_cells(const wr_launcher *launcher, const weir_descriptor_mo
 static void size_tasks(const wr_launcher *launcher, const weir_descriptor_move *move, bool tiled,
                        uint32_t threads, wr_convert_arguments *out)
 {
-    uint64_t cells = 1;
-    for (uint32_t axis = 0; axis < move->rank; axis++)
-        cells *= out->axes[axis].count.value;
+    const uint64_t cells = count_cells(out);
     out->item_cells = wr_divisor_of(cells);
     out->task_cells = tiled ? 1 : task_cells(launcher, move, cells, threads);
     out->batch = (uint32_t)WR_MAX(WR_MIN(out->task_cells / cells, MAX_BATCH), 1);
@@ -130,9 +150,9 @@ static void size_tasks(const wr_launcher *launcher, const weir_descriptor_move *
     out->tasks = (uint64_t)move->view_count * out->batches * out->parts;
 }
 
-static weir_status launch(const wr_launcher *launcher, const weir_descriptor_move *move)
+static wr_convert_arguments arguments_of(const weir_descriptor_move *move)
 {
-    wr_convert_arguments arguments = {
+    return (wr_convert_arguments){
         .conversion = move->conversion,
         .converter = wr_converter_of(&move->conversion),
         .dst = move->dst.address,
@@ -142,6 +162,63 @@ static weir_status launch(const wr_launcher *launcher, const weir_descriptor_mov
         .scale_in_vectors = scale_is_in_vectors(move),
         .across = in_steps(&move->axes[0], 1),
     };
+}
+
+static bool may_take_patches(const wr_launcher *launcher, const weir_descriptor_move *move)
+{
+    return launcher->block_limit == 0 && move->placement == WEIR_PLACE_ONCE;
+}
+
+/* Gives a single long row the second axis that patches need. */
+static weir_descriptor_move fold_row(weir_descriptor_move move)
+{
+    const weir_descriptor_axis row = move.axes[0];
+    if (move.rank == 1 && row.count % FOLDED_ROW == 0) {
+        move.axes[0].count = FOLDED_ROW;
+        move.axes[move.rank++] =
+            (weir_descriptor_axis){row.count / FOLDED_ROW, row.dst_stride * FOLDED_ROW,
+                                   row.src_stride * FOLDED_ROW, row.scale_stride * FOLDED_ROW};
+    }
+    return move;
+}
+
+/* False if the block does not suit patches. */
+static bool cut_into_patches(const weir_descriptor_move *move, wr_convert_arguments *out)
+{
+    const uint32_t source_axis = wr_source_axis(move);
+    const uint32_t down = WR_MAX(source_axis, 1);
+    if (move->rank < 2 || move->axes[down].count < WR_CONVERT_PATCH_ROWS)
+        return false;
+    *out = arguments_of(move);
+    out->transposes = source_axis != 0;
+    const uint32_t elements = out->transposes ? MAX_ACCESS : common_access(move);
+    out->dst_access = access_of(move, true, 0, elements);
+    out->src_access = access_of(move, false, source_axis, elements);
+    if (elements == 1 || out->dst_access.elements < elements || out->src_access.elements < elements)
+        return false;
+    /* The other kernel runs on from one short row to the next, and so fills its sectors. */
+    if (!out->transposes && move->axes[0].count / elements < MIN_ROW_PATCHES)
+        return false;
+
+    const int64_t most_across = out->transposes ? SQUARE_PATCHES : ROW_PATCHES;
+    while (2 << out->width_bits <= WR_MIN(move->axes[0].count / elements, most_across))
+        out->width_bits++;
+    out->down = in_steps(&move->axes[down], 1);
+    list_tiles(move, down, elements << out->width_bits,
+               (uint32_t)WR_CONVERT_PATCH_THREADS * WR_CONVERT_PATCH_ROWS >> out->width_bits, out);
+    out->tasks = count_cells(out);
+    return out->tasks <= WR_MAX_BLOCKS;
+}
+
+static weir_status launch(const wr_launcher *launcher, const weir_descriptor_move *move)
+{
+    wr_convert_arguments arguments;
+    const weir_descriptor_move folded = fold_row(*move);
+    if (may_take_patches(launcher, move) && cut_into_patches(&folded, &arguments))
+        return wr_launch_copy(launcher, WR_KERNEL_CONVERT_PATCHES,
+                              (wr_geometry){(uint32_t)arguments.tasks, WR_CONVERT_PATCH_THREADS},
+                              &arguments, sizeof arguments);
+    arguments = arguments_of(move);
     const uint32_t down = wr_source_axis(move);
     const bool tiled = down != 0 && !arguments.converter.skips_float &&
                        WR_MIN(move->axes[0].count, move->axes[down].count) >= MIN_TILE_SIDE;
@@ -177,7 +254,8 @@ static weir_descriptor_move slice(weir_descriptor_move move, uint32_t axis, int6
 
 /* Finds where to cut a block that is too large, or whose rows would go in wide accesses but for
  * their ends. Returns 0 if it needs no cut. */
-static int64_t find_cut(const weir_descriptor_move *move, uint32_t *out_axis)
+static int64_t find_cut(const wr_launcher *launcher, const weir_descriptor_move *move,
+                        uint32_t *out_axis)
 {
     *out_axis = 0;
     if (wr_block_size(move) / move->extent > MAX_ELEMENTS) {
@@ -188,6 +266,9 @@ static int64_t find_cut(const weir_descriptor_move *move, uint32_t *out_axis)
         return half > WR_VECTOR ? half - half % WR_VECTOR : half;
     }
     const int64_t count = move->axes[0].count;
+    if (move->rank == 1 && count >= FOLDED_COUNT && count % FOLDED_ROW != 0 &&
+        may_take_patches(launcher, move))
+        return count - count % FOLDED_ROW;
     if (count < LONG_ROW || count % MAX_ACCESS == 0)
         return 0;
     const weir_descriptor_move body = slice(*move, 0, 0, count - count % MAX_ACCESS);
@@ -198,7 +279,7 @@ static int64_t find_cut(const weir_descriptor_move *move, uint32_t *out_axis)
 static weir_status launch_in_slices(const wr_launcher *launcher, const weir_descriptor_move *move)
 {
     uint32_t axis;
-    const int64_t cut = find_cut(move, &axis);
+    const int64_t cut = find_cut(launcher, move, &axis);
     if (cut == 0)
         return launch(launcher, move);
     const weir_descriptor_move slices[] = {slice(*move, axis, 0, cut),

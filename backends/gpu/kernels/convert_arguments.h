@@ -7,7 +7,9 @@
 
 enum {
     WR_CONVERT_TILE_BITS = 13, /* A tile has 2^13 elements, which wait in shared memory as f32. */
-    WR_CONVERT_TILE_BYTES = sizeof(float) << WR_CONVERT_TILE_BITS
+    WR_CONVERT_TILE_BYTES = sizeof(float) << WR_CONVERT_TILE_BITS,
+    WR_CONVERT_PATCH_ROWS = 8,
+    WR_CONVERT_PATCH_THREADS = 128
 };
 
 typedef struct wr_convert_axis {
@@ -25,9 +27,9 @@ typedef struct wr_convert_access {
 } wr_convert_access;
 
 /*
- * A block is cut into cells, which `axes` number. A cell is one access on each side or, in the tile
- * kernel, a tile; there the first two axes count tiles across and down. A task is one of `parts`
- * ranges of the cells of `batch` items.
+ * A block is cut into cells, which `axes` number. A cell is one access on each side or, in the
+ * other two kernels, a block's tile; there the first two axes count tiles across and down. A task
+ * is one of `parts` ranges of the cells of `batch` items.
  */
 typedef struct wr_convert_arguments {
     weir_descriptor_conversion conversion;
@@ -48,6 +50,7 @@ typedef struct wr_convert_arguments {
     wr_convert_access dst_access;
     wr_convert_access src_access;
     bool placed;
+    bool transposes; /* For patches. */
     bool scale_in_vectors;
     wr_convert_axis across; /* In elements: the axis with the shortest steps in the destination, */
     wr_convert_axis down;   /* and for tiles that in the source. */

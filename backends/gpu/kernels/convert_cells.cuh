@@ -6,24 +6,10 @@
 #define WEIR_GPU_KERNELS_CONVERT_CELLS_CUH
 
 #include "backends/gpu/kernels/convert_native.cuh"
+#include "backends/gpu/kernels/words.cuh"
 
 #define WR_CONVERTER WR_DEVICE
 #include "backends/gpu/kernels/convert_arguments.h"
-
-/* The bytes of an access, and zeros after them. */
-struct packet {
-    uint32_t words[WR_VECTOR / WR_WORD];
-};
-
-WR_DEVICE packet packet_of(uint64_t bits)
-{
-    return {{(uint32_t)bits, (uint32_t)(bits >> 32)}};
-}
-
-WR_DEVICE uint64_t low_bits(const packet &bytes)
-{
-    return (uint64_t)bytes.words[1] << 32 | bytes.words[0];
-}
 
 WR_DEVICE packet load_bytes(uint64_t address, uint32_t size)
 {
@@ -35,48 +21,47 @@ WR_DEVICE packet load_bytes(uint64_t address, uint32_t size)
 }
 
 /* Loads the packets that are live, with all of those loads in flight at once. */
-template <int COUNT>
-WR_DEVICE void load_packets(const wr_convert_access &access, const uint64_t (&addresses)[WR_DEPTH],
-                            const bool (&live)[WR_DEPTH], packet (&packets)[WR_DEPTH])
+template <int COUNT, int DEPTH>
+WR_DEVICE void load_packets(const wr_convert_access &access, const uint64_t (&addresses)[DEPTH],
+                            const bool (&live)[DEPTH], packet (&packets)[DEPTH])
 {
     const auto each = [&](auto load) {
         WR_UNROLL
-        for (int k = 0; k < WR_DEPTH; k++) {
+        for (int k = 0; k < DEPTH; k++) {
             packets[k] = {};
             if (live[k])
-                load(addresses[k], packets[k]);
+                packets[k] = load(addresses[k]);
         }
     };
     if (COUNT == 1 && access.misaligned)
-        each([&](uint64_t at, packet &to) { to = load_bytes(at, access.bytes); });
-    else if (COUNT > 1 && access.bytes == sizeof(uint4))
-        each([](uint64_t at, packet &to) { load_words(at, to.words); });
-    else if (COUNT == 8 || access.bytes == sizeof(uint64_t))
-        each([](uint64_t at, packet &to) { to = packet_of(*global<const uint64_t>(at)); });
-    else if (COUNT == 4 || access.bytes == sizeof(uint32_t))
-        each([](uint64_t at, packet &to) { to.words[0] = *global<const uint32_t>(at); });
-    else if (access.bytes == sizeof(uint16_t))
-        each([](uint64_t at, packet &to) { to.words[0] = *global<const uint16_t>(at); });
+        each([&](uint64_t at) { return load_bytes(at, access.bytes); });
+    else if (COUNT > 1 && access.bytes == 16)
+        each([](uint64_t at) { return load_sized<16>(at); });
+    else if (COUNT == 8 || access.bytes == 8)
+        each([](uint64_t at) { return load_sized<8>(at); });
+    else if (COUNT == 4 || access.bytes == 4)
+        each([](uint64_t at) { return load_sized<4>(at); });
+    else if (access.bytes == 2)
+        each([](uint64_t at) { return load_sized<2>(at); });
     else
-        each([](uint64_t at, packet &to) { to.words[0] = *global<const uint8_t>(at); });
+        each([](uint64_t at) { return load_sized<1>(at); });
 }
 
 template <int COUNT>
 WR_DEVICE void store_packet(const wr_convert_access &access, uint64_t address, const packet &bytes)
 {
-    const uint32_t *words = bytes.words;
-    if (COUNT > 1 && access.bytes == sizeof(uint4)) {
-        *global<uint4>(address) = make_uint4(words[0], words[1], words[2], words[3]);
+    if (COUNT > 1 && access.bytes == 16) {
+        store_sized<16>(address, bytes);
     } else if (COUNT == 1 && (access.misaligned || access.bytes == 1)) {
         WR_NO_UNROLL
         for (uint32_t at = 0; at < access.bytes; at++)
             *global<uint8_t>(address + at) = (uint8_t)(low_bits(bytes) >> 8 * at);
-    } else if (COUNT == 8 || access.bytes == sizeof(uint64_t)) {
-        *global<uint64_t>(address) = low_bits(bytes);
-    } else if (COUNT == 4 || access.bytes == sizeof(uint32_t)) {
-        *global<uint32_t>(address) = words[0];
+    } else if (COUNT == 8 || access.bytes == 8) {
+        store_sized<8>(address, bytes);
+    } else if (COUNT == 4 || access.bytes == 4) {
+        store_sized<4>(address, bytes);
     } else {
-        *global<uint16_t>(address) = (uint16_t)words[0];
+        store_sized<2>(address, bytes);
     }
 }
 

@@ -3,15 +3,21 @@
  *
  *     rows        aligned rows of one size within a device; the quickest to start
  *     over_bus    long, aligned pages or pieces, on the few blocks that fill the bus
- *     tiles       transposes, through shared memory
+ *     patches     one strided block that is small, or has long extents; in registers
+ *     transpose   one large block whose two sides have long rows along different axes
+ *     tiles       other transposes: with short rows, with items, or on few blocks
  *     general     any move, and several in one launch; `simple` is its form for the common ones
- *     convert     conversions; `convert_tiles` for those that transpose too
+ *     convert     any conversion; `convert_tiles` for those that transpose too, and
+ *                 `convert_patches` for one block with aligned rows
  */
 #include "backends/gpu/kernels/bus.cuh"
 #include "backends/gpu/kernels/convert.cuh"
+#include "backends/gpu/kernels/convert_patches.cuh"
 #include "backends/gpu/kernels/general.cuh"
+#include "backends/gpu/kernels/patches.cuh"
 #include "backends/gpu/kernels/rows.cuh"
 #include "backends/gpu/kernels/tiles.cuh"
+#include "backends/gpu/kernels/transpose.cuh"
 
 WR_KERNEL(WR_MAX_THREADS, 1) weir_copy_rows(WR_IN_PLACE wr_rows rows)
 {
@@ -33,6 +39,21 @@ WR_KERNEL(WR_MAX_THREADS, 1) weir_copy_general(WR_IN_PLACE wr_general_arguments 
     copy_general<false>(WR_ADDRESS_OF(arguments));
 }
 
+#define WR_DEFINE_PATCHES(unit, load, store, width, height, ...)                                   \
+    WR_KERNEL(WR_MAX_PATCH_THREADS, 1)                                                             \
+    WR_PATCH_KERNEL(unit, load, store, width, height, __VA_ARGS__)(WR_IN_PLACE wr_patches job)     \
+    {                                                                                              \
+        copy_patches<unit, load, store, width, height>(*(const wr_patches *)WR_ADDRESS_OF(job));   \
+    }
+WR_PATCH_SHAPES(WR_DEFINE_PATCHES)
+
+#define WR_DEFINE_TRANSPOSE(bits)                                                                  \
+    WR_KERNEL(WR_MAX_TRANSPOSE_THREADS, 4) weir_transpose_##bits(WR_IN_PLACE wr_transpose job)     \
+    {                                                                                              \
+        transpose_planes<uint##bits##_t>(*(const wr_transpose *)WR_ADDRESS_OF(job));               \
+    }
+WR_TRANSPOSE_UNITS(WR_DEFINE_TRANSPOSE)
+
 WR_KERNEL(WR_MAX_TILE_THREADS, 2) weir_copy_tiles(WR_IN_PLACE wr_tiles tiles)
 {
     copy_tiles(*(const wr_tiles *)WR_ADDRESS_OF(tiles));
@@ -41,6 +62,11 @@ WR_KERNEL(WR_MAX_TILE_THREADS, 2) weir_copy_tiles(WR_IN_PLACE wr_tiles tiles)
 WR_KERNEL(WR_MAX_THREADS, 1) weir_convert(WR_IN_PLACE wr_convert_arguments job)
 {
     convert_straight(*(const wr_convert_arguments *)WR_ADDRESS_OF(job));
+}
+
+WR_KERNEL(WR_CONVERT_PATCH_THREADS, 6) weir_convert_patches(WR_IN_PLACE wr_convert_arguments job)
+{
+    convert_patches(*(const wr_convert_arguments *)WR_ADDRESS_OF(job));
 }
 
 WR_KERNEL(WR_MAX_THREADS, 1) weir_convert_tiles(WR_IN_PLACE wr_convert_arguments job)

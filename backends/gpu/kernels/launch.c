@@ -4,12 +4,18 @@
 #include "backends/gpu/kernels/bus.h"
 #include "backends/gpu/kernels/convert.h"
 #include "backends/gpu/kernels/general.h"
+#include "backends/gpu/kernels/patches.h"
 #include "backends/gpu/kernels/rows.h"
 #include "backends/gpu/kernels/tiles.h"
+#include "backends/gpu/kernels/transpose.h"
 #include "backends/gpu/kernels/tuning.h"
 #include "hal/base/arithmetic.h"
 #include "hal/base/cpu/item.h"
 #include "hal/base/error.h"
+
+#define NAME_PATCHES(unit, load, store, width, height, ...)                                        \
+    "weir_copy_patches_" #unit "_" #load "_" #store "_" #width "x" #height,
+#define NAME_TRANSPOSE(bits) "weir_transpose_" #bits,
 
 const char *wr_kernel_name(size_t kernel)
 {
@@ -20,9 +26,10 @@ const char *wr_kernel_name(size_t kernel)
         [WR_KERNEL_GENERAL] = "weir_copy_general",
         [WR_KERNEL_TILES] = "weir_copy_tiles",
         [WR_KERNEL_CONVERT] = "weir_convert",
+        [WR_KERNEL_CONVERT_PATCHES] = "weir_convert_patches",
         [WR_KERNEL_CONVERT_TILES] = "weir_convert_tiles",
         [WR_KERNEL_DELAY] = "weir_delay",
-    };
+        [WR_KERNEL_PATCHES] = WR_PATCH_SHAPES(NAME_PATCHES) WR_TRANSPOSE_UNITS(NAME_TRANSPOSE)};
     return names[kernel];
 }
 
@@ -35,6 +42,36 @@ static uint32_t block_limit(const wr_kernels *kernels, const weir_descriptor *de
     if (limit != 0)
         return WR_MIN(limit, kernels->multiprocessors);
     return descriptor->max_bytes_per_second ? kernels->multiprocessors : 0;
+}
+
+/* Whether a move is a single strided block that has the whole device, and is worth a launch. */
+static bool suits_planes(const wr_launcher *launcher, const weir_descriptor_move *move)
+{
+    return move->kind == WEIR_DESCRIPTOR_COPY && move->placement == WEIR_PLACE_ONCE &&
+           move->rank > 0 && launcher->block_limit == 0 &&
+           (launcher->descriptor->move_count == 1 || wr_block_size(move) >= WR_TILED_BYTES);
+}
+
+/* Launches a move, or leaves it in the general kernel's queue. */
+static weir_status launch_move(const wr_launcher *launcher, const weir_descriptor_move *move,
+                               wr_general_queue *general)
+{
+    if (move->kind == WEIR_DESCRIPTOR_CONVERT)
+        return wr_convert_launch(launcher, move);
+    if (suits_planes(launcher, move)) {
+        wr_plane_launch planned;
+        if (wr_patches_plan(launcher, move, &planned) ||
+            wr_transpose_plan(launcher, move, &planned))
+            return wr_launch_copy(launcher, planned.kernel, planned.geometry, &planned.arguments,
+                                  planned.size);
+    }
+    if (wr_needs_claims(move))
+        WR_TRY(wr_general_claim(general, move));
+    wr_tile_launch tiles;
+    if (wr_tiles_plan(launcher, move, &tiles))
+        return wr_launch_copy(launcher, WR_KERNEL_TILES, tiles.geometry, &tiles.arguments,
+                              sizeof tiles.arguments);
+    return wr_general_add(general, move);
 }
 
 weir_status wr_kernels_copy(const wr_kernels *kernels, void *stream,
@@ -53,18 +90,7 @@ weir_status wr_kernels_copy(const wr_kernels *kernels, void *stream,
     wr_general_begin(&general, &launcher);
     for (uint32_t at = 0; at < descriptor->move_count; at++) {
         const weir_descriptor_move *move = &descriptor->moves[at];
-        if (move->kind == WEIR_DESCRIPTOR_CONVERT) {
-            WR_TRY(wr_convert_launch(&launcher, move));
-            continue;
-        }
-        if (wr_needs_claims(move))
-            WR_TRY(wr_general_claim(&general, move));
-        wr_tile_launch tiles;
-        if (wr_tiles_plan(&launcher, move, &tiles))
-            WR_TRY(wr_launch_copy(&launcher, WR_KERNEL_TILES, tiles.geometry, &tiles.arguments,
-                                  sizeof tiles.arguments));
-        else
-            WR_TRY(wr_general_add(&general, move));
+        WR_TRY(launch_move(&launcher, move, &general));
     }
     return wr_general_flush(&general);
 }

@@ -2,7 +2,7 @@
 #ifndef WEIR_GPU_KERNELS_LAUNCH_H
 #define WEIR_GPU_KERNELS_LAUNCH_H
 
-#include <weir/descriptor.h>
+#include "backends/gpu/kernels/plane_arguments.h"
 
 typedef enum wr_kernel {
     WR_KERNEL_ROWS,
@@ -11,9 +11,12 @@ typedef enum wr_kernel {
     WR_KERNEL_GENERAL,
     WR_KERNEL_TILES,
     WR_KERNEL_CONVERT,
+    WR_KERNEL_CONVERT_PATCHES,
     WR_KERNEL_CONVERT_TILES,
     WR_KERNEL_DELAY,
-    WR_KERNEL_COUNT
+    WR_KERNEL_PATCHES, /* The first of several, as is the next. */
+    WR_KERNEL_TRANSPOSE = WR_KERNEL_PATCHES + WR_PATCH_SHAPE_COUNT,
+    WR_KERNEL_COUNT = WR_KERNEL_TRANSPOSE + WR_TRANSPOSE_UNIT_COUNT
 } wr_kernel;
 
 /* The kernels, loaded on one device. */

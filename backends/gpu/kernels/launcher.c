@@ -6,8 +6,6 @@
 #include <string.h>
 
 enum {
-    /* HIP counts the threads of a grid in 32 bits. */
-    MAX_BLOCKS = UINT32_MAX / WR_MAX_THREADS,
     MAX_REGISTER_BYTES = 16 * 1024
 };
 
@@ -118,7 +116,7 @@ uint64_t wr_claim_count(const weir_descriptor_move *move)
 
 uint32_t wr_blocks_for(const wr_launcher *launcher, uint64_t tasks)
 {
-    const uint32_t limit = launcher->block_limit ? launcher->block_limit : MAX_BLOCKS;
+    const uint32_t limit = launcher->block_limit ? launcher->block_limit : WR_MAX_BLOCKS;
     return (uint32_t)WR_MIN(tasks, limit);
 }
 
@@ -139,7 +137,8 @@ weir_status wr_launch_copy(const wr_launcher *launcher, wr_kernel kernel, wr_geo
                        geometry.blocks % 2 == 0;
     const weir_backend_launch launch = {
         .function = kernels->functions[kernel],
-        .grid = {geometry.blocks, 1, 1},
+        .grid = {geometry.blocks, WR_MAX(geometry.outer_blocks[0], 1),
+                 WR_MAX(geometry.outer_blocks[1], 1)},
         .block = {geometry.threads, 1, 1},
         .cluster = {pairs ? 2 : 1, 1, 1},
         .shared_bytes = geometry.shared_bytes,

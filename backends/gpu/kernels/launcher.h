@@ -5,6 +5,10 @@
 #include "backends/gpu/kernels/arguments.h"
 #include "backends/gpu/kernels/launch.h"
 
+enum {
+    WR_MAX_BLOCKS = UINT32_MAX / WR_MAX_THREADS /* HIP counts the threads of a grid in 32 bits. */
+};
+
 /* Where a descriptor goes. */
 typedef struct wr_launcher {
     const wr_kernels *kernels;
@@ -17,6 +21,7 @@ typedef struct wr_geometry {
     uint32_t blocks;
     uint32_t threads;
     uint32_t shared_bytes;
+    uint32_t outer_blocks[2]; /* Along the grid's other dimensions; 0 stands for 1. */
 } wr_geometry;
 
 /* `value` is from 1 to WR_MAX_INDEX. */

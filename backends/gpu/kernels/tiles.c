@@ -193,6 +193,7 @@ bool wr_tiles_plan(const wr_launcher *launcher, const weir_descriptor_move *move
     if (!suits_tiles(move))
         return false;
     wr_tiles *tiles = &out_launch->arguments;
+    out_launch->geometry = (wr_geometry){0};
     *tiles = (wr_tiles){
         .dst = move->dst.address,
         .src = move->src.address,

@@ -21,16 +21,25 @@ enum {
     /* From this many cells on, a misaligned extent is realigned and not copied in narrow cells. */
     WR_RAGGED_CELLS = 16,
 
+    /* Patches have no limit of size if extents are this long, and aligned to a vector, */
+    WR_PATCHED_VECTOR_EXTENT = 48,
+    WR_PATCHED_WORD_EXTENT = 120, /* or to a word. */
+    /* Nor have squares of vectors, if the destination's rows are no longer than this. */
+    WR_PATCHED_ROW = 96,
+    /* From this extent on, all the threads of a block of patches go along the destination. */
+    WR_UNBROKEN_EXTENT = 256,
+
+    /* A copy of up to this many bytes for each multiprocessor is transposed in smaller blocks. */
+    WR_SMALL_TRANSPOSE = 256 * 1024,
+
     /* Less than this is not worth planning tiles for: in all, and in one item. */
     WR_TILED_BYTES = 128 * 1024,
     WR_TILED_ITEM_BYTES = 4096,
-    /* Runs this long need no tiles. */
+    /* Extents this long need no tiles. */
     WR_LONG_ALIGNED_EXTENT = 128,
     WR_LONG_RAGGED_EXTENT = 768,
 
     WR_TILE_BYTES = 32 * 1024,
-    /* An aligned tile that is this long on both sides stops at half of that. */
-    WR_LONG_SIDE = 512,
     /* The length of a tile in a misaligned destination, in percent of that in the source. */
     WR_RAGGED_ASPECT = 300,
     /* Tiles for a block. With many more, neighbours drift apart and stop sharing the cache. */

@@ -9,11 +9,6 @@ struct position {
     uint32_t shared;
 };
 
-template <typename T> WR_DEVICE T &shared_at(uint32_t offset)
-{
-    return *(T *)(shared_memory() + offset);
-}
-
 /* Turns numbers into positions. Those of a row and a column add up to that of a unit. */
 template <int COUNT>
 WR_DEVICE void walk_to(const wr_tiles &tiles, const wr_walk &walk, uint32_t (&numbers)[COUNT],

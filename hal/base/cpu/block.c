@@ -14,6 +14,7 @@ enum {
     LONG_EXTENT = 256,     /* From here on, extents use the cache well in any order. */
     TILE_ROW_BYTES = 512,  /* What a group of axes tries to reach. */
     MIN_TILE_ENTRIES = 64, /* A smaller tile costs more to set up than it saves. */
+    FEW_REPEATS = 8,
     PATTERN_BYTES = 2048,
     CACHE_LINE = 64,
     MIN_UNCACHED = 4096 /* For less, the fence costs more than the stores save. */
@@ -286,9 +287,16 @@ static bool plan_tiles(wr_block_plan *plan, uint32_t down_axis)
     return plan->across.side * plan->down.side >= MIN_TILE_ENTRIES;
 }
 
+/* To repeat each element a few times is to interleave that many rows, which are all the same. */
+static bool repeats_elements(const weir_descriptor_move *move)
+{
+    return move->kind == WEIR_DESCRIPTOR_COPY && move->rank >= 2 && move->axes[0].src_stride == 0 &&
+           move->axes[0].count <= FEW_REPEATS;
+}
+
 void wr_block_plan_init(wr_block_plan *plan, const weir_descriptor_move *move)
 {
-    const uint32_t down_axis = wr_source_axis(move);
+    const uint32_t down_axis = repeats_elements(move) ? 1 : wr_source_axis(move);
     plan->move = move;
     plan->uncached = false;
     plan->parts = (int64_t)wr_divide_up((uint64_t)move->extent, PART_BYTES);

@@ -314,6 +314,37 @@ static void pages_with_skips_faults_and_repeats(void)
     }
 }
 
+static void columns_are_gathered_and_scattered(void)
+{
+    static int64_t entries[MAX_ITEMS];
+    static uint64_t views[2][MAX_VIEWS];
+    for (unsigned seed = 0; seed < tap_cases(40); seed++) {
+        trial test;
+        trial_begin(&test, seed);
+        const int64_t size = 1 << seed % 4, count = rng_between(&test.random, 32, 600);
+        const int64_t rows = rng_between(&test.random, 2, 40);
+        weir_descriptor_move move = {.placement = WEIR_PLACE_PAGES,
+                                     .order = seed % 3 ? WEIR_ORDER_ANY : WEIR_ORDER_LAST_WINS,
+                                     .alignment = (uint32_t)size,
+                                     .count = count,
+                                     .view_count = 1 + seed % 2,
+                                     .extent = size,
+                                     .rank = 1,
+                                     .scratch = (uintptr_t)scratch,
+                                     .axes = {{rows, count * size, count * size}}};
+        weir_descriptor_side *const sides[] = {&move.dst, &move.src};
+        for (size_t side = 0; side < 2; side++) {
+            for (int64_t view = 0; view < move.view_count; view++)
+                views[side][view] = trial_memory(&test, rows * count * size, move.alignment);
+            sides[side]->pages = (weir_descriptor_pages){{views[side]}, 0, 1, count, 1, size, 0, 8};
+        }
+        pick(&test, entries, count, move.order);
+        entries[count / 2] = -1;
+        sides[seed / 4 % 2]->table = (weir_descriptor_list){entries};
+        trial_check(&test, &move, 1);
+    }
+}
+
 static void long_items_on_few_blocks_take_the_bus_kernel(void)
 {
     enum {
@@ -359,6 +390,7 @@ int main(void)
     RUN(programs_in_every_order);
     RUN(accumulations_take_all_blocks);
     RUN(pages_with_skips_faults_and_repeats);
+    RUN(columns_are_gathered_and_scattered);
     RUN(long_items_on_few_blocks_take_the_bus_kernel);
     return tap_finish();
 }

@@ -131,6 +131,8 @@ typedef struct wr_general_move {
     wr_divisor item_cells;
     wr_divisor extent_cells;
     wr_divisor pattern_size;
+    /* If its value is not 0, it is `batch`, and cells go through all the items before the next. */
+    wr_divisor across;
     uint16_t axes_offset; /* Bytes from this move to its axes, */
     uint16_t size;        /* and to the next. */
     uint8_t job;

@@ -11,6 +11,7 @@
 enum {
     MAX_BATCH = 1024,      /* Items whose places fit shared memory well. */
     BALANCED_BATCHES = 16, /* For each block, so that one more or less matters little. */
+    COLUMN_ROUNDS = 4,     /* Of a task, over which to spread its columns' look-ups. */
     /* In one batch. It leaves room in 31 bits for the threads that count past the end. */
     MAX_CELLS = 1 << 30
 };
@@ -100,6 +101,33 @@ static void size_few_tasks(const wr_general_queue *queue, const weir_descriptor_
     packed->parts = batches >= blocks * BALANCED_BATCHES ? 1 : (uint32_t)WR_MIN(rounds, blocks);
 }
 
+static bool has_adjacent_items(const weir_descriptor_side *side)
+{
+    const uint64_t step = wr_magnitude(side->item_stride + side->pages.outer_stride);
+    return step != 0 && step < WR_SECTOR;
+}
+
+bool wr_general_takes_columns(const wr_launcher *launcher, const weir_descriptor_move *move)
+{
+    return launcher->block_limit == 0 && move->kind == WEIR_DESCRIPTOR_COPY &&
+           move->order != WEIR_ORDER_SERIAL && move->count > 1 && move->rank > 0 &&
+           move->extent < WR_RAGGED_CELLS && move->axes->dst_stride >= WR_SECTOR &&
+           wr_magnitude(move->axes->src_stride) >= WR_SECTOR &&
+           (has_adjacent_items(&move->dst) || has_adjacent_items(&move->src));
+}
+
+/* A task is a few rows of many columns. */
+static void size_columns(const wr_general_queue *queue, const weir_descriptor_move *move,
+                         wr_general_move *packed)
+{
+    const uint64_t most = WR_MIN(queue->threads, MAX_CELLS / packed->item_cells.value);
+    const uint64_t batches = wr_divide_up((uint64_t)move->count, most);
+    packed->batch = (uint32_t)wr_divide_up((uint64_t)move->count, batches);
+    packed->across = wr_divisor_of(packed->batch);
+    packed->parts = (uint32_t)wr_divide_up((uint64_t)packed->batch * packed->item_cells.value,
+                                           (uint64_t)queue->threads * WR_DEPTH * COLUMN_ROUNDS);
+}
+
 /* Sets how many items a task takes, and how many tasks share them. */
 static void size_tasks(const wr_general_queue *queue, const weir_descriptor_move *move,
                        wr_general_move *packed)
@@ -108,6 +136,8 @@ static void size_tasks(const wr_general_queue *queue, const weir_descriptor_move
         packed->batch = packed->parts = 1;
     else if (queue->launcher->block_limit)
         size_few_tasks(queue, move, packed);
+    else if (wr_general_takes_columns(queue->launcher, move))
+        size_columns(queue, move, packed);
     else
         size_many_tasks(queue, move, packed);
     packed->batches = wr_divide_up((uint64_t)move->count, packed->batch);

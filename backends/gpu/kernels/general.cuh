@@ -65,6 +65,8 @@ WR_DEVICE item_batch open_batch(const wr_general_move &move, uint64_t number)
     place_items(items, work.count, known, move.job == WR_GENERAL_CLAIM, work.places,
                 [first](uint32_t at) { return first + at; });
     work.cells = work.pieces ? count_piece_cells(move, work) : work.cells * work.count;
+    if (move.across.value != 0)
+        work.cells = move.item_cells.value * move.batch;
     return work;
 }
 
@@ -96,8 +98,15 @@ WR_DEVICE cell find_item(const wr_general_move &move, const item_batch &work, ui
     cell found = {work.dst, work.src, number, 0, number < work.cells};
     if (!found.live)
         return found;
-    found.item = number;
-    found.index = take_digit(found.item, move.item_cells);
+    if (move.across.value != 0) {
+        found.item = take_digit(found.index, move.across);
+        found.live = found.item < work.count;
+        if (!found.live)
+            return found;
+    } else {
+        found.item = number;
+        found.index = take_digit(found.item, move.item_cells);
+    }
     if (work.pieces) {
         found.item = find_piece(work, number, found.item);
         found.index = number - first_cell_of(work, found.item);
@@ -114,7 +123,7 @@ template <int COUNT>
 WR_DEVICE void find_cells(const wr_general_move &move, const item_batch &work, uint32_t first,
                           cell (&cells)[COUNT])
 {
-    if (work.count == 1) {
+    if (work.count == 1 && move.across.value == 0) {
         const wr_found_item place = move.placed ? work.places[0] : wr_found_item{0, 0, 1, 0};
         const uint32_t end = place.size != 0 ? work.cells : 0;
         WR_UNROLL
@@ -222,8 +231,14 @@ template <bool SIMPLE>
 WR_DEVICE void do_task(const wr_general_header &header, const wr_general_move &move, uint64_t task,
                        block_pace &block)
 {
-    const uint64_t number = move.parts == 1 ? task : wr_quotient(task, move.parts, false);
-    const uint32_t part = (uint32_t)(task - number * move.parts);
+    uint64_t number = move.parts == 1 ? task : wr_quotient(task, move.parts, false);
+    uint32_t part = (uint32_t)(task - number * move.parts);
+    if (move.across.value != 0) {
+        /* Tasks that run together take the same rows, which then stay in the cache. */
+        const uint64_t batches = wr_quotient(move.end_task - move.first_task, move.parts, false);
+        part = (uint32_t)wr_quotient(task, batches, false);
+        number = task - part * batches;
+    }
     const item_batch work = open_batch(move, number);
     const uint32_t round = blockDim.x * WR_DEPTH;
     for (uint32_t first = part * round; first < work.cells; first += move.parts * round) {

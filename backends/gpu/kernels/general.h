@@ -29,4 +29,8 @@ weir_status wr_general_claim(wr_general_queue *queue, const weir_descriptor_move
 /* Launches what is queued. */
 weir_status wr_general_flush(wr_general_queue *queue);
 
+/* Whether the items are like a matrix's columns, closer to each other than their own elements are.
+ * The general kernel then goes across them, which no other kernel can. */
+bool wr_general_takes_columns(const wr_launcher *launcher, const weir_descriptor_move *move);
+
 #endif

@@ -68,7 +68,7 @@ static weir_status launch_move(const wr_launcher *launcher, const weir_descripto
     if (wr_needs_claims(move))
         WR_TRY(wr_general_claim(general, move));
     wr_tile_launch tiles;
-    if (wr_tiles_plan(launcher, move, &tiles))
+    if (!wr_general_takes_columns(launcher, move) && wr_tiles_plan(launcher, move, &tiles))
         return wr_launch_copy(launcher, WR_KERNEL_TILES, tiles.geometry, &tiles.arguments,
                               sizeof tiles.arguments);
     return wr_general_add(general, move);

@@ -152,6 +152,8 @@ use_checker() {
     *)
         need_command valgrind
         compiler=$WEIR_CC checker='valgrind -q --leak-check=full --error-exitcode=9'
+        build "$WEIR_SOURCE_DIR/tests/install/user.c" || exit
+        valgrind -q --tool=none ./program || skip "valgrind cannot read CC's debugging information"
         ;;
     esac
     (loader_of "$compiler -x c" && $checker ./probe) || skip "$1 cannot check what CC builds here"

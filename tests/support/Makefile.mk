@@ -11,7 +11,9 @@ AM_TESTS_ENVIRONMENT = \
 	WEIR_SOURCE_DIR='$(abs_srcdir)' WEIR_BUILD_DIR='$(abs_builddir)' PYTHON='$(PYTHON)'; \
 	export WEIR_SOURCE_DIR WEIR_BUILD_DIR PYTHON;
 
+TESTS += tests/support/console.sh
 EXTRA_DIST += \
+	tests/support/console.sh \
 	tests/support/run-python tests/support/run-test tests/support/skip-once tests/support/tap.sh
 
 # Each run begins with this folder empty.

@@ -14,7 +14,9 @@ enum {
     LONG_EXTENT = 256,     /* From here on, extents use the cache well in any order. */
     TILE_ROW_BYTES = 512,  /* What a group of axes tries to reach. */
     MIN_TILE_ENTRIES = 64, /* A smaller tile costs more to set up than it saves. */
-    FEW_REPEATS = 8,
+    FEW_REPEATS = 4,       /* The most rows that are interleaved in vector registers. */
+    SHORT_ROW = 8,         /* Extents. Starting a loop over fewer costs more than the loop. */
+    BAND_ROWS = 256,       /* Short rows that stay in the cache while each column is copied. */
     PATTERN_BYTES = 2048,
     CACHE_LINE = 64,
     MIN_UNCACHED = 4096 /* For less, the fence costs more than the stores save. */
@@ -141,6 +143,38 @@ static void move_rows(const weir_descriptor_move *move, const wr_item *item, con
     }
 }
 
+/* Copies whole rows, a band of them at a time and column by column. */
+static void move_columns(const weir_descriptor_move *move, const wr_item *item, const source *from,
+                         int64_t first_row, int64_t end_row)
+{
+    unsigned char *dst = wr_pointer(item->dst);
+    const weir_descriptor_axis row = move->axes[0];
+    weir_descriptor_axis column = move->axes[1];
+    for (; first_row < end_row; first_row += column.count) {
+        wr_cursor at;
+        wr_cursor_seek(&at, move->axes + 1, move->rank - 1, first_row);
+        column.count =
+            WR_MIN(WR_MIN(move->axes[1].count - at.index[0], end_row - first_row), BAND_ROWS);
+        for (int64_t i = 0; i < row.count; i++)
+            copy_along(dst + at.dst + i * row.dst_stride, from->bytes + at.src + i * row.src_stride,
+                       column, move->extent);
+    }
+}
+
+static void move_extents(const weir_descriptor_move *move, const wr_item *item, const source *from,
+                         int64_t first, int64_t end)
+{
+    const int64_t width = move->axes[0].count;
+    if (move->rank > 1 && width < SHORT_ROW && move->axes[1].count >= 2 * SHORT_ROW &&
+        move->extent * width <= CACHE_LINE && end - first >= 2 * width) {
+        const int64_t first_row = (first + width - 1) / width, end_row = end / width;
+        move_rows(move, item, from, first, first_row * width);
+        move_columns(move, item, from, first_row, end_row);
+        first = end_row * width;
+    }
+    move_rows(move, item, from, first, end);
+}
+
 static int64_t tile_count(const wr_axis_group *group)
 {
     return (int64_t)wr_divide_up((uint64_t)group->count, (uint64_t)group->side);
@@ -227,7 +261,7 @@ void wr_block_move(const wr_block_plan *plan, const wr_item *item, int64_t first
     else if (move->extent > PATTERN_BYTES)
         move_parts(plan, item, &from, first, end);
     else
-        move_rows(move, item, &from, first, end);
+        move_extents(move, item, &from, first, end);
 }
 
 static void take_axis(wr_axis_group *group, wr_axis_group *rest, uint32_t axis)

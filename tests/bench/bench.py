@@ -21,6 +21,7 @@ COUNTS = {
     "decode": 16,
     "gemm": 24,
     "layout": 9,
+    "small": 13,
     "permute": 204,
     "convert": 14,
     "pageable": 2,
@@ -162,7 +163,7 @@ def test_numpy_is_timed_beside_weir():
         done = run(*command, FRAMEWORKS, f"{folder}/report.json")
     lines = done.stdout.splitlines()
     assert lines[0].split()[-2:] == ["weir", "NumPy"]
-    assert len(lines) == 1 + 8 + 3
+    assert len(lines) == (1 + 8 + 3) + (1 + 12 + 3)
     assert "JAX is left out: absent" in done.stderr
 
 

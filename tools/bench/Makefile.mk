@@ -3,6 +3,7 @@ tools_weir_SOURCES += \
 	tools/bench/bench.c tools/bench/bench.h \
 	tools/bench/blas.c tools/bench/blas.h \
 	tools/bench/convert.c \
+	tools/bench/cutensor.c \
 	tools/bench/data.c tools/bench/data.h \
 	tools/bench/decode.c \
 	tools/bench/driver.c tools/bench/driver.h \
@@ -13,6 +14,7 @@ tools_weir_SOURCES += \
 	tools/bench/measure.c tools/bench/measure.h \
 	tools/bench/own.c \
 	tools/bench/pageable.c \
+	tools/bench/permutation.h \
 	tools/bench/plans.c tools/bench/plans.h \
 	tools/bench/prepare.c \
 	tools/bench/read.c \

@@ -16,6 +16,7 @@ static const char about[] =
     "  decode    a swap that the thread of a decoding step starts\n"
     "  gemm      a swap beside a cuBLAS GEMM\n"
     "  layout    eight common transposes\n"
+    "  small     twelve of 64 KiB to 16 MiB, replayed as a graph\n"
     "  permute   50 random transposes for each size of element\n"
     "  convert   copies that change the type, on the device and in a swap\n"
     "  pageable  ordinary memory to and from the device\n"
@@ -23,8 +24,9 @@ static const char about[] =
     "  read      reading, numbering, lowering and scheduling large modules";
 
 static void (*const groups[])(bench *) = {
-    bench_loop,   bench_enqueue, bench_batch,   bench_swap,     bench_decode,  bench_gemm,
-    bench_layout, bench_permute, bench_convert, bench_pageable, bench_prepare, bench_read,
+    bench_loop,     bench_enqueue, bench_batch, bench_swap,    bench_decode,
+    bench_gemm,     bench_layout,  bench_small, bench_permute, bench_convert,
+    bench_pageable, bench_prepare, bench_read,
 };
 
 size_t bench_scale(const bench *b, size_t on_gpu, size_t on_host)

@@ -64,6 +64,7 @@ void bench_swap(bench *b);
 void bench_decode(bench *b);
 void bench_gemm(bench *b);
 void bench_layout(bench *b);
+void bench_small(bench *b);
 void bench_permute(bench *b);
 void bench_convert(bench *b);
 void bench_pageable(bench *b);

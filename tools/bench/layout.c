@@ -1,34 +1,37 @@
-/* The groups "layout" and "permute": a transposed view copied to a dense array on the device, in
- * eight common cases and in seeded random ones. */
-#include "tools/bench/measure.h"
+/* The groups "layout", "small" and "permute": a transposed view copied to a dense array on the
+ * device, in common cases that are large, in small ones, and in seeded random ones. */
+#include "tools/bench/permutation.h"
 
 #include <math.h>
 #include <string.h>
 
 enum {
-    MAX_RANK = 6,
     PERMUTATIONS = 50,
-    CALLS_IN_FLIGHT = 20
+    CALLS_IN_FLIGHT = 20,
+    CALLS_IN_GRAPH = 500
 };
-
-typedef struct permutation {
-    weir_type type;
-    uint32_t rank;
-    int64_t shape[MAX_RANK];  /* Of the source. */
-    uint32_t order[MAX_RANK]; /* Axis i of the result is this axis of the source. */
-} permutation;
 
 /* A series of cases, and the share of a plain copy that each has reached. */
 typedef struct series {
     permutation current;
     double budget;
+    size_t calls;
+    bool in_graph;
     size_t planned, count;
     double shares[PERMUTATIONS];
+    double least_lead; /* The lowest speed over cuTENSOR's, or NaN. */
 } series;
 
 typedef struct view_copy {
+    weir_stream *stream;
     weir_view dst, src;
 } view_copy;
+
+/* No exponent in it is all ones, since cuTENSOR changes the bits of a NaN. */
+static inline uint64_t finite_word(size_t index)
+{
+    return random_word(index) & UINT64_C(0xbfffbfffbfffbfff);
+}
 
 static size_t size_of(const permutation *p)
 {
@@ -42,9 +45,20 @@ static size_t size_of(const permutation *p)
 static inline void gather_row(size_t origin, size_t stride, size_t count, size_t size, uint8_t *out)
 {
     for (size_t i = 0; i < count; i++, origin += stride) {
-        const uint64_t word = random_word(origin / sizeof word);
+        const uint64_t word = finite_word(origin / sizeof word);
         memcpy(out + i * size, (const uint8_t *)&word + origin % sizeof word, size);
     }
+}
+
+static void generate_source(const void *unused, size_t offset, size_t size, uint8_t *out)
+{
+    (void)unused;
+    const size_t word = sizeof(uint64_t);
+    const size_t head = -offset % word < size ? -offset % word : size;
+    const size_t body = (size - head) / word * word;
+    gather_row(offset, 1, head, 1, out);
+    gather_row(offset + head, word, body / word, word, out + head);
+    gather_row(offset + head + body, 1, size - head - body, 1, out + head + body);
 }
 
 /* Works from the permutation alone, and so also checks weir's views. */
@@ -88,7 +102,8 @@ static void generate_permuted(const void *context, size_t offset, size_t size, u
 static weir_status enqueue_view_copy(bench *b, void *work)
 {
     const view_copy *copy = work;
-    return weir_stream_copy_view(b->stream, &copy->dst, &copy->src, NULL);
+    (void)b;
+    return weir_stream_copy_view(copy->stream, &copy->dst, &copy->src, NULL);
 }
 
 static weir_status run_permutation(bench *b, void *given)
@@ -97,22 +112,29 @@ static weir_status run_permutation(bench *b, void *given)
     const permutation *p = &s->current;
     const size_t bytes = size_of(p);
     weir_buffer *src = NULL, *dst = NULL;
-    view_copy copy;
-    TRY(random_buffer(b, WEIR_MEMORY_DEVICE, bytes, &src));
+    view_copy copy = {s->in_graph ? b->peer_stream : b->stream};
+    TRY(bench_buffer(b, WEIR_MEMORY_DEVICE, bytes, &src));
+    TRY(write_content(b, &(content){&src, 1, generate_source}));
     TRY(bench_buffer(b, WEIR_MEMORY_DEVICE, bytes, &dst));
     TRY(weir_view_dense(src, 0, weir_type_size(p->type), p->rank, p->shape, &copy.src));
     TRY(weir_view_permute(&copy.src, p->order));
     TRY(weir_view_dense(dst, 0, copy.src.element_size, p->rank, copy.src.shape, &copy.dst));
 
     raw_copy whole = raw_copy_between(&b->driver, dst, src, bytes);
-    contender ways[] = {
-        {"weir", enqueue_view_copy, &copy, .result = &(content){&dst, 1, generate_permuted, p}},
+    const content result = {&dst, 1, generate_permuted, p};
+    contender ways[3] = {
+        {"weir", enqueue_view_copy, &copy, .is_raw = s->in_graph, .result = &result},
         plain_copy("one copy", &whole),
     };
-    const timing t = {bytes, .calls = bench_scale(b, CALLS_IN_FLIGHT, 1), .budget = s->budget};
+    TRY(cutensor_peer(b, p, &whole, &result, &ways[2]));
+    const timing t = {bytes, .calls = bench_scale(b, s->calls, 1), .in_graph = s->in_graph,
+                      .budget = s->budget};
     TRY(measure(b, &t, ways, COUNT(ways)));
+    const double lead = ways[2].seconds / ways[0].seconds;
+    s->least_lead = fmin(s->least_lead, lead);
     s->shares[s->count] = ways[1].seconds / ways[0].seconds;
     report_ratio(&b->report, "share of one copy", s->shares[s->count++]);
+    report_ratio(&b->report, "speed over cuTENSOR", lead);
     return WEIR_OK;
 }
 
@@ -139,6 +161,7 @@ static weir_status run_geometric_mean(bench *b, void *given)
     for (size_t i = 0; i < s->count; i++)
         sum += log(s->shares[i]);
     report_ratio(&b->report, "share of one copy", exp(sum / (double)s->count));
+    report_ratio(&b->report, "lowest speed over cuTENSOR", s->least_lead);
     return WEIR_OK;
 }
 
@@ -149,6 +172,7 @@ static weir_status run_median(bench *b, void *given)
         return bench_skip(b, "not all of its cases ran");
     report_ratio(&b->report, "share of one copy", median(s->shares, s->count));
     report_ratio(&b->report, "lowest share", s->shares[0]);
+    report_ratio(&b->report, "lowest speed over cuTENSOR", s->least_lead);
     return WEIR_OK;
 }
 
@@ -159,6 +183,17 @@ static int64_t *longest_extent(permutation *p)
         if (p->shape[i] > *longest)
             longest = &p->shape[i];
     return longest;
+}
+
+static void run_listed(bench *b, const char *group, const permutation *cases, series *s)
+{
+    for (size_t i = 0; i < s->planned; i++) {
+        s->current = cases[i];
+        while (size_of(&s->current) > bench_scale(b, 512 * MIB, 512 * MIB))
+            *longest_extent(&s->current) /= 2;
+        permutation_case(b, s, group);
+    }
+    bench_case(b, run_geometric_mean, s, "%s/geometric-mean", group);
 }
 
 void bench_layout(bench *b)
@@ -173,14 +208,34 @@ void bench_layout(bench *b)
         {WEIR_F16, 4, {16, 4096, 32, 128}, {0, 2, 1, 3}},
         {WEIR_F32, 6, {24, 20, 28, 16, 18, 20}, {5, 3, 1, 4, 0, 2}},
     };
-    series s = {.planned = COUNT(cases)};
-    for (size_t i = 0; i < COUNT(cases); i++) {
-        s.current = cases[i];
-        while (size_of(&s.current) > bench_scale(b, 512 * MIB, 512 * MIB))
-            *longest_extent(&s.current) /= 2;
-        permutation_case(b, &s, "layout");
-    }
-    bench_case(b, run_geometric_mean, &s, "layout/geometric-mean");
+    series s = {
+        .budget = 0.1, .calls = CALLS_IN_FLIGHT, .planned = COUNT(cases), .least_lead = NAN};
+    run_listed(b, "layout", cases, &s);
+}
+
+/* From 64 KiB to 16 MiB, where a call takes the host longer than the copy takes a GPU. */
+void bench_small(bench *b)
+{
+    static const permutation cases[] = {
+        {WEIR_F16, 3, {32, 8, 128}, {1, 0, 2}},
+        {WEIR_U8, 3, {224, 224, 3}, {2, 0, 1}},
+        {WEIR_F16, 2, {256, 512}, {1, 0}},
+        {WEIR_F16, 2, {333, 777}, {1, 0}},
+        {WEIR_F32, 2, {512, 512}, {1, 0}},
+        {WEIR_F32, 4, {4, 3, 224, 224}, {0, 2, 3, 1}},
+        {WEIR_F16, 4, {8, 64, 56, 56}, {0, 2, 3, 1}},
+        {WEIR_F32, 2, {1023, 1025}, {1, 0}},
+        {WEIR_F16, 3, {512, 32, 128}, {1, 0, 2}},
+        {WEIR_U8, 2, {2048, 2048}, {1, 0}},
+        {WEIR_F16, 2, {2048, 2048}, {1, 0}},
+        {WEIR_F16, 4, {8, 1024, 8, 128}, {0, 2, 3, 1}},
+    };
+    series s = {.budget = 0.05,
+                .calls = CALLS_IN_GRAPH,
+                .in_graph = !b->on_host,
+                .planned = COUNT(cases),
+                .least_lead = NAN};
+    run_listed(b, "small", cases, &s);
 }
 
 /* Extents spread by a factor of 16 around their mean, and the last makes up `bytes`.
@@ -218,7 +273,8 @@ void bench_permute(bench *b)
 {
     static const weir_type types[] = {WEIR_U8, WEIR_F16, WEIR_F32, WEIR_F64};
     for (size_t k = 0; k < COUNT(types); k++) {
-        series s = {.budget = 0.01, .planned = PERMUTATIONS};
+        series s = {
+            .budget = 0.01, .calls = CALLS_IN_FLIGHT, .planned = PERMUTATIONS, .least_lead = NAN};
         uint64_t seed = (uint64_t)k << 32;
         for (uint32_t i = 0; i < PERMUTATIONS; i++) {
             s.current = draw_permutation(&seed, types[k], 2 + i % (MAX_RANK - 1),

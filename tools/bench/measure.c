@@ -53,7 +53,7 @@ static weir_status take_turn(bench *b, const timing *t, const contender *c, doub
     if (t->refresh)
         t->refresh(t->work);
     const double start = now();
-    for (size_t i = 0; i < t->calls; i++)
+    for (size_t i = 0; i < (t->in_graph ? 1 : t->calls); i++)
         TRY(c->enqueue(b, c->work));
     const double enqueued = t->enqueue_only ? now() : 0;
     TRY(wait_for(b, c));
@@ -76,6 +76,34 @@ static weir_status take_round(bench *b, const timing *t, const contender *conten
     return WEIR_OK;
 }
 
+typedef struct repetition {
+    const contender *once;
+    size_t calls;
+} repetition;
+
+static weir_status enqueue_repeatedly(bench *b, void *work)
+{
+    const repetition *r = work;
+    for (size_t i = 0; i < r->calls; i++)
+        TRY(r->once->enqueue(b, r->once->work));
+    return WEIR_OK;
+}
+
+static weir_status enqueue_replay(bench *b, void *graph)
+{
+    (void)b;
+    return launch_graph(graph);
+}
+
+static weir_status turn_into_graph(bench *b, contender *c, size_t calls)
+{
+    raw_graph *graph = NULL;
+    TRY(record_graph(b, b->driver.stream, enqueue_repeatedly, &(repetition){c, calls}, &graph));
+    c->enqueue = enqueue_replay;
+    c->work = graph;
+    return WEIR_OK;
+}
+
 weir_status measure(bench *b, const timing *t, contender *contenders, size_t count)
 {
     timing filled = *t;
@@ -84,9 +112,12 @@ weir_status measure(bench *b, const timing *t, contender *contenders, size_t cou
     double *samples = bench_array(b, count * MAX_ROUNDS, sizeof *samples);
     if (!samples)
         return WEIR_OUT_OF_MEMORY;
-    for (size_t i = 0; i < count; i++)
-        if (contenders[i].enqueue && contenders[i].result)
-            TRY(verify(b, &contenders[i]));
+    for (contender *c = contenders; c < contenders + count; c++) {
+        if (c->enqueue && c->result)
+            TRY(verify(b, c));
+        if (c->enqueue && t->in_graph)
+            TRY(turn_into_graph(b, c, filled.calls));
+    }
 
     const size_t min_rounds = bench_scale(b, MIN_ROUNDS, MIN_ROUNDS);
     const double deadline = now() + filled.budget;

@@ -16,10 +16,11 @@ typedef struct contender {
 } contender;
 
 typedef struct timing {
-    size_t bytes;                /* Moved by one call. */
-    size_t calls;                /* Enqueued before each wait. By default 1. */
-    bool enqueue_only;           /* The clock stops before the wait. */
-    double budget;               /* Seconds to go on for. By default, a quarter. */
+    size_t bytes;      /* Moved by one call. */
+    size_t calls;      /* Enqueued before each wait. By default 1. */
+    bool enqueue_only; /* The clock stops before the wait. */
+    bool in_graph;     /* Raw calls are replayed as one graph, which leaves the device's time. */
+    double budget;     /* Seconds to go on for. By default, a quarter. */
     void (*refresh)(void *work); /* Changes the job before each turn, off the clock. */
     void *work;
 } timing;

@@ -210,10 +210,25 @@ static load_shape choose_shape(const wr_copier *copier, const wr_task *tasks, si
     return shape;
 }
 
+/* As wr_submit_keep() does for queued work. A child of fork() may not even have the memory. */
+static weir_status refuse_inherited(const wr_task *task)
+{
+    for (int64_t i = 0; i < task->move.count; i++) {
+        const weir_piece piece = task->pieces ? task->pieces[i] : piece_of(task);
+        if (wr_device_is_inherited(piece.dst->device))
+            return wr_device_refuse(piece.dst->device);
+        if (wr_device_is_inherited(piece.src->device))
+            return wr_device_refuse(piece.src->device);
+    }
+    return WEIR_OK;
+}
+
 weir_status wr_load(wr_copier *copier, const wr_task *tasks, size_t count)
 {
     if (count == 0)
         return WEIR_OK;
+    for (size_t i = 0; i < count; i++)
+        WR_TRY(refuse_inherited(&tasks[i]));
     WR_TRY(wr_copier_suspend(copier, WEIR_OK));
     WR_TRY(wr_await_stream(copier->stream)); /* Queued work may have yet to write the file. */
     loader load = {copier, *copier->thresholds, choose_shape(copier, tasks, count)};

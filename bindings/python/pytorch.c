@@ -56,30 +56,39 @@ static bool find_torch(void)
     return wp_drop(found);
 }
 
-/* A swap asks each layer's storage twice, so the C function behind a method is looked up once for
- * the latest type, and then called directly. */
-static PyObject *call_method(PyObject *object, size_t name)
+/* The C function behind a method of one type, or NULL if the method is of another kind. */
+typedef struct known_method {
+    PyObject *type;
+    PyCFunction function;
+} known_method;
+
+static PyObject *learn_and_call(PyObject *object, size_t name, known_method *known)
 {
-    static struct {
-        PyObject *type;
-        PyCFunction function; /* Or NULL, if the method is of another kind. */
-    } known[NAMES];
-    PyObject *type = (PyObject *)Py_TYPE(object);
-    if (type == known[name].type)
-        return known[name].function ? known[name].function(object, NULL)
-                                    : PyObject_CallMethodObjArgs(object, names[name], NULL);
     PyObject *method = PyObject_GetAttr(object, names[name]);
     if (!method)
         return NULL;
     const bool is_direct = PyCFunction_Check(method) && PyCFunction_GetSelf(method) == object &&
                            PyCFunction_GetFlags(method) == METH_NOARGS;
-    PyObject *previous = known[name].type;
-    known[name].type = Py_NewRef(type);
-    known[name].function = is_direct ? PyCFunction_GetFunction(method) : NULL;
-    Py_XDECREF(previous);
+    PyObject *forgotten = known[1].type;
+    known[1] = known[0];
+    known[0] = (known_method){Py_NewRef((PyObject *)Py_TYPE(object)),
+                              is_direct ? PyCFunction_GetFunction(method) : NULL};
+    Py_XDECREF(forgotten);
     PyObject *answer = PyObject_CallNoArgs(method);
     Py_DECREF(method);
     return answer;
+}
+
+/* Each tensor of a call is asked several things, so a method is looked up once for a type. The
+ * latest two types are remembered, since a load of weights has Parameter and Tensor in turn. */
+static PyObject *call_method(PyObject *object, size_t name)
+{
+    static known_method known[NAMES][2];
+    for (const known_method *each = known[name]; each < known[name] + 2; each++)
+        if (each->type == (PyObject *)Py_TYPE(object))
+            return each->function ? each->function(object, NULL)
+                                  : PyObject_CallMethodObjArgs(object, names[name], NULL);
+    return learn_and_call(object, name, known[name]);
 }
 
 static bool ask_size(PyObject *object, size_t method, size_t *out_size)

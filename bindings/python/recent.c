@@ -3,7 +3,7 @@
 #include <weir/debug.h>
 
 enum {
-    RECENT_IMPORT_BITS = 8
+    RECENT_IMPORT_BITS = 12 /* A batch may list all the weights of a model, twice over. */
 };
 
 typedef struct recent_import {

@@ -56,6 +56,7 @@ bindings_python__weir_abi3_so_SOURCES = \
 	bindings/python/casting.c bindings/python/casting.h \
 	bindings/python/convert.c bindings/python/convert.h \
 	bindings/python/copy.c \
+	bindings/python/copy_pages.c \
 	bindings/python/device.c \
 	bindings/python/dlpack.h \
 	bindings/python/event.c \
@@ -74,8 +75,9 @@ bindings_python__weir_abi3_so_SOURCES = \
 	bindings/python/native.c \
 	bindings/python/objects.h \
 	bindings/python/operation.c bindings/python/operation.h \
-	bindings/python/pages.c \
+	bindings/python/pages.c bindings/python/pages.h \
 	bindings/python/prefetcher.c \
+	bindings/python/producer.c bindings/python/producer.h \
 	bindings/python/proxy.c bindings/python/proxy.h \
 	bindings/python/pytorch.c bindings/python/pytorch.h \
 	bindings/python/recent.c bindings/python/recent.h \

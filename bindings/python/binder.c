@@ -24,7 +24,7 @@ static PyObject *find_function(const wp_binder *binder, const char *name)
     return function;
 }
 
-/* A dict keeps the order, and an instruction that is shown twice once. */
+/* The lines are the keys of a dict, which keeps their order and drops those that repeat. */
 static weir_status note_missing(const lowering *pass, const weir_hlo_instruction_info *info)
 {
     const PyGILState_STATE state = PyGILState_Ensure();

@@ -1,6 +1,7 @@
 #include "bindings/python/borrow.h"
 
 #include "bindings/python/dlpack.h"
+#include "bindings/python/producer.h"
 #include "bindings/python/proxy.h"
 
 /* The attributes that each call looks up. */
@@ -9,7 +10,6 @@ enum {
     PROTOCOL,
     FLAGS,
     LOCATE,
-    CURRENT_STREAM,
     NOTE_WORK,
     OWNER_OF,
     NAMES
@@ -35,10 +35,9 @@ bool wp_borrow_prepare(void)
                                              [PROTOCOL] = "__dlpack__",
                                              [FLAGS] = "flags",
                                              [LOCATE] = "locate",
-                                             [CURRENT_STREAM] = "current_stream",
                                              [NOTE_WORK] = "note_work",
                                              [OWNER_OF] = "owner_of"};
-    return wp_intern(texts, NAMES, names) && wp_torch_prepare();
+    return wp_intern(texts, NAMES, names) && wp_producer_prepare() && wp_torch_prepare();
 }
 
 bool wp_is_tensor_like(PyObject *object)
@@ -51,37 +50,6 @@ bool wp_require_tensor_like(PyObject *object)
 {
     return wp_is_tensor_like(object) ||
            wp_fail(PyExc_TypeError, "expected a tensor with __dlpack__, not %R", Py_TYPE(object));
-}
-
-static uintptr_t address_of(const weir_buffer *buffer)
-{
-    void *host = weir_buffer_host_address(buffer);
-    return (uintptr_t)(host ? host : weir_buffer_device_address(buffer));
-}
-
-static bool require_within(const weir_buffer *buffer, wp_storage_range storage)
-{
-    const size_t offset = address_of(buffer) - storage.address;
-    const size_t size = weir_buffer_size(buffer);
-    return size == 0 || (offset < storage.size && size <= storage.size - offset) ||
-           wp_fail(PyExc_BufferError,
-                   "the tensor's storage has been freed, resized or moved by PyTorch");
-}
-
-bool wp_tensor_check_again(const wp_tensor *tensor, wp_seen_storage *seen)
-{
-    if (!tensor->torch.storage)
-        return true;
-    if (tensor->torch.storage != seen->storage &&
-        !wp_torch_find_storage(tensor->torch, &seen->range))
-        return false;
-    seen->storage = tensor->torch.storage;
-    return require_within(tensor->info.view.buffer, seen->range);
-}
-
-bool wp_tensor_check(const wp_tensor *tensor)
-{
-    return wp_tensor_check_again(tensor, &(wp_seen_storage){0});
 }
 
 static bool is_host_label(weir_dlpack_device label)
@@ -104,7 +72,8 @@ static bool open_capsule(PyObject *capsule, weir_dlpack *out_managed)
     return wp_fail(PyExc_BufferError, "%R is not a DLPack capsule that is unused", capsule);
 }
 
-/* Owns `original`, also if it fails. The host waits for the tensor, until a stream is found. */
+/* Owns `original`, also if it fails. It is the host that will wait for work on the tensor, unless
+ * the caller then finds a stream of the tensor's library that can. */
 static wp_tensor *import(const foreign_tensor *given, weir_dlpack original, bool freed_in_order)
 {
     PyObject *holder = given->flags & WP_OWNER_KEEPS_BYTES ? given->owner : NULL;
@@ -123,7 +92,7 @@ static wp_tensor *import(const foreign_tensor *given, weir_dlpack original, bool
     tensor->is_plain = true;
     tensor->sharing = immutable ? WEIR_SHARING_NONE : WEIR_SHARING_HOST;
     if (given->torch.tensor && !(wp_torch_require_values(given->torch, tensor->info.shape.type) &&
-                                 require_within(tensor->info.view.buffer, given->storage)))
+                                 wp_torch_require_within(tensor->info.view.buffer, given->storage)))
         Py_CLEAR(tensor);
     return tensor;
 }
@@ -140,7 +109,8 @@ static bool announce_work(const foreign_tensor *given, int32_t index, void *nati
     return wp_drop(PyObject_CallMethodObjArgs(given->owner, names[NOTE_WORK], NULL));
 }
 
-/* weir knows pinned memory under the CPU's label only if a GPU is open to be given. */
+/* PyTorch labels pinned memory as the CPU's. weir can tell that it is pinned only by asking a GPU,
+ * so one has to be open. */
 static bool open_gpu_if_pinned(const foreign_tensor *given)
 {
     bool may_be_pinned = true;
@@ -171,23 +141,6 @@ static const wp_dl_table *find_table(PyObject *object)
     return table;
 }
 
-static wp_device *device_of(const wp_tensor *tensor)
-{
-    return wp_device_of(weir_buffer_device(tensor->info.view.buffer));
-}
-
-static bool find_table_stream(const wp_tensor *tensor, weir_stream **out_stream)
-{
-    wp_device *device = device_of(tensor);
-    weir_dlpack_device label;
-    void *native;
-    if (!device || device->is_host)
-        return device != NULL;
-    return wp_check(weir_device_to_dlpack(device->handle, WEIR_MEMORY_DEVICE, &label)) &&
-           tensor->table->current_stream(label.type, label.id, &native) == 0 &&
-           (*out_stream = wp_native_stream(device, native));
-}
-
 static wp_tensor *take_from_host(const foreign_tensor *given, const wp_dl_table *table,
                                  weir_dlpack original)
 {
@@ -199,7 +152,7 @@ static wp_tensor *take_from_host(const foreign_tensor *given, const wp_dl_table 
     if (!tensor)
         return NULL;
     tensor->table = table;
-    if (!find_table_stream(tensor, &tensor->producer))
+    if (!wp_find_table_stream(tensor, &tensor->producer))
         Py_CLEAR(tensor);
     return tensor;
 }
@@ -227,42 +180,11 @@ static wp_tensor *take_from_gpu(const foreign_tensor *given, const wp_dl_table *
     return tensor;
 }
 
-/* Calls __dlpack__, which is told of `stream` unless that is NULL. */
-static PyObject *ask_for_capsule(PyObject *owner, weir_stream *stream)
-{
-    const weir_dlpack_version version = weir_dlpack_current_version();
-    int64_t number = 0;
-    if (stream && !wp_check(weir_stream_to_dlpack(stream, &number)))
-        return NULL;
-    return PyObject_CallMethod(owner, "export", "N(II)",
-                               stream ? PyLong_FromLongLong(number) : Py_NewRef(Py_None),
-                               version.major, version.minor);
-}
-
-/* Gives the stream to tell a producer on a GPU of: its own if we know that, which costs no wait. */
-static weir_stream *choose_stream(PyObject *owner, wp_device *device, const wp_stream *offered,
-                                  bool *out_is_its_own)
-{
-    PyObject *current = PyObject_CallMethodObjArgs(owner, names[CURRENT_STREAM], NULL);
-    size_t native = 0;
-    weir_stream *stream;
-    *out_is_its_own = current != Py_None;
-    const bool asked = current && (current == Py_None || wp_to_size(current, &native));
-    Py_XDECREF(current);
-    if (!asked)
-        return NULL;
-    if (*out_is_its_own)
-        return wp_native_stream(device, (void *)native);
-    if (offered && offered->device == device)
-        return weir_stream_retain(offered->handle);
-    return WP_CALL(weir_device_external_stream(device->handle, &stream)) ? stream : NULL;
-}
-
 static wp_tensor *import_by_protocol(const foreign_tensor *given, weir_stream *stream,
                                      bool freed_in_order)
 {
     weir_dlpack original;
-    PyObject *capsule = ask_for_capsule(given->owner, stream);
+    PyObject *capsule = wp_ask_for_capsule(given->owner, stream);
     const bool opened = capsule && open_capsule(capsule, &original);
     Py_XDECREF(capsule);
     if (opened && given->type)
@@ -277,7 +199,8 @@ static wp_tensor *borrow_from_gpu(const foreign_tensor *given, weir_dlpack_devic
     bool is_its_own;
     bool freed_in_order = false;
     weir_stream *stream =
-        device ? choose_stream(given->owner, device, given->offered, &is_its_own) : NULL;
+        device ? wp_choose_producer_stream(given->owner, device, given->offered, &is_its_own)
+               : NULL;
     if (!stream)
         return NULL;
     wp_tensor *tensor =
@@ -384,73 +307,4 @@ wp_tensor *wp_borrow(PyObject *object, const wp_stream *offered)
 wp_tensor *wp_borrow_for_work(PyObject *object, const wp_stream *offered)
 {
     return borrow((foreign_tensor){object, offered, .for_work = true});
-}
-
-static weir_status record_first_values(wp_tensor *tensor)
-{
-    const weir_shared_tensor shared = {tensor->handle, NULL, WEIR_SHARING_NEW};
-    const weir_status status =
-        weir_stream_enqueue_shared(tensor->producer, &shared, 1, NULL, NULL, NULL);
-    weir_stream_release(tensor->producer);
-    tensor->producer = NULL;
-    return status;
-}
-
-static bool hold_bytes(wp_tensor *tensor)
-{
-    PyObject *holder = wp_torch_hold_bytes(tensor->torch);
-    if (!holder)
-        return false;
-    tensor->may_be_resized = holder == Py_None;
-    if (holder != Py_None)
-        wp_proxy_hold(tensor->proxy, holder);
-    return wp_drop(holder);
-}
-
-bool wp_adopt(wp_tensor *tensor)
-{
-    if (!tensor->is_plain)
-        return wp_tensor_check(tensor);
-    tensor->is_plain = false;
-    tensor->sharing = WEIR_SHARING_NONE;
-    return (!tensor->torch.tensor || (wp_torch_detach(&tensor->torch) && hold_bytes(tensor))) &&
-           (!tensor->producer || WP_CALL(record_first_values(tensor)));
-}
-
-wp_tensor *wp_import(PyObject *object)
-{
-    wp_tensor *tensor = wp_borrow(object, NULL);
-    if (tensor && !wp_adopt(tensor))
-        Py_CLEAR(tensor);
-    return tensor;
-}
-
-/* It has first values too, for those who take it out of its Pages. */
-bool wp_keep_plain(wp_tensor *tensor)
-{
-    const weir_sharing sharing = tensor->sharing;
-    if (!wp_adopt(tensor))
-        return false;
-    tensor->sharing = sharing;
-    tensor->is_plain = tensor->is_kept = sharing != WEIR_SHARING_NONE;
-    return true;
-}
-
-bool wp_find_producer(const wp_tensor *tensor, const wp_stream *offered, weir_stream **out_stream)
-{
-    *out_stream = weir_stream_retain(tensor->producer);
-    if (!tensor->is_kept)
-        return true;
-    if (tensor->table)
-        return find_table_stream(tensor, out_stream);
-    if (!tensor->owner || wp_tensor_is_on_host(tensor))
-        return true;
-    bool is_its_own;
-    wp_device *device = device_of(tensor);
-    if (!device || !(*out_stream = choose_stream(tensor->owner, device, offered, &is_its_own)))
-        return false;
-    if (is_its_own)
-        return true;
-    /* Only __dlpack__ makes a stream wait for a library whose own stream is unknown. */
-    return wp_drop(ask_for_capsule(tensor->owner, *out_stream));
 }

@@ -1,6 +1,6 @@
-#include "bindings/python/borrow.h"
-
 #include "bindings/python/call.h"
+
+#include "bindings/python/borrow.h"
 
 #include <weir/copy.h>
 

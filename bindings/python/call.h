@@ -2,6 +2,8 @@
 #ifndef WEIR_PYTHON_CALL_H
 #define WEIR_PYTHON_CALL_H
 
+#include "bindings/python/interpreter.h"
+
 #include <weir/call.h>
 
 /* A weir_call_fn. An exception stays set on the calling thread until Stream.run() returns. */

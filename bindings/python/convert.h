@@ -67,6 +67,12 @@ int wp_to_index(PyObject *object, void *out_int64);
 /* Into the type and the lanes of a weir_tensor_info. */
 int wp_to_type(PyObject *dtype, void *out_info);
 
+/* The bytes of such an element, unless it is packed. */
+static inline uint32_t wp_element_size(const weir_tensor_info *info)
+{
+    return (weir_type_bits(info->shape.type) * info->lanes + 7) / 8;
+}
+
 /* An integer or a sequence of them, into the rank and dimensions of a weir_shape. */
 int wp_to_extents(PyObject *object, void *out_shape);
 
@@ -80,6 +86,13 @@ PyObject *wp_from_type(weir_type type, uint32_t lanes);
 
 /* Text from weir, which may quote bytes that are not UTF-8. */
 PyObject *wp_from_text(const char *text);
+
+/* The address by which a library knows the memory: the host's, if it has one. */
+static inline void *wp_buffer_address(const weir_buffer *buffer)
+{
+    void *host = weir_buffer_host_address(buffer);
+    return host ? host : weir_buffer_device_address(buffer);
+}
 
 static inline const char *wp_plural(Py_ssize_t count)
 {

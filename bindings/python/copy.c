@@ -116,7 +116,8 @@ static bool is_on_gpu(const wp_tensor *tensor)
            weir_buffer_memory(tensor->info.view.buffer) == WEIR_MEMORY_DEVICE;
 }
 
-/* The call waits for such a copy in any case, so its thread may as well do the host's part. */
+/* Whether to use weir_stream_upload() or _download(), in which the calling thread does the host's
+ * part. The call has to wait for a plain pageable tensor in any case. */
 static bool goes_by_pointer(const tensor_pair *pair, const copy_request *copy)
 {
     const weir_copy_options *options = &copy->options;
@@ -128,8 +129,8 @@ static bool goes_by_pointer(const tensor_pair *pair, const copy_request *copy)
            wp_tensor_is_dense(pair->src) && wp_tensor_size(pair->dst) <= LONGEST_BY_POINTER;
 }
 
-/* Behind other work a copy by pointer would be deaf to Ctrl-C, and might read its source too early.
- * A stream that has only just been made to wait for an idle one soon is idle too. */
+/* It needs an idle stream: behind other work, it would not hear Ctrl-C, and might read its source
+ * too early. The polls allow for the wait that was just enqueued for the tensor's library. */
 static weir_status enqueue_by_pointer(weir_stream *stream, void *argument)
 {
     const copy_request *copy = argument;
@@ -315,7 +316,8 @@ static bool read_pieces(wp_operation *operation, PyObject *dst, PyObject *src,
     return listed;
 }
 
-/* Pairs in a row that have the same types go in one call. If `checking`, each call has no pairs. */
+/* Pairs in a row that have the same types go in one call. If `checking`, the calls are made with no
+ * pairs, so that a conversion that weir lacks is refused before anything is enqueued. */
 static weir_status enqueue_pairs(weir_stream *stream, const batch_request *list, bool checking)
 {
     weir_status status = WEIR_OK;

@@ -1,4 +1,5 @@
 /* weir.Device. */
+#include "bindings/python/dlpack.h"
 #include "bindings/python/objects.h"
 
 #include <weir/debug.h>
@@ -40,6 +41,11 @@ wp_device *wp_device_of_label(weir_dlpack_device label)
             return device;
     weir_device *handle;
     return WP_EXCHANGE(weir_device_open_dlpack(label, &handle)) ? adopt(handle) : NULL;
+}
+
+wp_device *wp_host_device(void)
+{
+    return wp_device_of_label((weir_dlpack_device){WP_DL_CPU, 0});
 }
 
 static wp_device *open_device(PyObject *object, bool check_races)

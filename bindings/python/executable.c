@@ -76,7 +76,7 @@ size_t wp_executable_find_binding(const wp_executable *executable, size_t number
     return (size_t)(found - executable->bindings);
 }
 
-/* Every module has a brace, and hardly any path. */
+/* Refuses what looks like a file's name: every module has a brace, and hardly any path does. */
 static bool require_program(const char *text, size_t size)
 {
     if (size == 0 || size > PATH_MAX || weir_plan_recognize(text, size) || strlen(text) != size ||

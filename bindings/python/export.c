@@ -1,5 +1,4 @@
 /* Tensor.__dlpack__. */
-#include "bindings/python/borrow.h"
 #include "bindings/python/dlpack.h"
 #include "bindings/python/wait.h"
 

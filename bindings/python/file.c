@@ -1,5 +1,4 @@
 /* weir.from_file. */
-#include "bindings/python/dlpack.h"
 #include "bindings/python/objects.h"
 
 #include <weir/file.h>
@@ -16,14 +15,11 @@ PyObject *wp_from_file(PyObject *Py_UNUSED(module), PyObject *args, PyObject *kw
                   wp_to_size, &offset, &cached, &blocking))
         return NULL;
     const int fd = PyObject_AsFileDescriptor(file);
-    const wp_device *host = fd < 0 ? NULL : wp_device_of_label((weir_dlpack_device){WP_DL_CPU, 0});
+    const wp_device *host = fd < 0 ? NULL : wp_host_device();
     const weir_file_options options = {sizeof options, (cached ? WEIR_FILE_CACHED : 0U) |
                                                            (blocking ? WEIR_FILE_BLOCKING : 0U)};
-    weir_view view = {.element_size = 1, .rank = 1, .shape = {(int64_t)size}, .strides = {1}};
-    if (!host ||
-        !WP_CALL(weir_buffer_from_file(host->handle, fd, offset, size, &options, &view.buffer)))
+    weir_buffer *buffer;
+    if (!host || !WP_CALL(weir_buffer_from_file(host->handle, fd, offset, size, &options, &buffer)))
         return NULL;
-    wp_tensor *tensor = wp_tensor_create(&view, WEIR_U8);
-    WP_RELEASE(weir_buffer_release(view.buffer));
-    return (PyObject *)tensor;
+    return (PyObject *)wp_tensor_from_buffer(buffer);
 }

@@ -15,8 +15,9 @@ static uint64_t inverse_of(uint64_t odd)
     return inverse;
 }
 
-/* Divides exactly, by a product and a rotation. An offset that is negative, or no multiple of
- * `size`, gives more than any tensor has pages. */
+/* Divides each offset by `size`, with a product and a rotation. One that is negative, or no
+ * multiple of `size`, gives a number above any count of pages, so one comparison checks everything.
+ */
 static bool list_pages(const wp_tensor *tensor, const wp_integers *offsets, int64_t size,
                        wp_grid_side *side)
 {
@@ -42,11 +43,11 @@ static bool list_pages(const wp_tensor *tensor, const wp_integers *offsets, int6
 static uintptr_t first_byte(const wp_tensor *tensor)
 {
     const weir_view *view = &tensor->info.view;
-    const void *host = weir_buffer_host_address(view->buffer);
-    return (uintptr_t)(host ? host : weir_buffer_device_address(view->buffer)) + view->offset;
+    return (uintptr_t)wp_buffer_address(view->buffer) + view->offset;
 }
 
-/* A piece may read what an earlier one wrote, which a page may not. Files have no addresses. */
+/* Pieces are copied one after another, but pages as if all at once, so the two differ where the
+ * sides overlap. Files have no addresses to compare. */
 static bool may_overlap(const wp_tensor *a, const wp_tensor *b)
 {
     if (weir_buffer_memory(a->info.view.buffer) == WEIR_MEMORY_FILE ||

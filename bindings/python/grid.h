@@ -21,7 +21,8 @@ typedef struct wp_grid {
     size_t count; /* 0 unless the batch is on a grid. */
 } wp_grid;
 
-/* Finds out whether pieces of two dense tensors are on a grid. None that is invalid is. */
+/* Finds out whether pieces of two dense tensors are on a grid. A batch in which a piece leaves its
+ * tensor never is, so that the caller goes on to report that piece. */
 void wp_grid_find(wp_grid *grid, const wp_tensor *dst, const wp_integers *dst_offsets,
                   const wp_tensor *src, const wp_integers *src_offsets, int64_t size);
 

@@ -1,12 +1,62 @@
-/* weir.from_dlpack. */
-#include "bindings/python/borrow.h"
+/* Making a borrowed tensor last beyond one call: for weir.from_dlpack, and for Pages. */
 #include "bindings/python/operation.h"
+#include "bindings/python/proxy.h"
 
 typedef struct clone_request {
     weir_tensor *source;
     weir_device *device;
     weir_tensor *result;
 } clone_request;
+
+static weir_status record_first_values(wp_tensor *tensor)
+{
+    const weir_shared_tensor shared = {tensor->handle, NULL, WEIR_SHARING_NEW};
+    const weir_status status =
+        weir_stream_enqueue_shared(tensor->producer, &shared, 1, NULL, NULL, NULL);
+    weir_stream_release(tensor->producer);
+    tensor->producer = NULL;
+    return status;
+}
+
+static bool hold_bytes(wp_tensor *tensor)
+{
+    PyObject *holder = wp_torch_hold_bytes(tensor->torch);
+    if (!holder)
+        return false;
+    tensor->may_be_resized = holder == Py_None;
+    if (holder != Py_None)
+        wp_proxy_hold(tensor->proxy, holder);
+    return wp_drop(holder);
+}
+
+bool wp_adopt(wp_tensor *tensor)
+{
+    if (!tensor->is_plain)
+        return wp_tensor_check(tensor);
+    tensor->is_plain = false;
+    tensor->sharing = WEIR_SHARING_NONE;
+    return (!tensor->torch.tensor || (wp_torch_detach(&tensor->torch) && hold_bytes(tensor))) &&
+           (!tensor->producer || WP_CALL(record_first_values(tensor)));
+}
+
+wp_tensor *wp_import(PyObject *object)
+{
+    wp_tensor *tensor = wp_borrow(object, NULL);
+    if (tensor && !wp_adopt(tensor))
+        Py_CLEAR(tensor);
+    return tensor;
+}
+
+/* It is adopted first, since Pages.layers makes Tensors of it, and those need its first values. */
+bool wp_keep_plain(wp_tensor *tensor)
+{
+    const weir_sharing sharing = tensor->sharing;
+    if (!wp_adopt(tensor))
+        return false;
+    tensor->sharing = sharing;
+    tensor->is_plain = tensor->is_kept = sharing != WEIR_SHARING_NONE;
+    return true;
+}
 
 static weir_status enqueue_clone(weir_stream *stream, void *user)
 {

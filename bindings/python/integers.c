@@ -1,7 +1,6 @@
 #include "bindings/python/integers.h"
 
 #include "bindings/python/borrow.h"
-#include "bindings/python/dlpack.h"
 #include "bindings/python/wait.h"
 
 #define WIDEN(type)                                                                                \
@@ -74,7 +73,7 @@ static bool read_tensor(wp_tensor *tensor, wp_integers *integers)
         return wp_fail(PyExc_ValueError, "expected one axis of integers, not %R", tensor);
     if (wp_tensor_is_on_host(tensor))
         return read_on_host(tensor, integers);
-    const wp_device *host = wp_device_of_label((weir_dlpack_device){WP_DL_CPU, 0});
+    const wp_device *host = wp_host_device();
     wp_tensor *copy = host ? wp_tensor_copy_to(tensor, host) : NULL;
     const bool read = copy && read_on_host(copy, integers);
     Py_XDECREF((PyObject *)copy);

@@ -1,5 +1,4 @@
 /* Shared memory for weir.empty, and the exports and imports behind weir._ipc. */
-#include "bindings/python/borrow.h"
 #include "bindings/python/link.h"
 #include "bindings/python/wait.h"
 
@@ -22,15 +21,9 @@ static bool refuse_packed(const weir_tensor_info *info)
 /* Takes the view's buffer. The view is checked, so it may come from anywhere. */
 static wp_tensor *adopt(const weir_view *view, weir_type type, uint32_t lanes)
 {
-    const weir_view all = {view->buffer, 0, 1, 1, {(int64_t)weir_buffer_size(view->buffer)}, {1}};
-    wp_tensor *bytes = wp_tensor_create(&all, WEIR_U8);
-    weir_tensor *handle;
-    wp_tensor *tensor =
-        bytes && wp_check(weir_tensor_reinterpret(bytes->handle, view, type, lanes, &handle))
-            ? wp_tensor_from_alias(bytes, handle)
-            : NULL;
+    wp_tensor *bytes = wp_tensor_from_buffer(view->buffer);
+    wp_tensor *tensor = bytes ? wp_tensor_reinterpret(bytes, view, type, lanes) : NULL;
     Py_XDECREF((PyObject *)bytes);
-    WP_RELEASE(weir_buffer_release(view->buffer));
     return tensor;
 }
 
@@ -38,8 +31,7 @@ wp_tensor *wp_tensor_allocate_shared(const wp_device *device, weir_memory memory
                                      const weir_tensor_info *layout)
 {
     const weir_shape *shape = &layout->shape;
-    const uint32_t bits = weir_type_bits(shape->type) * layout->lanes;
-    weir_view view = {.element_size = (bits + 7) / 8, .rank = shape->rank};
+    weir_view view = {.element_size = wp_element_size(layout), .rank = shape->rank};
     size_t size = view.element_size;
     for (uint32_t axis = view.rank; axis-- > 0;) {
         view.shape[axis] = shape->dimensions[axis];
@@ -61,12 +53,10 @@ static bool export_memory(wp_tensor *tensor, weir_export *out_export)
     const weir_wrap_options options = {sizeof options,
                                        tensor->read_only ? WEIR_BUFFER_READ_ONLY : 0, wp_postpone,
                                        wp_keep((PyObject *)tensor)};
-    void *address = weir_buffer_host_address(buffer);
     weir_buffer *keeper;
     if (!options.user)
         return false;
-    if (!WP_CALL(weir_buffer_wrap(weir_buffer_device(buffer),
-                                  address ? address : weir_buffer_device_address(buffer),
+    if (!WP_CALL(weir_buffer_wrap(weir_buffer_device(buffer), wp_buffer_address(buffer),
                                   weir_buffer_size(buffer), &options, &keeper))) {
         WP_RELEASE(wp_postpone(options.user));
         return false;

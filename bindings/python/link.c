@@ -1,7 +1,7 @@
 /* weir._weir.Link, on which weir.torch.Link stands, and Stream.send and Stream.receive. */
 #include "bindings/python/link.h"
 
-#include "bindings/python/borrow.h"
+#include "bindings/python/pages.h"
 
 typedef struct wp_link {
     PyObject base;
@@ -107,13 +107,10 @@ static PyObject *close_link(wp_link *self, PyObject *Py_UNUSED(unused))
     Py_RETURN_NONE;
 }
 
-/* A subclass has a way of its own to free its instances. */
 static void destroy(wp_link *self)
 {
-    PyTypeObject *type = Py_TYPE((PyObject *)self);
     end(self);
-    ((freefunc)PyType_GetSlot(type, Py_tp_free))(self);
-    Py_DECREF((PyObject *)type);
+    wp_free(self);
 }
 
 static PyObject *create_nccl_id(PyObject *Py_UNUSED(unused), PyObject *name)
@@ -165,7 +162,7 @@ static bool list_types(const wp_operation *operation, PyObject *convert, weir_pa
     return types != NULL;
 }
 
-/* To weir, no views of pages would mean all of them. */
+/* An empty selection goes as an empty payload, since to weir a count of 0 means all layers. */
 static weir_status enqueue(weir_stream *stream, void *argument)
 {
     transfer_request *request = argument;

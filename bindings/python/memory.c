@@ -1,6 +1,5 @@
 /* weir.empty, weir.empty_cache and weir.pin. */
 #include "bindings/python/borrow.h"
-#include "bindings/python/dlpack.h"
 #include "bindings/python/link.h"
 
 #include <weir/pool.h>
@@ -34,7 +33,7 @@ PyObject *wp_empty(PyObject *Py_UNUSED(module), PyObject *args, PyObject *kwargs
         !make_row_major(&layout))
         return NULL;
     if (shared && !pinned && name == Py_None)
-        device = wp_device_of_label((weir_dlpack_device){WP_DL_CPU, 0});
+        device = wp_host_device();
     else if (!wp_to_device(name, &device))
         device = NULL;
     if (!device)
@@ -87,17 +86,15 @@ static wp_tensor *pin_bytes(const wp_device *device, PyObject *keeper, const Py_
 {
     const weir_wrap_options options = {sizeof options, bytes->readonly ? WEIR_BUFFER_READ_ONLY : 0,
                                        wp_postpone, wp_keep(keeper)};
-    weir_view view = {.element_size = 1, .rank = 1, .shape = {bytes->len}, .strides = {1}};
+    weir_buffer *buffer;
     if (!options.user)
         return NULL;
     if (!WP_CALL(weir_buffer_register(device->handle, bytes->buf, (size_t)bytes->len, &options,
-                                      &view.buffer))) {
+                                      &buffer))) {
         WP_RELEASE(wp_postpone(options.user));
         return NULL;
     }
-    wp_tensor *tensor = wp_tensor_create(&view, WEIR_U8);
-    WP_RELEASE(weir_buffer_release(view.buffer));
-    return tensor;
+    return wp_tensor_from_buffer(buffer);
 }
 
 /* The memoryview keeps the exporter from moving or unmapping its bytes. */

@@ -36,6 +36,7 @@ typedef struct wp_device {
 /* These give borrowed references. */
 wp_device *wp_device_of(weir_device *handle);
 wp_device *wp_device_of_label(weir_dlpack_device label);
+wp_device *wp_host_device(void);
 int wp_to_device(PyObject *object, void *out_device);
 
 /* The devices that are open, linked by `next`. */
@@ -117,6 +118,10 @@ wp_tensor *wp_tensor_from_handle(weir_tensor *handle);
 /* Likewise for an alias of `whole`, whose owner and protection it shares. */
 wp_tensor *wp_tensor_from_alias(const wp_tensor *whole, weir_tensor *handle);
 
+/* As weir_tensor_reinterpret(). */
+wp_tensor *wp_tensor_reinterpret(const wp_tensor *whole, const weir_view *view, weir_type type,
+                                 uint32_t lanes);
+
 /* As weir_tensor_allocate(). */
 wp_tensor *wp_tensor_allocate(const wp_device *device, weir_memory memory, weir_stream *stream,
                               const weir_tensor_info *layout);
@@ -124,8 +129,23 @@ wp_tensor *wp_tensor_allocate(const wp_device *device, weir_memory memory, weir_
 /* Makes a tensor of memory that has none yet. */
 wp_tensor *wp_tensor_create(const weir_view *view, weir_type type);
 
+/* The same for all of a buffer, as uint8. Takes over the reference, also if it fails. */
+wp_tensor *wp_tensor_from_buffer(weir_buffer *buffer);
+
 /* Enqueues a copy into new memory of `target`, and gives that as a Tensor. */
 wp_tensor *wp_tensor_copy_to(wp_tensor *source, const wp_device *target);
+
+/* Raises BufferError if the tensor's library has freed or moved its bytes. */
+bool wp_tensor_check(const wp_tensor *tensor);
+
+/* The storage that was asked last, and its answer. Starts zeroed. */
+typedef struct wp_seen_storage {
+    const PyObject *storage;
+    wp_storage_range range;
+} wp_seen_storage;
+
+/* The same for one of many tensors in a call, which often share their storage. */
+bool wp_tensor_check_again(const wp_tensor *tensor, wp_seen_storage *seen);
 
 bool wp_tensor_is_dense(const wp_tensor *tensor);
 size_t wp_tensor_size(const wp_tensor *tensor);

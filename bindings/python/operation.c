@@ -1,6 +1,6 @@
 #include "bindings/python/operation.h"
 
-#include "bindings/python/borrow.h"
+#include "bindings/python/producer.h"
 #include "bindings/python/proxy.h"
 #include "bindings/python/wait.h"
 
@@ -95,7 +95,9 @@ static PyObject *stream_to_record(wp_stream *stream)
     return theirs;
 }
 
-/* It is done for each call, since a storage may have been freed and come back at its address. */
+/* Keeps PyTorch from freeing an import's bytes, by a resize, under the work just enqueued. Each
+ * call does so again, since the storage may meanwhile have got a new allocation at the same
+ * address. */
 static bool guard_against_resizing(const wp_operation *operation)
 {
     PyObject *stream = NULL;

@@ -165,14 +165,12 @@ static PyObject *allocate_pinned(PyObject *Py_UNUSED(class), PyObject *args)
 {
     size_t size;
     wp_device *device;
-    weir_view view = {.element_size = 1, .rank = 1, .strides = {1}};
+    weir_buffer *buffer;
     if (!PyArg_ParseTuple(args, "O&O&:allocate_pinned", wp_to_size, &size, wp_to_device, &device) ||
-        !WP_CALL(weir_buffer_allocate(device->handle, WEIR_MEMORY_PINNED, size, &view.buffer)))
+        !WP_CALL(weir_buffer_allocate(device->handle, WEIR_MEMORY_PINNED, size, &buffer)))
         return NULL;
-    view.shape[0] = (int64_t)size;
-    const size_t address = (uintptr_t)weir_buffer_device_address(view.buffer);
-    wp_tensor *tensor = wp_tensor_create(&view, WEIR_U8);
-    WP_RELEASE(weir_buffer_release(view.buffer));
+    const size_t address = (uintptr_t)weir_buffer_device_address(buffer);
+    wp_tensor *tensor = wp_tensor_from_buffer(buffer);
     return tensor ? Py_BuildValue("NK", tensor, (unsigned long long)address) : NULL;
 }
 

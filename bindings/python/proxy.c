@@ -147,7 +147,8 @@ void wp_proxies_delete_ended(void)
     }
     while (unused.newer != &unused)
         delete_original(unused.newer);
-    /* Only weir knows whether these are free. If they are, their chores are about to come. */
+    /* Other work may still use these. If none does, weir's threads are about to run their deleters.
+     */
     for (unsigned i = 0; i < MOST_PAUSES && ended.newer != &ended; i++)
         WP_RELEASE(nanosleep(&(struct timespec){0, PAUSE_NS}, NULL));
     while (ended.newer != &ended)

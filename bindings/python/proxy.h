@@ -30,7 +30,7 @@ void wp_proxy_drop_tensor(struct wp_proxy *proxy);
 /*
  * JAX cannot donate an array while weir has its struct, which weir's threads give back a little
  * after the work is done. So each use of one is noted, with the event that follows it, and each
- * wait ends by seeing to the structs whose tensors are gone and whose events are complete.
+ * wait ends by deleting the structs whose tensors are gone and whose events are complete.
  */
 void wp_proxy_note_use(struct wp_proxy *proxy, weir_event *end, bool is_only_use);
 void wp_proxies_delete_ended(void);

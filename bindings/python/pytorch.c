@@ -113,6 +113,15 @@ bool wp_torch_find_storage(wp_torch_tensor tensor, wp_storage_range *out_range)
            ask_size(tensor.storage, NBYTES, &out_range->size);
 }
 
+bool wp_torch_require_within(const weir_buffer *buffer, wp_storage_range storage)
+{
+    const size_t offset = (uintptr_t)wp_buffer_address(buffer) - storage.address;
+    const size_t size = weir_buffer_size(buffer);
+    return size == 0 || (offset < storage.size && size <= storage.size - offset) ||
+           wp_fail(PyExc_BufferError,
+                   "the tensor's storage has been freed, resized or moved by PyTorch");
+}
+
 bool wp_torch_is_tensor(PyObject *object)
 {
     return tensor_type && PyObject_TypeCheck(object, tensor_type);

@@ -41,6 +41,9 @@ bool wp_torch_require_values(wp_torch_tensor tensor, weir_type type);
 
 bool wp_torch_find_storage(wp_torch_tensor tensor, wp_storage_range *out_range);
 
+/* Raises BufferError unless the bytes of an import lie where its storage is now. */
+bool wp_torch_require_within(const weir_buffer *buffer, wp_storage_range storage);
+
 /* Replaces the tensor by one that shares its version counter, but not its autograd graph. */
 bool wp_torch_detach(wp_torch_tensor *tensor);
 

@@ -10,7 +10,7 @@ typedef struct run_argument {
     PyObject *given;   /* NULL for an output that is ours to allocate. */
     wp_tensor *tensor; /* What was given or allocated. */
     wp_tensor *bound;  /* The same, or a temporary with the plan's layout. */
-    bool is_spared;    /* An in-out that must stay as it is, so that `bound` is the result. */
+    bool is_spared;    /* An in-out that must not be written, so `bound` is the result. */
 } run_argument;
 
 typedef struct run_state {

@@ -1,5 +1,4 @@
 /* weir.Tensor: creating and destroying one, and its attributes. */
-#include "bindings/python/borrow.h"
 #include "bindings/python/dlpack.h"
 #include "bindings/python/proxy.h"
 #include "bindings/python/wait.h"
@@ -38,6 +37,15 @@ wp_tensor *wp_tensor_from_alias(const wp_tensor *whole, weir_tensor *handle)
     return part;
 }
 
+wp_tensor *wp_tensor_reinterpret(const wp_tensor *whole, const weir_view *view, weir_type type,
+                                 uint32_t lanes)
+{
+    weir_tensor *handle;
+    return wp_check(weir_tensor_reinterpret(whole->handle, view, type, lanes, &handle))
+               ? wp_tensor_from_alias(whole, handle)
+               : NULL;
+}
+
 /* PyTorch takes pinned memory under no label but the CPU's, and weir knows it under that too. */
 static wp_tensor *from_new_handle(weir_tensor *handle)
 {
@@ -51,6 +59,14 @@ wp_tensor *wp_tensor_create(const weir_view *view, weir_type type)
 {
     weir_tensor *handle;
     return wp_check(weir_tensor_create(view, type, &handle)) ? from_new_handle(handle) : NULL;
+}
+
+wp_tensor *wp_tensor_from_buffer(weir_buffer *buffer)
+{
+    const weir_view all = {buffer, 0, 1, 1, {(int64_t)weir_buffer_size(buffer)}, {1}};
+    wp_tensor *tensor = wp_tensor_create(&all, WEIR_U8);
+    WP_RELEASE(weir_buffer_release(buffer));
+    return tensor;
 }
 
 wp_tensor *wp_tensor_allocate(const wp_device *device, weir_memory memory, weir_stream *stream,
@@ -78,6 +94,22 @@ static void destroy(wp_tensor *tensor)
     wp_torch_release(tensor->torch);
     Py_XDECREF(tensor->owner);
     wp_free(tensor);
+}
+
+bool wp_tensor_check_again(const wp_tensor *tensor, wp_seen_storage *seen)
+{
+    if (!tensor->torch.storage)
+        return true;
+    if (tensor->torch.storage != seen->storage &&
+        !wp_torch_find_storage(tensor->torch, &seen->range))
+        return false;
+    seen->storage = tensor->torch.storage;
+    return wp_torch_require_within(tensor->info.view.buffer, seen->range);
+}
+
+bool wp_tensor_check(const wp_tensor *tensor)
+{
+    return wp_tensor_check_again(tensor, &(wp_seen_storage){0});
 }
 
 static size_t count_elements(const weir_shape *shape)

@@ -12,12 +12,8 @@ static bool begin(PyObject *self, weir_view *out_view)
 
 static PyObject *finish_as(PyObject *self, const weir_view *view, const weir_tensor_info *element)
 {
-    const wp_tensor *whole = (wp_tensor *)self;
-    weir_tensor *handle;
-    return wp_check(weir_tensor_reinterpret(whole->handle, view, element->shape.type,
-                                            element->lanes, &handle))
-               ? (PyObject *)wp_tensor_from_alias(whole, handle)
-               : NULL;
+    return (PyObject *)wp_tensor_reinterpret((wp_tensor *)self, view, element->shape.type,
+                                             element->lanes);
 }
 
 static PyObject *finish(PyObject *self, const weir_view *view)
@@ -182,7 +178,7 @@ PyObject *wp_tensor_view(PyObject *self, PyObject *dtype)
     weir_tensor_info element;
     if (!wp_to_type(dtype, &element))
         return NULL;
-    const uint32_t size = (weir_type_bits(element.shape.type) * element.lanes + 7) / 8;
+    const uint32_t size = wp_element_size(&element);
     if (size != view.element_size && !rescale_last_axis(&view, size))
         return PyErr_Format(PyExc_ValueError,
                             "the last axis of %R is not contiguous, or does not divide into %R",

@@ -49,7 +49,9 @@ typedef struct weir_file_options {
  *
  * `fd` may be closed at once. weir opens up to two descriptors of its own, which the buffers of one
  * file share. Closing those would end the program's fcntl() locks on the file, so while it is
- * locked they stay open, until some file's buffer is released later.
+ * locked they stay open, until some file's buffer is released later. They are closed in the
+ * background, which can end a lock that is taken at that very moment. So take such a lock before
+ * the release, or use flock() or F_OFD_SETLK, whose locks no other descriptor ends.
  *
  * If the range reaches past the end of the file, a writable file grows and the disk space is
  * reserved; for a read-only one the result is WEIR_OUT_OF_RANGE. A pipe, a device, or a descriptor

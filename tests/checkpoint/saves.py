@@ -217,6 +217,21 @@ def a_program_that_ends_finishes_its_save_after_another_process():
     assert child.returncode == 0 and values(checkpoint.open(folder)["a"]).sum() == 9
 
 
+@test
+def shards_replace_a_file_that_is_touched_meanwhile():
+    folder, sync = new_folder(), os.fsync
+    save_version(folder, 1)
+
+    def touch_and_sync(descriptor):
+        for path in folder.glob("model.safetensors"):
+            os.utime(path, (0, 0))
+        sync(descriptor)
+
+    with mock.patch.object(os, "fsync", touch_and_sync):
+        save_version(folder, 2, shard_bytes=500_000)
+    assert version_in(folder) == 2
+
+
 def no_locks():
     return mock.patch.object(fcntl, "lockf", side_effect=OSError(errno.ENOSYS, "no locks"))
 
@@ -256,6 +271,22 @@ def without_locks_saves_that_cross_leave_one_whole(old, ours, theirs):
             save_version(folder, 1, shard_bytes=old)
         cross_saves(folder, ours, theirs, *stops)
         assert version_in(folder) in (2, 3), stops
+
+
+@test
+def without_locks_the_old_file_may_go_at_any_moment():
+    folder, exists = new_folder(), Path.exists
+    save_version(folder, 1)
+
+    def remove_once_seen(path):
+        found = exists(path)
+        if path.name == "model.safetensors" and any(folder.glob(".*.partial")):
+            path.unlink(missing_ok=True)
+        return found
+
+    with no_locks(), mock.patch.object(Path, "exists", remove_once_seen):
+        save_version(folder, 2)
+    assert version_in(folder) == 2
 
 
 @test

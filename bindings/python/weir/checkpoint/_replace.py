@@ -124,7 +124,8 @@ class Replacement:
         self._written[final] = hidden
         with hidden.open("x+b") as file:
             if old := next((each for each in (self._path, self.index) if each.exists()), None):
-                with contextlib.suppress(PermissionError):  # The file system may have none.
+                # The file system may have none, and without a lock another save may remove it.
+                with contextlib.suppress(PermissionError, FileNotFoundError):
                     os.fchmod(file.fileno(), stat.S_IMODE(old.stat().st_mode) | stat.S_IWUSR)
             yield file
             file.flush()
@@ -144,7 +145,8 @@ class Replacement:
         hidden.replace(last)
         _sync_folder(folder)
         outdated = self._path if shards else self.index
-        if os.path.lexists(outdated) and identity_of(outdated) == self._old[outdated]:
+        is_old = self._alone or identity_of(outdated) == self._old[outdated]
+        if is_old and os.path.lexists(outdated):
             outdated.unlink(missing_ok=True)
             _sync_folder(folder)
         if shards or not os.path.lexists(self.index):

@@ -49,7 +49,7 @@ WR_GPU_ASSERT_SAME(sizeof(wr_cuda_batch_attributes), sizeof(CUmemcpyAttributes))
 
 wr_cuda_functions wr_cuda;
 
-/* What it takes to ask for the rest. */
+/* The few functions that are found with dlsym(). One of them finds all the others. */
 static struct {
     PFN_cuInit_v2000 initialise;
     PFN_cuDriverGetVersion_v2020 version;

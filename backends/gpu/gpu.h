@@ -43,8 +43,7 @@ weir_status wr_gpu_check(const wr_gpu *gpu, wr_gpu_result result, const char *ac
 /* Drops a result that cannot be reported or does not matter, and clears HIP's last error. */
 void wr_gpu_ignore(const wr_gpu *gpu, wr_gpu_result result);
 
-/* The handle to give the driver. Both take NULL for the legacy stream, but old HIP does not take 1.
- */
+/* The handle to give the driver. The legacy stream is NULL or 1, but old HIP takes only NULL. */
 static inline void *wr_gpu_stream_handle(void *stream)
 {
     return (uintptr_t)stream == WR_GPU_LEGACY_STREAM ? NULL : stream;

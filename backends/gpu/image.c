@@ -37,11 +37,6 @@ typedef struct compressed_bundle_header {
     uint64_t total_size; /* Version 2 has only its low half, and version 1 lacks it. */
 } compressed_bundle_header;
 
-static bool begins_with(wr_gpu_image image, const char *magic)
-{
-    return image.size >= strlen(magic) && memcmp(image.bytes, magic, strlen(magic)) == 0;
-}
-
 static weir_status require(wr_gpu_image image, uint64_t offset, uint64_t size, const char *part)
 {
     if (!wr_range_fits(offset, size, image.size))
@@ -147,7 +142,7 @@ static weir_status walk_bundle(wr_gpu_image image, const char *processor, bool *
         const wr_gpu_image code = {image.bytes + entry.offset, entry.size};
         wr_gpu_format format;
         const bool suits = targets(image.bytes + offset, entry.target_size, processor);
-        if (begins_with(code, ELFMAG)) {
+        if (wr_gpu_begins_with(code, ELFMAG)) {
             WR_TRY(check_elf(code, &format));
             *out_code = suits || !out_code->bytes ? code : *out_code;
         }
@@ -193,18 +188,18 @@ static weir_status check_ptx(wr_gpu_image image)
 
 weir_status wr_gpu_image_check(wr_gpu_image image, wr_gpu_format *out_format)
 {
-    if (begins_with(image, ELFMAG))
+    if (wr_gpu_begins_with(image, ELFMAG))
         return check_elf(image, out_format);
-    if (begins_with(image, FATBIN_MAGIC)) {
+    if (wr_gpu_begins_with(image, FATBIN_MAGIC)) {
         *out_format = WR_GPU_FATBIN;
         return check_fatbin(image);
     }
-    if (begins_with(image, BUNDLE_MAGIC)) {
+    if (wr_gpu_begins_with(image, BUNDLE_MAGIC)) {
         bool found = false;
         *out_format = WR_GPU_BUNDLE;
         return walk_bundle(image, "", &found, &(wr_gpu_image){0});
     }
-    if (begins_with(image, COMPRESSED_BUNDLE_MAGIC)) {
+    if (wr_gpu_begins_with(image, COMPRESSED_BUNDLE_MAGIC)) {
         *out_format = WR_GPU_COMPRESSED_BUNDLE;
         return check_compressed_bundle(image);
     }

@@ -2,6 +2,7 @@
 #ifndef WEIR_GPU_IMAGE_H
 #define WEIR_GPU_IMAGE_H
 
+#include <string.h>
 #include <weir/status.h>
 
 typedef struct wr_gpu_image {
@@ -17,6 +18,11 @@ typedef enum wr_gpu_format {
     WR_GPU_BUNDLE,
     WR_GPU_COMPRESSED_BUNDLE
 } wr_gpu_format;
+
+static inline bool wr_gpu_begins_with(wr_gpu_image image, const char *start)
+{
+    return image.size >= strlen(start) && memcmp(image.bytes, start, strlen(start)) == 0;
+}
 
 /* weir's own kernels, where they are built. embed.sh writes these functions. */
 wr_gpu_image wr_cuda_kernels(void);

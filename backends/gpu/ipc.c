@@ -19,7 +19,7 @@ weir_status wr_gpu_memory_import(void *device, const weir_backend_handle *handle
 {
     const wr_gpu *gpu = device;
     const wr_gpu_result result = gpu->driver->ipc_open(out_base, *handle, WR_GPU_IPC_LAZY_PEERS);
-    /* In HIP 5.2 that flag's value is 0. */
+    /* A failure is tried again with 0, which is that flag's value in HIP 5.2. */
     if (result == 0 || gpu->driver->ipc_open(out_base, *handle, 0) != 0)
         return wr_gpu_check(gpu, result, "map the memory of another process");
     wr_gpu_ignore(gpu, result);

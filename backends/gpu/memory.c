@@ -53,7 +53,8 @@ weir_status wr_gpu_memory_register(void *device, void *host_address, size_t size
     const unsigned flags = WR_GPU_HOST_PORTABLE_MAPPED;
     wr_gpu_result result = driver->host_register(host_address, size,
                                                  read_only ? flags | WR_GPU_HOST_READ_ONLY : flags);
-    /* Some NVIDIA devices lack the flag, and HIP 7 rejects it. The pages may do without. */
+    /* Some NVIDIA devices lack the flag, and HIP 7 rejects it. Pages that are writable can be
+     * pinned without it. */
     if (result != 0 && read_only && driver->host_register(host_address, size, flags) == 0) {
         wr_gpu_ignore(gpu, result);
         result = 0;
@@ -121,7 +122,7 @@ static size_t within_mapping(const wr_gpu *gpu, const void *address, size_t size
     return offset < length ? WR_MIN(size, length - offset) : size;
 }
 
-/* Access is granted a mapping at a time. */
+/* Each virtual mapping grants access by itself, so the range is as reachable as its worst. */
 weir_reach wr_gpu_memory_reach(void *device, const void *address, size_t size)
 {
     const wr_gpu *gpu = device;

@@ -48,7 +48,7 @@ weir_status wr_gpu_module_load(void *device, const void *image, size_t size, voi
     loaded_module *module = wr_allocate(1, sizeof *module);
     if (!module)
         return WEIR_OUT_OF_MEMORY;
-    module->image = wr_duplicate(image, size + 1, 1);
+    module->image = wr_duplicate(image, size + 1, 1); /* With the NUL that core has added. */
     const weir_status status =
         module->image ? load_module(device, module, size) : WEIR_OUT_OF_MEMORY;
     if (status != WEIR_OK) {

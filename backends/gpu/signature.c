@@ -18,14 +18,9 @@ static bytes take(bytes *rest, uint64_t size)
     return taken;
 }
 
-static bool begins_with(bytes text, const char *start)
-{
-    return text.size >= strlen(start) && memcmp(text.bytes, start, strlen(start)) == 0;
-}
-
 static bool is(bytes text, const char *word)
 {
-    return text.size == strlen(word) && begins_with(text, word);
+    return text.size == strlen(word) && wr_gpu_begins_with(text, word);
 }
 
 /* The kernel's sizes are those from `first` on. */
@@ -40,7 +35,7 @@ static weir_status add_kernel(wr_signatures *table, bytes name, size_t first)
 
 static void skip_past(bytes *rest, const char *end)
 {
-    while (rest->size > 0 && !begins_with(*rest, end))
+    while (rest->size > 0 && !wr_gpu_begins_with(*rest, end))
         take(rest, 1);
     take(rest, strlen(end));
 }
@@ -57,7 +52,8 @@ static bytes next_token(bytes *rest)
         bytes token = take(rest, 1);
         if (is(token, "\"")) {
             skip_past(rest, "\"");
-        } else if (is(token, "/") && (begins_with(*rest, "/") || begins_with(*rest, "*"))) {
+        } else if (is(token, "/") &&
+                   (wr_gpu_begins_with(*rest, "/") || wr_gpu_begins_with(*rest, "*"))) {
             skip_past(rest, is(take(rest, 1), "/") ? "\n" : "*/");
         } else if (token.size == 0 || !isspace(token.bytes[0])) {
             const bool word = is(token, ".") || (token.size > 0 && is_in_word(token.bytes[0]));
@@ -97,7 +93,7 @@ static size_t ptx_parameter_size(bytes *rest, bytes *token)
         if (is(*token, "[") &&
             (!wr_multiply(count, decimal(next_token(rest)), &count) || !is(next_token(rest), "]")))
             return 0;
-        if (begins_with(*token, ".v")) /* A vector. */
+        if (wr_gpu_begins_with(*token, ".v")) /* A vector. */
             return 0;
         element = WR_MAX(element, type_size(*token));
     }
@@ -208,7 +204,7 @@ static weir_status read_metadata_kernel(wr_signatures *table, bytes kernel)
     for (uint64_t left = next_value(&arguments).children; left > 0; left--) {
         const uint64_t size = member_value(arguments, ".size").number;
         /* The runtime supplies the hidden ones. */
-        if (!begins_with(member_value(arguments, ".value_kind").text, "hidden_")) {
+        if (!wr_gpu_begins_with(member_value(arguments, ".value_kind").text, "hidden_")) {
             if (size == 0)
                 return WEIR_OK;
             WR_TRY(WR_APPEND(&table->sizes, size));
@@ -243,7 +239,7 @@ static weir_status read_notes(wr_signatures *table, bytes notes)
         memcpy(&note, take(&notes, sizeof note).bytes, sizeof note);
         const bytes owner = take_padded(&notes, note.n_namesz);
         const bytes content = take_padded(&notes, note.n_descsz);
-        if (note.n_type == NOTE_METADATA && begins_with(owner, "AMDGPU"))
+        if (note.n_type == NOTE_METADATA && wr_gpu_begins_with(owner, "AMDGPU"))
             WR_TRY(read_metadata(table, content));
     }
     return WEIR_OK;

@@ -20,7 +20,8 @@ enum {
 
 static weir_status classify(wr_gpu_result result)
 {
-    /* Or the program would take our failure for that of its own next launch. */
+    /* The program would otherwise find our failure in hipGetLastError(), and take it for its own.
+     */
     if (!wr_hip_shut_down)
         (void)wr_hip.take_last_error();
     switch (result) {
@@ -187,8 +188,8 @@ static weir_status launch_kernel(const wr_gpu *gpu, void *stream, const weir_bac
                            gpu->ordinal, threads, "xyz"[axis], UINT32_MAX);
     }
     const weir_status status = wr_gpu_launch_plain(gpu, stream, launch);
-    /* Here that result is a refusal, and nothing was queued. A real fault fails the next call too.
-     */
+    /* From the launch itself, that result means that nothing was queued, not that the device is
+     * lost. If it is, the next call says so. */
     if (status == WEIR_DEVICE_LOST && weir_error_native_code() == hipErrorLaunchFailure)
         return wr_fail_native(WEIR_DRIVER_ERROR, hipErrorLaunchFailure,
                               "%s; the block exceeds the kernel's launch bounds",

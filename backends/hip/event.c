@@ -18,7 +18,7 @@
 #include <time.h>
 
 enum {
-    SPIN_NS = 500000, /* A wait sleeps between polls only after this, when a nap adds little. */
+    SPIN_NS = 500000, /* A wait spins for this long, and then sleeps between polls. */
     NAP_NS = 50000
 };
 

@@ -29,8 +29,8 @@ static hipError_t describe(const void *address, weir_pointer_info *out_info)
     };
     if (result != hipErrorInvalidValue)
         return result;
-    (void)
-        wr_hip.take_last_error(); /* That is how HIP 5 answers for memory that it does not know. */
+    /* That is how HIP 5 answers for memory that it does not know. */
+    (void)wr_hip.take_last_error();
     return hipSuccess;
 }
 
@@ -74,7 +74,8 @@ weir_reach wr_hip_reach(const wr_gpu *gpu, const void *address)
     return info.memory == WEIR_MEMORY_DEVICE ? WEIR_REACH_BY_KERNELS : WEIR_REACH_NONE;
 }
 
-/* HIP registers a range twice, and the first unregistering then takes the other's entry. */
+/* Refuses a range that is pinned already, as CUDA does. HIP would register it again, and
+ * unregistering either range would then remove the other. */
 wr_gpu_result wr_hip_host_register(void *address, size_t size, unsigned flags)
 {
     const char *ends[] = {address, (char *)address + size - 1};

@@ -57,8 +57,8 @@ static void *refuse(void *args)
         wr_pjrt_fail(WEIR_UNSUPPORTED, "weir's plugin only moves and shares buffers"));
 }
 
-/* Clients call an entry without looking at it. */
-static void fill_empty_slots(void)
+/* Clients call an entry without checking it for NULL. */
+static void fill_empty_entries(void)
 {
     for (size_t i = 0; i < WR_PJRT_ENTRIES; i++)
         if (!api.entries[i])
@@ -68,7 +68,7 @@ static void fill_empty_slots(void)
 const wr_pjrt_api *GetPjrtApi(void)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, fill_empty_slots);
+    pthread_once(&once, fill_empty_entries);
     return &api;
 }
 

@@ -33,7 +33,8 @@ wr_pjrt_event *wr_pjrt_event_deleted(void)
     return &deleted;
 }
 
-/* Returns how many there then are. A user's ThreadSanitizer sees a lock here, but no atomic. */
+/* Returns the new count. It takes a lock since a program's ThreadSanitizer sees the locks in a
+ * library that was built without it, but not the atomics. */
 static int add_references(wr_pjrt_event *event, int count)
 {
     pthread_mutex_lock(&event->lock);

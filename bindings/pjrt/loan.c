@@ -19,7 +19,7 @@ struct wr_pjrt_loan {
     wr_pjrt_loan *next;
 };
 
-/* Guards the extensions of all loans, and the queue of those that were busy at their release. */
+/* Guards the extensions of all loans, and the queue of the loans that were busy when released. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static wr_pjrt_loan *overdue;
 static wr_pjrt_loan **overdue_end = &overdue;

@@ -17,6 +17,7 @@ weir_status wr_pjrt_loan_create(const wr_pjrt_device *device, const wr_pjrt_view
 /* These three take NULL too. */
 wr_pjrt_loan *wr_pjrt_loan_retain(wr_pjrt_loan *loan);
 void wr_pjrt_loan_release(wr_pjrt_loan *loan);
+/* Keeps the memory until a transfer's event. */
 void wr_pjrt_loan_extend(wr_pjrt_loan *loan, wr_pjrt_event *until);
 
 /* Gives back released loans whose transfers are over. It calls their owners, so hold no lock. */

@@ -155,7 +155,8 @@ weir_status wr_pjrt_Buffer_ToHostBuffer(wr_pjrt_download_args *args)
         return wr_pjrt_fail(WEIR_INVALID_ARGUMENT, "a negative stride leaves the destination");
     if (!args->data) {
         args->size = array.size;
-        /* An empty destination looks like this question, and its owner expects an event. */
+        /* NULL asks for the size. But it is also where an empty array goes, which needs an event.
+         */
         args->done = array.size == 0 ? wr_pjrt_event_passed() : NULL;
         return WEIR_OK;
     }

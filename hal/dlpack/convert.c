@@ -42,7 +42,7 @@ weir_status wr_tensor_must_copy(const weir_tensor *tensor, const wr_needs *needs
     return WEIR_OK;
 }
 
-static bool have_same_bytes(const weir_view *a, const weir_view *b)
+static bool have_same_shape(const weir_view *a, const weir_view *b)
 {
     bool same = a->rank == b->rank;
     for (uint32_t axis = 0; same && axis < a->rank; axis++)
@@ -64,7 +64,7 @@ static weir_status lay_out_copy(const weir_tensor_info *original, const wr_needs
     WR_TRY(wr_tensor_lay_out(copy, &size, &first_byte));
     if (!(original->flags & WEIR_TENSOR_PACKED) || wr_tensor_is_dense(original) ||
         (shape->rank > 1 && original->view.rank > 1 &&
-         have_same_bytes(&copy->view, &original->view)))
+         have_same_shape(&copy->view, &original->view)))
         return WEIR_OK;
     *copy = *original;
     WR_TRY(wr_tensor_lay_out(copy, &size, &first_byte));

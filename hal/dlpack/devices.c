@@ -141,7 +141,8 @@ weir_status weir_stream_to_dlpack(weir_stream *stream, int64_t *out_number)
     return WEIR_OK;
 }
 
-/* They take turns, and each is created at its first. */
+/* The streams of weir_device_external_stream(). They are given out in turn, and created as needed.
+ */
 typedef struct external_streams {
     pthread_mutex_t lock;
     size_t turn;
@@ -186,7 +187,7 @@ static weir_status choose_stream(weir_device *device, external_streams *external
                                  weir_stream **out_stream)
 {
     weir_stream **chosen = NULL;
-    /* A busy stream is passed over. If all are, the last try is of the one whose turn it was. */
+    /* A busy stream is passed over. If all are busy, this comes round to the first again. */
     for (size_t tries = 0; tries <= EXTERNAL_STREAMS; tries++) {
         chosen = &external->streams[external->turn++ % EXTERNAL_STREAMS];
         if (!*chosen || is_idle(*chosen))

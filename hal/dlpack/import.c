@@ -15,7 +15,7 @@ enum {
     LARGEST_ALIGNMENT = 256
 };
 
-/* A tensor without storage is exported as NULL plus its offset, which is taken to be below this. */
+/* PyTorch exports a tensor without storage as NULL plus its offset. A lower address may be one. */
 #define LARGEST_OFFSET (UINT64_C(1) << 40)
 
 /* A tensor on its way in. Its deleter is ours to call until a buffer takes that over. */
@@ -40,8 +40,8 @@ static void delete_versioned(void *managed)
     versioned->deleter(versioned);
 }
 
-/* For a struct without a deleter, which may be gone by then. A buffer with no deleter at all would
- * stay in the race checker's memory. */
+/* Stands in where a struct has no deleter, and must not read the struct, which may be gone. The
+ * race checker forgets a buffer's uses only if the buffer has a deleter. */
 static void delete_nothing(void *managed)
 {
     (void)managed;

@@ -34,7 +34,8 @@ static bool capture_has_ended(const wr_ready_point *point, uint64_t live)
     return current != point->capture;
 }
 
-/* Clearing waits for the stream's work, so nothing is left of the point but its failure. */
+/* Whether the point failed, and its stream's failure has since been cleared. Clearing waits for the
+ * stream's work, so the point can then be forgotten. */
 static bool was_cleared(const wr_ready_point *point)
 {
     if (!wr_has_failed(point->failure))
@@ -45,7 +46,7 @@ static bool was_cleared(const wr_ready_point *point)
     return cleared;
 }
 
-/* What was captured runs when its graph is launched, and is ordered by whoever does that. */
+/* Once a capture has ended, nothing waits for its points: whoever launches the graph orders it. */
 static void forget_outdated_points(wr_ready_points *points, uint64_t live)
 {
     for (size_t i = points->count; i-- > 0;)

@@ -25,7 +25,7 @@ struct weir_tensor {
     weir_tensor_info info; /* Fixed. It holds a reference to its view's buffer. */
     size_t first_byte;     /* Of the first element. The view of a packed one may begin before. */
     bool has_no_deleter;   /* Imported, and the producer need not be told when the work is done. */
-    weir_tensor *root;     /* Has the points: itself, or what it is an alias of and references. */
+    weir_tensor *root;     /* Whose points count: itself or, for an alias, the original. */
     pthread_mutex_t lock; /* Of the points. It is held while streams are locked, never in a wait. */
     wr_ready_points ready;        /* All work on the tensor. */
     wr_ready_points first_values; /* The part of that which gives it its first values. */

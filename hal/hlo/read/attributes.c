@@ -51,7 +51,7 @@ static weir_status skip_value(wr_scanner *in, wr_word name)
 {
     wr_word value;
     WR_TRY(wr_scan_value(in, &value));
-    /* A scalar stands apart from its shape: literal=f32[] 1. */
+    /* A scalar literal is two values, its shape and its number: literal=f32[] 1. */
     if (wr_word_is(name, "literal") && value.text[0] != '(' &&
         memmem(value.text, value.length, "[]", 2))
         return wr_scan_value(in, &value);

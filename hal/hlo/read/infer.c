@@ -51,7 +51,7 @@ static weir_status fail_to_infer(const weir_hlo_instruction *instruction)
                    instruction->opcode_text);
 }
 
-/* Only a flat one: tuples of tuples could double in size with each line. */
+/* Only a flat tuple is inferred: tuples of tuples could double in size with each line. */
 static weir_status infer_tuple(wr_reader *r, weir_hlo_instruction *tuple)
 {
     const size_t base = r->open_parts.count;

@@ -180,7 +180,8 @@ static bool has_async_shape(const weir_hlo_instruction *start)
     return start->shape->part_count >= 2 && start->shape->parts[0]->kind == WEIR_HLO_TUPLE;
 }
 
-/* Gives a short form its opcode. Around an opcode that is itself unknown, it must look like one. */
+/* Gives a short form its opcode. If we do not know `x` in `x-start` or `x-done`, it counts as a
+ * short form only if it has the shape or the operand of one. */
 static weir_status settle_short_form(weir_hlo_instruction *instruction, wr_word word,
                                      wr_hlo_opcode *out_wrapped)
 {
@@ -297,7 +298,7 @@ weir_status wr_read_instruction(wr_reader *reader, wr_read_scope *scope)
         return wr_fail(WEIR_MALFORMED, "a second ROOT: the first is on line %u", root->line);
     wr_word name;
     WR_TRY(wr_scan_name(&reader->in, "an instruction or '}'", &name));
-    /* The name is entered after the rest is read. In a long computation, that misses the cache. */
+    /* The name goes into the map at the end. In a long computation that would be a cache miss. */
     wr_map_prefetch(&scope->names, wr_hash_bytes(0, name.text, name.length));
     weir_hlo_instruction *instruction = new_instruction(reader, name);
     if (!instruction)

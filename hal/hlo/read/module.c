@@ -81,7 +81,8 @@ static weir_status read_computations(wr_reader *r)
     } while (wr_scan_peek(&r->in) != '\0');
     if (r->module->entry)
         return WEIR_OK;
-    /* XLA takes the last computation. But where it printed this much, it marked the entry too. */
+    /* Without an ENTRY, XLA takes the last computation. But text with a layout and ROOTs was
+     * printed by XLA, which would have marked the entry, so such text has been cut short. */
     r->in.ran_out = r->entry_layout.at && r->marks_roots;
     if (r->in.ran_out)
         return wr_fail(WEIR_MALFORMED, "the module has no ENTRY");

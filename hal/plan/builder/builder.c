@@ -17,7 +17,7 @@ weir_status weir_builder_create(weir_builder **out_builder)
         atomic_init(&builder->plan->references, 1);
         status = WR_APPEND(&builder->plan->slices, (wr_slice){0});
     }
-    if (status == WEIR_OK) /* With a first node, WR_NO_INDEX has one too. */
+    if (status == WEIR_OK) /* The pool's first node also makes WR_NO_INDEX safe to look up. */
         status = wr_builder_made(builder, wr_index_constant(&builder->plan->indices, WEIR_S64, 0));
     if (status == WEIR_OK)
         status = wr_builder_open_sequence(builder);

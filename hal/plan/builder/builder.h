@@ -27,8 +27,8 @@ struct weir_builder {
     int64_t highest_id;
     wr_map merged; /* From a scratch buffer to the output that replaces it. */
     bool results_given;
-    bool is_loading; /* A saved plan always opens, so the limits on its indices are left to
-                        preparing. */
+    /* A saved plan must always open, so it is preparing that checks the limits on its indices. */
+    bool is_loading;
 };
 
 /* Keeps `status`, with the thread's cause, if it is the first failure. Returns the first. */

@@ -4,7 +4,7 @@
 #include "hal/plan/run/runner.h"
 
 enum {
-    FEW_BINDINGS = 16 /* Are compared pair by pair, which needs no memory. */
+    FEW_BINDINGS = 16 /* Up to this many are compared pair by pair, with no allocation. */
 };
 
 /* The addresses that a binding's buffer uses. */
@@ -58,7 +58,8 @@ static int compare_extents(const void *left, const void *right)
     return (a->first > b->first) - (a->first < b->first);
 }
 
-/* Compares each with the one that reaches farthest among the earlier ones of each kind. */
+/* Bindings are of four kinds: written or not, and allowed to overlap or not. In the order of their
+ * addresses, each need only be compared with the earlier one of each kind that ends last. */
 static weir_status check_many(extent *extents, size_t count)
 {
     const extent *farthest[4] = {NULL};

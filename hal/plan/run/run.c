@@ -7,7 +7,7 @@
 
 enum {
     PROGRESS_INTERVAL = 64, /* Steps and iterations. */
-    FEW_PARAMETERS = 64     /* Need no allocation. */
+    FEW_PARAMETERS = 64     /* Up to this many need no allocation. */
 };
 
 static weir_status report_progress(const wr_runner *runner)

@@ -37,7 +37,8 @@ static inline const wr_plan_storage *wr_bound_storage(const weir_executable *exe
     return wr_storage_of(executable, executable->bound.items[binding]);
 }
 
-/* Sets `bindings`; later writes its copies back to the run's buffers; and last releases them. */
+/* A run calls these in this order. Opening sets `bindings`, with a copy in device memory for any
+ * buffer that needs one. The copies are then written back, and closing releases them. */
 weir_status wr_runner_open_bindings(wr_runner *runner, weir_stream *stream);
 weir_status wr_runner_write_back(wr_runner *runner, weir_stream *stream);
 void wr_runner_close_bindings(wr_runner *runner);

@@ -5,7 +5,9 @@
 #include "hal/plan/steps/access_log.h"
 
 enum {
-    USUAL_REACH = 3 /* Iterations that are told apart. All before count as the earliest of them. */
+    /* Hazards with this many earlier iterations are found one by one. A hazard with a still earlier
+     * iteration is treated as one with the last of those, which only orders more. */
+    USUAL_REACH = 3
 };
 
 typedef struct finder {
@@ -84,7 +86,8 @@ static weir_status find_within(finder *work)
     return WEIR_OK;
 }
 
-/* Rotating scratch has its memory to itself, and meets only the same copy. */
+/* Scratch that rotates through n copies shares no memory with other scratch, so its nearest
+ * conflict is n iterations back. */
 static void search_earlier(const finder *work, size_t at, const wr_block_access *access)
 {
     const uint32_t copies = access->space == WR_SPACE_CALLS
@@ -106,7 +109,7 @@ static weir_status find_across(finder *work)
     return WEIR_OK;
 }
 
-/* A step that fences follows all before it, and all after it follow it. */
+/* A step that fences, such as a loop on several streams, is a barrier for all other steps. */
 static void find_fences(const wr_hazards *hazards)
 {
     size_t latest[WR_MAX_RUN_STREAMS] = {0};

@@ -12,7 +12,7 @@ enum {
 
 typedef WR_ARRAY(wr_plan_storage *) storage_list;
 
-/* Bits for streams. */
+/* The streams that use a storage, a bit for each. */
 typedef struct users {
     uint32_t readers;
     uint32_t writers;

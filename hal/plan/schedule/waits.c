@@ -28,7 +28,8 @@ static size_t *clock_of(const player *work, size_t moment)
     return &work->clocks[moment * work->hazards.streams];
 }
 
-/* Leaves only the moments that neither `own` nor one of the others has seen. */
+/* Drops each wanted moment that is already known to be over: at the moment `own`, or at another
+ * wanted one. */
 static void prune(const player *work, size_t own, size_t *wanted)
 {
     for (uint32_t stream = 0; stream < work->hazards.streams; stream++) {

@@ -106,7 +106,7 @@ weir_status weir_plan_decode(const void *bytes, size_t size, weir_plan **out_pla
     if (status == WEIR_OK)
         return weir_builder_finish(reader.builder, out_plan);
     weir_builder_release(reader.builder);
-    /* What the builder holds against its caller is here the file's fault. */
+    /* The builder's arguments came from the file, so a wrong one means a malformed file. */
     if (status == WEIR_INVALID_ARGUMENT || status == WEIR_OUT_OF_RANGE ||
         status == WEIR_FAILED_PRECONDITION)
         status = WEIR_MALFORMED;

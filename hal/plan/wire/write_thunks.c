@@ -45,7 +45,8 @@ static weir_status write_branches(wr_wire_writer *writer, const weir_thunk *thun
     return WEIR_OK;
 }
 
-/* The slice, if an index is only a load of a `type` at a fixed offset, as XLA's control is. */
+/* Gives the slice if an index only loads a `type` from a fixed offset, and else 0. That is the one
+ * kind of test or selector that XLA's loops and conditionals have. */
 static uint32_t plainly_loaded(const weir_plan *plan, wr_index index, weir_type type)
 {
     const wr_node *node = wr_index_node(&plan->indices, index);

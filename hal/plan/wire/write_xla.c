@@ -11,7 +11,8 @@ enum {
     OPERATIONS_PER_ENTRY = 256 /* An entry that takes more to work out counts as several. */
 };
 
-/* Orders the axes of a dense array from the fastest. Of two with one stride, one has one entry. */
+/* Orders the axes of a dense array from the fastest. Two axes have the same stride only if one of
+ * them has a single entry, and then their order does not matter. */
 static void find_layout(const wr_slice *array, int64_t *minor_to_major)
 {
     for (uint32_t placed = 0; placed < array->rank; placed++) {
@@ -91,7 +92,8 @@ static int64_t most_operations(const weir_plan *plan, uint32_t slice)
     return WR_MIN(position->cost, WR_MAX_PROGRAM_OPERATIONS);
 }
 
-/* A lone thunk has no other form, so there the table is tried, and its failure says why. */
+/* Whether to write a dynamic memcpy as XLA's table of offsets. A thunk that is saved by itself has
+ * no other form, so for that the table is always tried. */
 static bool wants_table(wr_wire_writer *writer, const weir_thunk *thunk)
 {
     int64_t iterations;

@@ -35,15 +35,6 @@ static bool hand_over(halves *both, uint8_t *number)
     return true;
 }
 
-static unsigned operand_count(unsigned opcode)
-{
-    if (opcode >= WEIR_OPCODE_CONSTANT && opcode <= WEIR_OPCODE_ITEM)
-        return 0;
-    if (opcode == WEIR_OPCODE_SELECT)
-        return 3;
-    return opcode >= WEIR_OP_ADD && opcode <= WEIR_OP_GE ? 2 : 1;
-}
-
 static bool split(const weir_descriptor_program *program, halves *both)
 {
     const weir_index_instruction *code = program->code.address;
@@ -54,7 +45,7 @@ static bool split(const weir_descriptor_program *program, halves *both)
     for (uint32_t at = 0; at < program->length; at++) {
         weir_index_instruction step = code[at];
         uint8_t *const operands[] = {&step.a, &step.b, &step.c};
-        const unsigned count = operand_count(step.opcode);
+        const unsigned count = wr_operand_count(step.opcode);
         bool in_tail = step.opcode == WEIR_OPCODE_LOAD && !step.is_stable;
         for (unsigned i = 0; i < count; i++)
             in_tail |= both->in_tail >> *operands[i] & 1;
@@ -86,16 +77,19 @@ bool wr_serial_move(const wr_block_plan *plan, int64_t first, int64_t end)
     const weir_descriptor_move *move = plan->move;
     const weir_descriptor_program *program = &move->program;
     wr_series_registers strip;
+    wr_series handed[WEIR_PROGRAM_MAX_REGISTERS];
     int64_t registers[WEIR_PROGRAM_MAX_REGISTERS] = {0};
     halves both;
     if (program->length > MAX_LENGTH || !split(program, &both))
         return false;
     while (first < end) {
         const int64_t count = wr_series_evaluate(&both.head, first, end - first, &strip);
+        for (unsigned number = program->register_count; number < both.head.register_count; number++)
+            handed[number] = wr_series_in(&strip, number);
         for (int64_t i = 0; i < count; i++, first++) {
             for (unsigned number = program->register_count; number < both.head.register_count;
                  number++)
-                registers[number] = wr_series_at(wr_series_in(&strip, number), i);
+                registers[number] = wr_series_at(handed[number], i);
             wr_evaluate(both.tail_code, both.tail_length, NULL, program->tables.address, 0,
                         registers);
             wr_item item = wr_item_start(move, first);

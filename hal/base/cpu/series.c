@@ -1,7 +1,10 @@
 /*
  * Most offsets rise in even steps along a row of an array, and an operation on such a series costs
- * the same for any number of items. So a strip ends where its row does. Any other series is listed,
- * and an operation on it is a loop that the compiler vectorises.
+ * the same for any number of items. So a strip ends where a long row does. Any other series is
+ * listed, and an operation on it is a loop that the compiler vectorises.
+ *
+ * Short rows share a strip. What rises evenly along each is worked out for the rows' first items
+ * alone, and is spread over the others only for an operation that needs them all.
  */
 #include "hal/base/cpu/series.h"
 
@@ -23,20 +26,26 @@
 #endif
 
 enum {
-    WIDTH = 16,  /* Lists are padded to a multiple of this, so that loops have no remainder. */
-    MIN_ROW = 16 /* Shorter rows are not worth a strip each. */
+    WIDTH = 16,    /* Lists are padded to a multiple of this, so that loops have no remainder. */
+    MIN_STRIP = 64 /* Fewer items are not worth a strip of their own. */
 };
 
-typedef struct evaluation {
-    const weir_descriptor_program *program;
-    wr_series_registers *registers;
-    int64_t count;
-    int64_t capacity; /* Of each register's list. */
-} evaluation;
-
-SPECIALISED int64_t *list_of(const evaluation *e, unsigned number)
+SPECIALISED int64_t *list_of(wr_series_registers *r, unsigned number)
 {
-    return e->registers->room + number * e->capacity;
+    return r->room + number * (r->capacity + WIDTH);
+}
+
+SPECIALISED wr_series get(const wr_series_registers *r, unsigned number)
+{
+    return (wr_series){r->values[number], r->first[number], r->step[number]};
+}
+
+SPECIALISED void put(wr_series_registers *r, unsigned number, wr_series series)
+{
+    r->values[number] = series.values;
+    r->first[number] = series.first;
+    r->step[number] = series.step;
+    r->by_rows &= ~(UINT64_C(1) << number);
 }
 
 SPECIALISED int64_t padded(int64_t count)
@@ -62,17 +71,16 @@ SPECIALISED operand repeat(int64_t value, int64_t *spare)
     return (operand){spare, 0};
 }
 
-SPECIALISED operand open_operand(const evaluation *e, unsigned number, int64_t *spare)
+/* An even series is written out in `list`. */
+SPECIALISED operand open_operand(wr_series series, int64_t count, int64_t *list, int64_t *spare)
 {
-    const wr_series series = wr_series_in(e->registers, number);
     if (wr_series_is_constant(series))
         return repeat(series.first, spare);
-    int64_t *list = list_of(e, number);
     if (series.values)
-        return (operand){list, WIDTH};
+        return (operand){series.values, WIDTH};
     for (int i = 0; i < WIDTH; i++)
         spare[i] = wr_series_at(series, i);
-    for (int64_t at = 0, count = e->count; at < count; at += WIDTH) {
+    for (int64_t at = 0; at < count; at += WIDTH) {
         VECTORISED
         for (int i = 0; i < WIDTH; i++)
             list[at + i] = (int64_t)((uint64_t)spare[i] + (uint64_t)at * (uint64_t)series.step);
@@ -93,7 +101,10 @@ SPECIALISED void apply_typed(unsigned opcode, unsigned bits, bool is_signed, ope
 SPECIALISED void apply_opcode(unsigned opcode, weir_index_instruction step, operand x, operand y,
                               int64_t *out, int64_t count)
 {
-    if (!step.is_signed)
+    if (opcode == WEIR_OP_AND || opcode == WEIR_OP_OR || opcode == WEIR_OP_XOR ||
+        ((opcode == WEIR_OP_MINIMUM || opcode == WEIR_OP_MAXIMUM) && step.is_signed))
+        apply_typed(opcode, 64, true, x, y, out, count); /* These never leave their type. */
+    else if (!step.is_signed)
         apply_typed(opcode, step.bits, false, x, y, out, count);
     else if (step.bits == 64)
         apply_typed(opcode, 64, true, x, y, out, count);
@@ -159,16 +170,17 @@ SPECIALISED bool apply_constant(weir_index_instruction step, operand x, int64_t 
     return true;
 }
 
-SPECIALISED void apply_to_lists(const evaluation *e, weir_index_instruction step, int64_t *out)
+SPECIALISED void apply_to_lists(wr_series_registers *r, weir_index_instruction step,
+                                const wr_series *in, int64_t *out, int64_t count)
 {
     int64_t spare[2][WIDTH];
-    const operand x = open_operand(e, step.a, spare[0]);
-    const operand y = is_unary(step) ? x : open_operand(e, step.b, spare[1]);
-    if (y.advance == 0 && apply_constant(step, x, y.values[0], out, e->count))
+    const operand x = open_operand(in[0], count, list_of(r, step.a), spare[0]);
+    const operand y = is_unary(step) ? x : open_operand(in[1], count, list_of(r, step.b), spare[1]);
+    if (y.advance == 0 && apply_constant(step, x, y.values[0], out, count))
         return;
 #define CASE(opcode)                                                                               \
     case opcode:                                                                                   \
-        apply_opcode(opcode, step, x, y, out, e->count);                                           \
+        apply_opcode(opcode, step, x, y, out, count);                                              \
         break
     switch (step.opcode) {
         CASE(WEIR_OPCODE_CONVERT);
@@ -194,18 +206,19 @@ SPECIALISED void apply_to_lists(const evaluation *e, weir_index_instruction step
         CASE(WEIR_OP_GT);
         CASE(WEIR_OP_GE);
     default:
-        apply_typed(step.opcode, step.bits, step.is_signed, x, y, out, e->count);
+        apply_typed(step.opcode, step.bits, step.is_signed, x, y, out, count);
     }
 #undef CASE
 }
 
-SPECIALISED void select_from_lists(const evaluation *e, weir_index_instruction step, int64_t *out)
+SPECIALISED void select_from_lists(wr_series_registers *r, weir_index_instruction step,
+                                   const wr_series *in, int64_t *out, int64_t count)
 {
     int64_t spare[3][WIDTH];
-    operand x = open_operand(e, step.a, spare[0]);
-    operand y = open_operand(e, step.b, spare[1]);
-    operand z = open_operand(e, step.c, spare[2]);
-    for (int64_t count = e->count; count > 0; count -= WIDTH, out += WIDTH) {
+    operand x = open_operand(in[0], count, list_of(r, step.a), spare[0]);
+    operand y = open_operand(in[1], count, list_of(r, step.b), spare[1]);
+    operand z = open_operand(in[2], count, list_of(r, step.c), spare[2]);
+    for (; count > 0; count -= WIDTH, out += WIDTH) {
         VECTORISED
         for (int i = 0; i < WIDTH; i++) {
             const int64_t if_true = y.values[i], if_false = z.values[i];
@@ -236,39 +249,46 @@ SPECIALISED int64_t load(const unsigned char *address, unsigned bits, bool is_si
 #undef LOAD
 }
 
-SPECIALISED void widen(const unsigned char *restrict from, unsigned bits, bool is_signed,
-                       int64_t *restrict out, int64_t count)
+SPECIALISED void load_even(const unsigned char *restrict from, int64_t step, unsigned bits,
+                           bool is_signed, int64_t *restrict out, int64_t count)
 {
-    for (int64_t i = 0; i < count; i++)
-        out[i] = load(from + i * (bits / 8), bits, is_signed);
-}
-
-SPECIALISED void load_typed(const unsigned char *table, wr_series offsets, unsigned bits,
-                            bool is_signed, int64_t *out, int64_t count)
-{
+    const int64_t dense = step * 8 == bits ? count & -2 * WIDTH : 0;
     int64_t i = 0;
-    if (offsets.values) {
-#pragma GCC unroll 4
-        for (; i < count; i++)
-            out[i] = load(table + offsets.values[i], bits, is_signed);
-    } else if (offsets.step * 8 == bits) {
-        i = count & -32;
-        widen(table + offsets.first, bits, is_signed, out, i);
-    }
+    for (; i < dense; i++)
+        out[i] = load(from + i * (bits / 8), bits, is_signed);
 #pragma GCC unroll 4
     for (; i < count; i++)
-        out[i] = load(table + offsets.first + i * offsets.step, bits, is_signed);
-    for (; i % WIDTH != 0; i++)
-        out[i] = 0;
+        out[i] = load(from + i * step, bits, is_signed);
 }
 
-SPECIALISED void load_list(const unsigned char *table, wr_series offsets,
-                           weir_index_instruction step, int64_t *out, int64_t count)
+/* The offsets of a load: each of `starts` begins `length` of them, which rise by `step`. */
+typedef struct offsets {
+    wr_series starts;
+    int64_t length;
+    int64_t step;
+} offsets;
+
+SPECIALISED void load_typed(const unsigned char *table, offsets at, unsigned bits, bool is_signed,
+                            int64_t *out, int64_t count)
+{
+    if (at.length == 1 && at.starts.values) {
+#pragma GCC unroll 4
+        for (int64_t i = 0; i < count; i++)
+            out[i] = load(table + at.starts.values[i], bits, is_signed);
+    } else {
+        for (int64_t row = 0, i = 0; i < count; row++, i += at.length)
+            load_even(table + wr_series_at(at.starts, row), at.step, bits, is_signed, out + i,
+                      WR_MIN(at.length, count - i));
+    }
+}
+
+SPECIALISED void load_list(const unsigned char *table, offsets at, weir_index_instruction step,
+                           int64_t *out, int64_t count)
 {
 #define CASE(bits)                                                                                 \
     case bits:                                                                                     \
-        step.is_signed ? load_typed(table, offsets, bits, true, out, count)                        \
-                       : load_typed(table, offsets, bits, false, out, count);                      \
+        step.is_signed ? load_typed(table, at, bits, true, out, count)                             \
+                       : load_typed(table, at, bits, false, out, count);                           \
         break
     switch (step.bits) {
         CASE(8);
@@ -276,9 +296,11 @@ SPECIALISED void load_list(const unsigned char *table, wr_series offsets,
         CASE(32);
         CASE(64);
     default:
-        load_typed(table, offsets, step.bits, step.is_signed, out, count);
+        load_typed(table, at, step.bits, step.is_signed, out, count);
     }
 #undef CASE
+    for (int64_t i = count; i % WIDTH != 0; i++)
+        out[i] = 0;
 }
 
 SPECIALISED int64_t apply_at(weir_index_instruction step, wr_series x, wr_series y, int64_t i)
@@ -299,7 +321,7 @@ SPECIALISED bool keep_quotient(wr_series x, wr_series y, int64_t *count)
 {
     const uint64_t pace = wr_magnitude(x.step);
     if (y.step != 0 || y.first <= 0 || (x.first | wr_series_at(x, *count - 1)) < 0 ||
-        (uint64_t)y.first / MIN_ROW < pace)
+        (uint64_t)y.first / MIN_STRIP < pace)
         return false;
     const int64_t within = x.first - (int64_t)wr_quotient(x.first, y.first, true) * y.first;
     const int64_t left = x.step > 0 ? y.first - 1 - within : within;
@@ -307,17 +329,18 @@ SPECIALISED bool keep_quotient(wr_series x, wr_series y, int64_t *count)
     return true;
 }
 
+SPECIALISED bool is_sum(weir_index_instruction step)
+{
+    return step.opcode == WEIR_OPCODE_CONVERT || step.opcode == WEIR_OP_NEGATE ||
+           step.opcode == WEIR_OP_NOT || step.opcode == WEIR_OP_ADD ||
+           step.opcode == WEIR_OP_SUBTRACT;
+}
+
 /* Whether an operation on series in even steps, not both constant, gives another, unless it wraps.
  */
 SPECIALISED bool stays_even(weir_index_instruction step, wr_series x, wr_series y, int64_t *count)
 {
     switch (step.opcode) {
-    case WEIR_OPCODE_CONVERT:
-    case WEIR_OP_NEGATE:
-    case WEIR_OP_NOT:
-    case WEIR_OP_ADD:
-    case WEIR_OP_SUBTRACT:
-        return true;
     case WEIR_OP_MULTIPLY:
         return x.step == 0 || y.step == 0;
     case WEIR_OP_DIVIDE:
@@ -335,7 +358,7 @@ SPECIALISED bool stays_even(weir_index_instruction step, wr_series x, wr_series 
     case WEIR_OP_NE:
         return keep_order(x, y, step.is_signed, *count) && keep_order(y, x, step.is_signed, *count);
     default:
-        return false;
+        return is_sum(step);
     }
 }
 
@@ -356,78 +379,293 @@ SPECIALISED bool extrapolate(weir_index_instruction step, wr_series x, wr_series
             last == wr_wrap((uint64_t)last, step.bits, step.is_signed));
 }
 
-SPECIALISED wr_series execute(evaluation *e, weir_index_instruction step, int64_t first)
+/* Carries out an operation on `*count` values of each operand. It may lower that count. */
+SPECIALISED wr_series operate(const weir_descriptor_program *program, wr_series_registers *r,
+                              weir_index_instruction step, const wr_series *in, int64_t *count)
 {
-    const unsigned char *const *tables = e->program->tables.address;
-    const wr_series x = wr_series_in(e->registers, step.a);
-    int64_t *list = list_of(e, step.result);
+    const unsigned char *const *tables = program->tables.address;
+    const wr_series x = in[0];
+    int64_t *list = list_of(r, step.result);
     wr_series result;
     switch (step.opcode) {
-    case WEIR_OPCODE_CONSTANT:
-        return (wr_series){.first = step.value};
-    case WEIR_OPCODE_SCALAR:
-        return (wr_series){.first = ((const int64_t *)e->program->scalars.address)[step.value]};
-    case WEIR_OPCODE_ITEM:
-        return (wr_series){.first = first, .step = 1};
     case WEIR_OPCODE_LOAD:
         if (wr_series_is_constant(x))
             return (wr_series){.first =
                                    load(tables[step.value] + x.first, step.bits, step.is_signed)};
-        load_list(tables[step.value], x, step, list, e->count);
+        load_list(tables[step.value], (offsets){x, x.values ? 1 : *count, x.step}, step, list,
+                  *count);
         break;
     case WEIR_OPCODE_SELECT:
-        result = wr_series_in(e->registers, x.first != 0 ? step.b : step.c);
+        result = x.first != 0 ? in[1] : in[2];
         if (!wr_series_is_constant(x))
-            select_from_lists(e, step, list);
+            select_from_lists(r, step, in, list, *count);
         else if (!result.values)
             return result;
         else if (result.values != list)
-            memcpy(list, result.values, (size_t)padded(e->count) * sizeof *list);
+            memcpy(list, result.values, (size_t)padded(*count) * sizeof *list);
         break;
     default:
-        result = is_unary(step) ? (wr_series){0} : wr_series_in(e->registers, step.b);
-        if (extrapolate(step, x, result, &e->count, &result))
+        if (extrapolate(step, x, in[1], count, &result))
             return result;
-        apply_to_lists(e, step, list);
+        apply_to_lists(r, step, in, list, *count);
     }
     return (wr_series){.values = list};
 }
 
-SPECIALISED void put(wr_series_registers *registers, unsigned number, wr_series series)
+SPECIALISED bool is_by_rows(const wr_series_registers *r, unsigned number)
 {
-    registers->values[number] = series.values;
-    registers->first[number] = series.first;
-    registers->step[number] = series.step;
+    return r->by_rows >> number & 1;
 }
 
-SPECIALISED int64_t evaluate(const weir_descriptor_program *program, int64_t first, int64_t count,
-                             wr_series_registers *registers)
+SPECIALISED int64_t row_count(const wr_series_registers *r)
+{
+    return (int64_t)((uint32_t)(r->count + r->columns - 1) / (uint32_t)r->columns);
+}
+
+SPECIALISED bool get_rows(const wr_series_registers *r, unsigned number, wr_series_rows *out)
+{
+    *out = (wr_series_rows){get(r, number), r->step[number]};
+    if (!is_by_rows(r, number))
+        return !out->starts.values && wr_multiply(out->across, r->columns, &out->starts.step);
+    out->across = r->across[number];
+    return true;
+}
+
+/* Rows that carry on from each other are one even series again, unless that overflows. */
+SPECIALISED void put_rows(wr_series_registers *r, unsigned number, wr_series_rows series)
+{
+    int64_t rise;
+    if (!series.starts.values && wr_multiply(series.across, r->columns, &rise) &&
+        rise == series.starts.step && wr_multiply(series.across, r->count - 1, &rise) &&
+        wr_add(series.starts.first, rise, &rise)) {
+        put(r, number, (wr_series){.first = series.starts.first, .step = series.across});
+        return;
+    }
+    put(r, number, series.starts);
+    r->across[number] = series.across;
+    r->by_rows |= UINT64_C(1) << number;
+}
+
+/* Moves a list of the rows' starts out of its register, whose room is to hold all the items. */
+SPECIALISED wr_series set_aside(wr_series_registers *r, wr_series starts)
+{
+    if (starts.values)
+        starts.values = memcpy(r->aside, starts.values, (size_t)row_count(r) * sizeof *r->aside);
+    return starts;
+}
+
+/* Each row is written in whole vectors, and the next overwrites what is too much. */
+SPECIALISED void spread_by(int64_t width, wr_series_rows series, int64_t columns, int64_t *out,
+                           int64_t count)
+{
+    uint64_t rise[WIDTH];
+    for (int64_t i = 0; i < width; i++)
+        rise[i] = (uint64_t)i * (uint64_t)series.across;
+    for (int64_t row = 0; count > 0; row++, out += columns, count -= columns) {
+        uint64_t start = (uint64_t)wr_series_at(series.starts, row);
+        for (int64_t at = 0; at < WR_MIN(columns, count); at += width) {
+            VECTORISED
+            for (int64_t i = 0; i < width; i++)
+                out[at + i] = (int64_t)(start + rise[i]);
+            start += (uint64_t)width * (uint64_t)series.across;
+        }
+    }
+}
+
+/* Lists all the items of a register that is by rows. */
+SPECIALISED void spread(wr_series_registers *r, unsigned number)
+{
+    const wr_series_rows series = {set_aside(r, get(r, number)), r->across[number]};
+    int64_t *list = list_of(r, number);
+    if (r->columns <= WIDTH / 2)
+        spread_by(WIDTH / 4, series, r->columns, list, r->count);
+    else
+        spread_by(WIDTH, series, r->columns, list, r->count);
+    for (int64_t i = r->count; i % WIDTH != 0; i++)
+        list[i] = 0;
+    put(r, number, (wr_series){.values = list});
+}
+
+SPECIALISED bool divides(weir_index_instruction step)
+{
+    return step.opcode == WEIR_OP_DIVIDE || step.opcode == WEIR_OP_REMAINDER;
+}
+
+/* The first division of consecutive items by a small constant gives a strip its rows. A strip that
+ * begins within a row ends with it, so that the next does not. */
+SPECIALISED void find_rows(wr_series_registers *r, wr_series x, wr_series y)
+{
+    if (x.values || x.step != 1 || x.first < 0 || !wr_series_is_constant(y) || y.first < 2 ||
+        y.first > r->count / 2)
+        return;
+    const int64_t within = x.first % y.first;
+    r->count = within != 0 ? y.first - within : r->count - r->count % y.first;
+    r->columns = within != 0 ? 0 : y.first;
+}
+
+/* Whether x / y is the same along each row. */
+SPECIALISED bool has_whole_rows(const wr_series_registers *r, unsigned number, wr_series y)
+{
+    const wr_series x = get(r, number);
+    return !is_by_rows(r, number) && x.step == 1 && x.first >= 0 && x.first % r->columns == 0 &&
+           y.first > 0 && y.first % r->columns == 0;
+}
+
+/* Whether an operation's result rises evenly along each row, and by how much. */
+SPECIALISED bool find_across(const wr_series_registers *r, weir_index_instruction step,
+                             wr_series_rows a, wr_series_rows b, int64_t *out)
+{
+    *out = 0;
+    if ((a.across | b.across) == 0)
+        return true;
+    if (step.opcode == WEIR_OPCODE_LOAD || step.opcode == WEIR_OPCODE_SELECT)
+        return false;
+    const bool is_fixed[2] = {wr_series_is_constant(a.starts), wr_series_is_constant(b.starts)};
+    const wr_series x = {.first = a.starts.first, .step = a.across};
+    const wr_series y = {.first = b.starts.first, .step = b.across};
+    if (divides(step)) {
+        *out = step.opcode == WEIR_OP_REMAINDER;
+        return is_fixed[1] && y.step == 0 && has_whole_rows(r, step.a, y);
+    }
+    const bool scales = step.opcode == WEIR_OP_MULTIPLY &&
+                        ((is_fixed[0] && x.step == 0) || (is_fixed[1] && y.step == 0));
+    if (!scales && !is_sum(step))
+        return false;
+    /* These are even in arithmetic that wraps at 64 bits. A narrower type must not wrap. */
+    const uint64_t start = (uint64_t)apply_at(step, x, y, 0);
+    *out = (int64_t)((uint64_t)apply_at(step, x, y, 1) - start);
+    int64_t last;
+    return step.bits == 64 ||
+           (is_fixed[0] && is_fixed[1] && wr_multiply(*out, r->columns - 1, &last) &&
+            wr_add(last, (int64_t)start, &last) &&
+            last == wr_wrap((uint64_t)last, step.bits, step.is_signed));
+}
+
+SPECIALISED void load_rows(const weir_descriptor_program *program, wr_series_registers *r,
+                           weir_index_instruction step)
+{
+    const unsigned char *const *tables = program->tables.address;
+    const offsets at = {set_aside(r, get(r, step.a)), r->columns, r->across[step.a]};
+    load_list(tables[step.value], at, step, list_of(r, step.result), r->count);
+    put(r, step.result, (wr_series){.values = list_of(r, step.result)});
+}
+
+/* Replaces the operands by the starts of their rows, if those decide the result's other items. */
+SPECIALISED bool narrow_to_rows(const wr_series_registers *r, weir_index_instruction step,
+                                wr_series *in, int64_t *out_across)
+{
+    const unsigned count = wr_operand_count(step.opcode);
+    wr_series_rows x, y = {0}, z = {0};
+    if (!get_rows(r, step.a, &x) || (count > 1 && !get_rows(r, step.b, &y)) ||
+        (count > 2 && !get_rows(r, step.c, &z)) || z.across != 0 ||
+        !find_across(r, step, x, y, out_across))
+        return false;
+    in[0] = x.starts;
+    in[1] = y.starts;
+    in[2] = z.starts;
+    return true;
+}
+
+SPECIALISED void execute(const weir_descriptor_program *program, wr_series_registers *r,
+                         weir_index_instruction step)
+{
+    const unsigned operands = wr_operand_count(step.opcode);
+    const uint64_t used = UINT64_C(1) << step.a | (uint64_t)(operands > 1) << step.b |
+                          (uint64_t)(operands > 2) << step.c;
+    wr_series in[3];
+    int64_t across = 0;
+    if (r->columns == 0 && divides(step))
+        find_rows(r, get(r, step.a), get(r, step.b));
+    const bool in_rows = r->columns != 0 && ((r->by_rows & used) != 0 || divides(step)) &&
+                         narrow_to_rows(r, step, in, &across);
+    if (!in_rows) {
+        if (step.opcode == WEIR_OPCODE_LOAD && is_by_rows(r, step.a)) {
+            load_rows(program, r, step);
+            return;
+        }
+        while (r->by_rows & used)
+            spread(r, (unsigned)__builtin_ctzll(r->by_rows & used));
+        in[0] = get(r, step.a);
+        in[1] = operands > 1 ? get(r, step.b) : (wr_series){0};
+        in[2] = operands > 2 ? get(r, step.c) : (wr_series){0};
+    }
+    int64_t count = in_rows ? row_count(r) : r->count;
+    const wr_series result = operate(program, r, step, in, &count);
+    r->count = in_rows ? WR_MIN(r->count, count * r->columns) : count;
+    if (in_rows)
+        put_rows(r, step.result, (wr_series_rows){result, across});
+    else
+        put(r, step.result, result);
+}
+
+SPECIALISED void evaluate(const weir_descriptor_program *program, int64_t first,
+                          wr_series_registers *r)
 {
     const weir_index_instruction *code = program->code.address;
-    const int64_t capacity = WR_SERIES_ROOM / WR_MAX(program->register_count, 1) & -WIDTH;
-    evaluation e = {program, registers, WR_MIN(count, capacity), capacity};
-    put(registers, 0, (wr_series){0});
-    for (uint32_t at = 0; at < program->length; at++)
-        put(registers, code[at].result, execute(&e, code[at], program->first_item + first));
-    return e.count;
+    const int64_t *scalars = program->scalars.address;
+    for (uint32_t at = 0; at < program->length; at++) {
+        const weir_index_instruction step = code[at];
+        if (step.opcode == WEIR_OPCODE_CONSTANT)
+            put(r, step.result, (wr_series){.first = step.value});
+        else if (step.opcode == WEIR_OPCODE_SCALAR)
+            put(r, step.result, (wr_series){.first = scalars[step.value]});
+        else if (step.opcode == WEIR_OPCODE_ITEM)
+            put(r, step.result, (wr_series){.first = program->first_item + first, .step = 1});
+        else
+            execute(program, r, step);
+    }
 }
 
 #ifdef __x86_64__
 /* The vectors that every x86-64 has cannot compare 64-bit integers. */
-__attribute__((target("avx2"))) static int64_t
-evaluate_with_avx2(const weir_descriptor_program *program, int64_t first, int64_t count,
-                   wr_series_registers *registers)
+__attribute__((target("avx2"))) static void
+evaluate_with_avx2(const weir_descriptor_program *program, int64_t first, wr_series_registers *r)
 {
-    return evaluate(program, first, count, registers);
+    evaluate(program, first, r);
 }
+
+__attribute__((target("avx2"))) static void spread_with_avx2(wr_series_registers *r,
+                                                             unsigned number)
+{
+    spread(r, number);
+}
+#define FASTEST(function)                                                                          \
+    (__builtin_cpu_supports("avx2") ? function##_with_avx2 : function##_plainly)
+#else
+#define FASTEST(function) function##_plainly
 #endif
+
+static void evaluate_plainly(const weir_descriptor_program *program, int64_t first,
+                             wr_series_registers *r)
+{
+    evaluate(program, first, r);
+}
+
+static void spread_plainly(wr_series_registers *r, unsigned number)
+{
+    spread(r, number);
+}
 
 int64_t wr_series_evaluate(const weir_descriptor_program *program, int64_t first, int64_t count,
                            wr_series_registers *registers)
 {
-#ifdef __x86_64__
-    if (__builtin_cpu_supports("avx2"))
-        return evaluate_with_avx2(program, first, count, registers);
-#endif
-    return evaluate(program, first, count, registers);
+    registers->capacity = WR_SERIES_ROOM / WR_MAX(program->register_count, 4) & -WIDTH;
+    registers->count = WR_MIN(count, registers->capacity);
+    registers->columns = 0;
+    registers->by_rows = 0;
+    put(registers, 0, (wr_series){0});
+    FASTEST(evaluate)(program, first, registers);
+    return registers->count;
+}
+
+wr_series wr_series_in(wr_series_registers *registers, unsigned number)
+{
+    if (is_by_rows(registers, number))
+        FASTEST(spread)(registers, number);
+    return get(registers, number);
+}
+
+bool wr_series_get_rows(const wr_series_registers *registers, unsigned number, wr_series_rows *out)
+{
+    return get_rows(registers, number, out);
 }

@@ -2,16 +2,19 @@
 
 #include "hal/base/arithmetic.h"
 #include "hal/base/cpu/series.h"
-#include "hal/base/evaluate.h"
 
 #include <string.h>
 
 /* Sizes must reach the loops as constants. */
 #define SPECIALISED static inline __attribute__((always_inline))
+#define WR_EVALUATOR SPECIALISED
+#include "hal/base/evaluate.h"
 
 enum {
     MAX_STRIP = 1024,
     MAX_ELEMENT = 16,
+    MIN_ACROSS = 16, /* A loop over fewer items costs more to start than it saves. */
+    UNROLLED = 4,
     VECTORS = 32 /* A loop over a multiple of this many items needs no scalar remainder. */
 };
 
@@ -47,7 +50,7 @@ static side place_by_table(const weir_descriptor_side *of, int64_t first)
     return place_side(of, first, (wr_series){.values = table ? table + first : NULL});
 }
 
-static wr_series output(const wr_series_registers *registers, uint8_t number, int64_t otherwise)
+static wr_series output(wr_series_registers *registers, uint8_t number, int64_t otherwise)
 {
     return number != WEIR_DESCRIPTOR_NO_REGISTER ? wr_series_in(registers, number)
                                                  : (wr_series){.first = otherwise};
@@ -180,8 +183,8 @@ static bool is_mixed(side of)
     return of.offsets && of.stride != 0;
 }
 
-/* Goes through all items for each element of the block. */
-static void move_across(const weir_descriptor_move *move, strip s)
+/* Goes through all items for each of elements `first` to `end` - 1 of the block. */
+static void move_across(const weir_descriptor_move *move, strip s, int64_t first, int64_t end)
 {
     const bool stores = move->kind == WEIR_DESCRIPTOR_STORE;
     int64_t lists[2][MAX_STRIP];
@@ -197,13 +200,13 @@ static void move_across(const weir_descriptor_move *move, strip s)
         s.src = (side){(uintptr_t)pattern};
     }
     wr_cursor at;
-    wr_cursor_seek(&at, move->axes, move->rank, 0);
-    do {
+    wr_cursor_seek(&at, move->axes, move->rank, first);
+    for (; first < end; first++, wr_cursor_next(&at, move->axes, move->rank)) {
         side dst = s.dst, src = s.src;
         dst.address += (uint64_t)at.dst;
         src.address += move->kind == WEIR_DESCRIPTOR_COPY ? (uint64_t)at.src : 0;
         move_elements(dst, src, s.count, stores, move->extent);
-    } while (wr_cursor_next(&at, move->axes, move->rank));
+    }
 }
 
 /* Judges a side by its first items. */
@@ -220,68 +223,139 @@ static bool goes_across(const weir_descriptor_move *move, const strip *s)
         (move->kind == WEIR_DESCRIPTOR_STORE && move->extent != move->pattern_size))
         return false;
     return move->rank == 0 ||
-           (s->count > 1 && (has_closer_items(s->dst, move->axes[0].dst_stride) ||
-                             has_closer_items(s->src, move->axes[0].src_stride)));
+           (s->count >= MIN_ACROSS && (has_closer_items(s->dst, move->axes[0].dst_stride) ||
+                                       has_closer_items(s->src, move->axes[0].src_stride)));
 }
 
-static void move_strip(const wr_block_plan *plan, const strip *s)
+static void move_strip(const wr_block_plan *plan, const strip *s, wr_band band)
 {
     if (wr_series_is_constant(s->when) && s->when.first == 0)
         return;
     if (goes_across(plan->move, s)) {
-        move_across(plan->move, *s);
+        move_across(plan->move, *s, band.first,
+                    plan->tiled ? wr_block_size(plan->move) / plan->move->extent : band.end);
         return;
     }
     for (int64_t i = 0; i < s->count; i++) {
         const wr_item item = {address_at(s->dst, i), address_at(s->src, i), plan->move->extent};
         if (wr_series_at(s->when, i) != 0)
-            wr_block_move(plan, &item, 0, plan->units);
+            wr_block_move(plan, &item, band.first, band.end);
     }
 }
 
-SPECIALISED void accumulate_sized(weir_descriptor_accumulation how, strip s, size_t size)
+/* Rows of `columns` elements to combine with operands. The last row may be cut short. */
+typedef struct accumulation {
+    weir_descriptor_accumulation how;
+    side rows;
+    wr_series when; /* For each row. */
+    int64_t columns;
+    int64_t across;
+    wr_series operands;
+    int64_t count;
+} accumulation;
+
+SPECIALISED void combine(unsigned opcode, weir_descriptor_accumulation how, uint64_t element,
+                         int64_t operand, size_t size)
 {
-    for (int64_t i = 0; i < s.count; i++) {
-        if (wr_series_at(s.when, i) == 0)
+    uint64_t value = 0;
+    memcpy(&value, wr_pointer(element), size);
+    value = opcode == WEIR_OP_ADD ? value + (uint64_t)operand
+                                  : wr_accumulate(opcode, how.bits, how.is_signed, value, operand);
+    memcpy(wr_pointer(element), &value, size);
+}
+
+SPECIALISED void accumulate_by(unsigned opcode, accumulation a, size_t size)
+{
+    for (int64_t row = 0, first = 0; first < a.count; row++, first += a.columns) {
+        if (wr_series_at(a.when, row) == 0)
             continue;
-        void *element = wr_pointer(address_at(s.dst, i));
-        const uint64_t operand = address_at(s.src, i);
-        uint64_t value = 0;
-        memcpy(&value, element, size);
-        value = how.opcode == WEIR_OP_ADD
-                    ? value + operand
-                    : wr_accumulate(how.opcode, how.bits, how.is_signed, value, (int64_t)operand);
-        memcpy(element, &value, size);
+        uint64_t element = address_at(a.rows, row);
+        const int64_t end = WR_MIN(first + a.columns, a.count);
+        int64_t i = first;
+        for (; a.operands.values && i + UNROLLED <= end; i += UNROLLED) {
+#pragma GCC unroll 4
+            for (int k = 0; k < UNROLLED; k++, element += (uint64_t)a.across)
+                combine(opcode, a.how, element, a.operands.values[i + k], size);
+        }
+        for (; i < end; i++, element += (uint64_t)a.across)
+            combine(opcode, a.how, element, wr_series_at(a.operands, i), size);
     }
+}
+
+SPECIALISED void accumulate_sized(accumulation a, size_t size)
+{
+    if (a.how.opcode == WEIR_OP_ADD)
+        accumulate_by(WEIR_OP_ADD, a, size);
+    else if (a.how.opcode == WEIR_OP_MINIMUM)
+        accumulate_by(WEIR_OP_MINIMUM, a, size);
+    else if (a.how.opcode == WEIR_OP_MAXIMUM)
+        accumulate_by(WEIR_OP_MAXIMUM, a, size);
+    else
+        accumulate_by(a.how.opcode, a, size);
+}
+
+static bool output_by_rows(const wr_series_registers *registers, uint8_t number, int64_t otherwise,
+                           wr_series_rows *out)
+{
+    *out = (wr_series_rows){{.first = otherwise}};
+    return number == WEIR_DESCRIPTOR_NO_REGISTER || wr_series_get_rows(registers, number, out);
+}
+
+/* Keeps the strip's rows if each is evenly spaced and is skipped as a whole. Else an item is a row.
+ */
+static accumulation locate_accumulation(const weir_descriptor_move *move, int64_t first,
+                                        int64_t count, wr_series_registers *registers)
+{
+    const weir_descriptor_program *program = &move->program;
+    accumulation a = {program->accumulation};
+    a.count = wr_series_evaluate(program, first, count, registers);
+    a.operands = output(registers, program->src_register, 0);
+    a.columns = registers->columns;
+    wr_series_rows dst, when;
+    if (a.columns == 0 || move->dst.item_stride != 0 ||
+        !output_by_rows(registers, program->dst_register, 0, &dst) ||
+        !output_by_rows(registers, program->when_register, 1, &when) || when.across != 0) {
+        a.columns = 1;
+        dst = (wr_series_rows){output(registers, program->dst_register, 0)};
+        when = (wr_series_rows){output(registers, program->when_register, 1)};
+    }
+    a.rows = place_side(&move->dst, first, dst.starts);
+    a.across = dst.across;
+    a.when = when.starts;
+    return a;
 }
 
 void wr_strips_accumulate(const weir_descriptor_move *move, int64_t first, int64_t end)
 {
     const weir_descriptor_move operands = wr_move_operands(move);
-    const weir_descriptor_accumulation how = move->program.accumulation;
     wr_series_registers registers;
     while (first < end) {
-        const strip s = locate(&operands, first, WR_MIN(end - first, MAX_STRIP), &registers);
-        first += s.count;
+        const accumulation a = locate_accumulation(&operands, first, end - first, &registers);
+        first += a.count;
         if (move->extent == 1)
-            accumulate_sized(how, s, 1);
+            accumulate_sized(a, 1);
         else if (move->extent == 2)
-            accumulate_sized(how, s, 2);
+            accumulate_sized(a, 2);
         else if (move->extent == 4)
-            accumulate_sized(how, s, 4);
+            accumulate_sized(a, 4);
         else
-            accumulate_sized(how, s, 8);
+            accumulate_sized(a, 8);
     }
 }
 
-void wr_strips_move(const wr_block_plan *plan, int64_t first, int64_t end)
+void wr_strips_move_band(const wr_block_plan *plan, int64_t first, int64_t end, wr_band band)
 {
     wr_series_registers registers;
     while (first < end) {
         const strip s = locate(plan->move, first, WR_MIN(end - first, MAX_STRIP), &registers);
         first += s.count;
-        move_strip(plan, &s);
+        move_strip(plan, &s, band);
     }
+}
+
+void wr_strips_move(const wr_block_plan *plan, int64_t first, int64_t end)
+{
+    wr_strips_move_band(plan, first, end, (wr_band){0, plan->units});
 }
 
 bool wr_strips_move_pages(const wr_block_plan *plan, int64_t first, int64_t end)
@@ -291,7 +365,7 @@ bool wr_strips_move_pages(const wr_block_plan *plan, int64_t first, int64_t end)
     for (; first < end; first += MAX_STRIP) {
         const strip s =
             list_pages(plan->move, first, WR_MIN(end - first, MAX_STRIP), lists, &too_large);
-        move_strip(plan, &s);
+        move_strip(plan, &s, (wr_band){0, plan->units});
     }
     return !too_large;
 }

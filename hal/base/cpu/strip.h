@@ -4,10 +4,18 @@
 
 #include "hal/base/cpu/block.h"
 
-/* Moves items `first` to `end` - 1. The move's order is not WEIR_ORDER_SERIAL. */
-void wr_strips_move(const wr_block_plan *plan, int64_t first, int64_t end);
+/* Units `first` to `end` - 1 of each block. If blocks are tiled, it must be all of them. */
+typedef struct wr_band {
+    int64_t first;
+    int64_t end;
+} wr_band;
 
-/* The same for a move of which wr_move_accumulates() holds. */
+/* Moves items `first` to `end` - 1, or a band of them. The move's order is not WEIR_ORDER_SERIAL.
+ */
+void wr_strips_move(const wr_block_plan *plan, int64_t first, int64_t end);
+void wr_strips_move_band(const wr_block_plan *plan, int64_t first, int64_t end, wr_band band);
+
+/* Moves whole items of a move of which wr_move_accumulates() holds. */
 void wr_strips_accumulate(const weir_descriptor_move *move, int64_t first, int64_t end);
 
 /* The same for the pages of one view, whose spans and groups are 1. False if an entry is too large.

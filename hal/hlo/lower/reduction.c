@@ -78,17 +78,20 @@ static weir_status finish(reduction *r, wr_lazy **list, bool is_empty, uint32_t 
     return r->status;
 }
 
-/* Combines neighbours until the axis has one entry. An odd one at the end waits for the rest. */
+/* Combines pairs until the axis has one entry. An odd one at the end waits for the rest. Where
+ * order does not matter, one half is paired with the other, so that neighbours read neighbours. */
 static wr_lazy **reduce_axis(reduction *r, wr_lazy **list, uint32_t axis, int64_t length)
 {
+    const bool commutes = wr_associative_operator(r->step->instruction->callees[0]->root) != 0;
+    const int64_t step = commutes ? 1 : 2;
     wr_lazy **rest = NULL;
     for (; length > 1; length /= 2) {
         if (length % 2 != 0) {
             wr_lazy **last = range(r, list, axis, length - 1, 1, 1);
             rest = rest ? combine(r, last, rest) : last;
         }
-        wr_lazy **even = range(r, list, axis, 0, length / 2, 2);
-        list = combine(r, even, range(r, list, axis, 1, length / 2, 2));
+        wr_lazy **early = range(r, list, axis, 0, length / 2, step);
+        list = combine(r, early, range(r, list, axis, commutes ? length / 2 : 1, length / 2, step));
     }
     return rest ? combine(r, list, rest) : list;
 }

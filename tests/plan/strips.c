@@ -117,8 +117,16 @@ static void generate(program *p, uint64_t seed)
     p->tables[1] = p->memory[1];
     p->described = (weir_descriptor_program){.code = {p->code}, .tables = {p->tables}};
     p->described.first_item = rng_chance(&p->random, 70) ? 0 : any_number(&p->random) / 2;
-    emit(p, WEIR_OPCODE_ITEM, S64, 0, 0, 0);
-    for (uint32_t count = 1 + rng_below(&p->random, 7); count > 0; count--)
+    const uint8_t item = emit(p, WEIR_OPCODE_ITEM, S64, 0, 0, 0);
+    const bool has_rows = rng_chance(&p->random, 60);
+    if (has_rows) {
+        const int64_t columns = rng_between(&p->random, 2, 40);
+        const uint8_t row = with(p, WEIR_OP_DIVIDE, item, columns);
+        const uint8_t column = with(p, WEIR_OP_REMAINDER, item, columns);
+        emit(p, WEIR_OP_ADD, S64, with(p, WEIR_OP_MULTIPLY, row, any_number(&p->random)), column,
+             0);
+    }
+    for (uint32_t count = 1 + rng_below(&p->random, has_rows ? 6 : 7); count > 0; count--)
         add_operation(p);
 }
 
@@ -156,6 +164,31 @@ static void a_row_is_one_strip_and_is_not_listed(void)
     CHECK(!strip.values[at]);
     CHECK_EQUAL(strip.first[at], 330);
     CHECK_EQUAL(strip.step[at], 1);
+}
+
+static void short_rows_share_a_strip_and_load_once_each(void)
+{
+    static program p;
+    static wr_series_registers strip;
+    static uint8_t bytes[256];
+    for (unsigned i = 0; i < COUNT_OF(bytes); i++)
+        bytes[i] = (uint8_t)(i * 7);
+    p.tables[0] = bytes;
+    p.described = (weir_descriptor_program){.code = {p.code}, .tables = {p.tables}};
+    const uint8_t item = emit(&p, WEIR_OPCODE_ITEM, S64, 0, 0, 0);
+    const type u8 = {8, false};
+    const uint8_t start = emit(&p, WEIR_OPCODE_LOAD, u8, with(&p, WEIR_OP_DIVIDE, item, 20), 0, 0);
+    const uint8_t at = emit(&p, WEIR_OP_ADD, S64, start, with(&p, WEIR_OP_REMAINDER, item, 20), 0);
+    const uint8_t loaded = emit(&p, WEIR_OPCODE_LOAD, u8, at, 0, 0);
+    CHECK_EQUAL(wr_series_evaluate(&p.described, 15, 210, &strip), 5);
+    CHECK_EQUAL(wr_series_evaluate(&p.described, 20, 205, &strip), 200);
+    wr_series_rows rows;
+    CHECK(wr_series_get_rows(&strip, at, &rows));
+    CHECK_EQUAL(rows.across, 1);
+    CHECK_EQUAL(wr_series_at(rows.starts, 3), 28);
+    for (int64_t i = 0; i < 200; i++)
+        CHECK_EQUAL(wr_series_at(wr_series_in(&strip, loaded), i),
+                    bytes[bytes[1 + i / 20] + i % 20]);
 }
 
 static void division_by_a_constant_is_exact(void)
@@ -236,11 +269,46 @@ static void moves_leave_the_bytes_that_single_items_do(void)
     }
 }
 
+/* Sizes on both sides of a step's limits, in items and in elements. */
+static void columns_are_moved_in_bands(void)
+{
+    static const int64_t sizes[][2] = {{4, 70001}, {40, 7000}, {1030, 300}};
+    static uint16_t from[310000], to[COUNT_OF(from)];
+    static program p;
+    rng_fill(&(rng){1}, from, sizeof from);
+    for (size_t k = 0; k < COUNT_OF(sizes); k++) {
+        const int64_t width = sizes[k][0], height = sizes[k][1];
+        p.described = (weir_descriptor_program){.code = {p.code}};
+        const uint8_t item = emit(&p, WEIR_OPCODE_ITEM, S64, 0, 0, 0);
+        p.described.dst_register = with(&p, WEIR_OP_MULTIPLY, item, 2);
+        p.described.src_register = with(&p, WEIR_OP_MULTIPLY, item, -2);
+        p.described.when_register = with(&p, WEIR_OP_REMAINDER, item, 3);
+        const weir_descriptor_move move = {.placement = WEIR_PLACE_PROGRAM,
+                                           .count = width,
+                                           .view_count = 1,
+                                           .extent = 2,
+                                           .rank = 1,
+                                           .axes = {{height, 2 * width, 2 * width}},
+                                           .dst.address = (uintptr_t)to,
+                                           .src.address = (uintptr_t)&from[width - 1],
+                                           .program = p.described};
+        memset(to, 0, sizeof to);
+        wr_cpu_execute(&(weir_descriptor){.move_count = 1, .moves = &move});
+        for (int64_t i = 0; i < (int64_t)COUNT_OF(to); i++) {
+            const int64_t column = i % width;
+            const bool moves = i < width * height && column % 3 != 0;
+            CHECK_EQUAL(to[i], moves ? from[i + width - 1 - 2 * column] : 0);
+        }
+    }
+}
+
 int main(void)
 {
     RUN(each_register_has_the_value_of_each_item);
     RUN(a_row_is_one_strip_and_is_not_listed);
+    RUN(short_rows_share_a_strip_and_load_once_each);
     RUN(division_by_a_constant_is_exact);
     RUN(moves_leave_the_bytes_that_single_items_do);
+    RUN(columns_are_moved_in_bands);
     return tap_finish();
 }

@@ -17,6 +17,8 @@ enum {
     STEP_BYTES = 1 << 19, /* A thread's share at a time. Waking one for less does not pay. */
     ITEM_BYTES = 64,      /* What finding an item costs, in bytes that could be moved instead. */
     MIN_TOGETHER = 4,     /* Items. A step that is longer than one has only whole ones. */
+    BAND_ITEMS = 1024,    /* The most columns in a step, */
+    MIN_BAND = 128,       /* and the fewest elements of each. */
     LINE_BYTES = 64,
     LIST_COUNT = 7,
     /* The least that is written past the caches: for a device to read, and for anyone. */
@@ -120,16 +122,61 @@ static void run_step(void *context, size_t step, unsigned worker)
                   WR_MIN(end - item * item_units, item_units));
 }
 
-static void run_items(unit_row *work, int64_t first, int64_t count, unsigned threads)
+static void run_steps(unit_row *work, size_t steps, unsigned threads,
+                      void (*run)(void *, size_t, unsigned))
 {
-    work->first_item = first;
-    work->units = count * work->plan.move->view_count * work->plan.units;
-    const size_t steps = wr_divide_up((uint64_t)work->units, (uint64_t)work->step_units);
     if (steps > 1 && threads > 1) {
         const unsigned processors = wr_worker_count(0);
         threads = WR_MIN(threads, processors);
     }
-    wr_parallel_for(steps, threads, run_step, work);
+    wr_parallel_for(steps, threads, run, work);
+}
+
+static size_t step_count(const unit_row *work)
+{
+    return wr_divide_up((uint64_t)work->units, (uint64_t)work->step_units);
+}
+
+static void run_items(unit_row *work, int64_t first, int64_t count, unsigned threads)
+{
+    work->first_item = first;
+    work->units = count * work->plan.move->view_count * work->plan.units;
+    run_steps(work, step_count(work), threads, run_step);
+}
+
+/* Whether blocks are long, and leave room for other items between their elements, as columns do.
+ * A step of whole blocks would then fetch each line of the cache for a few of its bytes. */
+static bool has_columns(const unit_row *work)
+{
+    const weir_descriptor_move *move = work->plan.move;
+    return (move->placement == WEIR_PLACE_PROGRAM || move->placement == WEIR_PLACE_OFFSETS) &&
+           move->order == WEIR_ORDER_ANY && move->kind != WEIR_DESCRIPTOR_CONVERT &&
+           work->descriptor->max_bytes_per_second == 0 && move->count >= MIN_TOGETHER &&
+           move->extent <= LINE_BYTES / MIN_TOGETHER && !work->plan.tiled &&
+           work->plan.units > MIN_BAND &&
+           WR_MAX(wr_magnitude(move->axes->dst_stride), wr_magnitude(move->axes->src_stride)) >=
+               (uint64_t)(MIN_TOGETHER * move->extent);
+}
+
+static void run_band(void *context, size_t step, unsigned worker)
+{
+    const unit_row *work = context;
+    const int64_t item = (int64_t)(step / step_count(work)) * BAND_ITEMS;
+    const int64_t unit = (int64_t)(step % step_count(work)) * work->step_units;
+    (void)worker;
+    wr_strips_move_band(&work->plan, item, WR_MIN(item + BAND_ITEMS, work->plan.move->count),
+                        (wr_band){unit, WR_MIN(unit + work->step_units, work->units)});
+}
+
+/* A step moves the same few units of many items. */
+static void run_columns(unit_row *work, unsigned threads)
+{
+    const weir_descriptor_move *move = work->plan.move;
+    work->units = work->plan.units;
+    work->step_units =
+        WR_MAX(STEP_BYTES / (WR_MIN(move->count, BAND_ITEMS) * move->extent), MIN_BAND);
+    run_steps(work, wr_divide_up((uint64_t)move->count, BAND_ITEMS) * step_count(work), threads,
+              run_band);
 }
 
 /* A device reads from a core's cache several times more slowly than from memory, and a long copy
@@ -165,7 +212,9 @@ static void run_move(unit_row *work)
         WR_MAX(STEP_BYTES / ((block_cost(&work->plan) + ITEM_BYTES) / work->plan.units), 1);
     if (work->step_units > work->plan.units)
         work->step_units -= work->step_units % work->plan.units;
-    if (move->order == WEIR_ORDER_ANY) {
+    if (has_columns(work)) {
+        run_columns(work, threads);
+    } else if (move->order == WEIR_ORDER_ANY) {
         run_items(work, 0, move->count, threads);
     } else if (block * move->view_count <= STEP_BYTES) {
         run_items(work, 0, move->count, 1);

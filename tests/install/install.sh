@@ -177,7 +177,7 @@ a_plugin_does_not_export_the_static_library() {
     use_language c
     need_library libweir.a
     $compiler -shared -fPIC -fvisibility=hidden -I"$include" "$WEIR_SOURCE_DIR/tests/install/user.c" \
-        -x none "$lib/libweir.a" -o plugin.so || return
+        -x none "$lib/libweir.a" -pthread -ldl -lm -o plugin.so || return
     nm plugin.so >all && holds all weir_device_open
     ! nm -D plugin.so | grep -E ' (weir|wr)_'
 }

@@ -109,6 +109,26 @@ def programs(scale: float, real: str) -> Iterator[Program]:
         [below(100, n(1024), 256), below(512, n(1024))],
     )
     yield "h[idx[i]] += 1 in a loop", count_in_loop, [below(256, n(8192))]
+    yield (
+        "segment_sum of short rows",
+        lambda x, i: jax.ops.segment_sum(x, i, 512),
+        [below(100, n(8192), 32), below(512, n(8192))],
+    )
+    yield (
+        "short rows by length",
+        lambda x, lengths: jnp.where(jnp.arange(64) < lengths[:, None], x, 0),
+        [reals(n(4096), 64), below(64, n(4096))],
+    )
+    yield "mask of columns", lambda m, x: jnp.where(m, x, 0), [mask[0], reals(n(4096), 1024)]
+    image = below(256, n(512), 512, 3, dtype="uint8")
+    yield "repeat", lambda x: jnp.repeat(x, 2, axis=1), [image.reshape(len(image), -1)]
+    yield "RGB to BGR", lambda x: x[..., ::-1], [image]
+    yield (
+        "padding mask",
+        lambda m: m[:, None, :] & m[:, :, None],
+        [below(2, n(16), 256, dtype="bool")],
+    )
+    yield "max of each row", lambda x: x.max(axis=1), [below(256, n(4096), 1024, dtype="uint8")]
 
 
 def processor_time(job: Callable[[], object]) -> float:

@@ -33,11 +33,11 @@ typedef struct wr_series_registers {
      * values then rise by `across` along the row. */
     uint64_t by_rows;
     int64_t across[WEIR_PROGRAM_MAX_REGISTERS];
-    int64_t count;    /* Items in the strip. */
-    int64_t columns;  /* Items in a row, or 0 if the strip has no rows. */
-    int64_t capacity; /* Of each register's list. */
-    int64_t aside[WR_SERIES_ROOM / 8];
-    _Alignas(64) int64_t room[WR_SERIES_ROOM + WEIR_PROGRAM_MAX_REGISTERS * 16];
+    int64_t count;                     /* Items in the strip. */
+    int64_t columns;                   /* Items in a row: 1 until a division finds more. */
+    int64_t capacity;                  /* Of each register's list. */
+    int64_t aside[WR_SERIES_ROOM / 8]; /* A list has at most a quarter, and half as many rows. */
+    _Alignas(64) int64_t room[WR_SERIES_ROOM];
 } wr_series_registers;
 
 static inline int64_t wr_series_at(wr_series series, int64_t i)
@@ -67,7 +67,7 @@ int64_t wr_series_evaluate(const weir_descriptor_program *program, int64_t first
 /* What the program left in a register. */
 wr_series wr_series_in(wr_series_registers *registers, unsigned number);
 
-/* The same by rows, if the strip has any. False if the register has a list of all its items. */
+/* The same by rows. False if the register has a list of all its items. */
 bool wr_series_get_rows(const wr_series_registers *registers, unsigned number, wr_series_rows *out);
 
 #endif

@@ -1,7 +1,7 @@
 #include "hal/base/cpu/strip.h"
 
 #include "hal/base/arithmetic.h"
-#include "hal/base/cpu/series.h"
+#include "hal/base/cpu/list.h"
 
 #include <string.h>
 
@@ -14,8 +14,7 @@ enum {
     MAX_STRIP = 1024,
     MAX_ELEMENT = 16,
     MIN_ACROSS = 16, /* A loop over fewer items costs more to start than it saves. */
-    UNROLLED = 4,
-    VECTORS = 32 /* A loop over a multiple of this many items needs no scalar remainder. */
+    UNROLLED = 4
 };
 
 /* On each side, item i is at `address + i * stride`, plus `offsets[i]` unless that is NULL. */
@@ -118,21 +117,6 @@ static void list_items(strip *s, int64_t *dst, int64_t *src)
     *s = (strip){{.offsets = dst}, {.offsets = src}, {.first = 1}, kept};
 }
 
-SPECIALISED void narrow(unsigned char *restrict dst, const int64_t *restrict values, int64_t count,
-                        size_t size)
-{
-    for (int64_t i = 0; i < count; i++) {
-        if (size == 1)
-            dst[i] = (uint8_t)values[i];
-        else if (size == 2)
-            memcpy(dst + i * 2, &(uint16_t){(uint16_t)values[i]}, 2);
-        else if (size == 4)
-            memcpy(dst + i * 4, &(uint32_t){(uint32_t)values[i]}, 4);
-        else
-            memcpy(dst + i * 8, &values[i], 8);
-    }
-}
-
 /* Each side has a stride or offsets, and not both. An element may be its own source. */
 SPECIALISED void copy_sized(side dst, side src, int64_t first, int64_t end, size_t size)
 {
@@ -155,8 +139,9 @@ SPECIALISED void copy_sized(side dst, side src, int64_t first, int64_t end, size
 SPECIALISED void move_sized(side dst, side src, int64_t count, bool stores, size_t size)
 {
     const bool is_dense = !dst.offsets && dst.stride == (int64_t)size;
-    const int64_t narrowed = is_dense && stores && size <= 8 ? count & -VECTORS : 0;
-    narrow(wr_pointer(dst.address), wr_pointer(src.address), narrowed, size);
+    const int64_t narrowed = is_dense && stores ? count & -WR_VECTOR_BYTES : 0;
+    if (narrowed > 0)
+        wr_list_narrow(wr_pointer(dst.address), wr_pointer(src.address), narrowed, size);
     if (is_dense && !src.offsets && src.stride == dst.stride)
         memmove(wr_pointer(dst.address), wr_pointer(src.address), (size_t)count * size);
     else
@@ -312,7 +297,7 @@ static accumulation locate_accumulation(const weir_descriptor_move *move, int64_
     a.operands = output(registers, program->src_register, 0);
     a.columns = registers->columns;
     wr_series_rows dst, when;
-    if (a.columns == 0 || move->dst.item_stride != 0 ||
+    if (a.columns == 1 || move->dst.item_stride != 0 ||
         !output_by_rows(registers, program->dst_register, 0, &dst) ||
         !output_by_rows(registers, program->when_register, 1, &when) || when.across != 0) {
         a.columns = 1;

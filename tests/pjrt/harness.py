@@ -5,6 +5,7 @@ import os
 import sys
 import traceback
 from pathlib import Path
+from platform import libc_ver
 
 LIBRARIES = Path(os.environ.get("WEIR_BUILD_DIR", ".")).resolve() / ".libs"
 PLUGIN = LIBRARIES / "pjrt_plugin_weir.so"
@@ -21,6 +22,8 @@ def need(*modules):
         skip_all("the plugin is not built without shared libraries")
     if any(name in PLUGIN.read_bytes() for name in (b"__asan_init", b"__tsan_init")):
         skip_all("Python cannot load a sanitized plugin")
+    if (b"GLIBC_" in PLUGIN.read_bytes()) != (libc_ver()[0] == "glibc"):
+        skip_all("the plugin has another C library than Python")
     for name in modules:
         if not importlib.util.find_spec(name):
             skip_all(f"{name} is not installed")

@@ -59,8 +59,9 @@ WR_DEVICE void doze()
     __nanosleep(64);
 }
 
-/* Unlike __threadfence(), a store that releases leaves the tables in the multiprocessor's cache. */
-WR_DEVICE void await_stores()
+/* Unlike __threadfence(), a store that releases leaves the tables in the multiprocessor's cache.
+ * Were this static, nvcc would name its variable after the build's folder. */
+__device__ __forceinline__ void await_stores()
 {
     __shared__ uint32_t unread;
     asm volatile(

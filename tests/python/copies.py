@@ -308,16 +308,13 @@ def a_fill_takes_any_strides(device):
 def memory_goes_back_to_the_cache_and_from_there_to_the_driver(gpu):
     if "stand-in" not in gpu.product:
         raise Skip("other processes change a card's free memory")
-
-    def is_kept_and_given_back():
-        weir.empty_cache()
-        before = gpu.free_memory
-        weir.empty(8 << 20, "uint8", device=gpu)
-        cached = gpu.free_memory
-        weir.empty_cache(gpu)
-        return cached < before == gpu.free_memory
-
-    eventually(is_kept_and_given_back)  # Earlier tests' memory may still be on its way back.
+    weir.empty_cache()
+    before = gpu.free_memory
+    size = gpu.total_memory - before + (8 << 20)  # It fits in no allocation that is still in use.
+    weir.empty(size, "uint8", device=gpu)
+    assert gpu.free_memory < before
+    weir.empty_cache(gpu)
+    assert gpu.free_memory >= before
 
 
 @test

@@ -62,8 +62,8 @@ weir_status wr_hip_memory_query(void *device, const void *address, weir_pointer_
     return WEIR_OK;
 }
 
-/* Pools are made of mappings too. HIP's own peer copy cannot use one that has not granted access.
- */
+/* A pool may be made of mappings too. HIP's own peer copy cannot use one that has not granted
+ * access. */
 weir_reach wr_hip_reach(const wr_gpu *gpu, const void *address)
 {
     unsigned long long access;

@@ -136,10 +136,19 @@ static void a_buffer_spans_mappings(weir_device *device)
     unmap_memory(device, base);
 }
 
-static void check_from_peer(weir_stream *stream, weir_device *owner, void *address, bool addressed)
+typedef enum peer_access {
+    DENIED,
+    GRANTED,
+    EITHER
+} peer_access;
+
+static void check_from_peer(weir_stream *stream, weir_device *owner, void *address,
+                            peer_access wanted)
 {
     weir_buffer *buffer = wrap(owner, address, SIZE);
-    CHECK_EQUAL(wr_buffer_address_for(buffer, weir_stream_device(stream)) != NULL, addressed);
+    if (wanted != EITHER)
+        CHECK_EQUAL(wr_buffer_address_for(buffer, weir_stream_device(stream)) != NULL,
+                    wanted == GRANTED);
     check_copies(stream, buffer);
     weir_buffer_release(buffer);
 }
@@ -154,18 +163,20 @@ static void a_peer_addresses_only_what_it_may(weir_device *device)
     weir_stream *owners = new_stream(device);
 
     weir_buffer *plain = new_buffer(device, WEIR_MEMORY_DEVICE, SIZE);
-    check_from_peer(stream, device, weir_buffer_device_address(plain), true);
+    check_from_peer(stream, device, weir_buffer_device_address(plain), GRANTED);
     weir_buffer_release(plain);
 
     void *pooled = allocate_from_pool(owners);
     CHECK_OK(weir_stream_synchronize(owners));
-    check_from_peer(stream, device, pooled, false);
+    /* In ROCm 6.3 the default pool has ordinary allocations, and only a graph's has mappings. */
+    check_from_peer(stream, device, pooled, is_cuda(device) ? DENIED : EITHER);
     free_to_pool(owners, pooled);
 
     char *base = map_memory(device);
     for (size_t granted = 0; granted < MAPPINGS; granted++) {
         tap_context("with access to %zu mappings", granted);
-        check_from_peer(stream, device, base + MAPPING_SIZE - SIZE / 2, granted >= 2);
+        check_from_peer(stream, device, base + MAPPING_SIZE - SIZE / 2,
+                        granted >= 2 ? GRANTED : DENIED);
         grant_access(peer, base + granted * MAPPING_SIZE);
     }
     unmap_memory(device, base);

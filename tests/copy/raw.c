@@ -251,9 +251,12 @@ static void the_checker_sees_uploads_and_downloads(weir_device *device)
     CHECK_EQUAL(weir_stream_download(one, &byte, first, 0, 1), WEIR_RACE);
     CHECK_OK(weir_stream_synchronize(other));
 
+    /* The checker does not know that the gate keeps the two apart, but ThreadSanitizer does. */
+    gate *closed = close_yielding_gate(other);
     CHECK_OK(weir_stream_copy(other, pinned, 0, first, 0, 8));
     CHECK_OK(weir_stream_upload(one, second, 0, weir_buffer_host_address(pinned), 8));
     CHECK_FAILS(weir_stream_synchronize(one), WEIR_RACE, "upload");
+    open_gate(closed);
     CHECK_OK(weir_stream_synchronize(other));
     weir_buffer_release(first);
     weir_buffer_release(second);

@@ -2,6 +2,9 @@
 #ifndef WEIR_BASE_WORKERS_H
 #define WEIR_BASE_WORKERS_H
 
+#include "hal/base/error.h"
+
+#include <stdatomic.h>
 #include <stddef.h>
 
 enum {
@@ -21,6 +24,24 @@ unsigned wr_worker_count(unsigned threads);
  * in a stream's callback, in a step and after a fork. Loops that run at once share the pool evenly.
  */
 void wr_parallel_for(size_t count, unsigned threads, wr_step_fn step, void *context);
+
+/* The first failure among the steps of a loop. Only `failed` has to start as zero. */
+typedef struct wr_first_error {
+    atomic_bool failed;
+    wr_error error; /* Written by the thread that set `failed`. */
+} wr_first_error;
+
+static inline void wr_first_error_note(wr_first_error *first, weir_status status)
+{
+    if (status != WEIR_OK && !atomic_exchange(&first->failed, true))
+        wr_error_save(&first->error, status);
+}
+
+/* For when the loop is over. */
+static inline weir_status wr_first_error_raise(const wr_first_error *first)
+{
+    return first->failed ? wr_error_raise(&first->error) : WEIR_OK;
+}
 
 /* For exit(): from now on, no idle thread waits for more work. */
 void wr_workers_dismiss(void);

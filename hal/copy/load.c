@@ -46,8 +46,7 @@ typedef struct loader {
     staging_area areas[WR_DISK_THREADS];
     unsigned turns[WR_DISK_THREADS];
     WR_ARRAY(wr_task) chunks;
-    atomic_bool failed;
-    wr_error error; /* Written by the thread that set `failed`. */
+    wr_first_error outcome;
 } loader;
 
 bool wr_can_load(const wr_copier *copier, const weir_buffer *dst, const weir_buffer *src)
@@ -102,20 +101,19 @@ static void load_chunk(void *context, size_t index, unsigned reader)
     const wr_task *chunk = &load->chunks.items[index];
     const unsigned area =
         reader + load->turns[reader]++ % load->shape.areas_each * load->shape.readers;
-    if (load->failed)
+    if (load->outcome.failed)
         return;
     const weir_status status = needs_staging(load, chunk)
                                    ? load_through(load, chunk, &load->areas[area])
                                    : wr_read_file(chunk, load->shape.readers > FEW_READERS);
-    if (status != WEIR_OK && !atomic_exchange(&load->failed, true))
-        wr_error_save(&load->error, status);
+    wr_first_error_note(&load->outcome, status);
 }
 
 static weir_status load_chunks(loader *load)
 {
     wr_parallel_for(load->chunks.count, load->shape.readers, load_chunk, load);
     load->chunks.count = 0;
-    return load->failed ? wr_error_raise(&load->error) : WEIR_OK;
+    return wr_first_error_raise(&load->outcome);
 }
 
 /* It is one allocation, since the driver lets no copy be enqueued while it pins memory. */

@@ -97,8 +97,7 @@ typedef struct workers {
     bounce bounces[WR_STAGING_THREADS][2];
     unsigned turns[WR_STAGING_THREADS];
     atomic_bool device_full;
-    atomic_bool failed;
-    wr_error error; /* Written by the thread that set `failed`. */
+    wr_first_error outcome;
 } workers;
 
 /* A lone chunk goes in the call's own submission. Others have a copier each, on the same stream. */
@@ -158,27 +157,23 @@ static weir_status start_chunk(workers *all, bounce *through, const wr_task *chu
     return WEIR_OK;
 }
 
-static void note(workers *all, weir_status status)
-{
-    if (status != WEIR_OK && !atomic_exchange(&all->failed, true))
-        wr_error_save(&all->error, status);
-}
-
 static void take_chunk(void *context, size_t index, unsigned worker)
 {
     workers *all = context;
     const unsigned turn = all->turns[worker]++ % 2;
-    if (!all->failed)
-        note(all, start_chunk(all, &all->bounces[worker][turn], &all->chunks.items[index]));
-    if (!all->failed && !all->up)
-        note(all, finish_chunk(all, &all->bounces[worker][!turn]));
+    if (!all->outcome.failed)
+        wr_first_error_note(&all->outcome, start_chunk(all, &all->bounces[worker][turn],
+                                                       &all->chunks.items[index]));
+    if (!all->outcome.failed && !all->up)
+        wr_first_error_note(&all->outcome, finish_chunk(all, &all->bounces[worker][!turn]));
 }
 
 static void finish_last_chunk(void *context, size_t index, unsigned worker)
 {
     workers *all = context;
     (void)worker;
-    note(all, finish_chunk(all, &all->bounces[index][(all->turns[index] + 1) % 2]));
+    wr_first_error_note(&all->outcome,
+                        finish_chunk(all, &all->bounces[index][(all->turns[index] + 1) % 2]));
 }
 
 static weir_status list_chunk(void *context, wr_task *chunk)
@@ -202,9 +197,10 @@ static weir_status stage_on_workers(wr_copier *copier, const wr_task *task, cons
     /* A submission locks the stream. It stays open only for a lone chunk that is queued first. */
     if (up || size > all.pipe.chunk_size)
         WR_TRY(wr_copier_suspend(copier, WEIR_OK));
-    note(&all, wr_task_cut(task, !up, (int64_t)all.pipe.chunk_size, list_chunk, &all));
+    wr_first_error_note(&all.outcome,
+                        wr_task_cut(task, !up, (int64_t)all.pipe.chunk_size, list_chunk, &all));
     wr_parallel_for(all.chunks.count, all.count, take_chunk, &all);
-    if (!up && !all.failed)
+    if (!up && !all.outcome.failed)
         wr_parallel_for(all.count, all.count, finish_last_chunk, &all);
     for (size_t i = 0; i < 2 * (size_t)all.count; i++) {
         weir_buffer_release(all.bounces[i / 2][i % 2].buffer);
@@ -212,7 +208,7 @@ static weir_status stage_on_workers(wr_copier *copier, const wr_task *task, cons
     }
     free(all.chunks.items);
     copier->device_full |= all.device_full;
-    return all.failed ? wr_error_raise(&all.error) : WEIR_OK;
+    return wr_first_error_raise(&all.outcome);
 }
 
 /* Several streams would each use the whole of a cap, and would finish in any order. */

@@ -40,8 +40,7 @@ typedef struct window_part {
 typedef struct transfer_state {
     const wr_file_transfer *transfer;
     window_part parts[PARTS_AT_ONCE];
-    atomic_bool failed;
-    wr_error error; /* Written by the thread that set `failed`. */
+    wr_first_error outcome;
 } transfer_state;
 
 /* The extent that begins at a position, as far as it stays in its window. */
@@ -168,11 +167,10 @@ static void move_part(void *context, size_t index, unsigned worker)
     const bool direct = taken->on_disk && taken->start.block->file->direct;
     extent_cursor at = taken->start;
     (void)worker;
-    for (int64_t left = taken->extents; left > 0 && !work->failed;) {
+    for (int64_t left = taken->extents; left > 0 && !work->outcome.failed;) {
         const file_request asked = take_request(work->transfer, &at, left, direct);
         const weir_status status = serve(work->transfer, &asked, direct);
-        if (status != WEIR_OK && !atomic_exchange(&work->failed, true))
-            wr_error_save(&work->error, status);
+        wr_first_error_note(&work->outcome, status);
         left -= asked.extents;
     }
 }
@@ -205,8 +203,8 @@ weir_status wr_file_transfer_run(const wr_file_transfer *transfer)
     extent_cursor at = {transfer->blocks.items};
     transfer_state work; /* Its parts are too many to clear. */
     work.transfer = transfer;
-    atomic_init(&work.failed, false);
-    while (at.block != end && !work.failed) {
+    atomic_init(&work.outcome.failed, false);
+    while (at.block != end && !work.outcome.failed) {
         unsigned threads = WR_MIN(processors, WR_CACHE_THREADS);
         size_t count = 0;
         for (; count < PARTS_AT_ONCE && at.block != end; count++) {
@@ -216,7 +214,7 @@ weir_status wr_file_transfer_run(const wr_file_transfer *transfer)
         wr_parallel_for(count, transfer->threads ? WR_MIN(transfer->threads, threads) : threads,
                         move_part, &work);
     }
-    return work.failed ? wr_error_raise(&work.error) : WEIR_OK;
+    return wr_first_error_raise(&work.outcome);
 }
 
 static int by_place_in_file(const void *left, const void *right)

@@ -18,7 +18,6 @@ enum {
     SHORT_ROW = 8,         /* Extents. Starting a loop over fewer costs more than the loop. */
     BAND_ROWS = 256,       /* Short rows that stay in the cache while each column is copied. */
     PATTERN_BYTES = 2048,
-    CACHE_LINE = 64,
     MIN_UNCACHED = 4096 /* For less, the fence costs more than the stores save. */
 };
 
@@ -28,11 +27,11 @@ void wr_copy_uncached(unsigned char *dst, const unsigned char *src, size_t size)
     size_t done = 0;
 #ifdef __SSE2__
     if (size >= MIN_UNCACHED) {
-        done = -(uintptr_t)dst % CACHE_LINE;
+        done = -(uintptr_t)dst % WR_CACHE_LINE;
         memcpy(dst, src, done);
-        for (; size - done >= CACHE_LINE; done += CACHE_LINE)
+        for (; size - done >= WR_CACHE_LINE; done += WR_CACHE_LINE)
 #pragma GCC unroll 4
-            for (size_t i = 0; i < CACHE_LINE; i += sizeof(__m128i))
+            for (size_t i = 0; i < WR_CACHE_LINE; i += sizeof(__m128i))
                 _mm_stream_si128((void *)(dst + done + i),
                                  _mm_loadu_si128((const void *)(src + done + i)));
         _mm_sfence();
@@ -166,7 +165,7 @@ static void move_extents(const weir_descriptor_move *move, const wr_item *item, 
 {
     const int64_t width = move->axes[0].count;
     if (move->rank > 1 && width < SHORT_ROW && move->axes[1].count >= 2 * SHORT_ROW &&
-        move->extent * width <= CACHE_LINE && end - first >= 2 * width) {
+        move->extent * width <= WR_CACHE_LINE && end - first >= 2 * width) {
         const int64_t first_row = (first + width - 1) / width, end_row = end / width;
         move_rows(move, item, from, first, first_row * width);
         move_columns(move, item, from, first_row, end_row);

@@ -4,6 +4,10 @@
 
 #include "hal/base/cpu/item.h"
 
+enum {
+    WR_CACHE_LINE = 64
+};
+
 /* Axes that one side passes through in even steps, so that they can count as one. */
 typedef struct wr_axis_group {
     weir_descriptor_axis axes[WEIR_MAX_RANK];

@@ -19,7 +19,6 @@ enum {
     MIN_TOGETHER = 4,     /* Items. A step that is longer than one has only whole ones. */
     BAND_ITEMS = 1024,    /* The most columns in a step, */
     MIN_BAND = 128,       /* and the fewest elements of each. */
-    LINE_BYTES = 64,
     LIST_COUNT = 7,
     /* The least that is written past the caches: for a device to read, and for anyone. */
     UNCACHED_REMOTE_BYTES = 2 << 20,
@@ -144,6 +143,12 @@ static void run_items(unit_row *work, int64_t first, int64_t count, unsigned thr
     run_steps(work, step_count(work), threads, run_step);
 }
 
+/* From one extent to the next, on the side where that is further. */
+static uint64_t wider_step(const weir_descriptor_move *move)
+{
+    return WR_MAX(wr_magnitude(move->axes->dst_stride), wr_magnitude(move->axes->src_stride));
+}
+
 /* Whether blocks are long, and leave room for other items between their elements, as columns do.
  * A step of whole blocks would then fetch each line of the cache for a few of its bytes. */
 static bool has_columns(const unit_row *work)
@@ -152,10 +157,9 @@ static bool has_columns(const unit_row *work)
     return (move->placement == WEIR_PLACE_PROGRAM || move->placement == WEIR_PLACE_OFFSETS) &&
            move->order == WEIR_ORDER_ANY && move->kind != WEIR_DESCRIPTOR_CONVERT &&
            work->descriptor->max_bytes_per_second == 0 && move->count >= MIN_TOGETHER &&
-           move->extent <= LINE_BYTES / MIN_TOGETHER && !work->plan.tiled &&
+           move->extent <= WR_CACHE_LINE / MIN_TOGETHER && !work->plan.tiled &&
            work->plan.units > MIN_BAND &&
-           WR_MAX(wr_magnitude(move->axes->dst_stride), wr_magnitude(move->axes->src_stride)) >=
-               (uint64_t)(MIN_TOGETHER * move->extent);
+           wider_step(move) >= (uint64_t)(MIN_TOGETHER * move->extent);
 }
 
 static void run_band(void *context, size_t step, unsigned worker)
@@ -194,11 +198,10 @@ static int64_t block_cost(const wr_block_plan *plan)
     const weir_descriptor_move *move = plan->move;
     const int64_t block = wr_block_size(move);
     if (move->rank == 0 || move->kind == WEIR_DESCRIPTOR_CONVERT || plan->tiled ||
-        move->extent >= LINE_BYTES || block > INT64_MAX / 2 / LINE_BYTES)
+        move->extent >= WR_CACHE_LINE || block > INT64_MAX / 2 / WR_CACHE_LINE)
         return block;
-    const uint64_t step =
-        WR_MAX(wr_magnitude(move->axes->dst_stride), wr_magnitude(move->axes->src_stride));
-    return block / move->extent * WR_MAX((int64_t)WR_MIN(step, LINE_BYTES), move->extent);
+    const uint64_t step = wider_step(move);
+    return block / move->extent * WR_MAX((int64_t)WR_MIN(step, WR_CACHE_LINE), move->extent);
 }
 
 /* Carries out the move that is planned. */

@@ -19,12 +19,7 @@ static wr_item_state add_program(const weir_descriptor_program *program, int64_t
 
 static int64_t page_entry(const weir_descriptor_side *side, int64_t index)
 {
-    const int64_t at = (index + side->pages.skip) / side->pages.span;
-    if (!side->table.address)
-        return at;
-    if (side->pages.entry_size == sizeof(int32_t))
-        return ((const int32_t *)side->table.address)[at];
-    return ((const int64_t *)side->table.address)[at];
+    return wr_page_entry(side, (index + side->pages.skip) / side->pages.span);
 }
 
 static uint64_t page_offset(const weir_descriptor_pages *pages, int64_t entry, int64_t index)

@@ -20,6 +20,15 @@ typedef struct wr_item {
 
 wr_item_state wr_item_locate(const weir_descriptor_move *move, int64_t index, wr_item *out_item);
 
+/* An entry of a side's page table. Without a table, pages come in order. */
+static inline int64_t wr_page_entry(const weir_descriptor_side *side, int64_t at)
+{
+    if (!side->table.address)
+        return at;
+    return side->pages.entry_size == sizeof(int32_t) ? ((const int32_t *)side->table.address)[at]
+                                                     : ((const int64_t *)side->table.address)[at];
+}
+
 /* Where an item is before its tables or its program add to that. */
 static inline wr_item wr_item_start(const weir_descriptor_move *move, int64_t index)
 {

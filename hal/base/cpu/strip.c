@@ -70,15 +70,6 @@ static strip locate(const weir_descriptor_move *move, int64_t first, int64_t cou
                    output(registers, program->when_register, 1), count};
 }
 
-static inline int64_t page_at(const weir_descriptor_side *of, int64_t item)
-{
-    const int64_t at = item + of->pages.skip;
-    if (!of->table.address)
-        return at;
-    return of->pages.entry_size == sizeof(int32_t) ? ((const int32_t *)of->table.address)[at]
-                                                   : ((const int64_t *)of->table.address)[at];
-}
-
 static inline int64_t page_address(const weir_descriptor_side *of, int64_t item, int64_t page)
 {
     return (int64_t)(of->address + wr_view_base(of, 0) +
@@ -93,7 +84,8 @@ static strip list_pages(const weir_descriptor_move *move, int64_t first, int64_t
     const weir_descriptor_side dst = move->dst, src = move->src; /* Which no store can change. */
     int64_t kept = 0;
     for (int64_t item = first; item < first + count; item++) {
-        const int64_t to = page_at(&dst, item), from = page_at(&src, item);
+        const int64_t to = wr_page_entry(&dst, item + dst.pages.skip);
+        const int64_t from = wr_page_entry(&src, item + src.pages.skip);
         if ((uint64_t)to < (uint64_t)dst.pages.limit &&
             (uint64_t)from < (uint64_t)src.pages.limit) {
             lists[0][kept] = page_address(&dst, item, to);

@@ -6,7 +6,6 @@
 #include "tests/support/minimal.h"
 #include "tests/support/random.h"
 
-#include <dirent.h>
 #include <pthread.h>
 #include <unistd.h>
 
@@ -175,14 +174,9 @@ static void waiting_inside_a_callback_is_refused(weir_device *device)
 
 static int count_threads(void)
 {
-    DIR *tasks = opendir("/proc/self/task");
-    if (!tasks)
+    if (access("/proc/self/task", R_OK) != 0)
         tap_skip("there is no /proc");
-    int count = 0;
-    while (readdir(tasks))
-        count++;
-    closedir(tasks);
-    return count;
+    return (int)count_files("/proc/self/task");
 }
 
 static void released_streams_keep_few_threads(void)

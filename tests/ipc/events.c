@@ -2,7 +2,6 @@
 #include "hal/ipc/records.h"
 #include "tests/ipc/peer.h"
 
-#include <dirent.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
@@ -150,17 +149,6 @@ static void no_record_waits_for_another(pairing *pair)
     weir_stream_release(stream);
 }
 
-static size_t count_threads(void)
-{
-    size_t count = 0;
-    DIR *folder = opendir("/proc/self/task");
-    CHECK(folder);
-    while (readdir(folder))
-        count++;
-    closedir(folder);
-    return count;
-}
-
 /* The peer's records stay pending to the end. A query must leave nothing that a drain waits for,
  * and neither a query nor a stream's wait may cost a thread each. */
 static void pending_records_cost_a_waiter_little(pairing *pair)
@@ -169,7 +157,7 @@ static void pending_records_cost_a_waiter_little(pairing *pair)
     weir_device *host = open_device("host");
     weir_event *event = share_event(pair);
     gate *closed = pair->rank == 1 ? close_gate(stream) : NULL;
-    const size_t threads = count_threads();
+    const size_t threads = count_files("/proc/self/task");
     for (int i = 0; i < WAITS; i++) {
         if (closed)
             CHECK_OK(weir_stream_record_event(stream, event));
@@ -182,7 +170,7 @@ static void pending_records_cost_a_waiter_little(pairing *pair)
     if (closed)
         open_gate(closed);
     else
-        CHECK(count_threads() < threads + WAITS / 2);
+        CHECK(count_files("/proc/self/task") < threads + WAITS / 2);
     CHECK_OK(weir_stream_synchronize_for(stream, PATIENTLY_NS));
     weir_event_release(event);
     weir_stream_release(stream);

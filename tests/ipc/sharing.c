@@ -3,7 +3,6 @@
 #include "tests/ipc/peer.h"
 #include "tests/support/random.h"
 
-#include <dirent.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -159,17 +158,6 @@ static void the_exporter_keeps_memory_until_the_importer_dies(pairing *pair)
     weir_buffer_release(memory);
 }
 
-static size_t count_descriptors(void)
-{
-    size_t count = 0;
-    DIR *folder = opendir("/proc/self/fd");
-    CHECK(folder);
-    while (readdir(folder))
-        count++;
-    closedir(folder);
-    return count;
-}
-
 static void host_memory_outlasts_its_exporter(pairing *pair)
 {
     weir_stream *stream = new_stream(pair->device);
@@ -189,10 +177,10 @@ static void host_memory_outlasts_its_exporter(pairing *pair)
     check_filled(stream, buffer, 0, SIZE, 7);
     CHECK_FAILS(weir_buffer_import(pair->device, &unused, &(weir_buffer *){0}), WEIR_NOT_FOUND,
                 "has ended");
-    const size_t descriptors = count_descriptors();
+    const size_t descriptors = count_files("/proc/self/fd");
     weir_buffer_release(buffer);
     CHECK_OK(weir_device_drain(pair->device));
-    CHECK(count_descriptors() < descriptors);
+    CHECK(count_files("/proc/self/fd") < descriptors);
     weir_stream_release(stream);
 }
 

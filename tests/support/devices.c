@@ -1,5 +1,6 @@
 #include "tests/support/devices.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <pthread.h>
 #include <semaphore.h>
@@ -126,6 +127,17 @@ weir_buffer *new_buffer(weir_device *device, weir_memory memory, size_t size)
     weir_buffer *buffer;
     CHECK_OK(weir_buffer_allocate(device, memory, size, &buffer));
     return buffer;
+}
+
+size_t count_files(const char *path)
+{
+    size_t count = 0;
+    DIR *folder = opendir(path);
+    CHECK(folder);
+    while (readdir(folder))
+        count++;
+    closedir(folder);
+    return count;
 }
 
 weir_status fail_call(void *unused)

@@ -37,6 +37,9 @@ weir_buffer *new_buffer(weir_device *device, weir_memory memory, size_t size);
 void write_buffer(weir_buffer *buffer, size_t offset, const void *bytes, size_t size);
 void read_buffer(weir_buffer *buffer, size_t offset, void *bytes, size_t size);
 
+/* The entries of a folder, such as "/proc/self/task", with "." and "..". */
+size_t count_files(const char *path);
+
 /* A callback that fails with WEIR_IO_ERROR, code 28 and "the disk is full". */
 weir_status fail_call(void *unused);
 

@@ -23,7 +23,7 @@ static PyMethodDef functions[] = {
         "Return a Tensor of `size` bytes of an open file, for copies to read or write.\n\n"
         "`file` is a descriptor or has fileno(), and may be closed afterwards. A writable file\n"
         "grows as far as needed. With `cached`, the page cache is never bypassed. With\n"
-        "`blocking`, a copy from the file may wait for its stream, which makes it faster."),
+        "`blocking`, a copy of the file may wait for its stream, which makes it faster."),
     WP_METHOD(
         "empty", wp_empty,
         "empty(shape, dtype, *, device=None, pinned=False, packed=False, shared=False)\n--\n\n"

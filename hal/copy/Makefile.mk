@@ -10,12 +10,11 @@ libinternal_la_SOURCES += \
 	hal/copy/describe.c hal/copy/describe.h \
 	hal/copy/dispatch.c hal/copy/dispatch.h \
 	hal/copy/driver.c hal/copy/driver.h \
-	hal/copy/file.c \
-	hal/copy/file.h \
+	hal/copy/file.c hal/copy/file.h \
+	hal/copy/file_relay.c hal/copy/file_relay.h \
 	hal/copy/fill.c \
 	hal/copy/host_pool.c \
 	hal/copy/in_place.c hal/copy/in_place.h \
-	hal/copy/load.c hal/copy/load.h \
 	hal/copy/move_list.c hal/copy/move_list.h \
 	hal/copy/overlap.c hal/copy/overlap.h \
 	hal/copy/page_copy.c \
@@ -24,6 +23,7 @@ libinternal_la_SOURCES += \
 	hal/copy/piece.h \
 	hal/copy/place.h \
 	hal/copy/raw.c \
+	hal/copy/relay.c hal/copy/relay.h \
 	hal/copy/route.c hal/copy/route.h \
 	hal/copy/stage.c hal/copy/stage.h \
 	hal/copy/task.c hal/copy/task.h \

@@ -5,7 +5,8 @@
 #include "hal/copy/describe.h"
 #include "hal/copy/driver.h"
 #include "hal/copy/file.h"
-#include "hal/copy/load.h"
+#include "hal/copy/file_relay.h"
+#include "hal/copy/relay.h"
 #include "hal/copy/stage.h"
 #include "hal/tensor/view.h"
 
@@ -233,17 +234,18 @@ static weir_status by_owner(wr_copier *copier, const wr_task *task)
     return wr_copier_join(copier, &owner, status);
 }
 
-static const wr_method_fn methods[] = {
-    [WR_BY_KERNEL] = by_kernel,         [WR_BY_DRIVER] = by_driver, [WR_BY_HOST] = by_host,
-    [WR_BY_CALLER] = wr_copy_by_caller, [WR_BY_FILE] = by_file,     [WR_BY_OWNER] = by_owner};
+static const wr_method_fn methods[] = {[WR_BY_KERNEL] = by_kernel,
+                                       [WR_BY_DRIVER] = by_driver,
+                                       [WR_BY_HOST] = by_host,
+                                       [WR_BY_FILE] = by_file,
+                                       [WR_BY_OWNER] = by_owner};
 
 static weir_status add_hop(wr_hops *path, const wr_task *task, wr_method method)
 {
     if (path->count == WR_MAX_HOPS)
         return wr_fail(WEIR_INTERNAL, "a copy's route has more than %d hops", WR_MAX_HOPS);
     path->hops[path->count++] =
-        (wr_hop){methods[method], method == WR_BY_HOST || method == WR_BY_FILE,
-                 method == WR_BY_CALLER, task->unpaced};
+        (wr_hop){methods[method], method == WR_BY_HOST || method == WR_BY_FILE, task->unpaced};
     return WEIR_OK;
 }
 
@@ -251,12 +253,6 @@ static void add_staging(wr_hops *path, weir_memory memory, bool like_dst)
 {
     path->hops[path->count - 1].memory = memory;
     path->hops[path->count - 1].like_dst = like_dst;
-}
-
-static wr_route route_of_half(const wr_copier *copier, const wr_task *half)
-{
-    return half->dst.lent || half->src.lent ? (wr_route){WR_BY_CALLER}
-                                            : wr_route_of(copier, half, true);
 }
 
 /* Spells out a route as hops that each take one method. */
@@ -275,15 +271,17 @@ static weir_status add_hops(const wr_copier *copier, const wr_task *task, wr_rou
     /* If both halves kept to a rate, they would take twice as long. The one on the bus does. */
     const bool down = place_of_side(copier, task, true) & WR_ON_HOST_SIDE;
     (down ? &halves.second : &halves.first)->unpaced = true;
-    WR_TRY(add_hops(copier, &halves.first, route_of_half(copier, &halves.first), path));
+    WR_TRY(add_hops(copier, &halves.first, wr_route_of(copier, &halves.first, true), path));
     add_staging(path, WEIR_MEMORY_PINNED, route.like_dst);
-    return add_hops(copier, &halves.second, route_of_half(copier, &halves.second), path);
+    return add_hops(copier, &halves.second, wr_route_of(copier, &halves.second, true), path);
 }
 
 static weir_status send(wr_copier *copier, const wr_task *task, wr_route route)
 {
-    if (wr_can_load_task(copier, task))
-        return wr_load(copier, task, 1);
+    if (task->dst.lent || task->src.lent)
+        return wr_relay_loan(copier, task);
+    if (wr_can_relay_task(copier, task))
+        return wr_relay_files(copier, task, 1);
     if (route.method != WR_VIA_DEVICE && route.method != WR_VIA_PINNED)
         return methods[route.method](copier, task);
     wr_hops path = {0};

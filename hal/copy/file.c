@@ -137,9 +137,10 @@ weir_status wr_copy_by_file(wr_copier *copier, const wr_task *task)
                        enqueue_chunk, &(file_copy){copier, task->unpaced});
 }
 
-weir_status wr_read_file(const wr_task *task, bool crowded)
+weir_status wr_copy_file_now(const wr_task *task, bool crowded)
 {
-    wr_file_transfer transfer = {.crowded = crowded, .threads = 1};
+    wr_file_transfer transfer = {
+        .writes = task->dst.buffer->memory == WEIR_MEMORY_FILE, .crowded = crowded, .threads = 1};
     weir_status status = list_blocks(&(listing){NULL, &transfer}, task);
     wr_file_transfer_sort(&transfer);
     if (status == WEIR_OK)

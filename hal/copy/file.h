@@ -8,8 +8,8 @@
 /* Enqueues a plain copy between files and memory that the host reaches, as it does the tables. */
 weir_status wr_copy_by_file(wr_copier *copier, const wr_task *task);
 
-/* Reads one block, or a list of pieces, from files on the calling thread. For `crowded`, see
+/* The same for one block, or a list of pieces, on the calling thread. For `crowded`, see
  * wr_file_transfer. */
-weir_status wr_read_file(const wr_task *task, bool crowded);
+weir_status wr_copy_file_now(const wr_task *task, bool crowded);
 
 #endif

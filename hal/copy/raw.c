@@ -1,7 +1,7 @@
 /*
  * Copies and fills by raw pointer. Each pointer is wrapped as a buffer, and the copy is then an
  * ordinary one. What differs is when the caller may touch pageable memory again: at once. So that
- * memory is only lent to the staging pipeline (stage.h), or else the call waits for the copy.
+ * memory is only lent to a relay (relay.h), or else the call waits for the copy.
  */
 #include "hal/copy/dispatch.h"
 #include "hal/copy/touch.h"
@@ -88,7 +88,7 @@ static weir_status copy_loan(wr_copier *copier, void *context)
     return WEIR_OK;
 }
 
-/* As a plain copy skips the router, a short one skips the pipeline, which would triple its cost. */
+/* As a plain copy skips the router, a short one skips the relay, which would triple its cost. */
 static weir_status copy_short_loan(weir_stream *stream, const loan *lent)
 {
     const size_t size = size_of(lent->src);

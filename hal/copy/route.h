@@ -29,7 +29,6 @@ typedef enum wr_method {
     WR_BY_KERNEL,
     WR_BY_DRIVER,
     WR_BY_HOST,    /* The host's processors, in the order of the stream. */
-    WR_BY_CALLER,  /* The host's processors, before the call returns. Only as a hop. */
     WR_BY_FILE,    /* The host's threads read or write a file, in the order of the stream. */
     WR_BY_OWNER,   /* The other device whose memory it is, on a stream of its own. */
     WR_VIA_DEVICE, /* A kernel packs or unpacks device staging, which the driver carries. */

@@ -2,11 +2,7 @@
  * The staging pipeline. It cuts a task into chunks, and takes each through staging buffers in two
  * to four hops, whose methods are chosen already; see dispatch.h. Several chunks are on their way
  * at once, so that the bus works on one while the host or a kernel works on another.
- *
- * As a rule every hop is queued, and the chunks take turns on a few streams. But where one end is
- * memory that the caller has only lent, the hop at that end is made before the call returns. Worker
- * threads then take the chunks, and queue the other hops themselves. That is faster, since no
- * thread waits for another, and each has staging that stays in its cache.
+ * Every hop is queued, and the chunks take turns on a few streams.
  */
 #ifndef WEIR_COPY_STAGE_H
 #define WEIR_COPY_STAGE_H
@@ -22,8 +18,7 @@ typedef weir_status (*wr_method_fn)(wr_copier *copier, const wr_task *task);
 
 typedef struct wr_hop {
     wr_method_fn method;
-    bool on_host;   /* The host's threads do it, in the order of the stream. */
-    bool by_caller; /* It is done when `method` returns. Only the first hop or the last can be. */
+    bool on_host; /* The host's threads do it, in the order of the stream. */
     bool unpaced;
     /* The staging that it fills, unless it is the last. */
     weir_memory memory;

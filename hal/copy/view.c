@@ -2,8 +2,8 @@
 #include "hal/copy/view.h"
 
 #include "hal/copy/dispatch.h"
+#include "hal/copy/file_relay.h"
 #include "hal/copy/in_place.h"
-#include "hal/copy/load.h"
 #include "hal/copy/move_list.h"
 #include "hal/copy/overlap.h"
 #include "hal/copy/piece.h"
@@ -187,15 +187,16 @@ static weir_status convert_independent(wr_copier *copier, const view_batch *work
     return WEIR_OK;
 }
 
-static bool can_load(const wr_copier *copier, const view_batch *work)
+static bool can_relay(const wr_copier *copier, const weir_view *files, const weir_view *others,
+                      size_t count)
 {
-    for (size_t i = 0; i < work->count; i++)
-        if (!wr_can_load(copier, work->dsts[i].buffer, work->srcs[i].buffer))
+    for (size_t i = 0; i < count; i++)
+        if (!wr_can_relay_file(copier, files[i].buffer, others[i].buffer))
             return false;
     return true;
 }
 
-static weir_status load_independent(wr_copier *copier, const view_batch *work)
+static weir_status relay_independent(wr_copier *copier, const view_batch *work)
 {
     wr_task *tasks = wr_allocate(work->count, sizeof *tasks);
     size_t count = 0;
@@ -203,7 +204,7 @@ static weir_status load_independent(wr_copier *copier, const view_batch *work)
         return WEIR_OUT_OF_MEMORY;
     for (size_t i = 0; i < work->count; i++)
         count += task_of_pair(&tasks[count], work->conversion, &work->dsts[i], &work->srcs[i]);
-    weir_status status = wr_load(copier, tasks, count);
+    weir_status status = wr_relay_files(copier, tasks, count);
     if (status == WEIR_OK)
         status = wr_touch_tasks(copier, tasks, count);
     free(tasks);
@@ -226,8 +227,9 @@ static weir_status copy_views(wr_copier *copier, void *context)
         return copy_views(copier, &(view_batch){work->dsts + half, work->srcs + half,
                                                 work->count - half, work->conversion});
     }
-    if (can_load(copier, work))
-        return load_independent(copier, work);
+    if (can_relay(copier, work->srcs, work->dsts, work->count) ||
+        can_relay(copier, work->dsts, work->srcs, work->count))
+        return relay_independent(copier, work);
     if (work->conversion)
         return convert_independent(copier, work);
     weir_piece *pieces = wr_allocate(work->count, sizeof *pieces);

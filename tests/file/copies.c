@@ -118,7 +118,7 @@ static void batches_of_pieces(weir_device *device)
     }
 }
 
-/* Long enough for several streams, or for the workers of a blocking read. */
+/* Long enough for several streams, or for the workers of a relay. */
 static void long_copies(weir_device *device)
 {
     enum {
@@ -126,25 +126,25 @@ static void long_copies(weir_device *device)
         PIECES = 50,
         PIECE = SIZE / PIECES
     };
-    for (unsigned way = 0; way < LESSER(tap_cases(8), 4); way++) {
+    for (unsigned way = 0; way < 2 * LESSER(tap_cases(8), 4); way++) {
         rng random = {way};
         weir_stream *stream = new_stream(device);
         known file =
-            new_known(device, WEIR_MEMORY_FILE, SIZE, way < 2 ? WEIR_FILE_BLOCKING : 0, &random);
+            new_known(device, WEIR_MEMORY_FILE, SIZE, way < 4 ? WEIR_FILE_BLOCKING : 0, &random);
         known memory = new_known(device, WEIR_MEMORY_DEVICE, SIZE, 0, &random);
-        known *dst = way == 3 ? &file : &memory;
-        const known *src = way == 3 ? &memory : &file;
+        known *dst = way % 2 ? &file : &memory;
+        const known *src = way % 2 ? &memory : &file;
         weir_piece pieces[PIECES];
         tap_context("way %u", way);
         for (size_t i = 0; i < PIECES; i++)
-            pieces[i] = way == 0
+            pieces[i] = way % 4 < 2
                             ? (weir_piece){dst->buffer, i * 7 % PIECES * PIECE, src->buffer,
                                            i * PIECE, PIECE - i}
                             : (weir_piece){dst->buffer, 1, src->buffer, 3, i == 0 ? SIZE - 3 : 0};
         for (const weir_piece *piece = pieces; piece < pieces + PIECES; piece++)
             memcpy(dst->expected + piece->dst_offset, src->expected + piece->src_offset,
                    piece->size);
-        if (way == 2)
+        if (way % 4 == 2)
             evict(&file);
         CHECK_OK(weir_stream_copy_batch(stream, pieces, PIECES, NULL));
         CHECK_OK(weir_stream_synchronize(stream));
@@ -279,8 +279,10 @@ static void a_file_is_used_in_stream_order(weir_device *device)
     known first = new_known(device, WEIR_MEMORY_DEVICE, MIB, 0, &random);
     known second = new_known(device, WEIR_MEMORY_DEVICE, MIB, 0, &random);
     char downloaded[100];
+    weir_buffer *queued;
+    CHECK_OK(weir_buffer_from_file(device, file.fd, file.offset, MIB, NULL, &queued));
     gate *closed = close_gate(stream);
-    CHECK_OK(weir_stream_copy(stream, file.buffer, 0, first.buffer, 0, MIB));
+    CHECK_OK(weir_stream_copy(stream, queued, 0, first.buffer, 0, MIB));
     CHECK_EQUAL(pread(file.fd, downloaded, 100, (off_t)file.offset), 100);
     open_gate(closed);
     CHECK_OK(weir_stream_fill_view(stream, &(weir_view){file.buffer, 8, 2, 1, {2}, {4}}, "ab"));
@@ -292,6 +294,7 @@ static void a_file_is_used_in_stream_order(weir_device *device)
     memcpy(second.expected, file.expected, MIB);
     CHECK_OK(weir_stream_download(stream, downloaded, file.buffer, 0, 100));
     CHECK_BYTES(downloaded, file.expected, 100);
+    weir_buffer_release(queued);
     check_and_free(&file);
     check_and_free(&first);
     check_and_free(&second);

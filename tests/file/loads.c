@@ -1,4 +1,4 @@
-/* Blocking reads with many readers, and their failures. The linker gives them 16 processors. */
+/* Blocking files with many workers, and their failures. The linker gives them 16 processors. */
 #include "tests/file/rig.h"
 #include "tests/support/faults.h"
 
@@ -145,6 +145,29 @@ static void a_load_that_failed_can_be_repeated(weir_device *device)
     weir_stream_release(work.stream);
 }
 
+static weir_status save_all(void *context)
+{
+    const load *work = context;
+    return weir_stream_copy(work->stream, work->file.buffer, 0, work->memory.buffer, 0, SIZE);
+}
+
+/* The write follows the stream's earlier work, and is made when the call returns. */
+static void a_save_is_in_the_file_at_once(weir_device *device)
+{
+    rng random = {5};
+    load work = new_load(new_stream(device), SIZE, &random);
+    char last;
+    CHECK(fail_each(fail_allocation, WEIR_OUT_OF_MEMORY, save_all, &work) > 0);
+    CHECK_OK(weir_stream_fill_view(work.stream,
+                                   &(weir_view){work.memory.buffer, 0, 1, 1, {SIZE}, {1}}, "x"));
+    CHECK_OK(save_all(&work));
+    CHECK_EQUAL(pread(work.file.fd, &last, 1, (off_t)work.file.offset + SIZE - 1), 1);
+    CHECK_EQUAL(last, 'x');
+    memset(work.file.expected, 'x', SIZE);
+    check_load(&work);
+    weir_stream_release(work.stream);
+}
+
 /* Bit 0 of `inherited` takes the parent's file, and bit 1 its memory. */
 static bool is_refused(const load *parents, unsigned inherited, size_t pieces)
 {
@@ -189,5 +212,6 @@ int main(void)
     RUN_ON_DEVICES(chunks_are_converted_and_scaled);
     RUN_ON_DEVICES(threads_load_on_one_stream);
     RUN_ON_DEVICES(a_load_that_failed_can_be_repeated);
+    RUN_ON_DEVICES(a_save_is_in_the_file_at_once);
     return tap_finish();
 }

@@ -145,6 +145,24 @@ static void neighbouring_pieces_merge(void)
     }
 }
 
+/* A write through the page cache would make all direct ones wait. */
+static void a_relay_writes_whole_blocks(void)
+{
+    enum {
+        COUNT = 7,
+        PIECE = SIZE / COUNT - 100
+    };
+    bench on = begin((system_state){0});
+    wr_file_of(on.file.buffer)->blocking = true;
+    weir_piece pieces[COUNT];
+    for (size_t i = 0; i < COUNT; i++)
+        pieces[i] = (weir_piece){on.file.buffer, 100 + i * PIECE, on.memory.buffer,
+                                 (COUNT - 1 - i) * PIECE, PIECE};
+    copy_pieces(&on, pieces, COUNT);
+    CHECK_EQUAL(posed.bytes - posed.direct_bytes, 4096 - 100 + (100 + COUNT * PIECE) % 4096);
+    end(&on);
+}
+
 static void a_column_slice_reads_only_its_blocks(void)
 {
     enum {
@@ -227,6 +245,7 @@ static void a_failure_has_its_offset_and_cause(void)
 int main(void)
 {
     RUN(neighbouring_pieces_merge);
+    RUN(a_relay_writes_whole_blocks);
     RUN(a_column_slice_reads_only_its_blocks);
     RUN(a_transpose_reads_the_file_in_its_own_order);
     RUN(a_crowded_read_gives_the_same_bytes);

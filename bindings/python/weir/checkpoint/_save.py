@@ -272,7 +272,7 @@ def _write(path: Path, outlines: list[tuple[bytes, int, list[str]]], fill: _Fill
             with new.writing(files[index]) as file:
                 file.write(header)
                 file.flush()
-                fill(index, from_file(file, size, offset=len(header)))
+                fill(index, from_file(file, size, offset=len(header), blocking=True))
             places |= dict.fromkeys(names, files[index].name)
         if count > 1:
             total = sum(size for _, size, _ in outlines)

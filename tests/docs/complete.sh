@@ -19,6 +19,17 @@ every_link_leads_somewhere() {
     done
 }
 
+every_link_to_a_heading_finds_it() {
+    for page in "$WEIR_SOURCE_DIR"/*.md "$WEIR_SOURCE_DIR"/docs/*.md; do
+        grep -o ']([^):#]*#[^)]*)' "$page" | sed 's/^](//; s/)$//' >links
+        while IFS='#' read -r file heading; do
+            sed -n 's/^##* //p' "${page%/*}/${file:-${page##*/}}" | tr '[:upper:] ' '[:lower:]-' |
+                tr -cd '[:alnum:]_\n-' >headings
+            grep -qxF "$heading" headings || fail "${page##*/} links to $file#$heading"
+        done <links
+    done
+}
+
 every_name_is_in_a_header() {
     # shellcheck disable=SC2016
     grep -ho '`weir_[a-z0-9_]*[a-z0-9][`(]' "$WEIR_SOURCE_DIR/README.md" "$WEIR_SOURCE_DIR"/docs/*.md |
@@ -32,5 +43,6 @@ every_name_is_in_a_header() {
 
 check every_block_of_c_is_in_a_test
 check every_link_leads_somewhere
+check every_link_to_a_heading_finds_it
 check every_name_is_in_a_header
 finish

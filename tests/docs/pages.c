@@ -12,18 +12,30 @@ int readme_main(void);
 #include "tests/docs/README-1.inc"
 #undef main
 
-int streams_main(void);
-#define main streams_main
-#include "tests/docs/streams-1.inc"
-#undef main
-
 /* The other blocks are excerpts, which leave out the checks. */
 #pragma GCC diagnostic ignored "-Wunused-result"
 
-static void the_whole_programs_succeed(void)
+static void the_whole_program_succeeds(void)
 {
     CHECK_EQUAL(readme_main(), 0);
-    CHECK_EQUAL(streams_main(), 0);
+}
+
+static void one_stream_reads_what_another_uploaded(weir_device *device)
+{
+    static const char expected[] = "weights";
+    const size_t size = sizeof expected;
+    weir_stream *upload = new_stream(device), *compute = new_stream(device);
+    weir_buffer *pinned = new_buffer(device, WEIR_MEMORY_PINNED, size);
+    weir_buffer *weights = new_buffer(device, WEIR_MEMORY_DEVICE, size);
+    char result[sizeof expected] = "";
+    write_buffer(pinned, 0, expected, size);
+
+#include "tests/docs/streams-1.inc"
+
+    CHECK_BYTES(result, expected, size);
+    weir_buffer_release(weights);
+    weir_stream_release(compute);
+    weir_stream_release(upload);
 }
 
 static void the_swap_moves_the_chosen_blocks(weir_device *device)
@@ -201,7 +213,8 @@ static void the_binder_takes_a_dot_and_nothing_else(void)
 
 int main(void)
 {
-    RUN(the_whole_programs_succeed);
+    RUN(the_whole_program_succeeds);
+    RUN_ON_DEVICES(one_stream_reads_what_another_uploaded);
     RUN_ON_DEVICES(the_swap_moves_the_chosen_blocks);
     RUN_ON_DEVICES(the_weights_are_dequantized);
     RUN_ON_DEVICES(the_plan_streams_each_layer);

@@ -338,6 +338,7 @@ wr_gpu_driver wr_cuda_driver = {
     .kernels_text = WEIR_CUDA_NO_KERNELS,
 #endif
     .blocking_variable = "CUDA_LAUNCH_BLOCKING",
+    .pins_huge_pages = true,
     .classify = classify,
     .result_name = result_name,
     .get_context = get_context,

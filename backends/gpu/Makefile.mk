@@ -8,6 +8,7 @@ libinternal_la_SOURCES += \
 	backends/gpu/gpu.h \
 	backends/gpu/image.c backends/gpu/image.h \
 	backends/gpu/ipc.c \
+	backends/gpu/huge_pages.c backends/gpu/huge_pages.h \
 	backends/gpu/memory.c \
 	backends/gpu/module.c \
 	backends/gpu/signature.c backends/gpu/signature.h \

@@ -1,5 +1,6 @@
 /* Memory, and the driver's own copies and fills. */
 #include "backends/gpu/gpu.h"
+#include "backends/gpu/huge_pages.h"
 #include "hal/base/arithmetic.h"
 #include <errno.h>
 #include <sys/mman.h>
@@ -29,20 +30,22 @@ weir_status wr_gpu_memory_allocate(void *device, weir_memory memory, size_t size
         *out_memory = (weir_backend_memory){.device_address = address};
         return WEIR_OK;
     }
-    WR_TRY(wr_gpu_check(gpu, driver->host_allocate(&address, size, WR_GPU_HOST_PORTABLE_MAPPED),
-                        "allocate %zu pinned bytes", size));
+    if (!(address = wr_gpu_pin_huge_pages(gpu, size)))
+        WR_TRY(wr_gpu_check(gpu, driver->host_allocate(&address, size, WR_GPU_HOST_PORTABLE_MAPPED),
+                            "allocate %zu pinned bytes", size));
     const weir_status status = map_pinned(gpu, address, out_memory);
     if (status != WEIR_OK)
-        wr_gpu_ignore(gpu, driver->host_free(address));
+        wr_gpu_memory_free(device, memory, (weir_backend_memory){address});
     return status;
 }
 
 void wr_gpu_memory_free(void *device, weir_memory memory, weir_backend_memory allocation)
 {
     const wr_gpu *gpu = device;
-    wr_gpu_ignore(gpu, memory == WEIR_MEMORY_DEVICE
-                           ? gpu->driver->device_free(allocation.device_address)
-                           : gpu->driver->host_free(allocation.host_address));
+    if (memory == WEIR_MEMORY_DEVICE)
+        wr_gpu_ignore(gpu, gpu->driver->device_free(allocation.device_address));
+    else if (!wr_gpu_free_huge_pages(gpu, allocation.host_address))
+        wr_gpu_ignore(gpu, gpu->driver->host_free(allocation.host_address));
 }
 
 weir_status wr_gpu_memory_register(void *device, void *host_address, size_t size, bool read_only,

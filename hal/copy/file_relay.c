@@ -1,23 +1,23 @@
 #include "hal/copy/file_relay.h"
 
 #include "hal/copy/relay.h"
+#include "hal/copy/tuning.h"
 #include "hal/core/stream.h"
 #include "hal/file/io.h"
 
 enum {
     MIB = 1 << 20,
-    MOST_STAGING = 64 * MIB,
     SHORTEST_CHUNK = 256 << 10,
     SAMPLED_TASKS = 8
 };
 
 /* Each call of the driver leaves the bus idle for 3.5 us, which asks for long chunks. A worker's
  * next chunk pushes the last one out of its core's cache, from where a device would read it slowly.
- * More staging would gain little, and a process's first load pays 0.3 ms to pin each MiB. */
-static const wr_relay_shape cache_to_device = {10, 2, 3 * MIB};
+ * Fewer workers would not fill the bus on a slow host. */
+static const wr_relay_shape cache_to_device = {WR_STAGING_THREADS, 2, 4 * MIB};
 /* A chunk stays in its core's cache until it is converted. */
 static const wr_relay_shape cache_to_host = {WR_CACHE_THREADS, 1, MIB};
-static const wr_relay_shape with_disk = {WR_DISK_THREADS, 1, MOST_STAGING / WR_DISK_THREADS};
+static const wr_relay_shape with_disk = {WR_DISK_THREADS, 1, 2 * MIB};
 
 bool wr_can_relay_file(const wr_copier *copier, const weir_buffer *file, const weir_buffer *other)
 {
@@ -25,7 +25,7 @@ bool wr_can_relay_file(const wr_copier *copier, const weir_buffer *file, const w
     return file->memory == WEIR_MEMORY_FILE && wr_file_of(file)->blocking &&
            other->memory != WEIR_MEMORY_FILE && !copier->capturing &&
            options->max_bytes_per_second == 0 && options->staging_threads == 0 &&
-           options->staging_bytes >= MOST_STAGING;
+           options->staging_bytes >= WR_STAGING_BYTES;
 }
 
 /* Of a task that is one strided block, it is the first extent. */
@@ -55,13 +55,13 @@ static bool seem_cached(const wr_task *tasks, size_t count)
     return true;
 }
 
-/* It stops counting at MOST_STAGING. */
+/* It stops counting at WR_STAGING_BYTES. */
 static int64_t size_of(const wr_task *tasks, size_t count)
 {
     int64_t size = 0;
-    for (const wr_task *task = tasks; task < tasks + count && size < MOST_STAGING; task++) {
-        size += task->pieces ? 0 : WR_MIN(wr_task_size(task), MOST_STAGING);
-        for (int64_t i = 0; task->pieces && i < task->move.count && size < MOST_STAGING; i++)
+    for (const wr_task *task = tasks; task < tasks + count && size < WR_STAGING_BYTES; task++) {
+        size += task->pieces ? 0 : WR_MIN(wr_task_size(task), WR_STAGING_BYTES);
+        for (int64_t i = 0; task->pieces && i < task->move.count && size < WR_STAGING_BYTES; i++)
             size += (int64_t)task->pieces[i].size;
     }
     return size;

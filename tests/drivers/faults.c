@@ -291,12 +291,42 @@ static void joining_a_substream_takes_no_new_event(void)
     weir_device_release(device);
 }
 
+/* Two allocations each time, so that one is freed from behind the other. */
+static void large_pinned_memory_survives_each_failure(void)
+{
+    const size_t size = (17 << 20) + 3;
+    weir_device *device = open_device(backend_name);
+    weir_stream *stream = new_stream(device);
+    const char *failed = "";
+    for (long skip = 0; failed; skip++) {
+        weir_buffer *first = new_buffer(device, WEIR_MEMORY_PINNED, size);
+        weir_buffer *second;
+        controls->fail(skip, RESULT_UNKNOWN);
+        const weir_status status = weir_buffer_allocate(device, WEIR_MEMORY_PINNED, size, &second);
+        failed = controls->stop_failing();
+        CHECK(status == WEIR_OK || (failed && strcmp(failed, "host_register") != 0));
+        weir_buffer_release(first);
+        if (status != WEIR_OK)
+            continue;
+        CHECK_OK(weir_stream_fill32(stream, second, size - 7, 4, 0x07070707));
+        CHECK_OK(weir_stream_synchronize(stream));
+        CHECK_EQUAL(((char *)weir_buffer_host_address(second))[size - 4], 7);
+        weir_buffer_release(second);
+    }
+    if (access("/sys/kernel/mm/transparent_hugepage", F_OK) == 0)
+        CHECK_EQUAL(controls->calls("host_register") > 0, is_cuda(device));
+    weir_stream_release(stream);
+    weir_device_release(device);
+    check_nothing_is_left();
+}
+
 int main(void)
 {
     RUN_ON_STAND_INS(take_the_tour);
     RUN_ON_STAND_INS(each_call_fails_in_turn);
     RUN_ON_STAND_INS(each_call_runs_out_of_memory_in_turn);
     RUN_ON_STAND_INS(each_call_fails_in_turn_under_capture);
+    RUN_ON_STAND_INS(large_pinned_memory_survives_each_failure);
     RUN_ON_STAND_INS(joining_a_substream_takes_no_new_event);
     RUN_ON_STAND_INS(a_device_dies_with_work_queued);
     RUN_ON_STAND_INS(a_device_dies_unnoticed);

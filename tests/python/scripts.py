@@ -39,7 +39,6 @@ def the_first_program_runs_in(page):
 def the_manual_takes_a_scan_from_jax():
     names = {"jax": need("jax"), "numpy": (np := need("numpy"))}
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-        exec(block("docs/command.md", 0), names)
         exec(block("docs/hlo.md", 0), names)
         assert Path("f.hlo").read_text() == names["text"]
         (y,) = weir.Stream("host").run(weir.compile(names["text"], "host"), np.load("x.npy"))

@@ -35,7 +35,8 @@ static weir_status open_by_label(weir_dlpack_device label, wr_location *location
             continue;
         /* Some producers give host memory the number of a GPU, or none. */
         const bool numbered = location->memory == WEIR_MEMORY_DEVICE && label.type != WR_DL_CPU;
-        if (!numbered && (location->device = wr_device_find_open(backend, -1)))
+        if ((!numbered || label.id >= 0) &&
+            (location->device = wr_device_find_open(backend, numbered ? label.id : -1)))
             return WEIR_OK;
         (void)snprintf(name, sizeof name, "%s:%" PRId32, backend->name, numbered ? label.id : 0);
         return weir_device_open(name, NULL, &location->device);

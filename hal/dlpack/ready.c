@@ -89,29 +89,41 @@ static weir_status add_point(wr_ready_points *points, const wr_ready_point *poin
     return WEIR_OK;
 }
 
-weir_status wr_tensor_add_event(weir_tensor *tensor, weir_event *event, bool first_values)
+weir_status wr_ready_point_of(weir_event *event, wr_ready_point *out_point)
 {
-    weir_tensor *root = tensor->root;
     WR_TRY(wr_device_check(event->device));
     wr_record record = wr_event_current(event);
-    const wr_ready_point point = {record.stream, record.position, record.capture, event,
-                                  record.failure};
+    *out_point =
+        (wr_ready_point){record.stream, record.position, record.capture, event, record.failure};
     wr_record_release(&record);
-    if (!point.stream)
+    if (!out_point->stream)
         return wr_fail(WEIR_FAILED_PRECONDITION, "weir has not recorded the event");
+    return WEIR_OK;
+}
+
+weir_status wr_tensor_add_point(weir_tensor *tensor, const wr_ready_point *point, bool first_values)
+{
+    weir_tensor *root = tensor->root;
     WR_TRY(lock_points(root));
-    weir_status status = add_point(&root->ready, &point);
+    weir_status status = add_point(&root->ready, point);
     if (status == WEIR_OK && first_values)
-        status = add_point(&root->first_values, &point);
+        status = add_point(&root->first_values, point);
     pthread_mutex_unlock(&root->lock);
     return status;
+}
+
+static weir_status add_event(weir_tensor *tensor, weir_event *event, bool first_values)
+{
+    wr_ready_point point;
+    WR_TRY(wr_ready_point_of(event, &point));
+    return wr_tensor_add_point(tensor, &point, first_values);
 }
 
 weir_status weir_tensor_add_event(weir_tensor *tensor, weir_event *event)
 {
     WR_REQUIRE(tensor);
     WR_REQUIRE(event);
-    return wr_tensor_add_event(tensor, event, false);
+    return add_event(tensor, event, false);
 }
 
 weir_status wr_stream_record_tensor(weir_stream *stream, weir_tensor *tensor, bool first_values)
@@ -120,7 +132,7 @@ weir_status wr_stream_record_tensor(weir_stream *stream, weir_tensor *tensor, bo
     WR_TRY(weir_event_create(stream->device, 0, &event));
     weir_status status = weir_stream_record_event(stream, event);
     if (status == WEIR_OK)
-        status = wr_tensor_add_event(tensor, event, first_values);
+        status = add_event(tensor, event, first_values);
     weir_event_release(event);
     return status;
 }

@@ -46,11 +46,20 @@ static weir_status check_entries(const weir_shared_tensor *tensors, size_t count
     return WEIR_OK;
 }
 
+/* Whether an entry adds nothing to the one before, as the layers of one pool do not. */
+static bool repeats(const weir_shared_tensor *tensors, const weir_shared_tensor *entry)
+{
+    return entry > tensors && entry->tensor->root == entry[-1].tensor->root &&
+           entry->sharing == entry[-1].sharing && entry->stream == entry[-1].stream;
+}
+
 static weir_status wait_for_producers(weir_stream *stream, const weir_shared_tensor *tensors,
                                       size_t count)
 {
     recent_streams awaited = {{stream}, 1};
     for (const weir_shared_tensor *each = tensors; each < tensors + count; each++) {
+        if (repeats(tensors, each))
+            continue;
         if (each->stream && is_new(&awaited, each->stream))
             WR_TRY(weir_stream_wait_stream(stream, each->stream));
         WR_TRY(wr_stream_wait_first_values(stream, each->tensor));
@@ -94,11 +103,14 @@ static void make_streams_wait(weir_stream *stream, const weir_shared_tensor *ten
 static weir_status record_end(weir_stream *stream, const weir_shared_tensor *tensors, size_t count,
                               weir_event **out_end)
 {
+    wr_ready_point end;
     WR_TRY(weir_event_create(stream->device, 0, out_end));
     WR_TRY(weir_stream_record_event(stream, *out_end));
+    WR_TRY(wr_ready_point_of(*out_end, &end));
     for (const weir_shared_tensor *each = tensors; each < tensors + count; each++)
-        if (each->sharing == WEIR_SHARING_NONE || each->sharing == WEIR_SHARING_NEW)
-            WR_TRY(wr_tensor_add_event(each->tensor, *out_end, each->sharing == WEIR_SHARING_NEW));
+        if ((each->sharing == WEIR_SHARING_NONE || each->sharing == WEIR_SHARING_NEW) &&
+            !repeats(tensors, each))
+            WR_TRY(wr_tensor_add_point(each->tensor, &end, each->sharing == WEIR_SHARING_NEW));
     return WEIR_OK;
 }
 

@@ -49,8 +49,12 @@ bool wr_tensor_is_dense(const weir_tensor_info *info);
 /* The address of the first element, the host's if it has one; NULL if it is empty. */
 void *wr_tensor_data(const weir_tensor *tensor);
 
+/* Gives the point at which an event was last recorded. It borrows the event. */
+weir_status wr_ready_point_of(weir_event *event, wr_ready_point *out_point);
+
 /* As weir_tensor_add_event(). With `first_values`, all later work on the tensor waits for it. */
-weir_status wr_tensor_add_event(weir_tensor *tensor, weir_event *event, bool first_values);
+weir_status wr_tensor_add_point(weir_tensor *tensor, const wr_ready_point *point,
+                                bool first_values);
 
 /* Likewise for weir_stream_record_tensor(). */
 weir_status wr_stream_record_tensor(weir_stream *stream, weir_tensor *tensor, bool first_values);

@@ -142,12 +142,22 @@ static bool note_writes(const wp_operation *operation)
     return noted;
 }
 
+/* Part of the work may have been enqueued. This keeps the exception that is set. */
+static void note_writes_of_failure(const wp_operation *operation)
+{
+    PyObject *type;
+    PyObject *value;
+    PyObject *traceback;
+    PyErr_Fetch(&type, &value, &traceback);
+    (void)note_writes(operation);
+    PyErr_Restore(type, value, traceback);
+}
+
+/* What PyTorch has to be told comes after `enqueue`, so that the device works meanwhile. */
 bool wp_operation_perform(wp_operation *operation, weir_enqueue_fn enqueue, void *user)
 {
     bool host_waits = false;
     bool has_immutables = false;
-    if (!note_writes(operation))
-        return false;
     for (size_t i = 0; i < operation->count; i++) {
         host_waits |= operation->shared[i].sharing == WEIR_SHARING_HOST;
         has_immutables |= is_immutable(operation->operands[i].tensor);
@@ -156,8 +166,10 @@ bool wp_operation_perform(wp_operation *operation, weir_enqueue_fn enqueue, void
     operation->stream->has_worked = true;
     if (!WP_CALL(weir_stream_enqueue_shared(operation->stream->handle, operation->shared,
                                             operation->count, enqueue, user,
-                                            host_waits || has_immutables ? &end : NULL)))
+                                            host_waits || has_immutables ? &end : NULL))) {
+        note_writes_of_failure(operation);
         return false;
+    }
     for (size_t i = 0; has_immutables && end && i < operation->count; i++) {
         const wp_tensor *tensor = operation->operands[i].tensor;
         if (is_immutable(tensor))
@@ -165,7 +177,7 @@ bool wp_operation_perform(wp_operation *operation, weir_enqueue_fn enqueue, void
     }
     /* JAX gets its array back only once `end` is complete, even if the work before it is over. */
     const bool must_wait = host_waits && (!operation->is_over || has_immutables);
-    const bool done = guard_against_resizing(operation) &&
+    const bool done = note_writes(operation) && guard_against_resizing(operation) &&
                       (!must_wait || wp_wait((wp_awaited){.event = end}, WP_FOREVER));
     operation->is_over = host_waits && end && done;
     if (end)

@@ -270,6 +270,15 @@ def autograd_sees_a(write):
 
 
 @test
+def autograd_sees_a_call_that_failed_in_weir():
+    x = need("torch").zeros(4, 2)
+    version = x._version
+    with raises(IndexError, "entry 1 is 4"):
+        weir.Stream("host").copy_pages(x, x.clone(), [0, 4], [0, 1])
+    assert x._version > version
+
+
+@test
 def a_tensor_without_the_exchange_table_is_as_safe():
     torch, stream = need("torch"), weir.Stream("host")
 

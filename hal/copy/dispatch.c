@@ -61,6 +61,7 @@ wr_route wr_route_of(const wr_copier *copier, const wr_task *task, bool alone)
         .converts = move->kind == WEIR_DESCRIPTOR_CONVERT,
         .growth = move->conversion.dst_size - move->conversion.src_size,
         .contiguous = (move->placement == WEIR_PLACE_ONCE && move->rank == 0) || task->pieces,
+        .paged = move->placement == WEIR_PLACE_PAGES,
         .repeats = repeats_source(move),
         .staged = !task->dst.buffer || !task->src.buffer,
         .alone = alone && !task->pieces,

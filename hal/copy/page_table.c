@@ -1,7 +1,9 @@
 #include "hal/copy/page_table.h"
 
+#include "hal/base/cpu/block.h"
 #include "hal/base/memory.h"
 #include "hal/base/options.h"
+#include "hal/base/workers.h"
 #include "hal/copy/dispatch.h"
 #include "hal/copy/overlap.h"
 #include "hal/copy/touch.h"
@@ -42,6 +44,11 @@ typedef struct entry_range {
     int64_t highest;
 } entry_range;
 
+static inline entry_range join_ranges(entry_range a, entry_range b)
+{
+    return (entry_range){a.bits | b.bits, WR_MAX(a.highest, b.highest)};
+}
+
 /* The compiler makes vectors of this loop, since `count` is a multiple of their length. */
 static inline entry_range copy_vectors(int32_t *restrict dst, const int32_t *restrict src,
                                        size_t count)
@@ -65,13 +72,65 @@ copy_entries(void *dst, size_t dst_size, wr_page_table src, size_t src_size, siz
     src.entry_size = src_size;
     for (size_t i = first; i < count; i++) {
         const int64_t entry = WR_MAX(entry_at(&src, i), -1);
-        range = (entry_range){range.bits | entry, WR_MAX(range.highest, entry)};
+        range = join_ranges(range, (entry_range){entry, entry});
         if (dst_size == sizeof(int32_t))
             ((int32_t *)dst)[i] = (int32_t)entry;
         else
             ((int64_t *)dst)[i] = entry;
     }
     return range;
+}
+
+static entry_range copy_some(const wr_page_table *table, size_t first, size_t count, void *dst,
+                             size_t dst_size)
+{
+    wr_page_table src = *table;
+    src.list.host = (const char *)src.list.host + (int64_t)first * src.stride;
+    return src.entry_size == 4 ? copy_entries(dst, 4, src, 4, count)
+           : dst_size == 4     ? copy_entries(dst, 4, src, 8, count)
+                               : copy_entries(dst, 8, src, 8, count);
+}
+
+/* The copy of a very long table, which threads share, since one core reads memory too slowly. */
+typedef struct shared_copy {
+    const wr_page_table *table;
+    unsigned char *entries;
+    size_t entry_size;
+    entry_range seen[WR_STAGING_THREADS];
+} shared_copy;
+
+/* A device would read the entries several times more slowly from the cores' caches. */
+static void copy_part(void *context, size_t index, unsigned worker)
+{
+    shared_copy *copy = context;
+    union {
+        int32_t narrow[WR_TABLE_PART];
+        int64_t wide[WR_TABLE_PART];
+        unsigned char bytes[sizeof(int64_t) * WR_TABLE_PART];
+    } part;
+    const size_t first = index * WR_TABLE_PART;
+    const size_t count = WR_MIN(entry_count(copy->table) - first, WR_TABLE_PART);
+    const entry_range seen = copy_some(copy->table, first, count, &part, copy->entry_size);
+    wr_copy_uncached(copy->entries + first * copy->entry_size, part.bytes,
+                     count * copy->entry_size);
+    copy->seen[worker] = join_ranges(copy->seen[worker], seen);
+}
+
+static entry_range copy_table(const wr_page_table *table, void *entries, size_t entry_size)
+{
+    const size_t count = entry_count(table);
+    if (count < WR_SHARED_TABLE)
+        return copy_some(table, 0, count, entries, entry_size);
+    shared_copy copy = {table, entries, entry_size};
+    entry_range seen = {0, -1};
+    for (size_t i = 0; i < WR_COUNT(copy.seen); i++)
+        copy.seen[i] = seen;
+    const unsigned processors = wr_worker_count(0);
+    wr_parallel_for(wr_divide_up(count, WR_TABLE_PART), WR_MIN(processors, WR_STAGING_THREADS),
+                    copy_part, &copy);
+    for (size_t i = 0; i < WR_COUNT(copy.seen); i++)
+        seen = join_ranges(seen, copy.seen[i]);
+    return seen;
 }
 
 /* Checks entries in host memory and makes a dense copy, which no queued work can change. It has 32
@@ -84,9 +143,7 @@ static weir_status read_entries(wr_page_table *table, size_t passed, const char 
     void *entries = make_room(room, count, size, &table->pinned);
     if (!entries)
         return WEIR_OUT_OF_MEMORY;
-    const entry_range seen = table->entry_size == 4 ? copy_entries(entries, 4, *table, 4, count)
-                             : size == 4            ? copy_entries(entries, 4, *table, 8, count)
-                                                    : copy_entries(entries, 8, *table, 8, count);
+    const entry_range seen = copy_table(table, entries, size);
     if (seen.highest >= table->limit) {
         size_t at = 0;
         while (at + 1 < count && entry_at(table, at) < table->limit)

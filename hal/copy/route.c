@@ -22,8 +22,9 @@ enum {
     DST_IS_LONGER = 1 << 10,
     FILE_ORDER = 1 << 11, /* It is a plain copy that keeps the extents of a file, or long ones. */
     CONVERTS = 1 << 12,
-    SPARSE_ON_HOST =
-        1 << 13 /* It has very many tiny extents that lie apart in the host's memory. */
+    /* It has very many tiny extents that lie apart in the host's memory, */
+    SPARSE_ON_HOST = 1 << 13,
+    SCATTERS_TINY = 1 << 14 /* or that a table scatters from one extent. */
 };
 
 enum {
@@ -71,6 +72,9 @@ static const rule rules[] = {
 
     /* Each such extent is a packet on the bus. The host packs several in the time of one. */
     {LOCAL, PINNED, EITHER_WAY, KERNELS | SPARSE_ON_HOST, WR_VIA_PINNED},
+
+    /* The few blocks that work the bus would take longer to find the places than to read. */
+    {PINNED, LOCAL, FROM_FIRST, KERNELS | SCATTERS_TINY, WR_VIA_DEVICE},
 
     /* Where kernels reach both sides. The driver's copy engines take no multiprocessor from the
      * caller's work, so they carry all that they can carry at full speed. */
@@ -138,6 +142,13 @@ static bool has_sparse_side(const wr_route_input *in)
            !in->repeats && !in->capturing;
 }
 
+static bool scatters_tiny_extents(const wr_route_input *in)
+{
+    return in->paged && in->plain && in->extent <= TINY_EXTENT &&
+           in->size / MANY_EXTENTS >= in->extent && in->src.merged_extent >= in->size &&
+           in->device_staging >= in->size && !in->paced && in->thresholds->packed_copy != INT64_MAX;
+}
+
 static unsigned facts_of(const wr_route_input *in)
 {
     const weir_backend_thresholds *thresholds = in->thresholds;
@@ -156,7 +167,8 @@ static unsigned facts_of(const wr_route_input *in)
         (few ? FEW_CALLS : 0U) | (in->driver_can ? DRIVER_CAN : 0U) |
         (in->owner_can ? OWNER_CAN : 0U) | (in->capturing ? CAPTURING : 0U) |
         (in->host_memory ? HOST_MEMORY : 0U) | (in->src.extent > in->extent ? SRC_IS_LONGER : 0U) |
-        (in->dst.extent > in->extent ? DST_IS_LONGER : 0U);
+        (in->dst.extent > in->extent ? DST_IS_LONGER : 0U) |
+        (scatters_tiny_extents(in) ? SCATTERS_TINY : 0U);
     /* The driver can carry only the plain half of a conversion. */
     return in->converts ? (facts | CONVERTS) & ~(unsigned)(LONG_EXTENTS | DRIVER_CAN) : facts;
 }

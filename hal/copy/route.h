@@ -56,6 +56,7 @@ typedef struct wr_route_input {
     bool converts;   /* Then `size` and `extent` are of the wider type. */
     int growth;      /* If it does: the bytes that an element gains, or loses. */
     bool contiguous; /* It is one extent, or a list of pieces. */
+    bool paged;      /* Its items are pages. */
     bool repeats;    /* Its source is broadcast. */
     bool staged;     /* One side is pinned staging. */
     bool alone;      /* There are no other copies with which it could share a launch. */

@@ -200,6 +200,12 @@ int64_t wr_task_adjacent_views(const wr_task *task, bool dst)
     return adjacent;
 }
 
+static bool is_known_to_skip(const wr_task *task, bool dst)
+{
+    const wr_list *table = &wr_side(task, dst)->table;
+    return task->move.placement == WEIR_PLACE_PAGES && table->host && !table->skips_none;
+}
+
 int64_t wr_task_merged_extent(const wr_task *task, bool dst, int64_t extent)
 {
     const weir_descriptor_move *move = &task->move;
@@ -210,7 +216,7 @@ int64_t wr_task_merged_extent(const wr_task *task, bool dst, int64_t extent)
     if (adjacent > 0)
         return extent * move->view_count / (move->view_count - adjacent);
     const bool in_step = move->placement != WEIR_PLACE_PROGRAM && side->pages.group <= 1 &&
-                         wr_side(task, dst)->table.size == 0 &&
+                         wr_side(task, dst)->table.size == 0 && !is_known_to_skip(task, !dst) &&
                          side->item_stride + side->pages.outer_stride == extent;
     return in_step ? extent * move->count : extent;
 }

@@ -33,6 +33,9 @@ enum {
 
     /* A page table of this many entries is checked straight into pinned memory. */
     WR_LONG_TABLE = 4096,
+    /* One of this many is worth waking threads for, which each take a part at a time. */
+    WR_SHARED_TABLE = 128 << 10,
+    WR_TABLE_PART = 4096,
 
     /* The pieces of a batch go in growing rounds, so that the device starts while the host prepares
      * more. The host prepares three pieces of 4 KiB while the bus carries one. */

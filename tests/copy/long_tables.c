@@ -97,20 +97,76 @@ static void long_tables_of_every_kind(weir_device *device)
     }
 }
 
-static void a_long_table_names_its_first_bad_entry(weir_device *device)
+static void refuse_bad_entries(weir_device *device, int64_t count, const char *message)
 {
-    const int64_t count = 5000;
     world place;
     world_begin(&place, device, 0);
     side dst = new_side(&place, ON_DEVICE, ON_HOST, count, 4);
     side src = new_side(&place, PINNED, ON_HOST, count, 4);
-    src.entries[4321] = count;
-    src.entries[4400] = INT64_C(1) << 32;
+    src.entries[count - 100] = count;
+    src.entries[count - 1] = INT64_C(1) << 32;
     publish(&place, &dst, ON_HOST, count);
     publish(&place, &src, ON_HOST, count);
-    CHECK_FAILS(copy_and_release(&place, &dst, &src, count), WEIR_OUT_OF_RANGE,
-                "entry 4321 is 5000");
+    CHECK_FAILS(copy_and_release(&place, &dst, &src, count), WEIR_OUT_OF_RANGE, message);
     world_end(&place);
+}
+
+static void a_long_table_names_its_first_bad_entry(weir_device *device)
+{
+    refuse_bad_entries(device, 5000, "entry 4900 is 5000");
+    refuse_bad_entries(device, 200000, "entry 199900 is 200000");
+}
+
+/* A staged download overwrites the skipped page unless the one thread that saw it has told. */
+static void threads_share_a_very_long_table_of_any_stride(weir_device *device)
+{
+    const int64_t count = 7 * 20000 + 1;
+    int32_t *narrow = must_allocate((size_t)count * sizeof *narrow);
+    for (unsigned way = 0; way < 4; way++) {
+        world place;
+        world_begin(&place, device, way);
+        const bool is_narrow = way % 2, reversed = way / 2;
+        side dst = new_side(&place, PAGEABLE, NO_TABLE, count, 2);
+        side src = new_side(&place, ON_DEVICE, ON_HOST, count, 2);
+        src.entries[rng_between(&place.random, 0, count - 1)] = -1;
+        for (int64_t i = 0; i < count; i++) {
+            narrow[i] = (int32_t)src.entries[i];
+            dst.entries[i] = reversed ? count - 1 - i : i;
+        }
+        const int64_t first = reversed ? count - 1 : 0, size = is_narrow ? 4 : 8;
+        const weir_page_table table = {is_narrow ? (void *)&narrow[first] : &src.entries[first],
+                                       .type = is_narrow ? WEIR_S32 : WEIR_S64};
+        const weir_page_copy copy = {sizeof copy,
+                                     dst.pages,
+                                     src.pages,
+                                     .src_table = table,
+                                     .count = (size_t)count,
+                                     .src_table_stride = reversed ? -size : size};
+        CHECK_OK(weir_stream_copy_pages(place.stream, &copy, NULL));
+        model_pages(&dst, &src, count, 2);
+        release_side(&dst, count);
+        release_side(&src, count);
+        world_end(&place);
+    }
+    free(narrow);
+}
+
+static void very_many_tiny_pages_are_scattered_from_the_host(weir_device *device)
+{
+    const int64_t count = 7 * 80000 + 1;
+    for (unsigned way = 0; way < 4; way++) {
+        world place;
+        world_begin(&place, device, way);
+        const table_kind table = way % 2 ? IN_BUFFER : ON_HOST;
+        side dst = new_side(&place, ON_DEVICE, table, count, 2);
+        side src = new_side(&place, way / 2 ? PINNED : PAGEABLE, NO_TABLE, count, 2);
+        dst.entries[3] = -1;
+        dst.entries[count - 1] = dst.entries[0];
+        publish(&place, &dst, table, count);
+        model_pages(&dst, &src, count, 2);
+        CHECK_OK(copy_and_release(&place, &dst, &src, count));
+        world_end(&place);
+    }
 }
 
 static void entries_of_32_bits_are_checked_wherever_they_are(weir_device *device)
@@ -160,6 +216,27 @@ static void the_host_packs_tiny_pages_that_lie_apart_on_it(void)
     weir_device_release(device);
 }
 
+static void skipped_pages_do_not_cost_a_call_each(void)
+{
+    const int64_t count = 7 * 3000 + 1;
+    weir_device *device = open_discrete("discrete:1");
+    for (unsigned up = 0; up < 2; up++) {
+        world place;
+        world_begin(&place, device, up);
+        side near = new_side(&place, ON_DEVICE, ON_HOST, count, 64);
+        side far = new_side(&place, PINNED, NO_TABLE, count, 64);
+        side *dst = up ? &near : &far, *src = up ? &far : &near;
+        for (int64_t i = 0; i < count; i += 2)
+            near.entries[i] = -1;
+        publish(&place, &near, ON_HOST, count);
+        model_pages(dst, src, count, 64);
+        CHECK_OK(copy_and_release(&place, dst, src, count));
+        CHECK_EQUAL(place.report.methods, WEIR_COPY_BY_KERNEL);
+        world_end(&place);
+    }
+    weir_device_release(device);
+}
+
 static void the_host_packs_a_narrow_column(weir_device *device)
 {
     const int64_t count = 1 << 19;
@@ -181,8 +258,11 @@ int main(void)
 {
     RUN_EVERYWHERE(long_tables_of_every_kind);
     RUN_EVERYWHERE(a_long_table_names_its_first_bad_entry);
+    RUN_EVERYWHERE(threads_share_a_very_long_table_of_any_stride);
+    RUN_EVERYWHERE(very_many_tiny_pages_are_scattered_from_the_host);
     RUN_EVERYWHERE(entries_of_32_bits_are_checked_wherever_they_are);
     RUN(the_host_packs_tiny_pages_that_lie_apart_on_it);
+    RUN(skipped_pages_do_not_cost_a_call_each);
     RUN_EVERYWHERE(the_host_packs_a_narrow_column);
     return tap_finish();
 }

@@ -116,6 +116,20 @@ static void the_host_packs_very_many_tiny_extents(void)
     CHECK_WITH(up, capturing = true, 'K');
 }
 
+static void very_many_tiny_pages_are_uploaded_before_they_are_scattered(void)
+{
+    wr_route_input up = scattered(WR_LOCAL, WR_PINNED);
+    up.size = up.src.merged_extent = up.device_staging = 4 << 20;
+    up.plain = up.paged = true;
+    up.listable = false;
+    CHECK_EQUAL(letter_of(up), 'v');
+    CHECK_WITH(up, extent = 16, 'K');
+    CHECK_WITH(up, paged = false, 'K');
+    CHECK_WITH(up, paced = true, 'K');
+    CHECK_WITH(up, src.merged_extent = 2 << 20, 'K');
+    CHECK_WITH(up, device_staging = 0, 'K');
+}
+
 static void short_extents_are_packed_for_a_long_far_side(void)
 {
     wr_route_input down = scattered(WR_PINNED, WR_LOCAL);
@@ -172,6 +186,7 @@ int main(void)
     RUN(short_extents_without_kernels);
     RUN(the_driver_takes_long_extents_over_the_bus);
     RUN(the_host_packs_very_many_tiny_extents);
+    RUN(very_many_tiny_pages_are_uploaded_before_they_are_scattered);
     RUN(short_extents_are_packed_for_a_long_far_side);
     RUN(within_a_device_or_the_host);
     RUN(without_kernels_the_host_rearranges);

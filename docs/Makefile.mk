@@ -5,7 +5,6 @@ nobase_dist_doc_DATA += \
 	docs/architecture.md \
 	docs/backends.md \
 	docs/checkpoints.md \
-	docs/command.md \
 	docs/contributing.md \
 	docs/conversion.md \
 	docs/copies.md \

@@ -47,8 +47,9 @@ weir_status wr_struct_write(void *theirs, const void *ours, size_t our_size, con
 {
     size_t size;
     WR_TRY(read_size(theirs, name, &size));
-    memset(theirs, 0, size);
     memcpy(theirs, ours, WR_MIN(size, our_size));
+    if (size > our_size)
+        memset((char *)theirs + our_size, 0, size - our_size);
     memcpy(theirs, &size, sizeof size);
     return WEIR_OK;
 }

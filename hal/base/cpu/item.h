@@ -20,11 +20,14 @@ typedef struct wr_item {
 
 wr_item_state wr_item_locate(const weir_descriptor_move *move, int64_t index, wr_item *out_item);
 
-/* An entry of a side's page table. Without a table, pages come in order. */
+/* An entry of a side's page table. Without a table, pages come in order. The host also takes a
+ * mask, whose entries have one byte, and are 0 or -1. */
 static inline int64_t wr_page_entry(const weir_descriptor_side *side, int64_t at)
 {
     if (!side->table.address)
         return at;
+    if (side->pages.entry_size == 1)
+        return ((const unsigned char *)side->table.address)[at] != 0 ? -1 : 0;
     return side->pages.entry_size == sizeof(int32_t) ? ((const int32_t *)side->table.address)[at]
                                                      : ((const int64_t *)side->table.address)[at];
 }

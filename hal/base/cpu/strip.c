@@ -3,6 +3,7 @@
 #include "hal/base/arithmetic.h"
 #include "hal/base/cpu/list.h"
 
+#include <limits.h>
 #include <string.h>
 
 /* Sizes must reach the loops as constants. */
@@ -77,11 +78,25 @@ static inline int64_t page_address(const weir_descriptor_side *of, int64_t item,
                      (uint64_t)page * (uint64_t)of->pages.outer_stride);
 }
 
+/* Whether the only table is a mask, and that skips none of these pages. */
+static bool has_no_gaps(const weir_descriptor_move *move, int64_t first, int64_t count)
+{
+    const unsigned char *mask = move->src.table.address;
+    return !move->dst.table.address && mask && move->src.pages.entry_size == 1 &&
+           !memchr(mask + first + move->src.pages.skip, UCHAR_MAX, (size_t)count);
+}
+
 /* Lists the pages that are not skipped. Sets `*too_large` if an entry is. */
 static strip list_pages(const weir_descriptor_move *move, int64_t first, int64_t count,
                         int64_t lists[2][MAX_STRIP], bool *too_large)
 {
     const weir_descriptor_side dst = move->dst, src = move->src; /* Which no store can change. */
+    if (has_no_gaps(move, first, count))
+        return (strip){{(uint64_t)page_address(&dst, first, first + dst.pages.skip),
+                        dst.item_stride + dst.pages.outer_stride},
+                       {(uint64_t)page_address(&src, first, 0), src.item_stride},
+                       {.first = 1},
+                       count};
     int64_t kept = 0;
     for (int64_t item = first; item < first + count; item++) {
         const int64_t to = wr_page_entry(&dst, item + dst.pages.skip);

@@ -93,12 +93,17 @@ static weir_status attach(wr_gpu *gpu)
 {
     int major = 0;
     int minor = 0;
+    int one_address = 0;
     CUcontext context = NULL;
     CUresult result = wr_cuda_driver.device_attribute(
         &major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, gpu->ordinal);
     if (result == CUDA_SUCCESS)
         result = wr_cuda_driver.device_attribute(
             &minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, gpu->ordinal);
+    if (result == CUDA_SUCCESS)
+        result = wr_cuda_driver.device_attribute(
+            &one_address, CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM,
+            gpu->ordinal);
     if (result == CUDA_SUCCESS)
         result = wr_cuda.retain_context(&context, gpu->ordinal);
 
@@ -107,6 +112,7 @@ static weir_status attach(wr_gpu *gpu)
     gpu->clock_khz = GLOBAL_TIMER_KHZ;
     gpu->has_clusters = major >= FIRST_MAJOR_WITH_CLUSTERS;
     gpu->has_batched_copies = wr_cuda.copy_batch_12 || wr_cuda.copy_batch_13;
+    gpu->pins_huge_pages = one_address;
     return wr_gpu_check(gpu, result, "be opened");
 }
 
@@ -338,7 +344,6 @@ wr_gpu_driver wr_cuda_driver = {
     .kernels_text = WEIR_CUDA_NO_KERNELS,
 #endif
     .blocking_variable = "CUDA_LAUNCH_BLOCKING",
-    .pins_huge_pages = true,
     .classify = classify,
     .result_name = result_name,
     .get_context = get_context,

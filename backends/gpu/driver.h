@@ -123,7 +123,6 @@ typedef struct wr_gpu_driver {
     wr_gpu_image (*kernels)(void); /* Ours, or NULL. */
     const char *kernels_text;      /* What they are compiled for, or why there are none. */
     const char *blocking_variable; /* Set in the environment, it makes a launch wait. */
-    bool pins_huge_pages;          /* Registered memory serves as well as that of host_allocate. */
 
     /* The status that a failed call stands for. On HIP it also clears the thread's last error. */
     weir_status (*classify)(wr_gpu_result result);

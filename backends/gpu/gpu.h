@@ -20,6 +20,7 @@ struct wr_gpu {
     int clock_khz; /* Of the constant clock that kernels read. */
     bool has_clusters;
     bool has_batched_copies;
+    bool pins_huge_pages;   /* Registered memory serves as allocated does, at one address. */
     bool fills_one_mapping; /* A fill fails if it runs from one virtual mapping into the next. */
     const char *no_capture; /* Why a graph cannot keep what it captures alive, or NULL. */
 

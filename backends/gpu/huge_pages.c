@@ -74,7 +74,7 @@ static void unmap(mapping *pages)
 /* The system would promise more than it has, so the driver judges the largest requests. */
 void *wr_gpu_pin_huge_pages(const wr_gpu *gpu, size_t size)
 {
-    if (!gpu->driver->pins_huge_pages || size < LEAST_SIZE ||
+    if (!gpu->pins_huge_pages || size < LEAST_SIZE ||
         size / (size_t)sysconf(_SC_PAGESIZE) > (size_t)sysconf(_SC_PHYS_PAGES) / 2)
         return NULL;
     mapping *pages = malloc(sizeof *pages);
@@ -107,7 +107,11 @@ bool wr_gpu_free_huge_pages(const wr_gpu *gpu, void *address)
     pthread_mutex_unlock(&mutex);
     if (!pages)
         return false;
-    wr_gpu_ignore(gpu, gpu->driver->host_unregister(address));
-    unmap(pages);
+    const wr_gpu_result result = gpu->driver->host_unregister(address);
+    wr_gpu_ignore(gpu, result);
+    if (result == 0)
+        unmap(pages);
+    else
+        free(pages); /* The driver would take whatever got these addresses next for pinned. */
     return true;
 }

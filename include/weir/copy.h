@@ -161,8 +161,9 @@ WEIR_API weir_status weir_stream_copy(weir_stream *stream, weir_buffer *dst, siz
                                       weir_buffer *src, size_t src_offset, size_t size);
 
 /** Copies from any host memory to a buffer. `src` has been read when the call returns, and may then
- * be changed or freed; `dst` is written in the order of the stream. A copy of more than 256 KiB may
- * wait for the work that is queued before it. Cannot be captured. */
+ * be changed or freed; `dst` is written in the order of the stream. A copy of more than 256 KiB, or
+ * to a file with WEIR_FILE_BLOCKING, may wait for the work that is queued before it. Cannot be
+ * captured. */
 WEIR_NODISCARD
 WEIR_API weir_status weir_stream_upload(weir_stream *stream, weir_buffer *dst, size_t dst_offset,
                                         const void *src, size_t size);

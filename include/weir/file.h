@@ -32,9 +32,9 @@ enum {
     /** Never bypass the page cache. It suits a file that fits in memory and is read many times. */
     WEIR_FILE_CACHED = 1 << 1,
     /** A call that copies from or to the file may wait for the stream's earlier work, read or
-     * write the file before it returns, and return a failure of that. This is faster, so set it
-     * where the caller would wait anyway, as in loading or saving a model. The copy is still done
-     * only when the stream is. */
+     * write the file before it returns, and return a failure of that in place of failing the
+     * stream. This is faster, so set it where the caller would wait anyway, as in loading or saving
+     * a model. The copy is still done only when the stream is. */
     WEIR_FILE_BLOCKING = 1 << 2
 };
 

@@ -1,7 +1,9 @@
 /* Driver calls that fail, devices that die, fork and exit: a clear status, no leak and no hang. */
+#include "backends/gpu/huge_pages.h"
 #include "tests/drivers/isolated.h"
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -320,6 +322,31 @@ static void large_pinned_memory_survives_each_failure(void)
     check_nothing_is_left();
 }
 
+static wr_gpu_result refuse_to_unregister(void *address)
+{
+    (void)address;
+    return RESULT_UNKNOWN;
+}
+
+static void memory_that_stays_pinned_stays_mapped(void)
+{
+    weir_device *device = open_device(backend_name);
+    wr_gpu *gpu = gpu_of(device);
+    wr_gpu_driver failing = *gpu->driver;
+    wr_gpu copy = *gpu;
+    failing.host_unregister = refuse_to_unregister;
+    copy.driver = &failing;
+    void *previous;
+    CHECK_OK(wr_gpu_enter(gpu, &previous));
+    void *address = wr_gpu_pin_huge_pages(&copy, 16 << 20);
+    if (!address)
+        tap_skip("the system has no huge pages");
+    CHECK(wr_gpu_free_huge_pages(&copy, address));
+    CHECK_EQUAL(msync(address, 1, MS_ASYNC), 0);
+    wr_gpu_leave(gpu, previous);
+    weir_device_release(device);
+}
+
 int main(void)
 {
     RUN_ON_STAND_INS(take_the_tour);
@@ -327,6 +354,7 @@ int main(void)
     RUN_ON_STAND_INS(each_call_runs_out_of_memory_in_turn);
     RUN_ON_STAND_INS(each_call_fails_in_turn_under_capture);
     RUN_ON_STAND_INS(large_pinned_memory_survives_each_failure);
+    RUN_ON_STAND_IN("cuda", memory_that_stays_pinned_stays_mapped);
     RUN_ON_STAND_INS(joining_a_substream_takes_no_new_event);
     RUN_ON_STAND_INS(a_device_dies_with_work_queued);
     RUN_ON_STAND_INS(a_device_dies_unnoticed);

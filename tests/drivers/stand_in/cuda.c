@@ -92,6 +92,7 @@ static unsigned device_attribute(int *out, unsigned attribute, int ordinal)
         [CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK] = MAX_BLOCK_THREADS,
         [CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN] = MAX_SHARED_BYTES,
         [CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR] = 9,
+        [CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM] = 1,
     };
     ENTER(NEEDS_NO_DEVICE);
     RULE(attribute < CU_DEVICE_ATTRIBUTE_MAX, "there is no such attribute");

@@ -5,6 +5,7 @@ libinternal_la_SOURCES += \
 	hal/copy/conflict.c hal/copy/conflict.h \
 	hal/copy/convert.c hal/copy/convert.h \
 	hal/copy/convert_batch.c hal/copy/convert_batch.h \
+	hal/copy/convert_list.c hal/copy/convert_list.h \
 	hal/copy/copier.c hal/copy/copier.h \
 	hal/copy/cut.c hal/copy/cut.h \
 	hal/copy/describe.c hal/copy/describe.h \

@@ -1,6 +1,7 @@
 /* Plain copies, and copies between strided views. */
 #include "hal/copy/view.h"
 
+#include "hal/copy/convert_list.h"
 #include "hal/copy/dispatch.h"
 #include "hal/copy/file_relay.h"
 #include "hal/copy/in_place.h"
@@ -161,7 +162,7 @@ static bool differ_only_in_offset(const weir_view *a, const weir_view *b)
 }
 
 /* Pairs in a row that differ only in their offsets are the items of one task. */
-static weir_status convert_independent(wr_copier *copier, const view_batch *work)
+static weir_status convert_runs(wr_copier *copier, const view_batch *work, wr_convert_list *others)
 {
     int64_t dst_offsets[WR_PAIRS_AT_ONCE];
     int64_t src_offsets[WR_PAIRS_AT_ONCE];
@@ -176,15 +177,27 @@ static weir_status convert_independent(wr_copier *copier, const view_batch *work
             dst_offsets[count] = (int64_t)(dst[count].offset - dst->offset);
             src_offsets[count] = (int64_t)(src[count].offset - src->offset);
         }
-        if (count <= 1) {
+        if (count == 0) {
             WR_TRY(copy_view(copier, work->conversion, dst, src));
-        } else if (task_of_pair(&task, work->conversion, dst, src)) {
+        } else if (!task_of_pair(&task, work->conversion, dst, src)) {
+            continue;
+        } else if (count == 1) {
+            WR_TRY(wr_convert_list_add(copier, others, &task));
+        } else {
             task.move.count = (int64_t)count;
             wr_task_set_offsets(&task, dst_offsets, src_offsets);
             WR_TRY(copy_and_touch(copier, &task, 1));
         }
     }
-    return WEIR_OK;
+    return wr_convert_list_enqueue(copier, others);
+}
+
+static weir_status convert_independent(wr_copier *copier, const view_batch *work)
+{
+    wr_convert_list others = {0};
+    const weir_status status = convert_runs(copier, work, &others);
+    free(others.pieces.items);
+    return status;
 }
 
 static bool can_relay(const wr_copier *copier, const weir_view *files, const weir_view *others,

@@ -208,6 +208,58 @@ static void batches_convert_in_order(weir_device *device)
     }
 }
 
+/* Converts contiguous pairs of random lengths, each view at some offset of a buffer of its own. */
+static void convert_unequal_pairs(world *place, weir_conversion types, size_t count, bool anywhere)
+{
+    rng *random = &place->random;
+    weir_view *views = must_allocate(2 * count * sizeof *views);
+    const size_t step = rng_chance(random, 70) ? 16 : 1;
+    for (size_t i = 0; i < count; i++) {
+        const int64_t length = rng_between(random, 0, 12000 >> rng_below(random, 8));
+        for (size_t side = 0; side < 2; side++) {
+            const weir_type type = side ? types.src_type : types.dst_type;
+            const size_t offset = step * rng_below(random, 4);
+            area *memory = world_add(place, anywhere ? random_kind(place) : ON_DEVICE,
+                                     offset + (size_t)(length + 1) * weir_type_size(type));
+            views[side * count + i] = dense_view(memory, type, 1, &length);
+            views[side * count + i].offset = offset;
+        }
+        model_conversion(place, &types, &views[i], &views[count + i]);
+    }
+    const weir_copy_options options =
+        converting(anywhere ? random_options(place) : plain_options(place), &types);
+    CHECK_OK(weir_stream_copy_views(place->stream, views, views + count, count, &options));
+    for (size_t i = 0; i < count; i++)
+        unify_view(place, types.dst_type, &views[i]);
+    free(views);
+}
+
+static void pairs_of_any_lengths_in_any_memory(weir_device *device)
+{
+    for (unsigned seed = 0; seed < tap_cases(20); seed++) {
+        world place;
+        weir_view scale;
+        world_begin(&place, device, seed);
+        weir_conversion types = random_conversion(&place.random);
+        if (seed % 4 >= 2)
+            add_factors(&place, &types, (weir_view){0}, &scale);
+        convert_unequal_pairs(&place, types, 2 + rng_below(&place.random, 70), seed % 2);
+        world_end(&place);
+    }
+}
+
+/* Each of four lengths of block takes a launch and two tables. */
+static void unequal_pairs_share_launches(weir_device *device)
+{
+    world place;
+    NEED(device, WEIR_DEVICE_HAS_COPY_KERNELS);
+    world_begin(&place, device, 0);
+    convert_unequal_pairs(
+        &place, (weir_conversion){sizeof(weir_conversion), 0, WEIR_BF16, WEIR_F32}, 75, false);
+    CHECK(place.report.operations <= 12);
+    world_end(&place);
+}
+
 enum {
     MAX_LAYERS = 4,
     MAX_PAGES = 400
@@ -460,6 +512,8 @@ int main(void)
     RUN_EVERYWHERE(views_of_any_layout_in_any_memory);
     RUN_EVERYWHERE(a_source_that_is_overwritten_is_read_first);
     RUN_EVERYWHERE(batches_convert_in_order);
+    RUN_EVERYWHERE(pairs_of_any_lengths_in_any_memory);
+    RUN_EVERYWHERE(unequal_pairs_share_launches);
     RUN_EVERYWHERE(pages_take_factors_by_view_and_channel);
     RUN(the_narrower_type_crosses_the_bus);
     RUN(a_graph_reads_the_factors_each_time);

@@ -1,6 +1,7 @@
 /*
  * A row goes in strips that stay in the first cache: one loop decodes a strip to f32, one scales
  * it, and one encodes it. Each has no branch, and the compiler turns it into vector instructions.
+ * Without factors, a side that is f32 takes the place of the strip.
  */
 #if defined(__GNUC__) && !defined(__clang__)
 #pragma GCC optimize("O3", "no-trapping-math", "fp-contract=off") /* GCC does so only when told.   \
@@ -47,14 +48,25 @@ SPECIALISED void store(unsigned char *at, size_t size, uint64_t code)
         memcpy(at, &code, size);
 }
 
+/* A caller's f32 need not be aligned. */
+SPECIALISED float load_value(const unsigned char *values, size_t i)
+{
+    return wr_float_of((uint32_t)load(values + i * sizeof(float), sizeof(float)));
+}
+
+SPECIALISED void store_value(unsigned char *values, size_t i, float value)
+{
+    store(values + i * sizeof(float), sizeof(float), wr_float_bits(value));
+}
+
 SPECIALISED void decode(wr_converter converter, const unsigned char *restrict src,
-                        float *restrict values, size_t count)
+                        unsigned char *restrict values, size_t count)
 {
     switch (converter.src.kind) {
 #define DECODE(kind, size)                                                                         \
     case kind:                                                                                     \
         for (size_t i = 0; i < count; i++)                                                         \
-            values[i] = wr_to_float(&converter, kind, load(src + i * (size), size));               \
+            store_value(values, i, wr_to_float(&converter, kind, load(src + i * (size), size)));   \
         break;
         WR_NUMBER_KINDS(DECODE)
     default:
@@ -63,13 +75,13 @@ SPECIALISED void decode(wr_converter converter, const unsigned char *restrict sr
 }
 
 SPECIALISED void encode(wr_converter converter, unsigned char *restrict dst,
-                        const float *restrict values, size_t count)
+                        const unsigned char *restrict values, size_t count)
 {
     switch (converter.dst.kind) {
 #define ENCODE(kind, size)                                                                         \
     case kind:                                                                                     \
         for (size_t i = 0; i < count; i++)                                                         \
-            store(dst + i * (size), size, wr_from_float(&converter, kind, values[i]));             \
+            store(dst + i * (size), size, wr_from_float(&converter, kind, load_value(values, i))); \
         break;
         WR_REAL_KINDS(ENCODE)
     default:
@@ -80,17 +92,24 @@ SPECIALISED void encode(wr_converter converter, unsigned char *restrict dst,
 SPECIALISED void convert(const weir_descriptor_conversion *sizes, const wr_converter *converter,
                          const wr_convert_row *row)
 {
-    _Alignas(32) float values[STRIP];
+    _Alignas(32) float strip[STRIP];
+    const bool decodes = row->factors || converter->src.kind != WR_FLOAT;
+    const bool encodes =
+        row->factors || converter->dst.kind != WR_FLOAT || converter->saturates || !decodes;
     for (size_t first = 0; first < row->count; first += STRIP) {
         const size_t count = WR_MIN(row->count - first, STRIP);
-        decode(*converter, row->src + first * sizes->src_size, values, count);
+        const unsigned char *src = row->src + first * sizes->src_size;
+        unsigned char *dst = row->dst + first * sizes->dst_size;
+        if (decodes)
+            decode(*converter, src, encodes ? (unsigned char *)strip : dst, count);
         if (row->factors && row->one_factor)
             for (size_t i = 0; i < count; i++)
-                values[i] *= row->factors[0];
+                strip[i] *= row->factors[0];
         else if (row->factors)
             for (size_t i = 0; i < count; i++)
-                values[i] *= row->factors[first + i];
-        encode(*converter, row->dst + first * sizes->dst_size, values, count);
+                strip[i] *= row->factors[first + i];
+        if (encodes)
+            encode(*converter, dst, decodes ? (unsigned char *)strip : src, count);
     }
 }
 

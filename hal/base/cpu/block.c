@@ -18,6 +18,7 @@ enum {
     SHORT_ROW = 8,         /* Extents. Starting a loop over fewer costs more than the loop. */
     BAND_ROWS = 256,       /* Short rows that stay in the cache while each column is copied. */
     PATTERN_BYTES = 2048,
+    SPLAT_BYTES = 64,   /* That are written at once where a row repeats one extent. */
     MIN_UNCACHED = 4096 /* For less, the fence costs more than the stores save. */
 };
 
@@ -40,11 +41,28 @@ void wr_copy_uncached(unsigned char *dst, const unsigned char *src, size_t size)
     memcpy(dst + done, src + done, size - done);
 }
 
+/* Repeats one extent along most of a contiguous row of `count`, and returns how often. */
+static inline __attribute__((always_inline)) int64_t
+splat(unsigned char *dst, const unsigned char *src, int64_t count, size_t size)
+{
+    unsigned char repeated[SPLAT_BYTES];
+    const size_t end = (size_t)count * size / SPLAT_BYTES * SPLAT_BYTES;
+    for (size_t at = 0; at < SPLAT_BYTES; at += size)
+        memcpy(repeated + at, src, size);
+    for (size_t at = 0; at < end; at += SPLAT_BYTES)
+        memcpy(dst + at, repeated, SPLAT_BYTES);
+    return (int64_t)(end / size);
+}
+
 static inline __attribute__((always_inline)) void
 copy_sized(unsigned char *dst, const unsigned char *src, weir_descriptor_axis along, size_t size)
 {
+    int64_t done = 0;
+    if (along.src_stride == 0 && along.dst_stride == (int64_t)size && SPLAT_BYTES % size == 0 &&
+        along.count * along.dst_stride / SPLAT_BYTES > 1)
+        done = splat(dst, src, along.count, size);
 #pragma GCC unroll 4
-    for (int64_t i = 0; i < along.count; i++)
+    for (int64_t i = done; i < along.count; i++)
         memcpy(dst + i * along.dst_stride, src + i * along.src_stride, size);
 }
 

@@ -1,8 +1,9 @@
 #include "bindings/python/grid.h"
 
 enum {
-    FEWEST_PIECES = 256, /* For fewer, describing the pages costs more than it saves. */
-    LONGEST_PIECE = 2048 /* The host lists a longer one in less time than the bus carries it. */
+    FEWEST_PIECES = 256,  /* For fewer, describing the pages costs more than it saves. */
+    LONGEST_PIECE = 2048, /* The host lists a longer one in less time than the bus carries it. */
+    AHEAD = 512 /* Entries. A processor's own prefetching stops at the end of each page. */
 };
 
 /* The number whose product with `odd` is 1, modulo 2^64. Each step doubles the bits that are right.
@@ -31,6 +32,10 @@ static bool list_pages(const wp_tensor *tensor, const wp_integers *offsets, int6
         (weir_view){view->buffer, view->offset, 1, 2, {(int64_t)page_count, size}, {size, 1}};
     const int64_t *const items = offsets->items;
     for (size_t i = 0, count = offsets->count; i < count; i++) {
+        if (i + AHEAD < count) {
+            __builtin_prefetch(items + i + AHEAD);
+            __builtin_prefetch(side->table + i + AHEAD, 1);
+        }
         const uint64_t product = (uint64_t)items[i] * inverse;
         const uint64_t page = product >> shift | product << (-shift & 63);
         if (page >= page_count)

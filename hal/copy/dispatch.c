@@ -6,6 +6,7 @@
 #include "hal/copy/driver.h"
 #include "hal/copy/file.h"
 #include "hal/copy/file_relay.h"
+#include "hal/copy/page_table.h"
 #include "hal/copy/relay.h"
 #include "hal/copy/stage.h"
 #include "hal/tensor/view.h"
@@ -136,6 +137,8 @@ static inline bool can_read_all(const wr_copier *copier, const wr_task *task, bo
 static weir_status bring_in_reach(wr_copier *copier, wr_task *task, bool kernels)
 {
     const weir_memory memory = kernels ? WEIR_MEMORY_DEVICE : WEIR_MEMORY_PINNED;
+    if (!kernels && wr_task_needs_only_mask(copier, task))
+        WR_TRY(wr_page_table_mask(copier, &task->src.table, &task->move.src.pages));
     for (size_t i = 0; i < task->table_count + 2; i++) {
         wr_list *table = i == 0   ? &task->dst.table
                          : i == 1 ? &task->src.table

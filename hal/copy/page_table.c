@@ -10,6 +10,7 @@
 #include "hal/copy/tuning.h"
 
 #include <inttypes.h>
+#include <limits.h>
 
 static size_t entry_count(const wr_page_table *table)
 {
@@ -237,6 +238,54 @@ weir_status wr_page_table_list(wr_copier *copier, const wr_page_table *table, co
     WR_TRY(wr_list_gather(copier, out_list, table->entry_size, table->stride,
                           on_host ? WEIR_MEMORY_PINNED : WEIR_MEMORY_DEVICE));
     return wr_touch_use(copier, &(weir_use){entries, WEIR_READ});
+}
+
+bool wr_task_needs_only_mask(const wr_copier *copier, const wr_task *task)
+{
+    const weir_descriptor_pages *pages = &task->move.src.pages;
+    const wr_list *table = &task->src.table;
+    return task->move.placement == WEIR_PLACE_PAGES && copier->kernels && !copier->device_full &&
+           task->dst.table.size == 0 && pages->outer_stride == 0 && pages->inner_stride == 0 &&
+           !wr_list_is_known(table) && !table->buffer->host_address &&
+           wr_is_in(WR_LOCAL, table->buffer, copier->device) &&
+           table->size >= WR_MASKED_TABLE * pages->entry_size;
+}
+
+static weir_status fill_bytes(wr_copier *copier, weir_piece bytes, unsigned char value)
+{
+    wr_task task;
+    wr_task_of_piece(&task, &bytes);
+    task.move.kind = WEIR_DESCRIPTOR_FILL;
+    task.unpaced = true;
+    (void)wr_move_set_pattern(&task.move, &value, sizeof value);
+    return wr_copy_tasks(copier, &task, 1);
+}
+
+/* A mask starts as all -1, and then gathers a 0 by the table, which leaves out what that skips. */
+weir_status wr_page_table_mask(wr_copier *copier, wr_list *table, weir_descriptor_pages *pages)
+{
+    const size_t count = table->size / pages->entry_size;
+    weir_buffer *mask;
+    WR_TRY(wr_copier_scratch(copier, WEIR_MEMORY_DEVICE, count + 1, &mask));
+    const wr_binding entries = {mask, 0}, zero = {mask, (int64_t)count};
+    wr_task task = {{.placement = WEIR_PLACE_PAGES, .count = (int64_t)count, .view_count = 1},
+                    .dst = {mask, &entries},
+                    .src = {mask, &zero, *table},
+                    .unpaced = true};
+    task.move.extent = 1;
+    task.move.dst.pages = task.move.src.pages = (weir_descriptor_pages){
+        .span = 1, .limit = pages->limit, .group = 1, .entry_size = pages->entry_size};
+    task.move.dst.pages.limit = INT64_MAX;
+    task.move.dst.pages.outer_stride = 1;
+    *table = (wr_list){.buffer = mask, .size = count};
+    pages->entry_size = 1;
+
+    const uint64_t methods = copier->report.methods; /* The report is of the caller's bytes. */
+    WR_TRY(fill_bytes(copier, (weir_piece){mask, 0, .size = count}, UCHAR_MAX));
+    WR_TRY(fill_bytes(copier, (weir_piece){mask, count, .size = 1}, 0));
+    WR_TRY(wr_copy_tasks(copier, &task, 1));
+    copier->report.methods = methods;
+    return WEIR_OK;
 }
 
 /* Looks for each entry of `table` among the marks, which it adds to if `marking`. */

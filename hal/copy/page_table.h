@@ -34,6 +34,13 @@ weir_status wr_page_table_read_for(weir_stream *stream, const weir_page_table *t
 weir_status wr_page_table_list(wr_copier *copier, const wr_page_table *table, const weir_pages *dst,
                                wr_list *out_list);
 
+/* Whether all that the host needs of the source's table, a long one on the device, is which pages
+ * it skips. That is so where the pages come from staging, and go to the host in order. */
+bool wr_task_needs_only_mask(const wr_copier *copier, const wr_task *task);
+
+/* Replaces such a table by a mask in device scratch, which has a byte for each entry. */
+weir_status wr_page_table_mask(wr_copier *copier, wr_list *table, weir_descriptor_pages *pages);
+
 /* Whether `table` may name a page or slot twice. */
 bool wr_page_table_may_repeat(const wr_page_table *table);
 

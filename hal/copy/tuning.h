@@ -36,6 +36,8 @@ enum {
     /* One of this many is worth waking threads for, which each take a part at a time. */
     WR_SHARED_TABLE = 128 << 10,
     WR_TABLE_PART = 4096,
+    /* Of one this long on the device, the host fetches only a mask if that is all it needs. */
+    WR_MASKED_TABLE = 8192,
 
     /* The pieces of a batch go in growing rounds, so that the device starts while the host prepares
      * more. The host prepares three pieces of 4 KiB while the bus carries one. */

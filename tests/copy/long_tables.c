@@ -151,6 +151,34 @@ static void threads_share_a_very_long_table_of_any_stride(weir_device *device)
     free(narrow);
 }
 
+/* The host learns from a mask which pages to leave alone. */
+static void a_very_long_table_on_the_device_gathers_to_the_host(weir_device *device)
+{
+    const int64_t count = 7 * 10000 + 1;
+    for (unsigned way = 0; way < 6; way++) {
+        world place;
+        world_begin(&place, device, way);
+        const uint32_t size = way % 2 ? 1 : 24;
+        const bool skips = way >= 2, faults = way >= 4;
+        side dst = new_side(&place, PAGEABLE, NO_TABLE, count, size);
+        side src = new_side(&place, ON_DEVICE, IN_BUFFER, count, size);
+        if (skips)
+            src.entries[0] = src.entries[count / 3] = src.entries[count - 1] = INT64_MIN;
+        if (faults)
+            src.entries[count / 3] = INT64_C(1) << 32;
+        publish(&place, &src, IN_BUFFER, count);
+        if (faults)
+            src.entries[count / 3] = -1;
+        model_pages(&dst, &src, count, size);
+        CHECK_OK(copy_and_release(&place, &dst, &src, count));
+        if (faults) {
+            CHECK_EQUAL(weir_stream_synchronize(place.stream), WEIR_OUT_OF_RANGE);
+            CHECK_OK(weir_stream_clear_failure(place.stream));
+        }
+        world_end(&place);
+    }
+}
+
 static void very_many_tiny_pages_are_scattered_from_the_host(weir_device *device)
 {
     const int64_t count = 7 * 80000 + 1;
@@ -259,6 +287,7 @@ int main(void)
     RUN_EVERYWHERE(long_tables_of_every_kind);
     RUN_EVERYWHERE(a_long_table_names_its_first_bad_entry);
     RUN_EVERYWHERE(threads_share_a_very_long_table_of_any_stride);
+    RUN_EVERYWHERE(a_very_long_table_on_the_device_gathers_to_the_host);
     RUN_EVERYWHERE(very_many_tiny_pages_are_scattered_from_the_host);
     RUN_EVERYWHERE(entries_of_32_bits_are_checked_wherever_they_are);
     RUN(the_host_packs_tiny_pages_that_lie_apart_on_it);

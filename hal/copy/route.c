@@ -142,6 +142,7 @@ static bool has_sparse_side(const wr_route_input *in)
            !in->repeats && !in->capturing;
 }
 
+/* A backend that never packs on the device has measured no gain from this either. */
 static bool scatters_tiny_extents(const wr_route_input *in)
 {
     return in->paged && in->plain && in->extent <= TINY_EXTENT &&

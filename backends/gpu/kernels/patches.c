@@ -5,11 +5,11 @@
 #include "hal/base/cpu/item.h"
 
 enum {
-    CHANNELS = 3,
     MANY_PLANES = 2048,    /* Too many to give each a block, if they leave most of a warp idle. */
     MAX_OUTER_GRID = 65535 /* Blocks along the second and third dimensions. */
 };
 
+/* A row of WR_PATCH_SHAPES. */
 typedef struct patch_shape {
     uint8_t unit;
     uint8_t access[2]; /* Bytes at once along x, which are stored, and along y, which are loaded. */
@@ -17,6 +17,8 @@ typedef struct patch_shape {
     uint8_t threads;
     uint8_t x_threads;
     uint16_t most_kib;
+    uint8_t long_extent;
+    uint8_t short_row;
 } patch_shape;
 
 #define DESCRIBE(unit, load, store, width, height, ...)                                            \
@@ -57,14 +59,8 @@ static bool side_fits(const wr_planes *planes, const patch_shape *shape, int coo
 static bool streams_well(const weir_descriptor_move *move, const patch_shape *shape,
                          const wr_planes *planes)
 {
-    if (takes_single_units(shape))
-        return shape->unit >= WR_WORD && shape->size[WR_Y] > 1 &&
-               move->extent >=
-                   (shape->unit == WR_VECTOR ? WR_PATCHED_VECTOR_EXTENT : WR_PATCHED_WORD_EXTENT);
-    if (shape->size[WR_X] == CHANNELS || shape->size[WR_Y] == CHANNELS)
-        return true;
-    return shape->access[WR_X] == WR_VECTOR &&
-           planes->coordinates[WR_X].count <= (uint32_t)WR_PATCHED_ROW / shape->unit;
+    return (shape->long_extent != 0 && move->extent >= shape->long_extent) ||
+           planes->coordinates[WR_X].count <= shape->short_row / shape->unit;
 }
 
 /* Short extents are best read with their neighbours along y, unless that splits sectors. */

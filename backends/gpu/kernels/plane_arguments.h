@@ -49,41 +49,42 @@ typedef struct wr_planes {
  *     the bytes in a unit, in a load and in a store;
  *     the units along x and along y;
  *     the threads of a block, and how many of them lie side by side along x;
- *     the KiB for each multiprocessor up to which it beats the shapes and kernels after it, though
- *     patches.c knows cases without a limit.
+ *     the KiB for each multiprocessor up to which it beats the shapes and kernels after it;
+ *     the bytes of an extent from which it does so at any size, or 0;
+ *     and the bytes of a row of the destination up to which it does, likewise.
  */
 /* clang-format off */
-#define WR_PATCH_SHAPES(X)                          \
-    /* Three channels, from pixels to planes, */    \
-    X( 1,  8,  8,   8, 3,   128, 32,   256)         \
-    X( 2,  8,  8,   4, 3,   128, 32,   256)         \
-    X( 4, 16, 16,   4, 3,   128, 32,   256)         \
-    /* and back. */                                 \
-    X( 1,  4,  4,   3, 4,   128, 32,   256)         \
-    X( 2,  4,  4,   3, 2,   128, 32,   256)         \
-    /* Squares. Small ones busy more threads. */    \
-    X( 1,  4,  4,   4, 4,   128, 16,    12)         \
-    X( 2,  8,  8,   4, 4,   128,  8,    16)         \
-    X( 4,  8,  8,   2, 2,   128,  8,    12)         \
-    X( 1,  8,  8,   8, 8,   128,  8,   256)         \
-    X( 2, 16, 16,   8, 8,    64,  4,   256)         \
-    X( 4, 16, 16,   4, 4,    64,  4,   256)         \
-    X( 8, 16, 16,   2, 2,    64,  4,   256)         \
-    /* Only one side is aligned. */                 \
-    X( 1,  1,  8,   8, 1,   128, 16,     8)         \
-    X( 1,  4,  1,   1, 4,   128, 32,     8)         \
-    X( 2,  8,  2,   1, 4,   128, 32,    16)         \
-    X( 2,  2,  8,   4, 1,   128,  4,    16)         \
-    X( 4, 16,  4,   1, 4,   128, 32,   128)         \
-    /* Units go by themselves, at any strides. */   \
-    X( 1,  1,  1,   1, 4,   128, 32,     8)         \
-    X( 2,  2,  2,   1, 4,   128, 16,     8)         \
-    X( 4,  4,  4,   1, 4,   128, 16,    16)         \
-    X( 8,  8,  8,   1, 4,   128, 16,    32)         \
-    X(16, 16, 16,   1, 2,   128, 32,   256)         \
-    X( 1,  1,  1,   1, 1,   128, 16,     2)         \
-    X( 2,  2,  2,   1, 1,   128, 16,     4)         \
-    X( 4,  4,  4,   1, 1,   128, 16,    16)
+#define WR_PATCH_SHAPES(X)                              \
+    /* Three channels, from pixels to planes, */        \
+    X( 1,  8,  8,   8, 3,   128, 32,     0,   1,  0)    \
+    X( 2,  8,  8,   4, 3,   128, 32,     0,   1,  0)    \
+    X( 4, 16, 16,   4, 3,   128, 32,     0,   1,  0)    \
+    /* and back. */                                     \
+    X( 1,  4,  4,   3, 4,   128, 32,     0,   1,  0)    \
+    X( 2,  4,  4,   3, 2,   128, 32,     0,   1,  0)    \
+    /* Squares. Small ones busy more threads. */        \
+    X( 1,  4,  4,   4, 4,   128, 16,    12,   0,  0)    \
+    X( 2,  8,  8,   4, 4,   128,  8,    16,   0,  0)    \
+    X( 4,  8,  8,   2, 2,   128,  8,    12,   0,  0)    \
+    X( 1,  8,  8,   8, 8,   128,  8,   256,   0,  0)    \
+    X( 2, 16, 16,   8, 8,    64,  4,   256,   0, 96)    \
+    X( 4, 16, 16,   4, 4,    64,  4,   256,   0, 96)    \
+    X( 8, 16, 16,   2, 2,    64,  4,   256,   0, 96)    \
+    /* Only one side is aligned. */                     \
+    X( 1,  1,  8,   8, 1,   128, 16,     8,   0,  0)    \
+    X( 1,  4,  1,   1, 4,   128, 32,     8,   0,  0)    \
+    X( 2,  8,  2,   1, 4,   128, 32,    16,   0,  0)    \
+    X( 2,  2,  8,   4, 1,   128,  4,    16,   0,  0)    \
+    X( 4, 16,  4,   1, 4,   128, 32,   128,   0,  0)    \
+    /* Units go by themselves, at any strides. */       \
+    X( 1,  1,  1,   1, 4,   128, 32,     8,   0,  0)    \
+    X( 2,  2,  2,   1, 4,   128, 16,     8,   0,  0)    \
+    X( 4,  4,  4,   1, 4,   128, 16,    16, 120,  0)    \
+    X( 8,  8,  8,   1, 4,   128, 16,    32, 120,  0)    \
+    X(16, 16, 16,   1, 2,   128, 32,   256,  48,  0)    \
+    X( 1,  1,  1,   1, 1,   128, 16,     2,   0,  0)    \
+    X( 2,  2,  2,   1, 1,   128, 16,     4,   0,  0)    \
+    X( 4,  4,  4,   1, 1,   128, 16,    16,   0,  0)
 /* clang-format on */
 
 #define WR_PATCH_KERNEL(unit, load, store, width, height, ...)                                     \

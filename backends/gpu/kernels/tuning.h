@@ -21,11 +21,6 @@ enum {
     /* From this many cells on, a misaligned extent is realigned and not copied in narrow cells. */
     WR_RAGGED_CELLS = 16,
 
-    /* Patches have no limit of size if extents are this long, and aligned to a vector, */
-    WR_PATCHED_VECTOR_EXTENT = 48,
-    WR_PATCHED_WORD_EXTENT = 120, /* or to a word. */
-    /* Nor have squares of vectors, if the destination's rows are no longer than this. */
-    WR_PATCHED_ROW = 96,
     /* From this extent on, all the threads of a block of patches go along the destination. */
     WR_UNBROKEN_EXTENT = 256,
 

@@ -4,6 +4,7 @@ lower_tests = \
 	tests/lower/cases.test \
 	tests/lower/costs.test \
 	tests/lower/errors.test \
+	tests/lower/large.test \
 	tests/lower/plans.test
 check_PROGRAMS += $(lower_tests) tests/lower/binder.so
 TESTS += $(lower_tests) tests/lower/against_jax.py
@@ -22,6 +23,7 @@ tests_lower_cases_test_SOURCES = tests/lower/cases.c $(lower_harness)
 tests_lower_costs_test_SOURCES = tests/lower/costs.c $(lower_harness)
 tests_lower_errors_test_SOURCES = tests/lower/errors.c $(lower_harness)
 tests_lower_errors_test_LDFLAGS = $(fault_ldflags)
+tests_lower_large_test_SOURCES = tests/lower/large.c $(lower_harness)
 tests_lower_plans_test_SOURCES = tests/lower/plans.c $(lower_harness)
 
 # For `weir run --bind`.

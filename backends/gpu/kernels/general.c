@@ -11,7 +11,6 @@
 enum {
     MAX_BATCH = 1024,      /* Items whose places fit shared memory well. */
     BALANCED_BATCHES = 16, /* For each block, so that one more or less matters little. */
-    COLUMN_ROUNDS = 4,     /* Of a task, over which to spread its columns' look-ups. */
     /* In one batch. It leaves room in 31 bits for the threads that count past the end. */
     MAX_CELLS = 1 << 30
 };
@@ -65,6 +64,17 @@ static uint64_t largest_batch(const wr_general_queue *queue, const weir_descript
     return move->placement == WEIR_PLACE_PIECES ? queue->threads : MAX_BATCH;
 }
 
+/* A task has more rounds, to spread its look-ups over, as long as there are tasks enough. */
+static uint64_t cells_of_task(const wr_general_queue *queue, const weir_descriptor_move *move,
+                              const wr_general_move *packed, uint64_t most_rounds)
+{
+    const uint64_t cells =
+        (uint64_t)move->count * (uint64_t)move->view_count * packed->item_cells.value;
+    const uint64_t round = (uint64_t)queue->threads * WR_DEPTH;
+    const uint64_t tasks = (uint64_t)queue->launcher->kernels->multiprocessors * WR_TASKS_EACH;
+    return round * WR_MAX(1, WR_MIN(cells / (round * tasks), most_rounds));
+}
+
 /* Many blocks each take a small task, and the device balances them. */
 static void size_many_tasks(const wr_general_queue *queue, const weir_descriptor_move *move,
                             wr_general_move *packed)
@@ -72,11 +82,8 @@ static void size_many_tasks(const wr_general_queue *queue, const weir_descriptor
     const uint64_t multiprocessors = queue->launcher->kernels->multiprocessors;
     const uint64_t items = (uint64_t)move->count * (uint64_t)move->view_count;
     const uint64_t item_cells = packed->item_cells.value;
-    uint64_t task_cells = (uint64_t)queue->threads * WR_DEPTH;
-    if (packed->placed) {
-        const uint64_t rounds = items * item_cells / (task_cells * multiprocessors * WR_TASKS_EACH);
-        task_cells *= WR_MAX(1, WR_MIN(rounds, WR_TASK_ROUNDS));
-    }
+    const uint64_t task_cells =
+        cells_of_task(queue, move, packed, packed->placed ? WR_TASK_ROUNDS : 1);
     uint64_t batch = WR_MIN(task_cells / item_cells, wr_divide_up(items, multiprocessors));
     batch = WR_MIN(batch, largest_batch(queue, move));
     packed->batch = (uint32_t)WR_MAX(batch, 1);
@@ -101,19 +108,30 @@ static void size_few_tasks(const wr_general_queue *queue, const weir_descriptor_
     packed->parts = batches >= blocks * BALANCED_BATCHES ? 1 : (uint32_t)WR_MIN(rounds, blocks);
 }
 
-static bool has_adjacent_items(const weir_descriptor_side *side)
+/* From one item to the next; 0 if only a table or a program knows. */
+static uint64_t item_step(const weir_descriptor_side *side)
 {
-    const uint64_t step = wr_magnitude(side->item_stride + side->pages.outer_stride);
-    return step != 0 && step < WR_SECTOR;
+    return wr_magnitude(side->item_stride + side->pages.outer_stride);
+}
+
+static bool interleaves(const weir_descriptor_side *side, int64_t row_stride)
+{
+    const uint64_t step = item_step(side);
+    return step != 0 && step < WR_MIN(wr_magnitude(row_stride), WR_COLUMN_BYTES);
 }
 
 bool wr_general_takes_columns(const wr_launcher *launcher, const weir_descriptor_move *move)
 {
-    return launcher->block_limit == 0 && move->kind == WEIR_DESCRIPTOR_COPY &&
-           move->order != WEIR_ORDER_SERIAL && move->count > 1 && move->rank > 0 &&
-           move->extent < WR_RAGGED_CELLS && move->axes->dst_stride >= WR_SECTOR &&
-           wr_magnitude(move->axes->src_stride) >= WR_SECTOR &&
-           (has_adjacent_items(&move->dst) || has_adjacent_items(&move->src));
+    const weir_descriptor_axis *rows = move->axes;
+    if (launcher->block_limit != 0 || move->kind != WEIR_DESCRIPTOR_COPY ||
+        move->order == WEIR_ORDER_SERIAL || move->count == 1 || move->rank == 0 ||
+        move->extent >= WR_COLUMN_BYTES || rows->dst_stride == move->extent)
+        return false;
+    if (item_step(&move->dst) != 0)
+        return interleaves(&move->dst, rows->dst_stride);
+    /* Where rows are far apart, to go along an item gains nothing, even if it has no neighbour. */
+    return interleaves(&move->src, rows->src_stride) ||
+           WR_MIN((uint64_t)rows->dst_stride, wr_magnitude(rows->src_stride)) >= WR_COLUMN_BYTES;
 }
 
 /* A task is a few rows of many columns. */
@@ -125,7 +143,7 @@ static void size_columns(const wr_general_queue *queue, const weir_descriptor_mo
     packed->batch = (uint32_t)wr_divide_up((uint64_t)move->count, batches);
     packed->across = wr_divisor_of(packed->batch);
     packed->parts = (uint32_t)wr_divide_up((uint64_t)packed->batch * packed->item_cells.value,
-                                           (uint64_t)queue->threads * WR_DEPTH * COLUMN_ROUNDS);
+                                           cells_of_task(queue, move, packed, WR_COLUMN_ROUNDS));
 }
 
 /* Sets how many items a task takes, and how many tasks share them. */

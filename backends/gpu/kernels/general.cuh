@@ -99,7 +99,9 @@ WR_DEVICE cell find_item(const wr_general_move &move, const item_batch &work, ui
     if (!found.live)
         return found;
     if (move.across.value != 0) {
+        const uint32_t in_extent = take_digit(found.index, move.extent_cells);
         found.item = take_digit(found.index, move.across);
+        found.index = found.index * move.extent_cells.value + in_extent;
         found.live = found.item < work.count;
         if (!found.live)
             return found;

@@ -13,11 +13,13 @@ enum {
     WR_ROW_THREADS = 64,
     WR_GENERAL_THREADS = 256,
 
-    /* A task of the general kernel has up to this many rounds, over which to spread its look-ups,
-     */
+    /* A task of the general kernel has up to this many rounds, or that many if it takes columns, */
     WR_TASK_ROUNDS = 2,
+    WR_COLUMN_ROUNDS = 16,
     /* as long as each multiprocessor still gets this many tasks. */
     WR_TASKS_EACH = 3,
+    /* Items that are closer than this many bytes are taken as columns. */
+    WR_COLUMN_BYTES = 64,
     /* From this many cells on, a misaligned extent is realigned and not copied in narrow cells. */
     WR_RAGGED_CELLS = 16,
 

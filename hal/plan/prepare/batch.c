@@ -163,6 +163,19 @@ static void set_content(const wr_indices *pool, const wr_symbolic_move *move,
     }
 }
 
+/* Leaves the program only what does not go in even steps. That is less to run for each item, and a
+ * backend can see which items are neighbours. */
+static void take_stride(const wr_indices *pool, wr_index item, wr_index *rest,
+                        weir_descriptor_side *side)
+{
+    if (!*rest || !is_affine(pool, *rest, item))
+        return;
+    const wr_affine form = wr_index_affine_form(pool, *rest);
+    side->address += (uint64_t)form.constant;
+    side->item_stride = form.terms[0].factor;
+    *rest = WR_NO_INDEX;
+}
+
 static weir_status set_items(wr_batcher *work, const wr_symbolic_move *move, wr_residue rest,
                              wr_unbound_task *out)
 {
@@ -171,7 +184,14 @@ static weir_status set_items(wr_batcher *work, const wr_symbolic_move *move, wr_
         wr_task_set_offsets(&out->task, NULL, NULL);
     else if (is_worth_a_table(work->executable, move, rest))
         WR_TRY(tabulate(work, move, rest, &out->task, &done));
-    return done ? WEIR_OK : wr_batcher_add_program(work, move, rest, out);
+    if (done)
+        return WEIR_OK;
+    if (move->order != WEIR_ORDER_SERIAL) {
+        take_stride(&work->executable->indices, move->item, &rest.dst, &out->task.move.dst);
+        if (move->kind == WEIR_DESCRIPTOR_COPY)
+            take_stride(&work->executable->indices, move->item, &rest.src, &out->task.move.src);
+    }
+    return wr_batcher_add_program(work, move, rest, out);
 }
 
 static weir_status add_task(wr_batcher *work, const wr_symbolic_move *move)

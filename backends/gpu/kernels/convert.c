@@ -194,13 +194,16 @@ static bool cut_into_patches(const weir_descriptor_move *move, wr_convert_argume
     const uint32_t elements = out->transposes ? MAX_ACCESS : common_access(move);
     out->dst_access = access_of(move, true, 0, elements);
     out->src_access = access_of(move, false, source_axis, elements);
-    if (elements == 1 || out->dst_access.elements < elements || out->src_access.elements < elements)
+    if (out->dst_access.elements < elements || out->src_access.elements < elements ||
+        out->dst_access.misaligned || move->extent > WR_VECTOR / MIN_ACCESS)
         return false;
     /* The other kernel runs on from one short row to the next, and so fills its sectors. */
-    if (!out->transposes && move->axes[0].count / elements < MIN_ROW_PATCHES)
+    if (!out->transposes && move->axes[0].count < MIN_ROW_PATCHES * WR_MAX(elements, MIN_ACCESS))
         return false;
 
-    const int64_t most_across = out->transposes ? SQUARE_PATCHES : ROW_PATCHES;
+    const int64_t most_across = out->transposes ? SQUARE_PATCHES
+                                : elements == 1 ? WR_CONVERT_PATCH_THREADS
+                                                : ROW_PATCHES;
     while (2 << out->width_bits <= WR_MIN(move->axes[0].count / elements, most_across))
         out->width_bits++;
     out->down = in_steps(&move->axes[down], 1);

@@ -133,6 +133,11 @@ WR_DEVICE packet encode(const wr_convert_arguments &job, const float (&values)[C
     }
 }
 
+WR_DEVICE float factor_at(const wr_convert_arguments &job, uint64_t address)
+{
+    return job.conversion.scale ? *global<const float>(address) : job.conversion.factor;
+}
+
 /* Multiplies by the factors from `address` on. */
 template <int COUNT>
 WR_DEVICE void apply_factors(const wr_convert_arguments &job, uint64_t address,
@@ -140,8 +145,7 @@ WR_DEVICE void apply_factors(const wr_convert_arguments &job, uint64_t address,
 {
     const int64_t step = job.across.scale_stride;
     if (COUNT == 1 || step == 0) {
-        const float factor =
-            job.conversion.scale ? *global<const float>(address) : job.conversion.factor;
+        const float factor = factor_at(job, address);
         WR_UNROLL
         for (float &value : values)
             value *= factor;

@@ -3,7 +3,6 @@
 #include "hal/base/arithmetic.h"
 #include "hal/base/error.h"
 #include "hal/base/evaluate.h"
-#include "hal/plan/index/analysis.h"
 #include "hal/tensor/type.h"
 
 _Static_assert(WEIR_PROGRAM_MAX_REGISTERS == 64, "the busy registers are one 64-bit word");
@@ -27,17 +26,30 @@ typedef struct compiler {
     uint64_t busy;
 } compiler;
 
+/* A select takes any value but 0 as true, so it need not compare a mask that it loads. */
+static wr_node node_to_compile(const wr_indices *pool, wr_index index)
+{
+    wr_node node = *wr_index_node(pool, index);
+    if (node.opcode != WEIR_OPCODE_SELECT)
+        return node;
+    const wr_node *test = wr_index_node(pool, node.operands[0]);
+    int64_t value;
+    if (test->opcode == WEIR_OP_NE && wr_index_is_constant(pool, test->operands[1], &value) &&
+        value == 0 && wr_index_node(pool, test->operands[0])->opcode == WEIR_OPCODE_LOAD)
+        node.operands[0] = test->operands[0];
+    return node;
+}
+
+/* The first use of a node is also one of each of its operands. */
 static weir_status add_use(compiler *state, wr_index index)
 {
     const uint64_t uses = wr_map_get(&state->uses, index);
-    return wr_map_set(&state->uses, index, uses == WR_MAP_NONE ? 1 : uses + 1);
-}
-
-static weir_status count_uses(void *state, const wr_node *node)
-{
-    for (size_t i = 0; i < WR_COUNT(node->operands) && node->operands[i]; i++)
-        WR_TRY(add_use(state, node->operands[i]));
-    return WEIR_OK;
+    if (uses != WR_MAP_NONE)
+        return wr_map_set(&state->uses, index, uses + 1);
+    const wr_node node = node_to_compile(state->pool, index);
+    for (size_t i = 0; i < WR_COUNT(node.operands) && node.operands[i]; i++)
+        WR_TRY(add_use(state, node.operands[i]));
+    return wr_map_add(&state->uses, index, 1);
 }
 
 static void release(compiler *state, uint8_t reg)
@@ -122,7 +134,8 @@ static weir_status compile_operands(compiler *state, const wr_node *node, uint8_
 
 static weir_status compile_operation(compiler *state, wr_index index, uint8_t *out_register)
 {
-    const wr_node *node = wr_index_node(state->pool, index);
+    const wr_node operation = node_to_compile(state->pool, index);
+    const wr_node *node = &operation;
     const bool compares = node->opcode >= WEIR_OP_EQ && node->opcode <= WEIR_OP_GE;
     const weir_type type =
         compares ? wr_index_node(state->pool, node->operands[0])->type : node->type;
@@ -160,9 +173,9 @@ static weir_status compile_node(compiler *state, wr_index index, uint8_t *out_re
 static weir_status compile_roots(compiler *state, const wr_index *roots, uint32_t count,
                                  wr_program *program)
 {
-    WR_TRY(wr_index_visit(state->pool, roots, count, false, count_uses, state));
     for (uint32_t i = 0; i < count; i++) /* This use never ends, so the register is kept. */
-        WR_TRY(add_use(state, roots[i]));
+        if (roots[i])
+            WR_TRY(add_use(state, roots[i]));
     for (uint32_t i = 0; i < count; i++) {
         if (roots[i])
             WR_TRY(compile_node(state, roots[i], &program->outputs[i]));

@@ -14,8 +14,9 @@
 /* Reduces a number to `bits`, and extends it again. */
 WR_EVALUATOR int64_t wr_wrap(uint64_t value, unsigned bits, bool is_signed)
 {
-    const unsigned spare = (64 - bits) % 64;
-    return is_signed ? (int64_t)(value << spare) >> spare : (int64_t)(value << spare >> spare);
+    const uint64_t mask = UINT64_MAX >> (64 - bits) % 64;
+    const uint64_t sign = is_signed ? mask ^ mask >> 1 : 0;
+    return (int64_t)(((value & mask) ^ sign) - sign);
 }
 
 WR_EVALUATOR bool wr_less(int64_t x, int64_t y, bool is_signed)
@@ -159,6 +160,29 @@ WR_EVALUATOR int64_t wr_load_integer(const unsigned char *address, unsigned bits
     return wr_wrap(value, bits, is_signed);
 }
 
+/* What a step gives for an item, whose registers are `spacing` entries apart. */
+WR_EVALUATOR int64_t wr_step_result(weir_index_instruction step, const int64_t *scalars,
+                                    const unsigned char *const *tables, int64_t item,
+                                    const int64_t *registers, size_t spacing)
+{
+    switch (step.opcode) {
+    case WEIR_OPCODE_CONSTANT:
+        return step.value;
+    case WEIR_OPCODE_SCALAR:
+        return scalars[step.value];
+    case WEIR_OPCODE_ITEM:
+        return item;
+    case WEIR_OPCODE_LOAD:
+        return wr_load_integer(tables[step.value] + registers[step.a * spacing], step.bits,
+                               step.is_signed != 0);
+    case WEIR_OPCODE_SELECT:
+        return registers[(registers[step.a * spacing] != 0 ? step.b : step.c) * spacing];
+    default:
+        return wr_apply(step.opcode, step.bits, step.is_signed != 0, registers[step.a * spacing],
+                        registers[step.b * spacing]);
+    }
+}
+
 /* Runs a program for one item. `registers` has WEIR_PROGRAM_MAX_REGISTERS entries. */
 WR_EVALUATOR void wr_evaluate(const weir_index_instruction *code, uint32_t length,
                               const int64_t *scalars, const unsigned char *const *tables,
@@ -167,28 +191,7 @@ WR_EVALUATOR void wr_evaluate(const weir_index_instruction *code, uint32_t lengt
     registers[0] = 0; /* Operands that an opcode does not use name this register. */
     for (uint32_t at = 0; at < length; at++) {
         const weir_index_instruction step = code[at];
-        const int64_t x = registers[step.a];
-        int64_t result;
-        switch (step.opcode) {
-        case WEIR_OPCODE_CONSTANT:
-            result = step.value;
-            break;
-        case WEIR_OPCODE_SCALAR:
-            result = scalars[step.value];
-            break;
-        case WEIR_OPCODE_ITEM:
-            result = item;
-            break;
-        case WEIR_OPCODE_LOAD:
-            result = wr_load_integer(tables[step.value] + x, step.bits, step.is_signed != 0);
-            break;
-        case WEIR_OPCODE_SELECT:
-            result = registers[x != 0 ? step.b : step.c];
-            break;
-        default:
-            result = wr_apply(step.opcode, step.bits, step.is_signed != 0, x, registers[step.b]);
-        }
-        registers[step.result] = result;
+        registers[step.result] = wr_step_result(step, scalars, tables, item, registers, 1);
     }
 }
 

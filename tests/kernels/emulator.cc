@@ -130,6 +130,8 @@ static void run_kernel()
         weir_copy_rows(argument<wr_rows>(0));
     else if (is_running("weir_copy_over_bus"))
         weir_copy_over_bus(argument<wr_bus_arguments>(0));
+    else if (is_running("weir_copy_elements"))
+        weir_copy_elements(argument<wr_elements>(0));
     else if (is_running("weir_copy_simple"))
         weir_copy_simple(argument<wr_simple_arguments>(0));
     else if (is_running("weir_copy_general"))

@@ -218,6 +218,84 @@ static void programs_in_every_order(void)
     }
 }
 
+enum {
+    MAX_ELEMENTS = 9 * WR_BLOCK_ELEMENTS,
+    RANDOM_STEPS = 12
+};
+
+/* A step on registers 2 and 3. A load is at the offset in register 1. */
+static weir_index_instruction random_step(rng *random)
+{
+    static const uint8_t widths[] = {4, 8, 16, 32, 64};
+    static const uint8_t ranges[][2] = {{WEIR_OP_NEGATE, WEIR_OP_COUNT_LEADING_ZEROS},
+                                        {WEIR_OP_ADD, WEIR_OP_SHIFT_RIGHT_ARITHMETIC},
+                                        {WEIR_OP_EQ, WEIR_OP_GE},
+                                        {WEIR_OPCODE_CONSTANT, WEIR_OPCODE_SELECT},
+                                        {WEIR_OPCODE_LOAD, WEIR_OPCODE_LOAD}};
+    const uint8_t *range = ranges[rng_below(random, WR_COUNT(ranges))];
+    weir_index_instruction step = {(uint8_t)rng_between(random, range[0], range[1])};
+    step.bits = widths[rng_below(random, WR_COUNT(widths))];
+    step.is_signed = rng_chance(random, 50);
+    step.result = step.c = (uint8_t)rng_between(random, 2, 3);
+    step.a = step.opcode == WEIR_OPCODE_LOAD ? 1 : (uint8_t)rng_between(random, 2, 3);
+    step.b = (uint8_t)rng_between(random, 1, 3);
+    step.value = step.opcode == WEIR_OPCODE_CONSTANT ? (int64_t)rng_next(random) : 0;
+    return step;
+}
+
+/* Register 1 gets the item times scalar 0, and register 0 a sum of what random steps give. */
+static uint32_t random_program(rng *random, weir_index_instruction *code)
+{
+    uint32_t length = 0;
+    code[length++] = (weir_index_instruction){WEIR_OPCODE_ITEM, 64, .result = 0};
+    code[length++] = (weir_index_instruction){WEIR_OPCODE_SCALAR, 64, .result = 2};
+    code[length++] = (weir_index_instruction){WEIR_OP_MULTIPLY, 64, .result = 1, .b = 2};
+    code[length++] = (weir_index_instruction){WEIR_OPCODE_LOAD, 64, .result = 3, .a = 1};
+    for (unsigned at = 0; at < RANDOM_STEPS; at++) {
+        const weir_index_instruction step = code[length++] = random_step(random);
+        code[length++] = (weir_index_instruction){WEIR_OP_ADD, 64, .b = step.result};
+    }
+    code[length++] = (weir_index_instruction){WEIR_OPCODE_LOAD, 1, .result = 3, .a = 1};
+    return length;
+}
+
+static void many_single_elements_take_the_element_kernel(void)
+{
+    static _Alignas(16) unsigned char table[(MAX_ELEMENTS + 2) * WR_VECTOR];
+    weir_index_instruction code[2 * RANDOM_STEPS + 5];
+    for (unsigned seed = 0; seed < tap_cases(60); seed++) {
+        trial test;
+        trial_begin(&test, seed);
+        rng *random = &test.random;
+        rng_fill(random, table, sizeof table);
+        const uint64_t address = (uintptr_t)table + rng_chance(random, 25);
+        const weir_descriptor_kind kind = (weir_descriptor_kind)(seed % 3);
+        const uint32_t size = 1U << rng_below(random, 4);
+        const int64_t count = MAX_ELEMENTS - rng_below(random, WR_BLOCK_ELEMENTS), scalar = size;
+        weir_descriptor_move move = {kind, WEIR_PLACE_PROGRAM, WEIR_ORDER_ANY, size, count, 1,
+                                     size};
+        move.dst.address = trial_memory(&test, count * size, size) + (uint64_t)(count - 1) * size;
+        move.dst.item_stride = -scalar;
+        move.program =
+            (weir_descriptor_program){.first_item = 1,
+                                      .length = random_program(random, code),
+                                      .dst_register = WEIR_DESCRIPTOR_NO_REGISTER,
+                                      .src_register = kind == WEIR_DESCRIPTOR_COPY,
+                                      .when_register = seed % 2 ? 3 : WEIR_DESCRIPTOR_NO_REGISTER,
+                                      .register_count = 4};
+        move.program.code = list_of(&test, code, sizeof code);
+        move.program.scalars = list_of(&test, &scalar, sizeof scalar);
+        move.program.tables = list_of(&test, &address, sizeof address);
+        if (kind == WEIR_DESCRIPTOR_COPY)
+            move.src.address = trial_memory(&test, count * size, size) - size;
+        else
+            move.pattern_size = size;
+        rng_fill(random, move.pattern, size);
+        trial_check(&test, &move, 1);
+        CHECK_EQUAL(test.machine.launches[WR_KERNEL_ELEMENTS], 1);
+    }
+}
+
 static void accumulations_take_all_blocks(void)
 {
     static const uint8_t opcodes[] = {WEIR_OP_ADD, WEIR_OP_SUBTRACT, WEIR_OP_MULTIPLY,
@@ -321,11 +399,14 @@ static void columns_are_gathered_and_scattered(void)
     for (unsigned seed = 0; seed < tap_cases(40); seed++) {
         trial test;
         trial_begin(&test, seed);
-        const int64_t size = 1 << seed % 4, count = rng_between(&test.random, 32, 600);
+        const uint32_t alignment = 1U << seed % 5;
+        const int64_t size =
+            alignment * (seed % 3 ? rng_between(&test.random, 1, 127 / alignment) : 1);
+        const int64_t count = rng_between(&test.random, 2, WR_MIN(600, 5000 / size));
         const int64_t rows = rng_between(&test.random, 2, 40);
         weir_descriptor_move move = {.placement = WEIR_PLACE_PAGES,
                                      .order = seed % 3 ? WEIR_ORDER_ANY : WEIR_ORDER_LAST_WINS,
-                                     .alignment = (uint32_t)size,
+                                     .alignment = alignment,
                                      .count = count,
                                      .view_count = 1 + seed % 2,
                                      .extent = size,
@@ -388,6 +469,7 @@ int main(void)
     RUN(offsets_from_tables_and_strides);
     RUN(aligned_rows_take_the_row_kernel);
     RUN(programs_in_every_order);
+    RUN(many_single_elements_take_the_element_kernel);
     RUN(accumulations_take_all_blocks);
     RUN(pages_with_skips_faults_and_repeats);
     RUN(columns_are_gathered_and_scattered);

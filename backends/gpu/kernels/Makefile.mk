@@ -4,6 +4,7 @@ libinternal_la_SOURCES += \
 	backends/gpu/kernels/box.c backends/gpu/kernels/box.h \
 	backends/gpu/kernels/convert.c backends/gpu/kernels/convert.h \
 	backends/gpu/kernels/convert_arguments.h \
+	backends/gpu/kernels/elements.c backends/gpu/kernels/elements.h \
 	backends/gpu/kernels/general.c backends/gpu/kernels/general.h \
 	backends/gpu/kernels/launch.c backends/gpu/kernels/launch.h \
 	backends/gpu/kernels/launcher.c backends/gpu/kernels/launcher.h \
@@ -24,6 +25,7 @@ EXTRA_DIST += \
 	backends/gpu/kernels/convert_cells.cuh \
 	backends/gpu/kernels/convert_native.cuh \
 	backends/gpu/kernels/convert_patches.cuh \
+	backends/gpu/kernels/elements.cuh \
 	backends/gpu/kernels/general.cuh \
 	backends/gpu/kernels/items.cuh \
 	backends/gpu/kernels/kernels.cu \

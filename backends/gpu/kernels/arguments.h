@@ -93,6 +93,21 @@ typedef struct wr_bus_arguments {
     uint64_t lists[WEIR_DESCRIPTOR_MAX_INLINE / sizeof(uint64_t)];
 } wr_bus_arguments;
 
+/* The element kernel. */
+
+enum {
+    WR_ELEMENT_THREADS = 64,
+    WR_THREAD_ELEMENTS = 8,
+    WR_BLOCK_ELEMENTS = WR_ELEMENT_THREADS * WR_THREAD_ELEMENTS
+};
+
+typedef struct wr_elements {
+    uint32_t width;
+    bool copies; /* Else what would be the source's address is the value to store. */
+    wr_items items;
+    uint64_t lists[WEIR_DESCRIPTOR_MAX_INLINE / sizeof(uint64_t)];
+} wr_elements;
+
 /* The general kernels. */
 
 enum {
@@ -131,7 +146,7 @@ typedef struct wr_general_move {
     wr_divisor item_cells;
     wr_divisor extent_cells;
     wr_divisor pattern_size;
-    /* If its value is not 0, it is `batch`, and cells go through all the items before the next. */
+    /* If its value is not 0, it is `batch`, and cells go through an extent of each item in turn. */
     wr_divisor across;
     uint16_t axes_offset; /* Bytes from this move to its axes, */
     uint16_t size;        /* and to the next. */

@@ -6,13 +6,15 @@
  *     patches     one strided block that is small, or has long extents; in registers
  *     transpose   one large block whose two sides have long rows along different axes
  *     tiles       other transposes: with short rows, with items, or on few blocks
+ *     elements    many single elements, each of which a program places or computes
  *     general     any move, and several in one launch; `simple` is its form for the common ones
  *     convert     any conversion; `convert_tiles` for those that transpose too, and
- *                 `convert_patches` for one block with aligned rows
+ *                 `convert_patches` for one block with long rows
  */
 #include "backends/gpu/kernels/bus.cuh"
 #include "backends/gpu/kernels/convert.cuh"
 #include "backends/gpu/kernels/convert_patches.cuh"
+#include "backends/gpu/kernels/elements.cuh"
 #include "backends/gpu/kernels/general.cuh"
 #include "backends/gpu/kernels/patches.cuh"
 #include "backends/gpu/kernels/rows.cuh"
@@ -27,6 +29,11 @@ WR_KERNEL(WR_MAX_THREADS, 1) weir_copy_rows(WR_IN_PLACE wr_rows rows)
 WR_KERNEL(WR_MAX_THREADS, 1) weir_copy_over_bus(WR_IN_PLACE wr_bus_arguments stretches)
 {
     copy_over_bus(*(const wr_bus_arguments *)WR_ADDRESS_OF(stretches));
+}
+
+WR_KERNEL(WR_ELEMENT_THREADS, 14) weir_copy_elements(WR_IN_PLACE wr_elements job)
+{
+    move_elements(*(const wr_elements *)WR_ADDRESS_OF(job));
 }
 
 WR_KERNEL(WR_MAX_THREADS, 1) weir_copy_simple(WR_IN_PLACE wr_simple_arguments arguments)

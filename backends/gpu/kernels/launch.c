@@ -3,6 +3,7 @@
 
 #include "backends/gpu/kernels/bus.h"
 #include "backends/gpu/kernels/convert.h"
+#include "backends/gpu/kernels/elements.h"
 #include "backends/gpu/kernels/general.h"
 #include "backends/gpu/kernels/patches.h"
 #include "backends/gpu/kernels/rows.h"
@@ -22,6 +23,7 @@ const char *wr_kernel_name(size_t kernel)
     static const char *const names[WR_KERNEL_COUNT] = {
         [WR_KERNEL_ROWS] = "weir_copy_rows",
         [WR_KERNEL_BUS] = "weir_copy_over_bus",
+        [WR_KERNEL_ELEMENTS] = "weir_copy_elements",
         [WR_KERNEL_SIMPLE] = "weir_copy_simple",
         [WR_KERNEL_GENERAL] = "weir_copy_general",
         [WR_KERNEL_TILES] = "weir_copy_tiles",
@@ -58,6 +60,8 @@ static weir_status launch_move(const wr_launcher *launcher, const weir_descripto
 {
     if (move->kind == WEIR_DESCRIPTOR_CONVERT)
         return wr_convert_launch(launcher, move);
+    if (wr_elements_suit(launcher, move))
+        return wr_elements_launch(launcher, move);
     if (suits_planes(launcher, move)) {
         wr_plane_launch planned;
         if (wr_patches_plan(launcher, move, &planned) ||

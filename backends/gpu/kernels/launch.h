@@ -7,6 +7,7 @@
 typedef enum wr_kernel {
     WR_KERNEL_ROWS,
     WR_KERNEL_BUS,
+    WR_KERNEL_ELEMENTS,
     WR_KERNEL_SIMPLE,
     WR_KERNEL_GENERAL,
     WR_KERNEL_TILES,

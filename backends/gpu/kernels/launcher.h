@@ -6,6 +6,7 @@
 #include "backends/gpu/kernels/launch.h"
 
 enum {
+    WR_MAX_SHARED_BYTES = 48 * 1024,            /* What any device gives a block unasked. */
     WR_MAX_BLOCKS = UINT32_MAX / WR_MAX_THREADS /* HIP counts the threads of a grid in 32 bits. */
 };
 

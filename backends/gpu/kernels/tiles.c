@@ -6,7 +6,6 @@
 #include "hal/base/arithmetic.h"
 
 enum {
-    MAX_SHARED_BYTES = 48 * 1024, /* What any device gives a block unasked. */
     MIN_TILE_BYTES = 2048,
     MIN_THREADS = WEIR_DESCRIPTOR_FEW_ITEMS, /* Each compares one of those. */
     THREAD_STEP = 64,
@@ -150,7 +149,7 @@ static uint32_t size_block(const weir_descriptor_move *move, uint32_t tile_bytes
     tiles->columns_offset = tiles->origins_offset + WR_ORIGINS * (uint32_t)sizeof(wr_origin);
     launch->geometry.shared_bytes = tiles->columns_offset + column_bytes;
     return WR_MIN(100U * WR_TILE_BYTES / read,
-                  100U * MAX_SHARED_BYTES / launch->geometry.shared_bytes);
+                  100U * WR_MAX_SHARED_BYTES / launch->geometry.shared_bytes);
 }
 
 /* Finds the largest tile that a block can hold, and the grid of such tiles over one item. */

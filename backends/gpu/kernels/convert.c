@@ -32,7 +32,9 @@ _Static_assert(sizeof(wr_convert_arguments) <= WR_LONG_ARGUMENTS, "a launch must
 /* The low bits of where the rows along `axis` begin on one side. */
 static uint64_t row_bits(const weir_descriptor_move *move, bool dst, uint32_t axis)
 {
-    uint64_t bits = move->alignment;
+    /* The alignment is that of the worse side, which may be less than an element of the other. */
+    const uint64_t address = dst ? move->dst.address : move->src.address;
+    uint64_t bits = move->placement == WEIR_PLACE_ONCE ? address : move->alignment;
     for (uint32_t other = 0; other < move->rank; other++)
         if (other != axis)
             bits |= (uint64_t)(dst ? move->axes[other].dst_stride : move->axes[other].src_stride);

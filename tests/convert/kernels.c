@@ -209,34 +209,73 @@ static void unify(const weir_conversion *types, void *dst, void *src, float *fac
     unify_nans(types->dst_type, dst, 1);
 }
 
-static void moves_of_any_layout_touch_only_their_elements(void)
+static unsigned char before[ROOM];
+
+static void fill_memory(void)
 {
-    static unsigned char before[ROOM];
-    static unsigned char expected[ROOM];
-    unsigned launches[WR_KERNEL_COUNT] = {0};
     rng random = {1};
     rng_fill(&random, before, ROOM);
     rng_fill(&random, memory[1], ROOM);
     random_factors(&random, memory[2], ROOM / sizeof(float));
+}
+
+static emulator check_move(const weir_descriptor_move *move, const weir_conversion *types,
+                           weir_descriptor descriptor)
+{
+    static unsigned char expected[ROOM];
+    memset(allowed, 0, sizeof allowed);
+    memcpy(memory[0], before, ROOM);
+    walk(move, types, convert_naively);
+    memcpy(expected, memory[0], ROOM);
+    memcpy(memory[0], before, ROOM);
+    const emulator machine = run_kernels(move, descriptor);
+    walk(move, types, unify);
+    CHECK_BYTES(memory[0], expected, ROOM);
+    return machine;
+}
+
+static void moves_of_any_layout_touch_only_their_elements(void)
+{
+    unsigned launches[WR_KERNEL_COUNT] = {0};
+    fill_memory();
     for (unsigned seed = 0; seed < GREATER(tap_cases(500), 50); seed++) {
         tap_context("seed %u", seed);
-        random = (rng){seed};
+        rng random = {seed};
         const weir_conversion types = random_conversion(&random);
         const weir_descriptor_move move = random_move(&random, &types);
-        memset(allowed, 0, sizeof allowed);
-        memcpy(memory[0], before, ROOM);
-        walk(&move, &types, convert_naively);
-        memcpy(expected, memory[0], ROOM);
-        memcpy(memory[0], before, ROOM);
-        const emulator machine =
-            run_kernels(&move, (weir_descriptor){.max_multiprocessors = seed % 5 == 0 ? 2 : 0});
-        walk(&move, &types, unify);
-        CHECK_BYTES(memory[0], expected, ROOM);
+        const emulator machine = check_move(
+            &move, &types, (weir_descriptor){.max_multiprocessors = seed % 5 == 0 ? 2 : 0});
         for (size_t kernel = 0; kernel < WR_KERNEL_COUNT; kernel++)
             launches[kernel] += machine.launches[kernel];
     }
     CHECK(launches[WR_KERNEL_CONVERT] > 0 && launches[WR_KERNEL_CONVERT_TILES] > 0 &&
           launches[WR_KERNEL_CONVERT_PATCHES] > 0);
+}
+
+static void rows_of_odd_length_go_in_patches(void)
+{
+    fill_memory();
+    for (unsigned seed = 0; seed < tap_cases(150); seed++) {
+        tap_context("seed %u", seed);
+        rng random = {seed};
+        const weir_conversion types = random_conversion(&random);
+        weir_descriptor_move move = move_of(&types);
+        const int64_t dst = move.conversion.dst_size, src = move.conversion.src_size;
+        const int64_t width = rng_between(&random, 32, 300) | 1, step = 1 + seed % 2;
+        move.axes[move.rank++] = (weir_descriptor_axis){width, dst, step * src};
+        move.axes[move.rank++] = (weir_descriptor_axis){rng_between(&random, 8, 40),
+                                                        (width + 2) * dst, width * step * src};
+        move.dst.address += (uint64_t)dst;
+        move.src.address += (uint64_t)src;
+        move.alignment = (uint32_t)LESSER(dst, src);
+        if (seed % 3 != 0) {
+            move.axes[seed % 3 - 1].scale_stride = sizeof(float);
+            move.conversion.scale = (uintptr_t)memory[2];
+            move.conversion.scales = true;
+        }
+        const emulator machine = check_move(&move, &types, (weir_descriptor){0});
+        CHECK_EQUAL(machine.launches[WR_KERNEL_CONVERT_PATCHES], move.extent <= 4);
+    }
 }
 
 static weir_status note_first(void *first, void *stream, const weir_backend_launch *launch)
@@ -321,6 +360,7 @@ int main(void)
 {
     RUN(every_pair_matches_the_reference);
     RUN(moves_of_any_layout_touch_only_their_elements);
+    RUN(rows_of_odd_length_go_in_patches);
     RUN(aligned_elements_go_in_vectors);
     RUN(a_rate_is_kept);
     RUN(more_elements_than_32_bits_count);

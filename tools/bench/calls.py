@@ -55,12 +55,13 @@ def pieces(stream: weir.Stream, count: int, size: int) -> Case:
     )
 
 
-def tensors(stream: weir.Stream, count: int, size: int) -> Case:
-    dsts, srcs = ([array("device", size) for _ in range(count)] for _ in range(2))
+def tensors(stream: weir.Stream, title: str, lengths: list[int], *dtypes: torch.dtype) -> Case:
+    """`dtypes` are those of the destinations and the sources."""
+    dsts, srcs = ([array("device", n, dtype=dtype) for n in lengths] for dtype in dtypes)
     return Case(
-        f"copy_batch, {count} tensors of {size:,} B",
+        f"copy_batch, {len(lengths):,} tensors {title}",
         dsts,
-        lambda: stream.copy_batch(dsts, srcs),
+        lambda: stream.copy_batch(dsts, srcs, convert=True),
         lambda: torch._foreach_copy_(dsts, srcs),
     )
 
@@ -135,7 +136,9 @@ def with_the_host(stream: weir.Stream, host: str, count: int) -> Iterator[Case]:
 def cases(stream: weir.Stream, count: int) -> Iterator[Case]:
     yield pieces(stream, count, 64)
     yield pieces(stream, count // 100, 1024)
-    yield tensors(stream, 300, 4096)
+    yield tensors(stream, "of 4,096 B", [4096] * 300, torch.uint8, torch.uint8)
+    lengths = list(range(1000, 19000, 6))
+    yield tensors(stream, "of all lengths, to bf16", lengths, torch.bfloat16, torch.float32)
     for kind in "gather", "scatter":
         for table in "host", "device":
             yield rows(stream, kind, count // 10, 128, "device", "device", table)

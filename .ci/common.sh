@@ -61,6 +61,7 @@ run_tests() {
 
 # list_tests DIRECTORY
 list_tests() {
+    make -s -C "$1" Makefile >&2 # Remaking a stale one prints.
     # shellcheck disable=SC2016
     make -s -C "$1" --eval 'list: ; @printf "%s\n" $(TESTS)' list
 }

@@ -13,8 +13,8 @@ enum {
 
 /* Each call of the driver leaves the bus idle for 3.5 us, which asks for long chunks. A worker's
  * next chunk pushes the last one out of its core's cache, from where a device would read it slowly.
- * Fewer workers would not fill the bus on a slow host. */
-static const wr_relay_shape cache_to_device = {WR_STAGING_THREADS, 2, 4 * MIB};
+ * Fewer workers would not fill the bus with slices, or on a slow host. */
+static const wr_relay_shape cache_to_device = {WR_CACHE_THREADS, 2, 3 * MIB};
 /* A chunk stays in its core's cache until it is converted. */
 static const wr_relay_shape cache_to_host = {WR_CACHE_THREADS, 1, MIB};
 static const wr_relay_shape with_disk = {WR_DISK_THREADS, 1, 2 * MIB};

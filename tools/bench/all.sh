@@ -30,19 +30,18 @@ mkdir -p "$folder" || exit
 example=$build/examples/load_safetensors
 [ -x "$example" ] || example= # It needs jansson.
 take bench.json "$build/tools/weir" bench --json
-take models.txt "$python" "$here/models.py" --json "$folder/models.json"
-take speed.svg "$python" "$here/chart.py" "$folder/models.json"
 take checkpoints.txt "$python" "$here/checkpoints.py" --folder "$folder" --example "$example"
 take frameworks.txt "$python" "$here/frameworks.py" "$folder/bench.json"
 take streaming.txt "$build/examples/weight_streaming"
 take python.txt "$python" "$here/package.py"
 take calls.txt "$python" "$here/calls.py"
+take models.txt "$python" "$here/models.py" --json "$folder/models.json"
+take speed.svg "$python" "$here/chart.py" "$folder/models.json"
 take links.txt "$python" "$here/links.py"
 take jax.txt "$python" "$here/jax_loops.py"
 
 # These need no GPU.
 take host.json "$build/tools/weir" bench --json --device host layout
 take host.txt "$python" "$here/frameworks.py" "$folder/host.json"
-take jax-cpu.txt env JAX_PLATFORMS=cpu "$python" "$here/jax_loops.py"
 take programs.txt "$python" "$here/programs.py"
 exit "$status"

@@ -77,7 +77,7 @@ def _configured(*options: str) -> Iterator[Path]:
             _make(tree, "distclean")
         if not ((tree / "PKG-INFO").exists() and (tree / "configure").exists()):
             _require("autoreconf", "automake", "libtoolize")
-            _run(tree, "autoreconf", "--install")
+            _run(tree, "autoreconf", "--install", "--force")
         _run(tree, "sh", "configure", "--quiet", "--disable-dependency-tracking", *options)
         yield tree
 

@@ -50,6 +50,7 @@ def swap(pages, ready, done, pipe):
 
 @test(over=[(False,), (True,)])
 def pages_and_events_are_shared(device, pinned):
+    need("numpy")
     stream = weir.Stream(device)
     on_host = pinned or device.backend == "host"
     pool = weir.empty((3, 2, 2), "int32", device=device, pinned=pinned, shared=on_host)
@@ -76,6 +77,7 @@ def check_later(pipe):
 
 @test
 def a_tensor_outlives_its_senders_reference(device):
+    need("numpy")
     stream = weir.Stream(device)
     ours, theirs = context.Pipe()
     child = run(check_later, theirs)

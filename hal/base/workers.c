@@ -155,6 +155,12 @@ unsigned wr_worker_count(unsigned threads)
     return WR_MIN(wanted, (unsigned)WR_MAX_WORKERS);
 }
 
+unsigned wr_workers_up_to(unsigned most)
+{
+    const unsigned processors = wr_worker_count(0);
+    return WR_MIN(processors, most);
+}
+
 void wr_parallel_for(size_t count, unsigned threads, wr_step_fn step, void *context)
 {
     parallel_loop loop = {.step = step, .context = context, .count = count};

@@ -17,6 +17,9 @@ typedef void (*wr_step_fn)(void *context, size_t index, unsigned worker);
 /* How many threads a loop with a limit of `threads` can have. 0 asks for one for each processor. */
 unsigned wr_worker_count(unsigned threads);
 
+/* One thread for each processor, but no more than `most`. It costs a system call. */
+unsigned wr_workers_up_to(unsigned most);
+
 /*
  * Runs steps 0 to `count` - 1, and returns when all are done. They begin in rising order, and
  * `worker` is below wr_worker_count(threads). All run in the caller's floating-point environment.

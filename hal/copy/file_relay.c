@@ -73,7 +73,7 @@ static wr_relay_shape choose_shape(const wr_copier *copier, const wr_task *tasks
     wr_relay_shape shape = with_disk;
     if (up && seem_cached(tasks, count)) {
         shape = tasks->dst.buffer->host_address ? cache_to_host : cache_to_device;
-        shape.workers = WR_MIN(shape.workers, wr_worker_count(0));
+        shape.workers = wr_workers_up_to(shape.workers);
     }
     if (copier->stream->per_thread)
         shape.workers = 1; /* On another thread, its handle would mean another stream. */

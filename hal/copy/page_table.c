@@ -126,8 +126,7 @@ static entry_range copy_table(const wr_page_table *table, void *entries, size_t 
     entry_range seen = {0, -1};
     for (size_t i = 0; i < WR_COUNT(copy.seen); i++)
         copy.seen[i] = seen;
-    const unsigned processors = wr_worker_count(0);
-    wr_parallel_for(wr_divide_up(count, WR_TABLE_PART), WR_MIN(processors, WR_STAGING_THREADS),
+    wr_parallel_for(wr_divide_up(count, WR_TABLE_PART), wr_workers_up_to(WR_STAGING_THREADS),
                     copy_part, &copy);
     for (size_t i = 0; i < WR_COUNT(copy.seen); i++)
         seen = join_ranges(seen, copy.seen[i]);

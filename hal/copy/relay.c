@@ -154,7 +154,7 @@ static wr_relay_shape shape_of_loan(const wr_copier *copier, int64_t size)
         return (wr_relay_shape){1, 1, size};
     if (copier->stream->per_thread)
         return (wr_relay_shape){1, 2, WR_MIN_CHUNK};
-    const unsigned workers = WR_MIN(wr_worker_count(0), WR_STAGING_THREADS);
+    const unsigned workers = wr_workers_up_to(WR_STAGING_THREADS);
     return (wr_relay_shape){workers, size / WR_THREAD_CHUNK > workers ? 2 : 1, WR_THREAD_CHUNK};
 }
 

@@ -124,10 +124,8 @@ static void run_step(void *context, size_t step, unsigned worker)
 static void run_steps(unit_row *work, size_t steps, unsigned threads,
                       void (*run)(void *, size_t, unsigned))
 {
-    if (steps > 1 && threads > 1) {
-        const unsigned processors = wr_worker_count(0);
-        threads = WR_MIN(threads, processors);
-    }
+    if (steps > 1 && threads > 1)
+        threads = wr_workers_up_to(threads);
     wr_parallel_for(steps, threads, run, work);
 }
 

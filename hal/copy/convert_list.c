@@ -30,10 +30,8 @@ static bool suits(const wr_copier *copier, const wr_convert_list *list, const wr
 weir_status wr_convert_list_add(wr_copier *copier, wr_convert_list *list, const wr_task *task)
 {
     const weir_descriptor_move *move = &task->move;
-    if (!suits(copier, list, task)) {
-        WR_TRY(wr_copy_tasks(copier, task, 1));
-        return wr_touch_tasks(copier, task, 1);
-    }
+    if (!suits(copier, list, task))
+        return wr_copy_and_touch(copier, task, 1);
     const weir_piece piece = {task->dst.buffer, move->dst.address, task->src.buffer,
                               move->src.address,
                               (size_t)move->axes->count * move->conversion.dst_size};
@@ -128,9 +126,7 @@ weir_status wr_convert_list_enqueue(wr_copier *copier, const wr_convert_list *li
         const weir_piece *piece = &list->pieces.items[i];
         wr_task task;
         task_of_block(&task, list, piece, length_of(list, piece));
-        if (!together)
-            WR_TRY(wr_copy_tasks(copier, &task, 1));
-        WR_TRY(wr_touch_tasks(copier, &task, 1));
+        WR_TRY(together ? wr_touch_tasks(copier, &task, 1) : wr_copy_and_touch(copier, &task, 1));
     }
     return WEIR_OK;
 }

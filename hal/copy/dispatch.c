@@ -9,6 +9,7 @@
 #include "hal/copy/page_table.h"
 #include "hal/copy/relay.h"
 #include "hal/copy/stage.h"
+#include "hal/copy/touch.h"
 #include "hal/tensor/view.h"
 
 #include <string.h>
@@ -337,6 +338,12 @@ weir_status wr_copy_tasks(wr_copier *copier, const wr_task *tasks, size_t count)
         task += length;
     }
     return WEIR_OK;
+}
+
+weir_status wr_copy_and_touch(wr_copier *copier, const wr_task *tasks, size_t count)
+{
+    WR_TRY(wr_copy_tasks(copier, tasks, count));
+    return wr_touch_tasks(copier, tasks, count);
 }
 
 /* The routes of a batch's pieces. Asking for each would take longer than copying it, so pieces in

@@ -15,7 +15,10 @@ wr_route wr_route_of(const wr_copier *copier, const wr_task *task, bool alone);
 /* Enqueues tasks that do not depend on each other, and of which none overlaps its source. */
 weir_status wr_copy_tasks(wr_copier *copier, const wr_task *tasks, size_t count);
 
-/* The same for pieces, none of them empty. They are reordered. */
+/* The same, and then tells the observers (touch.h). */
+weir_status wr_copy_and_touch(wr_copier *copier, const wr_task *tasks, size_t count);
+
+/* As wr_copy_tasks(), for pieces, none of them empty. They are reordered. */
 weir_status wr_copy_pieces(wr_copier *copier, weir_piece *pieces, size_t count, bool unpaced);
 
 /* Moves a list, whose entries are `stride` bytes apart in a buffer, to the copier's scratch, where

@@ -1,7 +1,6 @@
 /* Fills of strided views. */
 #include "hal/copy/dispatch.h"
 #include "hal/copy/overlap.h"
-#include "hal/copy/touch.h"
 #include "hal/tensor/view.h"
 
 #include <string.h>
@@ -47,8 +46,7 @@ static weir_status fill(wr_copier *copier, void *context)
     }
     (void)wr_move_set_block(&task.move, view->element_size, view->rank, view->shape, view->strides,
                             broadcast);
-    WR_TRY(wr_copy_tasks(copier, &task, 1));
-    return wr_touch_tasks(copier, &task, 1);
+    return wr_copy_and_touch(copier, &task, 1);
 }
 
 weir_status weir_stream_fill_view(weir_stream *stream, const weir_view *view, const void *value)

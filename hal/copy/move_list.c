@@ -147,8 +147,7 @@ static weir_status flush(binder *work)
 {
     const size_t count = work->count;
     work->count = 0;
-    WR_TRY(wr_copy_tasks(&work->copier, work->tasks, count));
-    return wr_touch_tasks(&work->copier, work->tasks, count);
+    return wr_copy_and_touch(&work->copier, work->tasks, count);
 }
 
 /* Enqueues a task whose sources or tables must all be read before it writes. */

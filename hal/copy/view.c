@@ -121,12 +121,6 @@ typedef struct view_batch {
     const wr_conversion *conversion; /* NULL unless values change. */
 } view_batch;
 
-static weir_status copy_and_touch(wr_copier *copier, const wr_task *tasks, size_t count)
-{
-    WR_TRY(wr_copy_tasks(copier, tasks, count));
-    return wr_touch_tasks(copier, tasks, count);
-}
-
 /* Contiguous pairs go as one list of pieces, which holds any number. */
 static weir_status copy_independent(wr_copier *copier, const view_batch *work, weir_piece *pieces)
 {
@@ -145,11 +139,11 @@ static weir_status copy_independent(wr_copier *copier, const view_batch *work, w
             pieces[piece_count++] = (weir_piece){dst->buffer, move->dst.address, src->buffer,
                                                  move->src.address, (size_t)move->extent};
         } else if (++task_count == WR_TASKS_AT_ONCE) {
-            WR_TRY(copy_and_touch(copier, tasks, task_count));
+            WR_TRY(wr_copy_and_touch(copier, tasks, task_count));
             task_count = 0;
         }
     }
-    WR_TRY(copy_and_touch(copier, tasks, task_count));
+    WR_TRY(wr_copy_and_touch(copier, tasks, task_count));
     WR_TRY(wr_copy_pieces(copier, pieces, piece_count, false));
     return wr_touch_pieces(copier, pieces, piece_count);
 }
@@ -186,7 +180,7 @@ static weir_status convert_runs(wr_copier *copier, const view_batch *work, wr_co
         } else {
             task.move.count = (int64_t)count;
             wr_task_set_offsets(&task, dst_offsets, src_offsets);
-            WR_TRY(copy_and_touch(copier, &task, 1));
+            WR_TRY(wr_copy_and_touch(copier, &task, 1));
         }
     }
     return wr_convert_list_enqueue(copier, others);

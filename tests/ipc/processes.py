@@ -1,5 +1,6 @@
 """Tensor, Pages and Event through multiprocessing."""
 
+import ctypes
 import gc
 import multiprocessing
 import os
@@ -33,7 +34,8 @@ def values(tensor):
     stream.wait_tensor(tensor)
     stream.copy(flat, tensor)
     stream.synchronize()
-    return need("numpy").from_dlpack(flat).tolist()
+    data = memoryview(ctypes.string_at(flat.data_ptr(), flat.nbytes))
+    return data.cast({"int16": "h", "int32": "i"}[flat.dtype], flat.shape).tolist()
 
 
 def swap(pages, ready, done, pipe):
@@ -50,7 +52,6 @@ def swap(pages, ready, done, pipe):
 
 @test(over=[(False,), (True,)])
 def pages_and_events_are_shared(device, pinned):
-    need("numpy")
     stream = weir.Stream(device)
     on_host = pinned or device.backend == "host"
     pool = weir.empty((3, 2, 2), "int32", device=device, pinned=pinned, shared=on_host)
@@ -77,7 +78,6 @@ def check_later(pipe):
 
 @test
 def a_tensor_outlives_its_senders_reference(device):
-    need("numpy")
     stream = weir.Stream(device)
     ours, theirs = context.Pipe()
     child = run(check_later, theirs)
